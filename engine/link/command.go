@@ -1,0 +1,140 @@
+package link
+
+// Command is one thing that an edge asks of a leader. Each Op says which fields it uses. Producers,
+// consumers, uploads and transactions have ids that the edge picks: not zero, and never used twice.
+type Command struct {
+	Seq     uint64
+	ID      uint64
+	Tx      uint64
+	Upload  uint64
+	Tag     Tag
+	Count   uint64
+	Bytes   uint64
+	Data    []byte
+	Op      Op
+	Flags   Flags
+	Outcome Outcome
+}
+
+// Op is the kind of a command.
+type Op uint8
+
+const (
+	// OpenConnection registers connection ID, a message.ConnectionID, described by the Connection in Data.
+	OpenConnection Op = iota + 1
+	// CloseConnection ends connection ID with its producers, consumers and temporary destinations. Data is
+	// the reason as text. The edge first settles what it holds and ends its transactions and uploads.
+	CloseConnection
+	// Sync puts on disk what connection ID has sent and is still waiting. Its Done is a barrier.
+	Sync
+	// CreateTemporary makes the destination whose address is Data, owned by connection ID.
+	CreateTemporary
+	// DeleteTemporary removes it again.
+	DeleteTemporary
+
+	// OpenProducer registers producer ID, described by the Producer in Data, and creates its destinations.
+	OpenProducer
+	// CloseProducer ends producer ID. It is harmless if the producer was refused.
+	CloseProducer
+	// Send gives the encoded message in Data to the destinations of producer ID, at once or in
+	// transaction Tx. The message's To is the producer's first destination. With Upload set, the body is the
+	// chunks of that upload, which the Send uses up unless it is Blocked. Confirm makes it a Sync as well.
+	//
+	// A full queue whose policy is to block answers Blocked, and so does every later Send of that producer
+	// until one carries Retry. The edge keeps those, awaits Unblocked and sends them again in order.
+	Send
+	// Stage adds Data, at most message.ChunkSize bytes, to Upload.
+	Stage
+	// Discard drops Upload.
+	Discard
+
+	// Subscribe registers consumer ID, described by the Subscription in Data, with no credit. It is answered
+	// by Subscribed, and done before the consumer's first delivery.
+	Subscribe
+	// Unsubscribe ends consumer ID, and with Delete its durable subscription. What the consumer still holds
+	// goes back as Unsent, so the edge first settles what the client has seen.
+	Unsubscribe
+	// Describe is answered by the durable Subscription that has the Connection, Name and Global of the one
+	// in Data, or by NotFound.
+	Describe
+	// Forget deletes the durable subscription that is named in the same way.
+	Forget
+	// Settle gives an Outcome to Count deliveries of consumer ID, with consecutive keys from Tag, at once or
+	// when Tx commits. Deliveries that the consumer does not hold are passed over.
+	Settle
+	// Bury dead-letters the feed message in Data, which a subscriber on consumer ID refused with Outcome.
+	Bury
+	// Advise has the leader count and publish the Notice in Data about consumer ID.
+	Advise
+
+	// Commit applies transaction Tx of connection ID, which began with its first Send or Settle. If it is
+	// refused, nothing was sent and the deliveries get Outcome, as for Abort. If it is Blocked, the
+	// transaction stays, and the edge commits again after Unblocked.
+	Commit
+	// Abort drops transaction Tx and gives Outcome to the deliveries that it settled.
+	Abort
+
+	// Leave ends the edge for good.
+	Leave
+
+	// Credit (unnumbered) lets consumer ID be sent messages until it has had Count of them, or Bytes bytes
+	// of Data, on this attachment. The last one may pass Bytes. A lower limit takes credit back.
+	Credit
+	// Drain (unnumbered) asks for Drained as soon as consumer ID has no credit or nothing to take. Its
+	// credit is then used up: the limit falls to what it has been sent.
+	Drain
+	// Fetch (unnumbered) asks for the chunk at position Count, of length Bytes, of a message that the edge
+	// holds. ID comes back in Fetched.
+	Fetch
+	// Claim (unnumbered) says that consumer ID holds Count deliveries from Tag.
+	Claim
+	// Resumed (unnumbered) says that there are no more claims.
+	Resumed
+	// Seen (unnumbered) lets the leader forget its Answers up to number Count. An edge sends it after any.
+	Seen
+	// Report (unnumbered) gives the Progress in Data of consumer ID on the feed, for statistics.
+	Report
+)
+
+// Numbered reports whether commands of this kind carry a Seq.
+func (op Op) Numbered() bool { return op < Credit }
+
+// Flags qualify a command.
+type Flags uint8
+
+const (
+	// Confirm says that the client will be told when the Send is done.
+	Confirm Flags = 1 << iota
+	// Retry marks the first Send after Unblocked.
+	Retry
+	// Force takes a Send past a blocking limit, for an edge that is shutting down.
+	Force
+	// Delete makes Unsubscribe delete the durable subscription.
+	Delete
+)
+
+// Outcome is what became of a delivery. The delivery count is what clients are shown. Failures are what
+// counts towards dead-lettering.
+type Outcome uint8
+
+const (
+	// Ack consumes the message.
+	Ack Outcome = iota + 1
+	// Unsent returns a message that the client never saw, unmarked.
+	Unsent
+	// Release returns it marked as redelivered.
+	Release
+	// Abandon also raises its delivery count. A lost connection gives this to all that it held, but for
+	// the oldest.
+	Abandon
+	// Lose also counts a failure. A lost connection gives this to the oldest message that it held.
+	Lose
+	// Fail also waits for the policy's back-off.
+	Fail
+	// Nack dead-letters the message, or is Fail if the policy sets retries.
+	Nack
+	// Reject dead-letters the message.
+	Reject
+	// Keep, for Abort and Commit only, leaves deliveries with their consumer, or releases them if it is gone.
+	Keep
+)

@@ -1,0 +1,77 @@
+package link
+
+import (
+	"fmt"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Event is one thing that a leader tells an edge. Each Kind says which fields it uses.
+type Event struct {
+	ID          uint64
+	Count       uint64
+	Tag         Tag
+	From        message.Address
+	Data        []byte
+	Kind        Kind
+	Code        Code
+	Redelivered bool
+}
+
+// Kind is the kind of an event.
+type Kind uint8
+
+const (
+	// Welcome accepts an attachment. Data is a Broker, and commands up to number Count are done.
+	Welcome Kind = iota + 1
+	// Expired refuses an edge that the leader has given up on.
+	Expired
+	// Done says that commands up to number Count have been acted on and committed.
+	Done
+	// Answer belongs to command number Count. It has a Code and the explanation in Data, or no Code and a
+	// result in Data.
+	Answer
+	// Deliver hands the encoded message in Data to consumer ID, which now holds Tag. Count is the number of
+	// earlier deliveries that count. From is the destination, where that is not the message's To. A
+	// browser holds nothing, and its deliveries are not settled.
+	Deliver
+	// Drained answers Drain for consumer ID.
+	Drained
+	// Browsed tells browser ID, once, that it has seen the whole queue.
+	Browsed
+	// Unblocked tells producer ID, or transaction ID, that there may be room for Count messages.
+	Unblocked
+	// Fetched answers Fetch ID with the chunk at position Count in Data, or with NotFound.
+	Fetched
+	// Cancelled says that consumer ID has lost its source, with a Code and the explanation in Data. The
+	// edge tells the client and unsubscribes.
+	Cancelled
+)
+
+// Code says why something was refused, so that each protocol can pick its own error.
+type Code uint8
+
+// The reasons for a refusal.
+const (
+	Invalid       Code = iota + 1 // a malformed name, selector, schedule or combination
+	NotFound                      // a temporary destination or durable subscription that is not there
+	Forbidden                     // an advisory topic, or somebody else's temporary destination
+	InUse                         // a durable subscription that has a consumer
+	ClientIDInUse                 // a client id that another connection has
+	OverLimit                     // a full queue that rejects, or a transaction that is too large
+	Blocked                       // a full queue that blocks: see Send
+	Unavailable                   // no leader, or the edge is shutting down; made by the edge
+)
+
+// Error is a refusal.
+type Error struct {
+	Code Code
+	Text string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// Errorf makes a refusal.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Text: fmt.Sprintf(format, args...)}
+}

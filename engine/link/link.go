@@ -1,0 +1,91 @@
+// Package link is the contract between an edge, which terminates clients' protocols, and the leader of
+// a shard: commands go one way and events the other, in order and in batches.
+//
+// # Numbering
+//
+// An edge numbers its commands from 1 for as long as it lives. The leader acts on each number once and
+// in order, and says with Done how far everything is committed. A command that yields a refusal or a
+// result gets an Answer before the Done that covers it. The edge keeps each command until it is done,
+// and bounds the bytes that it keeps: that is the link's flow control. Commands marked "unnumbered"
+// below have Seq 0, concern only the present attachment and are never sent again.
+//
+// # Resuming
+//
+// When an attachment ends, the edge attaches again, to whichever node leads now, with Hello.Resume set.
+// The leader sends the Answers that the edge may have missed, then Welcome, which acts as a Done. Its
+// connections, producers, consumers, uploads and transactions are still there, but credit and drains are
+// forgotten, and so is who holds which delivery. The edge therefore sends, in this order:
+//
+//  1. a Claim for each delivery that it holds, or that a Settle which is not yet done names;
+//  2. each command that is not done, except Sends that were submitted before and are neither persistent
+//     nor confirmed nor in a transaction nor uploads (the old leader may have delivered those unlogged);
+//  3. Resumed, and then Credit, Drain and Fetch afresh. Credit counts from zero again.
+//
+// An edge that stays away too long is expired: all that it had is closed, and it gets Expired instead of
+// Welcome. It must then drop its clients and start over under a new id.
+//
+// # Topics
+//
+// Durable, shared, retroactive and advisory subscriptions are queues at the leader, so their consumers
+// get deliveries like any other. Every other topic message comes once for the whole edge, to the consumer
+// Feed, and the edge matches it against Subscribed.Fed, selectors and no-local. The feed is a queue too:
+// the edge grants it credit and settles each delivery with Ack, at once unless the message has chunks
+// that a subscriber has yet to fetch. Its keys only rise, so after resuming the edge passes over those
+// that it has seen. Feed deliveries are not claimed.
+package link
+
+import (
+	"context"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Leader is a way to a shard's leader.
+type Leader interface {
+	// Attach starts an attachment, which replaces any earlier one of the same edge. It fails, or the
+	// sink is closed, if no leader can be reached that way now.
+	Attach(ctx context.Context, hello Hello, sink Sink) (Attachment, error)
+}
+
+// Attachment carries commands to a leader. Neither method blocks.
+type Attachment interface {
+	// Submit copies the slice, but not the Data of its commands, which must never change again.
+	Submit(commands []Command)
+	Close()
+}
+
+// Sink takes events from a leader. Calls do not overlap and must not block, for they may run on the
+// leader's own goroutine. They may call Submit.
+type Sink interface {
+	// Events must not keep the slice. It may keep the Data of its events, which never changes.
+	Events(events []Event)
+	// Closed is the last call, unless the edge itself closed the attachment.
+	Closed(reason error)
+}
+
+// Hello introduces an edge.
+type Hello struct {
+	Edge   uint64 // random, and new each time an edge starts
+	Resume bool   // the edge has been welcomed before
+	// Seat names a place that only one edge has at a time, such as a node's own edge. A new edge on a seat
+	// expires the one before it at once.
+	Seat string
+	Name string // for people: the name of the node or gateway
+}
+
+// Feed is the consumer through which an edge gets the messages of its plain topic subscriptions.
+const Feed = 0
+
+// Tag names a message in a queue. Messages that follow each other at one priority have consecutive keys.
+type Tag struct {
+	Queue, Key uint64
+}
+
+// ShardID numbers a shard.
+type ShardID uint32
+
+// Home is the shard that holds the catalogue, topics and temporary destinations.
+const Home ShardID = 0
+
+// ShardOf finds the shard that holds a destination.
+func ShardOf(message.Address) ShardID { return Home }

@@ -1,0 +1,102 @@
+package link
+
+import (
+	"encoding/json"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Payload is what the less frequent commands and events carry in Data. The leader also stores
+// connections, producers and subscriptions in this form, so the JSON names are part of the disk format.
+type Payload interface {
+	Broker | Connection | Producer | Subscription | Subscribed | Notice | Progress
+}
+
+// Encode returns a payload as Data.
+func Encode[P Payload](payload P) []byte {
+	data, _ := json.Marshal(payload) // cannot fail: payloads are plain strings and numbers
+	return data
+}
+
+// Decode reads what Encode wrote.
+func Decode[P Payload](data []byte) (payload P, err error) {
+	err = json.Unmarshal(data, &payload)
+	return payload, err
+}
+
+// Broker describes the cluster.
+type Broker struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// Connection describes a client's connection.
+type Connection struct {
+	ClientID string `json:"clientId,omitempty"`
+	// Sole asks that no other connection have the ClientID while this one does, and is refused if one has.
+	Sole     bool   `json:"sole,omitempty"`
+	User     string `json:"user,omitempty"`
+	Peer     string `json:"peer"`     // the socket's far end, as "tcp://ip:port"
+	Listener string `json:"listener"` // its near end, as "stomp://ip:port"
+	Protocol string `json:"protocol"` // "stomp/1.2", "amqp/1.0", with "+ws" over WebSocket
+}
+
+// Producer describes a sender.
+type Producer struct {
+	Connection message.ConnectionID `json:"connection"`
+	Targets    []message.Address    `json:"targets"`
+}
+
+// Subscription describes a consumer.
+type Subscription struct {
+	Connection  message.ConnectionID `json:"connection"`
+	Sources     []message.Address    `json:"sources"`
+	Selector    string               `json:"selector,omitempty"`
+	NoLocal     bool                 `json:"noLocal,omitempty"`
+	Exclusive   bool                 `json:"exclusive,omitempty"`
+	Browser     bool                 `json:"browser,omitempty"`
+	Retroactive bool                 `json:"retroactive,omitempty"`
+	Prefetch    int                  `json:"prefetch,omitempty"` // only shown in advisories and statistics
+	// MarkReplayEnd asks for one more advisory after the replay of present state.
+	MarkReplayEnd bool `json:"markReplayEnd,omitempty"`
+
+	// Name identifies a durable or shared subscription, together with the client id unless it is Global.
+	Name    string `json:"name,omitempty"`
+	Durable bool   `json:"durable,omitempty"`
+	Shared  bool   `json:"shared,omitempty"`
+	Global  bool   `json:"global,omitempty"`
+}
+
+// Subscribed tells the edge its own part in a subscription. A Subscribe that leaves it none has no Answer.
+type Subscribed struct {
+	Fed  []message.Address `json:"fed"`  // the sources to match against the feed
+	From uint64            `json:"from"` // feed messages with a lower key are older than the subscription
+	// A subscriber with more than MaxPending bytes waiting is slow. It is closed, or loses its oldest.
+	MaxPending int64 `json:"maxPending"`
+	DropOldest bool  `json:"dropOldest,omitempty"`
+}
+
+// Notice is something that happened to a consumer on the feed, where only the edge can see it.
+type Notice struct {
+	Kind    NoticeKind `json:"kind"`
+	Count   int64      `json:"count,omitempty"`   // how many messages it stands for
+	Message []byte     `json:"message,omitempty"` // the last of them, encoded without its body
+}
+
+// NoticeKind says what happened.
+type NoticeKind uint8
+
+// What can happen to a consumer on the feed.
+const (
+	TooSlow NoticeKind = iota + 1
+	Dropped
+	Outdated // the message expired while it waited
+)
+
+// Progress is how far a consumer on the feed has come.
+type Progress struct {
+	Pending   int64 `json:"pending"`
+	Delivered int64 `json:"delivered"`
+	Acked     int64 `json:"acked"`
+	LastAck   int64 `json:"lastAck"` // Unix milliseconds
+}

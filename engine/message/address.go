@@ -1,0 +1,98 @@
+package message
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Address names a destination, or several by wildcards, as a scheme followed by a name: "queue://orders".
+type Address string
+
+// Scheme is the kind of a destination.
+type Scheme string
+
+// The kinds of destination.
+const (
+	Queue     Scheme = "queue://"
+	Topic     Scheme = "topic://"
+	TempQueue Scheme = "temp-queue://"
+	TempTopic Scheme = "temp-topic://"
+)
+
+// Names that mean something to the broker.
+const (
+	AdvisoryPrefix   = "ActiveMQ.Advisory."
+	StatisticsPrefix = "ActiveMQ.Statistics."
+)
+
+// MaxNameLen is the longest destination name, in bytes.
+const MaxNameLen = 2048
+
+// Address joins the scheme and a name.
+func (s Scheme) Address(name string) Address { return Address(string(s) + name) }
+
+// Scheme is the address's kind, or "" if it has none.
+func (a Address) Scheme() Scheme {
+	for _, s := range [...]Scheme{Queue, Topic, TempQueue, TempTopic} {
+		if strings.HasPrefix(string(a), string(s)) {
+			return s
+		}
+	}
+	return ""
+}
+
+// Name is the address without its scheme.
+func (a Address) Name() string { return string(a[len(a.Scheme()):]) }
+
+// IsTopic reports whether every subscriber gets its own copy.
+func (a Address) IsTopic() bool { s := a.Scheme(); return s == Topic || s == TempTopic }
+
+// IsTemporary reports whether the destination ends with the connection that made it.
+func (a Address) IsTemporary() bool { s := a.Scheme(); return s == TempQueue || s == TempTopic }
+
+// IsAdvisory reports whether the address lies within the advisory topics.
+func (a Address) IsAdvisory() bool { return strings.HasPrefix(string(a), string(Topic)+AdvisoryPrefix) }
+
+// IsStatistics reports whether a message sent here asks for statistics.
+func (a Address) IsStatistics() bool { return strings.HasPrefix(a.Name(), StatisticsPrefix) }
+
+// IsPattern reports whether the address holds a wildcard.
+func (a Address) IsPattern() bool {
+	if a.IsTemporary() {
+		return false
+	}
+	for segment := range strings.SplitSeq(a.Name(), ".") {
+		if segment == anyOne || segment == anyRest {
+			return true
+		}
+	}
+	return false
+}
+
+// Clone returns a copy that does not keep the message it was decoded from alive.
+func (a Address) Clone() Address { return Address(strings.Clone(string(a))) }
+
+// Check reports why a is not one destination or pattern.
+func (a Address) Check() error {
+	name := a.Name()
+	switch {
+	case a.Scheme() == "":
+		return fmt.Errorf("%.100q is neither a queue nor a topic", string(a))
+	case name == "":
+		return errors.New("the destination has no name")
+	case len(name) > MaxNameLen:
+		return fmt.Errorf("destination name %.40q... is %d bytes long: the limit is %d", name, len(name), MaxNameLen)
+	case !utf8.ValidString(name):
+		return fmt.Errorf("destination name %q is not UTF-8", name)
+	case strings.ContainsFunc(name, unicode.IsControl):
+		return fmt.Errorf("destination name %q holds a control character", name)
+	case strings.Contains(name, ","):
+		return fmt.Errorf("destination name %q holds a comma, which separates the members of a composite", name)
+	case strings.Contains("."+name, "."+anyRest+"."):
+		return fmt.Errorf("destination name %q goes on after the wildcard >, which must come last", name)
+	}
+	return nil
+}

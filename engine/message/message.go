@@ -1,0 +1,132 @@
+// Package message is the one form that a message has between its producer's edge, the log and its
+// consumer's edge: a small envelope that the engine reads, around the bytes that the producer sent.
+//
+// An encoded message is immutable. Decode therefore copies nothing, and whatever outlives the
+// message (an Address kept in a map, say) must be cloned.
+package message
+
+import "strconv"
+
+// Format says how Head and Body are written.
+type Format uint8
+
+const (
+	// Lines has "name:value\n" header lines in STOMP 1.2 escaping as its Head, and the bare content
+	// as its Body. STOMP producers and the broker itself write it.
+	Lines Format = iota + 1
+	// AMQP has the message-annotations, properties and application-properties sections as its Head,
+	// and the body sections and footer as its Body, all as they were sent.
+	AMQP
+)
+
+// Kind says what the content is.
+type Kind uint8
+
+const (
+	// Text is a STOMP body without content-length, or an AMQP string value.
+	Text Kind = iota + 1
+	// Bytes is a STOMP body with content-length, AMQP data sections or an AMQP binary value.
+	Bytes
+	// Value is any other AMQP body: a map, a list, a number, sequences or nothing.
+	Value
+	// Advisory is an advisory's JSON, which an edge renders as each subscriber asked.
+	Advisory
+	// Map is a statistics reply in ActiveMQ's jms-map-json, rendered in the same way.
+	Map
+)
+
+const (
+	// DefaultPriority is the priority of a message that names none.
+	DefaultPriority = 4
+	// MaxPriority is the highest priority. Edges clamp to it.
+	MaxPriority = 9
+	// ChunkSize is the longest Body, and the longest chunk of a body that is longer.
+	ChunkSize = 512 << 10
+)
+
+// Message is a decoded envelope. Times are Unix milliseconds, and zero means none.
+type Message struct {
+	ID         ID
+	Timestamp  int64
+	Expires    int64
+	Format     Format
+	Kind       Kind
+	Priority   uint8
+	Persistent bool
+	EndsGroup  bool    // the group's next message may go to another consumer
+	To         Address // of a composite, one member
+	ReplyTo    Address // anything that is no address of ours is kept as it was written
+	Group      string
+	Head       []byte
+	Body       []byte // empty when the body is in Chunks
+	// ContentLength is the length of a Text or Bytes content without AMQP's section framing. Only the
+	// AMQP format sets it.
+	ContentLength int64
+
+	Chunks   []Chunk // written by the leader
+	Schedule *Schedule
+	Death    *Death
+}
+
+// ID identifies a message. Origin is the connection that sent it, which is what no-local compares.
+type ID struct {
+	Origin ConnectionID
+	Number uint64
+}
+
+// Append appends the id as clients see it.
+func (id ID) Append(dst []byte) []byte {
+	return strconv.AppendUint(append(id.Origin.Append(dst), ':'), id.Number, 10)
+}
+
+func (id ID) String() string { return string(id.Append(nil)) }
+
+// ConnectionID is a random number that an edge gives to a connection.
+type ConnectionID uint64
+
+// Append appends the id as clients see it.
+func (id ConnectionID) Append(dst []byte) []byte {
+	const digits = "0123456789abcdef"
+	text := [19]byte{'I', 'D', ':'}
+	for i := len(text) - 1; i >= 3; i, id = i-1, id>>4 {
+		text[i] = digits[id&15]
+	}
+	return append(dst, text[:]...)
+}
+
+func (id ConnectionID) String() string { return string(id.Append(nil)) }
+
+// Chunk is one piece of a long body. An edge fetches it from the leader when it is due to be written.
+type Chunk struct {
+	Pos uint64
+	Len uint32
+}
+
+// Schedule delays or repeats a message.
+type Schedule struct {
+	At     int64  // not before this time
+	Delay  int64  // milliseconds after the leader took it, or after each cron match
+	Period int64  // milliseconds between repeats
+	Repeat int64  // further copies; -1 repeats for ever
+	Cron   string // five fields
+	// The leader writes the rest. A message that has a Job has been through the scheduler.
+	Job   ID
+	Fired int64 // copies made so far
+}
+
+// Death records why a message is a dead letter.
+type Death struct {
+	Origin  Address
+	Reason  string
+	Time    int64
+	Expires int64 // what the message's own Expires was
+}
+
+// BodyLen is the length of the body as stored, in Body or in Chunks.
+func (m *Message) BodyLen() int64 {
+	n := int64(len(m.Body))
+	for _, c := range m.Chunks {
+		n += int64(c.Len)
+	}
+	return n
+}

@@ -1,0 +1,48 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Rules is how one destination behaves, once every policy that covers it has had its say.
+type Rules struct {
+	// Limits on a queue, or on each subscription queue of a topic. Zero is none.
+	MaxLength, MaxBytes int64
+	Overflow            Overflow
+
+	// MaxFailures is the number of failed deliveries after which a message is dead-lettered. Zero is none.
+	MaxFailures int
+	// NackRetries is how often a NACKed message is delivered again before it is dead-lettered.
+	NackRetries int
+	// The wait after the first failed delivery is Backoff. It doubles with each one, up to MaxBackoff.
+	Backoff, MaxBackoff time.Duration
+	DeadLetterQueue     message.Address
+
+	// Mirror copies each message of a queue to the topic VirtualTopic.Mirror.<queue>.
+	Mirror bool
+	// RemoveIdleAfter removes a destination that has been empty and unused for so long. Zero is never.
+	RemoveIdleAfter time.Duration
+
+	// Retain is how many of a topic's last messages are kept for retroactive subscribers.
+	Retain int
+	// A plain topic subscriber with more than MaxPendingBytes waiting is closed, or loses its oldest.
+	MaxPendingBytes int64
+	DropForSlow     bool
+
+	// Advisories that fire for every message, and so are off unless asked for.
+	AdviseDelivered, AdviseConsumed, AdviseNoConsumer bool
+	// AdviseBodies puts a message's body into the advisories about it.
+	AdviseBodies bool
+}
+
+// Overflow is what a full queue does with another message.
+type Overflow string
+
+// The choices for a full queue.
+const (
+	Block      Overflow = "block"
+	Reject     Overflow = "reject"
+	DropOldest Overflow = "drop-oldest"
+)
