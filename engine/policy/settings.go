@@ -1,0 +1,131 @@
+package policy
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/units"
+)
+
+const (
+	maxRetain = 1000
+	ownName   = "{name}" // in a dead-letter queue's name, the name of the destination that the message left
+	either    = message.Scheme("")
+)
+
+// settings lists what a policy can say. Keys are stored in the log, so one may be added but never renamed.
+var settings = []setting{
+	define("max-length", either, count, func(r *Rules) *int64 { return &r.MaxLength }),
+	define("max-bytes", either, size, func(r *Rules) *int64 { return &r.MaxBytes }),
+	define("overflow", either, overflow, func(r *Rules) *Overflow { return &r.Overflow }),
+	define("max-failures", either, upTo(math.MaxInt32), func(r *Rules) *int { return &r.MaxFailures }),
+	define("nack-retries", either, upTo(math.MaxInt32), func(r *Rules) *int { return &r.NackRetries }),
+	define("backoff", either, duration, func(r *Rules) *time.Duration { return &r.Backoff }),
+	define("max-backoff", either, duration, func(r *Rules) *time.Duration { return &r.MaxBackoff }),
+	define("dead-letter-queue", either, queueName, func(r *Rules) *message.Address { return &r.DeadLetterQueue }),
+	define("mirror", message.Queue, onOff, func(r *Rules) *bool { return &r.Mirror }),
+	define("remove-idle-after", either, duration, func(r *Rules) *time.Duration { return &r.RemoveIdleAfter }),
+	define("retain", message.Topic, upTo(maxRetain), func(r *Rules) *int { return &r.Retain }),
+	define("max-pending", message.Topic, bound, func(r *Rules) *int64 { return &r.MaxPendingBytes }),
+	define("slow-subscriber", message.Topic, dropForSlow, func(r *Rules) *bool { return &r.DropForSlow }),
+	define("advise-delivered", either, onOff, func(r *Rules) *bool { return &r.AdviseDelivered }),
+	define("advise-consumed", either, onOff, func(r *Rules) *bool { return &r.AdviseConsumed }),
+	define("advise-no-consumer", either, onOff, func(r *Rules) *bool { return &r.AdviseNoConsumer }),
+	define("advise-bodies", either, onOff, func(r *Rules) *bool { return &r.AdviseBodies }),
+}
+
+// Keys lists the settings that a policy can have.
+func Keys() []string {
+	keys := make([]string, len(settings))
+	for i, s := range settings {
+		keys[i] = s.key
+	}
+	return keys
+}
+
+// setting ties a key to a field of Rules.
+type setting struct {
+	key    string
+	only   message.Scheme
+	parse  func(into *Rules, text string) error
+	format func(from *Rules) string
+	assign func(into, from *Rules)
+}
+
+func define[T any](key string, only message.Scheme, n notation[T], field func(*Rules) *T) setting {
+	return setting{
+		key:    key,
+		only:   only,
+		parse:  func(into *Rules, text string) (err error) { *field(into), err = n.parse(text); return err },
+		format: func(from *Rules) string { return n.format(*field(from)) },
+		assign: func(into, from *Rules) { *field(into) = *field(from) },
+	}
+}
+
+// notation reads a kind of value, and writes each value in one way that it can read again.
+type notation[T any] struct {
+	parse  func(string) (T, error)
+	format func(T) string
+}
+
+var (
+	count       = notation[int64]{units.Count, decimal}
+	size        = notation[int64]{units.Size, decimal}
+	bound       = notation[int64]{parseBound, decimal}
+	duration    = notation[time.Duration]{units.Duration, time.Duration.String}
+	onOff       = notation[bool]{units.Switch, strconv.FormatBool}
+	queueName   = notation[message.Address]{parseQueueName, func(a message.Address) string { return string(a) }}
+	overflow    = choice([]string{string(Block), string(Reject), string(DropOldest)}, Block, Reject, DropOldest)
+	dropForSlow = choice([]string{"close", string(DropOldest)}, false, true)
+)
+
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
+
+func upTo(limit int64) notation[int] {
+	return notation[int]{func(text string) (int, error) {
+		n, err := units.Count(text)
+		if n > limit {
+			return 0, fmt.Errorf("%d is too many: the most is %d", n, limit)
+		}
+		return int(n), err
+	}, strconv.Itoa}
+}
+
+func choice[T comparable](words []string, values ...T) notation[T] {
+	return notation[T]{func(text string) (value T, err error) {
+		i := slices.Index(words, strings.ToLower(text))
+		if i < 0 {
+			return value, fmt.Errorf("%q is not one of %s", text, strings.Join(words, ", "))
+		}
+		return values[i], nil
+	}, func(value T) string { return words[slices.Index(values, value)] }}
+}
+
+func parseBound(text string) (int64, error) {
+	n, err := units.Size(text)
+	if err == nil && n == 0 {
+		err = fmt.Errorf("%q would leave no room: give a size above 0", text)
+	}
+	return n, err
+}
+
+func parseQueueName(text string) (message.Address, error) {
+	queue := message.Address(text)
+	if queue.Scheme() == "" {
+		queue = message.Queue.Address(strings.TrimPrefix(text, "/queue/"))
+	}
+	switch {
+	case queue.Scheme() != message.Queue || queue.IsPattern() || queue.IsStatistics() || strings.HasPrefix(text, "/topic/"):
+		return "", fmt.Errorf("%q does not name one ordinary queue: write it like DLQ.orders or DLQ.%s", text, ownName)
+	case strings.ContainsAny(strings.ReplaceAll(text, ownName, ""), "{}"):
+		return "", fmt.Errorf("%q holds an unknown placeholder: the only one is %s", text, ownName)
+	case queue.Name() == ownName:
+		return "", fmt.Errorf("a queue cannot be its own dead-letter queue: write it like DLQ.%s", ownName)
+	}
+	return queue, queue.Check()
+}
