@@ -1,0 +1,33 @@
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI         := bin/golangci-lint
+NODE_MODULES     := integration/node_modules/.package-lock.json
+
+.PHONY: build run test lint acceptance help
+
+build: ## build bin/sluice
+	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
+
+run: build ## run the broker with its history; pass flags in ARGS
+	bin/sluice up $(ARGS)
+
+# Never cached: the integration tests build the binary themselves, out of the test cache's sight.
+test: $(NODE_MODULES) ## run every test, with the race detector
+	go test -race -count=1 ./...
+
+lint: $(GOLANGCI)-$(GOLANGCI_VERSION) $(NODE_MODULES) ## check the Go and the TypeScript
+	$(GOLANGCI) run
+	go vet ./...
+	cd integration && npx --no-install tsc --noEmit
+
+acceptance: build $(NODE_MODULES) ## run the pytest suites in the folder SUITES against a new node
+	.ci/acceptance $(SUITES)
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+
+$(GOLANGCI)-$(GOLANGCI_VERSION):
+	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	@touch $@
+
+$(NODE_MODULES): integration/package-lock.json
+	cd integration && npm ci --no-audit --no-fund
