@@ -1,0 +1,136 @@
+package advisory
+
+import "strings"
+
+// Prefix starts the name of every advisory topic.
+const Prefix = "ActiveMQ.Advisory."
+
+// The advisory topics that are about no single destination.
+const (
+	ConnectionTopic   = "topic://" + Prefix + "Connection"
+	MasterBrokerTopic = "topic://" + Prefix + "MasterBroker"
+)
+
+// Family is a group of advisory topics, with one topic for each destination.
+type Family string
+
+// The families of advisory topics.
+const (
+	Consumer         Family = "Consumer"
+	Producer         Family = "Producer"
+	Expired          Family = "Expired"
+	MessageDLQd      Family = "MessageDLQd"
+	MessageDelivered Family = "MessageDelivered"
+	MessageConsumed  Family = "MessageConsumed"
+	MessageDiscarded Family = "MessageDiscarded"
+	NoConsumer       Family = "NoConsumer"
+	SlowConsumer     Family = "SlowConsumer"
+	FastProducer     Family = "FastProducer"
+	Full             Family = "FULL"
+)
+
+// Topic is the family's topic about a destination, such as "topic://ActiveMQ.Advisory.Consumer.Queue.x".
+// Temporary destinations are filed with the lasting ones, as in ActiveMQ.
+func (f Family) Topic(destination string) string {
+	kind, name := splitDestination(destination)
+	return "topic://" + Prefix + string(f) + "." + strings.TrimPrefix(kind, "Temp") + "." + name
+}
+
+// DestinationTopic is the topic that reports a destination's creation and removal, such as
+// "topic://ActiveMQ.Advisory.TempQueue".
+func DestinationTopic(destination string) string {
+	kind, _ := splitDestination(destination)
+	return "topic://" + Prefix + kind
+}
+
+// destinationKinds pairs each scheme with its word in topic names and Java class names.
+var destinationKinds = [...]struct{ scheme, kind string }{
+	{"queue://", "Queue"}, {"topic://", "Topic"}, {"temp-queue://", "TempQueue"}, {"temp-topic://", "TempTopic"},
+}
+
+// splitDestination takes a name without a scheme for a queue, as STOMP does.
+func splitDestination(destination string) (kind, name string) {
+	for _, d := range destinationKinds {
+		if name, ok := strings.CutPrefix(destination, d.scheme); ok {
+			return d.kind, name
+		}
+	}
+	return "Queue", destination
+}
+
+// joinDestination returns "" for an unknown kind.
+func joinDestination(kind, name string) string {
+	for _, d := range destinationKinds {
+		if d.kind == kind {
+			return d.scheme + name
+		}
+	}
+	return ""
+}
+
+// Type is the value of the "type" header of advisories and statistics replies.
+const Type = "Advisory"
+
+// ActiveMQ's headers. The misspellings are part of its interface.
+const (
+	HeaderBrokerID            = "originBrokerId"
+	HeaderBrokerName          = "originBrokerName"
+	HeaderBrokerURL           = "originBrokerURL"
+	HeaderConsumerCount       = "consumerCount"
+	HeaderProducerCount       = "producerCount"
+	HeaderOriginalMessageID   = "orignalMessageId"
+	HeaderOriginalDestination = "orignalDestination"
+	HeaderConsumerID          = "consumerId"
+	HeaderProducerID          = "producerId"
+	HeaderDiscardedCount      = "discardedCount"
+	HeaderUsageName           = "usageName"
+	HeaderUsageCount          = "usageCount"
+	HeaderTransformation      = "transformation"
+)
+
+// The headers that Sluice adds. Each is a legal name in a selector.
+const (
+	// HeaderTime is when the event happened, in Unix milliseconds. A replayed event keeps its first time.
+	HeaderTime = "sluiceTime"
+	// HeaderSequence rises by one with each live advisory on a topic. Replayed events have none.
+	HeaderSequence = "sluiceSequence"
+	// HeaderNode names the member of the cluster that reports the event.
+	HeaderNode = "sluiceNode"
+	// HeaderPeer is the host and port of a connection's socket.
+	HeaderPeer = "sluicePeer"
+	// HeaderProtocol is what a connection speaks, such as "stomp" or "amqp".
+	HeaderProtocol = "sluiceProtocol"
+	// HeaderCloseReason says why a connection ended.
+	HeaderCloseReason = "sluiceCloseReason"
+	// HeaderReplay is "true" on an event that tells a new subscriber of present state.
+	HeaderReplay = "sluiceReplay"
+	// HeaderReplayEnd is "true" on the frame, with a Null body, that follows the last replayed event.
+	HeaderReplayEnd = "sluiceReplayEnd"
+	// SubscribeReplayEnd, set to "true" on SUBSCRIBE, asks for that frame.
+	SubscribeReplayEnd = "sluice.replayEnd"
+)
+
+// The destinations that answer with statistics. A name or pattern follows StatisticsDestination.
+const (
+	StatisticsBroker       = "ActiveMQ.Statistics.Broker"
+	StatisticsSubscription = "ActiveMQ.Statistics.Subscription"
+	StatisticsDestination  = "ActiveMQ.Statistics.Destination."
+)
+
+// The headers of a statistics request.
+const (
+	// RequestEndWithNull asks for an empty map after the last reply.
+	RequestEndWithNull = "ActiveMQ.Statistics.Destination.List.End.With.Null"
+	// RequestFirstTimestamp asks for the key "firstMessageTimestamp".
+	RequestFirstTimestamp = "ActiveMQ.Statistics.Destination.Include.First.Message.Timestamp"
+)
+
+// The statistics keys that Sluice adds. All are longs.
+const (
+	// KeyOldestMessageAge is how many milliseconds a queue's oldest message has waited; 0 if it is empty.
+	KeyOldestMessageAge = "oldestMessageAge"
+	// KeyUnacknowledged is how many messages a consumer holds.
+	KeyUnacknowledged = "unacknowledgedCount"
+	// KeyLastAckTime is when a consumer last acknowledged, in Unix milliseconds; 0 if it never has.
+	KeyLastAckTime = "lastAckTime"
+)
