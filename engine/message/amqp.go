@@ -1,8 +1,93 @@
 package message
 
-// The AMQP half of the property view is still to be written.
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
 
-func (m *Message) amqpProperty(string) Scalar               { return Scalar{} }
-func (m *Message) amqpProperties(func(string, Scalar) bool) {}
-func (m *Message) amqpField(Field) Scalar                   { return Scalar{} }
-func (m *Message) amqpMessageID() Scalar                    { return Scalar{} }
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/engine/packed"
+)
+
+// amqpFields gives each Field's place in the properties section.
+var amqpFields = [...]int{
+	TypeField: 3, CorrelationIDField: 5, ContentTypeField: 6, ContentEncodingField: 7, GroupSequenceField: 11,
+}
+
+// AMQPSection is the content of one section of an AMQP Head, or null.
+func (m *Message) AMQPSection(want amqptype.Descriptor) amqptype.Value {
+	for r := amqptype.NewReader(m.Head); r.More(); {
+		if section, content := r.Described(); section == want {
+			return content
+		}
+	}
+	return amqptype.Value{Code: amqptype.Null}
+}
+
+func (m *Message) amqpProperty(name string) Scalar {
+	return scalarOf(m.AMQPSection(amqptype.ApplicationProperties).Lookup(name))
+}
+
+func (m *Message) amqpProperties(yield func(string, Scalar) bool) {
+	for r := m.AMQPSection(amqptype.ApplicationProperties).Items(); r.More(); {
+		name, ok := r.Next().Text()
+		if value := r.Next(); ok && !yield(name, scalarOf(value)) {
+			return
+		}
+	}
+}
+
+func (m *Message) amqpField(f Field) Scalar { return m.amqpFieldAt(amqpFields[f]) }
+
+func (m *Message) amqpMessageID() Scalar { return m.amqpFieldAt(0) }
+
+func (m *Message) amqpFieldAt(place int) Scalar {
+	fields := m.AMQPSection(amqptype.Properties).Items()
+	for range place {
+		fields.Next()
+	}
+	return scalarOf(fields.Next())
+}
+
+// scalarOf spells out as text what a Scalar has no type for. Lists, maps and arrays are null.
+func scalarOf(v amqptype.Value) Scalar {
+	_, v = v.Describe()
+	if text, ok := v.Text(); ok {
+		return StringScalar(text)
+	}
+	if n, ok := v.Int(); ok {
+		return IntScalar(n)
+	}
+	if b, ok := v.Bool(); ok {
+		return BoolScalar(b)
+	}
+	if f, ok := v.Float(); ok {
+		if v.Code == amqptype.Float {
+			f = widen(f)
+		}
+		return FloatScalar(f)
+	}
+	if n, ok := v.Uint(); ok {
+		return HeaderScalar(strconv.FormatUint(n, 10))
+	}
+	if r, ok := v.Rune(); ok {
+		return StringScalar(string(r))
+	}
+	if decimal, ok := v.Decimal(); ok {
+		return HeaderScalar(decimal)
+	}
+	switch d := v.Data; {
+	case v.Code == amqptype.UUID:
+		return StringScalar(fmt.Sprintf("%x-%x-%x-%x-%x", d[:4], d[4:6], d[6:8], d[8:10], d[10:]))
+	case v.Code.IsBinary():
+		return StringScalar(hex.EncodeToString(d))
+	}
+	return Scalar{}
+}
+
+// widen gives the double that is spelled like a float, so that 0.1 does not become 0.10000000149.
+func widen(f float64) float64 {
+	var room [24]byte
+	wide, _ := strconv.ParseFloat(packed.Text(strconv.AppendFloat(room[:0], f, 'g', -1, 32)), 64)
+	return wide
+}

@@ -2,7 +2,9 @@ package amqptype
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
+	"math/big"
 
 	"github.com/sluicemq/sluice/engine/packed"
 )
@@ -133,4 +135,33 @@ func cutSize(data []byte, width int) (size int, rest []byte, ok bool) {
 		return int(data[0]), data[1:], true
 	}
 	return int(binary.BigEndian.Uint32(data)), data[4:], true
+}
+
+// Decimal spells out a decimal32, decimal64 or decimal128, which are IEEE 754 with a binary coefficient.
+func (v Value) Decimal() (string, bool) {
+	var exponentBits, bias int
+	switch v.Code {
+	case Decimal32:
+		exponentBits, bias = 8, 101
+	case Decimal64:
+		exponentBits, bias = 10, 398
+	case Decimal128:
+		exponentBits, bias = 14, 6176
+	default:
+		return "", false
+	}
+	sign, top := "-"[:v.Data[0]>>7], binary.BigEndian.Uint32(v.Data)<<1
+	coefficientBits, implied := 8*len(v.Data)-1-exponentBits, int64(0)
+	switch {
+	case top>>27 == 0b11111:
+		return "NaN", true
+	case top>>27 == 0b11110:
+		return sign + "Inf", true
+	case top>>30 == 0b11:
+		top, coefficientBits, implied = top<<2, coefficientBits-2, 0b100
+	}
+	unit := new(big.Int).Lsh(big.NewInt(1), uint(coefficientBits))
+	coefficient := new(big.Int).SetBytes(v.Data)
+	coefficient.Mod(coefficient, unit).Add(coefficient, unit.Mul(unit, big.NewInt(implied)))
+	return fmt.Sprintf("%s%ve%d", sign, coefficient, int(top>>(32-exponentBits))-bias), true
 }
