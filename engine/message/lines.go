@@ -20,12 +20,16 @@ func AppendHeader(head []byte, name, value string) []byte {
 	return append(AppendEscaped(append(AppendEscaped(head, name), ':'), value), '\n')
 }
 
-// AppendEscaped appends a name or a value in the escaping of STOMP 1.2.
+// AppendEscaped appends a name or a value in the escaping of STOMP 1.2. NUL, which ends a frame and has no
+// escape, becomes U+FFFD.
 func AppendEscaped(dst []byte, text string) []byte {
 	from := 0
 	for i := range len(text) {
 		if letter := escapes[text[i]]; letter != 0 {
 			dst = append(append(dst, text[from:i]...), '\\', letter)
+			from = i + 1
+		} else if text[i] == 0 {
+			dst = append(append(dst, text[from:i]...), "\uFFFD"...)
 			from = i + 1
 		}
 	}
