@@ -1,0 +1,59 @@
+// Package selector compiles and evaluates JMS message selectors.
+//
+// A selector is compiled once and never changes, so any goroutine may use it. Matching allocates nothing,
+// never fails, and follows SQL's three-valued logic: a message matches only if the selector is true of it.
+// The text of a STOMP header is read as a number or a boolean wherever it is compared with one.
+package selector
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Limits on a selector, which bound the work of one match.
+const (
+	MaxLen        = 64 << 10 // bytes
+	MaxDepth      = 200      // of nested operators and parentheses; a run of ANDs or ORs counts once
+	MaxPatternLen = 1 << 10  // bytes of one LIKE pattern
+)
+
+// convertPrefix is how ActiveMQ's clients ask for strings to be read as numbers. It is accepted and skipped.
+const convertPrefix = "convert_string_expressions:"
+
+// Selector is a compiled selector. Nil matches every message.
+type Selector struct{ root *node }
+
+// Error says where and why a selector is invalid.
+type Error struct {
+	Position int // in characters, from 1
+	Reason   string
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("invalid selector at position %d: %s", e.Position, e.Reason)
+}
+
+// Compile returns nil for a blank text, as JMS asks, and an *Error for an invalid one.
+func Compile(text string) (*Selector, error) {
+	p := parser{lexer: lexer{text: strings.Clone(text)}}
+	if strings.HasPrefix(text, convertPrefix) {
+		p.at = len(convertPrefix)
+	}
+	if len(text) > MaxLen {
+		p.fail(MaxLen, "it is longer than the limit of %d bytes", MaxLen)
+	}
+	root := p.selector()
+	switch {
+	case p.failure != "":
+		return nil, &Error{Position: utf8.RuneCountInString(text[:p.failedAt]) + 1, Reason: p.failure}
+	case root == nil:
+		return nil, nil
+	}
+	return &Selector{root}, nil
+}
+
+// Matches reports whether the selector is true of m.
+func (s *Selector) Matches(m *message.Message) bool { return s == nil || s.root.test(m) == yes }
