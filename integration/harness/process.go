@@ -1,0 +1,170 @@
+package harness
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+var crash = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )`)
+
+// Process is one run of the binary.
+type Process struct {
+	t              testing.TB
+	cmd            *exec.Cmd
+	stdout, stderr transcript
+	exited         chan struct{}
+}
+
+// Start runs sluice with exactly these arguments, in an empty directory, and waits for nothing. Leading
+// arguments like SLUICE_DATA=x go into its environment, as in a shell.
+func Start(t testing.TB, args ...string) *Process {
+	t.Helper()
+	env := environment()
+	for len(args) > 0 && !strings.HasPrefix(args[0], "-") && strings.Contains(args[0], "=") {
+		env, args = append(env, args[0]), args[1:]
+	}
+	p := &Process{t: t, cmd: exec.Command(Binary(t), args...), exited: make(chan struct{})}
+	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = t.TempDir(), env, &p.stdout, &p.stderr
+	p.cmd.SysProcAttr = endWithParent()
+	p.cmd.WaitDelay = Patience // a child of the process may hold its output open
+	if err := p.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = p.cmd.Wait() // Wait reports the exit status
+		close(p.exited)
+	}()
+	t.Cleanup(p.cleanUp)
+	return p
+}
+
+// Run is Start for a command that ends by itself. It returns the ended process.
+func Run(t testing.TB, args ...string) *Process {
+	t.Helper()
+	p := Start(t, args...)
+	p.Wait()
+	return p
+}
+
+func (p *Process) cleanUp() {
+	p.Kill()
+	log := p.Stderr()
+	if report := crash.FindString(log); report != "" {
+		p.t.Errorf("%s reported %q", p, report)
+	}
+	if p.t.Failed() {
+		p.t.Logf("%s printed:\n%s%s", p, p.Stdout(), log)
+	}
+}
+
+func (p *Process) String() string {
+	return fmt.Sprintf("sluice %s (pid %d)", strings.Join(p.cmd.Args[1:], " "), p.PID())
+}
+
+// PID is the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Dir is the process's working directory.
+func (p *Process) Dir() string { return p.cmd.Dir }
+
+// Stdout is what the process has printed so far.
+func (p *Process) Stdout() string { return p.stdout.String() }
+
+// Stderr is what the process has logged so far.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
+// AwaitLog waits until the process has logged the text.
+func (p *Process) AwaitLog(text string) {
+	p.t.Helper()
+	p.await(Patience, func() error {
+		if !strings.Contains(p.Stderr(), text) {
+			return fmt.Errorf("%q is not in the log", text)
+		}
+		return nil
+	})
+}
+
+// await is Eventually, but gives up as soon as the process has ended.
+func (p *Process) await(limit time.Duration, check func() error) {
+	p.t.Helper()
+	within(p.t, limit, func() error {
+		running := p.Running()
+		err := check()
+		if err != nil && !running {
+			p.t.Fatalf("%s ended with %s: %v", p, p.cmd.ProcessState, err)
+		}
+		return err
+	})
+}
+
+// Running reports whether the process has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal sends a signal.
+func (p *Process) Signal(signal os.Signal) {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(signal); err != nil {
+		p.t.Fatalf("%s: %v", p, err)
+	}
+}
+
+// Wait waits for the end and returns the exit status, which is -1 after death by a signal.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(Patience):
+		p.Signal(syscall.SIGQUIT) // so that its log shows where it hangs
+		<-p.exited
+		p.t.Fatalf("%s did not end within %s", p, Patience)
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Stop sends SIGTERM and requires a clean exit.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.Signal(syscall.SIGTERM)
+	if status := p.Wait(); status != 0 {
+		p.t.Fatalf("%s ended with %s", p, p.cmd.ProcessState)
+	}
+}
+
+// Kill is kill -9. It returns once the process is gone.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // fails only if it is gone already
+	<-p.exited
+}
+
+// transcript is output that is read while it is written.
+type transcript struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (t *transcript) Write(b []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.Write(b)
+}
+
+func (t *transcript) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.String()
+}
