@@ -1,6 +1,7 @@
 package advisory
 
 import (
+	"encoding/base64"
 	"fmt"
 	"math"
 	"strconv"
@@ -9,7 +10,8 @@ import (
 // Map is a statistics reply, or a message's headers: typed entries in order.
 type Map []Entry
 
-// Entry is one key and its value, which is a string, int64, int32, float64, bool or nil.
+// Entry is one key and its value, which is a string, int64, int32, float64, bool or nil. Encoding also
+// takes int16, int8, float32 and []byte, which decode to the wider type or to base64 text.
 type Entry struct {
 	Key   string
 	Value any
@@ -102,11 +104,23 @@ func typed(value any) element {
 		return signed("int", int64(v))
 	case bool:
 		return flag("boolean", v)
+	case int16:
+		return signed("short", int64(v))
+	case int8:
+		return signed("byte", int64(v))
 	case float64:
-		// JSON has no bare word for a number that is not finite.
-		return element{name: "double", text: strconv.FormatFloat(v, 'f', -1, 64), bare: !math.IsNaN(v) && !math.IsInf(v, 0)}
+		return fraction("double", v, 64)
+	case float32:
+		return fraction("float", float64(v), 32)
+	case []byte:
+		return text("byte-array", base64.StdEncoding.EncodeToString(v))
 	}
 	return text("string", fmt.Sprint(value))
+}
+
+// fraction quotes a number that is not finite, for which JSON has no bare word.
+func fraction(name string, v float64, bits int) element {
+	return element{name: name, text: strconv.FormatFloat(v, 'f', -1, bits), bare: !math.IsNaN(v) && !math.IsInf(v, 0)}
 }
 
 func readEntries(e element) Map {
