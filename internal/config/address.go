@@ -1,0 +1,59 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Listener is where a process accepts connections. Port 0 stands for a free one.
+type Listener struct {
+	Host string
+	Port uint16
+}
+
+func (l Listener) String() string { return net.JoinHostPort(l.Host, strconv.Itoa(int(l.Port))) }
+
+// parseListener reads HOST:PORT, :PORT or PORT.
+func parseListener(text string) (Listener, error) {
+	address := text
+	if !strings.Contains(text, ":") {
+		address = ":" + text
+	}
+	host, port, _ := net.SplitHostPort(address) // what does not split has no port
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil {
+		return Listener{}, fmt.Errorf("%q is not an address: write HOST:PORT or PORT, with a port from 0 to 65535", text)
+	}
+	return Listener{Host: host, Port: uint16(number)}, nil
+}
+
+// parseNodes reads lists of HOST:PORT, separated by commas or semicolons or written failover:(a,b).
+func parseNodes(lists []string) ([]string, error) {
+	list := strings.Join(lists, ",")
+	if inner, ok := strings.CutPrefix(list, "failover:"); ok {
+		list = strings.Trim(inner, "()")
+	}
+	nodes := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
+	for _, node := range nodes {
+		if l, err := parseListener(node); err != nil || l.Host == "" || l.Port == 0 {
+			return nil, fmt.Errorf("%q is not HOST:PORT (separate several with commas, not colons)", node)
+		}
+	}
+	return nodes, nil
+}
+
+func parseHTTPURL(text string) (*url.URL, error) {
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		// The text is not repeated, because it may hold a password.
+		return nil, fmt.Errorf("it is not a URL like %s", DefaultURL)
+	}
+	return u, nil
+}

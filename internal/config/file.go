@@ -1,0 +1,224 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+const policiesKey = "policies"
+
+var (
+	errNoValue = errors.New("it has no value: give it one or leave it out")
+
+	patternKeys = map[string]message.Scheme{"queue": message.Queue, "topic": message.Topic}
+
+	// Wildcards and IPv6 addresses begin with characters that mean something else to YAML.
+	needsQuotes = regexp.MustCompile(`(?m)^[^#\n]*: +(\*[.\s]|\*$|\[[0-9a-fA-F:]+\]:|\{name\}\S)`)
+)
+
+// entry is a key of a YAML mapping with its value.
+type entry struct {
+	key   string
+	line  int
+	value *yaml.Node
+}
+
+func (e entry) fault(err error) error { return fmt.Errorf("line %d: %s: %w", e.line, e.key, err) }
+
+func (c *Config) readFile(path string) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("cannot read the config file: %w", err)
+	}
+	if err := c.read(data); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (c *Config) read(data []byte) error {
+	root, err := document(data)
+	if err != nil {
+		return err
+	}
+	var keys []string
+	for _, s := range settings {
+		keys = append(keys, s.key)
+	}
+	entries, err := entriesOf(root, append(keys, policiesKey))
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.key == policiesKey {
+			c.Policies, err = readPolicies(e)
+		} else {
+			err = c.readSetting(settings[slices.Index(keys, e.key)], e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// document parses the file's one YAML document. A file with nothing in it gives an empty node.
+func document(data []byte) (*yaml.Node, error) {
+	root := &yaml.Node{}
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var next yaml.Node
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(data, err)
+		case isNull(next.Content[0]):
+		case !isNull(root):
+			return nil, fmt.Errorf("line %d: a second document begins: remove the ---", next.Line)
+		default:
+			root = next.Content[0]
+		}
+	}
+}
+
+func syntaxError(data []byte, err error) error {
+	if at := needsQuotes.FindIndex(data); at != nil {
+		line := 1 + bytes.Count(data[:at[0]], []byte("\n"))
+		return fmt.Errorf("line %d: put a value that begins with *, [ or { in quotes", line)
+	}
+	return fmt.Errorf("%s (it is not valid YAML)", strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+// entriesOf lists a mapping whose keys must be known and must differ.
+func entriesOf(mapping *yaml.Node, known []string) ([]entry, error) {
+	if mapping.Kind != yaml.MappingNode && !isNull(mapping) {
+		return nil, fmt.Errorf("line %d: expected settings written as key: value", mapping.Line)
+	}
+	var entries []entry
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		e := entry{pair[0].Value, pair[0].Line, resolve(pair[1])}
+		if !slices.Contains(known, e.key) {
+			return nil, fmt.Errorf("line %d: unknown setting %q: %s", e.line, e.key, advice(e.key, known))
+		}
+		if i := slices.IndexFunc(entries, func(earlier entry) bool { return earlier.key == e.key }); i >= 0 {
+			return nil, e.fault(fmt.Errorf("it is set on line %d already", entries[i].line))
+		}
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func advice(key string, known []string) string {
+	if slices.Contains(policyKeys(), key) {
+		return "it belongs in an entry under " + policiesKey
+	}
+	return Suggest(key, known)
+}
+
+func (c *Config) readSetting(s setting, e entry) error {
+	nodes := []*yaml.Node{e.value}
+	if s.list && e.value.Kind == yaml.SequenceNode {
+		nodes = e.value.Content
+	}
+	var values []string
+	for _, node := range nodes {
+		text, err := scalar(resolve(node))
+		if err != nil {
+			return e.fault(err)
+		}
+		values = append(values, text)
+	}
+	if err := c.assign(s, values); err != nil {
+		return e.fault(err)
+	}
+	return nil
+}
+
+func policyKeys() []string { return append([]string{"queue", "topic"}, policy.Keys()...) }
+
+func readPolicies(section entry) (*policy.Set, error) {
+	if section.value.Kind != yaml.SequenceNode && !isNull(section.value) {
+		return nil, section.fault(errors.New(`expected a list whose entries begin "- queue: PATTERN" or "- topic: PATTERN"`))
+	}
+	var set policy.Set
+	for _, item := range section.value.Content {
+		p, err := readPolicy(resolve(item))
+		if err != nil {
+			return nil, err
+		}
+		if set, err = set.With(p); err != nil {
+			return nil, fmt.Errorf("line %d: %w", item.Line, err)
+		}
+	}
+	return &set, nil
+}
+
+func readPolicy(item *yaml.Node) (p policy.Policy, err error) {
+	entries, err := entriesOf(item, policyKeys())
+	if err != nil {
+		return p, err
+	}
+	isPattern := func(e entry) bool { return patternKeys[e.key] != "" }
+	rest := slices.DeleteFunc(slices.Clone(entries), isPattern)
+	if len(entries)-len(rest) != 1 {
+		return p, fmt.Errorf(`line %d: a policy needs either "queue: PATTERN" or "topic: PATTERN"`, item.Line)
+	}
+	pattern := entries[slices.IndexFunc(entries, isPattern)]
+	if p, err = readPattern(patternKeys[pattern.key], pattern.value); err != nil {
+		return p, pattern.fault(err)
+	}
+	for _, e := range rest {
+		text, err := scalar(e.value)
+		if err == nil {
+			err = p.Set(e.key, text)
+		}
+		if err != nil {
+			return p, e.fault(err)
+		}
+	}
+	return p, nil
+}
+
+func readPattern(scheme message.Scheme, node *yaml.Node) (policy.Policy, error) {
+	if node.Style == yaml.FoldedStyle {
+		return policy.Policy{}, errors.New(`put the pattern in quotes, as ">": YAML gives a bare > another meaning`)
+	}
+	name, err := scalar(node)
+	if err != nil {
+		return policy.Policy{}, err
+	}
+	// Clients write /queue/orders, and history queue://orders. Taken as names, these would match nothing.
+	name = strings.TrimPrefix(name, string(scheme))
+	name = strings.TrimPrefix(name, "/"+strings.TrimSuffix(string(scheme), "://")+"/")
+	return policy.New(scheme.Address(name))
+}
+
+func scalar(node *yaml.Node) (string, error) {
+	switch {
+	case node.Kind != yaml.ScalarNode:
+		return "", errors.New("expected one value, not a list or a section")
+	case isNull(node):
+		return "", errNoValue
+	}
+	return node.Value, nil
+}
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}

@@ -1,0 +1,161 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/internal/units"
+)
+
+// Config is the settings of every command. Each reads its own and ignores the rest.
+type Config struct {
+	Data, Name        string
+	STOMP, AMQP, HTTP Listener
+	Cluster           *Listener // nil when off
+	Nodes             []string
+
+	MaxMessageSize  int64
+	AMQPIdleTimeout time.Duration
+	// Policies is nil when the file has no such section, which is not the same as an empty one.
+	Policies *policy.Set
+
+	Brokers                       []string
+	ClickHouse, ClickHouseLibrary string
+
+	URL    *url.URL
+	Format string
+
+	LogLevel slog.Level
+
+	written map[string][]string // what the user wrote for each key
+}
+
+// Command is a command, or several joined with |.
+type Command uint
+
+// The commands that have settings.
+const (
+	Up Command = 1 << iota
+	Node
+	Gateway
+	Collect
+	SQL
+
+	nodes      = Up | Node
+	edges      = nodes | Gateway
+	collectors = Up | Collect
+	servers    = edges | Collect
+)
+
+// Uses reports whether the command has the setting.
+func (c Command) Uses(key string) bool {
+	return slices.ContainsFunc(settings, func(s setting) bool { return s.key == key && s.commands&c != 0 })
+}
+
+const (
+	defaultHost = "127.0.0.1"
+	defaultHTTP = ":8161"
+	// DefaultURL is where commands look for a server if no setting says.
+	DefaultURL = "http://" + defaultHost + defaultHTTP
+)
+
+// settings is every flag, key and variable. A word in backquotes names the value in the help.
+var settings = []setting{
+	one("data", nodes|Collect, "./data", "keep all state in `DIR`",
+		verbatim, func(c *Config) *string { return &c.Data }),
+	one("name", edges, "", "call this process `NAME` (default: the host name)",
+		verbatim, func(c *Config) *string { return &c.Name }),
+	one("stomp", edges, defaultHost+":61613", "listen for STOMP on `ADDR`; port 0 picks a free one",
+		parseListener, func(c *Config) *Listener { return &c.STOMP }),
+	one("amqp", edges, ":5672", "listen for AMQP 1.0 on `ADDR`; without a host, on that of --stomp",
+		parseListener, func(c *Config) *Listener { return &c.AMQP }),
+	one("http", servers, defaultHTTP, "listen for HTTP on `ADDR`; without a host, on that of --stomp",
+		parseListener, func(c *Config) *Listener { return &c.HTTP }),
+	one("cluster", nodes, "", "listen for gateways on `ADDR` (default: off)",
+		optional(parseListener), func(c *Config) **Listener { return &c.Cluster }),
+	many("nodes", Gateway, "reach the nodes at these --cluster addresses: `A,B,C`",
+		parseNodes, func(c *Config) *[]string { return &c.Nodes }),
+	one("max-message-size", edges, "100MiB", "refuse a message whose body is larger than `SIZE`",
+		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
+	one("amqp-idle-timeout", edges, "30s", "close an AMQP connection that is silent for `DURATION`",
+		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
+	many("broker", Collect, "watch the broker at `URL`, stomp://[user:pass@]host:port; repeat for more",
+		verbatim, func(c *Config) *[]string { return &c.Brokers }),
+	one("clickhouse", collectors, "", "keep history in the ClickHouse at `DSN` (default: embedded)",
+		verbatim, func(c *Config) *string { return &c.ClickHouse }),
+	one("clickhouse-library", collectors, "", "load embedded ClickHouse from `FILE` instead of downloading it",
+		verbatim, func(c *Config) *string { return &c.ClickHouseLibrary }),
+	one("url", SQL, "", "ask the Sluice at `URL` (default: its http setting, or "+DefaultURL+")",
+		parseHTTPURL, func(c *Config) **url.URL { return &c.URL }),
+	one("format", SQL, "", "print in this ClickHouse `FORMAT` (default: PrettyCompact on a terminal, else TabSeparated)",
+		verbatim, func(c *Config) *string { return &c.Format }),
+	one("log-level", servers, "info", "log from this `LEVEL` up: debug, info, warn or error",
+		parseLevel, func(c *Config) *slog.Level { return &c.LogLevel }),
+}
+
+// derive fills in the defaults that depend on other settings or on the machine.
+func (c *Config) derive() {
+	c.STOMP.Host = cmp.Or(c.STOMP.Host, defaultHost)
+	for _, l := range []*Listener{&c.AMQP, &c.HTTP, c.Cluster} {
+		if l != nil {
+			l.Host = cmp.Or(l.Host, c.STOMP.Host)
+		}
+	}
+	host, _ := os.Hostname() // a machine that cannot say its name gets ours
+	c.Name = cmp.Or(c.Name, host, "sluice")
+	c.URL = cmp.Or(c.URL, &url.URL{Scheme: "http", Host: c.HTTP.String()})
+}
+
+type setting struct {
+	key      string
+	commands Command
+	fallback string
+	usage    string
+	list     bool // takes any number of values; the others take exactly one
+	set      func(c *Config, values []string) error
+}
+
+func one[T any](key string, commands Command, fallback, usage string, parse func(string) (T, error), field func(*Config) *T) setting {
+	s := many(key, commands, usage, func(values []string) (T, error) { return parse(values[0]) }, field)
+	s.fallback, s.list = fallback, false
+	return s
+}
+
+func many[T any](key string, commands Command, usage string, parse func([]string) (T, error), field func(*Config) *T) setting {
+	return setting{key: key, commands: commands, usage: usage, list: true, set: func(c *Config, values []string) (err error) {
+		*field(c), err = parse(values)
+		return err
+	}}
+}
+
+func verbatim[T any](value T) (T, error) { return value, nil }
+
+func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		value, err := parse(text)
+		return &value, err
+	}
+}
+
+func atLeast[T cmp.Ordered](least T, parse func(string) (T, error)) func(string) (T, error) {
+	return func(text string) (T, error) {
+		value, err := parse(text)
+		if err == nil && value < least {
+			err = fmt.Errorf("%q is too little: the least is %v", text, least)
+		}
+		return value, err
+	}
+}
+
+func parseLevel(text string) (level slog.Level, err error) {
+	if level.UnmarshalText([]byte(text)) != nil {
+		err = fmt.Errorf("%q is not one of debug, info, warn, error", text)
+	}
+	return level, err
+}

@@ -1,0 +1,94 @@
+// Package web is a process's HTTP listener: its health checks, the routes of its parts, and the guard that
+// keeps other sites' web pages away from all of them.
+package web
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	stopTimeout   = time.Second // for requests under way
+)
+
+// Routes says what a process serves.
+type Routes struct {
+	Host      string       // the name that the listener was given, under which it may be reached
+	Ready     func() error // nil, or why the process cannot do its job
+	SQL       http.Handler // nil without a collector
+	WebSocket http.Handler // nil without an edge
+}
+
+// Handler serves the routes.
+func (r Routes) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", text(http.StatusOK, "This is Sluice. See /healthz, /readyz, /sql and /ws."))
+	mux.Handle("GET /healthz", text(http.StatusOK, "ok"))
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, request *http.Request) {
+		if err := r.Ready(); err != nil {
+			text(http.StatusServiceUnavailable, err.Error())(w, request)
+		} else {
+			text(http.StatusOK, "ready")(w, request)
+		}
+	})
+	mux.Handle("/sql", orElse(r.SQL, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`"))
+	mux.Handle("/ws", orElse(r.WebSocket, "this process takes no clients: connect to a node or a gateway"))
+	return r.guardHost(http.NewCrossOriginProtection().Handler(mux))
+}
+
+// guardHost defeats DNS rebinding, by which a site points its own name at this machine so that its pages
+// pass for ours. No site controls an IP address or localhost.
+func (r Routes) guardHost(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		host := strings.TrimSuffix((&url.URL{Host: request.Host}).Hostname(), ".")
+		_, notIP := netip.ParseAddr(host)
+		if notIP == nil || host == "" || strings.EqualFold(host, "localhost") || strings.EqualFold(host, r.Host) {
+			next.ServeHTTP(w, request)
+			return
+		}
+		text(http.StatusForbidden, fmt.Sprintf("%q is not a name of this server: use its IP address or localhost", host))(w, request)
+	})
+}
+
+func orElse(handler http.Handler, excuse string) http.Handler {
+	if handler == nil {
+		return text(http.StatusNotFound, excuse)
+	}
+	return handler
+}
+
+func text(status int, body string) http.HandlerFunc {
+	// http.Error sets the headers that keep a browser from reading text as a page, whatever the status.
+	return func(w http.ResponseWriter, _ *http.Request) { http.Error(w, body, status) }
+}
+
+// Serve serves until ctx ends. It leaves WebSocket connections to their owner.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+	defer cancel()
+	_ = server.Shutdown(grace) // Close cuts off whatever outlasts it
+	return nil
+}
