@@ -1,0 +1,166 @@
+package amqp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+)
+
+// The message annotations that mean something to us.
+const (
+	jmsType        = "x-opt-jms-msg-type"
+	jmsDestination = "x-opt-jms-dest"
+	jmsReplyTo     = "x-opt-jms-reply-to"
+	deliveryTime   = "x-opt-delivery-time"
+	deliveryDelay  = "x-opt-delivery-delay"
+	deliveryPeriod = "x-opt-delivery-period"
+	deliveryRepeat = "x-opt-delivery-repeat"
+	deliveryCron   = "x-opt-delivery-cron"
+)
+
+// readFront fills in the envelope from the sections before the body, which frontLen has found in order.
+func (in *intake) readFront(front []byte) *fault {
+	m := &in.message
+	m.Format, m.Kind, m.Priority = message.AMQP, message.Value, message.DefaultPriority
+	replyScheme, headStart, headEnd := message.Queue, 0, 0
+	for r := amqptype.NewReader(front); r.More(); {
+		start := len(front) - len(r.Rest())
+		section, content := r.Described()
+		end := len(front) - len(r.Rest())
+		if r.Fail(in.checkSection(section, content, front[start:end])); r.Err() != nil {
+			return malformed(section, r.Err())
+		}
+		items := content.Items()
+		switch section {
+		case amqptype.Header:
+			in.readHeader(&items)
+		case amqptype.MessageAnnotations:
+			replyScheme = in.readAnnotations(&items)
+		case amqptype.Properties:
+			in.readProperties(&items, replyScheme)
+		case amqptype.ApplicationProperties:
+			checkPropertyNames(&items)
+		case amqptype.Footer:
+			in.earlyFooter, end = front[start:end], start
+		}
+		if items.Err() != nil {
+			return malformed(section, items.Err())
+		}
+		if headEnd = end; section <= amqptype.DeliveryAnnotations {
+			headStart = end
+		}
+	}
+	m.Head = front[headStart:headEnd]
+	return nil
+}
+
+// checkSection checks a section's type and, if it is passed on, everything inside it.
+func (in *intake) checkSection(section amqptype.Descriptor, content amqptype.Value, encoded []byte) error {
+	fits := content.Code.IsMap()
+	if section == amqptype.Header || section == amqptype.Properties {
+		fits = content.Code.IsList()
+	}
+	switch {
+	case !fits && content.Code != amqptype.Null:
+		return fmt.Errorf("it holds a %v", content.Code)
+	case section <= amqptype.DeliveryAnnotations:
+		return nil
+	}
+	return in.checker.Check(encoded)
+}
+
+func (in *intake) readHeader(r *amqptype.Reader) {
+	m := &in.message
+	if m.Persistent = r.Bool(); !r.More() {
+		return
+	}
+	m.Priority = uint8(min(r.UintOr(message.DefaultPriority), message.MaxPriority))
+	if ttl := r.UintOr(0); ttl > 0 {
+		m.Expires = in.conn.Now() + int64(ttl)
+	}
+}
+
+// readAnnotations returns the scheme of a bare reply-to.
+func (in *intake) readAnnotations(r *amqptype.Reader) message.Scheme {
+	var schedule message.Schedule
+	var replyScheme message.Scheme
+	for r.More() {
+		key, _ := r.Next().Text()
+		switch value := r.Next(); key {
+		case jmsDestination:
+			in.toScheme = jmsScheme(value)
+		case jmsReplyTo:
+			replyScheme = jmsScheme(value)
+		case deliveryTime:
+			schedule.At = number(r, key, value, 0)
+		case deliveryDelay:
+			schedule.Delay = number(r, key, value, 0)
+		case deliveryPeriod:
+			schedule.Period = number(r, key, value, 0)
+		case deliveryRepeat:
+			schedule.Repeat = number(r, key, value, -1)
+		case deliveryCron:
+			var ok bool
+			if schedule.Cron, ok = value.Text(); !ok {
+				r.Fail(errors.New(deliveryCron + " must be a string"))
+			}
+		}
+	}
+	if schedule.At != 0 {
+		schedule.Delay = 0 // as in ActiveMQ, the time wins
+		if schedule.At <= in.conn.Now() {
+			schedule.At = 0
+		}
+	}
+	if schedule != (message.Schedule{}) {
+		in.message.Schedule = new(schedule)
+	}
+	return cmp.Or(replyScheme, message.Queue)
+}
+
+// number reads an annotation of any numeric type, for JavaScript's numbers may come as doubles.
+func number(r *amqptype.Reader, key string, value amqptype.Value, least int64) int64 {
+	n, ok := value.Int()
+	if f, isFloat := value.Float(); isFloat && f > -1<<62 && f < 1<<62 {
+		n, ok = int64(f), true
+	}
+	if !ok && value.Code != amqptype.Null || n < least {
+		r.Fail(fmt.Errorf("%s must be a number, %d or more", key, least))
+	}
+	return n
+}
+
+func jmsScheme(value amqptype.Value) message.Scheme {
+	if n, ok := value.Int(); ok && n >= 0 && n < int64(len(jmsSchemes)) {
+		return jmsSchemes[n]
+	}
+	return ""
+}
+
+func (in *intake) readProperties(r *amqptype.Reader, replyScheme message.Scheme) {
+	m := &in.message
+	r.Next()   // message-id
+	r.Binary() // user-id
+	in.to = r.Text()
+	r.Text() // subject
+	m.ReplyTo = message.Address(qualify(&in.replyTo, r.Text(), replyScheme))
+	r.Next() // correlation-id
+	r.Text() // content-type
+	r.Text() // content-encoding
+	if expires := r.Timestamp(); expires != 0 && (m.Expires == 0 || expires < m.Expires) {
+		m.Expires = expires
+	}
+	m.Timestamp, m.Group = r.Timestamp(), r.Text()
+	m.EndsGroup = int32(r.UintOr(0)) < 0 // JMS closes a group with sequence -1
+}
+
+func checkPropertyNames(r *amqptype.Reader) {
+	for ; r.More(); r.Next() {
+		if name := r.Next(); !name.Code.IsString() && !name.Code.IsSymbol() {
+			r.Fail(fmt.Errorf("a property's name is a %v, not a string", name.Code))
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package amqp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/session"
+)
+
+// maxFront bounds what precedes a message's body: its header, annotations and properties.
+const maxFront = 256 << 10
+
+var errLongFront = faultf(resourceLimit,
+	"the message's annotations and properties are over the limit of %d bytes: move data into the body", maxFront)
+
+// intake checks a message as it arrives, and fills in its envelope. Only the front is kept: a body
+// that spans frames goes on to an upload piece by piece.
+type intake struct {
+	conn     *session.Conn
+	checker  amqptype.Checker
+	replyTo  []byte // room for a reply-to that needs a prefix
+	gathered []byte // the front, while it spans frames
+	prefix   [message.MaxSectionPrefix]byte
+	arrival
+}
+
+// arrival is the part of an intake that starts afresh with each message.
+type arrival struct {
+	message  message.Message
+	upload   *session.Upload
+	to       string
+	toScheme message.Scheme // what the annotations say that a bare to is
+
+	inBody      bool
+	earlyFooter []byte              // rhea writes the footer before the body
+	last        amqptype.Descriptor // the last whole section of the body
+	held        int                 // bytes of the present section that are in prefix
+}
+
+func (in *intake) reset() {
+	if in.upload != nil {
+		in.upload.Discard()
+	}
+	in.arrival, in.gathered = arrival{}, nil
+}
+
+// take takes the payload of one transfer. The message may point into the last one.
+func (in *intake) take(piece []byte, last bool) (f *fault) {
+	if !in.inBody {
+		if piece, f = in.takeFront(piece, last); !in.inBody {
+			return f
+		}
+	}
+	if f = in.takeBody(piece, last && in.earlyFooter == nil); f == nil && last && in.earlyFooter != nil {
+		if !in.checker.Between() {
+			return malformed("message body", amqptype.ErrTruncated)
+		}
+		f = in.takeBody(in.earlyFooter, true)
+	}
+	return f
+}
+
+// takeFront gathers the front and, once that is whole, reads it and returns what follows it.
+func (in *intake) takeFront(piece []byte, last bool) ([]byte, *fault) {
+	if in.gathered != nil {
+		in.gathered = append(in.gathered, piece...)
+		piece = in.gathered
+	}
+	size, err := frontLen(piece, last)
+	waiting := errors.Is(err, amqptype.ErrTruncated) && !last
+	switch {
+	case size > maxFront || waiting && len(piece) > maxFront+message.MaxSectionPrefix:
+		return nil, errLongFront
+	case waiting:
+		if in.gathered == nil {
+			in.gathered = bytes.Clone(piece)
+		}
+		return nil, nil
+	case err != nil:
+		return nil, malformed("message", err)
+	}
+	front := piece[:size]
+	if !last {
+		front, in.gathered = bytes.Clone(front), nil
+	}
+	if f := in.readFront(front); f != nil {
+		return nil, f
+	}
+	in.checker.Reset()
+	in.inBody = true
+	return piece[size:], nil
+}
+
+// frontLen finds where the body starts. Until it can tell, it gives ErrTruncated and the least that it can be.
+func frontLen(data []byte, whole bool) (int, error) {
+	at, previous := 0, amqptype.None
+	for at != len(data) || !whole {
+		if at > len(data) {
+			return at, amqptype.ErrTruncated
+		}
+		p, err := amqptype.ReadPrefix(data[at:])
+		switch section := p.Descriptor; {
+		case err != nil:
+			return at, err
+		case section < amqptype.Header || section > amqptype.Footer:
+			return at, fmt.Errorf("%v is not a message section", section)
+		case section >= amqptype.Data && section < amqptype.Footer:
+			return at, nil
+		case section <= previous:
+			return at, outOfOrder(section, previous)
+		case p.Code == amqptype.Described:
+			return at, wrongContent(p)
+		}
+		at, previous = at+p.Len+int(p.Size), p.Descriptor
+	}
+	return at, nil
+}
+
+func outOfOrder(section, previous amqptype.Descriptor) error {
+	return fmt.Errorf("%v cannot follow %v", section, previous)
+}
+
+func wrongContent(p amqptype.Prefix) error { return fmt.Errorf("%v holds a %v", p.Descriptor, p.Code) }
+
+func (in *intake) takeBody(piece []byte, last bool) *fault {
+	err := in.checkBody(piece)
+	if err == nil && last {
+		err = in.checker.Finish()
+	}
+	switch {
+	case err != nil:
+		return malformed("message body", err)
+	case last && in.upload == nil:
+		in.message.Body = piece
+		return nil
+	case in.upload == nil:
+		in.upload = in.conn.NewUpload()
+	}
+	return refusal(in.upload.Append(piece))
+}
+
+func (in *intake) checkBody(piece []byte) error {
+	for len(piece) > 0 {
+		n, err := in.checker.FeedValue(piece)
+		in.held += copy(in.prefix[in.held:], piece[:n])
+		if err == nil && in.checker.Between() {
+			err = in.endSection()
+		}
+		if piece = piece[n:]; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endSection judges a body section or the footer by its start, and notes what it adds to the content.
+func (in *intake) endSection() error {
+	p, err := amqptype.ReadPrefix(in.prefix[:in.held])
+	section, previous := p.Descriptor, in.last
+	in.held, in.last = 0, section
+	repeats := section == previous && (section == amqptype.Data || section == amqptype.Sequence)
+	switch {
+	case err != nil:
+		return err
+	case section < amqptype.Data || section > amqptype.Footer,
+		previous != amqptype.None && !repeats && (section != amqptype.Footer || previous == amqptype.Footer):
+		return outOfOrder(section, previous)
+	case section == amqptype.Data && !p.Code.IsBinary(), section == amqptype.Sequence && !p.Code.IsList(),
+		section == amqptype.Footer && !p.Code.IsMap() && p.Code != amqptype.Null:
+		return wrongContent(p)
+	case p.Code.IsBinary():
+		in.message.Kind, in.message.ContentLength = message.Bytes, in.message.ContentLength+p.Size
+	case p.Code.IsString():
+		in.message.Kind, in.message.ContentLength = message.Text, p.Size
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package amqp
+
+import (
+	"cmp"
+	"math"
+	"net"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/session"
+)
+
+const product = "Sluice"
+
+// The capabilities of a connection. Clients may ask for the middle two on a link as well.
+const (
+	anonymousRelay  = "ANONYMOUS-RELAY"
+	delayedDelivery = "DELAYED_DELIVERY"
+	sharedSubs      = "SHARED-SUBS"
+	soleConnection  = "sole-connection-for-container"
+)
+
+// The outcomes of SASL.
+const (
+	saslOK   = 0
+	saslAuth = 1
+)
+
+// minHeartbeat is the shortest idle-time-out that a client may ask us to meet.
+const minHeartbeat = 50 * time.Millisecond
+
+var version = sync.OnceValue(func() string {
+	info, _ := debug.ReadBuildInfo()
+	return cmp.Or(cmp.Or(info, new(debug.BuildInfo)).Main.Version, "(devel)")
+})
+
+func (c *connection) offerMechanisms() {
+	c.phase = awaitSASLInit
+	c.send(0, amqptype.SASLMechanisms, func(w amqptype.Writer) amqptype.Writer { return w.Symbols("PLAIN", "ANONYMOUS") })
+}
+
+func (c *connection) onSASL(what amqptype.Descriptor, fields *amqptype.Reader) *fault {
+	mechanism := "PLAIN"
+	switch {
+	case what == amqptype.SASLInit && c.phase == awaitSASLInit:
+		mechanism = fields.Text()
+	case what != amqptype.SASLResponse || c.phase != awaitSASLResponse:
+		return c.concludeSASL(faultf(illegalState, "%v is out of place in SASL", what))
+	}
+	response := fields.Binary()
+	switch {
+	case fields.Err() != nil:
+		return c.concludeSASL(malformed(what, fields.Err()))
+	case mechanism == "ANONYMOUS":
+		return c.concludeSASL(nil)
+	case mechanism != "PLAIN":
+		return c.concludeSASL(faultf(unauthorizedAccess, "SASL mechanism %.40q is not offered: use PLAIN or ANONYMOUS", mechanism))
+	case len(response) == 0 && c.phase == awaitSASLInit:
+		c.phase = awaitSASLResponse
+		c.send(0, amqptype.SASLChallenge, func(w amqptype.Writer) amqptype.Writer { return w.Binary(nil) })
+		return nil
+	}
+	parts := strings.Split(string(response), "\x00")
+	if len(parts) != 3 {
+		return c.concludeSASL(faultf(unauthorizedAccess, "the PLAIN response is not identity, user and password"))
+	}
+	c.user = strings.Clone(parts[1]) // lets go of the password
+	return c.concludeSASL(nil)
+}
+
+func (c *connection) concludeSASL(f *fault) *fault {
+	code := uint8(saslAuth)
+	if f == nil {
+		code, c.phase = saslOK, awaitPlainHeader
+	}
+	c.send(0, amqptype.SASLOutcome, func(w amqptype.Writer) amqptype.Writer { return w.Ubyte(code) })
+	return f
+}
+
+func (c *connection) onOpen(fields *amqptype.Reader) *fault {
+	var o open
+	o.read(fields)
+	heartbeat := time.Duration(o.idleFor) * time.Millisecond
+	switch {
+	case fields.Err() != nil:
+		return malformed(amqptype.Open, fields.Err())
+	case o.maxFrameSize < minFrameSize:
+		return faultf(invalidField, "max-frame-size %d is below the minimum of %d", o.maxFrameSize, minFrameSize)
+	case heartbeat > 0 && heartbeat < minHeartbeat:
+		return faultf(invalidField, "idle-time-out %v is too short: ask for %v or more", heartbeat, minHeartbeat)
+	}
+	c.frameSize = int(min(o.maxFrameSize, maxFrameSize))
+	info := link.Connection{ClientID: strings.Clone(o.container), Sole: slices.Contains(o.desired, soleConnection),
+		User: c.user, Protocol: "amqp/1.0"}
+	c.Open(info, session.Then(func(err *link.Error) {
+		if err != nil {
+			c.abort(refusal(err))
+			return
+		}
+		c.acceptOpen(heartbeat)
+	}))
+	return nil
+}
+
+func (c *connection) acceptOpen(heartbeat time.Duration) {
+	idle := c.Limits().IdleTimeout
+	c.send(0, amqptype.Open, func(w amqptype.Writer) amqptype.Writer {
+		w = w.String(cmp.Or(c.Broker().Name, product)).Null().Uint(maxFrameSize).Ushort(math.MaxUint16)
+		w = w.Uint(uint32(min(idle.Milliseconds(), math.MaxUint32))).Null().Null()
+		w = w.Symbols(anonymousRelay, delayedDelivery, sharedSubs, soleConnection).Null()
+		properties := len(w)
+		w = w.Symbol("product").String(product).Symbol("version").String(version())
+		w = w.Symbol("queue-prefix").String(string(message.Queue)).Symbol("topic-prefix").String(string(message.Topic))
+		return c.appendFailover(w).Map(properties)
+	})
+	if c.phase != closed {
+		c.phase, c.channels = opened, map[uint16]*channel{}
+		c.SetHeartbeats(heartbeat, idle)
+	}
+}
+
+func (c *connection) appendFailover(w amqptype.Writer) amqptype.Writer {
+	if c.options.Failover == nil {
+		return w
+	}
+	before := len(w)
+	w = w.Symbol("failover-server-list")
+	list := len(w)
+	for _, address := range c.options.Failover() {
+		host, service, _ := net.SplitHostPort(address)
+		if port, err := strconv.ParseUint(service, 10, 16); err == nil {
+			w = w.Symbol("network-host").String(host).Symbol("port").Int(int32(port)).Symbol("hostname").String(host).Map(len(w))
+		}
+	}
+	if len(w) == list {
+		return w[:before]
+	}
+	return w.List(list)
+}
+
+// refuseOpen writes the open that must precede a close, marked so that clients wait for the error.
+func (c *connection) refuseOpen() {
+	c.send(0, amqptype.Open, func(w amqptype.Writer) amqptype.Writer {
+		w = w.String(product)
+		for range 8 {
+			w = w.Null()
+		}
+		return w.Symbol("amqp:connection-establishment-failed").Bool(true).Map(len(w))
+	})
+}
