@@ -1,0 +1,170 @@
+// Package checkpoint keeps a state machine's keys and values in one bbolt file, with a note from the replica
+// that says which point of the log they reflect. A write changes both, or neither.
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/sluicemq/sluice/engine/internal/vfs"
+)
+
+const (
+	// mapSize only reserves addresses. While the file is smaller, a write never waits for readers.
+	mapSize = 1 << 30
+	growBy  = 1 << 20
+	// A file above shrinkAbove is rewritten once three quarters of it are free: bbolt never shrinks one.
+	shrinkAbove = 8 << 20
+)
+
+var (
+	stateBucket = []byte("state")
+	noteBucket  = []byte("note")
+	noteKey     = []byte("note")
+)
+
+// Store is an open checkpoint file. One goroutine at a time may write; any may read.
+type Store struct {
+	path string
+	mu   sync.RWMutex // held for writing only to replace db
+	db   *bolt.DB
+}
+
+// Open opens the file at path, or creates an empty one.
+func Open(path string) (*Store, error) {
+	db, err := openBolt(path)
+	if err != nil {
+		return nil, err
+	}
+	// A process that was killed may have left its last write in the page cache only.
+	if err := db.Sync(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Store{path: path, db: db}, nil
+}
+
+func openBolt(path string) (*bolt.DB, error) {
+	db, err := bolt.Open(path, 0o600, &bolt.Options{
+		Timeout: time.Millisecond, InitialMmapSize: mapSize, FreelistType: bolt.FreelistMapType,
+	})
+	if errors.Is(err, bolt.ErrTimeout) {
+		return nil, fmt.Errorf("checkpoint %s is in use by another process: stop it, or choose another data directory", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("checkpoint %s: %w", path, err)
+	}
+	db.AllocSize = growBy
+	return db, nil
+}
+
+// Write durably sets the note and applies the changes in order. A nil value deletes its key.
+func (s *Store) Write(note []byte, changes iter.Seq2[[]byte, []byte]) error {
+	err := s.db.Update(func(tx *bolt.Tx) error {
+		state, err := tx.CreateBucketIfNotExists(stateBucket)
+		if err != nil {
+			return err
+		}
+		state.FillPercent = 0.9 // queues grow at their ends
+		for key, value := range changes {
+			if value == nil {
+				err = state.Delete(key)
+			} else {
+				err = state.Put(key, value)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		notes, err := tx.CreateBucketIfNotExists(noteBucket)
+		if err != nil {
+			return err
+		}
+		return notes.Put(noteKey, note)
+	})
+	if err != nil {
+		return fmt.Errorf("write checkpoint %s: %w", s.path, err)
+	}
+	return s.Scan(func(*View) error { return nil })
+}
+
+// Get returns a copy of a key's value, or nil.
+func (s *Store) Get(key []byte) (value []byte, err error) {
+	err = s.view(func(v *View) error {
+		value = v.Get(key)
+		return nil
+	})
+	return value, err
+}
+
+// Scan shows read one consistent state, and afterwards gives back the memory that reading has mapped.
+func (s *Store) Scan(read func(*View) error) error {
+	return s.view(func(v *View) error {
+		defer v.unmap()
+		return read(v)
+	})
+}
+
+func (s *Store) view(read func(*View) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.db.View(func(tx *bolt.Tx) error { return read(&View{tx: tx, state: tx.Bucket(stateBucket)}) })
+}
+
+// Size is the length of the file.
+func (s *Store) Size() int64 {
+	info, err := os.Stat(s.path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// Loose reports whether the file is mostly free space.
+func (s *Store) Loose() (loose bool) {
+	_ = s.view(func(v *View) error {
+		loose = v.Size() > shrinkAbove && int64(s.db.Stats().FreeAlloc) > v.Size()/4*3
+		return nil
+	})
+	return loose
+}
+
+// Shrink rewrites the file without its free space. It counts as a write, and waits for readers.
+func (s *Store) Shrink() error {
+	temp := s.path + vfs.TempSuffix
+	if err := os.RemoveAll(temp); err != nil {
+		return err
+	}
+	small, err := openBolt(temp)
+	if err != nil {
+		return err
+	}
+	if err = bolt.Compact(small, s.db, 16<<20); err == nil {
+		err = os.Rename(temp, s.path)
+	}
+	if err != nil {
+		return errors.Join(err, small.Close(), os.Remove(temp))
+	}
+	s.mu.Lock()
+	large := s.db
+	s.db = small
+	s.mu.Unlock()
+	return errors.Join(large.Close(), vfs.OS{}.SyncDir(filepath.Dir(s.path)))
+}
+
+// Close waits for readers and closes the file.
+func (s *Store) Close() error { return s.db.Close() }
+
+// Import durably creates a checkpoint file from the size bytes that View.WriteTo wrote.
+func Import(path string, from io.Reader, size int64) error {
+	return vfs.Replace(vfs.OS{}, path, func(file vfs.File) error {
+		_, err := io.CopyN(&vfs.Writer{File: file}, from, size)
+		return err
+	})
+}

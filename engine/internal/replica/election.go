@@ -1,0 +1,117 @@
+package replica
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// Only a leader's Raft is given ticks. A follower's timers are these, which can be seeded and hurried.
+const (
+	// electionTicks of silence, and up to half as many more, start an election.
+	electionTicks = ticksPerSecond
+	// leaseTicks of silence free a follower to vote for another, a little before any may ask.
+	leaseTicks = electionTicks - 2
+	// retryTicks, and up to as many more, repeat a pre-vote. One that fails disturbs nobody.
+	retryTicks = 2
+	// stagger parts the campaigns of voters that learn at the same moment that their leader is gone.
+	stagger = 20 * time.Millisecond
+)
+
+// vote is what Raft must remember besides its log.
+type vote struct{ term, candidate uint64 }
+
+type election struct {
+	random  *rand.Rand
+	vote    vote
+	leader  uint64
+	silent  int // ticks since there was a reason to wait
+	timeout int
+}
+
+func (e *election) wait(ticks, jitter int) { e.silent, e.timeout = 0, ticks+e.random.IntN(jitter+1) }
+
+func (r *Replica) heard(m *raftpb.Message) {
+	if r.lead != nil {
+		r.lead.heard[m.GetFrom()] = r.ticks
+	}
+	if t := m.GetType(); (t == raftpb.MsgApp || t == raftpb.MsgHeartbeat) && m.GetTerm() >= r.election.vote.term {
+		r.election.wait(electionTicks, electionTicks/2)
+	}
+}
+
+// voted gives a real election the time to finish.
+func (r *Replica) voted(v vote) {
+	r.election.vote = v
+	r.election.wait(electionTicks, electionTicks/2)
+}
+
+// observe notes a change of leader.
+func (r *Replica) observe(ready raft.Ready) {
+	if ready.SoftState == nil || ready.Lead == r.election.leader {
+		return
+	}
+	r.election.leader = ready.Lead
+	if ready.Lead != r.id {
+		r.cancelTransfers()
+	}
+	if len(r.members) != 1 {
+		if ready.Lead == 0 {
+			r.log.Warn("there is no leader: nothing is confirmed until a majority of the voters elects one")
+		} else {
+			leader, _ := r.members.find(ready.Lead)
+			r.log.Info("new leader", "member", ready.Lead, "name", leader.Name)
+		}
+	}
+	r.publish()
+}
+
+func (r *Replica) tickElection() {
+	e := &r.election
+	if e.leader == r.id {
+		r.raft.Tick()
+		return
+	}
+	if e.silent++; e.silent >= leaseTicks && e.leader != 0 {
+		_ = r.raft.ForgetLeader()
+	}
+	if self, _ := r.members.find(r.id); e.silent >= e.timeout && self.voter && !r.stopping {
+		e.wait(retryTicks, retryTicks)
+		_ = r.raft.Campaign()
+	}
+}
+
+// campaignSoon brings the next tick forward and makes it campaign, in turn with the voters other than absent.
+func (r *Replica) campaignSoon(absent uint64) {
+	var delay time.Duration
+	for _, m := range r.members {
+		if m.voter && m.ID != absent && m.ID < r.id {
+			delay += stagger
+		}
+	}
+	r.election.wait(1, 0)
+	r.timer = r.clock.After(delay)
+}
+
+// handler is how the transport reaches the replica.
+type handler struct{ r *Replica }
+
+func (h handler) Deliver(ctx context.Context, m *raftpb.Message) {
+	select {
+	case h.r.inbox <- m:
+	case <-ctx.Done():
+	}
+}
+
+func (h handler) Gone(ctx context.Context, peer uint64) {
+	_ = h.r.post(ctx, func() error {
+		if h.r.election.leader == peer {
+			_ = h.r.raft.ForgetLeader()
+			h.r.campaignSoon(peer)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,97 @@
+package replica
+
+import (
+	"errors"
+	"path/filepath"
+
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/sluicemq/sluice/engine/internal/checkpoint"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/internal/vfs"
+	"github.com/sluicemq/sluice/engine/packed"
+)
+
+const checkpointName = "checkpoint.db"
+
+// generation is a directory with a checkpoint and its log. A snapshot is received as the next one.
+type generation struct {
+	number uint64
+	dir    string
+	store  *checkpoint.Store
+	log    *seglog.Log
+	// opened is the checkpoint's note as it was when the generation was opened.
+	opened note
+	// committed is the last entry that was then known to be. Raft learns the rest again, but must not campaign
+	// with a membership two changes old. A change is proposed only once the one before it is committed, so
+	// the log itself shows enough.
+	committed uint64
+}
+
+func openGeneration(fs vfs.FS, dir string, number uint64) (*generation, error) {
+	path := filepath.Join(dir, checkpointName)
+	store, err := checkpoint.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	g := &generation{number: number, dir: dir, store: store}
+	err = store.Scan(func(v *checkpoint.View) (err error) {
+		if g.opened, err = decodeNote(v.Note()); err != nil {
+			return &seglog.DamageError{Path: path, Cause: err.Error()}
+		}
+		return nil
+	})
+	if err == nil {
+		g.committed = g.opened.Mark.Index
+		lastChange := g.committed
+		g.log, err = seglog.Open(fs, dir, g.opened.Checkpoint, func(e seglog.Entry) {
+			if raftpb.EntryType(e.Kind) == raftpb.EntryConfChange {
+				g.committed, lastChange = lastChange, e.Index
+			}
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	return g, nil
+}
+
+func (g *generation) close() error {
+	g.log.Close()
+	return g.store.Close()
+}
+
+// note is what the replica stores with the machine's state in each checkpoint.
+type note struct {
+	seglog.Checkpoint
+	members membership
+}
+
+func (n note) encode() []byte {
+	w := packed.Writer{}.Uint(n.Mark.Index).Uint(n.Mark.Term).Uint(uint64(n.Mark.Next)).Uint(uint64(n.SegmentSize))
+	w = n.members.encode(w).Uint(uint64(len(n.Live)))
+	for segment, live := range n.Live {
+		w = w.Uint(uint64(segment)).Int(live)
+	}
+	return seal(w)
+}
+
+func decodeNote(data []byte) (n note, err error) {
+	r, ok := unseal(data)
+	n.Mark = seglog.Mark{Index: r.Uint(), Term: r.Uint(), Next: seglog.Pos(r.Uint())}
+	n.SegmentSize, n.members, n.Live = uint32(r.Uint()), decodeMembership(&r), map[uint32]int64{}
+	for range r.Count() {
+		segment := uint32(r.Uint())
+		n.Live[segment] = r.Int()
+	}
+	if !ok || r.Failed() {
+		return note{}, errors.New("its place in the log is missing or fails its checksum")
+	}
+	return n, nil
+}
+
+func (n note) snapshot() *raftpb.Snapshot {
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{
+		Index: &n.Mark.Index, Term: &n.Mark.Term, ConfState: n.members.confState(),
+	}}
+}

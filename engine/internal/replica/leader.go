@@ -1,0 +1,255 @@
+package replica
+
+import (
+	"context"
+	"fmt"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+)
+
+// maxUncommitted holds back a leader whose disk is faster than its followers.
+const maxUncommitted = 32 << 20
+
+// leadership is what a replica keeps for as long as its machine leads.
+type leadership struct {
+	term uint64
+	// tail follows the last entry proposed, which the machine already reflects.
+	tail seglog.Mark
+	// paused is set once the machine has had its last Work, for a handover or a stop.
+	paused   bool
+	handover *handover
+	changes  []*change
+	changing *change        // proposed and not yet applied
+	heard    map[uint64]int // the tick at which each follower last spoke
+	// caughtUp is what was committed at the last tick. A follower that has it is keeping pace.
+	caughtUp uint64
+}
+
+// handover passes the leadership on, once all that the machine has written is committed.
+type handover struct {
+	to       uint64
+	deadline int // a tick; zero until Raft has been asked
+	result   result
+}
+
+// result takes the one answer to a request, if anybody wants it.
+type result chan error
+
+func (r result) set(err error) {
+	select {
+	case r <- err:
+	default:
+	}
+}
+
+func (r *Replica) leadIfElected() {
+	if r.lead != nil || r.stopping || r.election.leader != r.id || r.applied.Term != r.election.vote.term {
+		return
+	}
+	r.lead = &leadership{
+		term: r.applied.Term, tail: r.applied, caughtUp: r.applied.Index,
+		heard: map[uint64]int{},
+	}
+	r.machine.Lead(r.clock.Now(), r.lead.term)
+	r.publish()
+}
+
+// resignIfDeposed undoes what the machine did ahead of the log, once Raft no longer leads.
+func (r *Replica) resignIfDeposed() error {
+	l := r.lead
+	if l == nil || r.election.leader == r.id && r.election.vote.term == l.term {
+		return nil
+	}
+	r.lead, r.upkeep.unsaved = nil, nil
+	r.publish()
+	for _, c := range append(l.changes, l.changing) {
+		if c != nil {
+			c.result.set(ErrNotLeader)
+		}
+	}
+	if h := l.handover; h != nil && h.deadline != 0 {
+		h.result.set(nil)
+	} else if h != nil {
+		h.result.set(ErrNotLeader)
+	}
+	if err := r.upkeep.saving.wait(); err != nil {
+		return err
+	}
+	return r.restoreMachine()
+}
+
+// feed lets a leading machine work, and logs what it has written if the disk is free. It reports whether that
+// has given Raft or the machine more to do.
+func (r *Replica) feed() (stirred bool, err error) {
+	l := r.lead
+	if l == nil {
+		return false, nil
+	} else if l.paused {
+		return r.advanceHandover(), nil
+	}
+	if err := r.machine.Work(r.clock.Now(), l.tail.Data()); err != nil {
+		return false, err
+	}
+	if r.writer.busy() || r.recent.bytes > maxUncommitted && !r.allCommitted() {
+		return false, nil
+	}
+	before := l.tail
+	if err := r.cut(); err != nil {
+		return false, err
+	}
+	r.checkpointIfDue(l.tail)
+	err = r.proposeChange()
+	return l.tail != before, err
+}
+
+func (r *Replica) cut() error {
+	data := r.machine.Cut()
+	if len(data) == 0 {
+		return nil
+	}
+	// Raft would copy the data, so it is proposed an empty entry, which is filled in before anyone has seen it.
+	if err := r.raft.Propose(nil); err != nil {
+		return fmt.Errorf("propose an entry: %w", err)
+	}
+	ready := r.raft.Ready()
+	ready.Entries[len(ready.Entries)-1].Data = data
+	r.lead.tail = r.after(r.lead.tail, r.lead.term, data)
+	return r.dispatch(ready)
+}
+
+func (r *Replica) allCommitted() bool { return r.lead == nil || r.lead.tail == r.applied }
+
+// pause gives the machine its last Work and Cut.
+func (r *Replica) pause() error {
+	if r.lead.paused {
+		return nil
+	}
+	r.lead.paused = true
+	if err := r.machine.Work(r.clock.Now(), r.lead.tail.Data()); err != nil {
+		return err
+	}
+	return r.cut()
+}
+
+// TransferLeadership makes another voter the leader: the given one, or for zero the most up to date. The
+// machine gets no Work meanwhile.
+func (r *Replica) TransferLeadership(ctx context.Context, to uint64) error {
+	return r.ask(ctx, func(answer result) error {
+		if to == 0 {
+			to = r.successor()
+		}
+		switch m, _ := r.members.find(to); {
+		case to == r.id:
+			answer.set(nil)
+		case to == 0:
+			answer.set(fmt.Errorf("member %d has no other voter within reach to hand the leadership to", r.id))
+		case !m.voter || !r.reachable(to):
+			answer.set(fmt.Errorf("member %d cannot lead: it must be a voter that the leader can reach", to))
+		case r.lead.paused:
+			answer.set(fmt.Errorf("member %d is already handing the leadership over", r.id))
+		default:
+			r.handOver(to, answer)
+			return r.pause()
+		}
+		return nil
+	})
+}
+
+// ask has a leader begin a request, and waits for the answer.
+func (r *Replica) ask(ctx context.Context, begin func(result) error) error {
+	answer := make(result, 1)
+	err := r.post(ctx, func() error {
+		if r.lead == nil {
+			answer.set(ErrNotLeader)
+			return nil
+		}
+		return begin(answer)
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-r.alive.Done():
+		return ErrStopped
+	}
+}
+
+// successor is the voter best placed to take over from this leader, or zero.
+func (r *Replica) successor() (best uint64) {
+	var match uint64
+	r.withFollowers(func(id uint64, p tracker.Progress) {
+		if !p.IsLearner && p.Match > match && r.reachable(id) {
+			best, match = id, p.Match
+		}
+	})
+	return best
+}
+
+// withFollowers visits each other member, if the machine leads.
+func (r *Replica) withFollowers(visit func(id uint64, p tracker.Progress)) {
+	if r.lead == nil {
+		return
+	}
+	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		if id != r.id {
+			visit(id, p)
+		}
+	})
+}
+
+func (r *Replica) reachable(id uint64) bool {
+	if id == r.id {
+		return true
+	} else if r.port == nil || !r.port.Connected(id) {
+		return false
+	} else if r.lead == nil {
+		return true
+	}
+	at, spoke := r.lead.heard[id]
+	return spoke && r.ticks-at < electionTicks
+}
+
+func (r *Replica) handOver(to uint64, answer result) {
+	if r.lead.handover == nil {
+		r.lead.handover = &handover{to: to, result: answer}
+	}
+}
+
+func (r *Replica) advanceHandover() bool {
+	h := r.lead.handover
+	if h == nil || h.deadline != 0 || !r.allCommitted() {
+		return false
+	}
+	h.deadline = r.ticks + electionTicks
+	r.raft.TransferLeader(h.to)
+	return true
+}
+
+func (r *Replica) tickLeadership() {
+	l := r.lead
+	if l == nil {
+		return
+	}
+	l.caughtUp = r.applied.Index
+	if h := l.handover; h != nil && h.deadline != 0 && r.ticks >= h.deadline {
+		r.raft.TransferLeader(r.id) // calls the transfer off
+		h.result.set(fmt.Errorf("member %d did not take the leadership in time: let it catch up, and try again", h.to))
+		l.handover, l.paused = nil, r.stopping
+	}
+}
+
+// propose adds an entry of the replica's own to the log.
+func (r *Replica) propose(kind raftpb.EntryType, data []byte) error {
+	r.lead.tail = r.after(r.lead.tail, r.lead.term, data)
+	return r.raft.Step(&raftpb.Message{
+		Type: raftpb.MsgProp.Enum(), From: &r.id, Entries: []*raftpb.Entry{{Type: &kind, Data: data}},
+	})
+}

@@ -1,0 +1,135 @@
+package replica
+
+import (
+	"fmt"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/sluicemq/sluice/engine/internal/checkpoint"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+)
+
+// applyBatch bounds the entries that are read at once to be applied.
+const applyBatch = 8 << 20
+
+// receive gives Raft a message from a peer, and any others that are waiting.
+func (r *Replica) receive(m *raftpb.Message) error {
+	for more := len(r.inbox); ; more-- {
+		if m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > r.disk.current.log.Last().Index {
+			return fmt.Errorf("%s lacks entries that this member once stored: remove the member from the cluster, and join it again with an empty data directory", r.disk.dir)
+		}
+		r.heard(m)
+		_ = r.raft.Step(m) // it refuses only answers from those who are no longer members
+		if more == 0 {
+			return nil
+		}
+		m = <-r.inbox
+	}
+}
+
+func (r *Replica) drainRaft() error {
+	for r.raft.HasReady() {
+		if err := r.dispatch(r.raft.Ready()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dispatch carries out what Raft asks for. Disk and network come first, so that they work while the machine does.
+func (r *Replica) dispatch(ready raft.Ready) error {
+	var committed *raftpb.Message
+	for _, m := range ready.Messages {
+		switch m.GetType() {
+		case raftpb.MsgStorageAppend:
+			if err := r.persist(m); err != nil {
+				return err
+			}
+		case raftpb.MsgStorageApply:
+			committed = m
+		case raftpb.MsgSnap:
+			r.sendSnapshot(m.GetTo(), m.GetTerm())
+		default:
+			r.route(m)
+		}
+	}
+	r.observe(ready)
+	if err := r.resignIfDeposed(); err != nil || committed == nil {
+		return err
+	}
+	for _, e := range committed.Entries {
+		if err := r.apply(e); err != nil {
+			return err
+		}
+	}
+	r.route(committed.Responses...)
+	r.recent.trim(r.applied.Index, r.lead != nil && len(r.members) > 1)
+	r.leadIfElected()
+	if r.lead != nil {
+		r.machine.Commit(r.applied.Data())
+	}
+	return nil
+}
+
+// route sends messages to peers, or back into Raft.
+func (r *Replica) route(messages ...*raftpb.Message) {
+	for _, m := range messages {
+		if m.GetTo() == r.id {
+			_ = r.raft.Step(m)
+		} else if !r.port.Send(m) {
+			r.raft.ReportUnreachable(m.GetTo())
+		}
+	}
+}
+
+func (r *Replica) apply(e *raftpb.Entry) error {
+	if e.GetType() == raftpb.EntryConfChange {
+		if err := r.applyChange(e); err != nil {
+			return err
+		}
+	}
+	if r.lead == nil {
+		if err := r.applyToMachine(r.applied, e); err != nil {
+			return err
+		}
+	}
+	r.applied = r.after(r.applied, e.GetTerm(), e.Data)
+	r.saveIfCommitted()
+	return nil
+}
+
+func (r *Replica) applyToMachine(before seglog.Mark, e *raftpb.Entry) error {
+	if e.GetType() != raftpb.EntryNormal || len(e.Data) == 0 {
+		return nil
+	}
+	if err := r.machine.Apply(before.Data(), e.Data); err != nil {
+		return fmt.Errorf("apply the entry at %s: %w", r.Locate(before.Data()), err)
+	}
+	return nil
+}
+
+func (r *Replica) after(mark seglog.Mark, term uint64, data []byte) seglog.Mark {
+	return mark.After(term, len(data), r.upkeep.saved.SegmentSize)
+}
+
+// restoreMachine rebuilds the machine from the last checkpoint and the entries committed since.
+func (r *Replica) restoreMachine() error {
+	g := r.disk.current
+	if err := g.store.Scan(func(v *checkpoint.View) error { return r.machine.Restore(v) }); err != nil {
+		return fmt.Errorf("restore the checkpoint in %s: %w", g.dir, err)
+	}
+	for mark := r.upkeep.saved.Mark; mark.Index < r.applied.Index; {
+		entries, err := r.entries(mark.Index+1, r.applied.Index+1, applyBatch)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if err := r.applyToMachine(mark, e); err != nil {
+				return err
+			}
+			mark = r.after(mark, e.GetTerm(), e.Data)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package replica
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// Status is a replica's view of its group, at most a tick old.
+type Status struct {
+	ID uint64
+	// Leader is zero while none is known.
+	Leader uint64
+	Term   uint64
+	// Leading says that this replica's machine leads, which follows shortly on its election.
+	Leading bool
+	// Applied and Checkpointed are indexes of entries.
+	Applied, Checkpointed uint64
+	// Members is sorted by ID and shared with other callers. It is empty until a new member has its snapshot.
+	Members   []MemberStatus
+	DiskBytes int64
+	// Snapshot is the one being received.
+	Snapshot Progress
+	// Changed is closed as soon as Leader, Leading or the membership is no longer as shown here.
+	Changed <-chan struct{}
+}
+
+// MemberStatus is how one member is doing. Only a leader knows the others' Match, Lag and Snapshot.
+type MemberStatus struct {
+	Member
+	Voter, Reachable bool
+	// Match is the last entry that the member has stored, and Lag how many committed ones it lacks.
+	Match, Lag uint64
+	// Snapshot is the one being sent to it.
+	Snapshot Progress
+}
+
+// Progress counts the bytes of a snapshot. It is zero when none is under way.
+type Progress struct{ Done, Total int64 }
+
+// board is where Run's goroutine posts its status for the others.
+type board struct {
+	incoming atomic.Pointer[meter]
+
+	mu      sync.Mutex
+	status  Status
+	members membership
+	changed chan struct{}
+}
+
+// Status reports on the replica and its group.
+func (r *Replica) Status() Status {
+	r.board.mu.Lock()
+	s := r.board.status
+	r.board.mu.Unlock()
+	if m := r.board.incoming.Load(); m != nil {
+		s.Snapshot = m.progress()
+	}
+	_ = r.disk.use(func(g *generation) error {
+		s.DiskBytes = g.log.DiskBytes() + g.store.Size()
+		return nil
+	})
+	return s
+}
+
+func (r *Replica) publish() {
+	s := Status{
+		ID: r.id, Leader: r.election.leader, Term: r.election.vote.term, Leading: r.lead != nil,
+		Applied: r.applied.Index, Checkpointed: r.upkeep.saved.Mark.Index, Members: r.memberStatus(),
+	}
+	b := &r.board
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.changed == nil {
+		b.changed = make(chan struct{})
+	} else if s.Leader != b.status.Leader || s.Leading != b.status.Leading || !slices.Equal(r.members, b.members) {
+		close(b.changed)
+		b.changed = make(chan struct{})
+	}
+	s.Changed = b.changed
+	b.status, b.members = s, r.members
+}
+
+func (r *Replica) memberStatus() []MemberStatus {
+	list := make([]MemberStatus, len(r.members))
+	for i, m := range r.members {
+		s := &list[i]
+		*s = MemberStatus{Member: m.Member, Voter: m.voter, Reachable: r.reachable(m.ID)}
+		if m.ID == r.id {
+			s.Match = r.applied.Index
+		}
+		r.withFollowers(func(id uint64, p tracker.Progress) {
+			if id != m.ID {
+				return
+			}
+			s.Match, s.Lag = p.Match, r.applied.Index-min(p.Match, r.applied.Index)
+			if t := r.transfers[id]; t != nil {
+				s.Snapshot = t.progress()
+			}
+		})
+	}
+	return list
+}

@@ -1,0 +1,149 @@
+package seglog
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	// patience is for how many rounds a sparse segment must stay about as it is before it is packed, and for
+	// how many the log must stand still before its spare files go.
+	patience = 5
+	// slackSegments is the room allowed beyond twice the live data before patience is set aside.
+	slackSegments = 2
+	// A file below smallPack takes one block of the disk however little it holds.
+	smallPack = 4 << 10
+)
+
+// Reclaimer decides, a round at a time, which space to give back.
+type Reclaimer struct {
+	log     *Log
+	sparse  map[uint32]sighting
+	last    Mark
+	idleFor int
+}
+
+// sighting is what earlier rounds saw of a segment that is less than half full.
+type sighting struct {
+	live   int64
+	rounds int
+	packed bool // its pack was made for this much live data
+}
+
+// Plan is the work of one round.
+type Plan struct {
+	log        *Log
+	free, pack []uint32
+	dropSpares bool
+}
+
+// Survivors lists the extents that are still referred to within some segments.
+type Survivors func(segments map[uint32]bool, visit func(Extent)) error
+
+// NewReclaimer returns a reclaimer for the log.
+func NewReclaimer(log *Log) *Reclaimer { return &Reclaimer{log: log, sparse: map[uint32]sighting{}} }
+
+// Plan chooses among the segments before keep and before the checkpoint's mark, and moves the log's Base past
+// those that it chose. It returns nil if there is nothing to do. The last plan must have run.
+func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
+	f := r.log.files
+	f.mu.Lock()
+	all, spares := maps.Clone(f.stored), len(f.spares)
+	f.mu.Unlock()
+
+	if r.idleFor++; r.last != r.log.Last() {
+		r.last, r.idleFor = r.log.Last(), 0
+	}
+	p := &Plan{log: r.log, dropSpares: spares > 0 && r.idleFor >= patience}
+	var sparse []uint32
+	excess := -slackSegments * int64(c.SegmentSize)
+	for segment, s := range all {
+		switch live := c.Live[segment]; {
+		case segment >= min(keep, c.Mark.Next.Segment()):
+		case live <= 0:
+			p.free = append(p.free, segment)
+			delete(r.sparse, segment)
+		default:
+			excess += s.size - 2*live
+			if 2*live < s.size && s.size > smallPack && r.sight(segment, live) {
+				sparse = append(sparse, segment)
+			}
+		}
+	}
+	// The emptiest go first. The copying in a round is bounded, and with it the list of survivors.
+	slices.SortFunc(sparse, func(a, b uint32) int { return cmp.Or(cmp.Compare(c.Live[a], c.Live[b]), cmp.Compare(a, b)) })
+	budget := int64(DefaultSegmentSize)
+	for _, segment := range sparse {
+		if live := c.Live[segment]; budget > 0 && (excess > 0 || r.sparse[segment].rounds >= patience) {
+			p.pack = append(p.pack, segment)
+			r.sparse[segment] = sighting{live: live, packed: true}
+			budget, excess = budget-live, excess-(all[segment].size-live)
+		}
+	}
+	if chosen := slices.Concat(p.free, p.pack); len(chosen) > 0 {
+		r.log.index.forget(slices.Max(chosen))
+	} else if !p.dropSpares {
+		return nil
+	}
+	return p
+}
+
+// sight notes a sparse segment and reports whether packing would gain anything. One that has lost an eighth
+// since it was last noted is being drained, so its wait starts again.
+func (r *Reclaimer) sight(segment uint32, live int64) bool {
+	s, seen := r.sparse[segment]
+	if !seen || live < s.live-s.live/8 {
+		s = sighting{live: live}
+	}
+	s.rounds++
+	r.sparse[segment] = s
+	return !s.packed
+}
+
+// Run carries out the plan, alongside appends and reads. Survivors must come from the plan's checkpoint or a
+// later one.
+func (p *Plan) Run(ctx context.Context, survivors Survivors) error {
+	f := p.log.files
+	for _, segment := range p.free {
+		if err := f.discard(segment, f.swap(segment, stored{}), p.log.spareLimit()); err != nil {
+			return err
+		}
+	}
+	for p.dropSpares {
+		spare, ok := f.takeSpare()
+		if !ok {
+			break
+		}
+		if err := f.fs.Remove(filepath.Join(f.dir, spare.Name)); err != nil {
+			return err
+		}
+	}
+	if len(p.pack) == 0 {
+		return nil
+	}
+	segments, extents := map[uint32]bool{}, map[uint32][]Extent{}
+	for _, segment := range p.pack {
+		segments[segment] = true
+	}
+	err := survivors(segments, func(e Extent) {
+		list := extents[e.Pos.Segment()]
+		if len(list) == cap(list) {
+			// Extents may repeat many times over, so they are merged before the list grows.
+			list = mergeExtents(list)
+			list = slices.Grow(list, len(list))
+		}
+		extents[e.Pos.Segment()] = append(list, e)
+	})
+	for _, segment := range p.pack {
+		if err == nil {
+			err = p.log.pack(ctx, segment, extents[segment])
+		}
+	}
+	return err
+}
+
+// spareLimit keeps a segment that ended in a huge entry from being recycled for ever.
+func (l *Log) spareLimit() int64 { return int64(l.segmentSize) * 3 / 2 }

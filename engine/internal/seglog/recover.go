@@ -1,0 +1,121 @@
+package seglog
+
+import (
+	"errors"
+	"io"
+
+	"github.com/sluicemq/sluice/engine/internal/vfs"
+)
+
+// Checkpoint is what a durable checkpoint says about the log.
+type Checkpoint struct {
+	// Mark is where replay starts.
+	Mark        Mark
+	SegmentSize uint32
+	// Live counts the bytes referred to in each segment.
+	Live map[uint32]int64
+}
+
+// Open recovers the log in dir. It shows found each entry that follows the checkpoint, without its data.
+func Open(fs vfs.FS, dir string, from Checkpoint, found func(Entry)) (*Log, error) {
+	files, err := openFiles(fs, dir)
+	if err != nil {
+		return nil, err
+	}
+	for segment, live := range from.Live {
+		if live > 0 && files.size(segment) == 0 {
+			return nil, &DamageError{Path: files.path(segment, segmentSuffix), Cause: "the file is missing"}
+		}
+	}
+	l := &Log{segmentSize: from.SegmentSize, files: files}
+	if err := l.recover(from.Mark, found); err != nil {
+		l.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Log) recover(from Mark, found func(Entry)) error {
+	s := &scanner{log: l, mark: from}
+	defer s.close()
+	if err := l.indexBefore(s, from); err != nil {
+		return err
+	}
+	for {
+		e, err := s.next(false)
+		if _, ended := errors.AsType[*DamageError](err); ended {
+			return l.cutTail(s, err)
+		} else if err != nil {
+			return err
+		}
+		l.index.add(s.mark)
+		found(e)
+	}
+}
+
+// indexBefore indexes the segment that holds from, up to that mark, so that a follower that is slightly
+// behind needs no snapshot.
+func (l *Log) indexBefore(s *scanner, from Mark) error {
+	l.index.reset(from)
+	start := At(from.Next.Segment(), preambleSize)
+	if start == from.Next {
+		return nil
+	}
+	s.mark, s.unnumbered = Mark{Next: start}, true
+	for s.mark.Next < from.Next {
+		first := s.unnumbered
+		if _, err := s.next(false); err != nil {
+			return err
+		}
+		if first {
+			l.index.reset(s.mark)
+		} else {
+			l.index.add(s.mark)
+		}
+	}
+	if s.mark != from {
+		return s.damage("the log does not match the checkpoint")
+	}
+	return nil
+}
+
+// cutTail ends the log where the scanner stopped, unless there is proof that what follows had been synced.
+// It also syncs what stays, which may so far have reached only the page cache.
+func (l *Log) cutTail(s *scanner, damage error) error {
+	end := s.mark.Next
+	switch newest := l.files.newest(); {
+	case newest < end.Segment():
+		return nil
+	case newest > end.Segment() || s.file == nil || s.file.pack != nil:
+		return damage
+	}
+	if synced, err := syncedPast(s.file, s.mark); err != nil {
+		return err
+	} else if synced {
+		return damage
+	}
+	return l.cutSegment(end)
+}
+
+// syncedPast searches the rest of a segment for a record that was written after the one at mark was synced.
+func syncedPast(file *handle, mark Mark) (bool, error) {
+	buffer := make([]byte, scanBuffer)
+	for pos := mark.Next; ; pos += scanBuffer - headerSize + 1 {
+		n, err := file.ReadAt(buffer, int64(pos.Offset()))
+		if err != nil && !errors.Is(err, io.EOF) {
+			return false, err
+		}
+		for i := 0; i+headerSize <= n; i++ {
+			// An index that is out of reach rules out nearly every offset without a checksum.
+			if headerIndex(buffer[i:])-mark.Index-1 > MaxSegmentSize/headerSize {
+				continue
+			}
+			if h, ok := decodeHeader(buffer[i:], pos+Pos(i), file.salt); ok && h.synced > mark.Next.Offset() {
+				return true, nil
+			}
+		}
+		if n < len(buffer) {
+			return false, nil
+		}
+	}
+}

@@ -1,0 +1,245 @@
+// Package crashfs is a file system for tests that can lose power.
+//
+// It passes everything to real files and remembers what has been synced. After a power cut, Reboot leaves the
+// files as a disk might have: each unsynced write is kept, dropped or torn at sectors, and each unsynced name
+// is kept or undone, in any combination. Files that are written past it, as bbolt's are, are left alone.
+package crashfs
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sluicemq/sluice/engine/internal/vfs"
+)
+
+const sector = 512
+
+// ErrPowerCut is the error of every change after Cut.
+var ErrPowerCut = errors.New("the power is cut")
+
+// FS implements vfs.FS.
+type FS struct {
+	mu     sync.Mutex
+	random *rand.Rand
+	// names and durable map paths to contents: as they are now, and as of the last SyncDir.
+	names, durable map[string]*inode
+	failure        error
+	grace          int // changes that still succeed before failure
+}
+
+type inode struct {
+	synced  []byte
+	pending []edit
+}
+
+// edit writes data at offset, or truncates there if data is nil.
+type edit struct {
+	offset int
+	data   []byte
+}
+
+func (e edit) apply(content []byte) []byte {
+	end := e.offset + len(e.data)
+	content = append(content, make([]byte, max(0, end-len(content)))...)
+	if e.data == nil {
+		return content[:end]
+	}
+	copy(content[e.offset:], e.data)
+	return content
+}
+
+// New returns a file system whose losses follow from the seed.
+func New(seed uint64) *FS {
+	return &FS{random: rand.New(rand.NewPCG(seed, 0)), names: map[string]*inode{}, durable: map[string]*inode{}}
+}
+
+// FailAfter lets so many more changes succeed, and fails all later ones with err until Reboot.
+func (f *FS) FailAfter(changes int, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.grace, f.failure = changes, err
+}
+
+// Cut cuts the power now.
+func (f *FS) Cut() { f.FailAfter(0, ErrPowerCut) }
+
+// Reboot loses what was not synced and restores the power. No file may be in use.
+func (f *FS) Reboot() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	all := maps.Clone(f.names)
+	maps.Copy(all, f.durable)
+	var err error
+	for _, path := range slices.Sorted(maps.Keys(all)) {
+		node := f.durable[path]
+		if f.random.IntN(2) == 0 {
+			node = f.names[path]
+		}
+		if node == nil {
+			err = errors.Join(err, os.RemoveAll(path))
+		} else {
+			err = errors.Join(err, os.WriteFile(path, f.remains(node), 0o600))
+		}
+	}
+	clear(f.names)
+	clear(f.durable)
+	f.failure = nil
+	return err
+}
+
+func (f *FS) remains(node *inode) []byte {
+	content := slices.Clone(node.synced)
+	for _, e := range node.pending {
+		switch fate := f.random.IntN(4); {
+		case fate == 0:
+			content = e.apply(content)
+		case fate > 1:
+			for len(e.data) > 0 {
+				n := min(len(e.data), sector-e.offset%sector)
+				if f.random.IntN(3) > 0 {
+					content = edit{e.offset, e.data[:n]}.apply(content)
+				}
+				e = edit{e.offset + n, e.data[n:]}
+			}
+		}
+	}
+	return content
+}
+
+// change runs one step that alters the disk, unless it is time to fail.
+func (f *FS) change(step func() error) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.grace--; f.failure != nil && f.grace < 0 {
+		return f.failure
+	}
+	return step()
+}
+
+// track returns a path's inode. A file that was there before we were is taken to be durable.
+func (f *FS) track(path string) (*inode, error) {
+	if f.names[path] == nil {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		f.names[path] = &inode{synced: content}
+		f.durable[path] = f.names[path]
+	}
+	return f.names[path], nil
+}
+
+// Open implements vfs.FS.
+func (f *FS) Open(path string) (vfs.File, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	node, err := f.track(path)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := vfs.OS{}.Open(path)
+	return &file{opened, f, node}, err
+}
+
+// Create implements vfs.FS.
+func (f *FS) Create(path string) (created vfs.File, err error) {
+	err = f.change(func() error {
+		if _, err := f.track(path); errors.Is(err, fs.ErrNotExist) {
+			f.names[path] = &inode{}
+		} else if err != nil {
+			return err
+		}
+		node := f.names[path]
+		node.pending = append(node.pending, edit{})
+		opened, err := vfs.OS{}.Create(path)
+		created = &file{opened, f, node}
+		return err
+	})
+	return created, err
+}
+
+// Rename implements vfs.FS.
+func (f *FS) Rename(from, to string) error {
+	return f.change(func() error {
+		node, err := f.track(from)
+		if err != nil {
+			return err
+		}
+		_, _ = f.track(to) // it need not exist
+		f.names[to] = node
+		delete(f.names, from)
+		return os.Rename(from, to)
+	})
+}
+
+// Remove implements vfs.FS. A directory goes at once and for good.
+func (f *FS) Remove(path string) error {
+	return f.change(func() error {
+		_, _ = f.track(path)
+		delete(f.names, path)
+		within := func(name string, _ *inode) bool { return strings.HasPrefix(name, path+string(filepath.Separator)) }
+		maps.DeleteFunc(f.names, within)
+		maps.DeleteFunc(f.durable, within)
+		return os.RemoveAll(path)
+	})
+}
+
+// MakeDir implements vfs.FS.
+func (f *FS) MakeDir(path string) error {
+	return f.change(func() error { return os.MkdirAll(path, 0o700) })
+}
+
+// List implements vfs.FS.
+func (f *FS) List(dir string) (map[string]int64, error) { return vfs.OS{}.List(dir) }
+
+// SyncDir implements vfs.FS.
+func (f *FS) SyncDir(dir string) error {
+	return f.change(func() error {
+		maps.DeleteFunc(f.durable, func(path string, _ *inode) bool { return filepath.Dir(path) == dir })
+		for path, node := range f.names {
+			if filepath.Dir(path) == dir {
+				f.durable[path] = node
+			}
+		}
+		return nil
+	})
+}
+
+type file struct {
+	vfs.File
+	fs   *FS
+	node *inode
+}
+
+func (f *file) Write(offset int64, parts ...[]byte) error {
+	return f.fs.change(func() error {
+		if data := slices.Concat(parts...); len(data) > 0 {
+			f.node.pending = append(f.node.pending, edit{int(offset), data})
+		}
+		return f.File.Write(offset, parts...)
+	})
+}
+
+func (f *file) Truncate(size int64) error {
+	return f.fs.change(func() error {
+		f.node.pending = append(f.node.pending, edit{offset: int(size)})
+		return f.File.Truncate(size)
+	})
+}
+
+func (f *file) Sync() error {
+	return f.fs.change(func() error {
+		for _, e := range f.node.pending {
+			f.node.synced = e.apply(f.node.synced)
+		}
+		f.node.pending = nil
+		return nil
+	})
+}
