@@ -21,6 +21,9 @@ func resolve(address string, scheme message.Scheme) ([]message.Address, error) {
 	address, _, _ = strings.Cut(address, optionsMark)
 	var members []message.Address
 	for name := range strings.SplitSeq(address, ",") {
+		if len(name) < len(address) {
+			name = strings.Trim(name, " ")
+		}
 		member := message.Address(name).Clone()
 		if member.Scheme() == "" {
 			member = scheme.Address(name)
@@ -28,7 +31,9 @@ func resolve(address string, scheme message.Scheme) ([]message.Address, error) {
 		if err := member.Check(); err != nil {
 			return nil, err
 		}
-		members, scheme = append(members, member), member.Scheme()
+		if scheme = member.Scheme(); !slices.Contains(members, member) {
+			members = append(members, member)
+		}
 	}
 	return members, nil
 }
