@@ -1,0 +1,83 @@
+// Package chdbtest gives tests a real ClickHouse. Their TestMain must call chdb.RunIfChild first.
+package chdbtest
+
+import (
+	"context"
+	"log/slog"
+	"net/url"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/sluicemq/sluice/collector/chdb"
+)
+
+// Server is a ClickHouse that a test can stop and start again, with the same data and address.
+type Server struct {
+	*chdb.Server
+	Stop func()
+	t    testing.TB
+}
+
+// Start returns a server that answers in the given protocol until the test ends.
+func Start(t testing.TB, protocol clickhouse.Protocol) *Server {
+	t.Helper()
+	server, err := chdb.New(chdb.Config{
+		Dir: t.TempDir(), Database: "sluice", Native: protocol == clickhouse.Native,
+		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Close() })
+	s := &Server{Server: server, t: t}
+	s.Resume()
+	return s
+}
+
+// Resume starts a stopped server.
+func (s *Server) Resume() {
+	s.t.Helper()
+	s.Stop = Background(s.t, s.Run)
+	Await(s.t, 5*time.Minute, s.Ready) // the first test on a machine downloads the engine
+}
+
+// DSN names the server as an operator would an external one.
+func (s *Server) DSN() string {
+	options := s.Writer()
+	_, address := s.Process()
+	dsn := url.URL{Scheme: "http", User: url.UserPassword(options.Auth.Username, options.Auth.Password), Host: address}
+	if options.Protocol == clickhouse.Native {
+		dsn.Scheme = "clickhouse"
+	}
+	return dsn.String()
+}
+
+// Background runs a function until stop is called or the test ends. stop waits for it to return.
+func Background(t testing.TB, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// Await waits until check returns nil, and fails the test with its last error after limit.
+func Await(t testing.TB, limit time.Duration, check func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(limit); ; time.Sleep(50 * time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("after %v: %v", limit, err)
+		}
+	}
+}

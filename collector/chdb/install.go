@@ -1,0 +1,152 @@
+package chdb
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/klauspost/compress/gzip"
+)
+
+const (
+	version     = "26.7.3-stable.1"
+	libraryName = "libchdb.so"
+	platform    = runtime.GOOS + "/" + runtime.GOARCH
+)
+
+// release is one of chDB's npm packages.
+type release struct {
+	name   string // within the scope @chdb
+	size   int64  // of the tarball
+	sha256 string // of the tarball
+}
+
+var releases = map[string]release{
+	"linux/amd64": {"lib-linux-x64-gnu", 177817999, "c0d32b129e988f2b9a9a31c9141aecf5e1e2453f9a079efc4d36ab8e3f92b2ad"},
+}
+
+// opener starts to read a release's tarball.
+type opener func(context.Context) (io.ReadCloser, error)
+
+// library returns the path of the engine, which it fetches or unpacks first if need be.
+func (s *Server) library(ctx context.Context) (string, error) {
+	given := s.config.Library
+	if given != "" && filepath.Ext(given) != ".tgz" {
+		if _, err := os.Stat(given); err != nil {
+			return "", fmt.Errorf("%w: --clickhouse-library must name %s or its npm package", err, libraryName)
+		}
+		return filepath.Abs(given)
+	}
+	const wayOut = "name a copy of " + libraryName + " with --clickhouse-library, or a server with --clickhouse"
+	r, ok := releases[platform]
+	if !ok {
+		return "", fmt.Errorf("no build for %s is pinned: %s", platform, wayOut)
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("no cache to keep it in (%w): set XDG_CACHE_HOME, %s", err, wayOut)
+	}
+	path, err := r.install(ctx, filepath.Join(cache, "sluice"), func(ctx context.Context) (io.ReadCloser, error) {
+		if given != "" {
+			return os.Open(given)
+		}
+		return s.download(ctx, r)
+	})
+	if err != nil {
+		return "", fmt.Errorf("it cannot be fetched (%w): %s", err, wayOut)
+	}
+	return path, nil
+}
+
+// install puts the release's library into cache, unless it is there. The library appears under its
+// name only when it is whole and verified, and of several processes only one does the work.
+func (r release) install(ctx context.Context, cache string, open opener) (string, error) {
+	dir := filepath.Join(cache, "chdb-"+r.name+"-"+version)
+	path := filepath.Join(dir, libraryName)
+	if exists(path) {
+		return path, nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if exists(path) {
+		return path, nil
+	}
+	tarball, partial := filepath.Join(dir, "package.partial"), path+".partial"
+	defer os.Remove(tarball)
+	defer os.Remove(partial)
+	if err := r.save(ctx, open, tarball); err != nil {
+		return "", err
+	}
+	if err := unpack(ctx, tarball, partial); err != nil {
+		return "", err
+	}
+	return path, os.Rename(partial, path)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// save copies the tarball to path and checks it against the pinned hash.
+func (r release) save(ctx context.Context, open opener, path string) error {
+	source, err := open(ctx)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	hash := sha256.New()
+	if err := writeFile(path, io.TeeReader(io.LimitReader(source, r.size+1), hash)); err != nil {
+		return err
+	}
+	if got := hex.EncodeToString(hash.Sum(nil)); got != r.sha256 {
+		return fmt.Errorf("@chdb/%s@%s has SHA-256 %s instead of the pinned %s", r.name, version, got, r.sha256)
+	}
+	return nil
+}
+
+func unpack(ctx context.Context, tarball, path string) error {
+	file, err := os.Open(tarball)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	unzipped, err := gzip.NewReader(file)
+	if err != nil {
+		return err
+	}
+	for archive := tar.NewReader(unzipped); ; {
+		member, err := archive.Next()
+		if err != nil {
+			return fmt.Errorf("looking for %s in the package: %w", libraryName, err)
+		}
+		if member.Name == "package/"+libraryName {
+			return writeFile(path, archive)
+		}
+	}
+}
+
+func writeFile(path string, content io.Reader) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Sync(), file.Close())
+}

@@ -1,0 +1,131 @@
+package chdb
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+)
+
+const (
+	startLimit = 2 * time.Minute
+	stopLimit  = 5 * time.Second
+	outputFile = "clickhouse.log"
+)
+
+// supervise runs one child, and says why it ended.
+func (s *Server) supervise(ctx context.Context, library string) error {
+	// The kernel kills the child when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	child, lifeline, err := s.start(ctx, library)
+	if err != nil {
+		return fmt.Errorf("it cannot start: %w", err)
+	}
+	defer lifeline.Close()
+	ended := make(chan error, 1)
+	go func() { ended <- child.Wait() }()
+
+	_, address := s.Process()
+	probe, deadline := time.Tick(25*time.Millisecond), time.After(startLimit)
+	for {
+		select {
+		case <-probe:
+			if s.answers(ctx, address) {
+				probe, deadline = nil, nil
+				s.setState(nil)
+				s.config.Log.Debug("embedded ClickHouse is running", "pid", child.Process.Pid)
+			}
+		case <-deadline:
+			stop()
+			<-ended
+			return fmt.Errorf("it did not answer within %v%s", startLimit, s.lastWords())
+		case <-ended:
+			return fmt.Errorf("it ended (%v)%s", child.ProcessState, s.lastWords())
+		}
+	}
+}
+
+// start runs the child. It ends cleanly when lifeline is closed, which the end of ctx does.
+func (s *Server) start(ctx context.Context, library string) (child *exec.Cmd, lifeline *os.File, err error) {
+	_, previous := s.Process()
+	address, err := freeAddress(previous)
+	if err != nil {
+		return nil, nil, err
+	}
+	arguments, err := s.configure(address)
+	if err != nil {
+		return nil, nil, err
+	}
+	output, err := os.Create(filepath.Join(s.config.Dir, outputFile))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer output.Close()
+	farEnd, lifeline, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer farEnd.Close()
+
+	child = childCommand(ctx)
+	child.Args = append([]string{childName, library}, arguments...)
+	child.Dir, child.Env = s.config.Dir, []string{"TZ=UTC"} // the parent's environment may hold secrets
+	child.Stdout, child.Stderr, child.ExtraFiles = output, output, []*os.File{farEnd}
+	child.Cancel, child.WaitDelay = lifeline.Close, stopLimit
+	if err := child.Start(); err != nil {
+		_ = lifeline.Close()
+		return nil, nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pid, s.address = child.Process.Pid, address
+	return child, lifeline, nil
+}
+
+// freeAddress keeps the previous address if nothing else has taken it.
+func freeAddress(previous string) (string, error) {
+	const anyPort = "127.0.0.1:0"
+	listener, err := net.Listen("tcp", cmp.Or(previous, anyPort))
+	if err != nil {
+		if listener, err = net.Listen("tcp", anyPort); err != nil {
+			return "", err
+		}
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
+// lastWords is the child's last line of output, to append to an error.
+func (s *Server) lastWords() string {
+	path := filepath.Join(s.config.Dir, outputFile)
+	output, _ := os.ReadFile(path)
+	if output = bytes.TrimSpace(output); len(output) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" saying %.400q", output[bytes.LastIndexByte(output, '\n')+1:])
+}
+
+// answers pings the child, because a listening port alone does not show that it has started.
+func (s *Server) answers(ctx context.Context, address string) bool {
+	options := s.Writer()
+	options.Addr, options.DialContext = []string{address}, nil
+	conn, err := clickhouse.Open(&options)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, stopLimit)
+	defer cancel()
+	return conn.Ping(ctx) == nil
+}

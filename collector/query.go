@@ -1,0 +1,73 @@
+package collector
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// Query runs a query at the /sql of the process at baseURL, and copies the result to out. format is
+// one of ClickHouse's, a table by default; a FORMAT clause in the query overrides it.
+func Query(ctx context.Context, baseURL, query, format string, out io.Writer) error {
+	base, err := url.Parse(baseURL)
+	if err != nil || base.Host == "" {
+		return errors.New("--url is malformed: write it as http://host:port")
+	}
+	address := base.JoinPath("sql")
+	address.RawQuery = url.Values{
+		"default_format": {cmp.Or(format, "PrettyCompact")}, "output_format_pretty_color": {"0"},
+	}.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), strings.NewReader(query))
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return fmt.Errorf("nothing answers at %s (%w): start `sluice up`, or point --url at it", base.Redacted(), errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return failure(base, response)
+	}
+	var end tail
+	if _, err := io.Copy(io.MultiWriter(out, &end), response.Body); err != nil {
+		return fmt.Errorf("the result is incomplete: %s", cmp.Or(exceptionIn(end), err.Error()))
+	}
+	return nil
+}
+
+func failure(base *url.URL, response *http.Response) error {
+	if response.StatusCode == http.StatusNotFound && response.Header.Get("X-ClickHouse-Exception-Code") == "" {
+		return fmt.Errorf("%s keeps no history: point --url at `sluice up` or `sluice collect`", base.Redacted())
+	}
+	text, _ := io.ReadAll(io.LimitReader(response.Body, tailLen))
+	return errors.New(cmp.Or(exceptionIn(text), string(bytes.TrimSpace(text)), response.Status))
+}
+
+// exceptionIn finds ClickHouse's last error message in text.
+func exceptionIn(text []byte) string {
+	at := bytes.LastIndex(text, []byte("DB::Exception: "))
+	if at < 0 {
+		return ""
+	}
+	message, _, _ := strings.Cut(string(text[at+len("DB::Exception: "):]), " (version ")
+	return strings.TrimSpace(message)
+}
+
+// tailLen holds any error message, which ClickHouse puts after the part of a result that it has sent.
+const tailLen = 16 << 10
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-tailLen):]
+	return len(p), nil
+}
