@@ -1,0 +1,180 @@
+package stomp
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/packed"
+	"github.com/sluicemq/sluice/gateway/session"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+var slots = [...]session.Slot{frame.V10: session.STOMP10, frame.V11: session.STOMP11, frame.V12: session.STOMP12}
+
+// Deliver implements session.Receiver. Headers are written in 1.2's escaping, which is how a Lines head is
+// stored, and then respelled for older clients.
+func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
+	c, m := s.conn, d.Message
+	out, body := c.Out, d.Body
+	if d.First {
+		var rendered rendering
+		if m.Kind != message.Text && m.Kind != message.Bytes {
+			rendered = render(d, s.transformation)
+			body = rendered.body
+		}
+		out = s.appendOwnHeaders(out, d, &rendered)
+		out = d.AppendOnce(out, slots[c.version], func(dst []byte) []byte {
+			return append(c.version.Respell(s.appendSharedHeaders(dst, d), len(dst)), '\n')
+		})
+	}
+	if isWrapped(m) {
+		out = s.unwrap(out, d)
+	} else {
+		out = append(out, body...)
+	}
+	if d.Last {
+		out = append(out, 0)
+	}
+	c.Out = out
+	return len(d.Body), d.Last
+}
+
+// isWrapped reports whether the content lies inside AMQP sections.
+func isWrapped(m *message.Message) bool {
+	return m.Format == message.AMQP && (m.Kind == message.Text || m.Kind == message.Bytes)
+}
+
+func (s *subscription) unwrap(out []byte, d *session.Delivery) []byte {
+	if d.First {
+		s.unwrapper = message.Unwrapper{}
+	}
+	return s.unwrapper.Append(out, d.Body)
+}
+
+// appendOwnHeaders begins the frame with what differs from one subscriber to the next.
+func (s *subscription) appendOwnHeaders(dst []byte, d *session.Delivery, rendered *rendering) []byte {
+	c, from := s.conn, len(dst)
+	dst = s.appendAck(append(dst, s.opening...), d.Number)
+	if d.Redelivered || d.Count > 0 {
+		dst = frame.AppendNumber(append(dst, "redelivered:true\n"...), "delivery-count:", int64(d.Count))
+	}
+	if isTemporary(d.From) {
+		dst = c.appendTemporary(dst, "destination:", d.From)
+	}
+	if isTemporary(d.Message.ReplyTo) {
+		dst = c.appendTemporary(dst, "reply-to:", d.Message.ReplyTo)
+	}
+	return c.version.Respell(rendered.appendHeaders(dst), from)
+}
+
+// isTemporary is Address.IsTemporary, with a quick way out for the usual case.
+func isTemporary(a message.Address) bool { return len(a) > 1 && a[1] == 'e' && a.IsTemporary() }
+
+func (s *subscription) appendAck(dst []byte, number uint64) []byte {
+	switch {
+	case s.mode == ackAuto || s.conn.version < frame.V12:
+		return dst
+	case s.browser:
+		return append(dst, "ack:"+browsedAck+"\n"...)
+	}
+	return frame.AppendNumber(dst, "ack:", int64(s.conn.ackBase()+number))
+}
+
+// appendSharedHeaders appends what is the same for every subscriber. The broker's headers come first.
+func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []byte {
+	m := d.Message
+	if !isTemporary(d.From) {
+		dst = appendAddress(dst, "destination:", d.From)
+	}
+	var id [48]byte
+	dst = append(message.AppendEscaped(append(dst, "message-id:"...), packed.Text(m.ID.Append(id[:0]))), '\n')
+	dst = frame.AppendNumber(dst, "timestamp:", m.Timestamp)
+	dst = frame.AppendNumber(dst, "expires:", m.Expires)
+	dst = append(append(dst, "priority:"...), '0'+m.Priority, '\n')
+	if m.Persistent {
+		dst = append(dst, "persistent:true\n"...)
+	}
+	if m.ReplyTo != "" && !isTemporary(m.ReplyTo) {
+		dst = appendAddress(dst, "reply-to:", m.ReplyTo)
+	}
+	if length, needed := s.contentLength(d); needed {
+		dst = frame.AppendNumber(dst, "content-length:", length)
+	}
+	if m.Death != nil || m.Schedule != nil || d.From != m.To {
+		dst = appendHistory(dst, d)
+	}
+	if m.Format == message.AMQP {
+		return appendAMQPHeaders(dst, m)
+	}
+	return append(dst, m.Head...)
+}
+
+// contentLength is given for bytes, and for a text only if a NUL in it might end the frame early: clients of
+// ActiveMQ tell the two apart by this header.
+func (s *subscription) contentLength(d *session.Delivery) (length int64, needed bool) {
+	switch m := d.Message; {
+	case isWrapped(m):
+		return m.ContentLength, m.Kind == message.Bytes || !d.Last || s.holdsNUL(d.Body, m.ContentLength)
+	case m.Kind == message.Text:
+		return m.BodyLen(), d.Last && bytes.IndexByte(d.Body, 0) >= 0
+	default:
+		return m.BodyLen(), m.Kind == message.Bytes
+	}
+}
+
+// holdsNUL looks for NUL in the content of an AMQP string, whose framing has some of its own.
+func (s *subscription) holdsNUL(body []byte, length int64) bool {
+	var room [message.MaxSectionPrefix]byte
+	s.unwrapper = message.Unwrapper{}
+	prefix := min(len(body), len(room))
+	start := s.unwrapper.Append(room[:0], body[:prefix])
+	rest := body[prefix:]
+	rest = rest[:min(int64(len(rest)), max(length-int64(len(start)), 0))]
+	return bytes.IndexByte(start, 0) >= 0 || bytes.IndexByte(rest, 0) >= 0
+}
+
+// appendHistory tells where a dead letter, a scheduled message or a copy came from.
+func appendHistory(dst []byte, d *session.Delivery) []byte {
+	const origin = message.OriginalDestination + ":"
+	m := d.Message
+	if m.Death != nil {
+		dst = appendAddress(dst, origin, m.Death.Origin)
+	} else if d.From != m.To {
+		dst = appendAddress(dst, origin, m.To)
+	}
+	for name, value := range m.Implied {
+		if name != message.OriginalDestination {
+			dst = appendProperty(dst, name, value)
+		}
+	}
+	return dst
+}
+
+// appendAMQPHeaders leaves out a property that could pass for one of the broker's headers, or repeats a field.
+func appendAMQPHeaders(dst []byte, m *message.Message) []byte {
+	var room [len(message.Fields)]string
+	written := room[:0]
+	for _, field := range message.Fields {
+		if value := m.Field(field); !value.IsNull() {
+			dst, written = appendProperty(dst, field.Header(), value), append(written, field.Header())
+		}
+	}
+	for name, value := range m.Properties {
+		text := ""
+		if value.IsText() {
+			text = value.String()
+		}
+		if !value.IsNull() && roleOf(name, text) == forUser && !slices.Contains(written, name) {
+			dst = appendProperty(dst, name, value)
+		}
+	}
+	return dst
+}
+
+func appendProperty(dst []byte, name string, value message.Scalar) []byte {
+	if value.IsText() {
+		return message.AppendHeader(dst, name, value.String())
+	}
+	return append(value.Append(append(message.AppendEscaped(dst, name), ':')), '\n')
+}

@@ -1,0 +1,73 @@
+package stomp
+
+import (
+	"bytes"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/session"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+// longSend is a SEND whose body is still arriving.
+type longSend struct {
+	frame  *frame.Frame
+	upload *session.Upload
+	text   textCheck
+}
+
+func (c *connection) beginSend(f *frame.Frame) error {
+	if f.Command != frame.Send {
+		return fmt.Errorf("%s has a long body, but only SEND may have any", f.Command)
+	}
+	if limit := c.Limits().MaxMessageSize; c.parser.Length > limit {
+		return fmt.Errorf("content-length is %d, but a body may have at most %d bytes", c.parser.Length, limit)
+	}
+	c.streaming = &longSend{frame: f.Clone(), upload: c.NewUpload()}
+	c.streaming.text.failed = c.parser.Length != frame.Unsized && f.Get("amq-msg-type") == "" // bytes need no check
+	return nil
+}
+
+func (c *connection) continueSend(data []byte) (int, error) {
+	long := c.streaming
+	piece, n, err := c.parser.Piece(data)
+	if err != nil {
+		return n, err
+	}
+	long.text.add(piece)
+	if refusal := long.upload.Append(piece); refusal != nil {
+		return n, refusal
+	}
+	if c.parser.Streaming() {
+		return n, nil
+	}
+	c.streaming = nil
+	return n, c.send(long.frame, long)
+}
+
+// mustBeBytes keeps a promise to consumers' edges, which cannot look ahead in a body that is in chunks: if
+// it is text, it is UTF-8 without NUL.
+func (l *longSend) mustBeBytes() bool {
+	return l.upload.Len() > message.ChunkSize && (l.text.failed || len(l.text.partial) > 0)
+}
+
+// textCheck follows whether the pieces of a body make UTF-8 without NUL.
+type textCheck struct {
+	partial []byte // the start of a character that the last piece cut
+	failed  bool
+}
+
+func (t *textCheck) add(piece []byte) {
+	for ; len(t.partial) > 0 && len(piece) > 0; piece = piece[1:] {
+		if t.partial = append(t.partial, piece[0]); utf8.FullRune(t.partial) {
+			t.failed, t.partial = t.failed || !utf8.Valid(t.partial), t.partial[:0]
+		}
+	}
+	for i := max(0, len(piece)-utf8.UTFMax+1); i < len(piece); i++ {
+		if !utf8.FullRune(piece[i:]) {
+			piece, t.partial = piece[:i], append(t.partial, piece[i:]...)
+		}
+	}
+	t.failed = t.failed || !utf8.Valid(piece) || bytes.IndexByte(piece, 0) >= 0
+}

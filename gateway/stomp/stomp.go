@@ -1,0 +1,182 @@
+// Package stomp is the server side of STOMP 1.0, 1.1 and 1.2, in ActiveMQ's dialect. It translates frames
+// into calls on a session and deliveries into frames, and knows nothing of how queues behave.
+//
+// A RECEIPT comes only once the leader has acted on its frame and on all before it. Any fault gets one short
+// ERROR, behind the receipts that were due, and ends the connection. SEND, MESSAGE, ACK and RECEIPT
+// allocate nothing for a body of ordinary size.
+package stomp
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway/session"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+// inlineBody is the longest body that waits in the input for its end. A longer one is streamed.
+const inlineBody = 64 << 10
+
+// connection is one client's state.
+type connection struct {
+	*session.Conn
+	parser   frame.Parser
+	version  frame.Version // Unagreed until CONNECT
+	clientID string
+
+	relay     *session.Relay
+	composer  composer
+	streaming *longSend
+
+	ledger        session.Ledger
+	subscriptions map[string]*subscription
+	unnamed       int // how many 1.0 subscriptions have come without an id
+	transactions  map[string]*session.Tx
+}
+
+// New starts the protocol on a connection.
+func New(conn *session.Conn) session.Protocol {
+	conn.Serial = true
+	return &connection{
+		Conn:          conn,
+		parser:        frame.Parser{Inline: inlineBody},
+		subscriptions: map[string]*subscription{},
+		transactions:  map[string]*session.Tx{},
+	}
+}
+
+// Input implements session.Protocol.
+func (c *connection) Input(data []byte) int {
+	if c.streaming != nil {
+		f := c.streaming.frame
+		n, err := c.continueSend(data)
+		if err != nil {
+			c.refuse(f, err)
+		}
+		return n
+	}
+	n, found, err := c.parser.Next(data)
+	if found {
+		err = c.handle(&c.parser.Frame)
+	}
+	if err != nil {
+		c.refuse(&c.parser.Frame, err)
+	}
+	return n
+}
+
+func (c *connection) handle(f *frame.Frame) error {
+	switch {
+	case c.version == frame.Unagreed && f.Command != frame.Connect && f.Command != frame.Stomp:
+		return fmt.Errorf("%s came before CONNECT", f.Command)
+	case c.parser.Streaming():
+		return c.beginSend(f)
+	}
+	switch f.Command {
+	case frame.Send:
+		return c.send(f, nil)
+	case frame.Ack, frame.Nack:
+		return c.settle(f)
+	case frame.Subscribe:
+		return c.subscribe(f)
+	case frame.Unsubscribe:
+		return c.unsubscribe(f)
+	case frame.Begin:
+		return c.begin(f)
+	case frame.Commit, frame.Abort:
+		return c.discharge(f)
+	case frame.Connect, frame.Stomp:
+		return c.connect(f)
+	case frame.Disconnect:
+		c.Close("disconnected", c.receipt(f))
+		return nil
+	default:
+		return fmt.Errorf("%s is a frame that only a server sends", f.Command)
+	}
+}
+
+// Heartbeat implements session.Protocol.
+func (c *connection) Heartbeat() { c.Out = append(c.Out, '\n') }
+
+// Shutdown implements session.Protocol.
+func (c *connection) Shutdown(err *link.Error) { c.write(errorFrame(err)) }
+
+// Refused implements session.Sender.
+func (c *connection) Refused(err *link.Error) { c.end(errorFrame(err)) }
+
+// Unblocked implements session.Sender. STOMP has no credit to grant.
+func (c *connection) Unblocked() {}
+
+// wantsReceipt is the Number of a reply whose Text is a receipt id.
+const wantsReceipt = 1
+
+// receipt is the reply that a frame asks for, if it does.
+func (c *connection) receipt(f *frame.Frame) session.Reply {
+	if id, found := f.Lookup("receipt"); found {
+		return session.Reply{To: c, Number: wantsReceipt, Text: id}
+	}
+	return session.Reply{}
+}
+
+// confirm answers a frame for which the session's own call takes no reply.
+func (c *connection) confirm(f *frame.Frame) {
+	if reply := c.receipt(f); reply.To != nil {
+		c.Barrier(reply)
+	}
+}
+
+// Replied implements session.Replier.
+func (c *connection) Replied(number uint64, id string, err *link.Error) {
+	switch {
+	case err != nil && number == wantsReceipt:
+		c.end(errorFrame(err, "receipt-id", id))
+	case err != nil:
+		c.end(errorFrame(err))
+	case number == wantsReceipt:
+		c.Out = append(c.version.AppendHeader(append(c.Out, "RECEIPT\n"...), "receipt-id", id), '\n', 0)
+	}
+}
+
+// refuse ends the connection over a frame, once the frames before it have been answered.
+func (c *connection) refuse(f *frame.Frame, err error) {
+	var pairs []string
+	if id, found := f.Lookup("receipt"); found {
+		pairs = []string{"receipt-id", strings.Clone(id)}
+	}
+	answer := errorFrame(err, pairs...)
+	if c.version == frame.Unagreed {
+		c.end(answer)
+		return
+	}
+	c.Fail(err.Error(), session.Then(func(*link.Error) { c.write(answer) }))
+}
+
+// end writes an ERROR and closes the connection at once.
+func (c *connection) end(answer *frame.Frame) {
+	c.write(answer)
+	c.Fail(answer.Get("message"), session.Reply{})
+}
+
+func errorFrame(err error, pairs ...string) *frame.Frame {
+	if errors.Is(err, errNoVersion) {
+		pairs = append(pairs, "version", allVersions)
+	}
+	answer := frame.New(frame.Error, append(pairs, "message", err.Error(), "content-type", "text/plain")...)
+	answer.Body = []byte(err.Error())
+	return answer
+}
+
+func (c *connection) write(f *frame.Frame) { c.Out = f.Append(c.Out, c.version) }
+
+// required is the value of a header that the frame must have.
+func required(f *frame.Frame, name string) (string, error) {
+	value, found := f.Lookup(name)
+	if !found {
+		return "", fmt.Errorf("%s needs the header %q", f.Command, name)
+	}
+	return value, nil
+}
+
+func isTrue(value string) bool { return strings.EqualFold(value, "true") }
