@@ -46,7 +46,8 @@ func failure(base *url.URL, response *http.Response) error {
 	if response.StatusCode == http.StatusNotFound && response.Header.Get("X-ClickHouse-Exception-Code") == "" {
 		return fmt.Errorf("%s keeps no history: point --url at `sluice up` or `sluice collect`", base.Redacted())
 	}
-	text, _ := io.ReadAll(io.LimitReader(response.Body, tailLen))
+	var text tail
+	_, _ = io.Copy(&text, response.Body) // what has come says more than why the rest did not
 	return errors.New(cmp.Or(exceptionIn(text), string(bytes.TrimSpace(text)), response.Status))
 }
 

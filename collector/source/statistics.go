@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
@@ -70,7 +71,9 @@ func (w *session) receiveStatistics(f *frame.Frame) error {
 	}
 	asked, err := strconv.ParseInt(id, 10, 64)
 	row := statsRow(reply)
-	if err == nil && w.name != "" && row.Destination != "" && !w.own.hides(row.Destination) {
+	// ActiveMQ also answers for composites, under a garbled name.
+	single := row.Destination != "" && !strings.Contains(row.Destination, ",")
+	if err == nil && w.name != "" && single && !w.own.hides(row.Destination) {
 		row.Broker, row.Time = w.name, time.UnixMilli(asked)
 		w.sink.AddStats(row)
 	}

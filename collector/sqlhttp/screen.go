@@ -22,7 +22,7 @@ import (
 var token = regexp.MustCompile("(?s)'(?:[^'\\\\]|\\\\.)*'|`(?:[^`\\\\]|\\\\.)*`|\\w+|\\S")
 
 var (
-	readingStatements = []string{"SELECT", "WITH", "(", "SHOW", "DESCRIBE", "EXPLAIN", "EXISTS"}
+	readingStatement = regexp.MustCompile(`^(?:\(|(?:SELECT|WITH|DESCRIBE|EXPLAIN|EXISTS|SHOW (?:TABLES|DATABASES|COLUMNS|CREATE (?:TABLE|VIEW)))\b)`)
 	// Every other table function that the server knows is refused.
 	harmlessTableFunctions = []string{
 		"numbers", "numbers_mt", "zeros", "zeros_mt", "values", "view", "null", "format", "generateseries", "generate_series", "generaterandom",
@@ -48,10 +48,10 @@ func (h *Handler) screen(ctx context.Context, query string) (format string, err 
 	if err != nil {
 		return "", withoutScreening(err)
 	}
-	words := token.FindAllString(printed, -1)
-	if len(words) == 0 || !slices.Contains(readingStatements, words[0]) {
-		return "", refuse(http.StatusForbidden, "the history is read-only: use SELECT, SHOW, DESCRIBE, EXPLAIN or EXISTS")
+	if !readingStatement.MatchString(printed) {
+		return "", refuse(http.StatusForbidden, "the history is read-only: use SELECT, SHOW TABLES, SHOW CREATE TABLE, DESCRIBE or EXPLAIN")
 	}
+	words := token.FindAllString(printed, -1)
 	for i := range words {
 		words[i] = strings.Trim(words[i], "`")
 	}
@@ -83,6 +83,8 @@ func (c catalogue) objection(word, next, afterNext string) string {
 		return ""
 	case next == "." && word != history.Database && (word == "system" || slices.Contains(c.databases, lower)):
 		return "the database " + word
+	case word == "FROM" && afterNext != "." && next != history.Database && slices.Contains(c.databases, strings.ToLower(next)):
+		return "the database " + next
 	}
 	return ""
 }

@@ -1,0 +1,134 @@
+package collector_test
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/collector"
+	"github.com/sluicemq/sluice/collector/chdb/chdbtest"
+)
+
+const patience = time.Minute
+
+func TestMain(m *testing.M) {
+	collector.RunIfChild()
+	os.Exit(m.Run())
+}
+
+// running is a collector with its /sql served.
+type running struct {
+	*collector.Collector
+	t    *testing.T
+	url  string
+	stop func()
+}
+
+func run(t *testing.T, config collector.Config) *running {
+	t.Helper()
+	config.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
+	c, err := collector.New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stop := chdbtest.Background(t, c.Run)
+	server := httptest.NewServer(c.SQL())
+	t.Cleanup(server.Close)
+	return &running{Collector: c, t: t, url: server.URL, stop: stop}
+}
+
+func (r *running) awaitReady() *running {
+	r.t.Helper()
+	chdbtest.Await(r.t, 5*patience, r.Ready) // the first test on a machine downloads the engine
+	return r
+}
+
+func (r *running) awaitComplaint(text string) {
+	r.t.Helper()
+	chdbtest.Await(r.t, patience, func() error {
+		if got := fmt.Sprint(r.Ready()); !strings.Contains(got, text) {
+			return fmt.Errorf("Ready says %q, want %q", got, text)
+		}
+		return nil
+	})
+}
+
+func (r *running) query(query, format string) (string, error) {
+	var out strings.Builder
+	err := collector.Query(r.t.Context(), r.url, query, format, &out)
+	return out.String(), err
+}
+
+// expect waits for a query to give these rows, with single spaces between their words.
+func (r *running) expect(query string, rows ...string) {
+	r.t.Helper()
+	chdbtest.Await(r.t, patience, func() error {
+		out, err := r.query(query, "TSVRaw")
+		var got []string
+		for line := range strings.Lines(out) {
+			got = append(got, strings.Join(strings.Fields(line), " "))
+		}
+		if err == nil && !slices.Equal(got, rows) {
+			err = fmt.Errorf("%s\n got %q\nwant %q", query, got, rows)
+		}
+		return err
+	})
+}
+
+func unusedAddress(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func TestBadSettingsAreRefusedWithoutShowingPasswords(t *testing.T) {
+	for want, configs := range map[string][]collector.Config{
+		"stomp://[user:password@]host:port": {
+			{Brokers: []string{"amqp://u:hunter2@host"}}, {Brokers: []string{"host:61613"}},
+			{Brokers: []string{"stomp://u:hunter2%@host"}}, {Brokers: []string{"stomp://u:hunter2@host?nam=x"}},
+		},
+		"--clickhouse is malformed": {{ClickHouse: "http://u:hunter2%@host"}, {ClickHouse: "host:9000"}, {ClickHouse: "mysql://u:hunter2@host"}},
+		`history lives in "sluice"`: {{ClickHouse: "http://u:hunter2@host/other"}},
+	} {
+		for _, config := range configs {
+			if _, err := collector.New(config); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("%+v: %v", config, err)
+			}
+		}
+	}
+}
+
+func TestReadyAndSQLSayWhatIsAway(t *testing.T) {
+	broker, server := unusedAddress(t), unusedAddress(t)
+	c := run(t, collector.Config{Brokers: []string{"stomp://u:hunter2@" + broker}, ClickHouse: "http://u:hunter2@" + server})
+	c.awaitComplaint("broker " + broker + " is not being watched: dial")
+	c.awaitComplaint("ClickHouse at " + server + " takes no history")
+	_, err := c.query("SELECT 1", "")
+	if all := fmt.Sprint(err, c.Ready()); !strings.HasPrefix(all, "history is unavailable") || strings.Contains(all, "hunter2") {
+		t.Error(all)
+	}
+}
+
+func TestQuerySaysWhenThereIsNoHistoryToAsk(t *testing.T) {
+	node := httptest.NewServer(http.NotFoundHandler())
+	defer node.Close()
+	for url, want := range map[string]string{
+		node.URL: "keeps no history", "http://" + unusedAddress(t): "start `sluice up`", "localhost:8161": "--url is malformed",
+	} {
+		if err := collector.Query(t.Context(), url, "SELECT 1", "", io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}
