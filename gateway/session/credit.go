@@ -1,0 +1,145 @@
+package session
+
+import "github.com/sluicemq/sluice/engine/link"
+
+// consumerWindow bounds the bytes that wait at the edge for one consumer, whatever its credit.
+const consumerWindow = 2 << 20
+
+// crediting turns what a client allows into what the leader may send.
+type crediting struct {
+	explicit bool
+	prefetch int
+	credit   uint32
+
+	ration
+	thirsty   bool
+	lowered   bool // the client has taken credit back, and the leader is yet to hear
+	recalling bool // the leader has heard, and deliveries may still be on their way
+	drain     drainStage
+	drains    uint64 // counts SetCredit, each of which supersedes a drain
+}
+
+// ration is what a consumer has had, and may have, on the present attachment.
+type ration struct {
+	received, receivedBytes uint64
+	granted, grantedBytes   uint64
+	// asked is the number of the drain that the leader is to answer. Credit stays as it is meanwhile,
+	// so that the answer tells an empty queue from credit that ran out.
+	asked uint64
+}
+
+type drainStage uint8
+
+const (
+	notDraining drainStage = iota
+	drainWaits             // for what the connection did before
+	drainDue               // the leader is asked when all that is here has been delivered
+	drainDry               // the leader has no more
+)
+
+// SetCredit lets an Explicit consumer begin n more deliveries, counted from now, which may be fewer than before. With
+// drain, Receiver.Drained follows, even if deliveries use up the credit, unless another SetCredit comes first.
+func (k *Consumer) SetCredit(n uint32, drain bool) {
+	if k.stopped {
+		return
+	}
+	k.lowered, k.credit = k.lowered || n < k.credit, n
+	k.drain = notDraining
+	k.drains++
+	k.grant()
+	if drain {
+		k.drain = drainWaits
+		this := k.drains
+		k.c.then(func() {
+			if k.drains == this {
+				k.drain = drainDue
+				k.thirst()
+				k.Wake()
+			}
+		})
+	}
+	if k.waiting() > 0 {
+		k.Wake()
+	}
+}
+
+// Credit is how many more deliveries may begin. It falls just before the First call of Deliver.
+func (k *Consumer) Credit() uint32 { return k.credit }
+
+// Echo is a Barrier that also covers the consumer's credit.
+func (k *Consumer) Echo(reply Reply) {
+	k.c.sync()
+	k.c.Barrier(reply)
+}
+
+// allowance is how many deliveries the client would take now.
+func (k *Consumer) allowance() int64 {
+	if k.explicit {
+		return int64(k.credit)
+	}
+	return int64(k.prefetch) - int64(k.held)
+}
+
+// thirst has grant called at the end of the batch.
+func (k *Consumer) thirst() {
+	if !k.thirsty {
+		k.thirsty = true
+		k.c.thirsty = append(k.c.thirsty, k)
+	}
+}
+
+// grant brings the leader up to date.
+func (k *Consumer) grant() {
+	c := k.c
+	if k.stopped || c.suspended || k.recalling || k.asked != 0 || k.drain == drainDry {
+		return
+	}
+	wanted := k.allowance() - int64(k.queued.len)
+	count := k.received + uint64(max(wanted, 0))
+	bytes := k.receivedBytes - min(k.queuedBytes, k.receivedBytes+consumerWindow) + consumerWindow
+	recall := k.explicit && (k.lowered && count < k.granted || wanted < 0 && !k.browser)
+	k.lowered = false
+	if recall || count > k.granted || bytes >= k.grantedBytes+consumerWindow/4 && wanted > 0 {
+		k.granted, k.grantedBytes = count, bytes
+		c.issue(link.Command{Op: link.Credit, ID: k.id, Count: count, Bytes: bytes})
+	}
+	switch {
+	case recall && !k.browser:
+		k.recalling = true
+		c.sync()
+		c.then(k.returnSurplus)
+	case k.drain == drainDue && k.queued.len == 0 && k.credit > 0:
+		k.asked = k.drains
+		c.issue(link.Command{Op: link.Drain, ID: k.id})
+	}
+}
+
+// returnSurplus gives back, in order, the deliveries for which the client has no credit left.
+func (k *Consumer) returnSurplus() {
+	keep := int(min(int64(k.credit), int64(k.queued.len)))
+	for i := keep; i < k.queued.len; i++ {
+		d := k.queued.at(i)
+		k.queuedBytes -= uint64(len(d.data))
+		k.settle(d.tag, link.Unsent, 0)
+	}
+	k.queued.truncate(keep)
+	k.recalling = false
+	k.thirst()
+}
+
+func (k *Consumer) leaderDrained() {
+	if k.asked == k.drains && k.drain == drainDue && k.received < k.granted && k.receivedBytes < k.grantedBytes {
+		k.drain = drainDry
+	}
+	k.asked, k.granted = 0, k.received
+	k.thirst()
+}
+
+// finishDrain tells the client that its drain is over, if it is.
+func (k *Consumer) finishDrain() {
+	if k.drain >= drainDue && k.credit == 0 || k.drain == drainDry && k.waiting() == 0 {
+		k.drain, k.credit, k.lowered = notDraining, 0, true
+		k.thirst()
+		k.Receiver.Drained()
+	}
+}

@@ -1,0 +1,211 @@
+package session
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Ledger numbers deliveries 0, 1, 2... (auto-acknowledged ones too) and keeps those that the client holds. STOMP has
+// one for a connection and AMQP one for a session. The zero value is ready, and must not be copied once used.
+type Ledger struct {
+	next    uint64
+	entries fifo[held] // by number; a settled one has no consumer, and goes when it is first or there are many
+	live    int
+
+	// index serves clients that name messages by id and out of order. It is only a cache.
+	index   map[heldName]uint64
+	indexed uint64 // the number from which entries are not in it
+}
+
+// held is a delivery that a client has yet to settle. Only one from the feed keeps its message.
+type held struct {
+	number, turn uint64
+	consumer     *Consumer
+	id           message.ID
+	tag          link.Tag
+	topic        topicDelivery
+}
+
+func (h *held) atLeader() bool { return h.topic.message == nil && !h.consumer.browser }
+
+type heldName struct {
+	consumer *Consumer
+	id       message.ID
+}
+
+// sparse reports whether a table has so many dead entries that sweeping them pays.
+func sparse(entries, live int) bool { return entries > 2*live+32 }
+
+// Next is the number of the next delivery.
+func (l *Ledger) Next() uint64 { return l.next }
+
+// Holder returns the consumer that holds a delivery, or nil.
+func (l *Ledger) Holder(number uint64) *Consumer {
+	if h := l.get(number); h != nil {
+		return h.consumer
+	}
+	return nil
+}
+
+// seek returns the place of the first entry with at least that number.
+func (l *Ledger) seek(number uint64) int {
+	if l.entries.len == 0 || number <= l.entries.at(0).number {
+		return 0
+	}
+	if i := number - l.entries.at(0).number; i < uint64(l.entries.len) && l.entries.at(int(i)).number == number {
+		return int(i)
+	}
+	return l.entries.search(func(h *held) bool { return h.number >= number })
+}
+
+func (l *Ledger) get(number uint64) *held {
+	if i := l.seek(number); i < l.entries.len {
+		if h := l.entries.at(i); h.number == number && h.consumer != nil {
+			return h
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) add(h held) {
+	k := h.consumer
+	if sparse(k.numbers.len, k.held) {
+		k.numbers.retain(func(number *uint64) bool { return l.get(*number) != nil })
+	}
+	k.numbers.push(h.number)
+	k.held++
+	l.entries.push(h)
+	l.live++
+}
+
+// oldest returns the first delivery that a consumer still holds.
+func (l *Ledger) oldest(k *Consumer) *held {
+	for ; k.numbers.len > 0; k.numbers.pop() {
+		if h := l.get(*k.numbers.at(0)); h != nil {
+			return h
+		}
+	}
+	return nil
+}
+
+// Find returns the oldest held delivery of a message, to consumer k or, if k is nil, to any.
+func (l *Ledger) Find(k *Consumer, id message.ID) (number uint64, ok bool) {
+	if l.live == 0 {
+		return 0, false
+	}
+	first := l.entries.at(0)
+	if k != nil {
+		first = l.oldest(k)
+	}
+	if first != nil && first.id == id {
+		return first.number, true
+	}
+	if number, ok = l.lookUp(heldName{k, id}); !ok {
+		l.index = nil // another copy of the message may have hidden this one
+		number, ok = l.lookUp(heldName{k, id})
+	}
+	return number, ok
+}
+
+func (l *Ledger) lookUp(name heldName) (number uint64, ok bool) {
+	if l.index == nil || sparse(len(l.index), 2*l.live) {
+		l.index, l.indexed = map[heldName]uint64{}, 0
+	}
+	for i := l.seek(l.indexed); i < l.entries.len; i++ {
+		h := l.entries.at(i)
+		for _, key := range [...]heldName{{h.consumer, h.id}, {nil, h.id}} {
+			if older, known := l.index[key]; h.consumer != nil && (!known || l.get(older) == nil) {
+				l.index[key] = h.number
+			}
+		}
+	}
+	l.indexed = l.next
+	number, ok = l.index[name]
+	return number, ok && l.get(number) != nil
+}
+
+// Settle gives an outcome to the held deliveries from first to last inclusive, at once or in tx (which may be
+// nil), and returns how many there were. A wide range costs no more than what is held in it.
+func (l *Ledger) Settle(first, last uint64, outcome link.Outcome, tx *Tx) (settled int) {
+	for i := l.seek(first); i < l.entries.len && l.entries.at(i).number <= last; i++ {
+		if h := l.entries.at(i); h.consumer != nil {
+			l.remove(h, outcome, tx)
+			settled++
+		}
+	}
+	l.sweep()
+	return settled
+}
+
+// SettleThrough settles a delivery and all earlier ones of the same consumer. It returns 0 if number is not held.
+func (l *Ledger) SettleThrough(number uint64, outcome link.Outcome, tx *Tx) int {
+	k := l.Holder(number)
+	if k == nil {
+		return 0
+	}
+	return l.settleOldest(k, number, outcome, tx)
+}
+
+func (l *Ledger) settleOldest(k *Consumer, through uint64, outcome link.Outcome, tx *Tx) (settled int) {
+	for k.numbers.len > 0 && *k.numbers.at(0) <= through {
+		if h := l.get(k.numbers.pop()); h != nil {
+			l.remove(h, outcome, tx)
+			settled++
+		}
+	}
+	l.sweep()
+	return settled
+}
+
+func (l *Ledger) remove(h *held, outcome link.Outcome, tx *Tx) {
+	k := h.consumer
+	switch {
+	case tx != nil:
+		tx.settle(h, outcome)
+	case h.atLeader():
+		k.settle(h.tag, outcome, 0)
+	case h.topic.message != nil:
+		k.subscriber.conclude(h.topic, outcome)
+	}
+	*h = held{number: h.number}
+	l.live--
+	k.held--
+	k.thirst()
+	if k.waiting() > 0 {
+		k.Wake()
+	}
+}
+
+func (l *Ledger) sweep() {
+	for l.entries.len > 0 && l.entries.at(0).consumer == nil {
+		l.entries.pop()
+	}
+	if sparse(l.entries.len, l.live) {
+		l.entries.retain(func(h *held) bool { return h.consumer != nil })
+	}
+	if l.live == 0 {
+		l.index = nil
+	}
+}
+
+// restore puts back deliveries whose settling was undone.
+func (l *Ledger) restore(all []held) {
+	for h := range l.entries.all {
+		if h.consumer != nil {
+			all = append(all, *h)
+		}
+	}
+	slices.SortFunc(all, func(a, b held) int { return cmp.Compare(a.number, b.number) })
+	l.entries.truncate(0)
+	l.live, l.index = 0, nil
+	for _, h := range all {
+		h.consumer.numbers.truncate(0)
+		h.consumer.held = 0
+	}
+	for _, h := range all {
+		l.add(h)
+	}
+}

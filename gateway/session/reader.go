@@ -1,0 +1,186 @@
+package session
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+// The bounds past which a connection is not read.
+const (
+	maxOut        = 4 << 20
+	maxReplies    = 64 << 10
+	maxParked     = 16 << 20
+	maxEdgeParked = 256 << 20
+)
+
+type reading struct {
+	nudge   chan struct{} // wakes a reader that is deaf
+	deaf    bool          // the reader is waiting for us, so the client's silence means nothing
+	stalled bool          // it waits for paused to end
+	heard   time.Time     // when it last went to read
+	hungUp  bool          // it has had its last input
+
+	sent, published bool // what the input held: messages, and messages for topics
+}
+
+// read is the reader's life.
+func (c *Conn) read() {
+	in := newInput()
+	for {
+		err := in.fill(c.socket)
+		for c.consume(in) {
+			<-c.nudge
+		}
+		if err != nil {
+			c.lose(err)
+			return
+		}
+		c.yield(in.busy)
+	}
+}
+
+// consume gives the protocol what it will take, and reports whether the rest must wait for a nudge.
+func (c *Conn) consume(in *input) (stalled bool) {
+	c.lock()
+	defer c.unlock()
+	c.guard(func() {
+		for len(in.data) > 0 && !c.ended {
+			if stalled = c.paused(); stalled {
+				return
+			}
+			used := c.protocol.Input(in.data)
+			if used == 0 {
+				break
+			}
+			in.data = in.data[used:]
+		}
+		if len(in.data) > MaxInput && !c.ended {
+			c.dismiss(link.Errorf(link.Invalid, "a frame is longer than %d bytes, not counting its body", MaxInput), link.Abandon)
+		}
+	})
+	if c.ended {
+		in.data = nil // reading on keeps a reset from overtaking the last frames
+	}
+	c.stalled, c.deaf, c.heard = stalled, stalled, c.now
+	return stalled
+}
+
+// paused reports whether input must wait.
+func (c *Conn) paused() bool {
+	if c.stage == opening || len(c.closing) > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
+		return true
+	}
+	// What a client that has gone left in the socket is bounded, and reading it is how its consumers get released.
+	return c.parkedBytes > 0 && !c.broken && (c.parkedBytes > maxParked || c.edge.parkedBytes.Load() > maxEdgeParked)
+}
+
+func (c *Conn) nudgeReader() {
+	if c.deaf && (c.ended || c.stalled && !c.paused()) {
+		signal(c.nudge)
+	}
+}
+
+// yield waits while the leader, or the subscribers of a busy publisher, cannot take more.
+func (c *Conn) yield(busy bool) {
+	for {
+		c.mu.Lock()
+		wait := c.backPressure(busy)
+		if c.deaf && wait == nil {
+			c.heard = time.Now()
+		}
+		if c.deaf = wait != nil; !c.deaf {
+			c.sent, c.published = false, false
+			c.mu.Unlock()
+			return
+		}
+		c.mu.Unlock()
+		select {
+		case <-wait:
+		case <-c.nudge:
+		}
+	}
+}
+
+func (c *Conn) backPressure(busy bool) <-chan struct{} {
+	switch pause := c.edge.topics.pause.Load(); {
+	case c.ended:
+		return nil
+	case pause != nil && busy && c.published && c.onFeed == 0:
+		return *pause
+	case c.sent:
+		return c.uplink.full(window)
+	default:
+		return c.uplink.full(2 * window)
+	}
+}
+
+// lose ends a connection whose input has ended. A client that only closed its sending side still gets its replies.
+func (c *Conn) lose(err error) {
+	reason := "connection lost: " + err.Error()
+	if errors.Is(err, io.EOF) {
+		reason = "connection lost: the client closed the socket"
+	}
+	c.lock()
+	defer c.unlock()
+	c.hungUp = true
+	if !c.ended {
+		c.Fail(reason, Then(func(*link.Error) {}))
+	}
+}
+
+const (
+	smallInput = 4 << 10
+	largeInput = 256 << 10
+)
+
+var largeInputs = sync.Pool{New: func() any { return new([largeInput]byte) }}
+
+// input is a read buffer that is large only while the client keeps it full.
+type input struct {
+	data  []byte // read and not yet consumed
+	busy  bool   // the last read may have left more in the socket
+	small []byte
+	large *[largeInput]byte
+	huge  []byte // for a frame that is longer still
+}
+
+func newInput() *input { return &input{small: make([]byte, smallInput)} }
+
+func (in *input) fill(socket io.Reader) error {
+	buffer := in.arrange()
+	n, err := socket.Read(buffer[len(in.data):])
+	in.data = buffer[:len(in.data)+n]
+	in.busy = len(in.data) == len(buffer)
+	return err
+}
+
+// arrange moves what is left to the start of the buffer that suits the next read.
+func (in *input) arrange() (buffer []byte) {
+	switch left := len(in.data); {
+	case left > largeInput*3/4:
+		if len(in.huge)-left < largeInput/4 {
+			in.huge = make([]byte, 2*left)
+		}
+		buffer = in.huge
+	case left > smallInput/2 || in.busy:
+		if in.large == nil {
+			in.large = largeInputs.Get().(*[largeInput]byte)
+		}
+		buffer, in.huge = in.large[:], nil
+	default:
+		buffer, in.huge = in.small, nil
+	}
+	if len(in.data) > 0 && &in.data[0] != &buffer[0] {
+		copy(buffer, in.data)
+	}
+	if in.large != nil && len(buffer) == smallInput {
+		largeInputs.Put(in.large)
+		in.large = nil
+	}
+	in.data = buffer[:len(in.data)]
+	return buffer
+}

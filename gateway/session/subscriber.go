@@ -1,0 +1,314 @@
+package session
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+const (
+	maxFailures = 20      // of a topic message at one subscriber, after which it is dead-lettered
+	firstPause  = 2 << 20 // the backlog at which the feed first waits for a subscriber
+)
+
+// topicMessage is a message from the feed, decoded once for all its subscribers.
+type topicMessage struct {
+	message.Message
+	data      []byte
+	from      message.Address
+	tag       link.Tag
+	fansOut   bool
+	users     atomic.Int32
+	encodings [slots]atomic.Pointer[[]byte]
+}
+
+// cost is about the memory that the message takes, with one encoding.
+func (t *topicMessage) cost() int64 { return 2*int64(len(t.data)) + 384 }
+
+// weight is what the message adds to a backlog. A long one stays at the leader, and must not make a subscriber slow by itself.
+func (t *topicMessage) weight() int64 {
+	if len(t.Chunks) > 0 {
+		return message.ChunkSize
+	}
+	return int64(len(t.data))
+}
+
+func (t *topicMessage) release(c *Conn) {
+	if t.users.Add(-1) > 0 {
+		return
+	}
+	c.edge.topics.bytes.Add(-t.cost())
+	if len(t.Chunks) > 0 {
+		c.issue(feedAck(t.tag))
+	}
+}
+
+// topicDelivery is one subscriber's use of a topic message.
+type topicDelivery struct {
+	message  *topicMessage
+	failures uint32
+}
+
+// subscriber is a consumer's part in the feed.
+type subscriber struct {
+	consumer *Consumer
+	terms    link.Subscribed
+	left     atomic.Bool
+
+	// The router's own.
+	next   uint64 // the least key that is news, which also keeps overlapping patterns from matching twice
+	listed bool
+
+	backlog      fifo[*topicMessage]
+	again        fifo[topicDelivery] // to be redelivered, ahead of the backlog
+	backlogBytes int64
+	heldBytes    int64
+	hasTurn      bool
+
+	behind   bool  // the feed waits for it
+	pauseAt  int64 // the backlog at which it will again
+	gaveUpAt int64 // what had been delivered when it last waited in vain
+
+	progress, reported link.Progress
+	dropped, outdated  tally
+}
+
+// tally gathers messages that one Notice will stand for.
+type tally struct {
+	count int64
+	last  *topicMessage
+}
+
+func newSubscriber(k *Consumer, terms link.Subscribed) *subscriber {
+	if terms.MaxPending <= 0 {
+		terms.MaxPending = math.MaxInt64
+	}
+	s := &subscriber{consumer: k, terms: terms, next: terms.From}
+	s.caughtUp()
+	k.subscriber = s
+	k.c.onFeed++
+	return s
+}
+
+// wants needs no lock.
+func (s *subscriber) wants(m *message.Message, key uint64) bool {
+	if key < s.next {
+		return false
+	}
+	s.next = key + 1
+	k := s.consumer
+	return (!k.noLocal || m.ID.Origin != k.c.id) && (k.selector == nil || k.selector.Matches(m))
+}
+
+// take adds a message to the backlog, and reports whether the feed should wait for the subscriber.
+func (s *subscriber) take(t *topicMessage) (behind bool) {
+	s.backlog.push(t)
+	s.backlogBytes += t.weight()
+	s.consumer.Wake()
+	if s.backlogBytes > s.pauseAt && s.progress.Delivered != s.gaveUpAt {
+		s.behind = true
+	}
+	if s.backlogBytes > s.terms.MaxPending {
+		s.enforceBound()
+	}
+	return s.behind
+}
+
+func (s *subscriber) enforceBound() {
+	switch limit := s.terms.MaxPending; {
+	case s.backlogBytes <= limit || s.backlog.len <= 1:
+	case s.terms.DropOldest:
+		s.dropTo(limit)
+	case !s.behind:
+		s.expel(link.Errorf(link.OverLimit, "the subscriber of %s is too slow: more than %d bytes are waiting for it: "+
+			"read and acknowledge faster, subscribe durably, or raise the topic's limit", s.terms.Fed[0], limit))
+	}
+}
+
+func (s *subscriber) firstPause() int64 { return min(firstPause, s.terms.MaxPending/4) }
+
+func (s *subscriber) caughtUp() {
+	if s.behind {
+		s.consumer.c.edge.wakeRouter()
+	}
+	s.behind, s.pauseAt, s.gaveUpAt = false, s.firstPause(), -1
+}
+
+// leaveBehind stops waiting for the subscriber. If it moves at all, it gets another chance at twice the backlog.
+func (s *subscriber) leaveBehind() {
+	s.behind, s.pauseAt, s.gaveUpAt = false, 2*s.backlogBytes, s.progress.Delivered
+	s.enforceBound()
+}
+
+func (s *subscriber) burden() int64 {
+	if s.consumer.stopped {
+		return 0
+	}
+	return s.backlogBytes + s.heldBytes
+}
+
+// shed makes the subscriber give up memory, for the edge as a whole keeps more than limit.
+func (s *subscriber) shed(limit int64) {
+	if s.terms.DropOldest && s.backlogBytes > s.heldBytes && s.backlog.len > 1 {
+		s.dropTo(s.backlogBytes / 2)
+		return
+	}
+	s.expel(link.Errorf(link.OverLimit, "the subscriber of %s is too slow: it is the furthest behind, and all subscribers together "+
+		"have passed %d bytes: read and acknowledge faster, subscribe durably, or raise max-topic-bytes", s.terms.Fed[0], limit))
+}
+
+func (s *subscriber) dropTo(limit int64) {
+	for s.backlogBytes > limit && s.backlog.len > 1 {
+		s.discard(s.pop(), &s.dropped)
+	}
+}
+
+func (s *subscriber) discard(t *topicMessage, why *tally) {
+	why.count, why.last = why.count+1, t
+	t.release(s.consumer.c)
+	s.consumer.thirst() // which also has the tally advised
+}
+
+func (s *subscriber) expel(reason *link.Error) {
+	s.advise(link.TooSlow, &tally{count: int64(s.backlog.len)})
+	s.consumer.cancel(reason)
+}
+
+// adviseLosses tells the leader of the messages that were dropped or expired during the batch.
+func (s *subscriber) adviseLosses() {
+	if s.dropped.count > 0 {
+		s.advise(link.Dropped, &s.dropped)
+	}
+	if s.outdated.count > 0 {
+		s.advise(link.Outdated, &s.outdated)
+	}
+}
+
+func (s *subscriber) advise(kind link.NoticeKind, t *tally) {
+	notice := link.Notice{Kind: kind, Count: t.count}
+	if t.last != nil {
+		m := t.last.Message
+		m.To, m.Body, m.Chunks = t.last.from, nil, nil
+		notice.Message = m.Append(nil)
+	}
+	*t = tally{}
+	s.consumer.c.issue(link.Command{Op: link.Advise, ID: s.consumer.id, Data: link.Encode(notice)})
+}
+
+func (s *subscriber) pop() *topicMessage {
+	t := s.backlog.pop()
+	if s.backlogBytes -= t.weight(); (s.behind || s.gaveUpAt >= 0) && s.backlogBytes <= s.firstPause()/2 {
+		s.caughtUp()
+	}
+	return t
+}
+
+// begin starts the first message, or discards it, or has to wait for its first chunk.
+func (s *subscriber) begin() (found, wait bool) {
+	k := s.consumer
+	var d topicDelivery
+	redelivered := s.again.len > 0
+	if redelivered {
+		d = *s.again.at(0)
+	} else {
+		d.message = *s.backlog.at(0)
+	}
+	t := d.message
+	outdated := k.c.outdated(&t.Message)
+	vanished := k.hasVanished(&t.Message)
+	if !outdated && !vanished && !k.canStart(&t.Message) {
+		return false, true
+	}
+	if redelivered {
+		s.again.pop()
+		s.heldBytes -= t.weight()
+	} else {
+		s.pop()
+	}
+	switch {
+	case outdated:
+		s.discard(t, &s.outdated)
+	case vanished:
+		s.discard(t, &s.dropped)
+	default:
+		s.count(t)
+		k.start(&t.Message, t.from, d.failures, redelivered, t)
+	}
+	return !outdated && !vanished, false
+}
+
+func (s *subscriber) count(t *topicMessage) {
+	c := s.consumer.c
+	s.hasTurn = false
+	s.progress.Delivered++
+	c.fedBytes += t.weight()
+	if s.consumer.autoAck {
+		s.progress.Acked, s.progress.LastAck = s.progress.Acked+1, c.nowMilli
+	} else {
+		t.users.Add(1) // for the ledger
+		s.heldBytes += t.weight()
+	}
+}
+
+// conclude applies the client's outcome to a delivery.
+func (s *subscriber) conclude(d topicDelivery, outcome link.Outcome) {
+	k, t := s.consumer, d.message
+	c := k.c
+	if outcome == link.Abandon || outcome == link.Lose || outcome == link.Fail {
+		d.failures++
+	}
+	switch {
+	case outcome == link.Ack:
+		s.progress.Acked, s.progress.LastAck = s.progress.Acked+1, c.nowMilli
+	case outcome == link.Nack || outcome == link.Reject || d.failures >= maxFailures:
+		c.issue(link.Command{Op: link.Bury, ID: k.id, Data: t.data, Outcome: outcome})
+		t.users.Add(1) // its chunks must outlast the Bury
+		c.then(func() { t.release(c) })
+	case !k.stopped:
+		s.again.push(d)
+		k.Wake()
+		return
+	}
+	s.heldBytes -= t.weight()
+	t.release(c)
+}
+
+// leave drops all that waits. The router takes the subscriber out of its tables later.
+func (s *subscriber) leave() {
+	c := s.consumer.c
+	s.adviseLosses()
+	s.report()
+	for s.backlog.len > 0 {
+		s.pop().release(c)
+	}
+	for s.again.len > 0 {
+		s.again.pop().message.release(c)
+	}
+	s.caughtUp()
+	c.onFeed--
+	s.left.Store(true)
+	c.edge.topics.departed.Store(true)
+}
+
+func (s *subscriber) keepUp() {
+	if s.consumer.stopped {
+		return
+	}
+	for s.backlog.len > 0 && s.consumer.c.outdated(&(*s.backlog.at(0)).Message) {
+		s.discard(s.pop(), &s.outdated)
+	}
+	if !s.consumer.moved {
+		s.backlog.trim()
+		s.again.trim()
+	}
+	s.report()
+}
+
+func (s *subscriber) report() {
+	if s.progress.Pending = int64(s.backlog.len + s.again.len); s.progress != s.reported {
+		s.reported = s.progress
+		s.consumer.c.issue(link.Command{Op: link.Report, ID: s.consumer.id, Data: link.Encode(s.progress)})
+	}
+}

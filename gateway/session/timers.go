@@ -1,0 +1,116 @@
+package session
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+const (
+	shortestBeat = 10 * time.Millisecond
+	longestBeat  = 24 * time.Hour
+	// secondLook lets the reader catch up when it was this process that stood still.
+	secondLook = 100 * time.Millisecond
+)
+
+type timers struct {
+	login, beat, watch, hangUp *time.Timer
+	suspected                  bool // of silence, at the last look
+}
+
+// after takes a step later, under the lock.
+func (c *Conn) after(d time.Duration, step func()) *time.Timer {
+	return time.AfterFunc(d, func() {
+		c.lock()
+		defer c.unlock()
+		c.guard(step)
+	})
+}
+
+func (c *Conn) awaitLogin() {
+	limit := c.Limits().LoginTimeout
+	c.login = c.after(limit, func() {
+		if c.stage == greeting {
+			c.dismiss(link.Errorf(link.Invalid, "the client did not log in within %v", limit), link.Abandon)
+		}
+	})
+}
+
+// SetHeartbeats takes the negotiated intervals, zero for none: the client wants bytes at least every send, and
+// promises some every expect. The session sends early, and allows for lateness (half of expect again).
+func (c *Conn) SetHeartbeats(send, expect time.Duration) {
+	stop(c.beat)
+	stop(c.watch)
+	if send > 0 {
+		c.beatEvery(max(min(send, longestBeat)*2/3, shortestBeat))
+	}
+	if expect > 0 {
+		expect = min(expect, longestBeat)
+		limit := expect + expect/2
+		if c.via.WebSocket {
+			limit += c.Limits().WebSocketGrace
+		}
+		c.watchFor(limit)
+	}
+}
+
+func (c *Conn) beatEvery(interval time.Duration) {
+	c.wrote = c.now
+	c.beat = c.after(interval, func() {
+		if c.mute || c.broken {
+			return
+		}
+		wait := interval - c.now.Sub(c.wrote)
+		if wait <= 0 {
+			if wait = interval; !c.writerRuns && c.underway == nil {
+				c.protocol.Heartbeat()
+			}
+		}
+		c.beat.Reset(wait)
+	})
+}
+
+// watchFor ends the connection when the reader has waited for limit in vain.
+func (c *Conn) watchFor(limit time.Duration) {
+	stop(c.watch)
+	c.watch = c.after(limit, func() {
+		if c.ended {
+			return
+		}
+		wait := limit - c.now.Sub(c.heard)
+		switch {
+		case c.deaf:
+			c.suspected = false
+			c.watch.Reset(max(limit, shortestBeat))
+		case wait > 0:
+			c.suspected = false
+			c.watch.Reset(wait)
+		case !c.suspected:
+			c.suspected = true
+			c.watch.Reset(secondLook)
+		default:
+			c.dismiss(link.Errorf(link.Invalid, "heart-beat time-out: nothing came from the client for %v", limit), link.Abandon)
+		}
+	})
+}
+
+// hangUpIn closes the socket after a time, which frees the reader and the writer.
+func (c *Conn) hangUpIn(d time.Duration) {
+	stop(c.hangUp)
+	socket := c.socket
+	c.hangUp = time.AfterFunc(d, func() { _ = socket.Close() })
+}
+
+func (c *Conn) stopTimers() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range [...]*time.Timer{c.login, c.beat, c.watch, c.hangUp} {
+		stop(t)
+	}
+}
+
+func stop(t *time.Timer) {
+	if t != nil {
+		t.Stop()
+	}
+}

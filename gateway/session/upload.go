@@ -1,0 +1,88 @@
+package session
+
+import (
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// maxUploadBytes bounds what a connection's unfinished uploads keep in memory.
+const maxUploadBytes = 64 * message.ChunkSize
+
+// Upload gathers a body that arrives in pieces, passing it on chunk by chunk if it is long.
+type Upload struct {
+	c       *Conn
+	id      uint64 // zero until the first chunk goes
+	chunk   []byte
+	len     int64
+	refusal *link.Error
+}
+
+// NewUpload starts a body. Several may be open at once.
+func (c *Conn) NewUpload() *Upload { return &Upload{c: c} }
+
+// Append adds to the body. Past MaxMessageSize it discards the upload and refuses, as do later calls and Send.
+func (u *Upload) Append(piece []byte) *link.Error {
+	c := u.c
+	switch limit := c.Limits().MaxMessageSize; {
+	case u.refusal != nil:
+	case u.len+int64(len(piece)) > limit:
+		u.refusal = link.Errorf(link.OverLimit, "the message's body is longer than the limit of %d bytes: split it, or raise max-message-size", limit)
+	case c.uploadBytes > maxUploadBytes:
+		u.refusal = link.Errorf(link.OverLimit, "too many long messages are arriving at once on this connection: finish some before starting others")
+	}
+	if u.refusal != nil {
+		u.Discard()
+		return u.refusal
+	}
+	u.len += int64(len(piece))
+	for len(piece) > 0 {
+		if len(u.chunk) == message.ChunkSize {
+			u.stage()
+			u.chunk = make([]byte, 0, message.ChunkSize)
+		}
+		n := min(len(piece), message.ChunkSize-len(u.chunk))
+		u.chunk, piece = append(u.chunk, piece[:n]...), piece[n:]
+		c.uploadBytes += n
+	}
+	return nil
+}
+
+func (u *Upload) stage() {
+	c := u.c
+	if u.id == 0 {
+		u.id = c.edge.lastID.Add(1)
+		put(&c.uploads, u, struct{}{})
+	}
+	c.issue(link.Command{Op: link.Stage, Upload: u.id, Data: u.take()})
+	c.sent = true
+}
+
+func (u *Upload) take() (chunk []byte) {
+	u.c.uploadBytes -= len(u.chunk)
+	chunk, u.chunk = u.chunk, nil
+	return chunk
+}
+
+// finish returns the body if it is short, or else the id under which the leader has it.
+func (u *Upload) finish() (body []byte, id uint64) {
+	if u.id == 0 {
+		return u.take(), 0
+	}
+	u.stage()
+	delete(u.c.uploads, u)
+	id, u.id = u.id, 0
+	return nil, id
+}
+
+// Len is the length so far.
+func (u *Upload) Len() int64 { return u.len }
+
+// Discard drops an upload that will not be sent. The end of the connection does so too.
+func (u *Upload) Discard() {
+	u.take()
+	if u.id != 0 {
+		u.c.issue(link.Command{Op: link.Discard, Upload: u.id})
+		delete(u.c.uploads, u)
+		u.id = 0
+	}
+}
