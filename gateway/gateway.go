@@ -1,0 +1,103 @@
+// Package gateway is the broker's edge as a whole: it accepts STOMP, AMQP and WebSocket clients and
+// serves them through a link to the leader. It keeps nothing on disk.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway/amqp"
+	"github.com/sluicemq/sluice/gateway/session"
+	"github.com/sluicemq/sluice/gateway/stomp"
+	"github.com/sluicemq/sluice/gateway/websocket"
+)
+
+// acceptPause is the wait after a failed accept, which mostly means that the process is out of file descriptors.
+const acceptPause = 250 * time.Millisecond
+
+// Limits are the edge's settings. A zero field means its default.
+type Limits = session.Limits
+
+// Config describes a gateway.
+type Config struct {
+	Leader      link.Leader
+	Name, Seat  string       // see link.Hello
+	STOMP, AMQP net.Listener // either may be nil; the gateway closes them
+	Limits      Limits
+	// Origins are the web pages, besides the gateway's own, that may open a WebSocket: "https://*.example.com".
+	Origins []string
+	// Failover, if set, lists the "host:port" addresses that AMQP clients are told to try when this one fails.
+	Failover func() []string
+	Log      *slog.Logger
+}
+
+// Gateway serves clients until it is stopped.
+type Gateway struct {
+	config    Config
+	edge      *session.Edge
+	amqp      func(*session.Conn) session.Protocol
+	listeners []net.Listener
+	accepting sync.WaitGroup
+}
+
+// Start serves the listeners, and attaches to the leader in the background.
+func Start(config Config) *Gateway {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	g := &Gateway{config: config, amqp: amqp.Options{Failover: config.Failover}.New}
+	g.edge = session.Start(session.Config{
+		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Log: config.Log,
+	})
+	g.listen(config.STOMP, "stomp", stomp.New)
+	g.listen(config.AMQP, "amqp", g.amqp)
+	return g
+}
+
+func (g *Gateway) listen(listener net.Listener, scheme string, start func(*session.Conn) session.Protocol) {
+	if listener == nil {
+		return
+	}
+	g.listeners = append(g.listeners, listener)
+	g.accepting.Go(func() {
+		for {
+			switch socket, err := listener.Accept(); {
+			case err == nil:
+				go g.edge.Serve(socket, session.Transport{Scheme: scheme}, start)
+			case errors.Is(err, net.ErrClosed):
+				return
+			default:
+				g.config.Log.Warn("cannot accept a client", "protocol", scheme, "reason", err)
+				time.Sleep(acceptPause)
+			}
+		}
+	})
+}
+
+// WebSocket returns the handler that serves both protocols over WebSocket.
+func (g *Gateway) WebSocket() http.Handler {
+	return websocket.Handler(func(socket net.Conn, protocol string) {
+		start := stomp.New
+		if protocol == websocket.AMQP {
+			start = g.amqp
+		}
+		g.edge.Serve(socket, session.Transport{Scheme: "ws", WebSocket: true}, start)
+	}, g.config.Origins...)
+}
+
+// Ready returns nil, or why clients cannot be served now.
+func (g *Gateway) Ready() error { return g.edge.Ready() }
+
+// Stop closes the listeners, tells the clients, and hands the leader all that they have sent.
+func (g *Gateway) Stop(ctx context.Context) error {
+	for _, listener := range g.listeners {
+		_ = listener.Close() // it can only be closed already
+	}
+	g.accepting.Wait()
+	return g.edge.Stop(ctx)
+}
