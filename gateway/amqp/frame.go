@@ -3,7 +3,6 @@ package amqp
 import (
 	"encoding/binary"
 
-	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 )
 
@@ -17,8 +16,8 @@ const (
 
 	// minFrameSize is what every peer must take.
 	minFrameSize = 512
-	// maxFrameSize is what we take, and the most that we send.
-	maxFrameSize = message.ChunkSize
+	// maxFrameSize is what we take, and the most that we send. Two such frames fit the session's pooled read buffer.
+	maxFrameSize = 128 << 10
 	// maxLoginFrameSize is what we take before open. Long credentials need more than minFrameSize.
 	maxLoginFrameSize = 64 << 10
 )
