@@ -46,7 +46,7 @@ var everySetting = []string{
 	"queue://a mirror=yes",
 	"topic://a max-length=1_000 max-bytes=10MB overflow=reject max-failures=3 nack-retries=2 backoff=250ms " +
 		"max-backoff=1h dead-letter-queue=DLQ.{name} remove-idle-after=1d retain=1000 max-pending=1.5KiB " +
-		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true advise-bodies=true",
+		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true",
 }
 
 func TestDefaults(t *testing.T) {
@@ -64,7 +64,7 @@ func TestEveryRuleCanBeSet(t *testing.T) {
 		MaxLength: 1000, MaxBytes: 10_000_000, Overflow: policy.Reject, MaxFailures: 3, NackRetries: 2,
 		Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour, DeadLetterQueue: "queue://DLQ.a", Mirror: true,
 		RemoveIdleAfter: 24 * time.Hour, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
-		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true, AdviseBodies: true,
+		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true,
 	}
 	if got != want {
 		t.Errorf("got %+v, want %+v", got, want)

@@ -33,8 +33,6 @@ type Rules struct {
 
 	// Advisories that fire for every message, and so are off unless asked for.
 	AdviseDelivered, AdviseConsumed, AdviseNoConsumer bool
-	// AdviseBodies puts a message's body into the advisories about it.
-	AdviseBodies bool
 }
 
 // Overflow is what a full queue does with another message.

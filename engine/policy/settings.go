@@ -36,7 +36,6 @@ var settings = []setting{
 	define("advise-delivered", either, onOff, func(r *Rules) *bool { return &r.AdviseDelivered }),
 	define("advise-consumed", either, onOff, func(r *Rules) *bool { return &r.AdviseConsumed }),
 	define("advise-no-consumer", either, onOff, func(r *Rules) *bool { return &r.AdviseNoConsumer }),
-	define("advise-bodies", either, onOff, func(r *Rules) *bool { return &r.AdviseBodies }),
 }
 
 // Keys lists the settings that a policy can have.

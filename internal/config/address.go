@@ -37,7 +37,7 @@ func parseNodes(lists []string) ([]string, error) {
 	if inner, ok := strings.CutPrefix(list, "failover:"); ok {
 		list = strings.Trim(inner, "()")
 	}
-	nodes := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
+	nodes := strings.FieldsFunc(list, isSeparator)
 	for _, node := range nodes {
 		if l, err := parseListener(node); err != nil || l.Host == "" || l.Port == 0 {
 			return nil, fmt.Errorf("%q is not HOST:PORT (separate several with commas, not colons)", node)
@@ -45,6 +45,18 @@ func parseNodes(lists []string) ([]string, error) {
 	}
 	return nodes, nil
 }
+
+func parseOrigins(lists []string) ([]string, error) {
+	origins := strings.FieldsFunc(strings.Join(lists, ","), isSeparator)
+	for _, origin := range origins {
+		if _, host, _ := strings.Cut(strings.TrimSuffix(origin, "/"), "://"); host == "" || strings.Contains(host, "/") {
+			return nil, fmt.Errorf("%q is not an origin: write it like https://app.example.com or https://*.example.com", origin)
+		}
+	}
+	return origins, nil
+}
+
+func isSeparator(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
 
 func parseHTTPURL(text string) (*url.URL, error) {
 	if !strings.Contains(text, "://") {

@@ -23,8 +23,16 @@ var (
 
 	patternKeys = map[string]message.Scheme{"queue": message.Queue, "topic": message.Topic}
 
-	// Wildcards and IPv6 addresses begin with characters that mean something else to YAML.
-	needsQuotes = regexp.MustCompile(`(?m)^[^#\n]*: +(\*[.\s]|\*$|\[[0-9a-fA-F:]+\]:|\{name\}\S)`)
+	// slips are common causes of invalid YAML, which the parser's own words do not name.
+	slips = []struct {
+		line   *regexp.Regexp
+		advice string
+	}{
+		{regexp.MustCompile(`^[^#]*: +(\*[.\s]|\*$|\[[0-9a-fA-F:]+\]:|\{name\}\S)`), "put a value that begins with *, [ or { in quotes"},
+		{regexp.MustCompile(`^ *\t\s*[^#\s]`), "indent with spaces, not tabs"},
+		{regexp.MustCompile(`^[^#]*\x{a0}`), "replace the no-break space with a plain one"},
+		{regexp.MustCompile("^```"), "remove the Markdown fence"},
+	}
 )
 
 // entry is a key of a YAML mapping with its value.
@@ -93,9 +101,12 @@ func document(data []byte) (*yaml.Node, error) {
 }
 
 func syntaxError(data []byte, err error) error {
-	if at := needsQuotes.FindIndex(data); at != nil {
-		line := 1 + bytes.Count(data[:at[0]], []byte("\n"))
-		return fmt.Errorf("line %d: put a value that begins with *, [ or { in quotes", line)
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		for _, slip := range slips {
+			if slip.line.Match(line) {
+				return fmt.Errorf("line %d: %s", i+1, slip.advice)
+			}
+		}
 	}
 	return fmt.Errorf("%s (it is not valid YAML)", strings.TrimPrefix(err.Error(), "yaml: "))
 }

@@ -20,8 +20,9 @@ type Config struct {
 	Cluster           *Listener // nil when off
 	Nodes             []string
 
-	MaxMessageSize  int64
-	AMQPIdleTimeout time.Duration
+	MaxMessageSize   int64
+	AMQPIdleTimeout  time.Duration
+	WebSocketOrigins []string
 	// Policies is nil when the file has no such section, which is not the same as an empty one.
 	Policies *policy.Set
 
@@ -85,6 +86,8 @@ var settings = []setting{
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
 	one("amqp-idle-timeout", edges, "30s", "close an AMQP connection that is silent for `DURATION`",
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
+	many("websocket-origins", edges, "let web pages from `ORIGIN`, such as https://*.example.com, use /ws; repeat for more",
+		parseOrigins, func(c *Config) *[]string { return &c.WebSocketOrigins }),
 	many("broker", Collect, "watch the broker at `URL`, stomp://[user:pass@]host:port; repeat for more",
 		verbatim, func(c *Config) *[]string { return &c.Brokers }),
 	one("clickhouse", collectors, "", "keep history in the ClickHouse at `DSN` (default: embedded)",
