@@ -40,6 +40,8 @@ func (r *Replica) heard(m *raftpb.Message) {
 	}
 	if t := m.GetType(); (t == raftpb.MsgApp || t == raftpb.MsgHeartbeat) && m.GetTerm() >= r.election.vote.term {
 		r.election.wait(electionTicks, electionTicks/2)
+	} else if t == raftpb.MsgVoteResp && m.GetReject() && r.election.leader == 0 {
+		r.election.wait(retryTicks, 2*retryTicks) // the vote may be split
 	}
 }
 

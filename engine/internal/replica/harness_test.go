@@ -41,7 +41,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -70,6 +70,7 @@ func newNode(t *testing.T, id, seed uint64, founders ...replica.Member) *node {
 		if n.running() {
 			n.stop()
 		}
+		must(t, n.err)
 	})
 	return n
 }
@@ -139,7 +140,16 @@ func (n *node) crash() {
 	if n.err != nil && !errors.Is(n.err, crashfs.ErrPowerCut) {
 		n.t.Fatal(n.err)
 	}
-	must(n.t, n.disk.Reboot())
+	n.err = n.disk.Reboot()
+	must(n.t, n.err)
+}
+
+// failure waits for the error that the node is expected to end with.
+func (n *node) failure() (err error) {
+	n.t.Helper()
+	eventually(n.t, "the node fails", func() bool { return !n.running() })
+	err, n.err = n.err, nil
+	return err
 }
 
 // do returns nil once the ops are confirmed.

@@ -16,7 +16,8 @@ const maxUncommitted = 32 << 20
 
 // leadership is what a replica keeps for as long as its machine leads.
 type leadership struct {
-	term uint64
+	term  uint64
+	since int // the tick at which it began
 	// tail follows the last entry proposed, which the machine already reflects.
 	tail seglog.Mark
 	// paused is set once the machine has had its last Work, for a handover or a stop.
@@ -51,7 +52,7 @@ func (r *Replica) leadIfElected() {
 		return
 	}
 	r.lead = &leadership{
-		term: r.applied.Term, tail: r.applied, caughtUp: r.applied.Index,
+		term: r.applied.Term, since: r.ticks, tail: r.applied, caughtUp: r.applied.Index,
 		heard: map[uint64]int{},
 	}
 	r.machine.Lead(r.clock.Now(), r.lead.term)
@@ -213,8 +214,7 @@ func (r *Replica) reachable(id uint64) bool {
 	} else if r.lead == nil {
 		return true
 	}
-	at, spoke := r.lead.heard[id]
-	return spoke && r.ticks-at < electionTicks
+	return r.ticks-max(r.lead.since, r.lead.heard[id]) < electionTicks
 }
 
 func (r *Replica) handOver(to uint64, answer result) {

@@ -71,8 +71,8 @@ func TestFailedWriteEndsTheReplicaAndConfirmsNothing(t *testing.T) {
 		if l.fill(n, 4, 1) == nil {
 			t.Fatalf("confirmed despite %v", failure)
 		}
-		if <-n.ended; !errors.Is(n.err, failure) {
-			t.Fatalf("Run ended with %v, want %v", n.err, failure)
+		if err := n.failure(); !errors.Is(err, failure) {
+			t.Fatalf("Run ended with %v, want %v", err, failure)
 		}
 	}
 }

@@ -157,6 +157,9 @@ func (r *Replica) Remove(ctx context.Context, id uint64) error {
 		voters := rest.confState().Voters
 		all := len(voters)
 		if up := len(slices.DeleteFunc(voters, func(id uint64) bool { return !r.reachable(id) })); up <= all/2 {
+			if r.ticks-r.lead.since < electionTicks {
+				return nil, errNotYet // a new leader may still be connecting
+			}
 			return nil, fmt.Errorf("without member %d, only %d of %d voters could be reached: bring back or remove the others first", id, up, all)
 		}
 		return rest, nil

@@ -70,6 +70,13 @@ func (f *FS) FailAfter(changes int, err error) {
 // Cut cuts the power now.
 func (f *FS) Cut() { f.FailAfter(0, ErrPowerCut) }
 
+// Failed reports whether a change has been refused.
+func (f *FS) Failed() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.failure != nil && f.grace < 0
+}
+
 // Reboot loses what was not synced and restores the power. No file may be in use.
 func (f *FS) Reboot() error {
 	f.mu.Lock()
