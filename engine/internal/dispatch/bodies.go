@@ -1,0 +1,272 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Together these bound the memory that bodies take, whatever the backlog.
+const (
+	recentBytes    = 24 << 20
+	loadedBytes    = 12 << 20 // for each of two generations
+	maxLoads       = 4
+	loadBytes      = 2 << 20
+	minReadAhead   = 16
+	maxReadAhead   = 4096
+	pagesPerLoad   = 16
+	overheadOfBody = 64
+)
+
+// Loader reads from disk on another goroutine.
+type Loader interface {
+	// Load must not block. It fills in the results and hands the Load to Leader.Loaded.
+	Load(*Load)
+}
+
+// Load is a request for bodies from the log, or values from the checkpoint, with its results.
+type Load struct {
+	Extents []seglog.Extent
+	Keys    [][]byte
+	// Results has one item for each extent or key: nil if it is no longer there. Bodies are checked
+	// and without their checksums.
+	Results [][]byte
+	Err     error
+
+	queue   *queue
+	pages   []*index.Page
+	port    *Port // of a Fetch
+	fetchID uint64
+}
+
+// bodies is the part of the log that is in memory.
+type bodies struct {
+	recent     []recentEntry // the last entries written, in order
+	recentSize int
+	lastHit    int
+	agedUpTo   seglog.Pos
+
+	loaded, older map[seglog.Pos][]byte
+	loadedSize    int
+
+	loads   int
+	waiting []*queue // for their turn to load
+}
+
+type recentEntry struct {
+	pos  seglog.Pos
+	data []byte
+}
+
+func (r recentEntry) end() seglog.Pos { return r.pos + seglog.Pos(len(r.data)) }
+
+func (l *Leader) remember(pos seglog.Pos, entry []byte) {
+	l.recent, l.recentSize = append(l.recent, recentEntry{pos, entry}), l.recentSize+cap(entry)+overheadOfBody
+	l.forgetRecent(func() bool { return l.recentSize > recentBytes })
+}
+
+// forgetRecent keeps what is not committed, which the log may not be able to give back yet.
+func (l *Leader) forgetRecent(more func() bool) {
+	for len(l.recent) > 0 && l.recent[0].pos < l.committed && more() {
+		l.recentSize -= cap(l.recent[0].data) + overheadOfBody
+		l.recent[0], l.recent = recentEntry{}, l.recent[1:]
+	}
+}
+
+// ageBodies lets an idle broker give its memory back.
+func (l *Leader) ageBodies() {
+	l.forgetRecent(func() bool { return l.recent[0].pos < l.agedUpTo })
+	l.agedUpTo = l.committed
+	l.loaded, l.older, l.loadedSize = nil, l.loaded, 0
+}
+
+// cached returns a body if it is in memory.
+func (l *Leader) cached(e seglog.Extent) []byte {
+	var entry recentEntry
+	if entry.pos, entry.data = l.log.Entry(); len(entry.data) == 0 || e.Pos < entry.pos {
+		if len(l.recent) == 0 || e.Pos < l.recent[0].pos {
+			if body, ok := l.loaded[e.Pos]; ok {
+				return body
+			}
+			return l.older[e.Pos]
+		}
+		if i := l.lastHit; i >= len(l.recent) || e.Pos < l.recent[i].pos || e.Pos >= l.recent[i].end() {
+			l.lastHit, _ = slices.BinarySearchFunc(l.recent, e.Pos, func(r recentEntry, pos seglog.Pos) int { return cmp.Compare(r.end()-1, pos) })
+		}
+		entry = l.recent[l.lastHit]
+	}
+	start := int(e.Pos - entry.pos)
+	return entry.data[start+state.ChecksumLen : start+int(e.Len) : start+int(e.Len)]
+}
+
+// body returns a message of a warm page. If that is not in memory, it returns nil and starts to load it, with
+// up to ahead others that follow it.
+func (l *Leader) body(q *queue, p *index.Page, k index.Key, ahead int) []byte {
+	ref := p.Ref(k)
+	if ref.Pos == 0 {
+		return p.Body(k)
+	}
+	if data := l.cached(ref.Extent()); data != nil {
+		return data
+	}
+	if l.mayLoad(q) {
+		l.start(&Load{queue: q, Extents: l.missing(q, k, ahead)})
+	}
+	return nil
+}
+
+func (l *Leader) missing(q *queue, from index.Key, count int) (extents []seglog.Extent) {
+	size := 0
+	for _, p := range q.Lane(from.Lane()).From(from) {
+		if p.Cold() {
+			break
+		}
+		for k := range p.Keys(p.Logged()) {
+			if k < from {
+				continue
+			}
+			if at := p.Ref(k).Extent(); l.cached(at) == nil {
+				extents, size = append(extents, at), size+int(at.Len)
+			}
+			if count--; count <= 0 || size >= loadBytes {
+				return extents
+			}
+		}
+	}
+	return extents
+}
+
+// warm reports whether a page's references are in memory, and starts to load them if not.
+func (l *Leader) warm(q *queue, p *index.Page) bool {
+	if !p.Cold() {
+		p.Stored.RecentlyUsed = true
+		return true
+	}
+	if l.mayLoad(q) {
+		load := &Load{queue: q}
+		ahead := q.Lane(p.Base.Lane()).From(p.Base)
+		for i, p := range ahead[:min(len(ahead), pagesPerLoad)] {
+			if p.Cold() && (i == 0 || q.role != asSchedule) {
+				load.pages, load.Keys = append(load.pages, p), append(load.Keys, state.RefsKey(q.Queue, p))
+			}
+		}
+		l.start(load)
+	}
+	return false
+}
+
+// proceed reports whether work that writes to the log can go on in a page. If not, the queue will be woken.
+func (l *Leader) proceed(q *queue, p *index.Page) bool {
+	if !l.hasRoom() {
+		l.wake(q)
+		return false
+	}
+	return l.warm(q, p)
+}
+
+func (l *Leader) mayLoad(q *queue) bool {
+	q.stalled = true
+	if !q.loading && l.loads >= maxLoads && !q.queued {
+		q.queued, l.waiting = true, append(l.waiting, q)
+	}
+	return !q.loading && l.loads < maxLoads
+}
+
+// nextToLoad wakes a queue that has been waiting for its turn, if one can have it now.
+func (l *Leader) nextToLoad() bool {
+	if l.loads >= maxLoads || len(l.waiting) == 0 {
+		return false
+	}
+	q := l.waiting[0]
+	q.queued, l.waiting[0], l.waiting = false, nil, l.waiting[1:]
+	l.wake(q)
+	return true
+}
+
+func (l *Leader) start(load *Load) {
+	load.queue.loading = true
+	l.loads++
+	l.Loader.Load(load)
+}
+
+// fetch is bounded by the edge, which asks for a chunk only when it can write it.
+func (l *Leader) fetch(e *edge, c *link.Command) {
+	at := chunkExtent(message.Chunk{Pos: c.Count, Len: uint32(c.Bytes)})
+	load := &Load{Extents: []seglog.Extent{at}, port: e.port, fetchID: c.ID}
+	if e.port == nil {
+		return
+	}
+	if data := l.cached(at); data != nil {
+		load.Results = [][]byte{data}
+		l.Loaded(load)
+	} else {
+		l.Loader.Load(load)
+	}
+}
+
+// Loaded takes the results of a Load.
+func (l *Leader) Loaded(load *Load) {
+	switch q := load.queue; {
+	case load.Err != nil:
+		l.failure = load.Err
+	case q == nil:
+		l.answerFetch(load)
+	default:
+		q.loading = false
+		l.loads--
+		l.wake(q)
+		for i, p := range load.pages {
+			if err := l.log.Warm(q.Queue, p, load.Results[i]); err != nil {
+				l.failure = fmt.Errorf("checkpoint, page %#x of %q: %w", p.Base, q.address, err)
+			}
+		}
+		l.keep(load)
+	}
+}
+
+func (l *Leader) keep(load *Load) {
+	if l.loadedSize > loadedBytes {
+		l.loaded, l.older, l.loadedSize = make(map[seglog.Pos][]byte, len(l.loaded)), l.loaded, 0
+	}
+	for i, at := range load.Extents {
+		if load.Results[i] != nil {
+			put(&l.loaded, at.Pos, load.Results[i])
+			l.loadedSize += int(at.Len) + overheadOfBody
+		} else if load.queue.refersTo(at.Pos) {
+			l.failure = fmt.Errorf("a message of %q is missing from segment %d of the log", load.queue.address, at.Pos.Segment())
+		}
+	}
+}
+
+// refersTo tells a body that was consumed and reclaimed during its load from one that is lost.
+func (q *queue) refersTo(pos seglog.Pos) bool {
+	for _, lane := range q.Lanes {
+		for _, p := range lane.Pages {
+			for k := range p.Keys(p.Live) {
+				if p.Cold() {
+					break
+				}
+				if p.Ref(k).Pos == pos {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+func (l *Leader) answerFetch(load *Load) {
+	if e := load.port.edge; e.port == load.port {
+		event, _ := l.emit(e, 0)
+		*event = link.Event{Kind: link.Fetched, ID: load.fetchID, Count: uint64(load.Extents[0].Pos), Data: load.Results[0]}
+		if event.Data == nil {
+			event.Code, event.Data = link.NotFound, []byte("the message was removed while it was being delivered")
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// chore is something to be done with a message's content, to dead-letter it or to advise about it. If the
+// content is not in memory, the message moves unread to a queue of chores. So the event that causes a chore
+// never waits for the disk, and the chore survives a crash. The low byte is the kind.
+type chore uint32
+
+const (
+	adviseDelivered chore = iota + 1
+	adviseConsumed
+	adviseNoConsumer
+	adviseDiscarded
+	adviseExpired
+	buryExpired
+	buryRejected
+	buryNacked
+	buryFailed
+)
+
+var families = [...]advisory.Family{
+	adviseDelivered: advisory.MessageDelivered, adviseConsumed: advisory.MessageConsumed, adviseNoConsumer: advisory.NoConsumer,
+	adviseDiscarded: advisory.MessageDiscarded, adviseExpired: advisory.Expired,
+}
+
+func (c chore) kind() chore { return c & 0xff }
+
+// after adds the number of failed deliveries.
+func (c chore) after(failures uint32) chore { return c | chore(failures)<<8 }
+
+// retire counts and removes a message, with a chore for it.
+func (l *Leader) retire(q *queue, p *index.Page, k index.Key, counter state.Counter, c chore) {
+	l.log.Count(q.Queue, counter, 1)
+	if q.role != asDestination && counter != state.Dequeued {
+		l.countLoss(q.address, counter, 1)
+	}
+	origin := q.address
+	if q.role != asDestination {
+		origin = "" // the message names its topic
+	}
+	parcel := l.repack(q, p, k)
+	if parcel.data == nil {
+		parcel.data = l.cached(parcel.ref.Extent())
+	}
+	l.remove(q, p, k)
+	if c.kind() >= buryExpired || !q.address.IsAdvisory() {
+		l.addChore(origin, &parcel, c)
+	}
+}
+
+func (l *Leader) addChore(origin message.Address, p *parcel, c chore) {
+	if c.kind() < buryExpired && origin != "" && !l.heard(topicAbout(families[c], origin)) {
+		return
+	}
+	q := l.chores[origin]
+	if q == nil && p.data != nil {
+		l.perform(origin, c, l.decode(p.data))
+		return
+	}
+	if q == nil {
+		q = l.create(spec{role: asChores, address: origin})
+	}
+	moved := *p
+	moved.loose, moved.ref.Note, moved.ref.Flags = false, uint32(c), 0
+	l.enqueue(q, &moved)
+}
+
+func (l *Leader) doChores(q *queue) {
+	for q.Length > 0 {
+		p, k := q.Lane(0).Seek(0, false)
+		if !l.proceed(q, p) {
+			return
+		}
+		data := l.body(q, p, k, maxReadAhead)
+		if data == nil {
+			return
+		}
+		l.perform(q.address, chore(p.Ref(k).Note), l.decode(data))
+		l.remove(q, p, k)
+	}
+	delete(l.chores, q.address)
+	l.drop(q)
+}
+
+func (l *Leader) perform(origin message.Address, c chore, m *message.Message) {
+	if origin = cmp.Or(origin, m.To); origin.IsAdvisory() && c.kind() < buryExpired {
+		return
+	}
+	switch c.kind() {
+	case adviseNoConsumer:
+		l.adviseByCopy(topicAbout(advisory.NoConsumer, origin), m)
+	case buryExpired:
+		l.adviseMessage(advisory.Expired, origin, m)
+		l.deadLetter(origin, m, "expired at "+time.UnixMilli(m.Expires).UTC().Format(time.RFC3339Nano))
+	case buryRejected:
+		l.deadLetter(origin, m, "rejected by a consumer")
+	case buryNacked:
+		l.deadLetter(origin, m, "NACK from a consumer")
+	case buryFailed:
+		l.deadLetter(origin, m, fmt.Sprintf("delivery failed %d times", c>>8))
+	default:
+		l.adviseMessage(families[c], origin, m)
+	}
+}
+
+// deadLetter ignores the limits of the dead-letter queue, unless its policy is to drop the oldest.
+func (l *Leader) deadLetter(origin message.Address, m *message.Message, reason string) {
+	var rules *policy.Rules
+	if d := l.destinations[origin]; d != nil {
+		rules = d.rules
+	} else {
+		rules = l.policies.For(origin)
+	}
+	dead := *m
+	dead.Death = &message.Death{Origin: origin, Reason: reason, Time: l.now, Expires: m.Expires}
+	dead.To, dead.Expires = rules.DeadLetterQueue, 0
+	d, _ := l.destination(dead.To, nil)
+	parcel := l.rewrap(&dead)
+	l.publish(d, &parcel)
+	if !origin.IsAdvisory() {
+		l.adviseMessage(advisory.MessageDLQd, origin, m)
+	}
+}
+
+// bury dead-letters a message that an edge's plain topic subscriber refused.
+func (l *Leader) bury(c *link.Command) *link.Error {
+	var m message.Message
+	if err := m.Decode(c.Data); err != nil {
+		return invalid(err)
+	}
+	reason := "delivery failed too often"
+	if c.Outcome == link.Reject || c.Outcome == link.Nack {
+		reason = "refused by a subscriber"
+	}
+	l.countLoss(m.To, state.DeadLettered, 1)
+	l.deadLetter(m.To, &m, reason)
+	return nil
+}
+
+// decode reads a message that was checked on arrival and has been under a checksum since.
+func (l *Leader) decode(data []byte) *message.Message {
+	m := &message.Message{}
+	if err := m.Decode(data); err != nil {
+		l.failure = err
+	}
+	return m
+}

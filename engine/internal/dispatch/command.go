@@ -1,0 +1,131 @@
+package dispatch
+
+import (
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// later is what a command returns when it has to wait for a load or for room in the entry. It is then run
+// again, with the rest of its edge's input behind it, so what it has done so far must bear repeating.
+var later = &link.Error{Text: "later"}
+
+func (l *Leader) takeInput(e *edge) {
+	for l.hasRoom() && !e.departed {
+		if e.job != nil {
+			if !e.job() {
+				return
+			}
+			e.job = nil
+		}
+		if e.taken == len(e.input) {
+			clear(e.input)
+			e.input, e.taken = e.input[:0], 0
+			return
+		}
+		c := &e.input[e.taken]
+		if numbered := c.Op.Numbered(); !numbered || c.Seq > e.seq {
+			refusal := l.execute(e, c)
+			if refusal == later {
+				return
+			}
+			if numbered {
+				l.finish(e, c, refusal)
+			}
+		}
+		e.taken++
+	}
+}
+
+func (l *Leader) finish(e *edge, c *link.Command, refusal *link.Error) {
+	e.seq = c.Seq
+	if refusal != nil {
+		l.answer(e, c, refusal.Code, []byte(refusal.Text))
+	}
+	if c.Op == link.Subscribe {
+		l.reportProgress(e) // before the first delivery
+	}
+}
+
+func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
+	switch c.Op {
+	case link.Send:
+		return l.send(e, c)
+	case link.Stage:
+		l.stage(e, c)
+	case link.Discard:
+		l.discard(e, c.Upload)
+	case link.OpenConnection:
+		return l.openConnection(e, c)
+	case link.CloseConnection, link.Sync, link.CreateTemporary, link.DeleteTemporary:
+		if conn := l.connections[message.ConnectionID(c.ID)]; conn != nil && conn.edge == e {
+			return l.executeOnConnection(conn, c)
+		}
+	case link.OpenProducer:
+		return l.openProducer(e, c)
+	case link.CloseProducer:
+		if p := e.producers[c.ID]; p != nil {
+			l.closeProducer(p)
+		}
+	case link.Subscribe:
+		return l.subscribe(e, c)
+	case link.Describe, link.Forget:
+		return l.executeOnSubscription(e, c)
+	case link.Unsubscribe, link.Settle, link.Bury, link.Advise, link.Credit, link.Drain, link.Claim, link.Report:
+		if consumer := e.consumers[c.ID]; consumer != nil {
+			return l.executeOnConsumer(consumer, c)
+		}
+	case link.Commit, link.Abort:
+		return l.discharge(e, c)
+	case link.Fetch:
+		l.fetch(e, c)
+	case link.Resumed:
+		l.endClaims(e)
+	case link.Seen:
+		l.forgetAnswers(e, c.Count)
+	case link.Leave:
+		l.dismiss(e, e.name+" was shut down")
+	default:
+		return link.Errorf(link.Invalid, "node %s does not know command %d: upgrade it", l.Node, c.Op)
+	}
+	return nil
+}
+
+func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Error {
+	switch c.Op {
+	case link.CloseConnection:
+		l.closeConnection(conn, string(c.Data), link.Unsent)
+	case link.CreateTemporary:
+		return l.createTemporary(conn, message.Address(c.Data))
+	case link.DeleteTemporary:
+		if q := l.destinations[message.Address(c.Data)]; q != nil && q.address.IsTemporary() && q.creator == conn.id {
+			l.removeDestination(q)
+		}
+	default:
+		l.secure(conn)
+	}
+	return nil
+}
+
+func (l *Leader) executeOnConsumer(consumer *consumer, c *link.Command) *link.Error {
+	switch c.Op {
+	case link.Settle:
+		l.settleRun(consumer, c)
+	case link.Credit:
+		l.grant(consumer, c.Count, c.Bytes)
+	case link.Drain:
+		l.drain(consumer)
+	case link.Claim:
+		return l.claim(consumer, c)
+	case link.Unsubscribe:
+		return l.unsubscribe(consumer, c.Flags&link.Delete != 0)
+	case link.Bury:
+		return l.bury(c)
+	case link.Advise:
+		return l.takeNotice(consumer, c.Data)
+	default:
+		l.takeReport(consumer, c.Data)
+	}
+	return nil
+}
+
+func invalid(err error) *link.Error { return link.Errorf(link.Invalid, "%v", err) }

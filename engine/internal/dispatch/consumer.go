@@ -1,0 +1,257 @@
+package dispatch
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// consumer takes messages from any number of queues, through a tap on each.
+type consumer struct {
+	*filter
+	registration
+	id         uint64
+	holder     uint32 // its mark on the messages that it holds
+	edge       *edge
+	connection *connection // nil for a feed
+
+	taps         []*tap
+	subscription *queue            // where its topic messages wait, if not in the feed
+	fed          []message.Address // the topics that it gets through the feed
+	feeding      map[message.Address]int
+
+	credit
+	gate    seglog.Pos // its next delivery waits for this byte to be committed
+	held    int64
+	browsed bool
+	closed  bool
+
+	progress link.Progress // from its taps
+	reported link.Progress // from the feed
+	slow     bool
+}
+
+func (c *consumer) key() string { return catalogKey(keyConsumer, c.edge.id, c.id) }
+
+func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
+	info, err := link.Decode[link.Subscription](c.Data)
+	if err != nil {
+		return invalid(err)
+	}
+	conn, refusal := l.owner(e, info.Connection)
+	if refusal == nil {
+		refusal = l.checkSources(conn, &info)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	f, err := newFilter(info)
+	if err != nil {
+		return invalid(err)
+	}
+	if info.Retroactive && !l.warmRetained(f) {
+		return later
+	}
+	q, fresh, refusal := l.subscriptionFor(conn, f)
+	if refusal != nil {
+		return refusal
+	}
+	for _, source := range f.Sources {
+		if !source.IsPattern() && !source.IsAdvisory() {
+			_, _ = l.destination(source, conn) // checkSources has found the temporary ones
+		}
+	}
+	consumer := l.addConsumer(conn, c.ID, l.register(c.Data), f, q)
+	var queueID uint64
+	if q != nil {
+		queueID = q.ID
+		l.replay(consumer, fresh)
+	}
+	l.log.Set(consumer.key(), consumer.encode(queueID))
+	if len(consumer.fed) > 0 {
+		rules := l.policies.For(consumer.fed[0])
+		l.answer(e, c, 0, link.Encode(link.Subscribed{Fed: consumer.fed, From: uint64(l.nextKey(e.feed, 0)),
+			MaxPending: rules.MaxPendingBytes, DropOldest: rules.DropForSlow}))
+	}
+	l.adviseConsumer(consumer, false)
+	// The edge hears that the subscription is done before anything is delivered to it.
+	if consumer.gate = l.log.Written(); len(consumer.fed) > 0 {
+		e.consumers[link.Feed].gate = consumer.gate
+	}
+	return nil
+}
+
+func (l *Leader) checkSources(conn *connection, info *link.Subscription) *link.Error {
+	if len(info.Sources) == 0 {
+		return link.Errorf(link.Invalid, "a subscription needs a destination")
+	}
+	for _, source := range info.Sources {
+		switch err := source.Check(); {
+		case err != nil:
+			return invalid(err)
+		case source.IsStatistics():
+			return link.Errorf(link.Invalid, "%q cannot be subscribed to: send it a message with a reply-to", source)
+		case (info.Durable || info.Shared) && source.Scheme() != message.Topic:
+			return link.Errorf(link.Invalid, "a durable or shared subscription needs a topic, and %q is none", source)
+		case info.Browser && source.IsTopic():
+			return link.Errorf(link.Invalid, "only a queue can be browsed, and %q is a topic", source)
+		case source.IsTemporary():
+			if d, refusal := l.destination(source, nil); refusal != nil {
+				return refusal
+			} else if d.creator != conn.id {
+				return link.Errorf(link.Forbidden, "temporary destination %q belongs to another connection, which alone may read it", source)
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Leader) newConsumer(e *edge, id uint64, f *filter) *consumer {
+	l.lastHolder = max(l.lastHolder+1, 1)
+	c := &consumer{filter: f, id: id, holder: l.lastHolder, edge: e}
+	e.consumers[id] = c
+	return c
+}
+
+func (l *Leader) adoptFeed(q *queue, e *edge) {
+	e.feed = q
+	l.tap(l.newConsumer(e, link.Feed, &filter{}), q)
+}
+
+func (l *Leader) addConsumer(conn *connection, id uint64, r registration, f *filter, subscription *queue) *consumer {
+	c := l.newConsumer(conn.edge, id, f)
+	r.payload = slices.Clone(r.payload)
+	c.registration, c.connection, c.subscription = r, conn, subscription
+	put(&conn.consumers, id, c)
+	if subscription != nil {
+		l.tap(c, subscription)
+	}
+	for _, source := range f.Sources {
+		l.listeners.Add(source, c)
+		if !f.Durable {
+			tally(l.audience, source, 1)
+		}
+		if !source.IsTopic() {
+			for _, d := range l.destinationsLike(source) {
+				l.tap(c, d)
+			}
+		} else if subscription == nil {
+			c.fed = append(c.fed, source)
+			l.feed(c.edge, source, 1)
+		}
+	}
+	return c
+}
+
+// feed counts an edge's plain subscriptions to a pattern. Its feed is routed to while there are any.
+func (l *Leader) feed(e *edge, pattern message.Address, n int) {
+	feed := e.consumers[link.Feed]
+	if feed.feeding[pattern] == 0 {
+		put(&feed.feeding, pattern, 0)
+		l.route(pattern, e.feed)
+	}
+	if tally(feed.feeding, pattern, n); feed.feeding[pattern] == 0 {
+		l.unroute(pattern, e.feed)
+	}
+}
+
+func (l *Leader) unsubscribe(c *consumer, forget bool) *link.Error {
+	if c.connection == nil {
+		return link.Errorf(link.Invalid, "the feed cannot be unsubscribed")
+	}
+	l.closeConsumer(c, link.Unsent)
+	if q := c.subscription; forget && c.Durable && !q.gone {
+		return l.forget(q, c.connection)
+	}
+	return nil
+}
+
+func (l *Leader) closeConsumer(c *consumer, outcome link.Outcome) {
+	l.returnAll(c, outcome)
+	for _, t := range c.taps {
+		l.untap(t)
+	}
+	for _, source := range c.Sources {
+		if l.listeners.Remove(source, c); !c.Durable {
+			tally(l.audience, source, -1)
+		}
+	}
+	for _, pattern := range c.fed {
+		l.feed(c.edge, pattern, -1)
+	}
+	c.closed, c.taps = true, nil
+	c.resetCredit()
+	delete(c.edge.consumers, c.id)
+	delete(c.connection.consumers, c.id)
+	l.log.Unset(c.key())
+	if q := c.subscription; q != nil && !c.Durable && len(q.taps) == 0 {
+		l.dropSubscription(q)
+	}
+	l.adviseConsumer(c, true)
+}
+
+// tap connects a consumer to a queue, unless another of its sources has done so.
+func (l *Leader) tap(c *consumer, q *queue) {
+	list := &q.taps
+	if c.Browser {
+		list = &q.browsers
+	}
+	at, found := slices.BinarySearchFunc(*list, c.order, func(t *tap, order uint64) int { return cmp.Compare(t.consumer.order, order) })
+	if found {
+		return
+	}
+	t := &tap{consumer: c, queue: q}
+	if q.role == asDestination {
+		t.selector = c.selector // a subscription's queue has applied it already
+	}
+	for _, lane := range q.Lanes {
+		if c.Browser {
+			t.end = append(t.end, lane.Next)
+		}
+	}
+	*list, c.taps = slices.Insert(*list, at, t), append(c.taps, t)
+	if c.edge.resuming {
+		q.absent++
+	}
+	if c.Exclusive && !c.Browser {
+		q.chooseExclusive()
+	}
+	l.wake(q)
+}
+
+func (l *Leader) untap(t *tap) {
+	q := t.queue
+	q.taps, q.browsers = without(q.taps, t), without(q.browsers, t)
+	if t.consumer.edge.resuming {
+		q.absent--
+	}
+	if q.exclusive == t {
+		q.chooseExclusive()
+	}
+	q.releaseGroups(func(_ uint32, owner *tap) bool { return owner == t })
+	if len(q.taps) == 0 && (q.role == asDestination || q.filter.Durable) {
+		l.spill(q)
+	}
+	q.lastUsed = l.now
+	l.wake(q)
+}
+
+func (q *queue) chooseExclusive() {
+	q.exclusive = nil
+	if i := slices.IndexFunc(q.taps, func(t *tap) bool { return t.consumer.Exclusive }); i >= 0 {
+		q.exclusive = q.taps[i]
+	}
+	q.groups = nil
+	q.rewind()
+}
+
+// rewind has every consumer look at the whole queue again.
+func (q *queue) rewind() {
+	for _, t := range q.taps {
+		t.cursor, t.again = [index.Lanes]index.Key{}, nil
+	}
+}

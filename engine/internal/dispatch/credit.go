@@ -1,0 +1,82 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+// credit is how much a consumer may be sent on its edge's present attachment.
+type credit struct {
+	sent, limit          uint64
+	sentBytes, byteLimit uint64
+	// starved lists the taps that were passed over for want of credit, in the order of their next turn.
+	starved  []*tap
+	hungry   bool
+	drains   int       // that have yet to be answered
+	feedMark index.Key // a drain covers the feed up to here
+}
+
+func (c *credit) hasCredit() bool { return c.sent < c.limit && c.sentBytes < c.byteLimit }
+
+func (c *credit) resetCredit() { *c = credit{starved: c.starved, hungry: c.hungry} }
+
+func (l *Leader) grant(c *consumer, messages, bytes uint64) {
+	c.limit, c.byteLimit = messages, bytes
+	if !c.hungry && (len(c.starved) > 0 || c.Browser) {
+		c.hungry, l.hungry = true, append(l.hungry, c)
+	}
+}
+
+// feedHungry serves only as many of a consumer's queues as its new credit reaches.
+func (l *Leader) feedHungry() {
+	for i, c := range l.hungry {
+		for c.hungry = false; c.hasCredit() && len(c.starved) > 0; {
+			t := c.starved[0]
+			if t.starved, c.starved = false, c.starved[1:]; len(c.starved) == 0 {
+				c.starved = nil
+			}
+			if !t.queue.gone {
+				l.dispatch(t.queue)
+			}
+		}
+		if c.Browser {
+			l.endBrowse(c)
+		}
+		l.hungry[i] = nil
+	}
+	l.hungry = l.hungry[:0]
+}
+
+func (l *Leader) drain(c *consumer) {
+	if c.drains++; c.drains == 1 {
+		l.draining = append(l.draining, c)
+	}
+	if len(c.fed) > 0 {
+		c.feedMark = c.edge.feed.Lane(0).Next
+	}
+}
+
+func (l *Leader) answerDrains() {
+	l.draining = slices.DeleteFunc(l.draining, func(c *consumer) bool {
+		if c.drains > 0 && c.sent < c.limit && c.expectsMore() {
+			return false
+		}
+		for ; c.drains > 0; c.drains-- {
+			c.limit = min(c.limit, c.sent)
+			l.tell(c.edge, link.Event{Kind: link.Drained, ID: c.id})
+		}
+		return true
+	})
+}
+
+// expectsMore reports whether messages may be there for a consumer that have not been sent to it yet.
+func (c *consumer) expectsMore() bool {
+	if len(c.fed) > 0 {
+		if p, k := c.edge.feed.Lane(0).Seek(0, true); p != nil && k < c.feedMark {
+			return true
+		}
+	}
+	return len(c.starved) > 0 || slices.ContainsFunc(c.taps, func(t *tap) bool { return t.queue.stalled || t.queue.ready })
+}

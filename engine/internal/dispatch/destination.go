@@ -1,0 +1,234 @@
+package dispatch
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+const (
+	virtualTopicPrefix = "VirtualTopic."
+	mirrorPrefix       = virtualTopicPrefix + "Mirror."
+)
+
+// routing says where a destination's messages go.
+type routing struct {
+	// subscribers files, under topic patterns, the queues that want a copy: subscriptions, feeds and the
+	// consumer queues of virtual topics.
+	subscribers message.Trie[*queue]
+	// version rises whenever a route may have changed.
+	version uint64
+	matched []*queue
+
+	// listeners files every consumer under its sources.
+	listeners message.Trie[*consumer]
+	// How many consumers and producers name exactly this address. A durable subscription counts as one.
+	audience, senders map[message.Address]int
+}
+
+func newRouting() routing {
+	return routing{version: 1, audience: map[message.Address]int{}, senders: map[message.Address]int{}}
+}
+
+func (r *routing) route(pattern message.Address, q *queue) {
+	r.subscribers.Add(pattern, q)
+	r.version++
+}
+
+func (r *routing) unroute(pattern message.Address, q *queue) {
+	r.subscribers.Remove(pattern, q)
+	r.version++
+}
+
+// routesOf lists the queues that get a message sent to a destination, each once.
+func (r *routing) routesOf(d *queue) []*queue {
+	if d.routedAt == r.version {
+		return d.routes
+	}
+	d.routedAt, d.routes = r.version, nil
+	if d.topic {
+		matches := slices.Values(r.subscribers.Match(nil, d.address))
+		d.routes = slices.Compact(sortedBy(matches, func(q *queue) uint64 { return q.ID }))
+	}
+	if !d.topic || d.rules.Retain > 0 {
+		d.routes = append(d.routes, d)
+	}
+	return d.routes
+}
+
+// heard reports whether a topic has any subscriber.
+func (r *routing) heard(topic message.Address) bool {
+	r.matched = r.subscribers.Match(r.matched[:0], topic)
+	return len(r.matched) > 0
+}
+
+func tally(counts map[message.Address]int, address message.Address, n int) {
+	if counts[address] += n; counts[address] == 0 {
+		delete(counts, address)
+	}
+}
+
+// publish gives a message to every queue that a destination routes to.
+func (l *Leader) publish(d *queue, p *parcel) {
+	d.lastUsed = l.now
+	if d.topic {
+		l.countArrival(d, p)
+		if p.ref.Due != 0 && p.ref.Due <= l.now {
+			l.log.Count(d.Queue, state.Expired, 1)
+			l.addChore(d.address, p, adviseExpired)
+			return
+		}
+	}
+	if d.rules.AdviseDelivered {
+		l.addChore(d.address, p, adviseDelivered)
+	}
+	if d.rules.AdviseNoConsumer && p.ref.Flags&index.Persistent == 0 && l.consumerCount(d) == 0 {
+		l.addChore(d.address, p, adviseNoConsumer)
+	}
+	for _, q := range l.routesOf(d) {
+		l.publishTo(q, p)
+	}
+}
+
+func (l *Leader) publishTo(q *queue, p *parcel) {
+	p.ref.Flags &^= index.Unfiltered
+	switch {
+	case q.filter == nil || q.filter.takesAll():
+	case p.message == nil:
+		p.ref.Flags |= index.Unfiltered
+	case !l.passes(q, p.message):
+		return
+	}
+	if p.ref.Note = 0; q.topic {
+		p.ref.Note = uint32(p.lane) // retained in order of arrival, but replayed at its own priority
+	} else {
+		l.countArrival(q, p)
+	}
+	l.enqueue(q, p)
+}
+
+func (l *Leader) countArrival(q *queue, p *parcel) {
+	l.log.Count(q.Queue, state.Enqueued, 1)
+	l.log.Count(q.Queue, state.EnqueuedBytes, int64(p.ref.Size))
+}
+
+// destination finds a destination, or makes it. Only a temporary one can be missing.
+func (l *Leader) destination(address message.Address, creator *connection) (*queue, *link.Error) {
+	if d := l.destinations[address]; d != nil {
+		return d, nil
+	}
+	if address.IsTemporary() {
+		return nil, link.Errorf(link.NotFound, "temporary destination %q does not exist: it ended with the connection or link that made it", address)
+	}
+	return l.createDestination(address, creator), nil
+}
+
+func (l *Leader) createDestination(address message.Address, creator *connection) *queue {
+	s := spec{role: asDestination, address: address}
+	if creator != nil {
+		s.creator = creator.id
+	}
+	d := l.create(s)
+	if address.IsTemporary() {
+		put(&creator.temporaries, d.ID, d)
+	}
+	if !d.topic {
+		for _, c := range l.listeners.Match(nil, address) {
+			l.tap(c, d)
+		}
+	}
+	if !address.IsAdvisory() {
+		l.advise(l.destinationNotice(d, false))
+	}
+	return d
+}
+
+func (l *Leader) adoptDestination(d *queue) {
+	d.topic = d.address.IsTopic()
+	l.destinations[d.address] = d
+	if topic, ok := virtualSource(d.address); ok {
+		d.virtual = true
+		l.route(topic, d)
+	}
+}
+
+// virtualSource finds the topic that feeds a queue named Consumer.<group>.VirtualTopic.<name>.
+func virtualSource(queue message.Address) (message.Address, bool) {
+	rest, isConsumer := strings.CutPrefix(string(queue), string(message.Queue)+"Consumer.")
+	_, topic, _ := strings.Cut(rest, ".")
+	return message.Topic.Address(topic), isConsumer && strings.HasPrefix(topic, virtualTopicPrefix)
+}
+
+func (l *Leader) removeDestination(d *queue) {
+	if d.address.IsTemporary() {
+		for _, c := range l.listeners.Match(nil, d.address) {
+			l.tell(c.edge, link.Event{Kind: link.Cancelled, ID: c.id, Code: link.NotFound,
+				Data: []byte("temporary destination " + d.address.Name() + " was deleted")})
+		}
+		if owner := l.connections[d.creator]; owner != nil {
+			delete(owner.temporaries, d.ID)
+		}
+	}
+	for _, t := range slices.Concat(d.taps, d.browsers) {
+		l.returnHeld(t, link.Unsent)
+		t.consumer.taps = without(t.consumer.taps, t)
+	}
+	if topic, ok := virtualSource(d.address); ok {
+		l.unroute(topic, d)
+	}
+	delete(l.destinations, d.address)
+	l.retireCounters(d)
+	l.drop(d)
+	if d.address.IsAdvisory() {
+		return
+	}
+	l.advise(l.destinationNotice(d, true))
+	for _, family := range []advisory.Family{advisory.Consumer, advisory.Producer} {
+		if topic := l.destinations[topicAbout(family, d.address)]; topic != nil {
+			l.removeDestination(topic)
+		}
+	}
+}
+
+func (l *Leader) removeIdle() {
+	var idle []*queue
+	for d := range l.mortal {
+		limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
+		if d.address.IsAdvisory() { // it exists only to number its events
+			limit, busy = chillEvery, len(l.routesOf(d)) > 0
+		}
+		if busy || l.audience[d.address] > 0 {
+			d.lastUsed = l.now
+		} else if l.now-d.lastUsed >= limit {
+			idle = append(idle, d)
+		}
+	}
+	for _, d := range sortedBy(slices.Values(idle), func(d *queue) uint64 { return d.ID }) {
+		if !d.gone && l.hasRoom() {
+			l.removeDestination(d)
+		}
+	}
+}
+
+// destinationsLike lists the destinations that a pattern covers, oldest first, leaving out advisory topics.
+func (l *Leader) destinationsLike(pattern message.Address) []*queue {
+	if !pattern.IsPattern() {
+		if d := l.destinations[pattern]; d != nil && !pattern.IsAdvisory() {
+			return []*queue{d}
+		}
+		return nil
+	}
+	return l.destinationsWhere(func(d *queue) bool { return pattern.Matches(d.address) })
+}
+
+func (l *Leader) destinationsWhere(wanted func(*queue) bool) []*queue {
+	found := slices.DeleteFunc(slices.Collect(maps.Values(l.destinations)),
+		func(d *queue) bool { return !wanted(d) || d.address.IsAdvisory() })
+	return sortedBy(slices.Values(found), func(d *queue) uint64 { return d.ID })
+}

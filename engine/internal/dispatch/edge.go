@@ -1,0 +1,249 @@
+package dispatch
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/packed"
+)
+
+// How long an edge may stay away before its connections are closed, in milliseconds.
+const (
+	graceAfterLinkLoss = 1000
+	graceAfterElection = 4000 // the edge may still have to notice that the old leader is gone
+)
+
+var (
+	errReplaced = errors.New("the edge attached again")
+	errExpired  = errors.New("the edge's session has ended")
+)
+
+// edge is the session of one process that terminates clients' protocols.
+type edge struct {
+	id         uint64
+	seat, name string
+
+	port   *Port // nil while it is away
+	input  []link.Command
+	taken  int         // how much of input has been acted on
+	job    func() bool // an answer too long for one entry; input waits until it reports true
+	outbox outbox
+
+	// The numbers of the last command that was acted on, reported as done, and recorded in the log.
+	seq, reported, logged uint64
+	answers               []answer // those that the edge may not have seen
+
+	// resuming is set until the edge has claimed what it holds. Its queues hold back suspect messages.
+	resuming bool
+	deadline int64
+	departed bool
+
+	connections  map[*connection]struct{}
+	producers    map[uint64]*producer
+	lastProducer *producer
+	consumers    map[uint64]*consumer // the feed among them
+	feed         *queue
+	uploads      map[uint64]*queue
+	transactions map[uint64]*transaction
+}
+
+type answer struct {
+	seq  uint64
+	code link.Code
+	data []byte
+}
+
+func (a answer) event() link.Event {
+	return link.Event{Kind: link.Answer, Count: a.seq, Code: a.code, Data: a.data}
+}
+
+// Port is one attachment of an edge.
+type Port struct {
+	sink link.Sink
+	edge *edge
+}
+
+func (l *Leader) addEdge(id uint64, seat, name string) *edge {
+	e := &edge{id: id, seat: seat, name: name,
+		connections: map[*connection]struct{}{}, producers: map[uint64]*producer{}, consumers: map[uint64]*consumer{},
+		uploads: map[uint64]*queue{}, transactions: map[uint64]*transaction{}}
+	l.edges = append(l.edges, e)
+	return e
+}
+
+func (l *Leader) findEdge(id uint64) *edge {
+	if i := slices.IndexFunc(l.edges, func(e *edge) bool { return e.id == id && !e.departed }); i >= 0 {
+		return l.edges[i]
+	}
+	return nil
+}
+
+// Attach starts or resumes an edge's session.
+func (l *Leader) Attach(hello link.Hello, sink link.Sink) *Port {
+	e := l.findEdge(hello.Edge)
+	switch {
+	case e == nil && hello.Resume:
+		e = l.addEdge(hello.Edge, "", hello.Name)
+		e.departed, e.port = true, &Port{sink: sink, edge: e}
+		l.tell(e, link.Event{Kind: link.Expired})
+		return e.port
+	case e == nil:
+		e = l.admitEdge(hello)
+	default:
+		e.closePort(errReplaced)
+		e.input, e.taken, e.outbox = nil, 0, outbox{}
+		l.awaitClaims(e)
+	}
+	e.port, e.deadline, e.reported = &Port{sink: sink, edge: e}, 0, e.seq
+	for _, a := range e.answers {
+		l.tell(e, a.event())
+	}
+	l.tell(e, link.Event{Kind: link.Welcome, Count: e.seq, Data: link.Encode(l.broker)})
+	if !hello.Resume {
+		l.endClaims(e)
+	}
+	return e.port
+}
+
+func (l *Leader) admitEdge(hello link.Hello) *edge {
+	for _, old := range l.edges {
+		if hello.Seat != "" && old.seat == hello.Seat && !old.departed {
+			l.dismiss(old, old.name+" was restarted")
+		}
+	}
+	e := l.addEdge(hello.Edge, hello.Seat, hello.Name)
+	l.log.Set(edgeKey(e.id), packed.Writer(nil).String(e.seat).String(e.name))
+	l.create(spec{role: asFeed, edge: e.id})
+	return e
+}
+
+// Submit adds to an edge's input. It takes the slice, and returns one that the caller may use again.
+func (l *Leader) Submit(p *Port, commands []link.Command) (spare []link.Command) {
+	switch e := p.edge; {
+	case e.port != p || e.departed:
+	case e.taken == len(e.input):
+		commands, e.input, e.taken = e.input, commands, 0
+	default:
+		e.input, e.taken = append(slices.Delete(e.input, 0, e.taken), commands...), 0
+	}
+	clear(commands)
+	return commands[:0]
+}
+
+// Detach says that an attachment has ended. The edge keeps its session for a moment.
+func (l *Leader) Detach(p *Port) {
+	if e := p.edge; e.port == p {
+		e.port, e.deadline = nil, l.now+graceAfterLinkLoss
+		for _, c := range e.consumers {
+			c.resetCredit()
+		}
+	}
+}
+
+func (e *edge) closePort(reason error) {
+	if e.port != nil {
+		e.port.sink.Closed(reason)
+		e.port = nil
+	}
+}
+
+// awaitClaims forgets what the edge's consumers hold, since deliveries may have been lost on the way.
+func (l *Leader) awaitClaims(e *edge) {
+	for _, c := range e.consumers {
+		c.resetCredit()
+		for _, t := range c.taps {
+			for _, lane := range t.queue.Lanes {
+				lane.Suspect = lane.Delivered
+			}
+			if !e.resuming {
+				t.queue.absent++
+			}
+		}
+		l.returnAll(c, link.Unsent)
+	}
+	e.resuming = true
+}
+
+func (l *Leader) endClaims(e *edge) {
+	if !e.resuming {
+		return
+	}
+	e.resuming = false
+	for _, c := range e.consumers {
+		for _, t := range c.taps {
+			t.queue.absent--
+			l.wake(t.queue)
+		}
+	}
+}
+
+func (l *Leader) expireEdges() {
+	for _, e := range l.edges {
+		if e.deadline != 0 && l.now >= e.deadline && !e.departed {
+			l.Log.Warn("closing the connections of an edge that has gone", "edge", e.name, "connections", len(e.connections))
+			l.dismiss(e, e.name+" has gone")
+		}
+	}
+}
+
+// dismiss ends an edge's session with all that it had.
+func (l *Leader) dismiss(e *edge, reason string) {
+	for _, c := range sortedBy(maps.Keys(e.connections), func(c *connection) uint64 { return c.order }) {
+		l.closeConnection(c, reason, link.Abandon)
+	}
+	for _, tx := range sortedValues(e.transactions) {
+		l.orphan(tx)
+	}
+	for _, q := range sortedValues(e.uploads) {
+		l.drop(q)
+	}
+	l.drop(e.feed)
+	l.forgetAnswers(e, e.seq)
+	l.log.Unset(edgeKey(e.id))
+	l.log.Unset(progressKey(e.id))
+	e.departed, e.job = true, nil
+}
+
+// forgetDeparted lets go of dismissed edges once they have been told all.
+func (l *Leader) forgetDeparted() {
+	l.edges = slices.DeleteFunc(l.edges, func(e *edge) bool {
+		done := e.departed && len(e.outbox.held) == 0
+		if done {
+			e.closePort(errExpired)
+		}
+		return done
+	})
+}
+
+// answer is logged, so that an edge that misses it in a failover gets it from the next leader.
+func (l *Leader) answer(e *edge, c *link.Command, code link.Code, data []byte) {
+	a := answer{seq: c.Seq, code: code, data: data}
+	e.answers = append(e.answers, a)
+	l.log.Set(answerKey(e.id, a.seq), append([]byte{byte(code)}, data...))
+	l.tell(e, a.event())
+}
+
+func (l *Leader) forgetAnswers(e *edge, upTo uint64) {
+	seen := 0
+	for ; seen < len(e.answers) && e.answers[seen].seq <= upTo; seen++ {
+		l.log.Unset(answerKey(e.id, e.answers[seen].seq))
+	}
+	e.answers = slices.Delete(e.answers, 0, seen)
+}
+
+func (l *Leader) reportProgress(e *edge) {
+	if e.reported != e.seq {
+		e.reported = e.seq
+		l.tell(e, link.Event{Kind: link.Done, Count: e.seq})
+	}
+}
+
+// logProgress puts the edge's number into the same entry as the effects of its commands.
+func (l *Leader) logProgress(e *edge) {
+	if e.logged != e.seq && !e.departed {
+		e.logged = e.seq
+		l.log.Set(progressKey(e.id), packed.Writer(nil).Uint(e.seq))
+	}
+}

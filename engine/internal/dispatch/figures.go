@@ -1,0 +1,106 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// waits sums up how long consumed messages were in a queue, in milliseconds, since this leader took over.
+type waits struct {
+	count, total, shortest, longest int64
+}
+
+func (w *waits) add(wait int64) { w.merge(waits{1, wait, wait, wait}) }
+
+func (w *waits) merge(other waits) {
+	if w.count == 0 || other.count > 0 && other.shortest < w.shortest {
+		w.shortest = other.shortest
+	}
+	w.count, w.total, w.longest = w.count+other.count, w.total+other.total, max(w.longest, other.longest)
+}
+
+// figures is the statistics of one destination, or the sum of several.
+type figures struct {
+	counters             state.Counters
+	size, bytes, flying  int64
+	oldest               int64
+	consumers, producers int
+	waits                waits
+}
+
+// add counts, for a topic, what waits in the subscriptions that name it first.
+func (f *figures) add(l *Leader, d *queue) {
+	for c, n := range d.Counters {
+		f.counters[c] += n
+	}
+	f.consumers, f.producers = f.consumers+l.consumerCount(d), f.producers+l.senders[d.address]
+	for _, q := range l.routesOf(d) {
+		if q.address == d.address && !q.topic {
+			_, _, since := q.oldest(false)
+			f.size, f.bytes, f.flying = f.size+q.Length, f.bytes+q.Bytes(), f.flying+q.flying.messages
+			f.oldest = index.Earlier(f.oldest, since)
+			f.waits.merge(q.waits)
+		}
+	}
+}
+
+// consumerCount includes wildcard subscribers. A durable subscription counts as one, online or not.
+func (l *Leader) consumerCount(d *queue) int {
+	if !d.topic {
+		return len(d.taps) + len(d.browsers)
+	}
+	volatile := slices.DeleteFunc(l.listeners.Match(nil, d.address), func(c *consumer) bool { return c.Durable })
+	count := len(volatile)
+	for _, q := range l.routesOf(d) {
+		if q.filter != nil && q.filter.Durable {
+			count++
+		}
+	}
+	return count
+}
+
+// The broker's totals must not fall, so the schedule, which always exists, keeps the counts that belong to
+// no destination, or to one that has gone.
+
+func (l *Leader) countLoss(address message.Address, counter state.Counter, n int64) {
+	d := l.destinations[address]
+	if d == nil {
+		d = l.schedule
+	}
+	l.log.Count(d.Queue, counter, n)
+}
+
+func (l *Leader) retireCounters(d *queue) {
+	for c, n := range d.Counters {
+		l.log.Count(l.schedule.Queue, state.Counter(c), n)
+	}
+	if !d.topic {
+		l.log.Count(l.schedule.Queue, state.Dropped, d.Length)
+	}
+}
+
+func (l *Leader) retireBacklog(q *queue) { l.countLoss(q.address, state.Dropped, q.Length) }
+
+// countOnTopic credits a topic with the deliveries of a subscriber that names it and nothing else.
+func (l *Leader) countOnTopic(sources []message.Address, dispatched, dequeued int64) {
+	if d := l.destinations[sources[0]]; d != nil && len(sources) == 1 {
+		l.log.Count(d.Queue, state.Dispatched, dispatched)
+		l.log.Count(d.Queue, state.Dequeued, dequeued)
+	}
+}
+
+func (l *Leader) takeReport(c *consumer, data []byte) {
+	now, err := link.Decode[link.Progress](data)
+	if err != nil || len(c.fed) == 0 {
+		return
+	}
+	// What was delivered before this leader took over has been counted by the last one.
+	if c.since >= l.started || c.reported != (link.Progress{}) {
+		l.countOnTopic(c.fed, now.Delivered-c.reported.Delivered, now.Acked-c.reported.Acked)
+	}
+	c.reported = now
+}

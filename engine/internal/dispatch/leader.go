@@ -1,0 +1,204 @@
+// Package dispatch is the broker: it takes the edges' commands, makes every decision about messages, and
+// tells the edges what to deliver. Queue semantics exist here and nowhere else.
+//
+// A Leader lives for one term. It acts on a command at once, through a state.Journal, without waiting for
+// the log. What it has to say about the result waits in an outbox until the log has caught up. So each
+// decision sees the exact effect of all earlier ones, and no client hears of anything that a crash could
+// undo. If the term ends first, the Leader and its state are thrown away together.
+//
+// A Leader does no I/O, reads no clock and belongs to one goroutine. When it needs a page or a body that is
+// not in memory, it asks its Loader, leaves that queue alone, and carries on with the others.
+package dispatch
+
+import (
+	"log/slog"
+
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+const (
+	// entryTarget is the length at which an entry takes no more work.
+	entryTarget = 2 << 20
+	// Times are Unix milliseconds.
+	tickEvery  = 100
+	chillEvery = 1000
+)
+
+// Config is what a Leader needs from its node.
+type Config struct {
+	Term uint64
+	Node string
+	// Random is a number that no other leadership has.
+	Random    uint64
+	Loader    Loader
+	DiskBytes func() int64
+	Log       *slog.Logger
+}
+
+// Leader runs a shard for one term.
+type Leader struct {
+	Config
+	log       *state.Journal
+	committed seglog.Pos // every byte before it is
+	now       int64
+	started   int64
+	nextTick  int64
+	nextChill int64
+	failure   error
+	awaited   []awaited
+
+	broker    link.Broker
+	policies  policy.Set
+	edges     []*edge
+	firstEdge int // edges take turns at going first
+	orphans   []*transaction
+
+	connections map[message.ConnectionID]*connection
+	clientIDs   map[string][]*connection
+	lastHolder  uint32
+	lastOrder   uint64
+	lastMessage uint64 // of the broker's own
+
+	queues       map[uint64]*queue
+	destinations map[message.Address]*queue
+	named        map[subscriptionName]*queue
+	chores       map[message.Address]*queue
+	schedule     *queue
+	routing
+
+	ready    []*queue    // with something to do
+	hungry   []*consumer // with new credit
+	draining []*consumer
+	timers   timers
+	loose    looseSet
+	leased   map[*queue]struct{}
+	mortal   map[*queue]struct{} // destinations that go when idle
+	bodies
+
+	// Decoding into these keeps the two hot paths off the heap.
+	sending, offering message.Message
+	round             []*tap
+}
+
+// New starts to lead, from a state that holds everything committed so far. The first entry will be at pos.
+func New(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, error) {
+	l := &Leader{
+		Config: config, log: state.NewJournal(s), committed: pos, now: now, started: now,
+		connections: map[message.ConnectionID]*connection{}, clientIDs: map[string][]*connection{},
+		queues: map[uint64]*queue{}, destinations: map[message.Address]*queue{},
+		named: map[subscriptionName]*queue{}, chores: map[message.Address]*queue{},
+		routing: newRouting(), loose: looseSet{queues: map[*queue]struct{}{}},
+		leased: map[*queue]struct{}{}, mortal: map[*queue]struct{}{},
+	}
+	l.log.Open(pos)
+	if err := l.recover(); err != nil {
+		return nil, err
+	}
+	l.advise(l.startNotice())
+	return l, nil
+}
+
+// Begin sets the time and the position of the open entry for the calls that follow, up to Work.
+func (l *Leader) Begin(now int64, pos seglog.Pos) {
+	l.now = max(l.now, now)
+	l.log.Open(pos)
+}
+
+// Work acts on all the input that fits into the open entry. After an error the shard cannot go on.
+func (l *Leader) Work() error {
+	if l.now >= l.nextTick {
+		l.tick()
+	}
+	l.fireTimers()
+	for i := range l.edges {
+		l.takeInput(l.edges[(l.firstEdge+i)%len(l.edges)])
+	}
+	l.firstEdge++
+	l.resolveOrphans()
+	l.serveQueues()
+	l.answerDrains()
+	for _, e := range l.edges {
+		l.reportProgress(e)
+	}
+	l.flush()
+	l.forgetDeparted()
+	return l.failure
+}
+
+// Cut closes the open entry and returns it, or nil if it is empty.
+func (l *Leader) Cut() []byte {
+	if l.log.Len() == 0 {
+		return nil
+	}
+	for _, e := range l.edges {
+		l.logProgress(e)
+	}
+	pos, _ := l.log.Entry()
+	entry := l.log.Cut()
+	l.remember(pos, entry)
+	return entry
+}
+
+// Commit releases what was waiting for the log to be committed up to pos.
+func (l *Leader) Commit(pos seglog.Pos) {
+	l.committed = pos
+	for _, e := range l.edges {
+		e.outbox.release(pos)
+	}
+	l.flush()
+	for ; len(l.awaited) > 0 && l.awaited[0].pos < pos; l.awaited = l.awaited[1:] {
+		l.awaited[0].then()
+	}
+}
+
+type awaited struct {
+	pos  seglog.Pos
+	then func()
+}
+
+// AfterCommit calls a function once all that has happened so far is committed.
+func (l *Leader) AfterCommit(then func()) {
+	if pos := l.log.Written(); pos >= l.committed {
+		l.awaited = append(l.awaited, awaited{pos, then})
+	} else {
+		then()
+	}
+}
+
+// Secure writes what only this leader knows, for a term that is about to end in good order.
+func (l *Leader) Secure() {
+	for q := range l.loose.queues {
+		l.spill(q)
+	}
+	for q := range l.leased {
+		l.tightenLease(q)
+	}
+	l.log.LogCounters()
+}
+
+// End tells every edge that the term is over.
+func (l *Leader) End(reason error) {
+	for _, e := range l.edges {
+		e.closePort(reason)
+	}
+}
+
+func (l *Leader) hasRoom() bool { return l.log.Len() < entryTarget }
+
+func (l *Leader) tick() {
+	l.nextTick = l.now + tickEvery
+	l.expireEdges()
+	l.spillWaiting()
+	l.tightenIdleLeases()
+	l.removeIdle()
+	if l.now >= l.nextChill {
+		l.nextChill = l.now + chillEvery
+		l.log.LogCounters()
+		l.log.Chill()
+		l.ageBodies()
+	}
+}

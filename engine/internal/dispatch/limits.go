@@ -1,0 +1,149 @@
+package dispatch
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// adviseFullEvery keeps a queue that hovers at its limit from flooding listeners, in milliseconds.
+const adviseFullEvery = 1000
+
+var errStillBlocked = link.Errorf(link.Blocked, "an earlier message is still waiting")
+
+// blockedSender is a producer or a transaction that waits for room.
+type blockedSender struct {
+	edge *edge
+	id   uint64
+	size int64
+}
+
+func (q *queue) limited() bool { return q.rules.MaxLength > 0 || q.rules.MaxBytes > 0 }
+
+// room is how many more messages of a size fit. A queue that blocks takes one of any size when it is empty,
+// since that message would otherwise wait for ever.
+func (q *queue) room(size int64) int64 {
+	room := int64(math.MaxInt64)
+	if limit := q.rules.MaxLength; limit > 0 {
+		room = limit - q.Length
+	}
+	if limit := q.rules.MaxBytes; limit > 0 {
+		room = min(room, (limit-q.Bytes())/max(size, 1))
+	}
+	if q.Length == 0 && q.rules.Overflow == policy.Block {
+		return max(room, 1)
+	}
+	return room
+}
+
+// lacksRoom reports whether a queue has to block or reject some messages.
+func (q *queue) lacksRoom(messages, size int64) bool {
+	return q.limited() && !q.topic && q.rules.Overflow != policy.DropOldest && q.room(size) < messages
+}
+
+// admit decides whether every queue on a message's routes can take it. Delayed messages are not limited.
+func (l *Leader) admit(p *producer, c *link.Command, m *message.Message, delayed bool) *link.Error {
+	if p.blocked && c.Flags&(link.Retry|link.Force) == 0 {
+		return errStillBlocked
+	}
+	var full *queue
+	var size int64
+	for _, d := range p.targets {
+		for _, q := range l.routesOf(d) {
+			if !q.limited() || delayed || c.Flags&link.Force != 0 && q.rules.Overflow == policy.Block {
+				continue
+			}
+			size = int64(len(c.Data)+state.ChecksumLen) + m.BodyLen() - int64(len(m.Body))
+			if q.lacksRoom(1, size) && (q.filter == nil || l.passes(q, m)) && (full == nil || q.rules.Overflow == policy.Reject) {
+				full = q
+			}
+		}
+	}
+	var refusal *link.Error
+	if full != nil {
+		refusal = l.turnAway(full, blockedSender{p.connection.edge, p.id, size}, p)
+	}
+	if blocked := refusal != nil && refusal.Code == link.Blocked; blocked != p.blocked {
+		p.blocked = blocked
+		l.log.Set(p.key(), p.encode(number(blocked)))
+	}
+	return refusal
+}
+
+// turnAway blocks or rejects a sender, as the full queue's policy says. p is nil for a transaction.
+func (l *Leader) turnAway(q *queue, sender blockedSender, p *producer) *link.Error {
+	block := q.rules.Overflow == policy.Block
+	if l.now-q.fullAt >= adviseFullEvery {
+		q.fullAt = l.now
+		if l.advise(fullNotice(q)); block && p != nil {
+			l.advise(p.fastNotice(q.address))
+		}
+	}
+	code := link.OverLimit
+	if block {
+		code = link.Blocked
+		q.blocked = slices.DeleteFunc(q.blocked, func(b blockedSender) bool { return b.edge == sender.edge && b.id == sender.id })
+		q.blocked = append(q.blocked, sender)
+	} else {
+		l.log.Count(q.Queue, state.Refused, 1)
+	}
+	limit := fmt.Sprintf("limit of %d bytes: consume from it, or raise max-bytes", q.rules.MaxBytes)
+	if q.rules.MaxLength > 0 && (q.Length >= q.rules.MaxLength || q.rules.MaxBytes == 0) {
+		limit = fmt.Sprintf("limit of %d messages: consume from it, or raise max-length", q.rules.MaxLength)
+	}
+	if q.role == asSubscription {
+		return link.Errorf(code, "a subscription to topic %q is full at its %s", q.address.Name(), limit)
+	}
+	return link.Errorf(code, "queue %q is full at its %s", q.address.Name(), limit)
+}
+
+// enforceLimits runs after consumers have had their pick, so that nothing is dropped that one could take.
+func (l *Leader) enforceLimits(q *queue) {
+	if len(q.blocked) > 0 {
+		if size := q.blocked[0].size; !q.lacksRoom(1, size) {
+			l.unblock(q, max(1, q.room(size)/int64(len(q.blocked))))
+		}
+	}
+	for q.overflows() {
+		p, k, _ := q.oldest(true)
+		if !l.proceed(q, p) {
+			return
+		}
+		if q.topic {
+			l.remove(q, p, k)
+		} else {
+			l.retire(q, p, k, state.Dropped, adviseDiscarded)
+		}
+	}
+}
+
+// overflows reports whether a queue should lose its oldest message. What consumers hold does not count.
+func (q *queue) overflows() bool {
+	if q.topic {
+		return q.Length > int64(q.rules.Retain)
+	}
+	r := q.rules
+	return r.Overflow == policy.DropOldest && q.free() > 0 &&
+		(r.MaxLength > 0 && q.free() > r.MaxLength || r.MaxBytes > 0 && q.Bytes()-q.flying.bytes > r.MaxBytes)
+}
+
+func (l *Leader) unblock(q *queue, each int64) {
+	for _, b := range q.blocked {
+		if !b.edge.departed {
+			l.tell(b.edge, link.Event{Kind: link.Unblocked, ID: b.id, Count: uint64(min(each, math.MaxInt32))})
+		}
+	}
+	q.blocked = nil
+}
+
+func number(b bool) uint64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,72 @@
+package dispatch
+
+import (
+	"hash/crc32"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// parcel is a message on its way into queues. Its bytes are written to the log by the first queue that
+// needs them there, and shared by the rest.
+type parcel struct {
+	ref    index.Ref // Pos is zero until then
+	lane   int
+	chunks []seglog.Extent
+	loose  bool // it may stay out of the log for a moment
+
+	// Both are nil for a message that is moved unread.
+	data    []byte
+	message *message.Message
+}
+
+// wrap makes a parcel of a message and its encoded form.
+func (l *Leader) wrap(m *message.Message, data []byte) parcel {
+	p := parcel{lane: int(message.MaxPriority - m.Priority), data: data, message: m,
+		ref: index.Ref{Due: m.Expires, Time: l.now, Len: uint32(len(data) + state.ChecksumLen)}}
+	p.ref.Size = p.ref.Len
+	for _, c := range m.Chunks {
+		at := chunkExtent(c)
+		p.chunks, p.ref.Size = append(p.chunks, at), p.ref.Size+at.Len
+	}
+	if m.Group != "" {
+		p.ref.Group = max(1, crc32.ChecksumIEEE([]byte(m.Group)))
+	}
+	if m.Persistent {
+		p.ref.Flags |= index.Persistent
+	}
+	if m.EndsGroup {
+		p.ref.Flags |= index.EndsGroup
+	}
+	if m.Death != nil {
+		p.ref.Flags |= index.Dead
+	}
+	return p
+}
+
+// rewrap makes a parcel of a message that the leader has made or changed.
+func (l *Leader) rewrap(m *message.Message) parcel {
+	return l.wrap(m, m.Append(make([]byte, 0, m.MaxLen())))
+}
+
+// repack makes a parcel of a message in a queue, without reading it. Its page must be warm.
+func (l *Leader) repack(q *queue, p *index.Page, k index.Key) parcel {
+	parcel := parcel{ref: *p.Ref(k), lane: k.Lane(), chunks: q.Chunks[k]}
+	parcel.ref.Time, parcel.ref.Holder = l.now, 0
+	parcel.ref.Flags &^= index.Unfiltered
+	if parcel.ref.Pos == 0 {
+		parcel.data = p.Body(k)
+	}
+	return parcel
+}
+
+// Edges know the length of a chunk without its checksum.
+func chunkExtent(c message.Chunk) seglog.Extent {
+	return seglog.Extent{Pos: seglog.Pos(c.Pos), Len: c.Len + state.ChecksumLen}
+}
+
+func chunkAt(e seglog.Extent) message.Chunk {
+	return message.Chunk{Pos: uint64(e.Pos), Len: e.Len - state.ChecksumLen}
+}

@@ -1,0 +1,237 @@
+package dispatch
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// producer sends to a fixed list of destinations.
+type producer struct {
+	registration
+	id         uint64
+	connection *connection
+	addresses  []message.Address
+
+	targets    []*queue // the destinations, then their mirrors
+	targetedAt uint64
+	statistics bool
+	blocked    bool
+	unsecured  bool
+}
+
+func (p *producer) key() string { return catalogKey(keyProducer, p.connection.edge.id, p.id) }
+
+func (l *Leader) openProducer(e *edge, c *link.Command) *link.Error {
+	info, err := link.Decode[link.Producer](c.Data)
+	if err != nil {
+		return invalid(err)
+	}
+	conn, refusal := l.owner(e, info.Connection)
+	if refusal == nil {
+		refusal = l.checkTargets(info.Targets)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	p := l.addProducer(conn, c.ID, l.register(c.Data), info)
+	l.log.Set(p.key(), p.encode(0))
+	if !p.statistics {
+		refusal = l.findTargets(p)
+		for _, address := range p.addresses {
+			l.advise(l.producerNotice(p, address, false))
+		}
+	}
+	return refusal
+}
+
+func (l *Leader) checkTargets(targets []message.Address) *link.Error {
+	if len(targets) == 0 {
+		return link.Errorf(link.Invalid, "a message needs a destination")
+	}
+	for _, address := range targets {
+		switch err := address.Check(); {
+		case err != nil:
+			return invalid(err)
+		case address.IsStatistics():
+			return checkStatistics(targets)
+		case address.IsAdvisory():
+			return link.Errorf(link.Forbidden, "only the broker sends to advisory topic %q", address.Name())
+		case address.IsPattern():
+			return link.Errorf(link.Invalid, "cannot send to %q: wildcards are for subscribing", address)
+		case address.IsTemporary():
+			if _, refusal := l.destination(address, nil); refusal != nil {
+				return refusal
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Leader) addProducer(conn *connection, id uint64, r registration, info link.Producer) *producer {
+	r.payload = slices.Clone(r.payload)
+	p := &producer{registration: r, id: id, connection: conn, addresses: distinct(info.Targets)}
+	p.statistics = p.addresses[0].IsStatistics()
+	conn.edge.producers[id] = p
+	put(&conn.producers, id, p)
+	for _, address := range p.addresses {
+		tally(l.senders, address, 1)
+	}
+	return p
+}
+
+func (l *Leader) closeProducer(p *producer) {
+	conn := p.connection
+	if p.unsecured {
+		l.secure(conn)
+	}
+	delete(conn.producers, p.id)
+	delete(conn.edge.producers, p.id)
+	conn.edge.lastProducer = nil
+	l.log.Unset(p.key())
+	for _, address := range p.addresses {
+		if tally(l.senders, address, -1); !p.statistics {
+			l.advise(l.producerNotice(p, address, true))
+		}
+	}
+}
+
+// findTargets looks the producer's destinations up again if any may have changed.
+func (l *Leader) findTargets(p *producer) *link.Error {
+	if p.targetedAt == l.version && !slices.ContainsFunc(p.targets, func(d *queue) bool { return d.gone }) {
+		return nil
+	}
+	p.targets, p.targetedAt = p.targets[:0], 0
+	for _, address := range p.addresses {
+		d, refusal := l.destination(address, p.connection)
+		if refusal != nil {
+			return refusal
+		}
+		p.targets = append(p.targets, d)
+	}
+	for _, d := range p.targets {
+		if d.rules.Mirror && !d.topic {
+			mirror, _ := l.destination(message.Topic.Address(mirrorPrefix+d.address.Name()), nil)
+			p.targets = append(p.targets, mirror)
+		}
+	}
+	p.targetedAt = l.version
+	return nil
+}
+
+func (l *Leader) send(e *edge, c *link.Command) *link.Error {
+	p := e.lastProducer
+	if p == nil || p.id != c.ID {
+		if p = e.producers[c.ID]; p == nil {
+			l.discard(e, c.Upload)
+			return link.Errorf(link.NotFound, "the message was not taken, because its destination was refused")
+		}
+		e.lastProducer = p
+	}
+	refusal := l.take(p, c)
+	if c.Upload != 0 && (refusal == nil || refusal.Code != link.Blocked) {
+		l.discard(e, c.Upload)
+	}
+	if c.Flags&link.Confirm != 0 && len(p.connection.unsecured) > 0 {
+		l.secure(p.connection)
+	}
+	return refusal
+}
+
+// take gives a message to each of the producer's targets, or to none.
+func (l *Leader) take(p *producer, c *link.Command) *link.Error {
+	m := &l.sending
+	if err := m.Decode(c.Data); err != nil {
+		return invalid(err)
+	}
+	if p.statistics {
+		return l.answerStatistics(p, m)
+	}
+	if refusal := l.findTargets(p); refusal != nil {
+		return refusal
+	}
+	due, refusal := l.firstDue(m)
+	if refusal == nil && c.Upload != 0 {
+		refusal = attachChunks(m, p.connection.edge.uploads[c.Upload])
+	}
+	if refusal == nil && c.Tx == 0 {
+		refusal = l.admit(p, c, m, due != 0)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	loose := !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0
+	if loose && !p.unsecured {
+		p.unsecured, p.connection.unsecured = true, append(p.connection.unsecured, p)
+	}
+	for i, d := range p.targets {
+		var parcel parcel
+		if i == 0 && c.Upload == 0 {
+			parcel = l.wrap(m, c.Data)
+		} else {
+			m.To = d.address
+			parcel = l.rewrap(m)
+		}
+		if due != 0 {
+			d, parcel.ref.Due = l.schedule, due
+		}
+		switch {
+		case c.Tx != 0:
+			l.stageSend(l.transaction(p.connection.edge, c.Tx), d, &parcel)
+		case due != 0:
+			l.enqueue(d, &parcel)
+		default:
+			parcel.loose = loose
+			l.publish(d, &parcel)
+		}
+	}
+	return nil
+}
+
+// stage keeps a chunk as a message of no length of its own, so that the chunk list is always in memory.
+func (l *Leader) stage(e *edge, c *link.Command) {
+	upload := e.uploads[c.Upload]
+	if upload == nil {
+		upload = l.create(spec{role: asUpload, edge: e.id, number: c.Upload})
+	}
+	at := l.log.Body(c.Data)
+	p := parcel{ref: index.Ref{Pos: at.Pos, Size: at.Len, Time: l.now}}
+	p.chunks = append(p.chunks, at)
+	l.enqueue(upload, &p)
+}
+
+func attachChunks(m *message.Message, upload *queue) *link.Error {
+	if upload == nil {
+		return link.Errorf(link.NotFound, "the message's body was not staged")
+	}
+	if upload.Bytes() > math.MaxInt32 {
+		return link.Errorf(link.OverLimit, "a message of %d bytes is too long: no setting allows more than 2 GiB", upload.Bytes())
+	}
+	for _, k := range slices.Sorted(maps.Keys(upload.Chunks)) {
+		m.Chunks = append(m.Chunks, chunkAt(upload.Chunks[k][0]))
+	}
+	return nil
+}
+
+func (l *Leader) discard(e *edge, upload uint64) {
+	if q := e.uploads[upload]; q != nil {
+		delete(e.uploads, upload)
+		l.drop(q)
+	}
+}
+
+func distinct(addresses []message.Address) []message.Address {
+	if len(addresses) < 2 {
+		return addresses
+	}
+	seen := map[message.Address]bool{}
+	return slices.DeleteFunc(addresses, func(a message.Address) bool {
+		repeated := seen[a]
+		seen[a] = true
+		return repeated
+	})
+}

@@ -1,0 +1,206 @@
+package dispatch
+
+import (
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// queue is the leader's view of a state.Queue, whatever its role.
+type queue struct {
+	*state.Queue
+	spec
+	rules   *policy.Rules
+	topic   bool
+	virtual bool  // a consumer queue of a virtual topic
+	broken  error // its spec could not be understood
+	gone    bool
+
+	// Delivering.
+	taps      []*tap // in the order of their subscription
+	browsers  []*tap
+	exclusive *tap
+	turn      int
+	groups    map[uint32]*tap
+	absent    int        // taps whose edge has yet to claim what it holds
+	gate      seglog.Pos // no delivery leaves before this byte is committed
+	held      int64
+	flying    struct{ messages, bytes int64 } // the held ones that are with consumers
+	pace      index.Key                       // deliveries since the last tick
+	waits     waits
+
+	// Scheduling its work.
+	ready   bool
+	stalled bool // it has more to deliver, but waits for a load or for claims
+	loading bool
+	queued  bool // for its turn to load
+	sweeps  sweeps
+	timer   int // its place in Leader.timers, from 1
+
+	// Taking messages.
+	routes   []*queue // of a destination
+	routedAt uint64
+	filter   *filter // of a subscription
+	blocked  []blockedSender
+	fullAt   int64
+	lastUsed int64
+
+	transaction *transaction
+}
+
+var noRules = &policy.Rules{}
+
+func (l *Leader) create(s spec) *queue {
+	s.created = l.now
+	encoded := s.encode()
+	q := l.adopt(l.log.Create(encoded), decodeSpec(encoded))
+	q.gate = l.log.Written()
+	return q
+}
+
+// adopt files a queue, new or inherited, wherever its role has it looked up.
+func (l *Leader) adopt(stored *state.Queue, s spec) *queue {
+	q := &queue{Queue: stored, spec: s, lastUsed: l.now}
+	l.queues[q.ID] = q
+	e := l.findEdge(s.edge)
+	switch s.role {
+	case asDestination:
+		l.adoptDestination(q)
+	case asSubscription:
+		l.adoptSubscription(q)
+	case asSchedule:
+		l.schedule = q
+	case asChores:
+		l.chores[q.address] = q
+	case asTransaction:
+		l.adoptTransaction(q, e)
+	case asFeed, asUpload:
+		if e == nil {
+			q.broken = errDangling
+		} else if s.role == asFeed {
+			l.adoptFeed(q, e)
+		} else {
+			e.uploads[s.number] = q
+		}
+	}
+	l.applyRules(q)
+	return q
+}
+
+func (l *Leader) applyRules(q *queue) {
+	q.rules = noRules
+	if q.role == asDestination || q.role == asSubscription {
+		q.rules = l.policies.For(q.address)
+	}
+	delete(l.mortal, q)
+	if q.role == asDestination && (q.rules.RemoveIdleAfter > 0 || q.address.IsAdvisory()) {
+		l.mortal[q] = struct{}{}
+	}
+}
+
+// drop removes a queue with whatever it holds.
+func (l *Leader) drop(q *queue) {
+	l.loose.bytes -= q.LooseBytes()
+	l.log.Drop(q.Queue)
+	l.timers.cancel(q)
+	l.unblock(q, 1)
+	q.gone = true
+	delete(l.queues, q.ID)
+	delete(l.loose.queues, q)
+	delete(l.leased, q)
+	delete(l.mortal, q)
+}
+
+// free is the number of messages that nobody holds.
+func (q *queue) free() int64 { return q.Length - q.held }
+
+func (l *Leader) wake(q *queue) {
+	if !q.ready {
+		q.ready, l.ready = true, append(l.ready, q)
+	}
+}
+
+// serveQueues works off the queues that have something to do. Those that need room in the entry, and find
+// none, wake themselves for the next round.
+func (l *Leader) serveQueues() {
+	l.feedHungry()
+	for served := 0; served < len(l.ready) || l.nextToLoad(); {
+		round := len(l.ready)
+		for ; served < round; served++ {
+			q := l.ready[served]
+			q.ready, l.ready[served] = false, nil
+			l.serve(q)
+		}
+		if !l.hasRoom() {
+			l.ready = append(l.ready[:0], l.ready[served:]...)
+			return
+		}
+	}
+	l.ready = l.ready[:0]
+}
+
+func (l *Leader) serve(q *queue) {
+	switch {
+	case q.gone:
+	case q.role == asChores:
+		l.doChores(q)
+	default:
+		l.sweep(q)
+		l.dispatch(q)
+		l.enforceLimits(q)
+	}
+}
+
+// enqueue adds a message to one queue.
+func (l *Leader) enqueue(q *queue, p *parcel) {
+	ref, lane := &p.ref, p.lane
+	if q.role != asDestination && q.role != asSubscription || q.topic {
+		lane = 0 // these are in order of arrival
+	}
+	var page *index.Page
+	if k := l.nextKey(q, lane); p.loose && l.mayStayLoose(q, p) {
+		page = l.putLoose(q, k, p)
+	} else {
+		l.spill(q)
+		if ref.Pos == 0 {
+			at := l.log.Body(p.data)
+			ref.Pos, ref.Len = at.Pos, at.Len
+		}
+		page = l.log.Put(q.Queue, k, ref, p.chunks)
+	}
+	if ref.Flags&index.Unfiltered != 0 {
+		l.watch(q, page, l.now)
+	} else if ref.Due != 0 {
+		l.watch(q, page, ref.Due)
+	}
+	l.wake(q)
+}
+
+// remove takes out a message that nobody holds.
+func (l *Leader) remove(q *queue, p *index.Page, k index.Key) {
+	if ref := p.Ref(k); ref.Pos == 0 {
+		l.loose.bytes -= int64(ref.Size)
+	}
+	l.log.Remove(q.Queue, p, k)
+	q.lastUsed = l.now
+	if len(q.blocked) > 0 {
+		l.wake(q)
+	}
+}
+
+// oldest finds the message that has been in a queue longest, and when it came.
+func (q *queue) oldest(free bool) (page *index.Page, key index.Key, since int64) {
+	for _, lane := range q.Lanes {
+		if p, k := lane.Seek(0, free); p != nil {
+			t := p.Time
+			if !p.Cold() {
+				t = p.Ref(k).Time
+			}
+			if page == nil || t <= since { // on a tie, the lower priority
+				page, key, since = p, k, t
+			}
+		}
+	}
+	return page, key, since
+}

@@ -1,0 +1,101 @@
+package dispatch
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+const (
+	// maxWait keeps sums of times from overflowing: about 550 years, in milliseconds.
+	maxWait = 1 << 44
+	// copyShift puts the number of a repeat into its message id, above any number that a producer reaches.
+	copyShift = 40
+)
+
+// firstDue is when a message's first copy is to be delivered, or zero if that is now.
+func (l *Leader) firstDue(m *message.Message) (int64, *link.Error) {
+	s := m.Schedule
+	switch {
+	case s == nil:
+		return 0, nil
+	case s.Delay < 0 || s.Period < 0 || s.Repeat < -1 || max(s.Delay, s.Period) > maxWait:
+		return 0, link.Errorf(link.Invalid, "a schedule's delay and period must be between 0 and %d ms, and its repeat -1 or more", maxWait)
+	case s.Repeat == -1 && s.Period == 0:
+		return 0, link.Errorf(link.Invalid, "a message that repeats for ever needs a period")
+	case s.Cron != "":
+		match, err := nextMatch(s.Cron, l.now)
+		if err != nil {
+			return 0, link.Errorf(link.Invalid, "cron line %q: %v", s.Cron, err)
+		}
+		return match + s.Delay, nil
+	}
+	if due := max(s.At, l.now+s.Delay); due > l.now || s.Repeat != 0 {
+		return due, nil
+	}
+	return 0, nil
+}
+
+func nextMatch(line string, after int64) (int64, error) {
+	if len(strings.Fields(line)) != 5 || strings.ContainsAny(line, "=@") {
+		return 0, errors.New("it needs five fields: minute, hour, day, month and weekday")
+	}
+	schedule, err := cron.ParseStandard(line)
+	if err != nil {
+		return 0, err
+	}
+	next := schedule.Next(time.UnixMilli(after))
+	if next.IsZero() {
+		return 0, errors.New("it matches no day in the next five years")
+	}
+	return next.UnixMilli(), nil
+}
+
+// fire publishes a copy of a scheduled message, and schedules the next. The Note of the reference counts the
+// copies, so the body is not written again.
+func (l *Leader) fire(p *index.Page, k index.Key, data []byte) {
+	job := l.repack(l.schedule, p, k)
+	m := l.decode(data)
+	s := *m.Schedule
+	m.Schedule = &message.Schedule{Job: m.ID, Fired: int64(job.ref.Note)}
+	m.ID.Number += uint64(job.ref.Note) << copyShift
+	if m.Format == message.Lines { // as in ActiveMQ, each copy has the whole time to live
+		if m.Expires > m.Timestamp && m.Timestamp != 0 {
+			m.Expires += l.now - m.Timestamp
+		}
+		m.Timestamp = l.now
+	}
+	d, gone := l.destination(m.To, nil)
+	if gone != nil {
+		l.log.Count(l.schedule.Queue, state.Dropped, 1)
+	} else {
+		fired := l.rewrap(m)
+		l.publish(d, &fired)
+		job.ref.Note++
+		if job.ref.Due = l.nextDue(&s, job.ref.Due, int64(job.ref.Note)); job.ref.Due != 0 {
+			l.enqueue(l.schedule, &job)
+		}
+	}
+	l.remove(l.schedule, p, k)
+}
+
+// nextDue is when the copy after the given number is due, or zero. Each cron match starts a run of repeats.
+func (l *Leader) nextDue(s *message.Schedule, last, fired int64) int64 {
+	if s.Repeat == -1 || uint64(fired)%(uint64(s.Repeat)+1) != 0 {
+		if next := last + s.Period; next >= l.now {
+			return next
+		}
+		return l.now + s.Period // a broker that was down does not make up for it in a burst
+	}
+	if match, err := nextMatch(s.Cron, l.now); err == nil {
+		return match + s.Delay
+	}
+	return 0
+}

@@ -1,0 +1,235 @@
+package dispatch
+
+import (
+	"iter"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// deadLetterRest is how long a dead letter that is refused again waits. It has nowhere else to go.
+const deadLetterRest = 30 * time.Second
+
+// hold takes a message out of consumers' reach, on behalf of a consumer or, if that is nil, of the broker.
+func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
+	p.Take().Held.Set(k)
+	if q.held++; c != nil {
+		ref := p.Ref(k)
+		ref.Holder = c.holder
+		c.held++
+		q.flying.messages, q.flying.bytes = q.flying.messages+1, q.flying.bytes+int64(ref.Size)
+	}
+}
+
+func (q *queue) unhold(p *index.Page, k index.Key, c *consumer) {
+	p.Taken.Held.Clear(k)
+	if q.held--; c != nil {
+		ref := p.Ref(k)
+		ref.Holder = 0
+		c.held--
+		q.flying.messages, q.flying.bytes = q.flying.messages-1, q.flying.bytes-int64(ref.Size)
+	}
+}
+
+// heldMessages yields the held messages of warm pages. The loop may remove them.
+func (q *queue) heldMessages(yield func(*index.Page, index.Key) bool) {
+	var pages []*index.Page
+	for _, lane := range q.Lanes {
+		for _, p := range lane.Pages {
+			if p.Base >= lane.Delivered {
+				break
+			}
+			if p.Taken != nil && !p.Cold() {
+				pages = append(pages, p)
+			}
+		}
+	}
+	for _, p := range pages {
+		for k := range p.Keys(p.Taken.Held) {
+			if !yield(p, k) {
+				return
+			}
+		}
+	}
+}
+
+// run yields the live messages among consecutive keys. The loop may remove them.
+func (q *queue) run(first, count uint64) iter.Seq2[*index.Page, index.Key] {
+	return func(yield func(*index.Page, index.Key) bool) {
+		var p *index.Page
+		for k := index.Key(first); k < index.Key(first+count); k++ {
+			if p == nil || k.Base() != p.Base {
+				if p = q.Page(k); p == nil {
+					k |= index.PageSize - 1
+					continue
+				}
+			}
+			if p.Live.Has(k) && !yield(p, k) {
+				return
+			}
+		}
+	}
+}
+
+func (c *consumer) holds(p *index.Page, k index.Key) bool {
+	return p.Held(k) && !p.Cold() && p.Ref(k).Holder == c.holder
+}
+
+func (l *Leader) settleRun(c *consumer, cmd *link.Command) {
+	q := l.queues[cmd.Tag.Queue]
+	if q == nil {
+		return
+	}
+	if cmd.Outcome == link.Ack {
+		c.progress.LastAck = l.now
+	}
+	if cmd.Tx != 0 {
+		l.stageRun(l.transaction(c.edge, cmd.Tx), c, q, cmd)
+		return
+	}
+	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
+		if c.holds(p, k) {
+			q.unhold(p, k, c)
+			l.settle(q, p, k, c, cmd.Outcome)
+		}
+	}
+}
+
+// claim gives a consumer back the deliveries that it had when its edge's last attachment ended.
+func (l *Leader) claim(c *consumer, cmd *link.Command) *link.Error {
+	q := l.queues[cmd.Tag.Queue]
+	if q == nil || !c.edge.resuming {
+		return nil
+	}
+	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
+		if !l.warm(q, p) {
+			return later
+		}
+		if p.Held(k) {
+			continue
+		}
+		q.hold(p, k, c)
+		if ref := p.Ref(k); ref.Group != 0 {
+			for _, t := range q.taps {
+				if t.consumer == c {
+					q.assignGroup(ref, t)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Leader) returnAll(c *consumer, outcome link.Outcome) {
+	for _, t := range c.taps {
+		l.returnHeld(t, outcome)
+	}
+}
+
+func (l *Leader) returnHeld(t *tap, outcome link.Outcome) {
+	q, c := t.queue, t.consumer
+	if c.held == 0 || q.flying.messages == 0 {
+		return
+	}
+	for p, k := range q.heldMessages {
+		if c.holds(p, k) {
+			q.unhold(p, k, c)
+			l.settle(q, p, k, c, outcome)
+		}
+	}
+}
+
+// settle acts on the outcome of a delivery that is no longer held. Its consumer may be gone, and nil.
+func (l *Leader) settle(q *queue, p *index.Page, k index.Key, c *consumer, outcome link.Outcome) {
+	switch outcome {
+	case link.Ack:
+		l.consume(q, p, k, c)
+	case link.Unsent:
+		l.putBack(q, p, k)
+	case link.Release, link.Abandon, link.Lose, link.Fail, link.Nack, link.Reject, link.Keep:
+		l.takeBack(q, p, k, outcome)
+	}
+}
+
+func (l *Leader) consume(q *queue, p *index.Page, k index.Key, c *consumer) {
+	if c != nil {
+		c.progress.Acked++
+	}
+	q.waits.add(l.now - p.Ref(k).Time)
+	if q.role == asSubscription {
+		l.countOnTopic(q.filter.Sources, 1, 1)
+	}
+	if q.rules.AdviseConsumed {
+		l.retire(q, p, k, state.Dequeued, adviseConsumed)
+		return
+	}
+	l.log.Count(q.Queue, state.Dequeued, 1)
+	l.remove(q, p, k)
+}
+
+func (l *Leader) putBack(q *queue, p *index.Page, k index.Key) {
+	l.watch(q, p, p.Ref(k).Due)
+	l.reoffer(q, k)
+}
+
+// takeBack records that a client has seen a message and not consumed it.
+func (l *Leader) takeBack(q *queue, p *index.Page, k index.Key, outcome link.Outcome) {
+	mark := p.Marks[k]
+	if outcome != link.Release && outcome != link.Keep {
+		mark.Deliveries++
+	}
+	if outcome >= link.Lose && outcome != link.Keep {
+		mark.Failures++
+	}
+	wait := time.Duration(0)
+	if why, dies := fate(q.rules, outcome, int(mark.Failures)); dies {
+		if p.Ref(k).Flags&index.Dead == 0 {
+			l.retire(q, p, k, state.DeadLettered, why.after(mark.Failures))
+			return
+		}
+		wait = deadLetterRest
+	} else if outcome == link.Fail || outcome == link.Nack {
+		wait = backoff(q.rules, mark.Failures)
+	}
+	if p.Ref(k).Pos == 0 {
+		l.spill(q)
+	}
+	if mark.NotBefore = 0; wait > 0 {
+		mark.NotBefore = l.now + wait.Milliseconds()
+		l.rest(q, p, k, mark.NotBefore)
+	} else {
+		l.putBack(q, p, k)
+	}
+	l.log.Mark(q.Queue, p, k, mark)
+	q.gate = l.log.Written()
+}
+
+// fate says whether an outcome sends a message to the dead-letter queue, and why.
+func fate(rules *policy.Rules, outcome link.Outcome, failures int) (chore, bool) {
+	switch {
+	case outcome == link.Reject:
+		return buryRejected, true
+	case outcome == link.Nack && failures > rules.NackRetries:
+		return buryNacked, true
+	}
+	charged := outcome == link.Lose || outcome == link.Fail || outcome == link.Nack
+	return buryFailed, charged && rules.MaxFailures > 0 && failures >= rules.MaxFailures
+}
+
+func backoff(rules *policy.Rules, failures uint32) time.Duration {
+	wait, limit := rules.Backoff, max(rules.MaxBackoff, rules.Backoff)
+	for ; failures > 1 && wait > 0 && wait < limit; failures-- {
+		wait *= 2
+	}
+	return min(wait, limit)
+}
+
+// rest holds a message until its back-off is over.
+func (l *Leader) rest(q *queue, p *index.Page, k index.Key, until int64) {
+	q.hold(p, k, nil)
+	p.Taken.Resting.Set(k)
+	l.watch(q, p, until)
+}

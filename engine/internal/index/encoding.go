@@ -1,0 +1,118 @@
+package index
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/packed"
+)
+
+var errMalformed = errors.New("malformed index page")
+
+// Append writes a reference as its difference from another, which may be the zero Ref.
+func (r *Ref) Append(w packed.Writer, from *Ref) packed.Writer {
+	return w.Int(int64(r.Pos - from.Pos)).Int(r.Due - from.Due).Int(r.Time - from.Time).
+		Uint(uint64(r.Len)).Uint(uint64(r.Size - r.Len)).Uint(uint64(r.Group)).Uint(uint64(r.Note)).Byte(byte(r.Flags))
+}
+
+// Read replaces a reference by the one that was written as a difference from it.
+func (r *Ref) Read(in *packed.Reader) {
+	r.Pos += seglog.Pos(in.Int())
+	r.Due += in.Int()
+	r.Time += in.Int()
+	r.Len = uint32(in.Uint())
+	r.Size = r.Len + uint32(in.Uint())
+	r.Group, r.Note, r.Flags = uint32(in.Uint()), uint32(in.Uint()), Flags(in.Byte())
+}
+
+// Append writes a mark.
+func (m Mark) Append(w packed.Writer) packed.Writer {
+	return w.Uint(uint64(m.Deliveries)).Uint(uint64(m.Failures)).Int(m.NotBefore)
+}
+
+// ReadMark reads what Mark.Append wrote.
+func ReadMark(in *packed.Reader) Mark {
+	return Mark{Deliveries: uint32(in.Uint()), Failures: uint32(in.Uint()), NotBefore: in.Int()}
+}
+
+// SetMark records the history of a live key.
+func (p *Page) SetMark(k Key, m Mark) {
+	if p.Marks == nil {
+		p.Marks = map[Key]Mark{}
+	}
+	p.Marks[k] = m
+}
+
+// EncodeSummary writes the part of a page that is always in memory.
+func (p *Page) EncodeSummary() []byte {
+	w := appendBitmap(make(packed.Writer, 0, 64), p.Logged())
+	w = w.Int(p.Due).Int(p.Time).Uint(uint64(p.LowSegment)).Uint(uint64(p.HighSegment)).Uint(uint64(len(p.Marks)))
+	for _, k := range slices.Sorted(maps.Keys(p.Marks)) {
+		w = p.Marks[k].Append(w.Byte(byte(k)))
+	}
+	return w
+}
+
+// DecodeSummary returns a cold page.
+func DecodeSummary(base Key, data []byte) (*Page, error) {
+	in := packed.NewReader(data)
+	p := &Page{Base: base, Live: readBitmap(&in), Due: in.Int(), Time: in.Int(),
+		LowSegment: uint32(in.Uint()), HighSegment: uint32(in.Uint()), Stored: Stored{Exists: true}}
+	for range in.Count() {
+		p.SetMark(base+Key(in.Byte()), ReadMark(&in))
+	}
+	if in.Failed() || p.Live.Empty() {
+		return nil, errMalformed
+	}
+	return p, nil
+}
+
+// EncodeRefs writes the references of the logged keys.
+func (p *Page) EncodeRefs() []byte {
+	logged := p.Logged()
+	w := appendBitmap(make(packed.Writer, 0, 64+12*logged.Count()), logged)
+	previous := &Ref{}
+	for k := range p.Keys(logged) {
+		w, previous = p.Ref(k).Append(w, previous), p.Ref(k)
+	}
+	return w
+}
+
+// Warm gives a cold page the references that EncodeRefs wrote.
+func (p *Page) Warm(data []byte) error {
+	in := packed.NewReader(data)
+	stored := readBitmap(&in)
+	if missing := p.Live.Without(&stored); !missing.Empty() {
+		return errMalformed
+	}
+	var ref Ref
+	refs := make([]Ref, 0, stored.Count())
+	for k := range p.Keys(stored) {
+		if len(refs) == 0 {
+			p.first = k
+		}
+		ref.Read(&in)
+		refs = append(append(refs, make([]Ref, int(k-p.first)-len(refs))...), ref)
+	}
+	if in.Failed() {
+		return errMalformed
+	}
+	p.refs = refs
+	return nil
+}
+
+func appendBitmap(w packed.Writer, b Bitmap) packed.Writer {
+	for _, word := range b {
+		w = w.Fixed(word)
+	}
+	return w
+}
+
+func readBitmap(in *packed.Reader) (b Bitmap) {
+	for i := range b {
+		b[i] = in.Fixed()
+	}
+	return b
+}

@@ -1,0 +1,178 @@
+// Package shard puts a replica, its state and, while it leads, a dispatch.Leader together. It is the border
+// between the goroutines of the edges and the one goroutine of the replica.
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// ErrNotLeader refuses or ends an attachment to a replica that does not lead.
+var ErrNotLeader = errors.New("this node does not lead the shard")
+
+// Config describes a shard's replica on this node.
+type Config struct {
+	Replica replica.Config
+	Node    string
+	Log     *slog.Logger
+}
+
+// Shard is one replica of a shard. It is a link.Leader for as long as it leads.
+type Shard struct {
+	*replica.Replica
+	config  Config
+	loaders sync.WaitGroup
+	// leaving counts the reasons to expect that the leadership will end soon.
+	leaving atomic.Int32
+
+	mu   sync.Mutex
+	term *term // nil unless it leads
+}
+
+// Open recovers a shard from its directory. Run must follow.
+func Open(config Config) (*Shard, error) {
+	s := &Shard{config: config}
+	var err error
+	s.Replica, err = replica.Open(config.Replica, &machine{shard: s})
+	return s, err
+}
+
+// Run works until ctx ends or the shard fails. Before a clean end it logs every message that is waiting.
+func (s *Shard) Run(ctx context.Context) error {
+	inner, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		s.leaving.Add(1)
+		cancel()
+	})()
+	err := s.Replica.Run(inner)
+	s.endTerm()
+	s.loaders.Wait()
+	return err
+}
+
+// TransferLeadership hands over to another voter, or for zero to any, without losing a waiting message.
+func (s *Shard) TransferLeadership(ctx context.Context, to uint64) error {
+	s.leaving.Add(1)
+	defer s.leaving.Add(-1)
+	return s.Replica.TransferLeadership(ctx, to)
+}
+
+// SetPolicies makes a set the cluster's policies, and returns once that is committed. The shard must lead.
+func (s *Shard) SetPolicies(ctx context.Context, set policy.Set) error {
+	return s.do(ctx, func(l *dispatch.Leader) { l.SetPolicies(set) })
+}
+
+// do runs a function on the leader, and waits until its effects are committed.
+func (s *Shard) do(ctx context.Context, f func(*dispatch.Leader)) error {
+	done := make(chan struct{})
+	t := s.currentTerm()
+	if t == nil || !t.post(func(l *dispatch.Leader) {
+		f(l)
+		l.AfterCommit(func() { close(done) })
+	}) {
+		return ErrNotLeader
+	}
+	select {
+	case <-done:
+		return nil
+	case <-t.ended:
+		return ErrNotLeader
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *Shard) currentTerm() *term {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.term
+}
+
+func (s *Shard) endTerm() {
+	s.mu.Lock()
+	t := s.term
+	s.term = nil
+	s.mu.Unlock()
+	if t != nil {
+		t.end()
+	}
+}
+
+// machine is the shard as its replica sees it.
+type machine struct {
+	shard *Shard
+	state *state.State
+	term  *term
+}
+
+func (m *machine) Restore(checkpoint replica.View) (err error) {
+	m.shard.endTerm()
+	m.term = nil
+	m.state, err = state.Restore(checkpoint)
+	return err
+}
+
+func (m *machine) Apply(pos seglog.Pos, data []byte) error {
+	if err := m.state.Apply(data); err != nil {
+		return fmt.Errorf("log entry at segment %d, offset %d: %w", pos.Segment(), pos.Offset(), err)
+	}
+	return nil
+}
+
+func (m *machine) Lead(_ time.Time, number uint64) {
+	m.term = &term{shard: m.shard, number: number, ended: make(chan struct{})}
+	m.shard.mu.Lock()
+	defer m.shard.mu.Unlock()
+	m.shard.term = m.term
+}
+
+func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
+	s, t := m.shard, m.term
+	if t.leader == nil {
+		config := dispatch.Config{Term: t.number, Node: s.config.Node, Random: rand.Uint64(), Loader: t, Log: s.config.Log,
+			DiskBytes: func() int64 { return s.Status().DiskBytes }}
+		if t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos); err != nil {
+			return err
+		}
+	}
+	t.leader.Begin(now.UnixMilli(), pos)
+	t.takeInbox()
+	if err = t.leader.Work(); s.leaving.Load() > 0 {
+		t.leader.Secure()
+	}
+	return err
+}
+
+func (m *machine) Cut() []byte {
+	if m.term.leader == nil {
+		return nil
+	}
+	return m.term.leader.Cut()
+}
+
+func (m *machine) Commit(pos seglog.Pos) {
+	if m.term.leader != nil {
+		m.term.leader.Commit(pos)
+	}
+}
+
+func (m *machine) Checkpoint() replica.Checkpoint { return m.state.Checkpoint() }
+
+func (m *machine) Checkpointed() { m.state.Checkpointed() }
+
+func (*machine) Survivors(checkpoint replica.View, segments map[uint32]bool, visit func(seglog.Extent)) error {
+	return state.Survivors(checkpoint, segments, visit)
+}

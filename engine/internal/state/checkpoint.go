@@ -1,0 +1,166 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/packed"
+)
+
+// Each key of a checkpoint starts with one of these.
+const (
+	keyCatalog   = 'c' // + the catalogue's key
+	keyChunks    = 'k' // + queue + key
+	keyLastQueue = 'n'
+	keySummary   = 'p' // + queue + the page's base
+	keyQueue     = 'q' // + queue
+	keyRefs      = 'r' // + queue + the page's base
+)
+
+func queueKey(id uint64) []byte { return binary.BigEndian.AppendUint64([]byte{keyQueue}, id) }
+
+func slotKey(kind byte, queue uint64, k index.Key) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(make([]byte, 0, 17), kind), queue), uint64(k))
+}
+
+// RefsKey is where a checkpoint keeps the references of a page.
+func RefsKey(q *Queue, p *index.Page) []byte { return slotKey(keyRefs, q.ID, p.Base) }
+
+// changes is what the next checkpoint has to write. Whatever came and went since the last one costs nothing.
+type changes struct {
+	catalog map[string]bool // whether the last checkpoint has the key
+	queues  map[*Queue]struct{}
+	chunks  map[chunkList]struct{}
+	deleted [][]byte
+	writing []*index.Page
+}
+
+type chunkList struct {
+	queue *Queue
+	key   index.Key
+}
+
+func newChanges() changes {
+	return changes{catalog: map[string]bool{}, queues: map[*Queue]struct{}{}, chunks: map[chunkList]struct{}{}}
+}
+
+func (c *changes) noteCatalog(key string, existed bool) {
+	if _, noted := c.catalog[key]; !noted {
+		c.catalog[key] = existed
+	}
+}
+
+func (c *changes) noteQueue(q *Queue) {
+	if !q.changed {
+		q.changed, c.queues[q] = true, struct{}{}
+	}
+}
+
+func (c *changes) noteChunks(q *Queue, k index.Key) { c.chunks[chunkList{q, k}] = struct{}{} }
+
+func (c *changes) notePage(q *Queue, p *index.Page) {
+	if p.Stored.Changed {
+		return
+	}
+	if last := len(q.changedPages) - 1; last >= 0 && q.changedPages[last].Live.Empty() {
+		c.forgetPage(q, q.changedPages[last]) // a queue that keeps emptying would otherwise pile these up
+		q.changedPages = q.changedPages[:last]
+	}
+	p.Stored.Changed, q.changedPages = true, append(q.changedPages, p)
+	c.noteQueue(q)
+}
+
+func (c *changes) forgetPage(q *Queue, p *index.Page) {
+	if p.Stored.Exists {
+		p.Stored.Exists = false
+		c.deleted = append(c.deleted, slotKey(keySummary, q.ID, p.Base), RefsKey(q, p))
+	}
+}
+
+func (c *changes) forgetQueue(q *Queue) {
+	for _, p := range q.changedPages {
+		c.forgetPage(q, p)
+	}
+	if q.stored {
+		c.deleted = append(c.deleted, queueKey(q.ID))
+	}
+	delete(c.queues, q)
+}
+
+// Checkpoint returns what has changed since the last one.
+func (s *State) Checkpoint() replica.Checkpoint {
+	c := &s.changes
+	sets := []replica.Change{{Key: []byte{keyLastQueue}, Value: packed.Writer(nil).Uint(s.LastQueue)}}
+	for key, existed := range c.catalog {
+		if value, exists := s.Catalog[key]; exists {
+			sets = append(sets, replica.Change{Key: append([]byte{keyCatalog}, key...), Value: append([]byte{}, value...)})
+		} else if existed {
+			c.deleted = append(c.deleted, append([]byte{keyCatalog}, key...))
+		}
+	}
+	for list := range c.chunks {
+		key := slotKey(keyChunks, list.queue.ID, list.key)
+		if chunks := list.queue.Chunks[list.key]; chunks != nil {
+			sets = append(sets, replica.Change{Key: key, Value: appendExtents(nil, chunks)})
+		} else {
+			c.deleted = append(c.deleted, key)
+		}
+	}
+	for q := range c.queues {
+		sets = c.appendQueue(sets, q)
+	}
+	// Deletions go first, because a page may have been emptied and begun again. B-trees like keys in order.
+	result := replica.Checkpoint{Live: make(map[uint32]int64, len(s.live))}
+	slices.SortFunc(c.deleted, bytes.Compare)
+	for _, key := range c.deleted {
+		result.Changes = append(result.Changes, replica.Change{Key: key})
+	}
+	slices.SortFunc(sets, func(a, b replica.Change) int { return bytes.Compare(a.Key, b.Key) })
+	result.Changes = append(result.Changes, sets...)
+	for _, u := range s.live {
+		result.Live[u.segment] = u.bytes
+	}
+	writing := c.writing
+	s.changes = newChanges()
+	s.changes.writing = writing
+	return result
+}
+
+func (c *changes) appendQueue(sets []replica.Change, q *Queue) []replica.Change {
+	for _, p := range q.changedPages {
+		if logged := p.Logged(); logged.Empty() {
+			c.forgetPage(q, p)
+			p.Stored = index.Stored{}
+			continue
+		}
+		sets = append(sets, replica.Change{Key: slotKey(keySummary, q.ID, p.Base), Value: p.EncodeSummary()})
+		if p.Stored.RefsChanged {
+			sets = append(sets, replica.Change{Key: RefsKey(q, p), Value: p.EncodeRefs()})
+			p.Stored.Writing, c.writing = true, append(c.writing, p)
+		}
+		p.Stored.Exists, p.Stored.Changed, p.Stored.RefsChanged = true, false, false
+	}
+	q.stored, q.changed, q.changedPages = true, false, nil
+
+	w := q.appendCounters(packed.Writer(nil).Bytes(q.Spec)).Int(q.loggedBytes).Uint(uint64(len(q.Lanes)))
+	for _, lane := range q.Lanes {
+		w = w.Uint(uint64(lane.Number)).Uint(uint64(lane.Tail)).Uint(uint64(lane.Lease))
+	}
+	w = w.Uint(uint64(len(q.live)))
+	for _, u := range q.live {
+		w = w.Uint(uint64(u.segment)).Int(u.bytes)
+	}
+	return append(sets, replica.Change{Key: queueKey(q.ID), Value: w})
+}
+
+// Checkpointed says that the last checkpoint is on disk, so the pages that it holds may go cold.
+func (s *State) Checkpointed() {
+	for _, p := range s.changes.writing {
+		p.Stored.Writing = false
+	}
+	s.changes.writing = nil
+	s.Chill()
+}
