@@ -7,6 +7,7 @@ package frame
 
 import (
 	"bytes"
+	"fmt"
 	"strings"
 )
 
@@ -125,3 +126,6 @@ func (f *Frame) Clone() *Frame {
 	}
 	return clone
 }
+
+// String describes the frame for a person, with the start of its body.
+func (f *Frame) String() string { return fmt.Sprintf("%s %q %.200q", f.Command, f.Headers, f.Body) }
