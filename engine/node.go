@@ -69,6 +69,9 @@ func (n *Node) Run(ctx context.Context) error {
 		n.policies.run(ctx, n.home)
 		return nil
 	})
+	if n.config.Cluster != nil {
+		group.Go(func() error { return n.serveEdges(ctx) })
+	}
 	return errors.Join(group.Wait(), n.lock.Close())
 }
 
