@@ -21,6 +21,7 @@ type Config struct {
 	Nodes             []string
 
 	MaxMessageSize   int64
+	MaxTopicBytes    int64
 	AMQPIdleTimeout  time.Duration
 	WebSocketOrigins []string
 	// Policies is nil when the file has no such section, which is not the same as an empty one.
@@ -84,6 +85,8 @@ var settings = []setting{
 		parseNodes, func(c *Config) *[]string { return &c.Nodes }),
 	one("max-message-size", edges, "100MiB", "refuse a message whose body is larger than `SIZE`",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
+	one("max-topic-bytes", edges, "256MiB", "keep at most `SIZE` of topic messages for all slow subscribers together",
+		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxTopicBytes }),
 	one("amqp-idle-timeout", edges, "30s", "close an AMQP connection that is silent for `DURATION`",
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
 	many("websocket-origins", edges, "let web pages from `ORIGIN`, such as https://*.example.com, use /ws; repeat for more",

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/sluicemq/sluice/internal/config"
+)
+
+// Two whole STOMP sessions, as printf formats, for trying the broker with nothing but curl.
+const (
+	stompLogin   = `CONNECT\n\n\0`
+	stompSend    = `SEND\ndestination:/queue/hello\n\nHello!\0`
+	stompReceive = `SUBSCRIBE\ndestination:/queue/hello\n\n\0`
+	stompLogout  = `DISCONNECT\nreceipt:done\n\n\0`
+)
+
+// announce prints where the process listens and what to try next. Scripts read the addresses from it.
+func (p *process) announce(out io.Writer) {
+	var b strings.Builder
+	row := func(label, format string, args ...any) {
+		fmt.Fprintf(&b, "  %-9s %s\n", label, fmt.Sprintf(format, args...))
+	}
+	s := p.sockets
+
+	fmt.Fprintf(&b, "Sluice %s is running.\n\n", version())
+	if s.stomp != nil {
+		row("STOMP", "stomp://%s", s.stomp.Addr())
+		row("AMQP", "amqp://%s", s.amqp.Addr())
+		row("WebSocket", "ws://%s/ws", s.http.Addr())
+	}
+	row("HTTP", "http://%s", s.http.Addr())
+	if s.cluster != nil {
+		row("Cluster", "%s", s.cluster.Addr())
+	}
+	if dir, err := filepath.Abs(p.config.Data); err == nil && p.kind.Uses("data") {
+		row("Data", "%s", dir)
+	}
+	b.WriteString("\nTry, in another terminal:\n\n")
+	for _, step := range p.nextSteps() {
+		fmt.Fprintf(&b, "  # %s\n  %s\n", step[0], step[1])
+	}
+	fmt.Fprint(out, b.String(), "\nCtrl-C stops it.\n")
+}
+
+// nextSteps lists what to try, and a shell command for each.
+func (p *process) nextSteps() [][2]string {
+	s := p.sockets
+	steps := [][2]string{{"is it ready?", "curl " + quote(fmt.Sprintf("http://%s/readyz", s.http.Addr()))}}
+	if s.stomp != nil {
+		pipe := " | curl -sN " + quote("telnet://"+s.stomp.Addr().String())
+		steps = append(steps,
+			[2]string{"send a message over STOMP", "printf " + quote(stompLogin+stompSend+stompLogout) + pipe},
+			[2]string{"receive for two seconds", "printf " + quote(stompLogin+stompReceive) + pipe + " -m 2"},
+		)
+	}
+	if p.routes.SQL != nil {
+		sql := quote(os.Args[0]) + " sql"
+		if url := "http://" + s.http.Addr().String(); url != config.DefaultURL {
+			sql += " --url " + quote(url)
+		}
+		steps = append(steps, [2]string{"see what happened", sql + ` "SELECT time, kind, destination FROM events ORDER BY time"`})
+	}
+	return steps
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
+
+// quote makes text one word for a shell.
+func quote(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/sluicemq/sluice/collector"
+	"github.com/sluicemq/sluice/internal/config"
+)
+
+const aboutSettings = `
+
+Each flag is also a key in the --config file and a variable: --log-level, log-level:, SLUICE_LOG_LEVEL.`
+
+func rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "sluice",
+		Short: "Sluice is a message broker for STOMP and AMQP 1.0 that keeps its own history in ClickHouse.",
+		Example: `  sluice up                            start everything on this machine
+  sluice sql "SELECT * FROM events"    see what has happened`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(explainFlag)
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), sqlCommand(), versionCommand())
+	return root
+}
+
+func upCommand() *cobra.Command {
+	return server(config.Up, &cobra.Command{
+		Use:   "up",
+		Short: "Run a broker and record its history",
+		Long: `Run a broker node, the collector and embedded ClickHouse in one go.
+
+The first start downloads ClickHouse. Messaging does not wait for it, and carries on without it.`,
+		Example: `  sluice up
+  sluice up --config sluice.yaml --data /var/lib/sluice
+  sluice up --stomp 0 --amqp 0 --http 0`,
+	}, (*process).addNode, (*process).addEdge, (*process).addCollector)
+}
+
+func nodeCommand() *cobra.Command {
+	return server(config.Node, &cobra.Command{
+		Use:   "node",
+		Short: "Run a broker alone",
+		Long: `Run a broker node, which stores messages and accepts clients, without history.
+
+SIGHUP makes it read the policies in its --config file again.`,
+		Example: `  sluice node
+  sluice node --config sluice.yaml --cluster 127.0.0.1:7000`,
+	}, (*process).addNode, (*process).addEdge)
+}
+
+func gatewayCommand() *cobra.Command {
+	return server(config.Gateway, &cobra.Command{
+		Use:     "gateway --nodes A,B,C",
+		Short:   "Run a stateless front for nodes",
+		Long:    "Accept clients on behalf of a node. They stay connected while it restarts. Nothing is kept on disk.",
+		Example: "  sluice gateway --nodes 127.0.0.1:7000 --stomp 61614 --amqp 5673 --http 8162",
+	}, (*process).addRemoteNodes, (*process).addEdge)
+}
+
+func collectCommand() *cobra.Command {
+	return server(config.Collect, &cobra.Command{
+		Use:   "collect --broker URL ...",
+		Short: "Record the history of Sluice or ActiveMQ brokers",
+		Long:  "Record the advisories and statistics of Sluice or ActiveMQ brokers in ClickHouse, and answer SQL about them.",
+		Example: `  sluice collect --broker stomp://127.0.0.1:61613 --http 8162
+  sluice collect --broker stomp://mq1:61613 --broker stomp://mq2:61613 --clickhouse clickhouse://db:9000`,
+	}, (*process).addCollector)
+}
+
+// server makes a command run a process with these parts, each of which may need those before it.
+func server(kind config.Command, command *cobra.Command, parts ...func(*process) error) *cobra.Command {
+	config.AddFlags(command.Flags(), kind)
+	command.Long += aboutSettings
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("%s takes only flags, but got %.40q: see sluice %[1]s --help", command.Name(), args[0])
+		}
+		return nil
+	}
+	command.RunE = func(*cobra.Command, []string) error {
+		p, err := newProcess(kind, command)
+		if err != nil {
+			return err
+		}
+		for _, add := range parts {
+			if err := add(p); err != nil {
+				return err
+			}
+		}
+		return p.run(command.Context())
+	}
+	return command
+}
+
+func sqlCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   `sql "QUERY"`,
+		Short: "Query the history",
+		Long:  "Run a ClickHouse query on the history that `sluice up` or `sluice collect` keeps. A query of - is read from standard input." + aboutSettings,
+		Example: `  sluice sql "SHOW TABLES"
+  sluice sql "SELECT time, kind, destination FROM events ORDER BY time DESC LIMIT 10"
+  sluice sql --format CSVWithNames - < report.sql > report.csv`,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New(`give one query, in quotes: sluice sql "SELECT * FROM events"`)
+			}
+			c, err := config.Load(command.Flags())
+			if err != nil {
+				return err
+			}
+			return query(command.Context(), c, args[0])
+		},
+	}
+	config.AddFlags(command.Flags(), config.SQL)
+	return command
+}
+
+func query(ctx context.Context, c *config.Config, sql string) error {
+	if sql == "-" {
+		input, err := io.ReadAll(os.Stdin)
+		if err != nil {
+			return err
+		}
+		sql = string(input)
+	}
+	format := c.Format
+	switch {
+	case format != "":
+	case isTerminal(os.Stdout):
+		format = "PrettyCompact"
+	default:
+		format = "TabSeparated"
+	}
+	return collector.Query(ctx, c.URL.String(), sql, format, os.Stdout)
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(*cobra.Command, []string) {
+			fmt.Printf("sluice %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
+}
+
+// version is the module's, which the go command takes from the git tag or commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}
+
+func explainFlag(command *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" || !command.HasParent() {
+		return fmt.Errorf("%w: see %s --help", err, command.CommandPath())
+	}
+	var flags []string
+	command.Flags().VisitAll(func(f *pflag.Flag) { flags = append(flags, f.Name) })
+	name := unknown.GetSpecifiedName()
+	return fmt.Errorf("%s has no flag --%s: %s", command.Name(), name, config.Suggest(name, flags))
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

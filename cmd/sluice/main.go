@@ -1,0 +1,37 @@
+// Sluice is a message broker for STOMP and AMQP 1.0 that keeps its own history in ClickHouse.
+//
+// This package only wires the parts together: commands.go is what users type, and process.go what runs.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sluicemq/sluice/collector"
+)
+
+func main() {
+	collector.RunIfChild()
+	if err := rootCommand().ExecuteContext(untilInterrupted()); err != nil {
+		fmt.Fprintln(os.Stderr, "sluice:", err)
+		os.Exit(1)
+	}
+}
+
+// untilInterrupted ends at the first Ctrl-C or SIGTERM. The second one ends the process.
+func untilInterrupted() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		<-signals
+		fmt.Fprintln(os.Stderr, "sluice: stopped at once; confirmed messages are safe")
+		os.Exit(1)
+	}()
+	return ctx
+}

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/collector"
+	"github.com/sluicemq/sluice/engine"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway"
+	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/lifecycle"
+	"github.com/sluicemq/sluice/internal/web"
+)
+
+// edgeStopTimeout is how long the edge may take to tell its clients and hand over what they sent.
+const edgeStopTimeout = 10 * time.Second
+
+// process is a running up, node, gateway or collect.
+type process struct {
+	kind    config.Command
+	command *cobra.Command
+	config  *config.Config
+	log     *slog.Logger
+	sockets sockets
+
+	parts  lifecycle.Parts
+	routes web.Routes
+	node   *engine.Node // nil in a gateway or a collector
+	leader link.Leader
+}
+
+// newProcess checks the settings and takes the ports, so that a fault in either leaves the disk untouched.
+func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
+	c, err := config.Load(command.Flags())
+	switch {
+	case err != nil:
+		return nil, err
+	case kind == config.Gateway && len(c.Nodes) == 0:
+		return nil, errors.New("gateway needs --nodes: the --cluster address of a node, such as 127.0.0.1:7000")
+	case kind == config.Collect && len(c.Brokers) == 0:
+		return nil, errors.New("collect needs --broker: a URL such as stomp://127.0.0.1:61613")
+	}
+	p := &process{kind: kind, command: command, config: c, routes: web.Routes{Host: c.HTTP.Host}}
+	p.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
+	p.sockets, err = listen(kind, c)
+	return p, err
+}
+
+func (p *process) addNode() (err error) {
+	c := p.config
+	p.node, err = engine.Open(engine.Config{Dir: c.Data, Name: c.Name, Policies: c.Policies, Cluster: p.sockets.cluster, Log: p.log})
+	if err != nil {
+		return err
+	}
+	p.leader = p.node
+	p.parts = append(p.parts, lifecycle.Part{Name: "node", Run: p.node.Run, Ready: p.node.Ready})
+	return nil
+}
+
+func (p *process) addRemoteNodes() error {
+	p.leader = engine.Remote(engine.RemoteConfig{Nodes: p.config.Nodes, Log: p.log})
+	return nil
+}
+
+func (p *process) addEdge() error {
+	c := p.config
+	settings := gateway.Config{
+		Leader: p.leader, Name: c.Name, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, Origins: c.WebSocketOrigins, Log: p.log,
+		Limits: gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout},
+	}
+	if p.node != nil {
+		settings.Seat = c.Name
+	}
+	edge := gateway.Start(settings)
+	p.routes.WebSocket = edge.WebSocket()
+	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Ready: edge.Ready, Run: func(ctx context.Context) error {
+		<-ctx.Done()
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), edgeStopTimeout)
+		defer cancel()
+		return edge.Stop(grace)
+	}})
+	return nil
+}
+
+func (p *process) addCollector() error {
+	c := p.config
+	settings := collector.Config{
+		Brokers: c.Brokers, ClickHouse: c.ClickHouse, Library: c.ClickHouseLibrary, Dir: filepath.Join(c.Data, "history"), Log: p.log,
+	}
+	if p.node != nil {
+		settings.Brokers = []string{"stomp://" + p.sockets.stomp.Addr().String()}
+	}
+	if isTerminal(os.Stderr) {
+		settings.Progress = os.Stderr
+	}
+	history, err := collector.New(settings)
+	if err != nil {
+		return err
+	}
+	p.routes.SQL = history.SQL()
+	p.parts = append(p.parts, lifecycle.Part{Name: "history", Ready: history.Ready, Run: func(ctx context.Context) error {
+		history.Run(ctx)
+		return nil
+	}})
+	return nil
+}
+
+// run serves until ctx ends or a part fails.
+func (p *process) run(ctx context.Context) error {
+	p.routes.Ready = func() error {
+		if ctx.Err() != nil {
+			return errors.New("stopping")
+		}
+		return p.parts.Ready()
+	}
+	// HTTP is first to start and so last to stop: /healthz holds while the others finish their work.
+	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader()})
+
+	p.announce(os.Stdout)
+	for _, warning := range config.MisspeltVariables() {
+		p.log.Warn(warning)
+	}
+	defer context.AfterFunc(ctx, func() { p.log.Info("stopping; a second signal exits at once") })()
+	if err := all.Run(ctx); err != nil {
+		return err
+	}
+	p.log.Info("stopped")
+	return nil
+}
+
+func (p *process) serveHTTP(ctx context.Context) error {
+	return web.Serve(ctx, p.sockets.http, p.routes.Handler(), p.log)
+}
+
+// reloader catches SIGHUP from now on, and answers it once it runs.
+func (p *process) reloader() lifecycle.Part {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	return lifecycle.Part{Name: "reload", Run: func(ctx context.Context) error {
+		for {
+			select {
+			case <-hangUps:
+				p.reload()
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	}}
+}
+
+func (p *process) reload() {
+	next, err := config.Load(p.command.Flags())
+	if err != nil {
+		p.log.Error("reload refused, nothing changed: " + err.Error())
+		return
+	}
+	if keys := p.config.Changed(next, p.kind); len(keys) > 0 {
+		p.log.Warn("restart required", "settings", keys)
+	}
+	switch {
+	case p.node == nil:
+		p.log.Info("nothing to reload: only nodes read policies")
+	case next.Policies == nil:
+		p.log.Info("no policies section, so the stored policies stay; `policies: []` removes them")
+	default:
+		p.node.SetPolicies(*next.Policies)
+		p.log.Info("policies reloaded", "count", next.Policies.Len())
+	}
+}
