@@ -74,14 +74,10 @@ func (p *process) addRemoteNodes() error {
 
 func (p *process) addEdge() error {
 	c := p.config
-	settings := gateway.Config{
+	edge := gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, Origins: c.WebSocketOrigins, Log: p.log,
 		Limits: gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout},
-	}
-	if p.node != nil {
-		settings.Seat = c.Name
-	}
-	edge := gateway.Start(settings)
+	})
 	p.routes.WebSocket = edge.WebSocket()
 	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Ready: edge.Ready, Run: func(ctx context.Context) error {
 		<-ctx.Done()
