@@ -106,13 +106,13 @@ func (s *Server) URL(path string) string { return "http://" + s.HTTP + path }
 
 // Ready asks /readyz, and returns its answer as an error unless it is 200.
 func (s *Server) Ready() error {
-	_, err := answer(client.Get(s.URL("/readyz"))) //nolint:bodyclose // answer closes it
+	_, err := answer(client.Get(s.URL("/readyz")))
 	return err
 }
 
 // SQL posts a query to /sql and returns the answer without its last line break.
 func (s *Server) SQL(query string) (string, error) {
-	return answer(client.Post(s.URL("/sql"), "text/plain", strings.NewReader(query))) //nolint:bodyclose // answer closes it
+	return answer(client.Post(s.URL("/sql"), "text/plain", strings.NewReader(query)))
 }
 
 func answer(response *http.Response, err error) (string, error) {

@@ -153,7 +153,7 @@ func TestFaultsInAFileAreNamedWithTheirLine(t *testing.T) {
 		"policies:\n  - queue: >\n    mirror: 1": `line 2: queue: put the pattern in quotes`,
 		"policies:\n  - queue: a\n  - queue: a":  `line 3: queue://a has a policy already`,
 		entry + "topic: a":                       `line 2: a policy needs either`,
-		entry + "max-lenght: 1":                  `line 3: unknown setting "max-lenght": did you mean "max-length"?`,
+		entry + "max-lnegth: 1":                  `line 3: unknown setting "max-lnegth": did you mean "max-length"?`,
 		entry + "backoff: soon":                  `line 3: backoff: "soon" is not a duration`,
 	} {
 		_, err := load(t, file)
