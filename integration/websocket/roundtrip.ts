@@ -36,7 +36,7 @@ function nextStomp(client: Client, destination: string, headers: StompHeaders = 
 }
 
 async function stompToItself(stomp: Client) {
-  const body = text.repeat(5000);
+  const body = "grüße".repeat(10_000); // no emoji: stompjs would split a long frame between its two halves
   stomp.publish({ destination: "/queue/own", body, headers: { when: "12:30" }, skipContentLengthHeader: true });
   const message = await nextStomp(stomp, "/queue/own", { ack: "client" });
   assert.equal(message.body, body);

@@ -1,0 +1,91 @@
+package stomp_test
+
+import (
+	"bytes"
+	"net"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/integration/stomptest"
+)
+
+// pipeline is a client that sends to itself and acknowledges, and allocates nothing for each message.
+type pipeline struct {
+	t             testing.TB
+	conn          net.Conn
+	parser        frame.Parser
+	sends, in, to []byte
+}
+
+const window = 500
+
+func newPipeline(t testing.TB, version frame.Version) *pipeline {
+	c := start(t).dial("accept-version", version.String())
+	c.Subscribe(queue, "id", "1", "ack", "client-individual")
+	send := stomptest.Message(queue, strings.Repeat("x", 100), "content-length", "100", "receipt", "r", "reply-to", topic, "when", "12:30")
+	return &pipeline{
+		t: t, conn: c.Conn, parser: frame.Parser{Version: version, Inline: 100},
+		sends: bytes.Repeat(send.Append(nil, version), window), in: make([]byte, 0, 1<<20),
+	}
+}
+
+// round sends a window of messages, and reads them and their receipts.
+func (p *pipeline) round() {
+	must(p.t, p.conn.SetDeadline(time.Now().Add(stomptest.Patience)))
+	_, err := p.conn.Write(append(p.to, p.sends...))
+	must(p.t, err)
+	p.in, p.to = p.in[:0], make([]byte, 0, 2*len(p.sends))
+	for at, due := 0, 2*window; due > 0; {
+		n, found, err := p.parser.Next(p.in[at:])
+		if at += n; found {
+			due--
+			p.acknowledge(&p.parser.Frame)
+		} else if err == nil {
+			n, err = p.conn.Read(p.in[len(p.in):cap(p.in)])
+			p.in = p.in[:len(p.in)+n]
+		}
+		if err != nil {
+			p.t.Fatal(err)
+		}
+	}
+}
+
+func (p *pipeline) acknowledge(f *frame.Frame) {
+	switch v := p.parser.Version; {
+	case f.Command != frame.Message:
+	case v == frame.V12:
+		p.to = append(v.AppendHeader(append(p.to, "ACK\n"...), "id", f.Get("ack")), "\n\x00"...)
+	default:
+		p.to = append(v.AppendHeader(append(p.to, "ACK\nsubscription:1\n"...), "message-id", f.Get("message-id")), "\n\x00"...)
+	}
+}
+
+// The whole process is counted, so the engine's work for each batch is in the figure.
+func TestSendMessageAckAndReceiptAllocateNothingEach(t *testing.T) {
+	for version := frame.V10; version <= frame.V12; version++ {
+		const rounds = 20
+		p := newPipeline(t, version)
+		p.round()
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for range rounds {
+			p.round()
+		}
+		runtime.ReadMemStats(&after)
+		if each := float64(after.Mallocs-before.Mallocs) / (rounds * window); each > 0.9 {
+			t.Errorf("STOMP %s makes %.2f allocations for each message", version, each)
+		}
+	}
+}
+
+func BenchmarkSendMessageAckAndReceipt(b *testing.B) {
+	p := newPipeline(b, frame.V12)
+	b.ReportAllocs()
+	b.ResetTimer()
+	for range b.N/window + 1 {
+		p.round()
+	}
+}
