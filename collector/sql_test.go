@@ -67,6 +67,7 @@ func answersQueries(c *running) {
 		{"query=SELECT+2", "", "2\n"},
 		{"param_n=it's&database=nowhere&user=x&password=y", "SELECT {n:String} FORMAT TSVRaw", "it's\n"},
 		{"", "SHOW TABLES LIKE 'conn%'", "connections\n"},
+		{"", "SELECT * FROM system.numbers LIMIT 2", "0\n1\n"},
 		{"", "WITH 3 AS n SELECT sum(number) FROM numbers(n)", "3\n"},
 		{"readonly=0&max_execution_time=0", "SELECT getSetting('readonly'), getSetting('max_execution_time')", "1\t30\n"},
 	} {

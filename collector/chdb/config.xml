@@ -27,13 +27,17 @@
       <profile>default</profile>
       <grants>
         <query>GRANT ALL ON $database.*</query>
+        <query>GRANT SELECT ON system.numbers</query>
         <query>GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree</query>
       </grants>
     </writer>
     <reader>
       <password_sha256_hex>$readerHash</password_sha256_hex>
       <profile>default</profile>
-      <grants><query>GRANT SELECT, SHOW ON $database.*</query></grants>
+      <grants>
+        <query>GRANT SELECT, SHOW ON $database.*</query>
+        <query>GRANT SELECT ON system.numbers</query>
+      </grants>
     </reader>
   </users>
 </clickhouse>

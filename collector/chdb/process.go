@@ -34,8 +34,11 @@ func (s *Server) supervise(ctx context.Context, library string) error {
 		return fmt.Errorf("it cannot start: %w", err)
 	}
 	defer lifeline.Close()
-	ended := make(chan error, 1)
-	go func() { ended <- child.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		_ = child.Wait() // ProcessState tells more: the engine exits with 0 even when it cannot start
+		close(ended)
+	}()
 
 	_, address := s.Process()
 	probe, deadline := time.Tick(25*time.Millisecond), time.After(startLimit)
