@@ -53,8 +53,9 @@ func (s *Server) download(ctx context.Context, r release) (io.ReadCloser, error)
 		cancel(nil)
 		return nil, err
 	}
-	s.config.Log.Info("downloading ClickHouse, once", "from", address.Redacted(), "megabytes", r.size/1e6)
-	s.setState(fmt.Errorf("it is being downloaded (%d MB, once)", r.size/1e6))
+	megabytes := (r.size + 5e5) / 1e6
+	s.config.Log.Info("downloading ClickHouse, once", "from", address.Redacted(), "megabytes", megabytes)
+	s.setState(fmt.Errorf("it is being downloaded (%d MB, once)", megabytes))
 	t.bar = progressbar.NewOptions64(r.size, progressbar.OptionSetWriter(cmp.Or(s.config.Progress, io.Discard)),
 		progressbar.OptionSetDescription("ClickHouse"), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
