@@ -199,7 +199,7 @@ func (k *Consumer) stop() {
 		return
 	}
 	k.stopped = true
-	k.c.issue(link.Command{Op: link.Credit, ID: k.id})
+	k.allow(0, 0)
 	k.queued, k.queuedBytes = fifo[queuedDelivery]{}, 0
 	if k.subscriber != nil {
 		k.subscriber.leave()

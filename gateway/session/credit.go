@@ -23,8 +23,8 @@ type crediting struct {
 type ration struct {
 	received, receivedBytes uint64
 	granted, grantedBytes   uint64
-	// asked is the number of the drain that the leader is to answer. Credit stays as it is meanwhile,
-	// so that the answer tells an empty queue from credit that ran out.
+	// asked is the number of the drain that the leader is to answer. The limit on messages stays as it is
+	// meanwhile, so that the answer tells an empty queue from credit that ran out.
 	asked uint64
 }
 
@@ -91,17 +91,23 @@ func (k *Consumer) thirst() {
 // grant brings the leader up to date.
 func (k *Consumer) grant() {
 	c := k.c
-	if k.stopped || c.suspended || k.recalling || k.asked != 0 || k.drain == drainDry {
+	if k.stopped || c.suspended || k.recalling || k.drain == drainDry {
+		return
+	}
+	bytes := k.receivedBytes + consumerWindow - min(k.queuedBytes, consumerWindow)
+	moreBytes := bytes >= k.grantedBytes+consumerWindow/4
+	if k.asked != 0 {
+		if moreBytes {
+			k.allow(k.granted, bytes)
+		}
 		return
 	}
 	wanted := k.allowance() - int64(k.queued.len)
 	count := k.received + uint64(max(wanted, 0))
-	bytes := k.receivedBytes - min(k.queuedBytes, k.receivedBytes+consumerWindow) + consumerWindow
 	recall := k.explicit && (k.lowered && count < k.granted || wanted < 0 && !k.browser)
 	k.lowered = false
-	if recall || count > k.granted || bytes >= k.grantedBytes+consumerWindow/4 && wanted > 0 {
-		k.granted, k.grantedBytes = count, bytes
-		c.issue(link.Command{Op: link.Credit, ID: k.id, Count: count, Bytes: bytes})
+	if recall || count > k.granted || moreBytes && wanted > 0 {
+		k.allow(count, bytes)
 	}
 	switch {
 	case recall && !k.browser:
@@ -112,6 +118,11 @@ func (k *Consumer) grant() {
 		k.asked = k.drains
 		c.issue(link.Command{Op: link.Drain, ID: k.id})
 	}
+}
+
+func (k *Consumer) allow(count, bytes uint64) {
+	k.granted, k.grantedBytes = count, bytes
+	k.c.issue(link.Command{Op: link.Credit, ID: k.id, Count: count, Bytes: bytes})
 }
 
 // returnSurplus gives back, in order, the deliveries for which the client has no credit left.
@@ -128,7 +139,7 @@ func (k *Consumer) returnSurplus() {
 }
 
 func (k *Consumer) leaderDrained() {
-	if k.asked == k.drains && k.drain == drainDue && k.received < k.granted && k.receivedBytes < k.grantedBytes {
+	if k.asked == k.drains && k.drain == drainDue && k.received < k.granted {
 		k.drain = drainDry
 	}
 	k.asked, k.granted = 0, k.received

@@ -76,6 +76,7 @@ func (c *Conn) orphan(err *link.Error) {
 	}
 	c.park(-c.parkedBytes)
 	c.chores, c.stage = nil, closed
+	c.done = unknownYet - 1 // so that the session's own steps are still taken
 	c.edge.forget(c)
 }
 

@@ -117,7 +117,7 @@ func (l *Ledger) lookUp(name heldName) (number uint64, ok bool) {
 	for i := l.seek(l.indexed); i < l.entries.len; i++ {
 		h := l.entries.at(i)
 		for _, key := range [...]heldName{{h.consumer, h.id}, {nil, h.id}} {
-			if older, known := l.index[key]; h.consumer != nil && (!known || l.get(older) == nil) {
+			if _, known := l.index[key]; !known && h.consumer != nil {
 				l.index[key] = h.number
 			}
 		}

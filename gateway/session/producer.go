@@ -186,6 +186,9 @@ func (p *Producer) bounce(send *keptCommand, err *link.Error) {
 	if p.refusal != nil {
 		err = p.refusal // it names the cause, where the Send's own names the consequence
 	}
+	if tx := c.txs[send.Tx]; tx != nil {
+		tx.spoilt = err
+	}
 	if a := c.replyTo(send.number); a != nil {
 		a.err = err
 	} else {

@@ -3,7 +3,6 @@ package session
 import (
 	"errors"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -30,6 +29,7 @@ type reading struct {
 // read is the reader's life.
 func (c *Conn) read() {
 	in := newInput()
+	defer in.giveBack()
 	for {
 		err := in.fill(c.socket)
 		for c.consume(in) {
@@ -130,57 +130,4 @@ func (c *Conn) lose(err error) {
 	if !c.ended {
 		c.Fail(reason, Then(func(*link.Error) {}))
 	}
-}
-
-const (
-	smallInput = 4 << 10
-	largeInput = 256 << 10
-)
-
-var largeInputs = sync.Pool{New: func() any { return new([largeInput]byte) }}
-
-// input is a read buffer that is large only while the client keeps it full.
-type input struct {
-	data  []byte // read and not yet consumed
-	busy  bool   // the last read may have left more in the socket
-	small []byte
-	large *[largeInput]byte
-	huge  []byte // for a frame that is longer still
-}
-
-func newInput() *input { return &input{small: make([]byte, smallInput)} }
-
-func (in *input) fill(socket io.Reader) error {
-	buffer := in.arrange()
-	n, err := socket.Read(buffer[len(in.data):])
-	in.data = buffer[:len(in.data)+n]
-	in.busy = len(in.data) == len(buffer)
-	return err
-}
-
-// arrange moves what is left to the start of the buffer that suits the next read.
-func (in *input) arrange() (buffer []byte) {
-	switch left := len(in.data); {
-	case left > largeInput*3/4:
-		if len(in.huge)-left < largeInput/4 {
-			in.huge = make([]byte, 2*left)
-		}
-		buffer = in.huge
-	case left > smallInput/2 || in.busy:
-		if in.large == nil {
-			in.large = largeInputs.Get().(*[largeInput]byte)
-		}
-		buffer, in.huge = in.large[:], nil
-	default:
-		buffer, in.huge = in.small, nil
-	}
-	if len(in.data) > 0 && &in.data[0] != &buffer[0] {
-		copy(buffer, in.data)
-	}
-	if in.large != nil && len(buffer) == smallInput {
-		largeInputs.Put(in.large)
-		in.large = nil
-	}
-	in.data = buffer[:len(in.data)]
-	return buffer
 }

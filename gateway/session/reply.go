@@ -21,6 +21,9 @@ type replying struct {
 	postponed []func() // until closing is empty
 }
 
+// unknownYet is what a reply behind the gate waits for.
+const unknownYet = math.MaxUint64
+
 type awaited struct {
 	Reply
 	after uint64 // the connection's last command when the reply was asked for
@@ -67,7 +70,7 @@ func (c *Conn) keep(reply Reply) Reply {
 func (c *Conn) await(a awaited) {
 	a.after, a.due = c.issued, c.issued
 	if len(c.flying) > 0 || len(c.closing) > 0 || c.gated > 0 {
-		a.due = math.MaxUint64
+		a.due = unknownYet
 		c.gated++
 	}
 	c.replies.push(a)

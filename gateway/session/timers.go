@@ -61,10 +61,13 @@ func (c *Conn) beatEvery(interval time.Duration) {
 			return
 		}
 		wait := interval - c.now.Sub(c.wrote)
-		if wait <= 0 {
-			if wait = interval; !c.writerRuns && c.underway == nil {
-				c.protocol.Heartbeat()
-			}
+		switch {
+		case wait > 0:
+		case c.writerRuns || c.underway != nil:
+			wait = interval / 8
+		default:
+			wait = interval
+			c.protocol.Heartbeat()
 		}
 		c.beat.Reset(wait)
 	})

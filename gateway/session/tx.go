@@ -12,7 +12,7 @@ type Tx struct {
 	id      uint64
 	undo    link.Outcome
 	worked  bool        // the leader knows of it
-	spoilt  *link.Error // the edge refused one of its sends
+	spoilt  *link.Error // one of its sends was refused
 	settled []settlement
 
 	end     uint64 // its Commit or Abort, as a command of the connection

@@ -112,7 +112,9 @@ func (c *Conn) produce() *[]byte {
 			c.Out, c.outBox = *aside, aside
 			return out
 		}
-		c.Out = append(c.Out, *aside...)
+		if c.Out = append(c.Out, *aside...); c.broken {
+			c.Out = c.Out[:0] // it would be taken for the rest of the message
+		}
 		recycle(aside)
 		k.Wake()
 	}

@@ -1,0 +1,102 @@
+package session_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/gateway/session"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/integration/stomptest"
+)
+
+func TestBlockedProducerStillAcknowledges(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://q", "max-length", "3")
+	c := b.dial()
+	c.Post(numbered("/queue/q", 0, 200, 0)...)
+	c.Subscribe("/queue/q", "ack", "client-individual")
+	for i := range 200 {
+		c.Ack(receive(t, c, i, i+1)[0])
+	}
+	c.ExpectNothing(quiet)
+}
+
+func TestBlockedSendIsConfirmedOnlyOnceAdmitted(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://q", "max-length", "1")
+	c := b.dial()
+	c.Send("/queue/q", "0")
+	c.Post(stomptest.Message("/queue/q", "1", "receipt", "blocked"))
+	c.Send("/queue/other", "passes")
+	c.ExpectNothing(quiet)
+	receive(t, b.consumer("/queue/q"), 0, 2)
+	if f := c.Expect(frame.Receipt); f.Get("receipt-id") != "blocked" {
+		t.Errorf("got %v", f)
+	}
+}
+
+func TestBlockedCommitWaitsForRoom(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://q", "max-length", "1")
+	c := b.dial()
+	c.Send("/queue/q", "0")
+	c.Post(frame.New(frame.Begin, "transaction", "t"), stomptest.Message("/queue/q", "1", "transaction", "t"),
+		frame.New(frame.Commit, "transaction", "t", "receipt", "r"))
+	c.ExpectNothing(quiet)
+	b.cut()
+	receive(t, b.consumer("/queue/q"), 0, 2)
+	c.Expect(frame.Receipt)
+}
+
+func TestConnectionThatEndsBlockedReleasesAtOnceAndLosesNothing(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://full", "max-length", "1")
+	b.fill("/queue/q", 1)
+	c := b.consumer("/queue/q", "ack", "client")
+	receive(t, c, 0, 1)
+	c.Post(numbered("/queue/full", 0, 50, 0)...)
+	check(t, c.Conn.Close())
+	receive(t, b.consumer("/queue/q"), 0, 1)
+	receive(t, b.consumer("/queue/full"), 0, 50)
+}
+
+func TestRefusalComesBetweenTheRightReceipts(t *testing.T) {
+	b := startBroker(t, session.Limits{})
+	c := b.dial()
+	c.Post(stomptest.Message("/queue/q", "x", "receipt", "before"), stomptest.Message("/topic/ActiveMQ.Advisory.Queue", "x"),
+		stomptest.Message("/queue/q", "x", "receipt", "after"))
+	c.Expect(frame.Receipt)
+	expectError(t, c, "only the broker sends")
+}
+
+func TestRefusedSendSpoilsItsTransaction(t *testing.T) {
+	b := startBroker(t, session.Limits{})
+	c := b.dial()
+	c.Post(frame.New(frame.Begin, "transaction", "t"), stomptest.Message("/queue/q", "half", "transaction", "t"),
+		stomptest.Message("/topic/ActiveMQ.Advisory.Queue", "other half", "transaction", "t"), frame.New(frame.Commit, "transaction", "t"))
+	expectError(t, c, "only the broker sends")
+	b.consumer("/queue/q").ExpectNothing(quiet)
+}
+
+func TestOneSenderReachesMoreDestinationsThanItsRelayKeeps(t *testing.T) {
+	b := startBroker(t, session.Limits{})
+	subscriber, c := b.consumer("/topic/t.>"), b.dial()
+	for i := range 1500 {
+		if m := stomptest.Message("/topic/t."+strconv.Itoa(i%700), strconv.Itoa(i)); i%100 == 0 {
+			c.Request(m)
+		} else {
+			c.Post(m)
+		}
+	}
+	receive(t, subscriber, 0, 1500)
+}
+
+func TestBodyPastTheLimitIsRefused(t *testing.T) {
+	for _, limit := range []int{1000, 1 << 20} {
+		b := startBroker(t, session.Limits{MaxMessageSize: int64(limit)})
+		c := b.dial()
+		c.Send("/queue/q", "0"+strings.Repeat(" ", limit-1))
+		c.Post(stomptest.Message("/queue/q", strings.Repeat(" ", limit+1)))
+		expectError(t, c, strconv.Itoa(limit))
+		consumer := b.consumer("/queue/q")
+		receive(t, consumer, 0, 1)
+		consumer.ExpectNothing(quiet)
+	}
+}
