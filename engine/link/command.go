@@ -68,7 +68,7 @@ const (
 	Advise
 
 	// Commit applies transaction Tx of connection ID, which began with its first Send or Settle. If it is
-	// refused, nothing was sent and the deliveries get Outcome, as for Abort. If it is Blocked, the
+	// refused, as it is after a refused Send, nothing was sent and the deliveries get Outcome, as for Abort. If it is Blocked, the
 	// transaction stays, and the edge commits again after Unblocked.
 	Commit
 	// Abort drops transaction Tx and gives Outcome to the deliveries that it settled.

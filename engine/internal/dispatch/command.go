@@ -40,6 +40,9 @@ func (l *Leader) finish(e *edge, c *link.Command, refusal *link.Error) {
 	e.seq = c.Seq
 	if refusal != nil {
 		l.answer(e, c, refusal.Code, []byte(refusal.Text))
+		if c.Op == link.Send && c.Tx != 0 {
+			l.spoil(l.transaction(e, c.Tx), refusal)
+		}
 	}
 	if c.Op == link.Subscribe {
 		l.reportProgress(e) // before the first delivery

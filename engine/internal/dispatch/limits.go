@@ -48,9 +48,6 @@ func (q *queue) lacksRoom(messages, size int64) bool {
 
 // admit decides whether every queue on a message's routes can take it. Delayed messages are not limited.
 func (l *Leader) admit(p *producer, c *link.Command, m *message.Message, delayed bool) *link.Error {
-	if p.blocked && c.Flags&(link.Retry|link.Force) == 0 {
-		return errStillBlocked
-	}
 	var full *queue
 	var size int64
 	for _, d := range p.targets {
@@ -64,15 +61,18 @@ func (l *Leader) admit(p *producer, c *link.Command, m *message.Message, delayed
 			}
 		}
 	}
-	var refusal *link.Error
-	if full != nil {
-		refusal = l.turnAway(full, blockedSender{p.connection.edge, p.id, size}, p)
+	if full == nil {
+		return nil
 	}
-	if blocked := refusal != nil && refusal.Code == link.Blocked; blocked != p.blocked {
+	return l.turnAway(full, blockedSender{p.connection.edge, p.id, size}, p)
+}
+
+// setBlocked is logged, or the next leader would let a later message overtake one that was turned away.
+func (l *Leader) setBlocked(p *producer, blocked bool) {
+	if p.blocked != blocked {
 		p.blocked = blocked
 		l.log.Set(p.key(), p.encode(number(blocked)))
 	}
-	return refusal
 }
 
 // turnAway blocks or rejects a sender, as the full queue's policy says. p is nil for a transaction.

@@ -132,8 +132,15 @@ func (l *Leader) send(e *edge, c *link.Command) *link.Error {
 		}
 		e.lastProducer = p
 	}
+	if p.blocked && c.Tx == 0 && c.Flags&(link.Retry|link.Force) == 0 {
+		return errStillBlocked
+	}
 	refusal := l.take(p, c)
-	if c.Upload != 0 && (refusal == nil || refusal.Code != link.Blocked) {
+	blocked := refusal != nil && refusal.Code == link.Blocked
+	if c.Tx == 0 {
+		l.setBlocked(p, blocked)
+	}
+	if c.Upload != 0 && !blocked {
 		l.discard(e, c.Upload)
 	}
 	if c.Flags&link.Confirm != 0 && len(p.connection.unsecured) > 0 {

@@ -18,7 +18,11 @@ func (l *Leader) watch(q *queue, p *index.Page, at int64) {
 		return
 	}
 	p.Sweep = at
-	if len(q.sweeps) > 64+int(q.Length/index.PageSize)*4 { // mostly pages that were consumed in time
+	pages := 0
+	for _, lane := range q.Lanes {
+		pages += len(lane.Pages)
+	}
+	if len(q.sweeps) > 64+2*pages { // mostly pages that were consumed in time
 		q.sweeps = slices.DeleteFunc(q.sweeps, func(s sweep) bool { return q.pageToSweep(s) == nil })
 		heap.Init(&q.sweeps)
 	}

@@ -16,6 +16,7 @@ type verdict uint8
 
 const (
 	stillOpen verdict = 0
+	spoiled   verdict = 0xfe // open, but one of its messages was refused, so it can only be aborted
 	committed verdict = 0xff
 )
 
@@ -135,25 +136,37 @@ func (l *Leader) discharge(e *edge, c *link.Command) *link.Error {
 	if tx == nil {
 		return nil
 	}
-	if tx.verdict == stillOpen {
-		if c.Op == link.Commit {
-			if tx.refusal = l.admitCommit(tx, c); tx.refusal != nil && tx.refusal.Code == link.Blocked {
-				return tx.refusal
-			}
-		}
-		if c.Op == link.Commit && tx.refusal == nil {
+	if tx.verdict == stillOpen && c.Op == link.Commit {
+		if tx.refusal = l.admitCommit(tx, c); tx.refusal == nil {
 			l.decide(tx, committed)
-		} else {
-			l.decide(tx, verdict(max(c.Outcome, link.Unsent)))
+		} else if tx.refusal.Code == link.Blocked {
+			return tx.refusal
 		}
 	}
-	if !l.resolve(tx) {
+	l.abortUndecided(tx, max(c.Outcome, link.Unsent))
+	switch {
+	case !l.resolve(tx):
 		return later
+	case c.Op == link.Abort || tx.verdict == committed:
+		return nil
+	case tx.refusal == nil: // an earlier leader knew the cause
+		return link.Errorf(link.Invalid, "the transaction was rolled back, because one of its messages was refused")
 	}
-	if c.Op == link.Commit && tx.verdict != committed && tx.refusal == nil { // refused by an earlier leader
-		return link.Errorf(link.OverLimit, "the transaction was rolled back, because a destination could not take its messages")
+	return link.Errorf(tx.refusal.Code, "the transaction was rolled back: %s", tx.refusal.Text)
+}
+
+// spoil keeps a transaction whole: a commit may be right behind the message that was refused.
+func (l *Leader) spoil(tx *transaction, refusal *link.Error) {
+	if tx.verdict == stillOpen {
+		tx.refusal = refusal
+		l.decide(tx, spoiled)
 	}
-	return tx.refusal
+}
+
+func (l *Leader) abortUndecided(tx *transaction, outcome link.Outcome) {
+	if tx.verdict == stillOpen || tx.verdict == spoiled {
+		l.decide(tx, verdict(outcome))
+	}
 }
 
 // admitCommit rejects a transaction that does not fit whole. One that would block goes ahead as soon as
@@ -201,9 +214,7 @@ func (l *Leader) decide(tx *transaction, v verdict) {
 
 // orphan takes over the transaction of an edge that has gone.
 func (l *Leader) orphan(tx *transaction) {
-	if tx.verdict == stillOpen {
-		l.decide(tx, verdict(link.Abandon))
-	}
+	l.abortUndecided(tx, link.Abandon)
 	tx.edge = nil
 	if !l.resolve(tx) {
 		l.orphans = append(l.orphans, tx)
