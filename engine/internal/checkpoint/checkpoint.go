@@ -13,6 +13,7 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
@@ -55,7 +56,7 @@ func openBolt(path string) (*bolt.DB, error) {
 	db, err := bolt.Open(path, 0o600, &bolt.Options{
 		Timeout: time.Millisecond, InitialMmapSize: mapSize, FreelistType: bolt.FreelistMapType,
 	})
-	if errors.Is(err, bolt.ErrTimeout) {
+	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("checkpoint %s is in use by another process: stop it, or choose another data directory", path)
 	} else if err != nil {
 		return nil, fmt.Errorf("checkpoint %s: %w", path, err)

@@ -30,7 +30,10 @@ func open(t *testing.T, path string) *Store {
 // span sets the keys from first up to end.
 func span(first, end int, value []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
-		for i := first; i < end && yield(fmt.Appendf(nil, "k%05d", i), value); i++ {
+		for i := first; i < end; i++ {
+			if !yield(fmt.Appendf(nil, "k%05d", i), value) {
+				return
+			}
 		}
 	}
 }

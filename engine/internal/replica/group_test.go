@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 )
 
@@ -172,8 +173,15 @@ func (g *group) load(l ledger, nodes ...*node) (stop func()) {
 // checks them.
 func (g *group) converge(l ledger) {
 	g.t.Helper()
-	g.fill(l, 4, 1)
-	want := g.leader().shelf.contents()
+	// A deposed leader may not know it yet, so the model is one that can still confirm.
+	var want map[uint64]seglog.Extent
+	must(g.t, g.atLeader(func(n *node) error {
+		if err := l.fill(n, 4, 1); err != nil {
+			return err
+		}
+		want = n.shelf.contents()
+		return n.do(op{id: 0})
+	}))
 	for id, n := range g.nodes {
 		if n.running() {
 			eventually(g.t, fmt.Sprintf("node %d matches the leader", id), func() bool {

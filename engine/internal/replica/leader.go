@@ -209,12 +209,11 @@ func (r *Replica) withFollowers(visit func(id uint64, p tracker.Progress)) {
 func (r *Replica) reachable(id uint64) bool {
 	if id == r.id {
 		return true
-	} else if r.port == nil || !r.port.Connected(id) {
-		return false
-	} else if r.lead == nil {
-		return true
 	}
-	return r.ticks-max(r.lead.since, r.lead.heard[id]) < electionTicks
+	if r.port == nil || !r.port.Connected(id) {
+		return false
+	}
+	return r.lead == nil || r.ticks-max(r.lead.since, r.lead.heard[id]) < electionTicks
 }
 
 func (r *Replica) handOver(to uint64, answer result) {

@@ -84,13 +84,14 @@ func openFiles(fs vfs.FS, dir string) (*files, error) {
 	for name, size := range sizes {
 		segment, suffix, ok := parseName(name)
 		_, packed := sizes[fileName(segment, packSuffix)]
-		if suffix == spareSuffix || suffix == vfs.TempSuffix || ok && packed && suffix == segmentSuffix {
+		switch {
+		case suffix == spareSuffix, suffix == vfs.TempSuffix, ok && packed && suffix == segmentSuffix:
 			if err := fs.Remove(filepath.Join(dir, name)); err != nil {
 				return nil, err
 			}
-		} else if ok && size == 0 {
+		case ok && size == 0:
 			return nil, &DamageError{Path: filepath.Join(dir, name), Cause: "the file is empty"}
-		} else if ok {
+		case ok:
 			f.stored[segment] = stored{suffix, size}
 		}
 	}

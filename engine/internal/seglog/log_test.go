@@ -98,7 +98,7 @@ func TestPowerCutDuringAppendOrOverwriteLeavesAPrefix(t *testing.T) {
 		for range 12 {
 			fs.FailAfter(random.IntN(25), crashfs.ErrPowerCut)
 			var next []Entry
-			kept := 0
+			var kept int
 			for {
 				term, kept = term+1, max(0, len(old)-random.IntN(3)*random.IntN(8))
 				// Few sizes, so that a stale record often lies just where a new one is due.

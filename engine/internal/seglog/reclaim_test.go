@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"sync"
 	"testing"
 
@@ -45,8 +47,8 @@ func (n *tenant) reclaim(t *testing.T, rounds int) error {
 			continue
 		}
 		err := plan.Run(t.Context(), func(segments map[uint32]bool, visit func(Extent)) error {
-			for i := len(n.extents) - 1; i >= 0; i-- {
-				if e := n.extents[i]; n.wanted(i) && segments[e.Pos.Segment()] {
+			for i, e := range slices.Backward(n.extents) {
+				if n.wanted(i) && segments[e.Pos.Segment()] {
 					visit(e)
 					visit(Extent{e.Pos + 1, e.Len - 2})
 				}
@@ -129,6 +131,7 @@ func TestRecycledFileShowsNeitherOldRecordsNorNewBytesAtOldPositions(t *testing.
 	var readers sync.WaitGroup
 	readers.Go(func() {
 		for n.check(t) < len(n.entries) && !t.Failed() {
+			runtime.Gosched()
 		}
 	})
 	must(t, n.reclaim(t, 1))

@@ -9,9 +9,10 @@ import (
 const (
 	// DefaultSegmentSize is the offset at or past which a segment takes no more entries.
 	DefaultSegmentSize = 64 << 20
-	// MaxSegmentSize and MaxEntrySize keep every offset within 32 bits.
+	// MaxSegmentSize keeps every offset within 32 bits.
 	MaxSegmentSize = 1 << 30
-	MaxEntrySize   = 256 << 20
+	// MaxEntrySize is the most data in one entry.
+	MaxEntrySize = 256 << 20
 
 	segmentMagic = "SLUICEL1"
 	preambleSize = 20 // magic, segment number, salt, checksum
