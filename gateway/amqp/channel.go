@@ -13,8 +13,9 @@ import (
 const (
 	// incomingWindow never holds a client up: link credit and the socket do that.
 	incomingWindow = 1 << 20
-	// maxHandle bounds the links of a channel.
-	maxHandle = math.MaxUint16
+	// maxLinks bounds the links of a connection, including those that we have detached and the client has not.
+	maxLinks  = 1 << 16
+	maxHandle = maxLinks - 1
 )
 
 // channel is an AMQP session.
@@ -100,12 +101,15 @@ func (ch *channel) onAttach(body []byte) *fault {
 	case fields.Err() != nil:
 		return malformed(amqptype.Attach, fields.Err())
 	case a.handle > maxHandle:
-		return faultf(framingError, "handle %d is above the handle-max of %d: use another session", a.handle, maxHandle)
+		return faultf(framingError, "handle %d is above the handle-max of %d", a.handle, maxHandle)
 	case ch.links[a.handle] != nil:
 		return faultf(handleInUse, "handle %d of channel %d is attached already", a.handle, ch.number)
-	case a.role == roleReceiver:
+	case ch.conn.links == maxLinks:
+		return faultf(resourceLimit, "the connection has %d links: detach some, or open another connection", maxLinks)
+	}
+	if ch.conn.links++; a.receives {
 		ch.attachOutbound(a)
-	default:
+	} else {
 		ch.attachInbound(a)
 	}
 	return nil
@@ -169,6 +173,7 @@ func (ch *channel) sendFlow(l *linkState) {
 func (ch *channel) onDetach(d detach) {
 	if l := ch.link(d.handle); l != nil {
 		delete(ch.links, d.handle)
+		ch.conn.links--
 		// A client that closes a link for an error has not asked to lose its subscription.
 		finish(l, d.closed && !d.failed, func(f *fault) { l.base().sendDetach(d.closed || f != nil, f) })
 	}

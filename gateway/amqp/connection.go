@@ -54,6 +54,8 @@ type connection struct {
 	frameSize int // the most that we send
 
 	channels        map[uint16]*channel
+	links           int // of all channels
+	keptFronts      int // bytes
 	transactions    map[transactionID]*transaction
 	lastTransaction transactionID
 
@@ -133,6 +135,7 @@ func (c *connection) onFrame(f *frame) *fault {
 		return faultf(illegalState, "got %v on channel %d, where no session has begun", what, f.channel)
 	case what == amqptype.End:
 		delete(c.channels, f.channel)
+		c.links -= len(ch.links)
 		ch.end(nil)
 		return nil
 	case ch.ending:

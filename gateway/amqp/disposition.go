@@ -66,7 +66,7 @@ func (ch *channel) sendVerdict(r receipt, f *fault) {
 // onDisposition takes the outcome of our deliveries. Of the client's own we keep nothing to settle.
 func (ch *channel) onDisposition(d *disposition) {
 	first, last, ok := ch.numbers(d.first, d.last)
-	if d.role == roleSender || !ok || d.state.outcome == 0 && !d.settled {
+	if !d.fromReceiver || !ok || d.state.outcome == 0 && !d.settled {
 		return
 	}
 	tx, f := ch.conn.work(d.state.transaction)

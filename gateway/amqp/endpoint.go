@@ -49,8 +49,8 @@ func answer(l anyLink, a *attach, ours func(amqptype.Writer) amqptype.Writer, f 
 	}
 	e.attached = true
 	e.ch.send(amqptype.Attach, func(w amqptype.Writer) amqptype.Writer {
-		w = w.String(a.name).Uint(e.handle).Bool(!a.role).Ubyte(uint8(a.sendMode)).Ubyte(uint8(a.recvMode))
-		if a.role == roleReceiver {
+		w = w.String(a.name).Uint(e.handle).Bool(!a.receives).Ubyte(uint8(a.sendMode)).Ubyte(uint8(a.recvMode))
+		if a.receives {
 			w = ours(w).Raw(a.target.encoded).Null().Null().Uint(0).Null()
 		} else {
 			w = ours(w.Raw(a.source.encoded)).Null().Null().Null().Ulong(uint64(e.ch.conn.Limits().MaxMessageSize))

@@ -46,7 +46,7 @@ func (ch *channel) attachInbound(a *attach) {
 	l := &inbound{endpoint: endpoint{ch: ch, handle: a.handle}, scheme: target.scheme(), second: a.recvMode == settleSecond,
 		canReject:     len(a.source.outcomes) == 0 || slices.Contains(a.source.outcomes, amqptype.Rejected.String()),
 		deliveryCount: a.deliveryCount, credit: firstCredit, usualSize: creditBytes / firstCredit}
-	l.intake.conn = c.Conn
+	l.intake.conn = c
 	ch.links[a.handle] = l
 	ours := target.append
 	reply := session.Then(func(err *link.Error) {
@@ -112,7 +112,9 @@ func (l *inbound) onTransfer(t *transfer, payload []byte) {
 		l.countPartial(-1)
 	default:
 		if l.problem == nil {
-			l.problem = l.intake.take(payload, !t.more)
+			if l.problem = l.intake.take(payload, !t.more); l.problem != nil {
+				l.intake.reset()
+			}
 		}
 		if t.more {
 			return
@@ -151,11 +153,12 @@ func (l *inbound) endDelivery() {
 	default:
 		f = l.submit()
 	}
-	if f != nil && (l.settled || !l.canReject) {
+	switch {
+	case f == nil:
+		l.countPartial(-1)
+	case l.settled || !l.canReject:
 		expel(l, f)
-		return
-	}
-	if l.countPartial(-1); f != nil {
+	default:
 		r := l.receipt
 		if f.condition == unknownTransaction {
 			r.transaction = 0

@@ -10,8 +10,14 @@ import (
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
-// maxFront bounds what precedes a message's body: its header, annotations and properties.
-const maxFront = 256 << 10
+const (
+	// maxFront bounds what precedes a message's body: its header, annotations and properties.
+	maxFront = 256 << 10
+	// maxKeptFronts bounds those of a connection's unfinished messages together.
+	maxKeptFronts = 64 * maxFront
+)
+
+var errManyFronts = faultf(resourceLimit, "too many messages are arriving at once on this connection: finish some before starting others")
 
 var errLongFront = faultf(resourceLimit,
 	"the message's annotations and properties are over the limit of %d bytes: move data into the body", maxFront)
@@ -19,7 +25,7 @@ var errLongFront = faultf(resourceLimit,
 // intake checks a message as it arrives, and fills in its envelope. Only the front is kept: a body
 // that spans frames goes on to an upload piece by piece.
 type intake struct {
-	conn     *session.Conn
+	conn     *connection
 	checker  amqptype.Checker
 	replyTo  []byte // room for a reply-to that needs a prefix
 	gathered []byte // the front, while it spans frames
@@ -35,6 +41,7 @@ type arrival struct {
 	toScheme message.Scheme // what the annotations say that a bare to is
 
 	inBody      bool
+	kept        int                 // bytes of the front that outlast their frames
 	earlyFooter []byte              // rhea writes the footer before the body
 	last        amqptype.Descriptor // the last whole section of the body
 	held        int                 // bytes of the present section that are in prefix
@@ -44,6 +51,7 @@ func (in *intake) reset() {
 	if in.upload != nil {
 		in.upload.Discard()
 	}
+	in.conn.keptFronts -= in.kept
 	in.arrival, in.gathered = arrival{}, nil
 }
 
@@ -72,8 +80,10 @@ func (in *intake) takeFront(piece []byte, last bool) ([]byte, *fault) {
 	size, err := frontLen(piece, last)
 	waiting := errors.Is(err, amqptype.ErrTruncated) && !last
 	switch {
-	case size > maxFront || waiting && len(piece) > maxFront+message.MaxSectionPrefix:
+	case size > maxFront:
 		return nil, errLongFront
+	case !last && !in.keep(size):
+		return nil, errManyFronts
 	case waiting:
 		if in.gathered == nil {
 			in.gathered = bytes.Clone(piece)
@@ -94,6 +104,12 @@ func (in *intake) takeFront(piece []byte, last bool) ([]byte, *fault) {
 	return piece[size:], nil
 }
 
+// keep counts the front against the connection's bound.
+func (in *intake) keep(size int) bool {
+	in.conn.keptFronts, in.kept = in.conn.keptFronts+size-in.kept, size
+	return in.conn.keptFronts <= maxKeptFronts
+}
+
 // frontLen finds where the body starts. Until it can tell, it gives ErrTruncated and the least that it can be.
 func frontLen(data []byte, whole bool) (int, error) {
 	at, previous := 0, amqptype.None
@@ -101,8 +117,11 @@ func frontLen(data []byte, whole bool) (int, error) {
 		if at > len(data) {
 			return at, amqptype.ErrTruncated
 		}
-		p, err := amqptype.ReadPrefix(data[at:])
+		start := data[at:min(len(data), at+message.MaxSectionPrefix)]
+		p, err := amqptype.ReadPrefix(start)
 		switch section := p.Descriptor; {
+		case errors.Is(err, amqptype.ErrTruncated) && len(start) == message.MaxSectionPrefix:
+			return at, fmt.Errorf("%v is not a message section", amqptype.Unknown)
 		case err != nil:
 			return at, err
 		case section < amqptype.Header || section > amqptype.Footer:

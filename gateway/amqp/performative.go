@@ -61,7 +61,7 @@ func (b *begin) read(r *amqptype.Reader) {
 type attach struct {
 	name               string
 	handle             uint32
-	role               bool
+	receives           bool // the client's role
 	sendMode, recvMode uint32
 	source, target     terminus
 	deliveryCount      uint32
@@ -70,7 +70,7 @@ type attach struct {
 }
 
 func (a *attach) read(r *amqptype.Reader) {
-	a.name, a.handle, a.role = r.Text(), r.Required("handle"), r.Bool()
+	a.name, a.handle, a.receives = r.Text(), r.Required("handle"), r.Bool()
 	a.sendMode, a.recvMode = r.UintOr(sendMixed), r.UintOr(settleFirst)
 	if a.sendMode > sendMixed || a.recvMode > settleSecond {
 		r.Fail(fmt.Errorf("there are no settle modes %d and %d", a.sendMode, a.recvMode))
@@ -124,13 +124,13 @@ func (t *transfer) read(r *amqptype.Reader) {
 }
 
 type disposition struct {
-	role, settled bool
-	first, last   uint32
-	state         state
+	fromReceiver, settled bool
+	first, last           uint32
+	state                 state
 }
 
 func (d *disposition) read(r *amqptype.Reader) {
-	d.role, d.first = r.Bool(), r.Required("first")
+	d.fromReceiver, d.first = r.Bool(), r.Required("first")
 	d.last, d.settled = r.UintOr(d.first), r.Bool()
 	d.state.read(r)
 }

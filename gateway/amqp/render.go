@@ -66,9 +66,12 @@ func appendHeader(w amqptype.Writer, d *session.Delivery, now int64) amqptype.Wr
 	return w
 }
 
+var repeatAnnotations = []string{deliveryRepeat, deliveryPeriod, deliveryCron}
+
 func repeats(m *message.Message) bool {
-	s := m.Schedule
-	return s != nil && (s.Job != message.ID{} || s.Repeat != 0 || s.Cron != "")
+	return m.Schedule != nil && slices.ContainsFunc(repeatAnnotations, func(key string) bool {
+		return m.AMQPSection(amqptype.MessageAnnotations).Lookup(key).Code != amqptype.Null
+	})
 }
 
 // appendAmended appends the head of an AMQP message that the broker has repeated, copied or dead-lettered.
@@ -81,9 +84,7 @@ func appendAmended(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 		switch kind, content := section.Described(); {
 		case kind == amqptype.MessageAnnotations && repeats(m):
 			w = w.Describe(kind)
-			w = appendEntries(w, content, func(key string) bool {
-				return key == deliveryRepeat || key == deliveryPeriod || key == deliveryCron
-			}).Map(len(w))
+			w = appendEntries(w, content, func(key string) bool { return slices.Contains(repeatAnnotations, key) }).Map(len(w))
 		case kind == amqptype.Properties && m.Death != nil:
 			w = appendWithoutExpiry(w, content)
 		case kind != amqptype.ApplicationProperties || !noted:

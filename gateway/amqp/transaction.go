@@ -35,7 +35,7 @@ func (id transactionID) append(w amqptype.Writer) amqptype.Writer {
 type transaction struct {
 	*session.Tx
 	coordinator *inbound
-	partial     int          // messages that began, but were neither sent nor aborted nor rejected
+	partial     int          // messages that began, but were neither sent nor aborted
 	settlements []settlement // to tell the client when it is over
 }
 
@@ -52,7 +52,8 @@ func (c *connection) work(id transactionID) (*session.Tx, *fault) {
 	return nil, errUnknownTransaction
 }
 
-// countPartial keeps a transaction from committing without a message that the client believes to be in it.
+// countPartial keeps a transaction from committing without one of its messages. The client may ask for
+// the commit before it hears of a refusal.
 func (l *inbound) countPartial(change int) {
 	if id := l.receipt.transaction; id != 0 && l.ch.conn.transactions[id] != nil {
 		l.ch.conn.transactions[id].partial += change

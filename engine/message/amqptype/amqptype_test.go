@@ -196,10 +196,10 @@ func TestNumbersSurviveARoundTrip(t *testing.T) {
 		r := NewReader(Writer(nil).Long(n).Int(int32(n)).Ulong(uint64(n)).Uint(uint32(n)).Double(float64(n)))
 		long, _ := r.Next().Int()
 		short, _ := r.Next().Int()
-		ulong, uint := r.Ulong(), r.Required("n")
+		ulong, unsigned := r.Ulong(), r.Required("n")
 		double, _ := r.Next().Float()
-		if long != n || short != int64(int32(n)) || ulong != uint64(n) || uint != uint32(n) || double != float64(n) {
-			t.Fatalf("%d came back as %d, %d, %d, %d, %g", n, long, short, ulong, uint, double)
+		if long != n || short != int64(int32(n)) || ulong != uint64(n) || unsigned != uint32(n) || double != float64(n) {
+			t.Fatalf("%d came back as %d, %d, %d, %d, %g", n, long, short, ulong, unsigned, double)
 		}
 	}
 }

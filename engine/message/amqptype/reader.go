@@ -294,9 +294,10 @@ func ReadPrefix(data []byte) (Prefix, error) {
 	p.Code = Code(r.data[0])
 	size, rest, ok := p.Code.width(), r.data[1:], true
 	if p.Code.sized() {
-		if size, rest, ok = cutSize(rest, size); !ok {
-			return Prefix{}, ErrTruncated
-		}
+		size, rest, ok = cutSize(rest, size)
+	}
+	if !ok {
+		return Prefix{}, ErrTruncated
 	}
 	p.Len, p.Size = len(data)-len(rest), int64(size)
 	return p, nil
