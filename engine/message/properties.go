@@ -57,6 +57,14 @@ func (m *Message) field(f Field, scratch *Scratch) Scalar {
 	return m.linesProperty(f.Header(), scratch)
 }
 
+// ChosenID is the id that an AMQP producer gave the message, or null.
+func (m *Message) ChosenID() Scalar {
+	if m.Format == AMQP {
+		return m.amqpMessageID()
+	}
+	return Scalar{}
+}
+
 // Properties yields the user's properties: AMQP's application properties, or the headers that are no
 // Field. A producer's own AMQP property may have a Reserved name.
 func (m *Message) Properties(yield func(name string, value Scalar) bool) {
@@ -139,10 +147,15 @@ func (s *Scratch) Property(m *Message, name string) Scalar {
 	case OriginalDestination, OriginalExpiration, DeathCause, DeathTime, ScheduledJobID:
 		return m.implied(name, s)
 	}
-	if m.Format == AMQP {
-		return m.amqpProperty(name)
+	if m.Format != AMQP {
+		return m.linesProperty(name, s)
 	}
-	return m.linesProperty(name, s)
+	if f, isField := FieldOf(name); isField { // under the name that a STOMP consumer sees
+		if value := m.amqpField(f); !value.IsNull() {
+			return value
+		}
+	}
+	return m.amqpProperty(name)
 }
 
 // Release ends the life of the values that s has returned.
@@ -154,12 +167,10 @@ func (s *Scratch) Release() {
 	}
 }
 
-// messageID prefers the id that an AMQP producer chose, which is the one that JMS consumers see.
+// messageID prefers the ChosenID, which is the one that JMS consumers see.
 func (s *Scratch) messageID(m *Message) Scalar {
-	if m.Format == AMQP {
-		if own := m.amqpMessageID(); !own.IsNull() {
-			return own
-		}
+	if chosen := m.ChosenID(); !chosen.IsNull() {
+		return chosen
 	}
 	return s.id(m.ID)
 }

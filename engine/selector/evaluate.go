@@ -104,7 +104,18 @@ func (n *node) testValues(m *message.Message, scratch *message.Scratch) truth {
 	if right.IsNull() {
 		return unknown
 	}
+	if m.Format == message.Lines {
+		left, right = asHeader(left), asHeader(right)
+	}
 	return truthOf(compare(n.op, left, right))
+}
+
+// asHeader lets any string convert, as ActiveMQ does for STOMP: JMSPriority = '4' is true there.
+func asHeader(v message.Scalar) message.Scalar {
+	if v.IsText() {
+		return message.HeaderScalar(v.String())
+	}
+	return v
 }
 
 func (n *node) value(m *message.Message, scratch *message.Scratch) message.Scalar {
@@ -136,8 +147,12 @@ func asTruth(v message.Scalar) truth {
 	return unknown
 }
 
-// compare is false for values of unlike types, whatever the operator.
+// compare is false for values of unlike types, as JMS asks. A header has no type, so it merely differs from
+// a number or a boolean that it does not spell.
 func compare(op op, left, right message.Scalar) bool {
+	if op == opUnequal && (left.Type() == message.HeaderType || right.Type() == message.HeaderType) {
+		return !compare(opEqual, left, right)
+	}
 	if op == opEqual || op == opUnequal {
 		if left.IsText() && right.IsText() {
 			return (left.String() == right.String()) == (op == opEqual)

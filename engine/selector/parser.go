@@ -155,6 +155,8 @@ func (p *parser) signed() *node {
 	switch {
 	case first.kind == numberToken:
 		return p.numeral(first.at, "")
+	case first.kind == nameToken && (first.text == "JMSRedelivered" || first.text == "JMSXDeliveryCount"):
+		p.fail(first.at, "%s belongs to a delivery, and a selector sees only the message", first.text)
 	case first.kind == nameToken:
 		return &node{op: opProperty, name: p.advance().text, at: first.at}
 	case first.kind == stringToken:

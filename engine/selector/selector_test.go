@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/Azure/go-amqp"
 	"pgregory.net/rapid"
 
 	"github.com/sluicemq/sluice/engine/message"
@@ -36,7 +37,7 @@ func order() *message.Message {
 // truthOf tells the three values apart: an unknown selector and its negation both fail to match.
 func truthOf(t rapid.TB, text string, m *message.Message) string {
 	t.Helper()
-	for prefix, result := range map[string]string{"": "true", "NOT ": "false"} {
+	for prefix, result := range map[string]string{"": "true", "NOT": "false"} {
 		s, err := selector.Compile(prefix + "(" + text + ")")
 		if err != nil {
 			t.Fatalf("%s: %v", text, err)
@@ -52,7 +53,7 @@ var examples = map[string][]string{
 	"true": {
 		"region = 'eu' AND amount > 9", "region = 'us' or amount = 10", "amount = '10'", "amount = 10.0", "code = 7", "code = '007'",
 		"amount <> 9", "amount >= 10 AND amount <= 10", "price < amount", "big > 9007199254740992", "empty = ''",
-		"rush", "NOT gift", "rush = TRUE", "gift <> true", "(amount > 1) = rush", "TRUE",
+		"rush", "NOT gift", "rush = TRUE", "gift <> true", "(amount > 1) = rush", "TRUE", "region <> 5", "region <> TRUE", "JMSPriority = '7'",
 		"amount + 2 * 3 = 16", "(amount + 2) * 3 = 36", "amount - 3 - 2 = 5", "amount / 4 = price", "amount % 3 = 1", "price % 1 = .5",
 		"-amount = -10", "- -amount = +10", "amount-1=9", "amount = 0xA", "amount = 012", "amount = 10L", "amount = 1E1",
 		"amount = 100e-1", "amount = 10.", "price = 2.5f", "0xE+1 = 15", "amount > -9223372036854775808",
@@ -65,8 +66,8 @@ var examples = map[string][]string{
 		"originalExpiration = 4 AND dlqTime = 5 AND dlqDeliveryFailureCause = 'expired'", "scheduledJobId LIKE 'ID:%1:2'",
 	},
 	"false": {
-		"region = 'EU'", "amount < 9", "code = '7'", "region > 5", "region = 5", "region <> 5", "region = TRUE", "region <> TRUE",
-		"JMSPriority = '7'", "JMSPriority LIKE '7'", "JMSPriority IN ('7')", "JMSXGroupID = 1", "missing = 1 AND gift", "NOT amount = 10",
+		"region = 'EU'", "amount < 9", "code = '7'", "region > 5", "region = 5", "region = TRUE",
+		"JMSPriority LIKE '7'", "JMSPriority IN ('7')", "JMSXGroupID = 1", "missing = 1 AND gift", "NOT amount = 10",
 		"region LIKE '_'", "region LIKE '.*'", `url LIKE '%\%b' ESCAPE '\'`, "amount BETWEEN 11 AND 9", "FALSE",
 	},
 	"unknown": {
@@ -82,6 +83,21 @@ func TestSelectorsHaveThreeValues(t *testing.T) {
 			if got := truthOf(t, text, order()); got != want {
 				t.Errorf("%s is %s, want %s", text, got, want)
 			}
+		}
+	}
+}
+
+func TestAMQPPropertiesKeepTheirTypes(t *testing.T) {
+	head, err := (&amqp.Message{ApplicationProperties: map[string]any{"s": "10", "n": uint8(10), "f": float32(0.5), "b": true}}).MarshalBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := &message.Message{Format: message.AMQP, Head: head}
+	for text, want := range map[string]string{
+		"s = '10' AND n = 10.0 AND f * n = 5 AND b": "true", "s = 10 OR s <> 10 OR s > 1 OR n = '10' OR b = 'true' OR b <> 1": "false", "s + 1 = 11": "unknown",
+	} {
+		if got := truthOf(t, text, m); got != want {
+			t.Errorf("%s is %s, want %s", text, got, want)
 		}
 	}
 }
@@ -105,6 +121,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		{"a = 'x", 5, "never closed"},
 		{"a != 1", 3, "write <>"},
 		{"a = NULL", 5, "IS NULL"},
+		{"NOT JMSRedelivered", 5, "belongs to a delivery"},
 		{"a b", 3, "expected an operator"},
 		{"(a = 1", 7, "expected )"},
 		{"a > 'x'", 5, "expected a number, found a string"},

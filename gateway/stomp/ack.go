@@ -32,7 +32,7 @@ func (c *connection) settle(f *frame.Frame) error {
 	switch {
 	case err != nil:
 		return err
-	case holder == nil: // browsed
+	case holder == nil:
 	case f.Command == frame.Nack && isTrue(f.Get("requeue")):
 		c.ledger.Settle(number, number, link.Fail, tx)
 	case f.Command == frame.Nack:
@@ -46,7 +46,8 @@ func (c *connection) settle(f *frame.Frame) error {
 	return nil
 }
 
-// heldDelivery finds the delivery that an ACK or NACK names. A browsed one has no holder.
+// heldDelivery finds the delivery that an ACK or NACK names. There is neither a holder nor an error for a browsed
+// one, or for one that a worker finished after UNSUBSCRIBE had returned it, which ActiveMQ forgives too.
 func (c *connection) heldDelivery(f *frame.Frame) (holder *session.Consumer, number uint64, err error) {
 	if c.version < frame.V12 {
 		return c.heldMessage(f)
@@ -57,7 +58,7 @@ func (c *connection) heldDelivery(f *frame.Frame) (holder *session.Consumer, num
 	}
 	number, err = strconv.ParseUint(id, 10, 64)
 	number -= c.ackBase()
-	if holder = c.ledger.Holder(number); err != nil || holder == nil {
+	if holder = c.ledger.Holder(number); err != nil || holder == nil && number >= c.unsubscribedAt {
 		return nil, 0, notHeld(f, "ack", id)
 	}
 	return holder, number, nil

@@ -60,6 +60,17 @@ func TestUnacknowledgedMessagesReturnInOrder(t *testing.T) {
 	expectHeaders(t, receiveAll(c, "a", "b")[0], "message-id", id, "redelivered", "true", "delivery-count", "1")
 }
 
+func TestAckThatComesAfterUnsubscribeIsForgivenAndConsumesNothing(t *testing.T) {
+	b := start(t)
+	c := b.dial()
+	c.Send(queue, "late")
+	c.Subscribe(queue, "ack", "client")
+	late := c.ReceiveText("late")
+	c.Request(frame.New(frame.Unsubscribe, "id", queue))
+	c.Ack(late)
+	b.expectOnly(queue, "late")
+}
+
 func TestNackDeadLettersOneMessageUnlessItAsksToRequeue(t *testing.T) {
 	b := start(t)
 	for _, version := range versions[1:] {

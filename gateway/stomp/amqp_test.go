@@ -23,16 +23,16 @@ func TestAMQPFieldsAndPropertiesBecomeHeaders(t *testing.T) {
 	amqptest.Dial(t, b.amqp).Sender("q").Send(&amqp.Message{
 		Header: &amqp.MessageHeader{Durable: true, Priority: 7},
 		Properties: &amqp.MessageProperties{
-			CorrelationID: uint64(9), Subject: new("order"), ContentType: new("text/csv"), ReplyTo: new("topic://answers"),
+			MessageID: "m1", CorrelationID: uint64(9), Subject: new("order"), ContentType: new("text/csv"), ReplyTo: new("topic://answers"),
 		},
 		ApplicationProperties: properties,
 		Value:                 "text",
 	})
 	c := b.dial()
-	c.Subscribe(queue, "selector", "n < 0 AND b AND JMSType = 'order'")
+	c.Subscribe(queue, "selector", "n < 0 AND b AND JMSType = 'order' AND type = 'order' AND JMSMessageID = 'm1'")
 	f := c.ReceiveText("text")
 	expectHeaders(t, f, "persistent", "true", "priority", "7", "correlation-id", "9", "type", "order", "content-type", "text/csv",
-		"reply-to", "/topic/answers", "s", "a:b\nc\uFFFD", "n", "-5", "f", "1.5", "b", "true", "none", absent)
+		"reply-to", "/topic/answers", "s", "a:b\nc\uFFFD", "n", "-5", "f", "1.5", "b", "true", "none", absent, "amqp-message-id", "m1")
 	expectNothingForged(t, f)
 }
 

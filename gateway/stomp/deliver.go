@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
+
+// chosenIDHeader shows the id that an AMQP producer chose. It need not be unique, so it cannot be message-id.
+const chosenIDHeader = "amqp-message-id"
 
 var slots = [...]session.Slot{frame.V10: session.STOMP10, frame.V11: session.STOMP11, frame.V12: session.STOMP12}
 
@@ -153,8 +157,14 @@ func appendHistory(dst []byte, d *session.Delivery) []byte {
 
 // appendAMQPHeaders leaves out a property that could pass for one of the broker's headers, or repeats a field.
 func appendAMQPHeaders(dst []byte, m *message.Message) []byte {
-	var room [len(message.Fields)]string
+	var room [len(message.Fields) + 3]string
 	written := room[:0]
+	if m.Kind == message.Value { // these describe the rendering
+		written = append(written, advisory.HeaderTransformation, message.ContentTypeField.Header())
+	}
+	if id := m.ChosenID(); !id.IsNull() {
+		dst, written = appendProperty(dst, chosenIDHeader, id), append(written, chosenIDHeader)
+	}
 	for _, field := range message.Fields {
 		if value := m.Field(field); !value.IsNull() {
 			dst, written = appendProperty(dst, field.Header(), value), append(written, field.Header())

@@ -1,7 +1,6 @@
 package stomp
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -63,22 +62,25 @@ func (c *connection) resolve(header string) ([]message.Address, error) {
 	return addresses, nil
 }
 
-var errNamelessReplyTo = errors.New("reply-to names no destination")
-
-// replyAddress translates a reply-to header, into room if it needs any. A composite is kept as it was written.
-func (c *connection) replyAddress(header string, room *[]byte) (message.Address, error) {
-	if header == "" || strings.Contains(header, ",") {
-		return message.Address(header), nil
+// replyAddress translates a reply-to header, into room if it needs any. A composite is passed on as it was
+// written, and so is a bare name, unless it is the broker itself that will answer.
+func (c *connection) replyAddress(header, destination string, room *[]byte) message.Address {
+	if header == "" {
+		return ""
 	}
-	kind, name := split(header, spellings[0])
-	if name == "" {
-		return "", errNamelessReplyTo
+	var bare spelling
+	if strings.Contains(destination, message.StatisticsPrefix) {
+		bare = spellings[0]
 	}
-	if kind.private {
-		return c.Temporary(kind.scheme, name), nil
+	switch kind, name := split(header, bare); {
+	case kind.scheme == "" || name == "" || strings.Contains(name, ","):
+		return message.Address(header)
+	case kind.private:
+		return c.Temporary(kind.scheme, name)
+	default:
+		*room = append(append((*room)[:0], kind.scheme...), name...)
+		return message.Address(packed.Text(*room))
 	}
-	*room = append(append((*room)[:0], kind.scheme...), name...)
-	return message.Address(packed.Text(*room)), nil
 }
 
 // appendAddress appends a header line, given its name and colon, that every client spells alike.

@@ -1,6 +1,10 @@
 package stomp
 
-import "github.com/sluicemq/sluice/engine/message"
+import (
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
 
 // role is what a header of a message is for.
 type role uint8
@@ -63,7 +67,11 @@ func roleOf(name, value string) role {
 	case "", "message-id", "subscription", "ack", "redelivered", "delivery-count":
 		return forBroker
 	}
-	if message.Reserved(name) || name == "browser" && value == "end" {
+	if message.Reserved(name) || name == "browser" && strings.TrimSpace(value) == "end" {
+		return forBroker
+	}
+	// Many clients trim names, so to them "content-length " would be the real thing.
+	if trimmed := strings.TrimSpace(name); len(trimmed) < len(name) && roleOf(trimmed, value) != forUser {
 		return forBroker
 	}
 	return forUser

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,20 +64,35 @@ func (p *pipeline) acknowledge(f *frame.Frame) {
 	}
 }
 
-// The whole process is counted, so the engine's work for each batch is in the figure.
+// allocations is how many objects have been allocated during calls of the protocol, by it or by the session.
+func allocations() (total int64) {
+	runtime.GC() // publishes the profile
+	n, _ := runtime.MemProfile(nil, true)
+	records := make([]runtime.MemProfileRecord, 2*n+100)
+	n, _ = runtime.MemProfile(records, true)
+	inProtocol := func(pc uintptr) bool { return strings.Contains(runtime.FuncForPC(pc).Name(), "gateway/stomp.") }
+	for _, record := range records[:n] {
+		if slices.ContainsFunc(record.Stack(), inProtocol) {
+			total += record.AllocObjects
+		}
+	}
+	return total
+}
+
 func TestSendMessageAckAndReceiptAllocateNothingEach(t *testing.T) {
+	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
+	runtime.MemProfileRate = 1
 	for version := frame.V10; version <= frame.V12; version++ {
-		const rounds = 20
+		const rounds = 10
 		p := newPipeline(t, version)
 		p.round()
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
+		before := allocations()
 		for range rounds {
 			p.round()
 		}
-		runtime.ReadMemStats(&after)
-		if each := float64(after.Mallocs-before.Mallocs) / (rounds * window); each > 0.9 {
-			t.Errorf("STOMP %s makes %.2f allocations for each message", version, each)
+		// Buffers are allocated for each batch.
+		if each := float64(allocations()-before) / (rounds * window); each > 0.5 {
+			t.Errorf("STOMP %s makes %.3f allocations for each message", version, each)
 		}
 	}
 }

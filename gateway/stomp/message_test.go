@@ -35,7 +35,7 @@ func TestHeadersReachTheConsumer(t *testing.T) {
 
 	for sent, shown := range map[string]string{"99": "9", "-3": "0"} {
 		c.Send(queue, "", "priority", sent, "reply-to", "bare")
-		expectHeaders(t, c.Receive(), "priority", shown, "reply-to", "/queue/bare")
+		expectHeaders(t, c.Receive(), "priority", shown, "reply-to", "bare")
 	}
 }
 
@@ -50,7 +50,10 @@ func TestFirstRepeatCountsAmongManyHeaders(t *testing.T) {
 	expectHeaders(t, c.Receive(), headers[:600]...)
 }
 
-var brokersOwn = []string{"ack", "redelivered", "delivery-count", "original-destination", "dlqDeliveryFailureCause", "scheduledJobId", "browser"}
+var brokersOwn = []string{
+	"ack", "redelivered", "delivery-count", "original-destination", "dlqDeliveryFailureCause", "scheduledJobId", "browser",
+	" redelivered", "content-length\r",
+}
 
 func expectNothingForged(t *testing.T, f *frame.Frame) {
 	t.Helper()
@@ -196,7 +199,7 @@ func TestGroupStaysWithOneConsumer(t *testing.T) {
 	c.Subscribe(queue, "id", "a")
 	c.Subscribe(queue, "id", "b")
 	owners := map[string]string{}
-	for _, group := range strings.Split("xxyxyyxy", "") {
+	for group := range strings.SplitSeq("xxyxyyxy", "") {
 		c.Send(queue, group, "JMSXGroupID", group)
 		owner := c.ReceiveText(group).Get("subscription")
 		if before := owners[group]; before != "" && before != owner {
@@ -204,4 +207,13 @@ func TestGroupStaysWithOneConsumer(t *testing.T) {
 		}
 		owners[group] = owner
 	}
+}
+
+func TestNegativeSequenceFreesAGroup(t *testing.T) {
+	c := start(t).dial()
+	c.Subscribe(queue, "id", "first", "selector", "n = 1")
+	c.Subscribe(queue, "id", "second", "selector", "n = 2")
+	c.Send(queue, "last", "n", "1", "JMSXGroupID", "g", "JMSXGroupSeq", "-1")
+	c.Send(queue, "anew", "n", "2", "JMSXGroupID", "g")
+	expectHeaders(t, receiveAll(c, "last", "anew")[1], "subscription", "second")
 }

@@ -28,9 +28,7 @@ func (c *connection) send(f *frame.Frame, long *longSend) error {
 			return err
 		}
 	}
-	if w.message.ReplyTo, err = c.replyAddress(w.value(forReplyTo), &w.replyTo); err != nil {
-		return err
-	}
+	w.message.ReplyTo = c.replyAddress(w.value(forReplyTo), w.value(forDestination), &w.replyTo)
 	producer, err := c.relay.Producer(w.value(forDestination))
 	if err != nil {
 		return err

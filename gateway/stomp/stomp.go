@@ -33,7 +33,9 @@ type connection struct {
 	ledger        session.Ledger
 	subscriptions map[string]*subscription
 	unnamed       int // how many 1.0 subscriptions have come without an id
-	transactions  map[string]*session.Tx
+	// unsubscribedAt is the number of the first delivery since the last UNSUBSCRIBE.
+	unsubscribedAt uint64
+	transactions   map[string]*session.Tx
 }
 
 // New starts the protocol on a connection.
@@ -118,6 +120,13 @@ func (c *connection) receipt(f *frame.Frame) session.Reply {
 		return session.Reply{To: c, Number: wantsReceipt, Text: id}
 	}
 	return session.Reply{}
+}
+
+// receiptOrRefusal is receipt for a call whose refusal has no other way to be heard.
+func (c *connection) receiptOrRefusal(f *frame.Frame) session.Reply {
+	reply := c.receipt(f)
+	reply.To = c
+	return reply
 }
 
 // confirm answers a frame for which the session's own call takes no reply.

@@ -40,7 +40,6 @@ type subscription struct {
 	conn     *connection
 	consumer *session.Consumer
 	sources  []message.Address
-	name     durableName
 
 	opening        []byte // what each of its frames begins with, in 1.2's escaping
 	mode           ackMode
@@ -97,7 +96,8 @@ func (c *connection) describeSubscription(f *frame.Frame, s *subscription) (want
 	if s.sources, err = c.destinationOf(f); err != nil {
 		return wanted, err
 	}
-	if s.name, err = c.durableNameOf(f); err != nil {
+	name, err := c.durableNameOf(f)
+	if err != nil {
 		return wanted, err
 	}
 	if s.browser = isTrue(f.Get("browser")); s.browser && c.version == frame.V10 {
@@ -111,12 +111,12 @@ func (c *connection) describeSubscription(f *frame.Frame, s *subscription) (want
 		Retroactive:   isTrue(f.Get("activemq.retroactive")),
 		Browser:       s.browser,
 		MarkReplayEnd: isTrue(f.Get(advisory.SubscribeReplayEnd)),
-		Name:          s.name.name,
-		Durable:       s.name.durable,
-		Shared:        s.name.shared,
-		Global:        s.name.shared, // a client id belongs to one connection, so it cannot be what they share
+		Name:          name.name,
+		Durable:       name.durable,
+		Shared:        name.shared,
+		Global:        name.shared, // a client id belongs to one connection, so it cannot be what they share
 	}
-	wanted.Prefetch, err = s.prefetch(f)
+	wanted.Prefetch, err = prefetch(f, &wanted)
 	return wanted, err
 }
 
@@ -141,7 +141,7 @@ func (c *connection) durableNameOf(f *frame.Frame) (durableName, error) {
 	return durableName{name: own, durable: own != ""}, nil
 }
 
-func (s *subscription) prefetch(f *frame.Frame) (int, error) {
+func prefetch(f *frame.Frame, wanted *link.Subscription) (int, error) {
 	const header = "activemq.prefetchSize"
 	switch text, found := f.Lookup(header); {
 	case found:
@@ -150,37 +150,37 @@ func (s *subscription) prefetch(f *frame.Frame) (int, error) {
 			err = fmt.Errorf("%s is %d, but must be at least 0", header, n)
 		}
 		return int(min(n, math.MaxInt32)), err
-	case s.browser:
+	case wanted.Browser:
 		return browserPrefetch, nil
-	case s.name.name != "":
+	case wanted.Name != "":
 		return durablePrefetch, nil
-	case s.sources[0].IsTopic():
+	case wanted.Sources[0].IsTopic():
 		return topicPrefetch, nil
 	}
 	return queuePrefetch, nil
 }
 
-// unsubscribe ends a subscription. If the frame names a durable one, that is deleted, attached or not.
+// unsubscribe ends a subscription. A frame that names a durable one deletes it instead, which the leader refuses
+// while it is attached: a client that repeats its SUBSCRIBE headers must not lose its backlog.
 func (c *connection) unsubscribe(f *frame.Frame) error {
 	name, err := c.durableNameOf(f)
 	if err != nil {
 		return err
 	}
+	if name.durable {
+		c.Forget(name.name, name.shared, c.receiptOrRefusal(f))
+		return nil
+	}
 	keys, err := c.subscriptionsNamedBy(f)
-	if err != nil && !name.durable {
+	if err != nil {
 		return err
 	}
 	for _, key := range keys {
 		c.subscriptions[key].consumer.Close(link.Release, false, session.Reply{})
 		delete(c.subscriptions, key)
 	}
-	if name.durable {
-		reply := c.receipt(f)
-		reply.To = c // a refusal must be heard even without a receipt
-		c.Forget(name.name, name.shared, reply)
-	} else {
-		c.confirm(f)
-	}
+	c.unsubscribedAt = c.ledger.Next()
+	c.confirm(f)
 	return nil
 }
 

@@ -139,7 +139,12 @@ func TestDurableSubscriptionKeepsMessagesUntilItIsDeleted(t *testing.T) {
 		c.Subscribe(topic, name...)
 		c.ReceiveText("detached")
 
-		c.Request(frame.New(frame.Unsubscribe, append(name, "id", topic)...))
+		deletion := frame.New(frame.Unsubscribe, append(name, "id", topic)...)
+		c.Post(deletion)
+		expectError(t, c, `"d"`) // it is attached
+
+		c = b.dial("client-id", "reports")
+		c.Request(deletion)
 		c.Send(topic, "deleted")
 		c.Subscribe(topic, name...)
 		c.Send(topic, "anew")
@@ -186,8 +191,8 @@ func TestStatisticsAreXMLUnlessJSONIsAskedFor(t *testing.T) {
 	c := start(t).dial()
 	sendAll(c, queue, "a", "b")
 	for asked, want := range map[string]string{"": advisory.MapXML, "jms-json": advisory.MapJSON} {
-		c.Subscribe("/temp-queue/"+want, "transformation", asked)
-		c.Send("/queue/ActiveMQ.Statistics.Destination.q", "", "reply-to", "/temp-queue/"+want, "correlation-id", "7")
+		c.Subscribe(want, "transformation", asked)
+		c.Send("/queue/ActiveMQ.Statistics.Destination.q", "", "reply-to", want, "correlation-id", "7")
 		f := c.Receive()
 		expectHeaders(t, f, "transformation", want, "correlation-id", "7")
 		statistics, err := advisory.DecodeMap(f.Body)

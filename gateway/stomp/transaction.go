@@ -37,11 +37,10 @@ func (c *connection) discharge(f *frame.Frame) error {
 		return err
 	}
 	delete(c.transactions, name)
-	if reply := c.receipt(f); f.Command == frame.Abort {
-		tx.Abort(reply)
+	if f.Command == frame.Abort {
+		tx.Abort(c.receipt(f))
 	} else {
-		reply.To = c // a refusal must be heard even without a receipt
-		tx.Commit(reply)
+		tx.Commit(c.receiptOrRefusal(f))
 	}
 	return nil
 }

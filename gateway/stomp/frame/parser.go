@@ -240,16 +240,17 @@ func (p *Parser) unescape(text string) (plain string, ok bool) {
 // scanBody returns the end of the frame, or of its head if the body is to be streamed, or zero to wait.
 func (p *Parser) scanBody(input []byte) (end int, err error) {
 	have := int64(len(input) - p.bodyAt)
-	if p.Length == Unsized {
+	switch {
+	case p.Length == Unsized:
 		window := input[:p.bodyAt+int(min(have, int64(p.Inline)+1))]
 		if i := bytes.IndexByte(window[p.scanned:], 0); i >= 0 {
 			return p.scanned + i + 1, nil
 		}
 		p.scanned = len(window)
 		p.streaming = have > int64(p.Inline)
-	} else if p.Length > int64(p.Inline) {
+	case p.Length > int64(p.Inline):
 		p.streaming, p.remaining = true, p.Length
-	} else if have > p.Length {
+	case have > p.Length:
 		if end = p.bodyAt + int(p.Length); input[end] != 0 {
 			return 0, errNoNUL
 		}
