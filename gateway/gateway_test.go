@@ -43,7 +43,7 @@ func TestGatewayServesEachKindOfClientUntilStopped(t *testing.T) {
 	web := httptest.NewServer(g.WebSocket())
 	defer web.Close()
 
-	socket, _, err := websocket.Dial(t.Context(), web.URL, &websocket.DialOptions{Subprotocols: []string{"v12.stomp"}}) //nolint:bodyclose // the library does
+	socket, _, err := websocket.Dial(t.Context(), web.URL, &websocket.DialOptions{Subprotocols: []string{"v12.stomp"}})
 	check(t, err)
 	browser := stomptest.Over(t, websocket.NetConn(context.Background(), socket, websocket.MessageText))
 	browser.Subscribe("/topic/news")

@@ -172,8 +172,7 @@ func (c *Conn) react() {
 		again = c.reply()
 		again = c.wrapUp() || again
 	}
-	for i := 0; i < len(c.thirsty); i++ {
-		k := c.thirsty[i]
+	for _, k := range c.thirsty {
 		k.thirsty = false
 		if k.grant(); k.subscriber != nil {
 			k.subscriber.adviseLosses()

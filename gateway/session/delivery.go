@@ -125,8 +125,10 @@ func (k *Consumer) nextQueued() (found, wait bool) {
 	switch {
 	case m.Decode(k.queued.at(0).data) != nil:
 		unfit = link.Reject
-	case k.c.outdated(m) || k.hasVanished(m):
+	case k.c.outdated(m):
 		unfit = link.Unsent // the leader sees to it
+	case k.hasVanished(m):
+		unfit = link.Fail // so that one which stays unreadable does not come round for ever
 	case !k.canStart(m):
 		return false, true
 	}

@@ -211,13 +211,17 @@ func (e *Edge) leaderless(patience time.Duration) *link.Error {
 func (e *Edge) keepUp() {
 	ticker := time.NewTicker(min(upkeepInterval, e.config.Limits.LeaderTimeout))
 	defer ticker.Stop()
-	for {
+	for refusing := false; ; {
 		select {
 		case <-e.life.Done():
 			return
 		case <-ticker.C:
 		}
 		refusal := e.leaderless(e.config.Limits.LeaderTimeout)
+		if refusal != nil && !refusing {
+			e.config.Log.Warn("turning clients away", "reason", e.Ready())
+		}
+		refusing = refusal != nil
 		e.each(func(c *Conn) {
 			// A client that is yet to log in is refused when it does, in words that its protocol allows.
 			if refusal != nil && c.stage != greeting {

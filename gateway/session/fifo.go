@@ -58,7 +58,10 @@ func (f *fifo[T]) search(reached func(*T) bool) int {
 
 // all yields the items from the front.
 func (f *fifo[T]) all(yield func(*T) bool) {
-	for i := 0; i < f.len && yield(f.at(i)); i++ {
+	for i := range f.len {
+		if !yield(f.at(i)) {
+			return
+		}
 	}
 }
 

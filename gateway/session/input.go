@@ -3,7 +3,7 @@ package session
 import "io"
 
 const (
-	smallInput = 4 << 10
+	smallInput = 2 << 10
 	largeInput = 256 << 10
 )
 

@@ -60,6 +60,22 @@ func TestCutsUnderLoadLoseRepeatAndReorderNothing(t *testing.T) {
 	}
 }
 
+func TestConsumersThatComeAndGoDuringCutsKeepTheOrder(t *testing.T) {
+	const n, each = 1200, 20
+	b := startBroker(t, session.Limits{})
+	b.fill("/queue/q", n)
+	b.keepCutting(10 * time.Millisecond)
+	for from := 0; from < n; from += each {
+		c := b.consumer("/queue/q", "ack", "client", "activemq.prefetchSize", "50")
+		c.Post(ack(receive(t, c, from, from+each)[each-1]))
+		if from/each%2 == 0 {
+			c.Request(frame.New(frame.Unsubscribe, "id", "/queue/q"))
+		}
+		c.Disconnect()
+	}
+	b.consumer("/queue/q").ExpectNothing(quiet)
+}
+
 func TestAMQPReceiverSurvivesCuts(t *testing.T) {
 	const n = 5000
 	b := startBroker(t, session.Limits{})

@@ -115,7 +115,7 @@ func TestCommandsAndEventsCrossInOrder(t *testing.T) {
 	}
 	attachment.Close()
 	<-leader.closed
-	<-served
+	t.Log("Serve returned", <-served) // nil, unless a ping met the closed socket
 	if len(sink.closed) > 0 {
 		t.Error("the sink heard of its own edge's Close")
 	}
