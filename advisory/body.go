@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Body is the content of an advisory: one of the types in this file, or a Message.
+// Body is the content of an advisory: one of the types in this file, a Message or an AlertInfo.
 type Body interface {
 	element() element
 }
@@ -31,6 +31,8 @@ func readBody(e element) Body {
 		return readRemoveInfo(e)
 	case "RemoveSubscriptionInfo":
 		return readRemoveSubscriptionInfo(e)
+	case alertRoot:
+		return readAlertInfo(e)
 	case nullRoot:
 		return Null{}
 	}

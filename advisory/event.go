@@ -43,6 +43,9 @@ const (
 	ProducerAdded       Kind = "producer_added"
 	ProducerRemoved     Kind = "producer_removed"
 	BrokerStarted       Kind = "broker_started"
+	MessageDeadLettered Kind = "message_dead_lettered"
+	NoConsumerFound     Kind = "no_consumer"
+	Alert               Kind = "alert"
 	ReplayEnded         Kind = "replay_ended"
 	Unknown             Kind = "unknown"
 )
@@ -50,15 +53,16 @@ const (
 // familyKinds has the families whose topic alone says what happened.
 var familyKinds = map[Family]Kind{
 	Expired:          "message_expired",
-	MessageDLQd:      "message_dead_lettered",
+	MessageDLQd:      MessageDeadLettered,
 	MessageDelivered: "message_delivered",
 	MessageConsumed:  "message_consumed",
 	MessageDiscarded: "message_discarded",
-	NoConsumer:       "no_consumer",
+	NoConsumer:       NoConsumerFound,
 	SlowConsumer:     "slow_consumer",
 	FastProducer:     "fast_producer",
 	Full:             "full",
 	"MasterBroker":   BrokerStarted,
+	"Alert":          Alert,
 }
 
 // Decode reads a STOMP MESSAGE from an advisory topic. header returns "" for a header that is missing.
@@ -148,7 +152,7 @@ func describe(body Body) (kind Kind, about string) {
 }
 
 // privateFields can hold a password, or a user's content or headers.
-var privateFields = []string{"password", "content", "text", "properties", "marshalledProperties"}
+var privateFields = []string{"password", "content", "text", "properties", "marshalledProperties", "networkProperties"}
 
 // mentionsPrivate judges a body that cannot be taken apart.
 func mentionsPrivate(body []byte) bool {

@@ -84,6 +84,15 @@ func (m Map) Number(key string) (int64, bool) {
 	return 0, false
 }
 
+// Count returns the value of key if it is a whole number, and never less than 0: ActiveMQ's counters can dip below.
+func (m Map) Count(key string) int64 {
+	n, _ := m.Number(key)
+	return max(n, 0)
+}
+
+// Flag reports whether the value of key is true.
+func (m Map) Flag(key string) bool { return m.Value(key) == true }
+
 func (m Map) entries() []element {
 	entries := make([]element, len(m))
 	for i, entry := range m {

@@ -9,6 +9,7 @@ const Prefix = "ActiveMQ.Advisory."
 const (
 	ConnectionTopic   = "topic://" + Prefix + "Connection"
 	MasterBrokerTopic = "topic://" + Prefix + "MasterBroker"
+	AlertTopic        = "topic://" + Prefix + "Alert" // Sluice only
 )
 
 // Family is a group of advisory topics, with one topic for each destination.
@@ -102,6 +103,9 @@ const (
 	HeaderProtocol = "sluiceProtocol"
 	// HeaderCloseReason says why a connection ended.
 	HeaderCloseReason = "sluiceCloseReason"
+	// HeaderRule and HeaderState repeat the fields of an AlertInfo.
+	HeaderRule  = "sluiceRule"
+	HeaderState = "sluiceState"
 	// HeaderReplay is "true" on an event that tells a new subscriber of present state.
 	HeaderReplay = "sluiceReplay"
 	// HeaderReplayEnd is "true" on the frame, with a Null body, that follows the last replayed event.
@@ -115,6 +119,14 @@ const (
 	StatisticsBroker       = "ActiveMQ.Statistics.Broker"
 	StatisticsSubscription = "ActiveMQ.Statistics.Subscription"
 	StatisticsDestination  = "ActiveMQ.Statistics.Destination."
+)
+
+// The requests that Sluice adds.
+const (
+	// StatisticsNode is answered with a Node for each member of the cluster.
+	StatisticsNode = "ActiveMQ.Statistics.Node"
+	// StatisticsAlert takes the JSON of an AlertInfo, which the broker publishes on AlertTopic.
+	StatisticsAlert = "ActiveMQ.Statistics.Alert"
 )
 
 // The headers of a statistics request.
@@ -133,4 +145,8 @@ const (
 	KeyUnacknowledged = "unacknowledgedCount"
 	// KeyLastAckTime is when a consumer last acknowledged, in Unix milliseconds; 0 if it never has.
 	KeyLastAckTime = "lastAckTime"
+	// KeySilentSince is when a consumer's connection last sent anything, in Unix milliseconds; 0 if it just has.
+	KeySilentSince = "silentSince"
+	// KeyStalledSince is when the write began that a consumer's socket has yet to take; 0 if there is none.
+	KeyStalledSince = "stalledSince"
 )

@@ -1,0 +1,39 @@
+package advisory
+
+import "time"
+
+// Node is the statistics of one member of a Sluice cluster. The figures of one that is not reachable are unknown.
+type Node struct {
+	Name       string
+	Reachable  bool
+	Voter      bool
+	ShardsLed  int64
+	ReplicaLag int64 // committed log entries that it lacks
+	Elections  int64 // the sum of its shards' terms, each of which began with one
+
+	DiskBytes   int64
+	MemoryBytes int64
+	// Syncs counts its log's syncs since it started, and SyncTime is how long they took together.
+	Syncs    int64
+	SyncTime time.Duration
+}
+
+// Map is the node as a statistics reply.
+func (n Node) Map() Map {
+	return Map{
+		String("nodeName", n.Name), Bool("reachable", n.Reachable), Bool("voter", n.Voter),
+		Long("shardsLed", n.ShardsLed), Long("replicaLag", n.ReplicaLag), Long("electionCount", n.Elections),
+		Long("diskUsage", n.DiskBytes), Long("memoryUsage", n.MemoryBytes),
+		Long("syncCount", n.Syncs), Long("syncMicros", n.SyncTime.Microseconds()),
+	}
+}
+
+// ReadNode undoes Node.Map.
+func ReadNode(m Map) Node {
+	return Node{
+		Name: m.Text("nodeName"), Reachable: m.Flag("reachable"), Voter: m.Flag("voter"),
+		ShardsLed: m.Count("shardsLed"), ReplicaLag: m.Count("replicaLag"), Elections: m.Count("electionCount"),
+		DiskBytes: m.Count("diskUsage"), MemoryBytes: m.Count("memoryUsage"),
+		Syncs: m.Count("syncCount"), SyncTime: time.Duration(m.Count("syncMicros")) * time.Microsecond,
+	}
+}
