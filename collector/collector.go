@@ -23,11 +23,12 @@ import (
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/collector/source"
 	"github.com/sluicemq/sluice/collector/sqlhttp"
+	"github.com/sluicemq/sluice/internal/failover"
 )
 
 // Config says what to watch and where to keep it.
 type Config struct {
-	Brokers    []string // stomp://[user:password@]host:port[?name=NAME]
+	Brokers    []string // stomp://[user:password@]host:port[?name=NAME], or a failover list of those
 	ClickHouse string   // the DSN of an external server; empty for the embedded one
 	Log        *slog.Logger
 
@@ -41,7 +42,7 @@ type Config struct {
 type Collector struct {
 	embedded *chdb.Server // nil with an external server
 	recorder *history.Recorder
-	sources  []*source.Source
+	sources  [][]*source.Source // for each broker, one for each address; all but one stand by
 	sql      *sqlhttp.Handler
 }
 
@@ -52,11 +53,11 @@ func RunIfChild() { chdb.RunIfChild() }
 // New checks the configuration and claims the directory. It connects to nothing.
 func New(config Config) (*Collector, error) {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	brokers := make([]source.Broker, len(config.Brokers))
-	for i, address := range config.Brokers {
+	brokers := make([][]source.Broker, len(config.Brokers))
+	for i, list := range config.Brokers {
 		var err error
-		if brokers[i], err = source.ParseBroker(address); err != nil {
-			return nil, err
+		if brokers[i], err = failover.Parse([]string{list}, source.ParseBroker); err != nil {
+			return nil, fmt.Errorf("--broker: %w", err)
 		}
 	}
 	c := new(Collector)
@@ -68,8 +69,12 @@ func New(config Config) (*Collector, error) {
 		return nil, err
 	}
 	names := new(source.Names)
-	for _, broker := range brokers {
-		c.sources = append(c.sources, source.New(broker, names, c.recorder, config.Log))
+	for _, addresses := range brokers {
+		var ways []*source.Source
+		for _, address := range addresses {
+			ways = append(ways, source.New(address, names, c.recorder, config.Log))
+		}
+		c.sources = append(c.sources, ways)
 	}
 	return c, nil
 }
@@ -116,7 +121,7 @@ func (c *Collector) Run(ctx context.Context) {
 	defer c.sql.Close()
 	defer start(ctx, c.recorder.Run)()
 	var watching sync.WaitGroup
-	for _, s := range c.sources {
+	for _, s := range slices.Concat(c.sources...) {
 		watching.Go(func() { s.Run(ctx) })
 	}
 	<-ctx.Done()
@@ -137,8 +142,8 @@ func start(ctx context.Context, run func(context.Context)) (stop func()) {
 // Ready returns nil while every broker is watched and ClickHouse takes rows, or else all that is wrong.
 func (c *Collector) Ready() error {
 	err := c.recorder.Ready()
-	for _, s := range c.sources {
-		err = errors.Join(err, s.Ready())
+	for _, ways := range c.sources {
+		err = errors.Join(err, failover.Try(ways, func(s *source.Source) error { return failover.Next(s.Ready()) }))
 	}
 	return err
 }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/sluicemq/sluice/internal/failover"
 )
 
 // Query runs a query at the /sql of the process at baseURL, and copies the result to out. format is
@@ -29,7 +31,7 @@ func Query(ctx context.Context, baseURL, query, format string, out io.Writer) er
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("nothing answers at %s (%w): start `sluice up`, or point --url at it", base.Redacted(), errors.Unwrap(err))
+		return failover.Unreachable(base, err, "start `sluice up`")
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -44,7 +46,7 @@ func Query(ctx context.Context, baseURL, query, format string, out io.Writer) er
 
 func failure(base *url.URL, response *http.Response) error {
 	if response.StatusCode == http.StatusNotFound && response.Header.Get("X-ClickHouse-Exception-Code") == "" {
-		return fmt.Errorf("%s keeps no history: point --url at `sluice up` or `sluice collect`", base.Redacted())
+		return failover.Next(fmt.Errorf("%s keeps no history: point --url at `sluice up` or `sluice collect`", base.Redacted()))
 	}
 	var text tail
 	_, _ = io.Copy(&text, response.Body) // what has come says more than why the rest did not

@@ -10,11 +10,12 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluicemq/sluice/engine/internal/replica"
-	"github.com/sluicemq/sluice/engine/internal/shard"
+	"github.com/sluicemq/sluice/engine/internal/cluster"
+	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/policy"
 )
@@ -26,31 +27,48 @@ type Config struct {
 	Name string
 	// Policies, unless nil, replace those that the cluster has.
 	Policies *policy.Set
+	Log      *slog.Logger
+
 	// Cluster, unless nil, is where nodes and gateways reach this node. Run closes it.
 	Cluster net.Listener
-	Log     *slog.Logger
+	// Advertise is the address that they dial, if it is not the listener's.
+	Advertise string
+	// AMQP is where the node's edge takes AMQP clients, for other edges to pass on.
+	AMQP string
+	// Peers are the founders of a new cluster, this node among them, and Join some members of a running one.
+	// To a node that has a cluster, both are only places to look for it.
+	Peers, Join []string
+	// Secret is shared by all nodes and gateways. Without one they must be on the same machine.
+	Secret string
+	// Replicas, unless zero, replaces the number of replicas that the cluster keeps.
+	Replicas int
+	// ReplaceAfter, unless zero, is how long a member may be down before this node, as leader, moves its replica.
+	ReplaceAfter time.Duration
 }
 
 // Node is a running member of a cluster, which may be a cluster of one.
 type Node struct {
-	config   Config
+	*cluster.Node
 	lock     *os.File
-	home     *shard.Shard
 	policies policyProposer
 }
 
 // Open locks the data directory and recovers what is in it. Run must follow.
 func Open(config Config) (*Node, error) {
-	config.Log = cmp.Or(config.Log, slog.Default())
+	secret, err := wire.NewSecret(config.Secret)
+	if err != nil {
+		return nil, err
+	}
 	lock, err := lockDirectory(config.Dir, config.Name)
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, lock: lock, policies: policyProposer{changed: make(chan struct{}, 1)}}
-	n.home, err = shard.Open(shard.Config{Node: config.Name, Log: config.Log, Replica: replica.Config{
-		Dir: filepath.Join(config.Dir, "engine", "shard-0"), ID: 1, Log: config.Log,
-		Founders: []replica.Member{{ID: 1, Name: config.Name}},
-	}})
+	n := &Node{lock: lock, policies: policyProposer{changed: make(chan struct{}, 1)}}
+	n.Node, err = cluster.Open(cluster.Config{
+		Dir: filepath.Join(config.Dir, "engine"), Name: config.Name, Log: cmp.Or(config.Log, slog.Default()),
+		Listener: config.Cluster, Advertise: config.Advertise, AMQP: config.AMQP, Peers: config.Peers, Join: config.Join,
+		Secret: secret, Replicas: config.Replicas, ReplaceAfter: config.ReplaceAfter,
+	})
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
@@ -64,24 +82,16 @@ func Open(config Config) (*Node, error) {
 // writes every waiting message to disk.
 func (n *Node) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return n.home.Run(ctx) })
+	group.Go(func() error { return n.Node.Run(ctx) })
 	group.Go(func() error {
-		n.policies.run(ctx, n.home)
+		n.policies.run(ctx, n.Node)
 		return nil
 	})
-	if n.config.Cluster != nil {
-		group.Go(func() error { return n.serveEdges(ctx) })
-	}
 	return errors.Join(group.Wait(), n.lock.Close())
 }
 
 // Ready reports why the node cannot serve clients, if it cannot.
-func (n *Node) Ready() error {
-	if !n.home.Status().Leading {
-		return errors.New("the node is still recovering its log")
-	}
-	return n.policies.ready()
-}
+func (n *Node) Ready() error { return cmp.Or(n.Node.Ready(), n.policies.ready()) }
 
 // SetPolicies proposes a set of policies for the whole cluster.
 func (n *Node) SetPolicies(set policy.Set) { n.policies.propose(set) }
@@ -89,8 +99,8 @@ func (n *Node) SetPolicies(set policy.Set) { n.policies.propose(set) }
 // Attach implements link.Leader for the edge in the node's own process.
 func (n *Node) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (link.Attachment, error) {
 	if err := n.policies.ready(); err != nil && !hello.Resume {
-		return nil, err // the first client must already meet the configured policies
+		return nil, cmp.Or(n.Node.Ready(), err) // the first client must already meet the configured policies
 	}
-	hello.Seat = "node 1"
-	return n.home.Attach(ctx, hello, sink)
+	hello.Seat = n.ID()
+	return n.Node.Attach(ctx, hello, sink)
 }

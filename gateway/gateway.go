@@ -22,6 +22,13 @@ import (
 // acceptPause is the wait after a failed accept, which mostly means that the process is out of file descriptors.
 const acceptPause = 250 * time.Millisecond
 
+// The services by which clients come.
+const (
+	STOMP     = "stomp"
+	AMQP      = "amqp"
+	WebSocket = "ws"
+)
+
 // Limits are the edge's settings. A zero field means its default.
 type Limits = session.Limits
 
@@ -54,9 +61,14 @@ func Start(config Config) *Gateway {
 	g.edge = session.Start(session.Config{
 		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Log: config.Log,
 	})
-	g.listen(config.STOMP, "stomp", stomp.New)
-	g.listen(config.AMQP, "amqp", g.amqp)
+	g.Listen(config.STOMP, config.AMQP)
 	return g
+}
+
+// Listen serves more listeners, like those of the Config. It must come before Stop.
+func (g *Gateway) Listen(stompListener, amqpListener net.Listener) {
+	g.listen(stompListener, STOMP, stomp.New)
+	g.listen(amqpListener, AMQP, g.amqp)
 }
 
 func (g *Gateway) listen(listener net.Listener, scheme string, start func(*session.Conn) session.Protocol) {
@@ -65,18 +77,23 @@ func (g *Gateway) listen(listener net.Listener, scheme string, start func(*sessi
 	}
 	g.listeners = append(g.listeners, listener)
 	g.accepting.Go(func() {
-		for {
-			switch socket, err := listener.Accept(); {
-			case err == nil:
-				go g.edge.Serve(socket, session.Transport{Scheme: scheme}, start)
-			case errors.Is(err, net.ErrClosed):
-				return
-			default:
-				g.config.Log.Warn("cannot accept a client", "protocol", scheme, "reason", err)
-				time.Sleep(acceptPause)
-			}
-		}
+		Accept(listener, g.config.Log, func(socket net.Conn) { g.edge.Serve(socket, session.Transport{Scheme: scheme}, start) })
 	})
+}
+
+// Accept serves each client of a listener on a goroutine of its own, until the listener is closed.
+func Accept(listener net.Listener, log *slog.Logger, serve func(net.Conn)) {
+	for {
+		switch socket, err := listener.Accept(); {
+		case err == nil:
+			go serve(socket)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			log.Warn("cannot accept a client", "listener", listener.Addr(), "reason", err)
+			time.Sleep(acceptPause)
+		}
+	}
 }
 
 // WebSocket returns the handler that serves both protocols over WebSocket.
@@ -86,7 +103,7 @@ func (g *Gateway) WebSocket() http.Handler {
 		if protocol == websocket.AMQP {
 			start = g.amqp
 		}
-		g.edge.Serve(socket, session.Transport{Scheme: "ws", WebSocket: true}, start)
+		g.edge.Serve(socket, session.Transport{Scheme: WebSocket, WebSocket: true}, start)
 	}, g.config.Origins...)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/collector"
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/failover"
 )
 
 const aboutSettings = `
@@ -33,7 +35,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), sqlCommand(), versionCommand())
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), sqlCommand(), versionCommand())
 	return root
 }
 
@@ -53,12 +55,14 @@ The first start downloads ClickHouse. Messaging does not wait for it, and carrie
 func nodeCommand() *cobra.Command {
 	return server(config.Node, &cobra.Command{
 		Use:   "node",
-		Short: "Run a broker alone",
+		Short: "Run a broker node, alone or in a cluster",
 		Long: `Run a broker node, which stores messages and accepts clients, without history.
 
 SIGHUP makes it read the policies in its --config file again.`,
 		Example: `  sluice node
-  sluice node --config sluice.yaml --cluster 127.0.0.1:7000`,
+  sluice node --config sluice.yaml --cluster 127.0.0.1:7000
+  sluice node --cluster mq1:7000 --peers mq1:7000,mq2:7000,mq3:7000
+  sluice node --cluster mq4:7000 --join mq1:7000`,
 	}, (*process).addNode, (*process).addEdge)
 }
 
@@ -66,9 +70,9 @@ func gatewayCommand() *cobra.Command {
 	return server(config.Gateway, &cobra.Command{
 		Use:     "gateway --nodes A,B,C",
 		Short:   "Run a stateless front for nodes",
-		Long:    "Accept clients on behalf of a node. They stay connected while it restarts. Nothing is kept on disk.",
+		Long:    "Accept clients on behalf of a cluster. They stay connected when a node dies or restarts. Nothing is kept on disk.",
 		Example: "  sluice gateway --nodes 127.0.0.1:7000 --stomp 61614 --amqp 5673 --http 8162",
-	}, (*process).addRemoteNodes, (*process).addEdge)
+	}, (*process).addRemoteNodes, (*process).addFront)
 }
 
 func collectCommand() *cobra.Command {
@@ -145,7 +149,7 @@ func query(ctx context.Context, c *config.Config, sql string) error {
 	default:
 		format = "TabSeparated"
 	}
-	return collector.Query(ctx, c.URL.String(), sql, format, os.Stdout)
+	return failover.Try(c.URLs, func(base *url.URL) error { return collector.Query(ctx, base.String(), sql, format, os.Stdout) })
 }
 
 func versionCommand() *cobra.Command {

@@ -33,10 +33,11 @@ type process struct {
 	log     *slog.Logger
 	sockets sockets
 
-	parts  lifecycle.Parts
-	routes web.Routes
-	node   *engine.Node // nil in a gateway or a collector
-	leader link.Leader
+	parts   lifecycle.Parts
+	routes  web.Routes
+	node    *engine.Node // nil in a gateway or a collector
+	leader  link.Leader
+	cluster *engine.Client // nil in a collector
 }
 
 // newProcess checks the settings and takes the ports, so that a fault in either leaves the disk untouched.
@@ -56,29 +57,15 @@ func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
 	return p, err
 }
 
-func (p *process) addNode() (err error) {
-	c := p.config
-	p.node, err = engine.Open(engine.Config{Dir: c.Data, Name: c.Name, Policies: c.Policies, Cluster: p.sockets.cluster, Log: p.log})
-	if err != nil {
-		return err
-	}
-	p.leader = p.node
-	p.parts = append(p.parts, lifecycle.Part{Name: "node", Run: p.node.Run, Ready: p.node.Ready})
-	return nil
-}
-
-func (p *process) addRemoteNodes() error {
-	p.leader = engine.Remote(engine.RemoteConfig{Nodes: p.config.Nodes, Log: p.log})
-	return nil
-}
-
 func (p *process) addEdge() error {
 	c := p.config
 	edge := gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, Origins: c.WebSocketOrigins, Log: p.log,
-		Limits: gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout},
+		Failover: p.cluster.Failover,
+		Limits:   gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout},
 	})
 	p.routes.WebSocket = edge.WebSocket()
+	p.takeTunnels(edge)
 	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Ready: edge.Ready, Run: func(ctx context.Context) error {
 		<-ctx.Done()
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), edgeStopTimeout)
@@ -113,6 +100,8 @@ func (p *process) addCollector() error {
 
 // run serves until ctx ends or a part fails.
 func (p *process) run(ctx context.Context) error {
+	ctx, cancel := p.untilRemoved(ctx)
+	defer cancel()
 	p.routes.Ready = func() error {
 		if ctx.Err() != nil {
 			return errors.New("stopping")

@@ -6,7 +6,13 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/sluicemq/sluice/gateway/proxied"
 	"github.com/sluicemq/sluice/internal/config"
+)
+
+var (
+	errNoUsers  = errors.New("no users are configured, so anyone who reached it could log in: listen on a loopback address such as 127.0.0.1")
+	errNoSecret = errors.New("anyone who reached it could read and change all data: give every node and gateway the same --cluster-secret, or listen on a loopback address")
 )
 
 // sockets is a process's listeners. Those that it lacks are nil.
@@ -25,21 +31,32 @@ func listen(kind config.Command, c *config.Config) (s sockets, err error) {
 		if want.address == nil || !kind.Uses(want.key) {
 			continue
 		}
-		if *want.socket, err = listenOnLoopback(want.address.String()); err != nil {
+		exposed := errNoUsers
+		if want.key == "cluster" {
+			exposed = errNoSecret
+			if c.Secret != "" {
+				exposed = nil
+			}
+		}
+		if *want.socket, err = bind(want.address.String(), exposed); err != nil {
 			return sockets{}, fmt.Errorf("--%s %s: %w", want.key, want.address, err)
+		}
+		if want.key != "cluster" && kind.Uses("proxy-protocol") {
+			*want.socket = proxied.From(*want.socket, c.Proxies)
 		}
 	}
 	return s, nil
 }
 
-// listenOnLoopback binds the very address that it checked, so a name cannot resolve to another in between.
-func listenOnLoopback(address string) (net.Listener, error) {
+// bind listens, but off loopback fails with exposed, unless that is nil. It binds the very address that it
+// checked, so a name cannot resolve to another in between.
+func bind(address string, exposed error) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	if !resolved.IP.IsLoopback() {
-		return nil, errors.New("no users are configured, so anyone who reached it could log in: listen on a loopback address such as 127.0.0.1")
+	if exposed != nil && !resolved.IP.IsLoopback() {
+		return nil, exposed
 	}
 	listener, err := net.Listen("tcp", resolved.String())
 	if errors.Is(err, syscall.EADDRINUSE) {

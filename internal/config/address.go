@@ -31,21 +31,6 @@ func parseListener(text string) (Listener, error) {
 	return Listener{Host: host, Port: uint16(number)}, nil
 }
 
-// parseNodes reads lists of HOST:PORT, separated by commas or semicolons or written failover:(a,b).
-func parseNodes(lists []string) ([]string, error) {
-	list := strings.Join(lists, ",")
-	if inner, ok := strings.CutPrefix(list, "failover:"); ok {
-		list = strings.Trim(inner, "()")
-	}
-	nodes := strings.FieldsFunc(list, isSeparator)
-	for _, node := range nodes {
-		if l, err := parseListener(node); err != nil || l.Host == "" || l.Port == 0 {
-			return nil, fmt.Errorf("%q is not HOST:PORT (separate several with commas, not colons)", node)
-		}
-	}
-	return nodes, nil
-}
-
 func parseOrigins(lists []string) ([]string, error) {
 	origins := strings.FieldsFunc(strings.Join(lists, ","), isSeparator)
 	for _, origin := range origins {

@@ -23,6 +23,8 @@ func AddFlags(flags *pflag.FlagSet, command Command) {
 	for _, s := range settings {
 		switch {
 		case s.commands&command == 0:
+		case s.toggle:
+			flags.Bool(s.key, false, s.usage)
 		case s.list:
 			flags.StringArray(s.key, nil, s.usage)
 		default:

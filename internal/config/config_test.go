@@ -42,7 +42,7 @@ func mustLoad(t *testing.T, file string, args ...string) *config.Config {
 }
 
 func addresses(c *config.Config) string {
-	return strings.Join([]string{c.STOMP.String(), c.AMQP.String(), c.HTTP.String(), c.URL.String()}, " ")
+	return strings.Join([]string{c.STOMP.String(), c.AMQP.String(), c.HTTP.String(), c.URLs[0].String()}, " ")
 }
 
 func TestDefaults(t *testing.T) {
@@ -135,7 +135,7 @@ func TestFaultsInAFileAreNamedWithTheirLine(t *testing.T) {
 		"max-message-size: 1,5MB":                `line 1: max-message-size: "1,5MB" is not a size`,
 		"amqp-idle-timeout: 0":                   `line 1: amqp-idle-timeout: "0" is too little`,
 		"log-level: loud":                        `line 1: log-level: "loud" is not one of`,
-		"nodes: a:1:b:2":                         `line 1: nodes: "a:1:b:2" is not HOST:PORT (separate several with commas`,
+		"nodes: a:1:b:2":                         `line 1: nodes: the addresses are joined with a colon`,
 		"data:":                                  `line 1: data: it has no value`,
 		"data: [a]":                              `line 1: data: expected one value`,
 		"data: a\ndata: b":                       `line 2: data: it is set on line 1 already`,

@@ -19,6 +19,7 @@ type Config struct {
 	STOMP, AMQP, HTTP Listener
 	Cluster           *Listener // nil when off
 	Nodes             []string
+	Clustering
 
 	MaxMessageSize   int64
 	MaxTopicBytes    int64
@@ -30,7 +31,7 @@ type Config struct {
 	Brokers                       []string
 	ClickHouse, ClickHouseLibrary string
 
-	URL    *url.URL
+	URLs   []*url.URL // to try in turn
 	Format string
 
 	LogLevel slog.Level
@@ -48,6 +49,7 @@ const (
 	Gateway
 	Collect
 	SQL
+	Admin
 
 	nodes      = Up | Node
 	edges      = nodes | Gateway
@@ -68,7 +70,7 @@ const (
 )
 
 // settings is every flag, key and variable. A word in backquotes names the value in the help.
-var settings = []setting{
+var settings = slices.Concat([]setting{
 	one("data", nodes|Collect, "./data", "keep all state in `DIR`",
 		verbatim, func(c *Config) *string { return &c.Data }),
 	one("name", edges, "", "call this process `NAME` (default: the host name)",
@@ -79,10 +81,11 @@ var settings = []setting{
 		parseListener, func(c *Config) *Listener { return &c.AMQP }),
 	one("http", servers, defaultHTTP, "listen for HTTP on `ADDR`; without a host, on that of --stomp",
 		parseListener, func(c *Config) *Listener { return &c.HTTP }),
-	one("cluster", nodes, "", "listen for gateways on `ADDR` (default: off)",
+	one("cluster", nodes, "", "listen for other nodes and gateways on `ADDR` (default: off)",
 		optional(parseListener), func(c *Config) **Listener { return &c.Cluster }),
 	many("nodes", Gateway, "reach the nodes at these --cluster addresses: `A,B,C`",
 		parseNodes, func(c *Config) *[]string { return &c.Nodes }),
+}, clusterSettings, []setting{
 	one("max-message-size", edges, "100MiB", "refuse a message whose body is larger than `SIZE`",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
 	one("max-topic-bytes", edges, "256MiB", "keep at most `SIZE` of topic messages for all slow subscribers together",
@@ -91,19 +94,19 @@ var settings = []setting{
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
 	many("websocket-origins", edges, "let web pages from `ORIGIN`, such as https://*.example.com, use /ws; repeat for more",
 		parseOrigins, func(c *Config) *[]string { return &c.WebSocketOrigins }),
-	many("broker", Collect, "watch the broker at `URL`, stomp://[user:pass@]host:port; repeat for more",
+	many("broker", Collect, "watch the broker at `URL`, stomp://[user:pass@]host:port, or at any of a list; repeat for more brokers",
 		verbatim, func(c *Config) *[]string { return &c.Brokers }),
 	one("clickhouse", collectors, "", "keep history in the ClickHouse at `DSN` (default: embedded)",
 		verbatim, func(c *Config) *string { return &c.ClickHouse }),
 	one("clickhouse-library", collectors, "", "load embedded ClickHouse from `FILE` instead of downloading it",
 		verbatim, func(c *Config) *string { return &c.ClickHouseLibrary }),
-	one("url", SQL, "", "ask the Sluice at `URL` (default: its http setting, or "+DefaultURL+")",
-		parseHTTPURL, func(c *Config) **url.URL { return &c.URL }),
+	one("url", SQL|Admin, "", "ask the Sluice at `URL`, or the first of a list that answers (default: its http setting, or "+DefaultURL+")",
+		parseURLs, func(c *Config) *[]*url.URL { return &c.URLs }),
 	one("format", SQL, "", "print in this ClickHouse `FORMAT` (default: PrettyCompact on a terminal, else TabSeparated)",
 		verbatim, func(c *Config) *string { return &c.Format }),
 	one("log-level", servers, "info", "log from this `LEVEL` up: debug, info, warn or error",
 		parseLevel, func(c *Config) *slog.Level { return &c.LogLevel }),
-}
+})
 
 // derive fills in the defaults that depend on other settings or on the machine.
 func (c *Config) derive() {
@@ -115,7 +118,9 @@ func (c *Config) derive() {
 	}
 	host, _ := os.Hostname() // a machine that cannot say its name gets ours
 	c.Name = cmp.Or(c.Name, host, "sluice")
-	c.URL = cmp.Or(c.URL, &url.URL{Scheme: "http", Host: c.HTTP.String()})
+	if c.URLs == nil {
+		c.URLs = []*url.URL{{Scheme: "http", Host: c.HTTP.String()}}
+	}
 }
 
 type setting struct {
@@ -124,6 +129,7 @@ type setting struct {
 	fallback string
 	usage    string
 	list     bool // takes any number of values; the others take exactly one
+	toggle   bool // its flag needs no value
 	set      func(c *Config, values []string) error
 }
 

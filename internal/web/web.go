@@ -26,6 +26,7 @@ type Routes struct {
 	Ready     func() error // nil, or why the process cannot do its job
 	SQL       http.Handler // nil without a collector
 	WebSocket http.Handler // nil without an edge
+	Cluster   http.Handler // nil in a collector
 }
 
 // Handler serves the routes.
@@ -42,6 +43,9 @@ func (r Routes) Handler() http.Handler {
 	})
 	mux.Handle("/sql", orElse(r.SQL, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`"))
 	mux.Handle("/ws", orElse(r.WebSocket, "this process takes no clients: connect to a node or a gateway"))
+	cluster := orElse(r.Cluster, "this process is no part of a cluster: ask a node or a gateway")
+	mux.Handle("/api/v1/cluster", cluster)
+	mux.Handle("/api/v1/cluster/", cluster)
 	return r.guardHost(http.NewCrossOriginProtection().Handler(mux))
 }
 

@@ -17,6 +17,7 @@ import (
 const (
 	keyBroker     = 'A'
 	keyPolicies   = 'B'
+	keyRoster     = 'C'
 	keyEdge       = 'E' // edge
 	keyProgress   = 'F' // edge
 	keyAnswer     = 'G' // edge, command

@@ -1,0 +1,206 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/internal/config"
+)
+
+const progressEvery = 200 * time.Millisecond
+
+func clusterCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "cluster",
+		Short: "Show a cluster, or take a node out of it",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(statusCommand(), drainCommand(), removeCommand())
+	return command
+}
+
+// adminCommand makes a command that asks the API about the nodes that it is given, of which it takes so many.
+func adminCommand(command *cobra.Command, nodes int, run func(context.Context, admin.Client, []string) error) *cobra.Command {
+	config.AddFlags(command.Flags(), config.Admin)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if len(args) != nodes {
+			return fmt.Errorf("write it as: sluice cluster %s", command.Use)
+		}
+		c, err := config.Load(command.Flags())
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), admin.Client{URLs: c.URLs}, args)
+	}
+	return command
+}
+
+func statusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "List the nodes, with their roles and health",
+		Long:    "List the nodes as the one at --url sees them. The exit status is 1 while there is no leader.",
+		Example: "  sluice cluster status --url node1:8161,node2:8161",
+	}
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	return adminCommand(command, 0, func(ctx context.Context, api admin.Client, _ []string) error {
+		status, err := api.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = json.NewEncoder(os.Stdout).Encode(status)
+		} else {
+			err = printStatus(os.Stdout, status)
+		}
+		if err == nil && status.Leader == "" {
+			err = errors.New("no leader: " + printable(status.Problem))
+		}
+		return err
+	})
+}
+
+func drainCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "drain NODE",
+		Short: "Move a node's data and leadership to the others",
+		Long: `Move a node's data and leadership to the others, and wait until that is done. NODE is a name, address or id.
+
+The node stays a member and goes on serving its clients. Ctrl-C ends the wait, not the move.`,
+		Example: "  sluice cluster drain node2\n  sluice cluster drain node2 --undo",
+	}
+	undo := command.Flags().Bool("undo", false, "let the node hold data again")
+	return adminCommand(command, 1, func(ctx context.Context, api admin.Client, args []string) error {
+		if *undo {
+			_, err := api.Steer(ctx, args[0], admin.Stay)
+			if err == nil {
+				fmt.Printf("%s may hold data again.\n", args[0])
+			}
+			return err
+		}
+		_, err := drain(ctx, api, args[0])
+		return err
+	})
+}
+
+func removeCommand() *cobra.Command {
+	return adminCommand(&cobra.Command{
+		Use:   "remove NODE",
+		Short: "Drain a node, and then take it out of the cluster",
+		Long: `Drain a node, and then take it out of the cluster for good. NODE is a name, address or id.
+
+A node that is running stops by itself. One that is dead can be removed too.`,
+		Example: "  sluice cluster remove node2",
+	}, 1, func(ctx context.Context, api admin.Client, args []string) error {
+		m, err := drain(ctx, api, args[0])
+		if err == nil {
+			_, err = api.Steer(ctx, m.ID, admin.Leave)
+		}
+		if err == nil {
+			fmt.Printf("%s has been removed.\n", printable(m.Name))
+		}
+		return err
+	})
+}
+
+// drain shows the progress of a node's data until none is left there.
+func drain(ctx context.Context, api admin.Client, node string) (m admin.Member, err error) {
+	status, err := api.Steer(ctx, node, admin.Drain)
+	for shown := ""; err == nil; status, err = api.Status(ctx) {
+		found := status.Find(cmp.Or(m.ID, node))
+		if len(found) == 0 {
+			return m, fmt.Errorf("%s has left the cluster meanwhile", node)
+		}
+		if m = found[0]; m.Role == admin.NoReplica {
+			fmt.Printf("%s holds no data any more.\n", printable(m.Name))
+			if kept := status.Voters(); kept < status.Replicas {
+				fmt.Printf("The cluster has %d of the %d replicas that it wants: join another node.\n", kept, status.Replicas)
+			}
+			return m, nil
+		} else if !m.Draining {
+			return m, fmt.Errorf("the drain of %s has been undone meanwhile", node)
+		}
+		if now := progress(status); now != shown {
+			shown = now
+			fmt.Fprintf(os.Stderr, "draining %s: %s\n", printable(m.Name), printable(now))
+		}
+		select {
+		case <-time.After(progressEvery):
+		case <-ctx.Done():
+			return m, errors.New("stopped waiting; the drain goes on, and `sluice cluster status` shows how far it is")
+		}
+	}
+	return m, err
+}
+
+func progress(status admin.Status) string {
+	for _, m := range status.Members {
+		if m.Role == admin.Learner && !m.Draining {
+			return m.Name + " is " + condition(m)
+		}
+	}
+	return cmp.Or(status.Problem, "moving its replica")
+}
+
+func printStatus(out io.Writer, status admin.Status) error {
+	if status.Cluster == "" {
+		return nil
+	}
+	fmt.Fprintf(out, "Cluster %s has %d of %d replicas.\n\n", status.Cluster, status.Voters(), status.Replicas)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tADDRESS\tID\tROLE\tDATA\tSTATE")
+	for _, m := range status.Members {
+		data, state := "-", condition(m)
+		if m.Bytes > 0 {
+			data = mebibytes(m.Bytes)
+		}
+		if m.Draining && m.Role == admin.NoReplica {
+			state += ", drained"
+		} else if m.Draining {
+			state += ", draining"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(m.Name), cmp.Or(printable(m.Address), "-"), m.ID, m.Role, data, printable(state))
+	}
+	if status.Leader != "" && status.Problem != "" {
+		fmt.Fprintf(table, "\n%s\n", printable(status.Problem))
+	}
+	return table.Flush()
+}
+
+func condition(m admin.Member) string {
+	switch {
+	case !m.Up:
+		return "down (" + m.Problem + ")"
+	case m.ToCopy > 0:
+		return fmt.Sprintf("copying, %d%% of %s", 100*m.Copied/m.ToCopy, mebibytes(m.ToCopy))
+	case m.Role == admin.Learner && !m.Draining:
+		return "catching up"
+	case !m.Ready:
+		return "not ready"
+	}
+	return "up"
+}
+
+func mebibytes(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
+
+// printable keeps a node's name from steering the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"net"
+
+	"github.com/sluicemq/sluice/engine"
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/gateway"
+	"github.com/sluicemq/sluice/gateway/passthrough"
+	"github.com/sluicemq/sluice/gateway/proxied"
+	"github.com/sluicemq/sluice/internal/lifecycle"
+	"github.com/sluicemq/sluice/internal/web"
+)
+
+func (p *process) addNode() (err error) {
+	c := p.config
+	p.node, err = engine.Open(engine.Config{
+		Dir: c.Data, Name: c.Name, Policies: c.Policies, Log: p.log,
+		Cluster: p.sockets.cluster, Advertise: c.Advertise, AMQP: p.sockets.amqp.Addr().String(),
+		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, ReplaceAfter: c.ReplaceAfter,
+	})
+	if err != nil {
+		return err
+	}
+	p.leader, p.cluster, p.routes.Cluster = p.node, &p.node.Client, admin.Handler(p.node)
+	p.parts = append(p.parts, lifecycle.Part{Name: "node", Run: p.node.Run, Ready: p.node.Ready})
+	return nil
+}
+
+// untilRemoved ends when ctx does, or when the process's node is removed from its cluster.
+func (p *process) untilRemoved(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	if p.node != nil {
+		go func() {
+			select {
+			case <-p.node.Removed():
+				p.log.Info("this node has been removed from the cluster")
+				cancel()
+			case <-ctx.Done():
+			}
+		}()
+	}
+	return ctx, cancel
+}
+
+func (p *process) addRemoteNodes() (err error) {
+	if p.cluster, err = engine.Remote(engine.RemoteConfig{Nodes: p.config.Nodes, Secret: p.config.Secret, Log: p.log}); err != nil {
+		return err
+	}
+	p.leader, p.routes.Cluster = p.cluster, admin.Handler(p.cluster)
+	p.parts = append(p.parts, lifecycle.Part{Name: "cluster", Run: p.cluster.Run})
+	return nil
+}
+
+// addFront is addEdge, unless the gateway only passes connections through.
+func (p *process) addFront() error {
+	if !p.config.Passthrough {
+		return p.addEdge()
+	}
+	front := passthrough.New(passthrough.Config{
+		Cluster: p.cluster, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, LeastConnections: p.config.LeastConnections, Log: p.log,
+	})
+	p.routes.WebSocket = front.WebSocket()
+	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Run: front.Run, Ready: front.Ready})
+	return nil
+}
+
+// takeTunnels has a node's edge serve the clients that passthrough gateways forward.
+func (p *process) takeTunnels(edge *gateway.Gateway) {
+	if p.node == nil {
+		return
+	}
+	tunnels := func(service string) net.Listener { return proxied.Trusted(p.node.Tunnels(service)) }
+	edge.Listen(tunnels(gateway.STOMP), tunnels(gateway.AMQP))
+	webSockets := tunnels(gateway.WebSocket)
+	p.parts = append(p.parts, lifecycle.Part{Name: "tunnels", Run: func(ctx context.Context) error {
+		return web.Serve(ctx, webSockets, edge.WebSocket(), p.log)
+	}})
+}

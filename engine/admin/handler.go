@@ -1,0 +1,46 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+)
+
+// routes gives the method of each course, and its path after the member's.
+var routes = map[Course]struct{ method, suffix string }{
+	Drain: {http.MethodPut, "/drain"},
+	Stay:  {http.MethodDelete, "/drain"},
+	Leave: {http.MethodDelete, ""},
+}
+
+type failure struct {
+	Error string `json:"error"`
+}
+
+// Handler serves Path and what is below it. A change is answered, with the status, as soon as it is recorded.
+func Handler(cluster Cluster) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+Path, func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, cluster.Status()) })
+	for course, route := range routes {
+		mux.HandleFunc(route.method+" "+Path+"/members/{member}"+route.suffix, func(w http.ResponseWriter, r *http.Request) {
+			switch err := cluster.Steer(r.Context(), r.PathValue("member"), course); {
+			case err == nil:
+				reply(w, http.StatusAccepted, cluster.Status())
+			case errors.Is(err, ErrNoMember):
+				reply(w, http.StatusNotFound, failure{err.Error()})
+			case errors.Is(err, ErrUnavailable):
+				reply(w, http.StatusServiceUnavailable, failure{err.Error()})
+			default:
+				reply(w, http.StatusConflict, failure{err.Error()})
+			}
+		})
+	}
+	return mux
+}
+
+func reply(w http.ResponseWriter, code int, document any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(document) // the caller has gone
+}

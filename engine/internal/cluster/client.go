@@ -1,0 +1,167 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/link/tcplink"
+)
+
+const (
+	// attachPatience is short because the edge tries again, and meanwhile wants the reason to tell its clients.
+	attachPatience  = time.Second
+	requestPatience = 10 * time.Second // outlasts an election
+	// A leader that has just failed is tried again after this, unless there is news sooner.
+	retryLeaderAfter = 50 * time.Millisecond
+)
+
+// Client reaches a cluster through any of its nodes, and learns the others from them.
+type Client struct {
+	survey *survey
+	local  *Node // nil in a gateway
+}
+
+// NewClient returns a client for a process that is no member. Run must follow.
+func NewClient(seeds []string, secret *wire.Secret, log *slog.Logger) *Client {
+	return &Client{survey: newSurvey(secret, seeds, member{}, log)}
+}
+
+// Run follows the cluster until ctx ends.
+func (c *Client) Run(ctx context.Context) error {
+	c.survey.run(ctx)
+	return nil
+}
+
+// withLeader calls try until it succeeds, on whichever node leads. The context of a try ends when another does.
+func (c *Client) withLeader(ctx context.Context, patience time.Duration, try func(ctx, reign context.Context, address string) error) error {
+	for deadline := time.Now().Add(patience); ; {
+		news := c.survey.changed.next()
+		p := c.survey.look()
+		var err error
+		if leader := p.leader(); leader == nil {
+			err = p.whyLeaderless()
+		} else {
+			trying, cancel := context.WithCancel(ctx)
+			stop := context.AfterFunc(p.reign, cancel)
+			err = try(trying, p.reign, leader.address)
+			stop()
+			if cancel(); err == nil {
+				return nil
+			}
+			err = fmt.Errorf("leader %s: %w", leader.Name, plainly(err))
+		}
+		if !pause(ctx, news, retryLeaderAfter) || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// Attach implements link.Leader.
+func (c *Client) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (attachment link.Attachment, err error) {
+	err = c.withLeader(ctx, attachPatience, func(ctx, reign context.Context, address string) (err error) {
+		if address == inProcess {
+			attachment, err = c.local.home.Attach(ctx, hello, sink)
+			return err
+		}
+		conn, err := c.survey.dial(ctx, address, forLink)
+		if err == nil {
+			attachment, err = tcplink.Attach(ctx, during(reign, conn), hello, sink)
+		}
+		return err
+	})
+	return attachment, err
+}
+
+// reignConn is a stream to a leader that fails as soon as another leads, for a frozen one never says so itself.
+type reignConn struct {
+	net.Conn
+	reign context.Context
+	stop  func() bool
+}
+
+func during(reign context.Context, conn net.Conn) net.Conn {
+	return reignConn{conn, reign, context.AfterFunc(reign, func() { _ = conn.Close() })}
+}
+
+func (c reignConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	if err != nil && c.reign.Err() != nil {
+		err = errSuperseded
+	}
+	return n, err
+}
+
+func (c reignConn) Close() error {
+	c.stop()
+	return c.Conn.Close()
+}
+
+// ask has the leader carry out a request, which must be safe to repeat.
+func (c *Client) ask(ctx context.Context, q request) error {
+	var a response
+	ctx, cancel := context.WithTimeout(ctx, requestPatience)
+	defer cancel()
+	err := c.withLeader(ctx, requestPatience, func(ctx, _ context.Context, address string) (err error) {
+		if address == inProcess {
+			a = c.local.carryOut(ctx, q)
+		} else if a, err = c.send(ctx, address, q); err != nil {
+			return err
+		}
+		if a.Failure != "" {
+			return errors.New(a.Failure)
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: %w", admin.ErrUnavailable, err)
+	case a.Refusal != "":
+		return errors.New(a.Refusal)
+	}
+	return c.survey.adopt(a.Roster)
+}
+
+func (c *Client) send(ctx context.Context, address string, q request) (a response, err error) {
+	conn, err := c.survey.dial(ctx, address, forRequests)
+	if err != nil {
+		return a, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	err = wire.Ask(conn, q, &a)
+	return a, err
+}
+
+// Status implements admin.Cluster. It needs no leader.
+func (c *Client) Status() admin.Status { return c.survey.look().status() }
+
+// Steer implements admin.Cluster.
+func (c *Client) Steer(ctx context.Context, name string, course admin.Course) error {
+	p := c.survey.look()
+	if p.Cluster == "" {
+		return fmt.Errorf("%w: %w", admin.ErrUnavailable, p.whyLeaderless())
+	}
+	m, err := p.named(name)
+	if err != nil {
+		return err
+	}
+	return c.ask(ctx, request{Steer: &member{ID: m.ID, Draining: course != admin.Stay, Leaving: course == admin.Leave}})
+}
+
+// Failover lists the AMQP addresses of the other nodes that are fit to take clients.
+func (c *Client) Failover() (addresses []string) {
+	p := c.survey.look()
+	for _, m := range p.Members {
+		if seen := p.up(m.ID); seen != nil && seen.address != inProcess && seen.Ready && !m.Draining && seen.AMQP != "" {
+			addresses = append(addresses, seen.AMQP)
+		}
+	}
+	return addresses
+}

@@ -1,0 +1,14 @@
+// Package cluster makes nodes into one broker. It owns who the members are, which of them hold replicas, and
+// how anyone finds the leader.
+//
+// The roster lists the members. It lives in the home shard's catalogue, so only the leader changes it, and
+// each committed version has a higher number. Every node and gateway keeps a stream open to every node, on
+// which that node reports whether it leads and passes on the newest roster that it has (survey.go). So news
+// of an election is pushed, and nobody ever waits on a node that may be dead.
+//
+// A Client is that view from outside, for a gateway. A Node adds an identity on disk, the cluster port and,
+// if the roster gives it one, a replica. While its replica leads, it moves the replicas one step at a time
+// toward what the roster asks for (plan.go).
+//
+// Nothing here decides what is committed: a stale view costs time, never a message.
+package cluster

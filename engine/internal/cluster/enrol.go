@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/internal/wire"
+)
+
+// enrol gets the node into a roster, and keeps its entry there true.
+func (n *Node) enrol(ctx context.Context) {
+	replicas := n.config.Replicas // proposed once, so that nodes that disagree do not take turns
+	for {
+		news := n.survey.changed.next()
+		p := n.survey.look()
+		switch entry := p.find(n.self.ID); {
+		case p.Cluster == "":
+			n.found(p)
+		case p.hasRemoved(n.self.ID):
+			return
+		case entry == nil || entry.Name != n.self.Name || entry.Address != n.self.Address || replicas != 0:
+			if n.ask(ctx, request{Register: &n.self, Replicas: replicas}) == nil {
+				replicas = 0
+			}
+		}
+		if !pause(ctx, news, pulse) {
+			return
+		}
+	}
+}
+
+// found makes the first roster, if that falls to this node: of the peers, the one with the lowest id does it,
+// once all have said that they have no cluster. The others hear of it like of any other roster.
+func (n *Node) found(p picture) {
+	founders, err := n.founders(p)
+	if err == nil && slices.MinFunc(founders, byID).ID == n.self.ID {
+		_ = n.survey.adopt(newRoster(founders, cmp.Or(n.config.Replicas, defaultReplicas))) // unless one has just been heard of
+	}
+}
+
+func byID(a, b member) int { return strings.Compare(a.ID, b.ID) }
+
+// founders lists the peers, or says why they cannot found a cluster yet.
+func (n *Node) founders(p picture) (founders []member, err error) {
+	if len(n.config.Peers) == 0 {
+		return nil, fmt.Errorf("waiting to join: %w", p.whyLeaderless())
+	}
+	var faults []string
+	for _, address := range n.config.Peers {
+		switch seen := p.at(address); {
+		case seen.fault != nil:
+			faults = append(faults, fmt.Sprintf("%s: %v", address, seen.fault))
+		case !slices.Equal(slices.Sorted(slices.Values(seen.Peers)), slices.Sorted(slices.Values(n.config.Peers))):
+			faults = append(faults, fmt.Sprintf("%s has other --peers: give all the same", address))
+		case !slices.ContainsFunc(founders, func(m member) bool { return m.ID == seen.Node }):
+			founders = append(founders, member{ID: seen.Node, Name: seen.Name, Address: seen.Address})
+		}
+	}
+	if len(faults) > 0 {
+		return nil, fmt.Errorf("waiting for all of --peers to found the cluster%s", inBrackets(faults))
+	} else if !slices.ContainsFunc(founders, func(m member) bool { return m.ID == n.self.ID }) {
+		return nil, fmt.Errorf("this node (%s) is not among --peers: list it on every founder, or use --join", n.self.Address)
+	}
+	return founders, nil
+}
+
+// checkSeeds refuses to start a node that is a cluster by itself and is told to be part of another. It would
+// otherwise serve its own data to clients that expect the other's.
+func (n *Node) checkSeeds() error {
+	if r := n.identity.Roster; len(r.Members) != 1 || r.find(n.self.ID) == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), silence)
+	defer cancel()
+	for _, address := range n.survey.seeds {
+		if address == n.self.Address {
+			continue
+		}
+		conn, err := n.survey.dial(ctx, address, forReports)
+		if errors.Is(err, wire.ErrOtherCluster) {
+			return fmt.Errorf("cannot join %s: %w: two clusters cannot merge, so start this node with an empty --data, or without --join and --peers", address, err)
+		} else if err == nil {
+			_ = conn.Close()
+		}
+	}
+	return nil
+}

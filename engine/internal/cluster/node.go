@@ -1,0 +1,226 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/internal/transport"
+	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link/tcplink"
+)
+
+const defaultReplaceAfter = 5 * time.Minute
+
+// Config describes a node. The fields are those of engine.Config.
+type Config struct {
+	Dir, Name       string
+	Listener        net.Listener
+	Advertise, AMQP string
+	Peers, Join     []string
+	Secret          *wire.Secret
+	Replicas        int
+	ReplaceAfter    time.Duration
+	Log             *slog.Logger
+}
+
+// Node is a member of a cluster, or is about to be one.
+type Node struct {
+	Client
+	config    Config
+	self      member
+	identity  identity
+	server    wire.Server
+	transport *transport.Transport
+	home      home
+
+	saved    atomic.Pointer[roster]
+	latest   atomic.Pointer[report]
+	reported bell
+	obstacle atomic.Value // a string
+	settled  atomic.Bool  // it has caught up since it started
+	removed  chan struct{}
+	dismiss  func()
+}
+
+// Open recovers a node from its directory. With neither Peers nor Join, a new one is a cluster by itself.
+// Run must follow.
+func Open(config Config) (n *Node, err error) {
+	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, defaultReplaceAfter)
+	n = &Node{config: config, self: member{Name: config.Name}, removed: make(chan struct{})}
+	n.dismiss = sync.OnceFunc(func() { close(n.removed) })
+	n.obstacle.Store("")
+	if n.self.Address, err = config.address(); err != nil {
+		return nil, err
+	}
+	if n.identity, err = loadIdentity(config.Dir); err != nil {
+		return nil, err
+	}
+	n.self.ID = n.identity.Node
+	n.Client = Client{survey: newSurvey(config.Secret, slices.Concat(config.Peers, config.Join), n.self, config.Log), local: n}
+	n.transport = transport.New(func(ctx context.Context, node string) (net.Conn, error) { return n.survey.dialNode(ctx, node, forRaft) })
+	n.server = wire.Server{
+		Secret: config.Secret, Log: config.Log, Cluster: func() string { return n.survey.currentRoster().Cluster },
+		Handlers: map[wire.Purpose]wire.Handler{forReports: n.serveReports, forRaft: n.serveRaft, forLink: n.serveLink, forRequests: n.serveRequest},
+	}
+	if err := n.restore(); err != nil {
+		return nil, err
+	}
+	return n, n.openReplica()
+}
+
+// address is where others reach the node, or "" if they cannot.
+func (c Config) address() (string, error) {
+	if c.Listener == nil {
+		if len(c.Peers)+len(c.Join) > 0 {
+			return "", errors.New("--peers and --join need --cluster: the address at which the other nodes reach this one")
+		}
+		return "", nil
+	}
+	bound := c.Listener.Addr().String()
+	if err := c.Secret.Allows(bound); err != nil {
+		return "", fmt.Errorf("--cluster %s: %w", bound, err)
+	}
+	if host, _, _ := net.SplitHostPort(bound); c.Advertise == "" && net.ParseIP(host).IsUnspecified() {
+		return "", fmt.Errorf("--cluster %s does not say where other nodes reach this one: add --advertise HOST:PORT", bound)
+	}
+	return cmp.Or(c.Advertise, bound), nil
+}
+
+func (n *Node) restore() error {
+	r := n.identity.Roster
+	n.saved.Store(&r)
+	if r.Cluster == "" && len(n.survey.seeds) == 0 {
+		if err := n.remember(newRoster([]member{n.self}, cmp.Or(n.config.Replicas, defaultReplicas))); err != nil {
+			return err
+		}
+	}
+	if n.config.Listener == nil && slices.ContainsFunc(r.Members, func(m member) bool { return m.ID != n.self.ID }) {
+		return fmt.Errorf("the node in %s is part of a cluster: give it its --cluster address", n.config.Dir)
+	}
+	if err := n.survey.adopt(n.identity.Roster); err != nil {
+		return err
+	}
+	return n.checkSeeds()
+}
+
+// Run works until ctx ends or the replica fails. The port stays open until the replica has handed over.
+func (n *Node) Run(ctx context.Context) error {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	for _, run := range []func(context.Context){n.survey.run, n.announce, n.enrol, n.keepReplicas} {
+		helpers.Go(func() { run(lasting) })
+	}
+	if n.config.Listener != nil {
+		helpers.Go(func() { n.server.Serve(lasting, n.config.Listener) })
+	}
+	return n.host(ctx)
+}
+
+// ID is the node's for the life of its directory, and never another's.
+func (n *Node) ID() string { return n.self.ID }
+
+// Removed is closed when the node hears that it is no longer a member.
+func (n *Node) Removed() <-chan struct{} { return n.removed }
+
+// Ready reports why the node cannot serve clients, if it cannot. After a start it first waits for its replica
+// to catch up, so that a ready node is one that the cluster can lean on while the next is restarted.
+func (n *Node) Ready() error {
+	p := n.survey.look()
+	entry, leader := p.find(n.self.ID), p.leader()
+	switch {
+	case p.Cluster == "":
+		_, err := n.founders(p)
+		return cmp.Or(err, errors.New("the cluster is being founded"))
+	case p.hasRemoved(n.self.ID):
+		return errRemoved
+	case leader == nil:
+		return p.whyLeaderless()
+	case entry == nil:
+		return errors.New("the leader has yet to add this node")
+	case entry.Replica == 0 || n.settled.Load():
+	default:
+		status := n.home.status()
+		if copying := status.Snapshot; copying.Total > 0 {
+			return fmt.Errorf("this node is copying the cluster's data: %d%%", 100*copying.Done/copying.Total)
+		} else if !findReplica(status.Members, entry.Replica).Voter || status.Leader == 0 || status.Applied < leader.Applied {
+			return errors.New("this node's replica is catching up")
+		}
+	}
+	n.settled.Store(true)
+	return nil
+}
+
+// announce keeps the node's report up to date.
+func (n *Node) announce(ctx context.Context) {
+	ticker := time.NewTicker(pulse)
+	defer ticker.Stop()
+	for due := true; ; {
+		news, status := n.survey.changed.next(), n.home.status()
+		r := report{
+			Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: n.config.AMQP, Peers: n.config.Peers,
+			Ready: n.Ready() == nil, Applied: status.Applied, Bytes: status.DiskBytes, Replicas: status.Members,
+			Obstacle: n.obstacle.Load().(string), Roster: n.saved.Load(),
+		}
+		if status.Leading {
+			r.Term = status.Term
+		}
+		n.survey.noteSelf(r)
+		if old := n.latest.Swap(&r); due || r.differs(*old) || r.Roster != old.Roster {
+			n.reported.ring()
+		}
+		due = true
+		select {
+		case <-news:
+			due = false
+		case <-status.Changed:
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Greeting) {
+	n.survey.calledBy(caller)
+	var sent *roster
+	for {
+		news := n.reported.next()
+		if latest := n.latest.Load(); latest != nil {
+			r := *latest
+			if r.Roster == sent {
+				r.Roster = nil
+			}
+			sent = latest.Roster
+			_ = conn.SetWriteDeadline(time.Now().Add(silence)) // if this fails, so does the write
+			if wire.Send(conn, r) != nil {
+				return
+			}
+		}
+		if !pause(ctx, news, silence) {
+			return
+		}
+	}
+}
+
+func (n *Node) serveRaft(_ context.Context, conn net.Conn, caller wire.Greeting) {
+	n.survey.calledBy(caller)
+	if err := n.transport.Serve(conn); err != nil {
+		n.config.Log.Debug("a replication stream failed", "reason", err) // its sender warns
+	}
+}
+
+func (n *Node) serveLink(ctx context.Context, conn net.Conn, _ wire.Greeting) {
+	if err := tcplink.Serve(ctx, conn, &n.home); err != nil {
+		n.config.Log.Debug("an edge's link ended", "reason", err) // the edge warns
+	}
+}

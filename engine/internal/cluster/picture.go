@@ -1,0 +1,171 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/replica"
+)
+
+// picture is a survey at one moment.
+type picture struct {
+	roster
+	sightings []sighting // in the order of their addresses, so this process's own node is first
+	callers   map[string]string
+	lastSeen  map[string]time.Time
+	reign     context.Context
+}
+
+// up returns the sighting of a node that is reporting, or nil.
+func (p picture) up(node string) *sighting {
+	if i := slices.IndexFunc(p.sightings, func(s sighting) bool { return s.fault == nil && s.Node == node }); i >= 0 {
+		return &p.sightings[i]
+	}
+	return nil
+}
+
+// at returns the sighting of an address.
+func (p picture) at(address string) sighting {
+	if i := slices.IndexFunc(p.sightings, func(s sighting) bool { return s.address == address }); i >= 0 {
+		return p.sightings[i]
+	}
+	return sighting{address: address, fault: errUntried}
+}
+
+// leader returns the node that leads, or nil. One that is frozen or cut off may still claim to, for an older term.
+func (p picture) leader() (best *sighting) {
+	for i, s := range p.sightings {
+		if s.fault == nil && s.Term != 0 && (best == nil || s.Term > best.Term) {
+			best = &p.sightings[i]
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	return p.up(best.Node)
+}
+
+// locate returns the best known address of a node, or "".
+func (p picture) locate(node string) string {
+	if seen := p.up(node); seen != nil {
+		return seen.address
+	} else if address, ok := p.callers[node]; ok {
+		return address
+	} else if m := p.find(node); m != nil {
+		return m.Address
+	}
+	return ""
+}
+
+// absence is how long a member has been down.
+func (p picture) absence(m member) time.Duration {
+	if p.up(m.ID) != nil {
+		return 0
+	}
+	return time.Since(p.lastSeen[m.ID])
+}
+
+// fault says why a member is not reporting.
+func (p picture) fault(m member) error {
+	if fault := p.at(p.locate(m.ID)).fault; fault != nil {
+		return fault
+	}
+	return errors.New("another node has its address")
+}
+
+// whyLeaderless explains a picture that has no leader.
+func (p picture) whyLeaderless() error {
+	var faults []string
+	if p.Cluster == "" {
+		for _, s := range p.sightings {
+			if s.fault != nil {
+				faults = append(faults, fmt.Sprintf("%s: %v", s.address, s.fault))
+			}
+		}
+		return fmt.Errorf("no member of a cluster has answered%s", inBrackets(faults))
+	}
+	holders := p.where(func(m member) bool { return m.Replica != 0 })
+	voters := len(holders)
+	for _, m := range holders {
+		if s, known := p.replicaOf(m); known && !s.Voter {
+			voters--
+		} else if p.up(m.ID) == nil {
+			faults = append(faults, fmt.Sprintf("%s at %s: %v", m.Name, m.Address, p.fault(m)))
+		}
+	}
+	switch up := voters - len(faults); {
+	case up <= voters/2:
+		return fmt.Errorf("only %d of %d replicas can be reached, and nothing is confirmed without a majority%s", up, voters, inBrackets(faults))
+	case voters == 1:
+		return errors.New("the node is still recovering its log")
+	}
+	return fmt.Errorf("the replicas have yet to elect a leader%s", inBrackets(faults))
+}
+
+func inBrackets(list []string) string {
+	if len(list) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(list, "; ") + ")"
+}
+
+// replicaOf returns a member's place in the Raft group as the leader knows it, or else the replica that has
+// come furthest. known is false if no replica has said.
+func (p picture) replicaOf(m member) (status replica.MemberStatus, known bool) {
+	witness := p.leader()
+	if witness == nil {
+		for i, s := range p.sightings {
+			if len(s.Replicas) > 0 && (witness == nil || s.Applied > witness.Applied) {
+				witness = &p.sightings[i]
+			}
+		}
+	}
+	if witness == nil {
+		return status, false
+	}
+	return findReplica(witness.Replicas, m.Replica), true
+}
+
+// findReplica returns the zero value for a replica that is not in the group.
+func findReplica(group []replica.MemberStatus, id uint64) replica.MemberStatus {
+	if i := slices.IndexFunc(group, func(s replica.MemberStatus) bool { return s.ID == id }); i >= 0 {
+		return group[i]
+	}
+	return replica.MemberStatus{}
+}
+
+func (p picture) status() admin.Status {
+	status := admin.Status{Cluster: p.Cluster, Replicas: p.Replicas, Members: []admin.Member{}}
+	if leader := p.leader(); leader != nil {
+		status.Leader, status.Problem = leader.Node, leader.Obstacle
+	} else {
+		status.Problem = p.whyLeaderless().Error()
+	}
+	for _, m := range p.Members {
+		r, known := p.replicaOf(m)
+		row := admin.Member{
+			ID: m.ID, Name: m.Name, Address: m.Address, Role: admin.Follower, Draining: m.Draining, Leaving: m.Leaving,
+			Lag: r.Lag, Copied: r.Snapshot.Done, ToCopy: r.Snapshot.Total,
+		}
+		switch {
+		case m.Replica == 0:
+			row.Role = admin.NoReplica
+		case m.ID == status.Leader:
+			row.Role = admin.Leader
+		case known && !r.Voter:
+			row.Role = admin.Learner
+		}
+		if seen := p.up(m.ID); seen != nil {
+			row.Up, row.Ready, row.Bytes = true, seen.Ready, seen.Bytes
+		} else {
+			row.Problem = p.fault(m).Error()
+		}
+		status.Members = append(status.Members, row)
+	}
+	return status
+}

@@ -1,0 +1,299 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/internal/wire"
+)
+
+const (
+	// A node reports at once when its part in the cluster changes, and otherwise at each pulse.
+	pulse   = 250 * time.Millisecond
+	silence = 2 * time.Second
+
+	firstRedial = 5 * time.Millisecond
+	lastRedial  = 200 * time.Millisecond
+
+	// inProcess is the address under which a node sees itself.
+	inProcess = ""
+)
+
+// What the streams on the cluster port are for.
+const (
+	forReports  wire.Purpose = "reports"
+	forRaft     wire.Purpose = "raft"
+	forLink     wire.Purpose = "link"
+	forRequests wire.Purpose = "request"
+)
+
+var (
+	errUntried    = errors.New("it has not answered yet")
+	errSuperseded = errors.New("another node leads now")
+)
+
+// report is what a node says about itself.
+type report struct {
+	Node, Name, Address, AMQP string
+	Peers                     []string // with which it means to found a cluster
+	Ready                     bool
+	// Term is that of its leadership, or zero.
+	Term     uint64
+	Applied  uint64
+	Bytes    int64
+	Replicas []replica.MemberStatus
+	Obstacle string  // to the leader's moving of replicas
+	Roster   *roster // nil if the stream has had this version
+}
+
+// differs reports whether more than figures have changed.
+func (r report) differs(old report) bool {
+	return r.Node != old.Node || r.Ready != old.Ready || r.Term != old.Term
+}
+
+// sighting is what is known of one address.
+type sighting struct {
+	report
+	address string
+	fault   error // nil while reports arrive
+	stop    context.CancelFunc
+}
+
+// reign is the time for which one node is the last that was seen to lead.
+type reign struct {
+	node string
+	// lasting ends once another node is known to lead.
+	lasting context.Context
+	end     context.CancelFunc
+}
+
+// survey watches every node.
+type survey struct {
+	secret *wire.Secret
+	seeds  []string
+	self   member // zero in a gateway
+	log    *slog.Logger
+	// changed rings for a new roster, a node that comes or goes, and a report that differs.
+	changed bell
+
+	mu        sync.Mutex
+	roster    roster
+	sightings map[string]*sighting
+	// callers has the addresses that nodes gave when they called, which may be newer than the roster's.
+	callers  map[string]string
+	lastSeen map[string]time.Time // or first heard of, by node
+	reign    reign
+}
+
+func newSurvey(secret *wire.Secret, seeds []string, self member, log *slog.Logger) *survey {
+	s := &survey{
+		secret: secret, seeds: seeds, self: self, log: log,
+		sightings: map[string]*sighting{}, callers: map[string]string{}, lastSeen: map[string]time.Time{},
+	}
+	s.reign.lasting, s.reign.end = context.WithCancel(context.Background())
+	return s
+}
+
+// run keeps one watcher on each address that is worth watching, until ctx ends.
+func (s *survey) run(ctx context.Context) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	for {
+		news := s.changed.next()
+		s.mu.Lock()
+		wanted := s.addresses()
+		for address, seen := range s.sightings {
+			if address != inProcess && !slices.Contains(wanted, address) {
+				seen.stop()
+				delete(s.sightings, address)
+			}
+		}
+		for _, address := range wanted {
+			if address != inProcess && s.sightings[address] == nil {
+				watching, stop := context.WithCancel(ctx)
+				seen := &sighting{address: address, fault: errUntried, stop: stop}
+				s.sightings[address] = seen
+				watchers.Go(func() { s.watch(watching, seen) })
+			}
+		}
+		s.mu.Unlock()
+		if !pause(ctx, news, time.Hour) {
+			return
+		}
+	}
+}
+
+func (s *survey) addresses() []string {
+	all := slices.AppendSeq(slices.Clone(s.seeds), maps.Values(s.callers))
+	for _, m := range s.roster.Members {
+		if m.ID != s.self.ID {
+			all = append(all, m.Address)
+		}
+	}
+	return all
+}
+
+func (s *survey) watch(ctx context.Context, seen *sighting) {
+	var began time.Time // of the trouble
+	complaint := ""
+	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
+		err := s.listen(ctx, seen)
+		if ctx.Err() != nil {
+			return
+		}
+		if wasUp := s.lose(seen, err); wasUp || began.IsZero() {
+			wait, began, complaint = firstRedial, time.Now(), ""
+		}
+		if time.Since(began) > pulse && err.Error() != complaint {
+			complaint = err.Error()
+			s.log.Warn("cannot reach a node", "address", seen.address, "reason", err)
+		}
+		// Other news may mean that this node is back, and about to lead.
+		if !pause(ctx, s.changed.next(), wait) {
+			return
+		}
+	}
+}
+
+// listen takes a node's reports until they stop.
+func (s *survey) listen(ctx context.Context, seen *sighting) error {
+	conn, err := s.dial(ctx, seen.address, forReports)
+	if err != nil {
+		return plainly(err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	for {
+		var r report
+		_ = conn.SetReadDeadline(time.Now().Add(silence)) // if this fails, so does the read
+		if err := wire.Receive(conn, &r); err != nil {
+			return plainly(err)
+		}
+		if r.Roster != nil {
+			if err := s.adopt(*r.Roster); err != nil {
+				return err
+			}
+		}
+		s.note(seen, r)
+	}
+}
+
+// plainly words a network error for people, and without the port numbers that differ at each try.
+func plainly(err error) error {
+	failure, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("it has been silent for %v", silence)
+	case errors.Is(err, io.EOF):
+		return errors.New("it closed the connection")
+	case isNetwork:
+		return failure.Err
+	}
+	return err
+}
+
+func (s *survey) dial(ctx context.Context, address string, purpose wire.Purpose) (net.Conn, error) {
+	return wire.Dial(ctx, s.secret, address, wire.Greeting{
+		Purpose: purpose, Cluster: s.currentRoster().Cluster, Node: s.self.ID, Address: s.self.Address,
+	})
+}
+
+func (s *survey) currentRoster() roster {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.roster
+}
+
+// adopt takes a roster if it is newer. The first one settles which cluster this process belongs to.
+func (s *survey) adopt(r roster) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := wire.SameCluster(s.roster.Cluster, r.Cluster); err != nil || r.Version <= s.roster.Version {
+		return err
+	}
+	s.roster = r
+	maps.DeleteFunc(s.callers, func(node, _ string) bool { return r.find(node) == nil })
+	for _, m := range r.Members {
+		if s.lastSeen[m.ID].IsZero() {
+			s.lastSeen[m.ID] = time.Now()
+		}
+	}
+	s.changed.ring()
+	return nil
+}
+
+// calledBy notes where a node says that it can be reached.
+func (s *survey) calledBy(caller wire.Greeting) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if caller.Node != s.self.ID && caller.Cluster != "" && s.callers[caller.Node] != caller.Address && !s.roster.hasRemoved(caller.Node) {
+		s.callers[caller.Node] = caller.Address
+		s.changed.ring()
+	}
+}
+
+// noteSelf takes the report of the node in this process.
+func (s *survey) noteSelf(r report) {
+	s.mu.Lock()
+	if s.sightings[inProcess] == nil {
+		s.sightings[inProcess] = &sighting{}
+	}
+	seen := s.sightings[inProcess]
+	s.mu.Unlock()
+	s.note(seen, r)
+}
+
+func (s *survey) note(seen *sighting, r report) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	news := seen.fault != nil || r.differs(seen.report)
+	seen.report, seen.fault, s.lastSeen[r.Node] = r, nil, time.Now()
+	if news {
+		s.notice()
+	}
+}
+
+func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wasUp = seen.fault == nil
+	if seen.fault = fault; wasUp {
+		s.notice()
+	}
+	return wasUp
+}
+
+// notice follows a change of leader, and wakes those who wait.
+func (s *survey) notice() {
+	if leader := s.picture().leader(); leader != nil && leader.Node != s.reign.node {
+		s.reign.end()
+		s.reign.node = leader.Node
+		s.reign.lasting, s.reign.end = context.WithCancel(context.Background())
+	}
+	s.changed.ring()
+}
+
+// look returns all that is known now.
+func (s *survey) look() picture {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.picture()
+}
+
+func (s *survey) picture() picture {
+	p := picture{roster: s.roster, reign: s.reign.lasting, callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
+	for _, address := range slices.Sorted(maps.Keys(s.sightings)) {
+		p.sightings = append(p.sightings, *s.sightings[address])
+	}
+	return p
+}

@@ -1,0 +1,108 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/failover"
+	"github.com/sluicemq/sluice/internal/units"
+)
+
+// shortestSecret keeps out the words that a person would think of. Guesses can be tested offline.
+const shortestSecret = 16
+
+// Clustering is the settings by which nodes and gateways work together.
+type Clustering struct {
+	Advertise    string
+	Peers, Join  []string
+	Secret       string
+	Replicas     int // zero leaves the cluster's number as it is
+	ReplaceAfter time.Duration
+
+	Passthrough, LeastConnections bool
+	Proxies                       []netip.Prefix
+}
+
+var clusterSettings = []setting{
+	one("advertise", nodes, "", "tell other nodes and gateways to dial `ADDR` (default: that of --cluster)",
+		parseNode, func(c *Config) *string { return &c.Advertise }),
+	many("peers", nodes, "found a cluster of the nodes at these --cluster addresses, this one among them: `A,B,C`",
+		parseNodes, func(c *Config) *[]string { return &c.Peers }),
+	many("join", nodes, "join the cluster that has a node at any of these --cluster addresses: `A,B`",
+		parseNodes, func(c *Config) *[]string { return &c.Join }),
+	one("cluster-secret", edges, "", "authenticate and encrypt the cluster's traffic with `TEXT`; set it in the file or the variable, since others can read flags",
+		parseSecret, func(c *Config) *string { return &c.Secret }),
+	one("replicas", nodes, "", "have the cluster keep `N` copies of its data (default: as it is, at first 3)",
+		parseReplicas, func(c *Config) *int { return &c.Replicas }),
+	one("replace-after", nodes, "5m", "move the replica of a node that has been down for `DURATION` to a spare node",
+		atLeast(time.Second, units.Duration), func(c *Config) *time.Duration { return &c.ReplaceAfter }),
+	toggle("passthrough", Gateway, "hand whole connections to the nodes instead of terminating them",
+		func(c *Config) *bool { return &c.Passthrough }),
+	one("balance", Gateway, "round-robin", "choose the node for a --passthrough connection by `RULE`: round-robin or least-connections",
+		parseBalance, func(c *Config) *bool { return &c.LeastConnections }),
+	many("proxy-protocol", edges, "believe the PROXY protocol's client addresses from the proxies at `IP` or IP/BITS; repeat for more",
+		parseProxies, func(c *Config) *[]netip.Prefix { return &c.Proxies }),
+}
+
+// toggle is a setting whose flag needs no value.
+func toggle(key string, commands Command, usage string, field func(*Config) *bool) setting {
+	s := one(key, commands, "", usage, func(text string) (bool, error) {
+		on, err := strconv.ParseBool(text)
+		if err != nil {
+			err = fmt.Errorf("%q is neither true nor false", text)
+		}
+		return on, err
+	}, field)
+	s.toggle = true
+	return s
+}
+
+func parseNodes(lists []string) ([]string, error) { return failover.Parse(lists, parseNode) }
+
+func parseNode(text string) (string, error) {
+	l, err := parseListener(text)
+	if err != nil || l.Host == "" || l.Port == 0 {
+		return "", fmt.Errorf("%q is not HOST:PORT (separate several with commas, not colons)", text)
+	}
+	return l.String(), nil
+}
+
+func parseURLs(list string) ([]*url.URL, error) { return failover.Parse([]string{list}, parseHTTPURL) }
+
+func parseSecret(text string) (string, error) {
+	if len(text) < shortestSecret {
+		return "", fmt.Errorf("it needs at least %d characters: make one with `openssl rand -hex 32`", shortestSecret)
+	}
+	return text, nil
+}
+
+func parseReplicas(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > 9 {
+		return 0, fmt.Errorf("%q is not a number from 1 to 9", text)
+	}
+	return n, nil
+}
+
+func parseBalance(text string) (leastConnections bool, err error) {
+	if text != "round-robin" && text != "least-connections" {
+		return false, fmt.Errorf("%q is neither round-robin nor least-connections", text)
+	}
+	return text == "least-connections", nil
+}
+
+func parseProxies(lists []string) ([]netip.Prefix, error) {
+	return failover.Parse(lists, func(text string) (netip.Prefix, error) {
+		if address, err := netip.ParseAddr(text); err == nil {
+			return address.Prefix(address.BitLen())
+		}
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			err = fmt.Errorf("%q is not a proxy's IP address, nor a range like 10.0.0.0/24", text)
+		}
+		return prefix, err
+	})
+}
