@@ -125,7 +125,7 @@ func drain(ctx context.Context, api admin.Client, node string) (m admin.Member, 
 		if len(found) == 0 {
 			return m, fmt.Errorf("%s has left the cluster meanwhile", node)
 		}
-		if m = found[0]; m.Role == admin.NoReplica {
+		if m = found[0]; m.Replicas == 0 {
 			fmt.Printf("%s holds no data any more.\n", printable(m.Name))
 			if kept := status.Voters(); kept < status.Replicas {
 				fmt.Printf("The cluster has %d of the %d replicas that it wants: join another node.\n", kept, status.Replicas)
@@ -168,7 +168,7 @@ func printStatus(out io.Writer, status admin.Status) error {
 		if m.Bytes > 0 {
 			data = mebibytes(m.Bytes)
 		}
-		if m.Draining && m.Role == admin.NoReplica {
+		if m.Draining && m.Replicas == 0 {
 			state += ", drained"
 		} else if m.Draining {
 			state += ", draining"

@@ -59,7 +59,8 @@ type Member struct {
 	ID       string `json:"id"`
 	Name     string `json:"name"`
 	Address  string `json:"address"`
-	Role     Role   `json:"role"`
+	Role     Role   `json:"role"`     // in the home shard
+	Replicas int    `json:"replicas"` // how many it holds
 	Up       bool   `json:"up"`
 	Ready    bool   `json:"ready"`
 	Draining bool   `json:"draining"`

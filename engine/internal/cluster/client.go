@@ -39,18 +39,22 @@ func (c *Client) Run(ctx context.Context) error {
 	return nil
 }
 
-// withLeader calls try until it succeeds, on whichever node leads. The context of a try ends when another does.
-func (c *Client) withLeader(ctx context.Context, patience time.Duration, try func(ctx, reign context.Context, address string) error) error {
+// attempt is a try at the leader at an address. Both contexts end when another node leads, and ctx on return.
+type attempt func(ctx, reign context.Context, address string) error
+
+// withLeader calls try until it succeeds, on whichever node leads a shard.
+func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience time.Duration, try attempt) error {
 	for deadline := time.Now().Add(patience); ; {
 		news := c.survey.changed.next()
 		p := c.survey.look()
 		var err error
-		if leader := p.leader(); leader == nil {
-			err = p.whyLeaderless()
+		if leader := p.leader(shard); leader == nil {
+			err = p.whyLeaderless(shard)
 		} else {
+			reign := p.reigns[shard].lasting
 			trying, cancel := context.WithCancel(ctx)
-			stop := context.AfterFunc(p.reign, cancel)
-			err = try(trying, p.reign, leader.address)
+			stop := context.AfterFunc(reign, cancel)
+			err = try(trying, reign, leader.address)
 			stop()
 			if cancel(); err == nil {
 				return nil
@@ -65,9 +69,9 @@ func (c *Client) withLeader(ctx context.Context, patience time.Duration, try fun
 
 // Attach implements link.Leader.
 func (c *Client) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (attachment link.Attachment, err error) {
-	err = c.withLeader(ctx, attachPatience, func(ctx, reign context.Context, address string) (err error) {
+	err = c.withLeader(ctx, shardOf(hello), attachPatience, func(ctx, reign context.Context, address string) (err error) {
 		if address == inProcess {
-			attachment, err = c.local.home.Attach(ctx, hello, sink)
+			attachment, err = c.local.slots.Attach(ctx, hello, sink)
 			return err
 		}
 		conn, err := c.survey.dial(ctx, address, forLink)
@@ -108,7 +112,7 @@ func (c *Client) ask(ctx context.Context, q request) error {
 	var a response
 	ctx, cancel := context.WithTimeout(ctx, requestPatience)
 	defer cancel()
-	err := c.withLeader(ctx, requestPatience, func(ctx, _ context.Context, address string) (err error) {
+	err := c.withLeader(ctx, link.Home, requestPatience, func(ctx, _ context.Context, address string) (err error) {
 		if address == inProcess {
 			a = c.local.carryOut(ctx, q)
 		} else if a, err = c.send(ctx, address, q); err != nil {
@@ -137,31 +141,4 @@ func (c *Client) send(ctx context.Context, address string, q request) (a respons
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	err = wire.Ask(conn, q, &a)
 	return a, err
-}
-
-// Status implements admin.Cluster. It needs no leader.
-func (c *Client) Status() admin.Status { return c.survey.look().status() }
-
-// Steer implements admin.Cluster.
-func (c *Client) Steer(ctx context.Context, name string, course admin.Course) error {
-	p := c.survey.look()
-	if p.Cluster == "" {
-		return fmt.Errorf("%w: %w", admin.ErrUnavailable, p.whyLeaderless())
-	}
-	m, err := p.named(name)
-	if err != nil {
-		return err
-	}
-	return c.ask(ctx, request{Steer: &member{ID: m.ID, Draining: course != admin.Stay, Leaving: course == admin.Leave}})
-}
-
-// Failover lists the AMQP addresses of the other nodes that are fit to take clients.
-func (c *Client) Failover() (addresses []string) {
-	p := c.survey.look()
-	for _, m := range p.Members {
-		if seen := p.up(m.ID); seen != nil && seen.address != inProcess && seen.Ready && !m.Draining && seen.AMQP != "" {
-			addresses = append(addresses, seen.AMQP)
-		}
-	}
-	return addresses
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link"
 )
 
 // enrol gets the node into a roster, and keeps its entry there true.
@@ -47,7 +48,7 @@ func byID(a, b member) int { return strings.Compare(a.ID, b.ID) }
 // founders lists the peers, or says why they cannot found a cluster yet.
 func (n *Node) founders(p picture) (founders []member, err error) {
 	if len(n.config.Peers) == 0 {
-		return nil, fmt.Errorf("waiting to join: %w", p.whyLeaderless())
+		return nil, fmt.Errorf("waiting to join: %w", p.whyLeaderless(link.Home))
 	}
 	var faults []string
 	for _, address := range n.config.Peers {
@@ -71,7 +72,7 @@ func (n *Node) founders(p picture) (founders []member, err error) {
 // checkSeeds refuses to start a node that is a cluster by itself and is told to be part of another. It would
 // otherwise serve its own data to clients that expect the other's.
 func (n *Node) checkSeeds() error {
-	if r := n.identity.Roster; len(r.Members) != 1 || r.find(n.self.ID) == nil {
+	if r := n.saved.Load(); len(r.Members) != 1 || r.find(n.self.ID) == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), silence)

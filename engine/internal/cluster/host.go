@@ -2,53 +2,25 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 )
 
-// host keeps the node's directory in step with the roster, and runs the replica that it is given, until ctx
-// ends or the replica fails. It alone uses n.identity.
-func (n *Node) host(ctx context.Context) error {
-	for {
-		running, stop := context.WithCancel(ctx)
-		var failure error
-		ended := make(chan struct{})
-		go func() {
-			defer close(ended)
-			if s := n.home.Load(); s != nil {
-				failure = s.Run(running)
-				stop()
-			}
-		}()
-		err := n.followRoster(running)
-		stop()
-		if <-ended; err != nil || failure != nil || ctx.Err() != nil {
-			return errors.Join(err, failure)
-		}
-		if err := n.openReplica(); err != nil {
-			return err
-		}
-	}
-}
-
-// followRoster saves each new roster, until one gives this node another replica than it has, or none.
+// followRoster saves each new roster, until ctx ends.
 func (n *Node) followRoster(ctx context.Context) error {
 	for {
 		news := n.survey.changed.next()
-		if r := n.survey.currentRoster(); r.Version > n.identity.Roster.Version {
+		if r := n.survey.currentRoster(); r.Version > n.saved.Load().Version {
 			if err := n.remember(r); err != nil {
 				return err
 			}
-		}
-		if n.identity.Roster.hasRemoved(n.self.ID) {
-			n.dismiss()
-		} else if n.assigned() != n.identity.Replica {
-			return nil
+			if r.hasRemoved(n.self.ID) {
+				close(n.removed)
+				return nil
+			}
 		}
 		select {
 		case <-news:
@@ -58,10 +30,10 @@ func (n *Node) followRoster(ctx context.Context) error {
 	}
 }
 
-// remember saves a roster and only then passes it on, so that no founding is heard of and then forgotten.
+// remember saves a roster before the node acts on it or passes it on, so that no founding is heard of and
+// then forgotten.
 func (n *Node) remember(r roster) error {
-	n.identity.Roster = r
-	if err := n.identity.save(n.config.Dir); err != nil {
+	if err := n.directory.change(func(id *identity) { id.Roster = r }); err != nil {
 		return err
 	}
 	n.saved.Store(&r)
@@ -69,45 +41,76 @@ func (n *Node) remember(r roster) error {
 	return nil
 }
 
-func (n *Node) assigned() uint64 {
-	if m := n.identity.Roster.find(n.self.ID); m != nil {
-		return m.Replica
+// host runs whichever replica the roster puts in a slot, until ctx ends or the replica fails.
+func (n *Node) host(ctx context.Context, s *slot) error {
+	for {
+		running, stop := context.WithCancel(ctx)
+		ended := make(chan error, 1)
+		go func() {
+			if held := s.Load(); held != nil {
+				defer stop()
+				ended <- held.Run(running)
+			}
+			close(ended)
+		}()
+		n.awaitReassignment(running, s)
+		stop()
+		if err := <-ended; err != nil || ctx.Err() != nil {
+			return err
+		}
+		if err := n.fill(s); err != nil {
+			return err
+		}
 	}
-	return 0
 }
 
-// openReplica opens the replica that the saved roster gives this node, after deleting any other.
-func (n *Node) openReplica() (err error) {
-	id, dir := n.assigned(), filepath.Join(n.config.Dir, homeName)
-	n.home.Store(nil)
-	if n.identity.Replica != id && n.identity.Replica != 0 {
+// awaitReassignment returns when the slot is to hold something else. Meanwhile it makes news of each election.
+func (n *Node) awaitReassignment(ctx context.Context, s *slot) {
+	for changed := s.status().Changed; ; {
+		news, r := n.survey.changed.next(), n.saved.Load()
+		if !r.hasRemoved(n.self.ID) && r.replica(s.shard, n.self.ID) != n.directory.replica(s.shard) {
+			return
+		}
+		select {
+		case <-news:
+		case <-changed:
+			changed = s.status().Changed
+			n.survey.changed.ring()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// fill opens the replica that the saved roster gives a slot, after deleting any other.
+func (n *Node) fill(s *slot) error {
+	r, dir := n.saved.Load(), n.directory.path(s.shard)
+	wanted, held := r.replica(s.shard, n.self.ID), n.directory.replica(s.shard)
+	record := func(replica uint64) error {
+		return n.directory.change(func(id *identity) { id.Replicas[s.shard] = replica })
+	}
+	s.Store(nil)
+	if held != wanted && held != 0 {
 		n.config.Log.Info("this node's replica has moved to other nodes; deleting its copy")
-		if err := n.recordReplica(0); err != nil {
+		if err := record(0); err != nil {
 			return err
 		}
 	}
-	if n.identity.Replica == 0 {
-		if err := os.RemoveAll(dir); err != nil || id == 0 {
+	if held != wanted || wanted == 0 {
+		if err := os.RemoveAll(dir); err != nil || wanted == 0 {
 			return err
 		}
 	}
-	config := replica.Config{Dir: dir, ID: id, Transport: n.transport, Log: n.config.Log}
-	if founders := n.identity.Roster.Founders; slices.ContainsFunc(founders, func(m replica.Member) bool { return m.ID == id }) {
+	config := replica.Config{Dir: dir, ID: wanted, Shard: uint64(s.shard), Transport: n.transport, Log: n.config.Log}
+	if founders := r.Shards[s.shard].Founders; slices.ContainsFunc(founders, func(m replica.Member) bool { return m.ID == wanted }) {
 		config.Founders = founders
 	}
-	s, err := shard.Open(shard.Config{Replica: config, Node: n.self.Name, Log: n.config.Log})
+	opened, err := shard.Open(shard.Config{Replica: config, Node: n.self.Name, Log: n.config.Log})
 	if err != nil {
 		return err
 	}
-	n.home.Store(s)
-	n.survey.changed.ring()
-	if n.identity.Replica == id {
+	if s.Store(opened); held == wanted {
 		return nil
 	}
-	return n.recordReplica(id)
-}
-
-func (n *Node) recordReplica(id uint64) error {
-	n.identity.Replica = id
-	return n.identity.save(n.config.Dir)
+	return record(wanted)
 }

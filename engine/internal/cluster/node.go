@@ -12,8 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/link/tcplink"
 )
 
@@ -36,34 +39,30 @@ type Node struct {
 	Client
 	config    Config
 	self      member
-	identity  identity
+	directory *directory
 	server    wire.Server
 	transport *transport.Transport
-	home      home
+	slots     slots
 
 	saved    atomic.Pointer[roster]
 	latest   atomic.Pointer[report]
 	reported bell
-	obstacle atomic.Value // a string
-	settled  atomic.Bool  // it has caught up since it started
+	settled  atomic.Bool // it has caught up since it started
 	removed  chan struct{}
-	dismiss  func()
 }
 
 // Open recovers a node from its directory. With neither Peers nor Join, a new one is a cluster by itself.
 // Run must follow.
 func Open(config Config) (n *Node, err error) {
 	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, defaultReplaceAfter)
-	n = &Node{config: config, self: member{Name: config.Name}, removed: make(chan struct{})}
-	n.dismiss = sync.OnceFunc(func() { close(n.removed) })
-	n.obstacle.Store("")
+	n = &Node{config: config, self: member{Name: config.Name}, slots: slots{{shard: link.Home}}, removed: make(chan struct{})}
 	if n.self.Address, err = config.address(); err != nil {
 		return nil, err
 	}
-	if n.identity, err = loadIdentity(config.Dir); err != nil {
+	if n.directory, err = openDirectory(config.Dir); err != nil {
 		return nil, err
 	}
-	n.self.ID = n.identity.Node
+	n.self.ID = n.directory.identity.Node
 	n.Client = Client{survey: newSurvey(config.Secret, slices.Concat(config.Peers, config.Join), n.self, config.Log), local: n}
 	n.transport = transport.New(func(ctx context.Context, node string) (net.Conn, error) { return n.survey.dialNode(ctx, node, forRaft) })
 	n.server = wire.Server{
@@ -73,7 +72,7 @@ func Open(config Config) (n *Node, err error) {
 	if err := n.restore(); err != nil {
 		return nil, err
 	}
-	return n, n.openReplica()
+	return n, n.fill(n.slots[link.Home])
 }
 
 // address is where others reach the node, or "" if they cannot.
@@ -95,7 +94,7 @@ func (c Config) address() (string, error) {
 }
 
 func (n *Node) restore() error {
-	r := n.identity.Roster
+	r := n.directory.identity.Roster
 	n.saved.Store(&r)
 	if r.Cluster == "" && len(n.survey.seeds) == 0 {
 		if err := n.remember(newRoster([]member{n.self}, cmp.Or(n.config.Replicas, defaultReplicas))); err != nil {
@@ -105,7 +104,7 @@ func (n *Node) restore() error {
 	if n.config.Listener == nil && slices.ContainsFunc(r.Members, func(m member) bool { return m.ID != n.self.ID }) {
 		return fmt.Errorf("the node in %s is part of a cluster: give it its --cluster address", n.config.Dir)
 	}
-	if err := n.survey.adopt(n.identity.Roster); err != nil {
+	if err := n.survey.adopt(*n.saved.Load()); err != nil {
 		return err
 	}
 	return n.checkSeeds()
@@ -117,13 +116,19 @@ func (n *Node) Run(ctx context.Context) error {
 	defer helpers.Wait()
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){n.survey.run, n.announce, n.enrol, n.keepReplicas} {
+	for _, run := range []func(context.Context){n.survey.run, n.announce, n.enrol} {
 		helpers.Go(func() { run(lasting) })
 	}
 	if n.config.Listener != nil {
 		helpers.Go(func() { n.server.Serve(lasting, n.config.Listener) })
 	}
-	return n.host(ctx)
+	work, ctx := errgroup.WithContext(ctx)
+	work.Go(func() error { return n.followRoster(ctx) })
+	for _, s := range n.slots {
+		helpers.Go(func() { n.keepReplicas(ctx, s) })
+		work.Go(func() error { return n.host(ctx, s) })
+	}
+	return work.Wait()
 }
 
 // ID is the node's for the life of its directory, and never another's.
@@ -136,80 +141,38 @@ func (n *Node) Removed() <-chan struct{} { return n.removed }
 // to catch up, so that a ready node is one that the cluster can lean on while the next is restarted.
 func (n *Node) Ready() error {
 	p := n.survey.look()
-	entry, leader := p.find(n.self.ID), p.leader()
 	switch {
 	case p.Cluster == "":
 		_, err := n.founders(p)
 		return cmp.Or(err, errors.New("the cluster is being founded"))
 	case p.hasRemoved(n.self.ID):
 		return errRemoved
-	case leader == nil:
-		return p.whyLeaderless()
-	case entry == nil:
+	case p.leader(link.Home) == nil:
+		return p.whyLeaderless(link.Home)
+	case p.find(n.self.ID) == nil:
 		return errors.New("the leader has yet to add this node")
-	case entry.Replica == 0 || n.settled.Load():
-	default:
-		status := n.home.status()
-		if copying := status.Snapshot; copying.Total > 0 {
-			return fmt.Errorf("this node is copying the cluster's data: %d%%", 100*copying.Done/copying.Total)
-		} else if !findReplica(status.Members, entry.Replica).Voter || status.Leader == 0 || status.Applied < leader.Applied {
-			return errors.New("this node's replica is catching up")
+	case n.settled.Load():
+		return nil
+	}
+	for _, s := range n.slots {
+		if err := n.caughtUp(p, s); err != nil {
+			return err
 		}
 	}
 	n.settled.Store(true)
 	return nil
 }
 
-// announce keeps the node's report up to date.
-func (n *Node) announce(ctx context.Context) {
-	ticker := time.NewTicker(pulse)
-	defer ticker.Stop()
-	for due := true; ; {
-		news, status := n.survey.changed.next(), n.home.status()
-		r := report{
-			Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: n.config.AMQP, Peers: n.config.Peers,
-			Ready: n.Ready() == nil, Applied: status.Applied, Bytes: status.DiskBytes, Replicas: status.Members,
-			Obstacle: n.obstacle.Load().(string), Roster: n.saved.Load(),
-		}
-		if status.Leading {
-			r.Term = status.Term
-		}
-		n.survey.noteSelf(r)
-		if old := n.latest.Swap(&r); due || r.differs(*old) || r.Roster != old.Roster {
-			n.reported.ring()
-		}
-		due = true
-		select {
-		case <-news:
-			due = false
-		case <-status.Changed:
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+func (n *Node) caughtUp(p picture, s *slot) error {
+	id, status, leader := p.replica(s.shard, n.self.ID), s.status(), p.leader(s.shard)
+	switch copying := status.Snapshot; {
+	case id == 0:
+	case copying.Total > 0:
+		return fmt.Errorf("this node is copying the cluster's data: %d%%", 100*copying.Done/copying.Total)
+	case !findReplica(status.Members, id).Voter || status.Leader == 0 || leader == nil || status.Applied < leader.Shards[s.shard].Applied:
+		return errors.New("this node's replica is catching up")
 	}
-}
-
-func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Greeting) {
-	n.survey.calledBy(caller)
-	var sent *roster
-	for {
-		news := n.reported.next()
-		if latest := n.latest.Load(); latest != nil {
-			r := *latest
-			if r.Roster == sent {
-				r.Roster = nil
-			}
-			sent = latest.Roster
-			_ = conn.SetWriteDeadline(time.Now().Add(silence)) // if this fails, so does the write
-			if wire.Send(conn, r) != nil {
-				return
-			}
-		}
-		if !pause(ctx, news, silence) {
-			return
-		}
-	}
+	return nil
 }
 
 func (n *Node) serveRaft(_ context.Context, conn net.Conn, caller wire.Greeting) {
@@ -220,7 +183,7 @@ func (n *Node) serveRaft(_ context.Context, conn net.Conn, caller wire.Greeting)
 }
 
 func (n *Node) serveLink(ctx context.Context, conn net.Conn, _ wire.Greeting) {
-	if err := tcplink.Serve(ctx, conn, &n.home); err != nil {
+	if err := tcplink.Serve(ctx, conn, n.slots); err != nil {
 		n.config.Log.Debug("an edge's link ended", "reason", err) // the edge warns
 	}
 }

@@ -1,15 +1,14 @@
 package cluster
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/link"
 )
 
 // picture is a survey at one moment.
@@ -18,7 +17,7 @@ type picture struct {
 	sightings []sighting // in the order of their addresses, so this process's own node is first
 	callers   map[string]string
 	lastSeen  map[string]time.Time
-	reign     context.Context
+	reigns    map[link.ShardID]reign
 }
 
 // up returns the sighting of a node that is reporting, or nil.
@@ -37,14 +36,14 @@ func (p picture) at(address string) sighting {
 	return sighting{address: address, fault: errUntried}
 }
 
-// leader returns the node that leads, or nil. One that is frozen or cut off may still claim to, for an older term.
-func (p picture) leader() (best *sighting) {
+// leader returns the node that leads a shard, or nil. One that is frozen or cut off may still claim to, for an older term.
+func (p picture) leader(shard link.ShardID) (best *sighting) {
 	for i, s := range p.sightings {
-		if s.fault == nil && s.Term != 0 && (best == nil || s.Term > best.Term) {
+		if term := s.Shards[shard].Term; s.fault == nil && term != 0 && (best == nil || term > best.Shards[shard].Term) {
 			best = &p.sightings[i]
 		}
 	}
-	if best == nil {
+	if best == nil || int(shard) >= len(p.Shards) {
 		return nil
 	}
 	return p.up(best.Node)
@@ -78,8 +77,8 @@ func (p picture) fault(m member) error {
 	return errors.New("another node has its address")
 }
 
-// whyLeaderless explains a picture that has no leader.
-func (p picture) whyLeaderless() error {
+// whyLeaderless explains why a shard has no leader.
+func (p picture) whyLeaderless(shard link.ShardID) error {
 	var faults []string
 	if p.Cluster == "" {
 		for _, s := range p.sightings {
@@ -89,13 +88,13 @@ func (p picture) whyLeaderless() error {
 		}
 		return fmt.Errorf("no member of a cluster has answered%s", inBrackets(faults))
 	}
-	holders := p.where(func(m member) bool { return m.Replica != 0 })
+	holders := p.holders(shard, holds)
 	voters := len(holders)
 	for _, m := range holders {
-		if s, known := p.replicaOf(m); known && !s.Voter {
+		if s, known := p.replicaOf(shard, m.member); known && !s.Voter {
 			voters--
 		} else if p.up(m.ID) == nil {
-			faults = append(faults, fmt.Sprintf("%s at %s: %v", m.Name, m.Address, p.fault(m)))
+			faults = append(faults, fmt.Sprintf("%s at %s: %v", m.Name, m.Address, p.fault(m.member)))
 		}
 	}
 	switch up := voters - len(faults); {
@@ -116,11 +115,11 @@ func inBrackets(list []string) string {
 
 // replicaOf returns a member's place in the Raft group as the leader knows it, or else the replica that has
 // come furthest. known is false if no replica has said.
-func (p picture) replicaOf(m member) (status replica.MemberStatus, known bool) {
-	witness := p.leader()
+func (p picture) replicaOf(shard link.ShardID, m member) (status replica.MemberStatus, known bool) {
+	witness := p.leader(shard)
 	if witness == nil {
 		for i, s := range p.sightings {
-			if len(s.Replicas) > 0 && (witness == nil || s.Applied > witness.Applied) {
+			if r := s.Shards[shard]; len(r.Group) > 0 && (witness == nil || r.Applied > witness.Shards[shard].Applied) {
 				witness = &p.sightings[i]
 			}
 		}
@@ -128,7 +127,7 @@ func (p picture) replicaOf(m member) (status replica.MemberStatus, known bool) {
 	if witness == nil {
 		return status, false
 	}
-	return findReplica(witness.Replicas, m.Replica), true
+	return findReplica(witness.Shards[shard].Group, p.replica(shard, m.ID)), true
 }
 
 // findReplica returns the zero value for a replica that is not in the group.
@@ -137,35 +136,4 @@ func findReplica(group []replica.MemberStatus, id uint64) replica.MemberStatus {
 		return group[i]
 	}
 	return replica.MemberStatus{}
-}
-
-func (p picture) status() admin.Status {
-	status := admin.Status{Cluster: p.Cluster, Replicas: p.Replicas, Members: []admin.Member{}}
-	if leader := p.leader(); leader != nil {
-		status.Leader, status.Problem = leader.Node, leader.Obstacle
-	} else {
-		status.Problem = p.whyLeaderless().Error()
-	}
-	for _, m := range p.Members {
-		r, known := p.replicaOf(m)
-		row := admin.Member{
-			ID: m.ID, Name: m.Name, Address: m.Address, Role: admin.Follower, Draining: m.Draining, Leaving: m.Leaving,
-			Lag: r.Lag, Copied: r.Snapshot.Done, ToCopy: r.Snapshot.Total,
-		}
-		switch {
-		case m.Replica == 0:
-			row.Role = admin.NoReplica
-		case m.ID == status.Leader:
-			row.Role = admin.Leader
-		case known && !r.Voter:
-			row.Role = admin.Learner
-		}
-		if seen := p.up(m.ID); seen != nil {
-			row.Up, row.Ready, row.Bytes = true, seen.Ready, seen.Bytes
-		} else {
-			row.Problem = p.fault(m).Error()
-		}
-		status.Members = append(status.Members, row)
-	}
-	return status
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/link"
 )
 
 const (
@@ -30,23 +31,24 @@ const (
 
 type step struct {
 	action action
-	member member
+	holder holder
 }
 
-// situation is all that the leader plans from.
+// situation is all that a shard's leader plans from.
 type situation struct {
 	roster
+	shard        link.ShardID
 	group        []replica.MemberStatus
 	leader       uint64
 	absence      func(member) time.Duration
 	replaceAfter time.Duration
 }
 
-// holders picks the members that ought to have replicas. It prefers to leave them where they are.
-func (s situation) holders() []member {
+// wanted picks the members that ought to have replicas. It prefers to leave them where they are.
+func (s situation) wanted() []holder {
 	const unfit = 9
-	rank := func(m member) int {
-		voter, away := findReplica(s.group, m.Replica).Voter, s.absence(m)
+	rank := func(m holder) int {
+		voter, away := findReplica(s.group, m.Replica).Voter, s.absence(m.member)
 		switch {
 		case m.Draining:
 			return unfit
@@ -65,18 +67,18 @@ func (s situation) holders() []member {
 		}
 		return unfit
 	}
-	fit := s.where(func(m member) bool { return rank(m) != unfit })
-	slices.SortStableFunc(fit, func(a, b member) int { return cmp.Compare(rank(a), rank(b)) })
+	fit := s.holders(s.shard, func(m holder) bool { return rank(m) != unfit })
+	slices.SortStableFunc(fit, func(a, b holder) int { return cmp.Compare(rank(a), rank(b)) })
 	return fit[:min(len(fit), s.Replicas)]
 }
 
 // next returns the next step. No voter goes before all the replicas that are to stay have the data.
 func (s situation) next() step {
-	holders := s.holders()
-	surplus := s.where(func(m member) bool { return m.Replica != 0 && !slices.Contains(holders, m) })
+	wanted := s.wanted()
+	surplus := s.holders(s.shard, func(m holder) bool { return m.Replica != 0 && !slices.Contains(wanted, m) })
 	for _, r := range s.group {
-		if !slices.ContainsFunc(s.Members, func(m member) bool { return m.Replica == r.ID }) {
-			return step{dismiss, member{Name: r.Name, Replica: r.ID}} // enlisted late, by an earlier leader
+		if len(s.holders(s.shard, func(m holder) bool { return m.Replica == r.ID })) == 0 {
+			return step{dismiss, holder{member{Name: r.Name}, r.ID}} // enlisted late, by an earlier leader
 		}
 	}
 	for _, m := range surplus {
@@ -86,29 +88,29 @@ func (s situation) next() step {
 			return step{dismiss, m}
 		}
 	}
-	if growth := s.grow(holders); growth.action != rest || len(surplus) == 0 {
+	if growth := s.grow(wanted); growth.action != rest || len(surplus) == 0 {
 		return growth
 	}
-	return s.shrink(holders, surplus)
+	return s.shrink(wanted, surplus)
 }
 
-func (s situation) grow(holders []member) (next step) {
-	for _, m := range holders {
+func (s situation) grow(wanted []holder) (next step) {
+	for _, m := range wanted {
 		switch r := findReplica(s.group, m.Replica); {
 		case m.Replica == 0:
 			return step{assign, m}
 		case r.ID == 0:
 			return step{enlist, m}
-		case !r.Voter && (next.action == rest || r.Lag < findReplica(s.group, next.member.Replica).Lag):
+		case !r.Voter && (next.action == rest || r.Lag < findReplica(s.group, next.holder.Replica).Lag):
 			next = step{promote, m}
 		}
 	}
 	return next
 }
 
-func (s situation) shrink(holders, surplus []member) step {
-	var heirs []member
-	for _, m := range holders {
+func (s situation) shrink(wanted, surplus []holder) step {
+	var heirs []holder
+	for _, m := range wanted {
 		if r := findReplica(s.group, m.Replica); r.Reachable && (r.Match == 0 || r.Lag > keepingPace) {
 			return step{}
 		} else if r.Reachable {
@@ -119,7 +121,7 @@ func (s situation) shrink(holders, surplus []member) step {
 		return step{}
 	}
 	// Taking out the absent first keeps a majority within reach.
-	m := slices.MaxFunc(surplus, func(a, b member) int { return cmp.Compare(s.absence(a), s.absence(b)) })
+	m := slices.MaxFunc(surplus, func(a, b holder) int { return cmp.Compare(s.absence(a.member), s.absence(b.member)) })
 	if m.Replica == s.leader {
 		return step{handOver, heirs[0]}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
@@ -45,7 +46,7 @@ func (n *Node) carryOut(ctx context.Context, q request) response {
 		set, err := policy.Decode(*q.Policies)
 		if err != nil {
 			return response{Refusal: err.Error()}
-		} else if err := n.home.setPolicies(ctx, set); err != nil {
+		} else if err := n.slots[link.Home].setPolicies(ctx, set); err != nil {
 			return response{Failure: err.Error()}
 		}
 		return response{}
@@ -66,7 +67,7 @@ func (n *Node) carryOut(ctx context.Context, q request) response {
 func (n *Node) editRoster(ctx context.Context, edit func(*roster) error) response {
 	first := encode(n.survey.currentRoster())
 	var a response
-	err := n.home.editRoster(ctx, func(stored []byte) []byte {
+	err := n.slots[link.Home].editRoster(ctx, func(stored []byte) []byte {
 		if stored == nil {
 			stored = first // the founders agreed on it before there was a log
 		}

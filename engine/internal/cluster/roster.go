@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/link"
 )
 
 const defaultReplicas = 3
@@ -20,18 +21,23 @@ type roster struct {
 	Replicas int // how many are wanted
 	Members  []member
 	Removed  []string
-	// Founders are the first voters, from which each of them starts its log.
-	Founders    []replica.Member
+	Shards   []placement // by id
+}
+
+// placement says where a shard's replicas are.
+type placement struct {
+	// Holders has the Raft id of each node's replica. No id is given twice, so a node that is told another
+	// may delete what it has.
+	Holders     map[string]uint64
 	LastReplica uint64
+	// Founders are the first voters, from which each of them starts its log.
+	Founders []replica.Member
 }
 
 // member is a node in the roster.
 type member struct {
 	ID, Name, Address string
-	// Replica is the Raft id of its replica, or zero. No id is given twice, so a node that is told another
-	// may delete what it has.
-	Replica uint64
-	// Draining asks for its replica to move away, and Leaving for it to be removed after that.
+	// Draining asks for its replicas to move away, and Leaving for it to be removed after that.
 	Draining, Leaving bool
 }
 
@@ -41,21 +47,56 @@ func newID() string {
 	return hex.EncodeToString(b[:])
 }
 
+// holder is a member with its replica of one shard, which may be zero.
+type holder struct {
+	member
+	Replica uint64
+}
+
 // asReplica has the node's id in place of an address, so that Raft need not hear of a node that moves.
-func (m member) asReplica() replica.Member {
-	return replica.Member{ID: m.Replica, Name: m.Name, Address: m.ID}
+func (h holder) asReplica() replica.Member {
+	return replica.Member{ID: h.Replica, Name: h.Name, Address: h.ID}
 }
 
 func newRoster(founders []member, replicas int) roster {
-	r := roster{Cluster: newID(), Version: 1, Replicas: replicas}
+	r := roster{Cluster: newID(), Version: 1, Replicas: replicas, Shards: []placement{{Holders: map[string]uint64{}}}}
 	for _, m := range founders {
 		r.add(m)
-		if m = *r.find(m.ID); m.Replica != 0 {
-			r.Founders = append(r.Founders, m.asReplica())
-		}
+	}
+	for _, h := range r.holders(link.Home, holds) {
+		r.Shards[link.Home].Founders = append(r.Shards[link.Home].Founders, h.asReplica())
 	}
 	return r
 }
+
+// replica returns the id of a node's replica of a shard, or zero.
+func (r roster) replica(shard link.ShardID, node string) uint64 {
+	if int(shard) >= len(r.Shards) {
+		return 0
+	}
+	return r.Shards[shard].Holders[node]
+}
+
+func (r roster) heldBy(node string) (shards []link.ShardID) {
+	for shard := range link.ShardID(len(r.Shards)) {
+		if r.replica(shard, node) != 0 {
+			shards = append(shards, shard)
+		}
+	}
+	return shards
+}
+
+// holders lists the members that pass a test, each with its replica of a shard.
+func (r roster) holders(shard link.ShardID, passes func(holder) bool) (list []holder) {
+	for _, m := range r.Members {
+		if h := (holder{m, r.replica(shard, m.ID)}); passes(h) {
+			list = append(list, h)
+		}
+	}
+	return list
+}
+
+func holds(h holder) bool { return h.Replica != 0 }
 
 // find returns a member, or nil.
 func (r roster) find(id string) *member {
@@ -77,22 +118,24 @@ func (r roster) named(text string) (member, error) {
 	return member{}, fmt.Errorf("%d members are known as %.80q: give an id from `sluice cluster status`", len(found), text)
 }
 
-func (r roster) where(holds func(member) bool) []member {
-	return slices.DeleteFunc(slices.Clone(r.Members), func(m member) bool { return !holds(m) })
+func (r roster) where(passes func(member) bool) []member {
+	return slices.DeleteFunc(slices.Clone(r.Members), func(m member) bool { return !passes(m) })
 }
 
 func (r roster) hasRemoved(id string) bool { return slices.Contains(r.Removed, id) }
 
+// add gives a new member a replica at once if one is lacking, so that it is not ready before it has the data.
 func (r *roster) add(m member) {
-	holders := r.where(func(m member) bool { return m.Replica != 0 && !m.Draining })
-	if r.Members = append(r.Members, m); len(holders) < r.Replicas {
-		r.assign(m.ID)
+	staying := r.holders(link.Home, func(h holder) bool { return holds(h) && !h.Draining })
+	if r.Members = append(r.Members, m); len(staying) < r.Replicas {
+		r.assign(link.Home, m.ID)
 	}
 }
 
-func (r *roster) assign(id string) {
-	r.LastReplica++
-	r.find(id).Replica = r.LastReplica
+func (r *roster) assign(shard link.ShardID, node string) {
+	p := &r.Shards[shard]
+	p.LastReplica++
+	p.Holders[node] = p.LastReplica
 }
 
 // register adds a node, or notes its new name and address.
@@ -132,7 +175,7 @@ func (r *roster) setCourse(id string, draining, leaving bool) error {
 // prune removes the members that are leaving and hold nothing any more.
 func (r *roster) prune() {
 	r.Members = r.where(func(m member) bool {
-		gone := m.Leaving && m.Replica == 0
+		gone := m.Leaving && len(r.heldBy(m.ID)) == 0
 		if gone {
 			r.Removed = append(r.Removed, m.ID)
 		}

@@ -13,15 +13,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link"
 )
 
 const (
-	// A node reports at once when its part in the cluster changes, and otherwise at each pulse.
-	pulse   = 250 * time.Millisecond
-	silence = 2 * time.Second
-
 	firstRedial = 5 * time.Millisecond
 	lastRedial  = 200 * time.Millisecond
 
@@ -42,25 +38,6 @@ var (
 	errSuperseded = errors.New("another node leads now")
 )
 
-// report is what a node says about itself.
-type report struct {
-	Node, Name, Address, AMQP string
-	Peers                     []string // with which it means to found a cluster
-	Ready                     bool
-	// Term is that of its leadership, or zero.
-	Term     uint64
-	Applied  uint64
-	Bytes    int64
-	Replicas []replica.MemberStatus
-	Obstacle string  // to the leader's moving of replicas
-	Roster   *roster // nil if the stream has had this version
-}
-
-// differs reports whether more than figures have changed.
-func (r report) differs(old report) bool {
-	return r.Node != old.Node || r.Ready != old.Ready || r.Term != old.Term
-}
-
 // sighting is what is known of one address.
 type sighting struct {
 	report
@@ -69,7 +46,7 @@ type sighting struct {
 	stop    context.CancelFunc
 }
 
-// reign is the time for which one node is the last that was seen to lead.
+// reign is the time for which one node is the last that was seen to lead a shard.
 type reign struct {
 	node string
 	// lasting ends once another node is known to lead.
@@ -92,16 +69,15 @@ type survey struct {
 	// callers has the addresses that nodes gave when they called, which may be newer than the roster's.
 	callers  map[string]string
 	lastSeen map[string]time.Time // or first heard of, by node
-	reign    reign
+	reigns   map[link.ShardID]reign
 }
 
 func newSurvey(secret *wire.Secret, seeds []string, self member, log *slog.Logger) *survey {
-	s := &survey{
+	return &survey{
 		secret: secret, seeds: seeds, self: self, log: log,
 		sightings: map[string]*sighting{}, callers: map[string]string{}, lastSeen: map[string]time.Time{},
+		reigns: map[link.ShardID]reign{},
 	}
-	s.reign.lasting, s.reign.end = context.WithCancel(context.Background())
-	return s
 }
 
 // run keeps one watcher on each address that is worth watching, until ctx ends.
@@ -228,7 +204,7 @@ func (s *survey) adopt(r roster) error {
 			s.lastSeen[m.ID] = time.Now()
 		}
 	}
-	s.changed.ring()
+	s.notice()
 	return nil
 }
 
@@ -273,12 +249,17 @@ func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
 	return wasUp
 }
 
-// notice follows a change of leader, and wakes those who wait.
+// notice follows each change of leader, and wakes those who wait.
 func (s *survey) notice() {
-	if leader := s.picture().leader(); leader != nil && leader.Node != s.reign.node {
-		s.reign.end()
-		s.reign.node = leader.Node
-		s.reign.lasting, s.reign.end = context.WithCancel(context.Background())
+	p := s.picture()
+	for shard := range link.ShardID(len(p.Shards)) {
+		if old, leader := s.reigns[shard], p.leader(shard); leader != nil && leader.Node != old.node {
+			if old.end != nil {
+				old.end()
+			}
+			lasting, end := context.WithCancel(context.Background())
+			s.reigns[shard] = reign{leader.Node, lasting, end}
+		}
 	}
 	s.changed.ring()
 }
@@ -291,7 +272,7 @@ func (s *survey) look() picture {
 }
 
 func (s *survey) picture() picture {
-	p := picture{roster: s.roster, reign: s.reign.lasting, callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
+	p := picture{roster: s.roster, reigns: maps.Clone(s.reigns), callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
 	for _, address := range slices.Sorted(maps.Keys(s.sightings)) {
 		p.sightings = append(p.sightings, *s.sightings[address])
 	}

@@ -1,0 +1,105 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/sluicemq/sluice/engine/internal/vfs"
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+const (
+	identityName = "identity.json"
+	restoreOrAdd = "restore the directory, or empty it and let the node join its cluster again"
+)
+
+var errRemoved = errors.New("this node has been removed from its cluster: to add it again, start it with an empty --data and --join")
+
+// identity is what a node remembers about itself. Its id is random, so a node that has lost its directory is
+// a new one, and cannot be taken for a voter that has forgotten its promises.
+type identity struct {
+	Node string
+	// Replicas says which is in each shard's folder. Zero means that whatever is there is left over.
+	Replicas map[link.ShardID]uint64
+	Roster   roster
+}
+
+// sealed is the identity's file. It has a checksum because one wrong digit could make the node delete its replica.
+type sealed struct {
+	Checksum uint32
+	Identity json.RawMessage
+}
+
+// directory is a node's files: its identity, and a folder for each replica.
+type directory struct {
+	dir string
+
+	mu       sync.Mutex
+	identity identity
+}
+
+// openDirectory reads a node's identity, or makes one for a new directory.
+func openDirectory(dir string) (*directory, error) {
+	d := &directory{dir: dir, identity: identity{Replicas: map[link.ShardID]uint64{}}}
+	path := filepath.Join(dir, identityName)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d, d.create()
+	} else if err != nil {
+		return nil, err
+	}
+	var file sealed
+	if json.Unmarshal(text, &file) != nil || crc32.ChecksumIEEE(file.Identity) != file.Checksum || json.Unmarshal(file.Identity, &d.identity) != nil {
+		return nil, fmt.Errorf("%s is damaged: %s", path, restoreOrAdd)
+	}
+	if d.identity.Roster.hasRemoved(d.identity.Node) {
+		return nil, errRemoved
+	}
+	for shard, replica := range d.identity.Replicas {
+		if files, _ := os.ReadDir(d.path(shard)); replica != 0 && len(files) == 0 {
+			return nil, fmt.Errorf("%s is missing or empty: %s", d.path(shard), restoreOrAdd)
+		}
+	}
+	return d, nil
+}
+
+func (d *directory) create() error {
+	if _, err := os.Stat(d.path(link.Home)); err == nil {
+		return fmt.Errorf("%s is missing: %s", filepath.Join(d.dir, identityName), restoreOrAdd)
+	}
+	if err := (vfs.OS{}).MakeDir(d.dir); err != nil {
+		return err
+	}
+	return d.change(func(id *identity) { id.Node = newID() })
+}
+
+func (d *directory) path(shard link.ShardID) string {
+	return filepath.Join(d.dir, fmt.Sprintf("shard-%d", shard))
+}
+
+func (d *directory) replica(shard link.ShardID) uint64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity.Replicas[shard]
+}
+
+// change edits the identity and saves it. The node cannot go on after an error.
+func (d *directory) change(edit func(*identity)) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	edit(&d.identity)
+	inner := encode(d.identity)
+	text := append(encode(sealed{crc32.ChecksumIEEE(inner), inner}), '\n')
+	return vfs.Replace(vfs.OS{}, filepath.Join(d.dir, identityName), func(file vfs.File) error { return file.Write(0, text) })
+}
+
+func encode(value any) []byte {
+	text, _ := json.Marshal(value) // ours are plain data, which cannot fail
+	return text
+}

@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+// A node reports at once when its part in the cluster changes, and otherwise at each pulse.
+const (
+	pulse   = 250 * time.Millisecond
+	silence = 2 * time.Second
+)
+
+// report is what a node says about itself.
+type report struct {
+	Node, Name, Address, AMQP string
+	Peers                     []string // with which it means to found a cluster
+	Ready                     bool
+	Shards                    map[link.ShardID]replicaReport
+	Roster                    *roster // nil if the stream has had this version
+}
+
+type replicaReport struct {
+	Term     uint64 // of its leadership, or zero
+	Applied  uint64
+	Bytes    int64
+	Group    []replica.MemberStatus
+	Obstacle string // to the leader's moving of replicas
+}
+
+// differs reports whether more than figures have changed.
+func (r report) differs(old report) bool {
+	return r.Node != old.Node || r.Ready != old.Ready ||
+		!maps.EqualFunc(r.Shards, old.Shards, func(a, b replicaReport) bool { return a.Term == b.Term })
+}
+
+// announce keeps the node's report up to date.
+func (n *Node) announce(ctx context.Context) {
+	ticker := time.NewTicker(pulse)
+	defer ticker.Stop()
+	for due := true; ; {
+		news, r := n.survey.changed.next(), n.describe()
+		n.survey.noteSelf(r)
+		if old := n.latest.Swap(&r); due || r.differs(*old) || r.Roster != old.Roster {
+			n.reported.ring()
+		}
+		select {
+		case <-news:
+			due = false
+		case <-ticker.C:
+			due = true
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) describe() report {
+	r := report{
+		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: n.config.AMQP, Peers: n.config.Peers,
+		Ready: n.Ready() == nil, Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
+	}
+	for _, s := range n.slots {
+		status := s.status()
+		held := replicaReport{Applied: status.Applied, Bytes: status.DiskBytes, Group: status.Members}
+		if status.Leading {
+			held.Term = status.Term
+			held.Obstacle, _ = s.obstacle.Load().(string)
+		}
+		r.Shards[s.shard] = held
+	}
+	return r
+}
+
+func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Greeting) {
+	n.survey.calledBy(caller)
+	var sent *roster
+	for {
+		news := n.reported.next()
+		if latest := n.latest.Load(); latest != nil {
+			r := *latest
+			if r.Roster == sent {
+				r.Roster = nil
+			}
+			sent = latest.Roster
+			_ = conn.SetWriteDeadline(time.Now().Add(silence)) // if this fails, so does the write
+			if wire.Send(conn, r) != nil {
+				return
+			}
+		}
+		if !pause(ctx, news, silence) {
+			return
+		}
+	}
+}
