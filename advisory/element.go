@@ -28,12 +28,14 @@ func parse(data []byte) (element, error) {
 	switch data = bytes.TrimSpace(data); {
 	case len(data) == 0:
 		return element{}, errors.New("it is empty")
-	case data[0] == '<':
+	case isXML(data):
 		return parseXML(data)
 	default:
 		return parseJSON(data)
 	}
 }
+
+func isXML(data []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")) }
 
 // group makes an element of the children that are set.
 func group(name string, children ...element) element {

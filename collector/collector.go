@@ -90,17 +90,26 @@ func (c *Collector) useEmbedded(config Config) (err error) {
 }
 
 func (c *Collector) useExternal(config Config) error {
-	options, err := clickhouse.ParseDSN(config.ClickHouse)
-	scheme, _, _ := strings.Cut(config.ClickHouse, "://")
+	options, err := ParseDSN(config.ClickHouse)
+	if err != nil {
+		return err
+	}
+	return c.open(*options, *options, nil, config.Log)
+}
+
+// ParseDSN reads the address of an external ClickHouse, or says what is wrong with it.
+func ParseDSN(dsn string) (*clickhouse.Options, error) {
+	options, err := clickhouse.ParseDSN(dsn)
+	scheme, _, _ := strings.Cut(dsn, "://")
 	// The parser's own error may quote the password.
 	if err != nil || !slices.Contains([]string{"http", "https", "clickhouse", "tcp"}, scheme) {
-		return errors.New("--clickhouse is malformed: write it as http://user:password@host:8123 or " +
+		return nil, errors.New("--clickhouse is malformed: write it as http://user:password@host:8123 or " +
 			"clickhouse://user:password@host:9000, with punctuation in the password percent-encoded")
 	}
 	if name := options.Auth.Database; !slices.Contains([]string{"", "default", history.Database}, name) {
-		return fmt.Errorf("--clickhouse names database %q, but history lives in %q: leave the name out", name, history.Database)
+		return nil, fmt.Errorf("--clickhouse names database %q, but history lives in %q: leave the name out", name, history.Database)
 	}
-	return c.open(*options, *options, nil, config.Log)
+	return options, nil
 }
 
 func (c *Collector) open(writer, reader clickhouse.Options, available func() error, log *slog.Logger) (err error) {

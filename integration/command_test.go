@@ -73,6 +73,7 @@ func TestStartUpFaultsGetOneLineAndChangeNothing(t *testing.T) {
 	refusedStart(t, "needs --nodes", "gateway")
 	refusedStart(t, "needs --broker", "collect")
 	refusedStart(t, "stomp://", "collect", "--broker", "ftp://"+taken)
+	refusedStart(t, "--clickhouse is malformed", "up", "--clickhouse", "db:9000")
 	refusedStart(t, "one query, in quotes", "sql", "SELECT", "1")
 }
 

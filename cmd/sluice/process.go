@@ -50,6 +50,10 @@ func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
 		return nil, errors.New("gateway needs --nodes: the --cluster address of a node, such as 127.0.0.1:7000")
 	case kind == config.Collect && len(c.Brokers) == 0:
 		return nil, errors.New("collect needs --broker: a URL such as stomp://127.0.0.1:61613")
+	case kind&(config.Up|config.Collect) != 0 && c.ClickHouse != "":
+		if _, err := collector.ParseDSN(c.ClickHouse); err != nil {
+			return nil, err
+		}
 	}
 	p := &process{kind: kind, command: command, config: c, routes: web.Routes{Host: c.HTTP.Host}}
 	p.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))

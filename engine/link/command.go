@@ -25,6 +25,9 @@ const (
 	// CloseConnection ends connection ID with its producers, consumers and temporary destinations. Data is
 	// the reason as text. The edge first settles what it holds and ends its transactions and uploads.
 	CloseConnection
+	// Vacate frees the client id and removes the temporary destinations of connection ID, which has ended but
+	// cannot be closed while a full queue blocks what it sent.
+	Vacate
 	// Sync puts on disk what connection ID has sent and is still waiting. Its Done is a barrier.
 	Sync
 	// CreateTemporary makes the destination whose address is Data, owned by connection ID.
@@ -69,7 +72,8 @@ const (
 
 	// Commit applies transaction Tx of connection ID, which began with its first Send or Settle. If it is
 	// refused, as it is after a refused Send, nothing was sent and the deliveries get Outcome, as for Abort. If it is Blocked, the
-	// transaction stays, and the edge commits again after Unblocked.
+	// transaction stays, and the edge commits again after Unblocked. The connection's later Commits to the same
+	// destinations are Blocked behind it.
 	Commit
 	// Abort drops transaction Tx and gives Outcome to the deliveries that it settled.
 	Abort
@@ -92,7 +96,7 @@ const (
 	Resumed
 	// Seen (unnumbered) lets the leader forget its Answers up to number Count. An edge sends it after any.
 	Seen
-	// Report (unnumbered) gives the Progress in Data of consumer ID on the feed, for statistics.
+	// Report (unnumbered) gives the Progress in Data of consumer ID, for statistics.
 	Report
 )
 
@@ -135,6 +139,6 @@ const (
 	Nack
 	// Reject dead-letters the message.
 	Reject
-	// Keep, for Abort and Commit only, leaves deliveries with their consumer, or releases them if it is gone.
+	// Keep leaves deliveries with their consumer, or releases them if it is gone. It is for Abort and Commit only.
 	Keep
 )

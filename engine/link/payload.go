@@ -93,10 +93,14 @@ const (
 	Outdated // the message expired while it waited
 )
 
-// Progress is how far a consumer on the feed has come.
+// Progress is how far a consumer has come. An edge counts only the deliveries of the feed. Times are Unix milliseconds.
 type Progress struct {
 	Pending   int64 `json:"pending"`
 	Delivered int64 `json:"delivered"`
 	Acked     int64 `json:"acked"`
-	LastAck   int64 `json:"lastAck"` // Unix milliseconds
+	LastAck   int64 `json:"lastAck"`
+	// SilentSince is when the client last sent anything, and StalledSince when the write began that its socket
+	// has yet to take. Each is 0 until it has lasted a second or so.
+	SilentSince  int64 `json:"silentSince,omitempty"`
+	StalledSince int64 `json:"stalledSince,omitempty"`
 }

@@ -26,6 +26,8 @@ const (
 const (
 	AdvisoryPrefix   = "ActiveMQ.Advisory."
 	StatisticsPrefix = "ActiveMQ.Statistics."
+	// SchedulerTopic takes requests to list and cancel scheduled messages.
+	SchedulerTopic Address = "topic://ActiveMQ.Scheduler.Management"
 )
 
 // MaxNameLen is the longest destination name, in bytes.

@@ -33,6 +33,8 @@ const (
 	Advisory
 	// Map is a statistics reply in ActiveMQ's jms-map-json, rendered in the same way.
 	Map
+	// TextMap is a map in jms-map-json or jms-map-xml, as a STOMP producer wrote it.
+	TextMap
 )
 
 const (

@@ -7,7 +7,10 @@ package selector
 
 import (
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/engine/message"
@@ -24,7 +27,10 @@ const (
 const convertPrefix = "convert_string_expressions:"
 
 // Selector is a compiled selector. Nil matches every message.
-type Selector struct{ root *node }
+type Selector struct {
+	root    *node
+	faulted atomic.Bool // and has said so
+}
 
 // Error says where and why a selector is invalid.
 type Error struct {
@@ -52,8 +58,21 @@ func Compile(text string) (*Selector, error) {
 	case root == nil:
 		return nil, nil
 	}
-	return &Selector{root}, nil
+	return &Selector{root: root}, nil
 }
 
-// Matches reports whether the selector is true of m.
-func (s *Selector) Matches(m *message.Message) bool { return s == nil || s.root.test(m) == yes }
+// Matches reports whether the selector is true of m. It runs on goroutines that all clients depend on, and
+// would meet the same message again after a restart, so an internal fault is logged and counts as no match.
+func (s *Selector) Matches(m *message.Message) bool {
+	if s == nil {
+		return true
+	}
+	defer s.survive()
+	return s.root.test(m) == yes
+}
+
+func (s *Selector) survive() {
+	if fault := recover(); fault != nil && !s.faulted.Swap(true) {
+		slog.Error("internal fault in a selector, which passes over such messages", "panic", fault, "stack", string(debug.Stack()))
+	}
+}

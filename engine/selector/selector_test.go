@@ -245,3 +245,13 @@ func FuzzCompile(f *testing.F) {
 		}
 	})
 }
+
+func TestInternalFaultIsNoMatch(t *testing.T) {
+	s, err := selector.Compile("JMSPriority = 0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.Matches(nil) || !s.Matches(withHeaders()) {
+		t.Error("a message that makes the selector panic must not match, and the next one must")
+	}
+}

@@ -175,7 +175,7 @@ func (c *connection) abort(f *fault) {
 // Shutdown tells the client why the session ends the connection.
 func (c *connection) Shutdown(err *link.Error) {
 	f := &fault{condition: connectionForced, description: err.Text}
-	if err.Code == link.Invalid {
+	if err.Code == link.Invalid || err.Code == link.OverLimit {
 		f.condition = resourceLimit
 	}
 	c.sayClose(f)

@@ -143,9 +143,9 @@ func appendImplied(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 	return w
 }
 
-// mapOf decodes a statistics reply. One that cannot be decoded goes out as its text.
+// mapOf decodes a statistics reply or a STOMP producer's map. One that cannot be decoded goes out as its text.
 func mapOf(m *message.Message) (advisory.Map, bool) {
-	if m.Kind != message.Map || len(m.Chunks) > 0 {
+	if m.Kind != message.Map && m.Kind != message.TextMap || len(m.Chunks) > 0 {
 		return nil, false
 	}
 	entries, err := advisory.DecodeMap(m.Body)

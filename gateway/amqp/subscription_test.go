@@ -6,6 +6,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/engine/policy"
 	"github.com/sluicemq/sluice/integration/amqptest"
 )
 
@@ -178,5 +179,29 @@ func TestSharedSubscriptionsSplitTheirMessages(t *testing.T) {
 			r.flow(0, 0, 1, true)
 			r.expectFlow(1, 0, true)
 		}
+	}
+}
+
+func TestRetroactiveOptionStartsWithWhatWasRetained(t *testing.T) {
+	retaining, err := policy.New("topic://t")
+	must(t, err)
+	must(t, retaining.Set("retain", "1"))
+	policies, err := policy.Set{}.With(retaining)
+	must(t, err)
+	c := startBrokerWith(t, setup{policies: &policies}).connect(nil)
+	c.put("topic://t", "forgotten", "retained")
+	plain, retroactive := c.receiver("topic://t", nil), c.receiver("topic://t?consumer.retroactive=true", nil)
+	c.put("topic://t", "new")
+	plain.take("new")
+	retroactive.take("retained", "new")
+}
+
+func TestReplayEndOptionMarksWhereLiveAdvisoriesBegin(t *testing.T) {
+	c := startBroker(t).connect(nil)
+	c.put("old", "")
+	r := c.receiver("topic://ActiveMQ.Advisory.Queue?consumer.exclusive=false&consumer.replayEnd=true", &amqp.ReceiverOptions{Credit: 3})
+	c.put("new", "")
+	for _, mark := range [][2]string{{"sluiceReplay", "true"}, {"sluiceReplayEnd", "true"}, {"sluiceSequence", "1"}} {
+		equal(t, r.next().ApplicationProperties[mark[0]], any(mark[1]))
 	}
 }

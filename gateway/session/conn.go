@@ -46,6 +46,7 @@ type Conn struct {
 	uploadBytes int
 	parkedBytes int
 	txs         map[uint64]*Tx
+	txSettled   int // deliveries that its transactions hold
 	chores      []chore
 	temporaries temporaries
 
@@ -70,6 +71,8 @@ const (
 type chore interface {
 	// tend takes the next step, if it is due, and reports whether that was the last.
 	tend() (finished bool)
+	// Blocked reports whether what it waits for is room in a queue.
+	Blocked() bool
 }
 
 func newConn(e *Edge, socket net.Conn, via Transport) *Conn {
@@ -237,6 +240,7 @@ func (c *Conn) suspend(held *claims) {
 func (c *Conn) resume() {
 	c.suspended = false
 	for _, k := range c.consumers {
+		k.reported = link.Progress{}
 		k.thirst()
 		k.Wake()
 	}

@@ -46,6 +46,7 @@ type Consumer struct {
 	browsed     bool        // the leader has no more, and the client is yet to hear
 	awake       bool
 	moved       bool // a delivery began since the last upkeep
+	reported    link.Progress
 
 	held    int
 	numbers fifo[uint64] // of what it holds, and of some that it no longer does
@@ -268,6 +269,9 @@ func (k *Consumer) suspend(claims *claims) {
 func (k *Consumer) keepUp() {
 	if k.subscriber != nil {
 		k.subscriber.keepUp()
+	}
+	if k.subscribed && !k.stopped {
+		k.report()
 	}
 	if !k.moved {
 		k.queued.trim()

@@ -147,3 +147,17 @@ func TestTopicMessageThatKeepsFailingIsDeadLettered(t *testing.T) {
 	}
 	receive(t, b.consumer("/queue/ActiveMQ.DLQ"), 0, 1)
 }
+
+func TestSubscriberIsAdvisedAsSlowOnceItsBacklogPassesItsPrefetch(t *testing.T) {
+	b := startBroker(t, session.Limits{})
+	advisories := b.consumer("/topic/ActiveMQ.Advisory.SlowConsumer.Topic.t")
+	c := b.consumer("/topic/t", "ack", "client", "activemq.prefetchSize", "2")
+	b.fill("/topic/t", 2)
+	held := receive(t, c, 0, 2)
+	advisories.ExpectNothing(quiet)
+	b.dial().Post(numbered("/topic/t", 2, 50, 0)...)
+	advisories.Receive()
+	advisories.ExpectNothing(quiet)
+	c.Ack(held[1])
+	receive(t, c, 2, 4)
+}

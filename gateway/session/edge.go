@@ -85,6 +85,8 @@ func (l Limits) withDefaults() Limits {
 		WebSocketGrace: cmp.Or(l.WebSocketGrace, time.Minute),
 		LeaderTimeout:  cmp.Or(l.LeaderTimeout, 10*time.Second),
 		MaxTopicBytes:  cmp.Or(l.MaxTopicBytes, 256<<20),
+		MaxTemporaries: cmp.Or(l.MaxTemporaries, 100_000),
+		MaxTxSettled:   cmp.Or(l.MaxTxSettled, 1_000_000),
 	}
 }
 

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -16,12 +17,13 @@ const (
 // ending is how a connection winds down. Its socket and its state at the leader go separately: the socket
 // once the protocol is mute and Out is flushed, the state once every blocked send has been admitted.
 type ending struct {
-	ended  bool // there is no more input, and there are no more deliveries
-	mute   bool // the protocol gets no more calls
-	forced bool // the edge is stopping, so full queues must give way
-	reason string
-	polite bool  // Close was called
-	last   Reply // of Close
+	ended   bool // there is no more input, and there are no more deliveries
+	mute    bool // the protocol gets no more calls
+	forced  bool // the edge is stopping, so full queues must give way
+	reason  string
+	vacated bool  // its names are free again, though its sends still wait
+	polite  bool  // Close was called
+	last    Reply // of Close
 }
 
 // Close ends the connection at the client's wish. Input and deliveries stop, transactions abort, and held
@@ -138,6 +140,10 @@ func (c *Conn) wrapUp() (stepped bool) {
 	}
 	if c.hungUp && c.parkedBytes > 0 {
 		c.silence() // nobody is left to wait with the socket for
+	}
+	if c.stage == open && !c.vacated && len(c.closing) == 0 && slices.ContainsFunc(c.chores, chore.Blocked) {
+		c.vacated = true
+		c.issue(link.Command{Op: link.Vacate, ID: uint64(c.id)})
 	}
 	if c.stage == opening || len(c.chores) > 0 || len(c.closing) > 0 {
 		return false

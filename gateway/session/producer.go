@@ -253,7 +253,8 @@ func (p *Producer) tend() (finished bool) {
 
 func (p *Producer) retry() {
 	var flags link.Flags
-	if p.c.forced {
+	// What clients that have gone left behind goes to disk, past the limit, before it can crowd out the living.
+	if p.c.forced || p.c.hungUp && p.c.edge.parkedBytes.Load() > maxEdgeParked/2 {
 		p.room, flags = p.parked.len, link.Force
 	}
 	p.round, p.room = min(p.room, p.parked.len), 0

@@ -100,3 +100,46 @@ func TestBodyPastTheLimitIsRefused(t *testing.T) {
 		consumer.ExpectNothing(quiet)
 	}
 }
+
+func TestPipelinedCommitsToAFullQueueKeepTheirOrder(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://q", "max-length", "1")
+	consumer, c := b.consumer("/queue/q"), b.dial()
+	for _, m := range numbered("/queue/q", 0, 100, 0, "transaction", "t") {
+		c.Post(frame.New(frame.Begin, "transaction", "t"), m, frame.New(frame.Commit, "transaction", "t"))
+	}
+	receive(t, consumer, 0, 100)
+}
+
+func TestClientIDIsFreeThoughItsLastConnectionLeftSendsBlocked(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://full", "max-length", "1")
+	c := b.dial("client-id", "me")
+	c.Post(numbered("/queue/full", 0, 5, 0)...)
+	c.Send("/queue/other", "passes")
+	check(t, c.Conn.Close())
+	again := b.dial("client-id", "me")
+	again.Subscribe("/queue/full")
+	receive(t, again, 0, 5)
+}
+
+func TestTemporaryDestinationsOfAConnectionAreBounded(t *testing.T) {
+	c := startBroker(t, session.Limits{MaxTemporaries: 2}).dial()
+	for _, name := range []string{"a", "b", "a"} {
+		c.Send("/queue/q", "", "reply-to", "/temp-queue/"+name)
+	}
+	c.Post(stomptest.Message("/queue/q", "", "reply-to", "/temp-queue/c"))
+	expectError(t, c, "more than 2 temporary destinations")
+}
+
+func TestAcknowledgementsInOpenTransactionsAreBounded(t *testing.T) {
+	b := startBroker(t, session.Limits{MaxTxSettled: 3})
+	b.fill("/queue/q", 7)
+	c := b.consumer("/queue/q", "ack", "client")
+	held := receive(t, c, 0, 7)
+	c.Post(frame.New(frame.Begin, "transaction", "t"), ack(held[2], "transaction", "t"))
+	c.Request(frame.New(frame.Commit, "transaction", "t"))
+	c.Post(frame.New(frame.Begin, "transaction", "t"))
+	c.Ack(held[5], "transaction", "t")
+	c.Post(ack(held[6], "transaction", "t"))
+	expectError(t, c, "more than 3 messages")
+	receive(t, b.consumer("/queue/q"), 3, 7)
+}

@@ -32,8 +32,8 @@ type Protocol interface {
 	// Heartbeat appends a heart-beat to Out.
 	Heartbeat()
 	// Shutdown appends the protocol's last words to Out, for the session is ending the connection. It is
-	// the last call. The code is Unavailable (no leader, shutting down, an internal fault) or Invalid (the
-	// client was silent, or too slow to log in, or passed MaxInput).
+	// the last call. The code is Unavailable (no leader, shutting down, an internal fault), Invalid (the
+	// client was silent, or too slow to log in, or passed MaxInput) or OverLimit (it holds too much).
 	Shutdown(err *link.Error)
 }
 
@@ -45,6 +45,8 @@ type Limits struct {
 	WebSocketGrace time.Duration // added to the silence allowed over WebSocket, for background tabs; 60 s
 	LeaderTimeout  time.Duration // how long clients are kept waiting for a leader; 10 s
 	MaxTopicBytes  int64         // of topic messages kept for all subscribers together; 256 MiB
+	MaxTemporaries int           // that a connection has given private names; 100,000
+	MaxTxSettled   int           // deliveries that a connection's open transactions hold; 1,000,000
 }
 
 // Reply says whom to tell when something is done. The zero Reply tells nobody. Replies come once each, in

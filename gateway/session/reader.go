@@ -14,6 +14,7 @@ const (
 	maxReplies    = 64 << 10
 	maxParked     = 16 << 20
 	maxEdgeParked = 256 << 20
+	maxChores     = 10_000 // blocked producers and commits under way
 )
 
 type reading struct {
@@ -57,6 +58,9 @@ func (c *Conn) consume(in *input) (stalled bool) {
 				break
 			}
 			in.data = in.data[used:]
+			if limits := &c.edge.config.Limits; c.txSettled > limits.MaxTxSettled || len(c.temporaries.addresses) > limits.MaxTemporaries {
+				c.dismiss(c.excess(), link.Release)
+			}
 		}
 		if len(in.data) > MaxInput && !c.ended {
 			c.dismiss(link.Errorf(link.Invalid, "a frame is longer than %d bytes, not counting its body", MaxInput), link.Abandon)
@@ -69,13 +73,24 @@ func (c *Conn) consume(in *input) (stalled bool) {
 	return stalled
 }
 
+func (c *Conn) excess() *link.Error {
+	limits := c.Limits()
+	if c.txSettled > limits.MaxTxSettled {
+		return link.Errorf(link.OverLimit, "the connection's open transactions acknowledge more than %d messages, "+
+			"and were rolled back: commit more often", limits.MaxTxSettled)
+	}
+	return link.Errorf(link.OverLimit, "the connection has more than %d temporary destinations: "+
+		"use one for many replies, and tell them apart by correlation-id", limits.MaxTemporaries)
+}
+
 // paused reports whether input must wait.
 func (c *Conn) paused() bool {
 	if c.stage == opening || len(c.closing) > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
 		return true
 	}
 	// What a client that has gone left in the socket is bounded, and reading it is how its consumers get released.
-	return c.parkedBytes > 0 && !c.broken && (c.parkedBytes > maxParked || c.edge.parkedBytes.Load() > maxEdgeParked)
+	return !c.broken && (len(c.chores) > maxChores ||
+		c.parkedBytes > 0 && (c.parkedBytes > maxParked || c.edge.parkedBytes.Load() > maxEdgeParked))
 }
 
 func (c *Conn) nudgeReader() {

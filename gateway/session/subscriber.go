@@ -66,13 +66,14 @@ type subscriber struct {
 	backlogBytes int64
 	heldBytes    int64
 	hasTurn      bool
+	slow         bool // it has been advised so, and has not caught up since
 
 	behind   bool  // the feed waits for it
 	pauseAt  int64 // the backlog at which it will again
 	gaveUpAt int64 // what had been delivered when it last waited in vain
 
-	progress, reported link.Progress
-	dropped, outdated  tally
+	progress          link.Progress
+	dropped, outdated tally
 }
 
 // tally gathers messages that one Notice will stand for.
@@ -112,6 +113,9 @@ func (s *subscriber) take(t *topicMessage) (behind bool) {
 	}
 	if s.backlogBytes > s.terms.MaxPending {
 		s.enforceBound()
+	}
+	if k := s.consumer; !s.slow && !k.explicit && !k.stopped && k.held >= k.prefetch && s.backlog.len > k.prefetch {
+		s.adviseSlow() // as in ActiveMQ, long before anything is lost
 	}
 	return s.behind
 }
@@ -159,7 +163,15 @@ func (s *subscriber) shed(limit int64) {
 		"have passed %d bytes: read and acknowledge faster, subscribe durably, or raise max-topic-bytes", s.terms.Fed[0], limit))
 }
 
+func (s *subscriber) adviseSlow() {
+	if !s.slow {
+		s.slow = true
+		s.advise(link.TooSlow, &tally{count: int64(s.backlog.len)})
+	}
+}
+
 func (s *subscriber) dropTo(limit int64) {
+	s.adviseSlow()
 	for s.backlogBytes > limit && s.backlog.len > 1 {
 		s.discard(s.pop(), &s.dropped)
 	}
@@ -172,7 +184,7 @@ func (s *subscriber) discard(t *topicMessage, why *tally) {
 }
 
 func (s *subscriber) expel(reason *link.Error) {
-	s.advise(link.TooSlow, &tally{count: int64(s.backlog.len)})
+	s.adviseSlow()
 	s.consumer.cancel(reason)
 }
 
@@ -279,7 +291,7 @@ func (s *subscriber) conclude(d topicDelivery, outcome link.Outcome) {
 func (s *subscriber) leave() {
 	c := s.consumer.c
 	s.adviseLosses()
-	s.report()
+	s.consumer.report()
 	for s.backlog.len > 0 {
 		s.pop().release(c)
 	}
@@ -299,16 +311,9 @@ func (s *subscriber) keepUp() {
 	for s.backlog.len > 0 && s.consumer.c.outdated(&(*s.backlog.at(0)).Message) {
 		s.discard(s.pop(), &s.outdated)
 	}
+	s.slow = s.slow && s.backlog.len > 0
 	if !s.consumer.moved {
 		s.backlog.trim()
 		s.again.trim()
-	}
-	s.report()
-}
-
-func (s *subscriber) report() {
-	if s.progress.Pending = int64(s.backlog.len + s.again.len); s.progress != s.reported {
-		s.reported = s.progress
-		s.consumer.c.issue(link.Command{Op: link.Report, ID: s.consumer.id, Data: link.Encode(s.progress)})
 	}
 }

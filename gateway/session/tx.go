@@ -14,6 +14,7 @@ type Tx struct {
 	worked  bool        // the leader knows of it
 	spoilt  *link.Error // one of its sends was refused
 	settled []settlement
+	counted int // its part of Conn.txSettled
 
 	end     uint64 // its Commit or Abort, as a command of the connection
 	ended   bool
@@ -40,6 +41,8 @@ func (c *Conn) Begin(undo link.Outcome) *Tx {
 
 func (t *Tx) settle(h *held, outcome link.Outcome) {
 	t.settled = append(t.settled, settlement{*h, outcome})
+	t.c.txSettled++
+	t.counted++
 	if h.atLeader() {
 		t.worked = true
 		h.consumer.settle(h.tag, outcome, t.id)
@@ -124,6 +127,9 @@ func (t *Tx) bounce(command uint64, err *link.Error) {
 	t.c.replyTo(command).err = err
 }
 
+// Blocked reports whether the commit is waiting for a full queue.
+func (t *Tx) Blocked() bool { return t.blocked }
+
 func (t *Tx) conn() *Conn { return t.c }
 
 func (t *Tx) hear(event *link.Event) { t.room = t.room || event.Kind == link.Unblocked }
@@ -154,7 +160,8 @@ func (t *Tx) finish(committed bool) {
 		t.c.edge.ignore(t.id)
 	}
 	delete(t.c.txs, t.id)
-	t.ended, t.settled = true, nil
+	t.c.txSettled -= t.counted
+	t.ended, t.settled, t.counted = true, nil, 0
 }
 
 // conclude does the edge's part for the settled deliveries: those from the feed, and those that are kept.

@@ -20,6 +20,7 @@ type writing struct {
 	outBox     *[]byte // where Out goes back to the pool
 	writerRuns bool
 	wrote      time.Time
+	writeBegan time.Time     // zero between writes
 	broken     bool          // nothing more can be written
 	flushed    chan struct{} // closed when the writer has run for the last time
 
@@ -77,6 +78,7 @@ func (c *Conn) write() {
 	c.lock()
 	for c.hasOutput() {
 		out := c.produce()
+		c.writeBegan = c.now
 		c.unlock()
 		var err error
 		if len(*out) > 0 {
@@ -136,6 +138,7 @@ func (c *Conn) deliver() {
 }
 
 func (c *Conn) written(n int, err error) {
+	c.writeBegan = time.Time{}
 	if c.fedBytes > 0 {
 		c.edge.topics.written.Add(c.fedBytes)
 		c.fedBytes = 0

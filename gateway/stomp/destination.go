@@ -69,7 +69,7 @@ func (c *connection) replyAddress(header, destination string, room *[]byte) mess
 		return ""
 	}
 	var bare spelling
-	if strings.Contains(destination, message.StatisticsPrefix) {
+	if strings.Contains(destination, message.StatisticsPrefix) || strings.HasSuffix(destination, message.SchedulerTopic.Name()) {
 		bare = spellings[0]
 	}
 	switch kind, name := split(header, bare); {

@@ -48,6 +48,8 @@ func render(d *session.Delivery, transformation string) (r rendering) {
 		r.body, r.transformation = advisory.RenderMap(d.Body, transformation)
 	case m.Kind == message.Map:
 		r.body, r.transformation = d.Body, advisory.MapJSON
+	case m.Kind == message.TextMap:
+		r.body, r.transformation = advisory.ConvertMap(d.Body, transformation)
 	default:
 		r = renderValue(d, transformation)
 	}

@@ -1,10 +1,12 @@
 package stomp
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
@@ -27,6 +29,9 @@ func (c *connection) send(f *frame.Frame, long *longSend) error {
 		if tx, err = c.transaction(w.value(forTransaction)); err != nil {
 			return err
 		}
+	}
+	if w.has(forBroker) {
+		w.nameJob(f)
 	}
 	w.message.ReplyTo = c.replyAddress(w.value(forReplyTo), w.value(forDestination), &w.replyTo)
 	producer, err := c.relay.Producer(w.value(forDestination))
@@ -58,6 +63,10 @@ func (w *composer) compose(f *frame.Frame) error {
 	m := &w.message
 	w.sortHeaders(f)
 	m.Format, m.Kind, m.Head, m.Body = message.Lines, w.kind(), w.head, f.Body
+	if m.Kind == message.Text && isMap(f) {
+		w.dropTransformation()
+		m.Kind, m.Head = message.TextMap, w.head
+	}
 	m.Persistent, m.Group = isTrue(w.value(forPersistent)), w.value(forGroup)
 	m.Timestamp, m.Expires = w.number(forTimestamp), max(w.number(forExpires), 0)
 	if m.Priority = message.DefaultPriority; w.has(forPriority) {
@@ -72,6 +81,32 @@ func (w *composer) compose(f *frame.Frame) error {
 		}
 	}
 	return w.err
+}
+
+// isMap reports whether a text is to be a map message. As in ActiveMQ, one that cannot be read stays a text.
+func isMap(f *frame.Frame) bool {
+	t := f.Get(advisory.HeaderTransformation)
+	return (t == advisory.MapJSON || t == advisory.MapXML) && advisory.IsFlatMap(f.Body)
+}
+
+// dropTransformation takes that line out of the head, for each consumer gets its own.
+func (w *composer) dropTransformation() {
+	kept := w.head[:0]
+	for line := range bytes.Lines(w.head) {
+		if !bytes.HasPrefix(line, []byte(advisory.HeaderTransformation+":")) {
+			kept = append(kept, line...)
+		}
+	}
+	w.head = kept
+}
+
+// nameJob passes on the job that a request to the scheduler is about, which no other message may claim to be.
+func (w *composer) nameJob(f *frame.Frame) {
+	kind, name := split(w.value(forDestination), spellings[0])
+	if id, found := f.Lookup(message.ScheduledJobID); found && kind.scheme.Address(name) == message.SchedulerTopic {
+		w.head = message.AppendHeader(w.head, message.ScheduledJobID, id)
+		w.message.Head = w.head
+	}
 }
 
 // release lets go of the input, and of a head that was unusually long.

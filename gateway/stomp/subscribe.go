@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/link"
@@ -125,6 +126,7 @@ func (c *connection) destinationOf(f *frame.Frame) ([]message.Address, error) {
 	if err != nil {
 		return nil, err
 	}
+	header, _, _ = strings.Cut(header, "?consumer.") // options for JMS clients, which ActiveMQ ignores in STOMP
 	return c.resolve(header)
 }
 

@@ -59,7 +59,7 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		l.discard(e, c.Upload)
 	case link.OpenConnection:
 		return l.openConnection(e, c)
-	case link.CloseConnection, link.Sync, link.CreateTemporary, link.DeleteTemporary:
+	case link.CloseConnection, link.Vacate, link.Sync, link.CreateTemporary, link.DeleteTemporary:
 		if conn := l.connections[message.ConnectionID(c.ID)]; conn != nil && conn.edge == e {
 			return l.executeOnConnection(conn, c)
 		}
@@ -97,6 +97,8 @@ func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Er
 	switch c.Op {
 	case link.CloseConnection:
 		l.closeConnection(conn, string(c.Data), link.Unsent)
+	case link.Vacate:
+		l.vacate(conn)
 	case link.CreateTemporary:
 		return l.createTemporary(conn, message.Address(c.Data))
 	case link.DeleteTemporary:

@@ -18,7 +18,8 @@ type connection struct {
 	producers   map[uint64]*producer
 	consumers   map[uint64]*consumer
 	temporaries map[uint64]*queue
-	unsecured   []*producer // those that may have loose messages waiting
+	unsecured   []*producer      // those that may have loose messages waiting
+	commits     []*blockedCommit // in the order in which they came
 }
 
 func (l *Leader) openConnection(e *edge, c *link.Command) *link.Error {
@@ -59,16 +60,28 @@ func (l *Leader) closeConnection(conn *connection, reason string, outcome link.O
 	for _, p := range sortedValues(conn.producers) {
 		l.closeProducer(p)
 	}
+	l.releaseNames(conn)
+	delete(l.connections, conn.id)
+	delete(conn.edge.connections, conn)
+	l.log.Unset(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)))
+	l.advise(conn.closeNotice(reason))
+}
+
+func (l *Leader) releaseNames(conn *connection) {
 	for _, q := range sortedValues(conn.temporaries) {
 		l.removeDestination(q)
 	}
 	if l.clientIDs[conn.ClientID] = without(l.clientIDs[conn.ClientID], conn); len(l.clientIDs[conn.ClientID]) == 0 {
 		delete(l.clientIDs, conn.ClientID)
 	}
-	delete(l.connections, conn.id)
-	delete(conn.edge.connections, conn)
-	l.log.Unset(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)))
-	l.advise(conn.closeNotice(reason))
+}
+
+// vacate lets a client come back while its last connection's sends still wait for room.
+func (l *Leader) vacate(conn *connection) {
+	l.releaseNames(conn)
+	conn.ClientID, conn.Sole = "", false
+	conn.payload = link.Encode(conn.Connection)
+	l.log.Set(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)), conn.encode(0))
 }
 
 func (l *Leader) createTemporary(conn *connection, address message.Address) *link.Error {

@@ -31,7 +31,7 @@ type consumer struct {
 	closed  bool
 
 	progress link.Progress // from its taps
-	reported link.Progress // from the feed
+	reported link.Progress // from its edge
 	slow     bool
 }
 
@@ -61,7 +61,7 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 		return refusal
 	}
 	for _, source := range f.Sources {
-		if !source.IsPattern() && !source.IsAdvisory() {
+		if !isWildcard(source) && !source.IsAdvisory() {
 			_, _ = l.destination(source, conn) // checkSources has found the temporary ones
 		}
 	}
@@ -137,7 +137,9 @@ func (l *Leader) addConsumer(conn *connection, id uint64, r registration, f *fil
 		}
 		if !source.IsTopic() {
 			for _, d := range l.destinationsLike(source) {
-				l.tap(c, d)
+				if reads(source, d.address) {
+					l.tap(c, d)
+				}
 			}
 		} else if subscription == nil {
 			c.fed = append(c.fed, source)

@@ -140,7 +140,9 @@ func (l *Leader) createDestination(address message.Address, creator *connection)
 	}
 	if !d.topic {
 		for _, c := range l.listeners.Match(nil, address) {
-			l.tap(c, d)
+			if slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, address) }) {
+				l.tap(c, d)
+			}
 		}
 	}
 	if !address.IsAdvisory() {
@@ -163,6 +165,19 @@ func virtualSource(queue message.Address) (message.Address, bool) {
 	rest, isConsumer := strings.CutPrefix(string(queue), string(message.Queue)+"Consumer.")
 	_, topic, _ := strings.Cut(rest, ".")
 	return message.Topic.Address(topic), isConsumer && strings.HasPrefix(topic, virtualTopicPrefix)
+}
+
+// isWildcard reports whether a source stands for many destinations. Consumer.A.VirtualTopic.> does not: as in
+// ActiveMQ, it is one queue that many topics feed.
+func isWildcard(source message.Address) bool {
+	if topic, ok := virtualSource(source); ok {
+		source = source[:len(source)-len(topic.Name())]
+	}
+	return source.IsPattern()
+}
+
+func reads(source, queue message.Address) bool {
+	return source == queue || isWildcard(source) && source.Matches(queue)
 }
 
 func (l *Leader) removeDestination(d *queue) {

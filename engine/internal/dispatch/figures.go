@@ -95,12 +95,12 @@ func (l *Leader) countOnTopic(sources []message.Address, dispatched, dequeued in
 
 func (l *Leader) takeReport(c *consumer, data []byte) {
 	now, err := link.Decode[link.Progress](data)
-	if err != nil || len(c.fed) == 0 {
+	if err != nil {
 		return
 	}
 	// What was delivered before this leader took over has been counted by the last one.
-	if c.since >= l.started || c.reported != (link.Progress{}) {
+	if len(c.fed) > 0 && (c.since >= l.started || c.reported != (link.Progress{})) {
 		l.countOnTopic(c.fed, now.Delivered-c.reported.Delivered, now.Acked-c.reported.Acked)
 	}
-	c.reported = now
+	c.reported, c.slow = now, c.slow && now.Pending > 0
 }

@@ -22,6 +22,7 @@ type producer struct {
 	statistics bool
 	blocked    bool
 	unsecured  bool
+	nextJob    index.Key // how far a request to the scheduler has come
 }
 
 func (p *producer) key() string { return catalogKey(keyProducer, p.connection.edge.id, p.id) }
@@ -157,6 +158,9 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 	}
 	if p.statistics {
 		return l.answerStatistics(p, m)
+	}
+	if p.addresses[0] == message.SchedulerTopic {
+		return l.manageJobs(p, m)
 	}
 	if refusal := l.findTargets(p); refusal != nil {
 		return refusal

@@ -57,6 +57,11 @@ func (l *Leader) presentState(sources []message.Address) (facts []fact) {
 	if covers(advisory.MasterBrokerTopic) {
 		facts = append(facts, func() (notice, bool) { return l.startNotice(), true })
 	}
+	if slices.Contains(sources, advisory.ConnectionTopic) { // first, so that a listener knows who made each destination
+		for _, conn := range l.connectionsInOrder() {
+			facts = append(facts, func() (notice, bool) { return conn.openNotice(), l.connections[conn.id] == conn })
+		}
+	}
 	for _, scheme := range []message.Scheme{message.Queue, message.Topic, message.TempQueue, message.TempTopic} {
 		if !slices.Contains(sources, message.Address(advisory.DestinationTopic(string(scheme.Address("x"))))) {
 			continue
@@ -65,14 +70,11 @@ func (l *Leader) presentState(sources []message.Address) (facts []fact) {
 			facts = append(facts, func() (notice, bool) { return l.destinationNotice(d, false), !d.gone })
 		}
 	}
-	connections, consumers, producers := slices.Contains(sources, advisory.ConnectionTopic), within(advisory.Consumer), within(advisory.Producer)
-	if !connections && !consumers && !producers {
+	consumers, producers := within(advisory.Consumer), within(advisory.Producer)
+	if !consumers && !producers {
 		return facts
 	}
 	for _, conn := range l.connectionsInOrder() {
-		if connections {
-			facts = append(facts, func() (notice, bool) { return conn.openNotice(), l.connections[conn.id] == conn })
-		}
 		if consumers {
 			facts = l.appendConsumerFacts(facts, conn, covers)
 		}

@@ -13,15 +13,18 @@ import (
 func checkStatistics(targets []message.Address) *link.Error {
 	name := targets[0].Name()
 	if len(targets) == 1 && (name == advisory.StatisticsBroker || name == advisory.StatisticsSubscription ||
-		strings.HasPrefix(name, advisory.StatisticsDestination)) {
+		name == advisory.StatisticsNode || name == advisory.StatisticsAlert || strings.HasPrefix(name, advisory.StatisticsDestination)) {
 		return nil
 	}
-	return link.Errorf(link.Invalid, "statistics are asked of one of %s, %s and %s<name>",
-		advisory.StatisticsBroker, advisory.StatisticsSubscription, advisory.StatisticsDestination)
+	return link.Errorf(link.Invalid, "statistics are asked of one of %s, %s, %s and %s<name>",
+		advisory.StatisticsBroker, advisory.StatisticsNode, advisory.StatisticsSubscription, advisory.StatisticsDestination)
 }
 
 func (l *Leader) answerStatistics(p *producer, request *message.Message) *link.Error {
 	asked, replyTo := p.addresses[0], request.ReplyTo.Clone()
+	if asked.Name() == advisory.StatisticsAlert {
+		return l.adviseAlert(p.connection, request.Body)
+	}
 	if replyTo == "" || replyTo.IsStatistics() {
 		return link.Errorf(link.Invalid, "a request to %s needs a reply-to", asked.Name())
 	}
@@ -52,10 +55,23 @@ func (l *Leader) answerStatistics(p *producer, request *message.Message) *link.E
 	return nil
 }
 
+// adviseAlert publishes a collector's alert, since no client may send to an advisory topic itself.
+func (l *Leader) adviseAlert(from *connection, body []byte) *link.Error {
+	alert, err := advisory.DecodeAlert(body)
+	if err != nil {
+		return invalid(err)
+	}
+	l.advise(notice{topic: advisory.AlertTopic, cause: from, body: alert,
+		headers: []string{advisory.HeaderRule, alert.Rule, advisory.HeaderState, alert.State}})
+	return nil
+}
+
 func (l *Leader) statistics(asked message.Address, firstTimestamp bool) (replies []func() advisory.Map) {
 	switch asked.Name() {
 	case advisory.StatisticsBroker:
 		return append(replies, func() advisory.Map { return l.brokerStatistics() })
+	case advisory.StatisticsNode:
+		return replies
 	case advisory.StatisticsSubscription:
 		for _, conn := range l.connectionsInOrder() {
 			for _, c := range sortedValues(conn.consumers) {
@@ -139,7 +155,8 @@ func (l *Leader) consumerStatistics(c *consumer) advisory.Map {
 		Delivered: own.Delivered + fed.Delivered, Acked: own.Acked + fed.Acked, LastAck: max(own.LastAck, fed.LastAck)},
 		c.held+max(fed.Delivered-fed.Acked, 0)),
 		advisory.String("connectionId", id.Connection), advisory.Long("sessionId", id.Session), advisory.String("consumerId", id.String()),
-		advisory.Bool("slowConsumer", c.slow), advisory.Bool("active", true))
+		advisory.Bool("slowConsumer", c.slow), advisory.Bool("active", true),
+		advisory.Long(advisory.KeySilentSince, fed.SilentSince), advisory.Long(advisory.KeyStalledSince, fed.StalledSince))
 }
 
 func (l *Leader) offlineSubscriptions() (offline []*queue) {

@@ -211,3 +211,18 @@ func TestStatisticsDescribeQueuesAndConsumers(t *testing.T) {
 	r.failover()
 	r.equal("after a failover", c.figure(orders, "dequeueCount"), int64(1))
 }
+
+func TestWildcardQueueOfVirtualTopicsGetsEachMessageOnce(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		const all message.Address = "queue://Consumer.audit.VirtualTopic.>"
+		c := r.client()
+		c.subscribe("queue://Consumer.audit.VirtualTopic.a").unsubscribe()
+		c.subscribe(all).unsubscribe()
+		c.send("topic://VirtualTopic.a", "a")
+		s := c.subscribe(all)
+		c.subscribe("queue://Consumer.audit.VirtualTopic.b").unsubscribe()
+		c.send("topic://VirtualTopic.b", "b")
+		s.expect("a", "b")
+		c.subscribe("queue://Consumer.*.VirtualTopic.b").expect("b")
+	})
+}

@@ -34,6 +34,7 @@ type transaction struct {
 	runs    []stagedRun
 	runsPut uint64
 	refusal *link.Error // why its commit became an abort
+	full    *queue      // that last blocked its commit
 }
 
 // target is a destination that a transaction sends to. The schedule has no address.
@@ -137,7 +138,7 @@ func (l *Leader) discharge(e *edge, c *link.Command) *link.Error {
 		return nil
 	}
 	if tx.verdict == stillOpen && c.Op == link.Commit {
-		if tx.refusal = l.admitCommit(tx, c); tx.refusal == nil {
+		if tx.refusal = l.admitInTurn(tx, c); tx.refusal == nil {
 			l.decide(tx, committed)
 		} else if tx.refusal.Code == link.Blocked {
 			return tx.refusal
@@ -191,6 +192,7 @@ func (l *Leader) admitCommit(tx *transaction, c *link.Command) *link.Error {
 				}
 			}
 			if q.lacksRoom(needed, size) {
+				tx.full = q
 				return l.turnAway(q, blockedSender{tx.edge, tx.number, size}, nil)
 			}
 		}

@@ -108,3 +108,30 @@ func TestLargeCommitIsFinishedByTheNextLeaderWithoutItsEdge(t *testing.T) {
 	s := r.client().subscribe(orders)
 	r.equal("messages", strings.Join(s.headers("JMSPriority"), ""), strings.Repeat("4", len(sent)))
 }
+
+func TestCommitDoesNotOvertakeABlockedOne(t *testing.T) {
+	r := newRig(t)
+	r.policy(orders, "max-length", "1")
+	c := r.client()
+	c.send(orders, "0")
+	stage := func(to message.Address, text string) link.Command {
+		c.begin()
+		c.send(to, text)
+		return link.Command{Op: link.Commit, ID: uint64(c.connection), Tx: c.tx, Outcome: link.Keep}
+	}
+	first, second, elsewhere := stage(orders, "1"), stage(orders, "2"), stage("queue://other", "")
+	c.tx = 0
+	r.equal("the first commit", c.ask(first).Code, link.Blocked)
+	c.must(elsewhere)
+	s := c.subscribe(orders)
+	s.expect("0")
+	s.ackAll()
+	r.equal("the second, though there is room", c.ask(second).Code, link.Blocked)
+	c.heard(link.Unblocked)
+	c.must(first)
+	r.equal("calls for the second", c.heard(link.Unblocked), 1)
+	s.expect("1")
+	s.ackAll()
+	c.must(second)
+	s.expect("2")
+}

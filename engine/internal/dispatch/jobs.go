@@ -1,0 +1,104 @@
+package dispatch
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// The headers of a request to ActiveMQ's scheduler, and its actions.
+const (
+	jobActionHeader = "AMQ_SCHEDULER_ACTION"
+	jobsFromHeader  = "ACTION_START_TIME"
+	jobsUpToHeader  = "ACTION_END_TIME"
+
+	browseJobs    = "BROWSE"
+	removeJob     = "REMOVE"
+	removeAllJobs = "REMOVEALL"
+)
+
+// jobRequest picks scheduled messages, to list or to cancel them.
+type jobRequest struct {
+	action, job string
+	from, upTo  int64 // when the next copy is due
+}
+
+func readJobRequest(m *message.Message) (r jobRequest, refusal *link.Error) {
+	r.upTo = math.MaxInt64
+	for name, value := range m.Properties {
+		var err error
+		switch name {
+		case jobActionHeader:
+			r.action = value.String()
+		case message.ScheduledJobID:
+			r.job = value.String()
+		case jobsFromHeader:
+			r.from, err = strconv.ParseInt(value.String(), 10, 64)
+		case jobsUpToHeader:
+			r.upTo, err = strconv.ParseInt(value.String(), 10, 64)
+		}
+		if err != nil {
+			return r, link.Errorf(link.Invalid, "%s %.40q is not a time in Unix milliseconds", name, value.String())
+		}
+	}
+	switch {
+	case r.action != browseJobs && r.action != removeJob && r.action != removeAllJobs:
+		return r, link.Errorf(link.Invalid, "%s %.40q is none of %s, %s and %s", jobActionHeader, r.action, browseJobs, removeJob, removeAllJobs)
+	case r.action == removeJob && r.job == "":
+		return r, link.Errorf(link.Invalid, "%s needs a %s, which %s shows", removeJob, message.ScheduledJobID, browseJobs)
+	case r.action == browseJobs && (m.ReplyTo == "" || m.ReplyTo.IsStatistics()):
+		return r, link.Errorf(link.Invalid, "%s needs a reply-to", browseJobs)
+	}
+	return r, nil
+}
+
+// manageJobs reads the schedule once. It may take many calls, so that the request is done only when all of it is.
+func (l *Leader) manageJobs(p *producer, request *message.Message) *link.Error {
+	r, refusal := readJobRequest(request)
+	if refusal == nil && r.action == browseJobs {
+		refusal = l.checkTargets([]message.Address{request.ReplyTo})
+	}
+	q := l.schedule
+	for ; refusal == nil; p.nextJob++ {
+		page, k := q.Lane(0).Seek(p.nextJob, false)
+		if page == nil {
+			break
+		}
+		if p.nextJob = k; !l.proceed(q, page) {
+			return later
+		}
+		due := page.Ref(k).Due
+		if due < r.from || due > r.upTo {
+			continue
+		}
+		data := l.body(q, page, k, maxReadAhead)
+		if data == nil {
+			return later
+		}
+		switch job := l.decode(data); {
+		case r.job != "" && r.job != job.ID.String():
+		case r.action == browseJobs:
+			l.showJob(job, due, request.ReplyTo.Clone(), p.connection)
+		default:
+			l.log.Count(q.Queue, state.Dropped, 1)
+			l.remove(q, page, k)
+		}
+	}
+	p.nextJob = 0
+	return refusal
+}
+
+// showJob sends a copy of a scheduled message. AMQP's properties are not the broker's to add to.
+func (l *Leader) showJob(job *message.Message, due int64, replyTo message.Address, asker *connection) {
+	if job.Format == message.Lines {
+		job.Head = appendHeaders(slices.Clip(job.Head), "sluiceDestination", string(job.To), "sluiceDue", strconv.FormatInt(due, 10))
+	}
+	job.To, job.Expires, job.Schedule = replyTo, 0, &message.Schedule{Job: job.ID}
+	d, _ := l.destination(replyTo, asker) // checkTargets has found a temporary one
+	shown := l.rewrap(job)
+	l.publish(d, &shown)
+}

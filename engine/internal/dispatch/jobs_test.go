@@ -1,0 +1,45 @@
+package dispatch_test
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+func action(name string) option { return header("AMQ_SCHEDULER_ACTION", name) }
+
+func TestScheduledJobsAreListedAndCancelled(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		c := r.client()
+		s, replies := c.subscribe(orders), c.subscribe("queue://replies")
+		c.send(orders, "cron", scheduled(message.Schedule{Cron: "* * * * *"}))
+		c.send(orders, "soon", scheduled(message.Schedule{Delay: time.Hour.Milliseconds()}))
+		c.fill(orders, 1500, scheduled(message.Schedule{Delay: 3 * time.Hour.Milliseconds()}))
+
+		c.send(message.SchedulerTopic, "", action("REMOVEALL"), header("ACTION_START_TIME", strconv.FormatInt(r.now+2*time.Hour.Milliseconds(), 10)))
+		c.send(message.SchedulerTopic, "", action("BROWSE"), func(m *message.Message) { m.ReplyTo = "queue://replies" })
+		job := replies.expect("cron", "soon")[0]
+		r.equal("the job's destination", job.Property("sluiceDestination").String(), string(orders))
+		replies.ackAll()
+
+		c.send(message.SchedulerTopic, "", action("REMOVE"), header(message.ScheduledJobID, job.Schedule.Job.String()))
+		r.sleep(4 * time.Hour)
+		s.expect("soon")
+		s.ackAll()
+		r.equal("bodies left", r.stored(), 0)
+	})
+}
+
+func TestMalformedRequestToTheSchedulerCancelsNothing(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	c.send(orders, "kept", scheduled(message.Schedule{Delay: 1000}))
+	for _, bad := range [][]option{{}, {action("REMOVE")}, {action("BROWSE")}, {action("REMOVEALL"), header("ACTION_END_TIME", "noon")}} {
+		r.equal("the refusal", c.ask(c.sending(message.SchedulerTopic, "", bad...)).Code, link.Invalid)
+	}
+	r.sleep(time.Second)
+	c.subscribe(orders).expect("kept")
+}
