@@ -12,7 +12,7 @@ import (
 // How long an edge may stay away before its connections are closed, in milliseconds.
 const (
 	graceAfterLinkLoss = 1000
-	graceAfterElection = 4000 // the edge may still have to notice that the old leader is gone
+	graceAfterElection = 4000 // by default; the edge may still have to notice that the old leader is gone
 )
 
 var (

@@ -37,6 +37,8 @@ type Config struct {
 	Loader    Loader
 	DiskBytes func() int64
 	Log       *slog.Logger
+	// ReconnectTimeout, unless zero, is for how many milliseconds the last leader's edges keep what they held.
+	ReconnectTimeout int64
 }
 
 // Leader runs a shard for one term.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -63,7 +64,7 @@ func (l *Leader) recoverKey(key string, value []byte) (err error) {
 	case keyRoster: // read when it is asked for
 	case keyEdge:
 		e := l.addEdge(keyNumber(key, 0), in.String(), in.String())
-		e.resuming, e.deadline = true, l.now+graceAfterElection
+		e.resuming, e.deadline = true, l.now+cmp.Or(l.ReconnectTimeout, graceAfterElection)
 	case keyTarget, keyRun:
 		q := l.queues[keyNumber(key, 0)]
 		if q == nil || q.transaction == nil {

@@ -27,6 +27,9 @@ type Config struct {
 	// Transport reaches the other members. A lone node needs none.
 	Transport *transport.Transport
 	Log       *slog.Logger
+	// Fence, if set, fails once another process may have taken over a lone replica's files. It is asked after
+	// each sync of the log, and before each checkpoint and each round of reclaiming.
+	Fence func() error
 
 	// The rest is for tests.
 	FS    vfs.FS

@@ -31,6 +31,7 @@ type disk struct {
 	dir   string
 	id    uint64
 	state state // as it was found
+	fence func() error
 
 	// mu lets any goroutine use current. Run's goroutine replaces it, while no write is under way.
 	mu      sync.RWMutex
@@ -43,7 +44,7 @@ type state struct {
 }
 
 func openDisk(c Config) (*disk, error) {
-	d := &disk{fs: c.FS, dir: c.Dir, id: c.ID}
+	d := &disk{fs: c.FS, dir: c.Dir, id: c.ID, fence: c.Fence}
 	if err := d.fs.MakeDir(d.dir); err != nil {
 		return nil, err
 	}
@@ -64,7 +65,18 @@ func openDisk(c Config) (*disk, error) {
 	if err := d.sweep(d.state.generation); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
+	if d.fence != nil {
+		d.current.log.StopRecycling()
+	}
 	return d, nil
+}
+
+// owned fails if the files may be another process's by now.
+func (d *disk) owned() error {
+	if d.fence == nil {
+		return nil
+	}
+	return d.fence()
 }
 
 func (d *disk) path(generation uint64) string {

@@ -55,7 +55,13 @@ func newJob() job { return job{done: make(chan error, 1)} }
 func (r *Replica) begin(j *job, work func(context.Context) error, then func()) {
 	ctx, cancel := context.WithCancel(r.alive)
 	j.running, j.cancel, j.then = true, cancel, then
-	r.background.Go(func() { j.done <- work(ctx) })
+	r.background.Go(func() {
+		err := r.disk.owned()
+		if err == nil {
+			err = work(ctx)
+		}
+		j.done <- err
+	})
 }
 
 func (j *job) finish(err error) error {

@@ -98,5 +98,8 @@ func (r *Replica) writeBatch(w *write) error {
 	for i, e := range w.entries {
 		entries[i] = seglog.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Kind: uint32(e.GetType()), Data: e.Data}
 	}
-	return r.disk.current.log.Append(entries)
+	if err := r.disk.current.log.Append(entries); err != nil {
+		return err
+	}
+	return r.disk.owned()
 }

@@ -85,7 +85,7 @@ func openFiles(fs vfs.FS, dir string) (*files, error) {
 		segment, suffix, ok := parseName(name)
 		_, packed := sizes[fileName(segment, packSuffix)]
 		switch {
-		case suffix == spareSuffix, suffix == vfs.TempSuffix, ok && packed && suffix == segmentSuffix:
+		case IsLeftover(name), ok && packed && suffix == segmentSuffix:
 			if err := fs.Remove(filepath.Join(dir, name)); err != nil {
 				return nil, err
 			}

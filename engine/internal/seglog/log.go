@@ -23,6 +23,7 @@ type Log struct {
 	segmentSize uint32
 	files       *files
 	index       index
+	shared      bool // see StopRecycling
 
 	// Only the appending goroutine touches these.
 	active  *handle

@@ -146,4 +146,9 @@ func (p *Plan) Run(ctx context.Context, survivors Survivors) error {
 }
 
 // spareLimit keeps a segment that ended in a huge entry from being recycled for ever.
-func (l *Log) spareLimit() int64 { return int64(l.segmentSize) * 3 / 2 }
+func (l *Log) spareLimit() int64 {
+	if l.shared {
+		return 0
+	}
+	return int64(l.segmentSize) * 3 / 2
+}

@@ -27,6 +27,8 @@ type Config struct {
 	Replica replica.Config
 	Node    string
 	Log     *slog.Logger
+	// ReconnectTimeout, unless zero, is how long a new leader waits for the last one's edges.
+	ReconnectTimeout time.Duration
 }
 
 // Shard is one replica of a shard. It is a link.Leader for as long as it leads.
@@ -144,6 +146,7 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	if t.leader == nil {
 		config := dispatch.Config{Term: t.number, Node: s.config.Node, Random: rand.Uint64(), Loader: t, Log: s.config.Log,
 			DiskBytes: func() int64 { return s.Status().DiskBytes }}
+		config.ReconnectTimeout = s.config.ReconnectTimeout.Milliseconds()
 		if t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos); err != nil {
 			return err
 		}
