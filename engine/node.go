@@ -5,11 +5,8 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,7 +19,7 @@ import (
 
 // Config describes a node.
 type Config struct {
-	// Dir is the data directory, which the node locks. Its own files are in the folder "engine".
+	// Dir is the data directory, which the node locks. Its own files are in a folder "engine".
 	Dir  string
 	Name string
 	// Policies, unless nil, replace those that the cluster has.
@@ -44,12 +41,19 @@ type Config struct {
 	Replicas int
 	// ReplaceAfter, unless zero, is how long a member may be down before this node, as leader, moves its replica.
 	ReplaceAfter time.Duration
+	// ReconnectTimeout, unless zero, is how long this node, as a new leader, keeps what the last one's edges held.
+	ReconnectTimeout time.Duration
+
+	// SharedStore says that other nodes may take Dir over.
+	SharedStore bool
+	// Lock, unless nil, is Dir's, which the caller has waited for. The node closes it.
+	Lock *Lock
 }
 
 // Node is a running member of a cluster, which may be a cluster of one.
 type Node struct {
 	*cluster.Node
-	lock     *os.File
+	dir      directory
 	policies policyProposer
 }
 
@@ -59,18 +63,19 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	lock, err := lockDirectory(config.Dir, config.Name)
+	log := cmp.Or(config.Log, slog.Default())
+	dir, err := openDirectory(config, log)
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{lock: lock, policies: policyProposer{changed: make(chan struct{}, 1)}}
+	n := &Node{dir: dir, policies: policyProposer{changed: make(chan struct{}, 1)}}
 	n.Node, err = cluster.Open(cluster.Config{
-		Dir: filepath.Join(config.Dir, "engine"), Name: config.Name, Log: cmp.Or(config.Log, slog.Default()),
+		Dir: dir.Engine(), Name: config.Name, Log: log, Fence: dir.fence, ReconnectTimeout: config.ReconnectTimeout,
 		Listener: config.Cluster, Advertise: config.Advertise, AMQP: config.AMQP, Peers: config.Peers, Join: config.Join,
 		Secret: secret, Replicas: config.Replicas, ReplaceAfter: config.ReplaceAfter,
 	})
 	if err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, dir.release(err)
 	}
 	if config.Policies != nil {
 		n.SetPolicies(*config.Policies)
@@ -87,7 +92,8 @@ func (n *Node) Run(ctx context.Context) error {
 		n.policies.run(ctx, n.Node)
 		return nil
 	})
-	return errors.Join(group.Wait(), n.lock.Close())
+	group.Go(func() error { return n.dir.guard(ctx) })
+	return n.dir.release(group.Wait())
 }
 
 // Ready reports why the node cannot serve clients, if it cannot.

@@ -27,7 +27,11 @@ func (p *process) announce(out io.Writer) {
 	}
 	s := p.sockets
 
-	fmt.Fprintf(&b, "Sluice %s is running.\n\n", version())
+	state := "running"
+	if p.standby != nil {
+		state = "standing by, and will take clients once it has the shared store"
+	}
+	fmt.Fprintf(&b, "Sluice %s is %s.\n\n", version(), state)
 	if s.stomp != nil {
 		row("STOMP", "stomp://%s", s.stomp.Addr())
 		row("AMQP", "amqp://%s", s.amqp.Addr())

@@ -35,7 +35,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), sqlCommand(), versionCommand())
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), checkStorageCommand(), sqlCommand(), versionCommand())
 	return root
 }
 
@@ -98,6 +98,11 @@ func server(kind config.Command, command *cobra.Command, parts ...func(*process)
 	command.RunE = func(*cobra.Command, []string) error {
 		p, err := newProcess(kind, command)
 		if err != nil {
+			return err
+		}
+		if err := p.standBy(command.Context()); errors.Is(err, context.Canceled) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		for _, add := range parts {

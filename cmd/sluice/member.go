@@ -19,6 +19,7 @@ func (p *process) addNode() (err error) {
 		Dir: c.Data, Name: c.Name, Policies: c.Policies, Log: p.log,
 		Cluster: p.sockets.cluster, Advertise: c.Advertise, AMQP: p.sockets.amqp.Addr().String(),
 		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, ReplaceAfter: c.ReplaceAfter,
+		ReconnectTimeout: c.ReconnectTimeout, SharedStore: p.lock != nil, Lock: p.lock,
 	})
 	if err != nil {
 		return err

@@ -38,6 +38,9 @@ type process struct {
 	node    *engine.Node // nil in a gateway or a collector
 	leader  link.Leader
 	cluster *engine.Client // nil in a collector
+
+	lock    *engine.Lock // nil without --shared-store
+	standby *standby     // nil unless it had to wait for that
 }
 
 // newProcess checks the settings and takes the ports, so that a fault in either leaves the disk untouched.
@@ -115,7 +118,9 @@ func (p *process) run(ctx context.Context) error {
 	// HTTP is first to start and so last to stop: /healthz holds while the others finish their work.
 	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader()})
 
-	p.announce(os.Stdout)
+	if p.standby == nil {
+		p.announce(os.Stdout)
+	}
 	for _, warning := range config.MisspeltVariables() {
 		p.log.Warn(warning)
 	}
@@ -128,6 +133,9 @@ func (p *process) run(ctx context.Context) error {
 }
 
 func (p *process) serveHTTP(ctx context.Context) error {
+	if p.standby != nil {
+		return p.standby.serve(ctx, p.routes.Handler())
+	}
 	return web.Serve(ctx, p.sockets.http, p.routes.Handler(), p.log)
 }
 

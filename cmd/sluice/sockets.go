@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"syscall"
 
 	"github.com/sluicemq/sluice/gateway/proxied"
@@ -20,32 +21,43 @@ type sockets struct {
 	stomp, amqp, http, cluster net.Listener
 }
 
+// port is one of a process's listeners, with its setting.
+type port struct {
+	key     string
+	address *config.Listener
+	socket  *net.Listener
+}
+
+// ports lists those that a command has.
+func (s *sockets) ports(kind config.Command, c *config.Config) []port {
+	all := []port{{"stomp", &c.STOMP, &s.stomp}, {"amqp", &c.AMQP, &s.amqp}, {"http", &c.HTTP, &s.http}, {"cluster", c.Cluster, &s.cluster}}
+	return slices.DeleteFunc(all, func(p port) bool { return p.address == nil || !kind.Uses(p.key) })
+}
+
 func listen(kind config.Command, c *config.Config) (s sockets, err error) {
-	for _, want := range []struct {
-		key     string
-		address *config.Listener
-		socket  *net.Listener
-	}{
-		{"stomp", &c.STOMP, &s.stomp}, {"amqp", &c.AMQP, &s.amqp}, {"http", &c.HTTP, &s.http}, {"cluster", c.Cluster, &s.cluster},
-	} {
-		if want.address == nil || !kind.Uses(want.key) {
-			continue
-		}
-		exposed := errNoUsers
-		if want.key == "cluster" {
-			exposed = errNoSecret
-			if c.Secret != "" {
-				exposed = nil
-			}
-		}
-		if *want.socket, err = bind(want.address.String(), exposed); err != nil {
-			return sockets{}, fmt.Errorf("--%s %s: %w", want.key, want.address, err)
-		}
-		if want.key != "cluster" && kind.Uses("proxy-protocol") {
-			*want.socket = proxied.From(*want.socket, c.Proxies)
+	for _, port := range s.ports(kind, c) {
+		if err := port.open(kind, c); err != nil {
+			return sockets{}, err
 		}
 	}
 	return s, nil
+}
+
+func (p port) open(kind config.Command, c *config.Config) (err error) {
+	exposed := errNoUsers
+	if p.key == "cluster" {
+		exposed = errNoSecret
+		if c.Secret != "" {
+			exposed = nil
+		}
+	}
+	if *p.socket, err = bind(p.address.String(), exposed); err != nil {
+		return fmt.Errorf("--%s %s: %w", p.key, p.address, err)
+	}
+	if p.key != "cluster" && kind.Uses("proxy-protocol") {
+		*p.socket = proxied.From(*p.socket, c.Proxies)
+	}
+	return nil
 }
 
 // bind listens, but off loopback fails with exposed, unless that is nil. It binds the very address that it

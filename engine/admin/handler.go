@@ -38,6 +38,13 @@ func Handler(cluster Cluster) http.Handler {
 	return mux
 }
 
+// Unavailable answers every request with the reason why this process cannot, so that a Client tries the next.
+func Unavailable(reason func() error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusServiceUnavailable, failure{reason().Error()})
+	})
+}
+
 func reply(w http.ResponseWriter, code int, document any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")

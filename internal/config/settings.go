@@ -20,6 +20,7 @@ type Config struct {
 	Cluster           *Listener // nil when off
 	Nodes             []string
 	Clustering
+	Takeover
 
 	MaxMessageSize   int64
 	MaxTopicBytes    int64
@@ -85,7 +86,7 @@ var settings = slices.Concat([]setting{
 		optional(parseListener), func(c *Config) **Listener { return &c.Cluster }),
 	many("nodes", Gateway, "reach the nodes at these --cluster addresses: `A,B,C`",
 		parseNodes, func(c *Config) *[]string { return &c.Nodes }),
-}, clusterSettings, []setting{
+}, clusterSettings, takeoverSettings, []setting{
 	one("max-message-size", edges, "100MiB", "refuse a message whose body is larger than `SIZE`",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
 	one("max-topic-bytes", edges, "256MiB", "keep at most `SIZE` of topic messages for all slow subscribers together",

@@ -101,11 +101,11 @@ func (n *Node) fill(s *slot) error {
 			return err
 		}
 	}
-	config := replica.Config{Dir: dir, ID: wanted, Shard: uint64(s.shard), Transport: n.transport, Log: n.config.Log}
+	config := replica.Config{Dir: dir, ID: wanted, Shard: uint64(s.shard), Transport: n.transport, Log: n.config.Log, Fence: n.config.Fence}
 	if founders := r.Shards[s.shard].Founders; slices.ContainsFunc(founders, func(m replica.Member) bool { return m.ID == wanted }) {
 		config.Founders = founders
 	}
-	opened, err := shard.Open(shard.Config{Replica: config, Node: n.self.Name, Log: n.config.Log})
+	opened, err := shard.Open(shard.Config{Replica: config, Node: n.self.Name, ReconnectTimeout: n.config.ReconnectTimeout, Log: n.config.Log})
 	if err != nil {
 		return err
 	}

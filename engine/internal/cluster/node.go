@@ -32,6 +32,9 @@ type Config struct {
 	Replicas        int
 	ReplaceAfter    time.Duration
 	Log             *slog.Logger
+
+	ReconnectTimeout time.Duration
+	Fence            func() error // that of replica.Config; set on a shared store
 }
 
 // Node is a member of a cluster, or is about to be one.
@@ -60,6 +63,9 @@ func Open(config Config) (n *Node, err error) {
 		return nil, err
 	}
 	if n.directory, err = openDirectory(config.Dir); err != nil {
+		return nil, err
+	}
+	if err := n.checkAlone(); err != nil {
 		return nil, err
 	}
 	n.self.ID = n.directory.identity.Node

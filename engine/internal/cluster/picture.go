@@ -46,7 +46,10 @@ func (p picture) leader(shard link.ShardID) (best *sighting) {
 	if best == nil || int(shard) >= len(p.Shards) {
 		return nil
 	}
-	return p.up(best.Node)
+	if first := p.up(best.Node); first.Address == best.Address {
+		return first
+	}
+	return best // first is a deposed node on the same shared store
 }
 
 // locate returns the best known address of a node, or "".

@@ -54,6 +54,9 @@ func (n *Node) carryOut(ctx context.Context, q request) response {
 	return n.editRoster(ctx, func(r *roster) error {
 		switch {
 		case q.Register != nil:
+			if err := n.admit(*q.Register); err != nil {
+				return err
+			}
 			r.Replicas = cmp.Or(q.Replicas, r.Replicas)
 			return r.register(*q.Register)
 		case q.Steer != nil:

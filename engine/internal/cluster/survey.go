@@ -48,7 +48,7 @@ type sighting struct {
 
 // reign is the time for which one node is the last that was seen to lead a shard.
 type reign struct {
-	node string
+	node string // its id and its address, since the nodes on a shared store have one id
 	// lasting ends once another node is known to lead.
 	lasting context.Context
 	end     context.CancelFunc
@@ -253,12 +253,12 @@ func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
 func (s *survey) notice() {
 	p := s.picture()
 	for shard := range link.ShardID(len(p.Shards)) {
-		if old, leader := s.reigns[shard], p.leader(shard); leader != nil && leader.Node != old.node {
+		if old, leader := s.reigns[shard], p.leader(shard); leader != nil && leader.Node+leader.Address != old.node {
 			if old.end != nil {
 				old.end()
 			}
 			lasting, end := context.WithCancel(context.Background())
-			s.reigns[shard] = reign{leader.Node, lasting, end}
+			s.reigns[shard] = reign{leader.Node + leader.Address, lasting, end}
 		}
 	}
 	s.changed.ring()

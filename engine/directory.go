@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os/exec"
+
+	"github.com/sluicemq/sluice/engine/internal/datadir"
+)
+
+type (
+	// Lock is a node's exclusive hold on its data directory.
+	Lock = datadir.Dir
+	// HeldError says that another process has the directory.
+	HeldError = datadir.HeldError
+	// Finding is the result of one test of CheckStorage.
+	Finding = datadir.Finding
+)
+
+// TryLock takes a data directory for the named node, or fails at once.
+func TryLock(dir, name string) (*Lock, error) { return datadir.Lock(dir, name) }
+
+// CheckStorage tests whether dir's file system can be a shared store. holder returns the command for another
+// process that calls HoldStorage.
+func CheckStorage(dir string, holder func(dir string) *exec.Cmd, report func(Finding)) error {
+	return datadir.Probe(dir, holder, report)
+}
+
+// HoldStorage is the other process's part in CheckStorage.
+func HoldStorage(dir string, in io.Reader, out io.Writer) error { return datadir.Hold(dir, in, out) }
+
+// directory is a locked data directory.
+type directory struct {
+	*Lock
+	// fence is nil unless the directory is a shared store, or has been one.
+	fence func() error
+}
+
+func openDirectory(config Config, log *slog.Logger) (d directory, err error) {
+	if d.Lock = config.Lock; d.Lock == nil {
+		if d.Lock, err = TryLock(config.Dir, config.Name); err != nil {
+			return d, err
+		}
+	}
+	wasShared, err := d.WasShared()
+	if err == nil && (config.SharedStore || wasShared) {
+		d.fence, err = d.Check, d.TakeOver()
+		if err == nil {
+			log.Info("this node is the active one on the shared store", "epoch", d.Epoch())
+			if err := d.Sweep(); err != nil {
+				log.Warn("cannot delete the files of an earlier epoch", "reason", err)
+			}
+		}
+	}
+	if err != nil {
+		return d, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// guard returns once ctx ends, or once a shared store is no longer this node's.
+func (d directory) guard(ctx context.Context) error {
+	if d.fence == nil {
+		return nil
+	}
+	return d.Beat(ctx)
+}
+
+// release gives up the directory after the node has ended. A deposed node's other failures follow from that.
+func (d directory) release(failure error) error {
+	if failure != nil && d.fence != nil {
+		if lost := d.fence(); lost != nil {
+			failure = lost
+		}
+	}
+	return errors.Join(failure, d.Close())
+}
