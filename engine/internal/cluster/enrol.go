@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 )
@@ -15,6 +16,7 @@ import (
 // enrol gets the node into a roster, and keeps its entry there true.
 func (n *Node) enrol(ctx context.Context) {
 	replicas := n.config.Replicas // proposed once, so that nodes that disagree do not take turns
+	refusal := ""
 	for {
 		news := n.survey.changed.next()
 		p := n.survey.look()
@@ -24,8 +26,11 @@ func (n *Node) enrol(ctx context.Context) {
 		case p.hasRemoved(n.self.ID):
 			return
 		case entry == nil || entry.Name != n.self.Name || entry.Address != n.self.Address || replicas != 0:
-			if n.ask(ctx, request{Register: &n.self, Replicas: replicas}) == nil {
+			if err := n.ask(ctx, request{Register: &n.self, Replicas: replicas}); err == nil {
 				replicas = 0
+			} else if !errors.Is(err, admin.ErrUnavailable) && err.Error() != refusal {
+				refusal = err.Error()
+				n.config.Log.Warn("the cluster refuses this node", "reason", refusal)
 			}
 		}
 		if !pause(ctx, news, pulse) {
