@@ -2,6 +2,7 @@ package link
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -74,6 +75,10 @@ type Subscribed struct {
 	// A subscriber with more than MaxPending bytes waiting is slow. It is closed, or loses its oldest.
 	MaxPending int64 `json:"maxPending"`
 	DropOldest bool  `json:"dropOldest,omitempty"`
+	// The topic's policy on failed deliveries. Backoffs has the wait after each, and its last stands for the rest.
+	MaxFailures int             `json:"maxFailures,omitempty"`
+	NackRetries int             `json:"nackRetries,omitempty"`
+	Backoffs    []time.Duration `json:"backoffs,omitempty"`
 }
 
 // Notice is something that happened to a consumer on the feed, where only the edge can see it.

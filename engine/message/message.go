@@ -113,8 +113,11 @@ type Schedule struct {
 	Cron   string // five fields
 	// The leader writes the rest. A message that has a Job has been through the scheduler.
 	Job   ID
-	Fired int64 // copies made so far
+	Fired int64 // copies made so far, or Listed
 }
+
+// Listed marks a copy that shows a job to somebody who asked the scheduler for it.
+const Listed = -1
 
 // Death records why a message is a dead letter.
 type Death struct {

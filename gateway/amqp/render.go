@@ -39,7 +39,7 @@ func (c *connection) render(d *session.Delivery) (front []byte, whole bool) {
 		entries, isMap := mapOf(m)
 		whole = isMap
 		front = d.AppendOnce(front, session.AMQP, func(dst []byte) []byte { return appendConverted(dst, d, entries, isMap) })
-	case m.Death != nil || d.From != m.To || repeats(m):
+	case hasHistory(d) || repeats(m):
 		front = d.AppendOnce(front, session.AMQP, func(dst []byte) []byte { return appendAmended(dst, d) })
 	default:
 		front = append(front, m.Head...)
@@ -66,6 +66,12 @@ func appendHeader(w amqptype.Writer, d *session.Delivery, now int64) amqptype.Wr
 	return w
 }
 
+// hasHistory reports whether a delivery is more than the producer's message, and so gains properties that say what.
+func hasHistory(d *session.Delivery) bool {
+	m := d.Message
+	return m.Death != nil || d.From != m.To || m.Schedule != nil && m.Schedule.Fired == message.Listed
+}
+
 var repeatAnnotations = []string{deliveryRepeat, deliveryPeriod, deliveryCron}
 
 func repeats(m *message.Message) bool {
@@ -77,7 +83,7 @@ func repeats(m *message.Message) bool {
 // appendAmended appends the head of an AMQP message that the broker has repeated, copied or dead-lettered.
 // The annotations lose what would make a forwarded copy repeat as well.
 func appendAmended(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
-	m, noted := d.Message, d.Message.Death != nil || d.From != d.Message.To
+	m, noted := d.Message, hasHistory(d)
 	for r := amqptype.NewReader(m.Head); r.More(); {
 		encoded := r.Raw()
 		section := amqptype.NewReader(encoded)
@@ -219,7 +225,7 @@ func appendTime(w amqptype.Writer, ms int64) amqptype.Writer {
 func appendApplicationProperties(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 	before := len(w)
 	w = w.Describe(amqptype.ApplicationProperties)
-	start, noted := len(w), d.Message.Death != nil || d.From != d.Message.To
+	start, noted := len(w), hasHistory(d)
 	for name, value := range d.Message.Properties {
 		if !noted || name != jmsOrigin {
 			w = appendText(appendText(w, name), value.String())

@@ -205,3 +205,17 @@ func TestReplayEndOptionMarksWhereLiveAdvisoriesBegin(t *testing.T) {
 		equal(t, r.next().ApplicationProperties[mark[0]], any(mark[1]))
 	}
 }
+
+func TestSchedulerListsAJobWithTheIDThatCancelsIt(t *testing.T) {
+	const scheduler = "topic://ActiveMQ.Scheduler.Management"
+	c := startBroker(t).connect(nil)
+	browse := &amqp.Message{Properties: &amqp.MessageProperties{ReplyTo: new("jobs")}, Value: "",
+		ApplicationProperties: map[string]any{"AMQ_SCHEDULER_ACTION": "BROWSE"}}
+	c.send("q", &amqp.Message{Annotations: amqp.Annotations{deliveryDelay: int64(3_600_000)}, Value: "job"})
+	c.send(scheduler, browse)
+	jobs := c.receiver("jobs", nil)
+	id := jobs.take("job").ApplicationProperties["scheduledJobId"]
+	jobs.close()
+	c.send(scheduler, &amqp.Message{Value: "", ApplicationProperties: map[string]any{"AMQ_SCHEDULER_ACTION": "REMOVE", "scheduledJobId": id}}, browse)
+	c.expectEmpty("jobs")
+}

@@ -29,6 +29,7 @@ type Consumer struct {
 	id       uint64
 	ledger   *Ledger
 	selector *selector.Selector
+	sources  []message.Address
 
 	autoAck, browser, noLocal bool
 
@@ -75,7 +76,7 @@ type unsubscription struct {
 // consumer and goes to the reply or, if that is zero, to Receiver.Cancelled.
 func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 	k := &Consumer{
-		Receiver: how.Receiver, c: c, id: c.edge.lastID.Add(1), ledger: how.Ledger,
+		Receiver: how.Receiver, c: c, id: c.edge.lastID.Add(1), ledger: how.Ledger, sources: how.Sources,
 		autoAck: how.AutoAck, browser: how.Browser, noLocal: how.NoLocal,
 		crediting: crediting{explicit: how.Explicit, prefetch: how.Prefetch},
 	}

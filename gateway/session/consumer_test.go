@@ -161,3 +161,17 @@ func TestSubscriberIsAdvisedAsSlowOnceItsBacklogPassesItsPrefetch(t *testing.T) 
 	c.Ack(held[1])
 	receive(t, c, 2, 4)
 }
+
+func TestPlainSubscriberRetriesAndBacksOffByItsTopicsPolicy(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "topic://t", "nack-retries", "2", "topic://t", "backoff", "50ms")
+	c := b.consumer("/topic/t", "ack", "client-individual")
+	b.fill("/topic/t", 1)
+	began := time.Now()
+	for range 3 {
+		c.Nack(receive(t, c, 0, 1)[0])
+	}
+	if took := time.Since(began); took < 150*time.Millisecond {
+		t.Errorf("two retries took %v, want 50 ms and then 100", took)
+	}
+	receive(t, b.consumer("/queue/ActiveMQ.DLQ"), 0, 1)
+}

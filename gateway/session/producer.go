@@ -253,8 +253,7 @@ func (p *Producer) tend() (finished bool) {
 
 func (p *Producer) retry() {
 	var flags link.Flags
-	// What clients that have gone left behind goes to disk, past the limit, before it can crowd out the living.
-	if p.c.forced || p.c.hungUp && p.c.edge.parkedBytes.Load() > maxEdgeParked/2 {
+	if p.mustPass() {
 		p.room, flags = p.parked.len, link.Force
 	}
 	p.round, p.room = min(p.room, p.parked.len), 0
@@ -266,6 +265,24 @@ func (p *Producer) retry() {
 		}
 		p.issue(&send)
 	}
+}
+
+// mustPass reports whether parked sends go into their queue past its limit, for lack of a better place.
+func (p *Producer) mustPass() bool {
+	c := p.c
+	if c.forced || c.hungUp && c.edge.parkedBytes.Load() > maxEdgeParked/2 { // the dead must not crowd out the living
+		return true
+	}
+	if !c.parksTooMuch() {
+		return false
+	}
+	// The connection is not being read, so it cannot acknowledge the very messages that fill the queue.
+	for _, k := range c.consumers {
+		if k.held > 0 && slices.ContainsFunc(k.sources, func(source message.Address) bool { return source.Matches(p.to) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *Producer) unblock() {

@@ -143,3 +143,12 @@ func TestAcknowledgementsInOpenTransactionsAreBounded(t *testing.T) {
 	expectError(t, c, "more than 3 messages")
 	receive(t, b.consumer("/queue/q"), 3, 7)
 }
+
+func TestAcknowledgementGetsPastAFloodOfItsOwnBlockedSends(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://q", "max-length", "1")
+	b.fill("/queue/q", 1)
+	c := b.consumer("/queue/q", "ack", "client", "activemq.prefetchSize", "1")
+	first := c.Receive()
+	c.Post(append(numbered("/queue/q", 1, 800, 50_000), ack(first))...)
+	receive(t, c, 1, 2)
+}

@@ -89,8 +89,11 @@ func (c *Conn) paused() bool {
 		return true
 	}
 	// What a client that has gone left in the socket is bounded, and reading it is how its consumers get released.
-	return !c.broken && (len(c.chores) > maxChores ||
-		c.parkedBytes > 0 && (c.parkedBytes > maxParked || c.edge.parkedBytes.Load() > maxEdgeParked))
+	return !c.broken && (len(c.chores) > maxChores || c.parksTooMuch())
+}
+
+func (c *Conn) parksTooMuch() bool {
+	return c.parkedBytes > 0 && (c.parkedBytes > maxParked || c.edge.parkedBytes.Load() > maxEdgeParked)
 }
 
 func (c *Conn) nudgeReader() {

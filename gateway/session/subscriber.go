@@ -8,10 +8,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-const (
-	maxFailures = 20      // of a topic message at one subscriber, after which it is dead-lettered
-	firstPause  = 2 << 20 // the backlog at which the feed first waits for a subscriber
-)
+const firstPause = 2 << 20 // the backlog at which the feed first waits for a subscriber
 
 // topicMessage is a message from the feed, decoded once for all its subscribers.
 type topicMessage struct {
@@ -268,16 +265,21 @@ func (s *subscriber) count(t *topicMessage) {
 func (s *subscriber) conclude(d topicDelivery, outcome link.Outcome) {
 	k, t := s.consumer, d.message
 	c := k.c
-	if outcome == link.Abandon || outcome == link.Lose || outcome == link.Fail {
+	if outcome == link.Abandon || outcome == link.Lose || outcome == link.Fail || outcome == link.Nack {
 		d.failures++
 	}
+	failures, waits := int(d.failures), s.terms.Backoffs
 	switch {
 	case outcome == link.Ack:
 		s.progress.Acked, s.progress.LastAck = s.progress.Acked+1, c.nowMilli
-	case outcome == link.Nack || outcome == link.Reject || d.failures >= maxFailures:
+	case outcome == link.Reject, outcome == link.Nack && failures > s.terms.NackRetries,
+		s.terms.MaxFailures > 0 && failures >= s.terms.MaxFailures:
 		c.issue(link.Command{Op: link.Bury, ID: k.id, Data: t.data, Outcome: outcome})
 		t.users.Add(1) // its chunks must outlast the Bury
 		c.then(func() { t.release(c) })
+	case !k.stopped && len(waits) > 0 && (outcome == link.Fail || outcome == link.Nack):
+		c.after(waits[min(failures, len(waits))-1], func() { s.conclude(d, link.Release) })
+		return
 	case !k.stopped:
 		s.again.push(d)
 		k.Wake()

@@ -75,7 +75,8 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 	if len(consumer.fed) > 0 {
 		rules := l.policies.For(consumer.fed[0])
 		l.answer(e, c, 0, link.Encode(link.Subscribed{Fed: consumer.fed, From: uint64(l.nextKey(e.feed, 0)),
-			MaxPending: rules.MaxPendingBytes, DropOldest: rules.DropForSlow}))
+			MaxPending: rules.MaxPendingBytes, DropOldest: rules.DropForSlow,
+			MaxFailures: rules.MaxFailures, NackRetries: rules.NackRetries, Backoffs: backoffs(rules)}))
 	}
 	l.adviseConsumer(consumer, false)
 	// The edge hears that the subscription is done before anything is delivered to it.

@@ -97,7 +97,7 @@ func (l *Leader) showJob(job *message.Message, due int64, replyTo message.Addres
 	if job.Format == message.Lines {
 		job.Head = appendHeaders(slices.Clip(job.Head), "sluiceDestination", string(job.To), "sluiceDue", strconv.FormatInt(due, 10))
 	}
-	job.To, job.Expires, job.Schedule = replyTo, 0, &message.Schedule{Job: job.ID}
+	job.To, job.Expires, job.Schedule = replyTo, 0, &message.Schedule{Job: job.ID, Fired: message.Listed}
 	d, _ := l.destination(replyTo, asker) // checkTargets has found a temporary one
 	shown := l.rewrap(job)
 	l.publish(d, &shown)

@@ -227,6 +227,17 @@ func backoff(rules *policy.Rules, failures uint32) time.Duration {
 	return min(wait, limit)
 }
 
+// backoffs lists the waits until they stop growing.
+func backoffs(rules *policy.Rules) (waits []time.Duration) {
+	for last := time.Duration(0); ; {
+		wait := backoff(rules, uint32(len(waits)+1))
+		if wait <= last {
+			return waits
+		}
+		waits, last = append(waits, wait), wait
+	}
+}
+
 // rest holds a message until its back-off is over.
 func (l *Leader) rest(q *queue, p *index.Page, k index.Key, until int64) {
 	q.hold(p, k, nil)
