@@ -1,4 +1,4 @@
-// Package admin is the JSON API under /api/v1/cluster: its documents, its handler and its client.
+// Package admin is the JSON API under /api/v1/cluster and /api/v1/profiles: its documents, its handler and its client.
 package admin
 
 import (

@@ -25,20 +25,23 @@ type Client struct{ URLs []*url.URL }
 
 // Status asks how the cluster is.
 func (c Client) Status(ctx context.Context) (Status, error) {
-	return c.call(ctx, statusPatience, http.MethodGet, Path)
+	return call(ctx, c, statusPatience, http.MethodGet, Path, "", isStatus)
 }
 
 // Steer is that of Cluster.
 func (c Client) Steer(ctx context.Context, member string, course Course) (Status, error) {
 	route := routes[course]
-	return c.call(ctx, changePatience, route.method, Path+"/members/"+url.PathEscape(member)+route.suffix)
+	return call(ctx, c, changePatience, route.method, Path+"/members/"+url.PathEscape(member)+route.suffix, "", isStatus)
 }
 
-func (c Client) call(ctx context.Context, patience time.Duration, method, path string) (status Status, err error) {
+func isStatus(s Status) bool { return s.Members != nil }
+
+// call returns the document that a request is answered with. ours tells it from another server's JSON.
+func call[T any](ctx context.Context, c Client, patience time.Duration, method, path, body string, ours func(T) bool) (document T, err error) {
 	err = failover.Try(c.URLs, func(base *url.URL) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(base.String(), "/")+path, nil)
+		request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(base.String(), "/")+path, strings.NewReader(body))
 		if err != nil {
 			return err
 		}
@@ -47,14 +50,11 @@ func (c Client) call(ctx context.Context, patience time.Duration, method, path s
 			return failover.Unreachable(base, err, "start a node or a gateway")
 		}
 		defer response.Body.Close()
-		var answer struct {
-			Status
-			failure
-		}
-		if json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&answer) != nil || answer.Error == "" && answer.Members == nil {
+		var answer failure
+		text, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+		if errors.Join(err, json.Unmarshal(text, &answer), json.Unmarshal(text, &document)) != nil || answer.Error == "" && !ours(document) {
 			return failover.Next(fmt.Errorf("%s serves no cluster API (%s): point --url at a node or a gateway", base.Redacted(), response.Status))
 		}
-		status = answer.Status
 		switch {
 		case response.StatusCode == http.StatusServiceUnavailable:
 			return failover.Next(errors.New(answer.Error))
@@ -63,5 +63,5 @@ func (c Client) call(ctx context.Context, patience time.Duration, method, path s
 		}
 		return nil
 	})
-	return status, err
+	return document, err
 }

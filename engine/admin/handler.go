@@ -23,15 +23,10 @@ func Handler(cluster Cluster) http.Handler {
 	mux.HandleFunc("GET "+Path, func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, cluster.Status()) })
 	for course, route := range routes {
 		mux.HandleFunc(route.method+" "+Path+"/members/{member}"+route.suffix, func(w http.ResponseWriter, r *http.Request) {
-			switch err := cluster.Steer(r.Context(), r.PathValue("member"), course); {
-			case err == nil:
+			if err := cluster.Steer(r.Context(), r.PathValue("member"), course); err != nil {
+				refuse(w, err)
+			} else {
 				reply(w, http.StatusAccepted, cluster.Status())
-			case errors.Is(err, ErrNoMember):
-				reply(w, http.StatusNotFound, failure{err.Error()})
-			case errors.Is(err, ErrUnavailable):
-				reply(w, http.StatusServiceUnavailable, failure{err.Error()})
-			default:
-				reply(w, http.StatusConflict, failure{err.Error()})
 			}
 		})
 	}
@@ -43,6 +38,16 @@ func Unavailable(reason func() error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusServiceUnavailable, failure{reason().Error()})
 	})
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	code := http.StatusConflict
+	if errors.Is(err, ErrNoMember) || errors.Is(err, ErrNoProfile) {
+		code = http.StatusNotFound
+	} else if errors.Is(err, ErrUnavailable) {
+		code = http.StatusServiceUnavailable
+	}
+	reply(w, code, failure{err.Error()})
 }
 
 func reply(w http.ResponseWriter, code int, document any) {

@@ -46,13 +46,19 @@ type directory struct {
 
 // openDirectory reads a node's identity, or makes one for a new directory.
 func openDirectory(dir string) (*directory, error) {
+	d, err := readDirectory(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d, d.create()
+	}
+	return d, err
+}
+
+func readDirectory(dir string) (*directory, error) {
 	d := &directory{dir: dir, identity: identity{Replicas: map[link.ShardID]uint64{}}}
 	path := filepath.Join(dir, identityName)
 	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return d, d.create()
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return d, err
 	}
 	var file sealed
 	if json.Unmarshal(text, &file) != nil || crc32.ChecksumIEEE(file.Identity) != file.Checksum || json.Unmarshal(file.Identity, &d.identity) != nil {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluicemq/sluice/engine/internal/profile"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
@@ -46,6 +47,7 @@ type Node struct {
 	server    wire.Server
 	transport *transport.Transport
 	slots     slots
+	desk      profile.Desk
 
 	saved    atomic.Pointer[roster]
 	latest   atomic.Pointer[report]
@@ -75,6 +77,7 @@ func Open(config Config) (n *Node, err error) {
 		Secret: config.Secret, Log: config.Log, Cluster: func() string { return n.survey.currentRoster().Cluster },
 		Handlers: map[wire.Purpose]wire.Handler{forReports: n.serveReports, forRaft: n.serveRaft, forLink: n.serveLink, forRequests: n.serveRequest},
 	}
+	n.desk.Transact, n.server.Handlers[forProfiles] = n.slots[link.Home].transact, n.serveProfiles
 	if err := n.restore(); err != nil {
 		return nil, err
 	}
@@ -122,7 +125,7 @@ func (n *Node) Run(ctx context.Context) error {
 	defer helpers.Wait()
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){n.survey.run, n.announce, n.enrol} {
+	for _, run := range []func(context.Context){n.survey.run, n.announce, n.enrol, n.desk.Run} {
 		helpers.Go(func() { run(lasting) })
 	}
 	if n.config.Listener != nil {

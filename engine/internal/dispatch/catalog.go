@@ -21,6 +21,7 @@ const (
 	keyEdge       = 'E' // edge
 	keyProgress   = 'F' // edge
 	keyAnswer     = 'G' // edge, command
+	keyRecord     = 'R' // and a name
 	keyConnection = 'c' // edge, connection
 	keyProducer   = 'p' // edge, producer
 	keyConsumer   = 's' // edge, consumer

@@ -61,7 +61,7 @@ func (l *Leader) recoverKey(key string, value []byte) (err error) {
 		l.broker, err = link.Decode[link.Broker](value)
 	case keyPolicies:
 		l.policies, err = policy.Decode(value)
-	case keyRoster: // read when it is asked for
+	case keyRoster, keyRecord: // read when it is asked for
 	case keyEdge:
 		e := l.addEdge(keyNumber(key, 0), in.String(), in.String())
 		e.resuming, e.deadline = true, l.now+cmp.Or(l.ReconnectTimeout, graceAfterElection)

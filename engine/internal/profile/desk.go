@@ -1,0 +1,222 @@
+package profile
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/wire"
+)
+
+const (
+	// openingPatience bounds a stream's wait for its first message, and a request as a whole.
+	openingPatience = 10 * time.Second
+	sweepEvery      = 100 * time.Millisecond
+)
+
+// call is a message to the desk: a request, which is all of its stream, or a ping.
+type call struct {
+	Request *admin.ProfileRequest `json:",omitempty"`
+	Ping    *Registration         `json:",omitempty"`
+	Leaving bool                  `json:",omitempty"`
+}
+
+// Verdict is the leader's last word on a request.
+type Verdict struct {
+	Answer           admin.ProfileAnswer
+	Missing, Refusal string
+}
+
+// update is the desk's ping. With News, Profile is the process's own, or nil if there is none.
+type update struct {
+	News    bool           `json:",omitempty"`
+	Profile *admin.Profile `json:",omitempty"`
+}
+
+// Desk serves profiles from a node, whenever its replica of the home shard leads.
+type Desk struct {
+	// Transact is that of the shard.
+	Transact func(context.Context, func(*dispatch.Leader)) error
+
+	watchers sync.Map // has as its keys the channels on which streams hear of a change
+	open     books    // for the replica's goroutine
+}
+
+type books struct {
+	shelf    shelf
+	registry registry
+	err      error
+}
+
+// with returns once work is committed. Its results may be read only if there is no error.
+func (d *Desk) with(ctx context.Context, work func(shelf, registry)) error {
+	var unreadable error
+	err := d.Transact(ctx, func(l *dispatch.Leader) {
+		if d.open.shelf.Leader != l {
+			s, shelfErr := openShelf(l)
+			r, registryErr := openRegistry(l)
+			d.open = books{s, r, errors.Join(shelfErr, registryErr)}
+		}
+		if unreadable = d.open.err; unreadable == nil {
+			work(d.open.shelf, d.open.registry)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return unreadable
+}
+
+// Run deregisters the processes that miss their pings, until ctx ends.
+func (d *Desk) Run(ctx context.Context) {
+	ticker := time.NewTicker(sweepEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			_ = d.with(ctx, func(_ shelf, r registry) { r.deregisterSilent() }) // if this node does not lead, another does it
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Do carries out a request. After an error it is worth repeating, perhaps on another node.
+func (d *Desk) Do(ctx context.Context, q admin.ProfileRequest) (Verdict, error) {
+	var v Verdict
+	err := d.with(ctx, func(s shelf, r registry) {
+		var refusal error
+		v.Answer, refusal = s.do(q)
+		if what, ok := errors.AsType[missing](refusal); ok {
+			v.Missing = string(what)
+		} else if refusal != nil {
+			v.Refusal = refusal.Error()
+		} else if q.Op == admin.List {
+			v.Answer.Processes = r.processes()
+		} else if q.Op != admin.Get && q.Op != admin.History {
+			for watcher := range d.watchers.Range {
+				nudge(watcher.(chan struct{}))
+			}
+		}
+	})
+	if err != nil {
+		return Verdict{}, err
+	}
+	return v, nil
+}
+
+// Result is the verdict as a caller wants it.
+func (v Verdict) Result() (admin.ProfileAnswer, error) {
+	switch {
+	case v.Missing != "":
+		return v.Answer, missing(v.Missing)
+	case v.Refusal != "":
+		return v.Answer, errors.New(v.Refusal)
+	}
+	return v.Answer, nil
+}
+
+// Ask sends a request to the desk at the far end of conn, and closes conn.
+func Ask(ctx context.Context, conn net.Conn, q admin.ProfileRequest) (v Verdict, err error) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	err = wire.Ask(conn, call{Request: &q}, &v)
+	return v, err
+}
+
+// Serve answers a request, or keeps a process in touch, and closes conn. Whatever goes wrong, the caller tries again.
+func (d *Desk) Serve(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(openingPatience)) // if this fails, so does the read
+	var first call
+	switch err := wire.Receive(conn, &first); {
+	case err == nil && first.Request != nil:
+		if v, err := d.Do(ctx, *first.Request); err == nil {
+			_ = wire.Send(conn, v)
+		}
+	case err == nil && first.Ping != nil:
+		s := &stream{desk: d, conn: conn, last: *first.Ping, news: make(chan struct{}, 1)}
+		d.watchers.Store(s.news, nil)
+		defer d.watchers.Delete(s.news)
+		both, ctx := errgroup.WithContext(ctx)
+		context.AfterFunc(ctx, func() { _ = conn.Close() })
+		both.Go(func() error { return s.listen(ctx, first) })
+		both.Go(func() error { return s.speak(ctx) })
+		_ = both.Wait()
+	}
+}
+
+// stream is the desk's end of one process's pings.
+type stream struct {
+	desk *Desk
+	conn net.Conn
+	last Registration // for the replica's goroutine
+	news chan struct{}
+}
+
+var errLeft = errors.New("the process has left")
+
+func (s *stream) listen(ctx context.Context, c call) error {
+	for c.Ping != nil {
+		ping, leaving := *c.Ping, c.Leaving
+		if err := s.desk.with(ctx, func(_ shelf, r registry) {
+			if leaving {
+				r.deregister(ping.ID, "it stopped")
+				return
+			}
+			if r.hear(ping); ping.Interval != s.last.Interval {
+				nudge(s.news)
+			}
+			s.last = ping
+		}); err != nil || leaving {
+			break
+		}
+		c = call{}
+		_ = s.conn.SetReadDeadline(time.Now().Add(ping.Timeout))
+		if err := wire.Receive(s.conn, &c); err != nil {
+			return err
+		}
+	}
+	return errLeft
+}
+
+func (s *stream) speak(ctx context.Context) error {
+	var sent *admin.Profile
+	for {
+		var to Registration
+		var current admin.Profile
+		if err := s.desk.with(ctx, func(sh shelf, _ registry) {
+			to = s.last
+			current, _ = sh.get(to.Profile, 0) // one that is missing has version zero
+		}); err != nil {
+			return err
+		}
+		u := update{News: sent == nil || *sent != current}
+		if sent = &current; u.News && current.Version != 0 {
+			u.Profile = &current
+		}
+		_ = s.conn.SetWriteDeadline(time.Now().Add(to.Timeout))
+		if err := wire.Send(s.conn, u); err != nil {
+			return err
+		}
+		select {
+		case <-s.news:
+		case <-time.After(to.Interval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func nudge(news chan struct{}) {
+	select {
+	case news <- struct{}{}:
+	default:
+	}
+}
