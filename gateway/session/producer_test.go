@@ -152,3 +152,16 @@ func TestAcknowledgementGetsPastAFloodOfItsOwnBlockedSends(t *testing.T) {
 	c.Post(append(numbered("/queue/q", 1, 800, 50_000), ack(first))...)
 	receive(t, c, 1, 2)
 }
+
+func TestBlockedSendsOfLostConnectionsGoToDiskBeforeTheyFillTheEdge(t *testing.T) {
+	b := startBroker(t, session.Limits{}, "queue://full", "max-length", "1")
+	b.fill("/queue/full", 1)
+	closings := b.consumer("/topic/ActiveMQ.Advisory.Connection", "selector", "sluiceCloseReason LIKE 'connection lost%'")
+	sends := numbered("/queue/full", 0, 250, 60_000)
+	for range 10 {
+		c := b.dial()
+		c.Post(sends...)
+		check(t, c.Conn.Close())
+	}
+	closings.Receive() // a connection is closed only once all that it sent is in the queue
+}
