@@ -34,12 +34,12 @@ func (l *Leader) advise(n notice) {
 }
 
 func (l *Leader) wrapNotice(n notice, more ...string) parcel {
-	url := "sluice://" + l.Node
+	url, node := "sluice://"+l.Node, l.Node
 	if n.cause != nil {
-		url = n.cause.Listener
+		url, node = n.cause.Listener, cmp.Or(n.cause.edge.name, node)
 	}
 	head := appendHeaders(make([]byte, 0, 384), advisory.HeaderBrokerID, l.broker.ID, advisory.HeaderBrokerName, l.broker.Name,
-		advisory.HeaderBrokerURL, url, advisory.HeaderNode, l.Node, advisory.HeaderTime, strconv.FormatInt(cmp.Or(n.time, l.now), 10))
+		advisory.HeaderBrokerURL, url, advisory.HeaderNode, node, advisory.HeaderTime, strconv.FormatInt(cmp.Or(n.time, l.now), 10))
 	head = appendHeaders(appendHeaders(head, n.headers...), more...)
 	return l.wrapOwn(&message.Message{Kind: message.Advisory, To: n.topic, Head: head, Body: advisory.JSON(n.body)})
 }

@@ -13,6 +13,7 @@ package dispatch
 import (
 	"log/slog"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
@@ -36,6 +37,7 @@ type Config struct {
 	Random    uint64
 	Loader    Loader
 	DiskBytes func() int64
+	Nodes     func() []advisory.Node
 	Log       *slog.Logger
 	// ReconnectTimeout, unless zero, is for how many milliseconds the last leader's edges keep what they held.
 	ReconnectTimeout int64

@@ -71,6 +71,9 @@ func (l *Leader) statistics(asked message.Address, firstTimestamp bool) (replies
 	case advisory.StatisticsBroker:
 		return append(replies, func() advisory.Map { return l.brokerStatistics() })
 	case advisory.StatisticsNode:
+		for _, node := range l.Nodes() {
+			replies = append(replies, func() advisory.Map { return append(l.identity(), node.Map()...) })
+		}
 		return replies
 	case advisory.StatisticsSubscription:
 		for _, conn := range l.connectionsInOrder() {

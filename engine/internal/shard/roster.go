@@ -16,3 +16,10 @@ func (s *Shard) EditRoster(ctx context.Context, edit func(roster []byte) []byte)
 		}
 	})
 }
+
+// Vacate says that the process on a seat has surely ended. It matters only while the shard leads, and never blocks.
+func (s *Shard) Vacate(seat string) {
+	if t := s.currentTerm(); t != nil {
+		t.post(func(l *dispatch.Leader) { l.Vacate(seat) })
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
@@ -26,6 +27,7 @@ var ErrNotLeader = errors.New("this node does not lead the shard")
 type Config struct {
 	Replica replica.Config
 	Node    string
+	Nodes   func() []advisory.Node // for statistics; it must not block
 	Log     *slog.Logger
 	// ReconnectTimeout, unless zero, is how long a new leader waits for the last one's edges.
 	ReconnectTimeout time.Duration
@@ -144,7 +146,7 @@ func (m *machine) Lead(_ time.Time, number uint64) {
 func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	s, t := m.shard, m.term
 	if t.leader == nil {
-		config := dispatch.Config{Term: t.number, Node: s.config.Node, Random: rand.Uint64(), Loader: t, Log: s.config.Log,
+		config := dispatch.Config{Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Random: rand.Uint64(), Loader: t, Log: s.config.Log,
 			DiskBytes: func() int64 { return s.Status().DiskBytes }}
 		config.ReconnectTimeout = s.config.ReconnectTimeout.Milliseconds()
 		if t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos); err != nil {
