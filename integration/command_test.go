@@ -63,7 +63,7 @@ func TestStartUpFaultsGetOneLineAndChangeNothing(t *testing.T) {
 	taken := silentPort(t)
 	for _, listener := range []string{"--stomp", "--amqp", "--http", "--cluster"} {
 		refusedStart(t, listener+" "+taken+": the port is in use", "up", listener, taken)
-		refusedStart(t, listener+" 0.0.0.0:0: no users are configured", "node", listener, "0.0.0.0:0")
+		refusedStart(t, "anyone who reached it could", "node", listener, "0.0.0.0:0")
 	}
 	refusedStart(t, `line 2: unknown setting "stopm": did you mean "stomp"?`, "node", "--config", harness.File(t, "name: a\nstopm: 1\n"))
 	refusedStart(t, "no such file", "SLUICE_CONFIG=absent.yaml", "node")
