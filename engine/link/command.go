@@ -46,6 +46,11 @@ const (
 	// A full queue whose policy is to block answers Blocked, and so does every later Send of that producer
 	// until one carries Retry. The edge keeps those, awaits Unblocked and sends them again in order.
 	Send
+	// Locate is answered by the Placement of producer ID's targets as this shard knows it. From then on, the
+	// producer's Sends here go to just those targets that the answer puts here.
+	Locate
+	// Unlocate makes them go to none, so that a queue can leave.
+	Unlocate
 	// Stage adds Data, at most message.ChunkSize bytes, to Upload.
 	Stage
 	// Discard drops Upload.
@@ -77,6 +82,14 @@ const (
 	Commit
 	// Abort drops transaction Tx and gives Outcome to the deliveries that it settled.
 	Abort
+	// Prepare is refused if a Commit of Tx would be. Otherwise, this shard awaits home's decision on it. A Commit
+	// at home then lists such shards in Data, as varints.
+	Prepare
+	// Doubt makes a shard end Tx as if the edge had died.
+	Doubt
+
+	// Forward is a Courier's only command. Count, Bytes and Data are the engine's own business.
+	Forward
 
 	// Leave ends the edge for good.
 	Leave
@@ -84,7 +97,7 @@ const (
 	// Credit (unnumbered) lets consumer ID be sent messages until it has had Count of them, or Bytes bytes
 	// of Data, on this attachment. The last one may pass Bytes. A lower limit takes credit back.
 	Credit
-	// Drain (unnumbered) asks for Drained as soon as consumer ID has no credit or nothing to take. Its
+	// Drain (unnumbered) asks for Drained as soon as consumer ID has no messages' credit or nothing to take. Its
 	// credit is then used up: the limit falls to what it has been sent.
 	Drain
 	// Fetch (unnumbered) asks for the chunk at position Count, of length Bytes, of a message that the edge

@@ -31,6 +31,10 @@ const (
 	// Answer belongs to command number Count. It has a Code and the explanation in Data, or no Code and a
 	// result in Data.
 	Answer
+	// Changed has the Broker in Data, which is no longer as Welcome described it.
+	Changed
+	// Parting says that the leader is stepping down, and has not acted on any command that is not done.
+	Parting
 	// Deliver hands the encoded message in Data to consumer ID, which now holds Tag. Count is the number of
 	// earlier deliveries that count. From is the destination, where that is not the message's To. A
 	// browser holds nothing, and its deliveries are not settled.
@@ -46,6 +50,11 @@ const (
 	// Cancelled says that consumer ID has lost its source, with a Code and the explanation in Data. The
 	// edge tells the client and unsubscribes.
 	Cancelled
+	// Elsewhere tells consumer ID to subscribe on shard Count too, or producer ID to locate its targets again.
+	// It may be repeated.
+	Elsewhere
+	// Surveyed brings a Courier figures for statistics.
+	Surveyed
 )
 
 // Code says why something was refused, so that each protocol can pick its own error.

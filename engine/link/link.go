@@ -18,7 +18,8 @@
 //
 //  1. a Claim for each delivery that it holds, or that a Settle which is not yet done names;
 //  2. each command that is not done, except Sends that were submitted before and are neither persistent
-//     nor confirmed nor in a transaction nor uploads (the old leader may have delivered those unlogged);
+//     nor confirmed nor in a transaction nor uploads (the old leader may have delivered those unlogged,
+//     unless it said Parting);
 //  3. Resumed, and then Credit, Drain and Fetch afresh. Credit counts from zero again.
 //
 // An edge that stays away too long is expired: all that it had is closed, and it gets Expired instead of
@@ -34,11 +35,7 @@
 // that it has seen. Feed deliveries are not claimed.
 package link
 
-import (
-	"context"
-
-	"github.com/sluicemq/sluice/engine/message"
-)
+import "context"
 
 // Leader is a way to a shard's leader.
 type Leader interface {
@@ -65,12 +62,14 @@ type Sink interface {
 
 // Hello introduces an edge.
 type Hello struct {
-	Edge   uint64 // random, and new each time an edge starts
+	Shard  ShardID
+	Edge   uint64 // random, odd, and new each time an edge starts
 	Resume bool   // the edge has been welcomed before
 	// Seat names a place that only one edge has at a time, such as a node's own edge. A new edge on a seat
 	// expires the one before it at once.
-	Seat string
-	Name string // for people: the name of the node or gateway
+	Seat    string
+	Courier bool   // the edge is another shard's leader, and never expires
+	Name    string // for people: the name of the node or gateway
 }
 
 // Feed is the consumer through which an edge gets the messages of its plain topic subscriptions.
@@ -80,12 +79,3 @@ const Feed = 0
 type Tag struct {
 	Queue, Key uint64
 }
-
-// ShardID numbers a shard.
-type ShardID uint32
-
-// Home is the shard that holds the catalogue, topics and temporary destinations.
-const Home ShardID = 0
-
-// ShardOf finds the shard that holds a destination.
-func ShardOf(message.Address) ShardID { return Home }

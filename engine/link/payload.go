@@ -10,7 +10,7 @@ import (
 // Payload is what the less frequent commands and events carry in Data. The leader also stores
 // connections, producers and subscriptions in this form, so the JSON names are part of the disk format.
 type Payload interface {
-	Broker | Connection | Producer | Subscription | Subscribed | Notice | Progress
+	Broker | Connection | Producer | Subscription | Subscribed | Notice | Progress | Placement
 }
 
 // Encode returns a payload as Data.
@@ -29,6 +29,8 @@ func Decode[P Payload](data []byte) (payload P, err error) {
 type Broker struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// Sharded says that there are shards other than home.
+	Sharded bool `json:"sharded,omitempty"`
 }
 
 // Connection describes a client's connection.
@@ -46,6 +48,9 @@ type Connection struct {
 type Producer struct {
 	Connection message.ConnectionID `json:"connection"`
 	Targets    []message.Address    `json:"targets"`
+	// A Routed producer sends to none of its targets until a Locate, and then to those that are Carried.
+	Routed  bool              `json:"routed,omitempty"`
+	Carried []message.Address `json:"carried,omitempty"`
 }
 
 // Subscription describes a consumer.

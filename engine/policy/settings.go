@@ -29,6 +29,7 @@ var settings = []setting{
 	define("max-backoff", either, duration, func(r *Rules) *time.Duration { return &r.MaxBackoff }),
 	define("dead-letter-queue", either, queueName, func(r *Rules) *message.Address { return &r.DeadLetterQueue }),
 	define("mirror", message.Queue, onOff, func(r *Rules) *bool { return &r.Mirror }),
+	define("together", message.Queue, label, func(r *Rules) *string { return &r.Together }),
 	define("remove-idle-after", either, duration, func(r *Rules) *time.Duration { return &r.RemoveIdleAfter }),
 	define("retain", message.Topic, upTo(maxRetain), func(r *Rules) *int { return &r.Retain }),
 	define("max-pending", message.Topic, bound, func(r *Rules) *int64 { return &r.MaxPendingBytes }),
@@ -79,6 +80,7 @@ var (
 	duration    = notation[time.Duration]{units.Duration, time.Duration.String}
 	onOff       = notation[bool]{units.Switch, strconv.FormatBool}
 	queueName   = notation[message.Address]{parseQueueName, func(a message.Address) string { return string(a) }}
+	label       = notation[string]{func(text string) (string, error) { return text, nil }, strings.Clone}
 	overflow    = choice([]string{string(Block), string(Reject), string(DropOldest)}, Block, Reject, DropOldest)
 	dropForSlow = choice([]string{"close", string(DropOldest)}, false, true)
 )

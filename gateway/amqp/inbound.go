@@ -46,7 +46,7 @@ func (ch *channel) attachInbound(a *attach) {
 	l := &inbound{endpoint: endpoint{ch: ch, handle: a.handle}, scheme: target.scheme(), second: a.recvMode == settleSecond,
 		canReject:     len(a.source.outcomes) == 0 || slices.Contains(a.source.outcomes, amqptype.Rejected.String()),
 		deliveryCount: a.deliveryCount, credit: firstCredit, usualSize: creditBytes / firstCredit}
-	l.intake.conn = c
+	l.intake.conn, l.intake.route = c, l.route
 	ch.links[a.handle] = l
 	ours := target.append
 	reply := session.Then(func(err *link.Error) {
@@ -173,8 +173,8 @@ func (l *inbound) submit() *fault {
 	if f != nil {
 		return f
 	}
-	producer := l.producer
-	if l.relay != nil {
+	producer := l.intake.producer
+	if producer == nil {
 		if producer, f = l.route(); f != nil {
 			return f
 		}
@@ -190,7 +190,12 @@ func (l *inbound) submit() *fault {
 }
 
 func (l *inbound) route() (*session.Producer, *fault) {
-	if l.intake.to == "" {
+	switch {
+	case l.producer != nil:
+		return l.producer, nil
+	case l.relay == nil:
+		return nil, faultf(invalidField, "a message to the coordinator must fit into one frame")
+	case l.intake.to == "":
 		return nil, faultf(invalidField, "the link has no address and the message has no to: set one of them")
 	}
 	producer, err := l.relay.Producer(qualify(&l.ch.conn.scratch, l.intake.to, cmp.Or(l.intake.toScheme, l.scheme)))

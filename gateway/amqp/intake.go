@@ -26,6 +26,7 @@ var errLongFront = faultf(resourceLimit,
 // that spans frames goes on to an upload piece by piece.
 type intake struct {
 	conn     *connection
+	route    func() (*session.Producer, *fault) // finds the producer, once the front has been read
 	checker  amqptype.Checker
 	replyTo  []byte // room for a reply-to that needs a prefix
 	gathered []byte // the front, while it spans frames
@@ -36,6 +37,7 @@ type intake struct {
 // arrival is the part of an intake that starts afresh with each message.
 type arrival struct {
 	message  message.Message
+	producer *session.Producer // of the upload
 	upload   *session.Upload
 	to       string
 	toScheme message.Scheme // what the annotations say that a bare to is
@@ -156,7 +158,11 @@ func (in *intake) takeBody(piece []byte, last bool) *fault {
 		in.message.Body = piece
 		return nil
 	case in.upload == nil:
-		in.upload = in.conn.NewUpload()
+		var f *fault
+		if in.producer, f = in.route(); f != nil {
+			return f
+		}
+		in.upload = in.producer.NewUpload()
 	}
 	return refusal(in.upload.Append(piece))
 }

@@ -13,16 +13,17 @@ const arenaSize = 64 << 10
 // batching gathers the commands that are issued under one hold of the lock. A connection counts its
 // numbered commands itself, so that it can wait for one before the uplink has numbered it.
 type batching struct {
-	batch                   *batch
-	issued, submitted, done uint64
-	unsynced                bool   // a message was sent that may not be on disk
-	era                     uint64 // while it lasts, only Settles have been added, so any of them may grow
+	batch        *batch
+	issued, done uint64
+	unsynced     bool   // a message was sent that may not be on disk
+	era          uint64 // while it lasts, only Settles have been added, so any of them may grow
 }
 
 // batch is borrowed for one hold of the lock, so that an idle connection has none.
 type batch struct {
 	commands []link.Command
-	arena    []byte // what has been handed out never changes; the collector frees it
+	routed   [][]link.Command // by leg
+	arena    []byte           // what has been handed out never changes; the collector frees it
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -36,10 +37,11 @@ func (c *Conn) openBatch() *batch {
 
 func (c *Conn) issue(command link.Command) {
 	b := c.openBatch()
-	b.commands = append(b.commands, command)
 	if command.Op.Numbered() {
 		c.issued++
+		command.Seq = c.issued
 	}
+	b.commands = append(b.commands, command)
 	if command.Op != link.Settle {
 		c.era++
 	}
@@ -63,16 +65,10 @@ func (k *Consumer) settle(tag link.Tag, outcome link.Outcome, tx uint64) {
 	k.run, k.runEra = len(c.batch.commands)-1, c.era
 }
 
-func (c *Conn) flush() {
+func (c *Conn) closeBatch() {
 	b := c.batch
-	if b == nil {
-		return
-	}
-	if len(b.commands) > 0 {
-		c.uplink.submit(c, b.commands)
-		clear(b.commands)
-		b.commands = b.commands[:0]
-	}
+	clear(b.commands)
+	b.commands = b.commands[:0]
 	c.batch = nil
 	c.era++
 	batches.Put(b)

@@ -20,12 +20,11 @@ type Conn struct {
 	// then holds back other deliveries and heart-beats, and moves other output behind the message.
 	Serial bool
 
-	edge    *Edge
-	uplink  *uplink
-	socket  net.Conn
-	via     Transport
-	id      message.ConnectionID
-	routing bool // the router holds the lock; its own field
+	edge   *Edge
+	socket net.Conn
+	via    Transport
+	id     message.ConnectionID
+	held   bool // by a router, whose own field this is
 
 	mu       sync.Mutex
 	now      time.Time
@@ -34,6 +33,7 @@ type Conn struct {
 	stage    stage
 
 	batching
+	routing
 	replying
 	reading
 	writing
@@ -52,7 +52,6 @@ type Conn struct {
 
 	consumers map[uint64]*Consumer
 	thirsty   []*Consumer // whose credit at the leader may be out of date
-	suspended bool        // between attachments, when credit would get lost
 	lastTurn  uint64      // orders held deliveries across ledgers
 	onFeed    int         // consumers
 }
@@ -109,7 +108,7 @@ const (
 func (c *Conn) Open(info link.Connection, reply Reply) {
 	c.login.Stop()
 	c.stage, reply = opening, c.keep(reply)
-	if err := c.edge.leaderless(c.Limits().LeaderTimeout); err != nil {
+	if err := c.home().leaderless(c.Limits().LeaderTimeout); err != nil {
 		c.then(func() {
 			c.stage = greeting
 			c.tell(reply, err)
@@ -152,10 +151,11 @@ func (c *Conn) lockAt(now time.Time) {
 func (c *Conn) setTime(now time.Time) { c.now, c.nowMilli = now, now.UnixMilli() }
 
 // unlock first draws the consequences of whatever was done under the lock. In particular, no command
-// stays behind, so the uplink and the connection's tables never disagree about a delivery.
+// stays in the batch, where a resume would not find the deliveries that it names.
 func (c *Conn) unlock() {
-	c.catchUp()
-	c.flush()
+	for c.catchUp(); c.flush(); {
+		c.catchUp()
+	}
 	c.startWriter()
 	c.nudgeReader()
 	c.mu.Unlock()
@@ -212,6 +212,7 @@ func (c *Conn) guard(f func()) (ok bool) {
 
 // keepUp is called about once a second.
 func (c *Conn) keepUp() {
+	c.checkShards()
 	c.replies.trim()
 	c.refusals.trim()
 	if len(c.flying) == 0 {
@@ -222,23 +223,13 @@ func (c *Conn) keepUp() {
 	}
 }
 
-// suspend claims what the connection holds, and forgets what a new attachment has forgotten.
-func (c *Conn) suspend(held *claims) {
-	c.suspended = true
-	for _, t := range c.txs {
-		t.claim(held)
-	}
-	for _, f := range c.flying {
-		held.add(f.consumer.id, f.tag)
-	}
-	for _, k := range c.consumers {
-		k.suspend(held)
-	}
-}
-
 // resume asks afresh for credit, chunks and room.
-func (c *Conn) resume() {
-	c.suspended = false
+func (c *Conn) resume(shard link.ShardID) {
+	l := c.findLeg(shard)
+	if l == nil {
+		return
+	}
+	l.suspended = false
 	for _, k := range c.consumers {
 		k.reported = link.Progress{}
 		k.thirst()

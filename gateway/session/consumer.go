@@ -3,6 +3,7 @@ package session
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -29,9 +30,14 @@ type Consumer struct {
 	id       uint64
 	ledger   *Ledger
 	selector *selector.Selector
-	sources  []message.Address
+	names    []message.Address
 
 	autoAck, browser, noLocal bool
+
+	terms   []byte // the encoded subscription
+	narrow  bool   // it names one queue and nothing else
+	onTopic bool
+	sources []source
 
 	subscribed bool // the client knows, so deliveries may begin
 	stopped    bool // it takes no more
@@ -44,7 +50,7 @@ type Consumer struct {
 	queued      fifo[queuedDelivery] // from the leader, and not yet begun
 	queuedBytes uint64
 	subscriber  *subscriber // its part in the feed, if it has one
-	browsed     bool        // the leader has no more, and the client is yet to hear
+	browsing    bool        // the client is yet to hear that there is no more
 	awake       bool
 	moved       bool // a delivery began since the last upkeep
 	reported    link.Progress
@@ -76,8 +82,9 @@ type unsubscription struct {
 // consumer and goes to the reply or, if that is zero, to Receiver.Cancelled.
 func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 	k := &Consumer{
-		Receiver: how.Receiver, c: c, id: c.edge.lastID.Add(1), ledger: how.Ledger, sources: how.Sources,
+		Receiver: how.Receiver, c: c, id: c.edge.lastID.Add(1), ledger: how.Ledger, names: how.Sources,
 		autoAck: how.AutoAck, browser: how.Browser, noLocal: how.NoLocal,
+		browsing: how.Browser, sources: []source{{leg: c.home()}},
 		crediting: crediting{explicit: how.Explicit, prefetch: how.Prefetch},
 	}
 	if reply.To == nil {
@@ -97,7 +104,9 @@ func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 	put(&c.consumers, k.id, k)
 	c.edge.listen(k.id, k)
 	how.Connection, reply = c.id, c.keep(reply)
-	c.ask(link.Command{Op: link.Subscribe, ID: k.id, Data: link.Encode(how.Subscription)}, func(_ []byte, err *link.Error) {
+	k.terms, k.onTopic = link.Encode(how.Subscription), slices.ContainsFunc(how.Sources, message.Address.IsTopic)
+	k.narrow = len(how.Sources) == 1 && !k.onTopic && !how.Sources[0].IsPattern()
+	c.ask(link.Command{Op: link.Subscribe, ID: k.id, Data: k.terms}, func(_ []byte, err *link.Error) {
 		if k.subscribed = err == nil; k.subscribed {
 			k.Wake()
 		} else if !k.closed {
@@ -124,10 +133,13 @@ func (k *Consumer) prepare(s *link.Subscription) *link.Error {
 func (k *Consumer) conn() *Conn { return k.c }
 
 func (k *Consumer) hear(event *link.Event) {
+	s := k.source(shardOf(event.Tag))
 	switch event.Kind {
+	case link.Elsewhere:
+		k.follow(link.ShardID(event.Count))
 	case link.Deliver:
-		k.received++
-		k.receivedBytes += uint64(len(event.Data))
+		s.received++
+		s.receivedBytes += uint64(len(event.Data))
 		if k.stopped {
 			return // it goes back with the Unsubscribe
 		}
@@ -140,9 +152,9 @@ func (k *Consumer) hear(event *link.Event) {
 			k.thirst() // it may be one too many
 		}
 	case link.Drained:
-		k.leaderDrained()
+		k.leaderDrained(s)
 	case link.Browsed:
-		k.browsed = true
+		s.browsed = true
 	case link.Fetched:
 		k.fetched(event)
 	case link.Cancelled:
@@ -201,7 +213,9 @@ func (k *Consumer) stop() {
 		return
 	}
 	k.stopped = true
-	k.allow(0, 0)
+	for i := range k.sources {
+		k.allow(&k.sources[i], 0, 0)
+	}
 	k.queued, k.queuedBytes = fifo[queuedDelivery]{}, 0
 	if k.subscriber != nil {
 		k.subscriber.leave()
@@ -249,7 +263,12 @@ func (k *Consumer) oldestFromLeader() *held {
 
 // suspend claims what the consumer holds, and forgets what a new attachment has forgotten.
 func (k *Consumer) suspend(claims *claims) {
-	k.ration, k.fetch = ration{}, fetch{}
+	if s := k.source(claims.shard); s != nil {
+		s.ration = ration{}
+	}
+	if k.fetch.shard == claims.shard {
+		k.fetch = fetch{}
+	}
 	if k.browser {
 		return
 	}
@@ -279,6 +298,10 @@ func (k *Consumer) keepUp() {
 		k.ledger.entries.trim()
 		k.ledger.oldest(k)
 		k.numbers.trim()
+	}
+	if len(k.sources) > 1 && (k.browsing || k.drain == drainDue) { // a shard that it waits for may be down by now
+		k.thirst()
+		k.Wake()
 	}
 	k.moved = false
 	for d := range k.queued.all {

@@ -11,7 +11,6 @@ type crediting struct {
 	prefetch int
 	credit   uint32
 
-	ration
 	thirsty   bool
 	lowered   bool // the client has taken credit back, and the leader is yet to hear
 	recalling bool // the leader has heard, and deliveries may still be on their way
@@ -19,13 +18,14 @@ type crediting struct {
 	drains    uint64 // counts SetCredit, each of which supersedes a drain
 }
 
-// ration is what a consumer has had, and may have, on the present attachment.
+// ration is what a consumer has had, and may have, on the present attachment to one shard.
 type ration struct {
 	received, receivedBytes uint64
 	granted, grantedBytes   uint64
 	// asked is the number of the drain that the leader is to answer. The limit on messages stays as it is
 	// meanwhile, so that the answer tells an empty queue from credit that ran out.
 	asked uint64
+	dry   uint64 // the drain for which the leader has no more
 }
 
 type drainStage uint8
@@ -88,41 +88,54 @@ func (k *Consumer) thirst() {
 	}
 }
 
-// grant brings the leader up to date.
+// grant brings the leaders up to date.
 func (k *Consumer) grant() {
 	c := k.c
-	if k.stopped || c.suspended || k.recalling || k.drain == drainDry {
+	if k.stopped || k.recalling || k.drain == drainDry {
 		return
 	}
-	bytes := k.receivedBytes + consumerWindow - min(k.queuedBytes, consumerWindow)
-	moreBytes := bytes >= k.grantedBytes+consumerWindow/4
-	if k.asked != 0 {
-		if moreBytes {
-			k.allow(k.granted, bytes)
+	recall := false
+	for i := range k.sources {
+		if s := &k.sources[i]; !s.retired && !s.suspended && (k.drain != drainDue || s.dry != k.drains) {
+			recall = k.grantTo(s) || recall
 		}
-		return
 	}
-	wanted := k.allowance() - int64(k.queued.len)
-	count := k.received + uint64(max(wanted, 0))
-	recall := k.explicit && (k.lowered && count < k.granted || wanted < 0 && !k.browser)
-	k.lowered = false
-	if recall || count > k.granted || moreBytes && wanted > 0 {
-		k.allow(count, bytes)
-	}
-	switch {
-	case recall && !k.browser:
+	if k.lowered = false; recall {
 		k.recalling = true
 		c.sync()
 		c.then(k.returnSurplus)
-	case k.drain == drainDue && k.queued.len == 0 && k.credit > 0:
-		k.asked = k.drains
-		c.issue(link.Command{Op: link.Drain, ID: k.id})
+	} else if k.drain == drainDue && k.everywhere(func(s *source) bool { return s.dry == k.drains }) {
+		k.drain = drainDry
+		k.Wake()
 	}
 }
 
-func (k *Consumer) allow(count, bytes uint64) {
-	k.granted, k.grantedBytes = count, bytes
-	k.c.issue(link.Command{Op: link.Credit, ID: k.id, Count: count, Bytes: bytes})
+// grantTo reports whether it has taken credit back, so that a surplus may have to be returned.
+func (k *Consumer) grantTo(s *source) (recalled bool) {
+	bytes := s.receivedBytes + consumerWindow - min(k.queuedBytes, consumerWindow)
+	moreBytes := bytes >= s.grantedBytes+consumerWindow/4
+	if s.asked != 0 {
+		if moreBytes {
+			k.allow(s, s.granted, bytes)
+		}
+		return false
+	}
+	wanted := k.allowance() - int64(k.queued.len)
+	count := s.received + uint64(max(wanted, 0))
+	recall := k.explicit && (k.lowered && count < s.granted || wanted < 0 && !k.browser)
+	if recall || count > s.granted || moreBytes && wanted > 0 {
+		k.allow(s, count, bytes)
+	}
+	if recalled = recall && !k.browser; !recalled && k.drain == drainDue && k.queued.len == 0 && k.credit > 0 {
+		s.asked = k.drains
+		k.c.issue(link.Command{Op: link.Drain, ID: k.id, Tag: onShard(s.shard)})
+	}
+	return recalled
+}
+
+func (k *Consumer) allow(s *source, count, bytes uint64) {
+	s.granted, s.grantedBytes = count, bytes
+	k.c.issue(link.Command{Op: link.Credit, ID: k.id, Tag: onShard(s.shard), Count: count, Bytes: bytes})
 }
 
 // returnSurplus gives back, in order, the deliveries for which the client has no credit left.
@@ -138,11 +151,11 @@ func (k *Consumer) returnSurplus() {
 	k.thirst()
 }
 
-func (k *Consumer) leaderDrained() {
-	if k.asked == k.drains && k.drain == drainDue && k.received < k.granted {
-		k.drain = drainDry
+func (k *Consumer) leaderDrained(s *source) {
+	if s.asked == k.drains && k.drain == drainDue && s.received < s.granted {
+		s.dry = k.drains
 	}
-	k.asked, k.granted = 0, k.received
+	s.asked, s.granted = 0, s.received
 	k.thirst()
 }
 

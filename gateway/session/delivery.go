@@ -64,6 +64,7 @@ type transfer struct {
 
 // fetch is the one chunk that a consumer has asked for ahead of writing it.
 type fetch struct {
+	shard         link.ShardID
 	pos           uint64
 	data          []byte
 	asked, failed bool
@@ -92,8 +93,8 @@ func (k *Consumer) continueMessage() { k.proceed() }
 
 // rest tells the client what it is due to hear between messages.
 func (k *Consumer) rest() {
-	if k.browsed && k.subscribed && k.queued.len == 0 {
-		k.browsed = false
+	if k.browsing && k.subscribed && k.queued.len == 0 && k.everywhere(func(s *source) bool { return s.browsed }) {
+		k.browsing = false
 		k.Receiver.Browsed()
 	}
 	if k.drain != notDraining && !k.stopped {
@@ -129,7 +130,7 @@ func (k *Consumer) nextQueued() (found, wait bool) {
 		unfit = link.Unsent // the leader sees to it
 	case k.hasVanished(m):
 		unfit = link.Fail // so that one which stays unreadable does not come round for ever
-	case !k.canStart(m):
+	case !k.canStart(m, shardOf(k.queued.at(0).tag)):
 		return false, true
 	}
 	d := k.queued.pop()
@@ -152,8 +153,8 @@ func (k *Consumer) nextQueued() (found, wait bool) {
 func (c *Conn) outdated(m *message.Message) bool { return m.Expires != 0 && m.Expires <= c.nowMilli }
 
 // canStart reports whether the start of a body is here, and has it fetched if not.
-func (k *Consumer) canStart(m *message.Message) bool {
-	return len(m.Chunks) == 0 || k.have(m.Chunks[0])
+func (k *Consumer) canStart(m *message.Message, shard link.ShardID) bool {
+	return len(m.Chunks) == 0 || k.have(m.Chunks[0], shard)
 }
 
 // hasVanished reports, once, that the leader no longer has a long body, as when a browsed message is consumed.
@@ -240,8 +241,11 @@ func (k *Consumer) dropTransfer(outcome link.Outcome) {
 
 func (k *Consumer) loadChunk() bool {
 	d := &k.delivery
-	chunks := d.Message.Chunks
-	if !k.have(chunks[k.nextChunk]) {
+	chunks, shard := d.Message.Chunks, link.Home
+	if d.topic == nil {
+		shard = shardOf(k.tag)
+	}
+	if !k.have(chunks[k.nextChunk], shard) {
 		if k.fetch.failed {
 			k.c.dismiss(link.Errorf(link.Unavailable, "message %v was removed from %s while it was being delivered: connect again",
 				d.Message.ID, d.From), link.Release)
@@ -251,24 +255,24 @@ func (k *Consumer) loadChunk() bool {
 	d.Body, k.fetch = k.fetch.data, fetch{}
 	k.nextChunk++
 	if d.Last = k.nextChunk == len(chunks); !d.Last {
-		k.have(chunks[k.nextChunk])
+		k.have(chunks[k.nextChunk], shard)
 	}
 	return true
 }
 
 // have reports whether a chunk is here, and asks for it if need be.
-func (k *Consumer) have(chunk message.Chunk) bool {
-	if k.fetch.asked && k.fetch.pos == chunk.Pos {
+func (k *Consumer) have(chunk message.Chunk, shard link.ShardID) bool {
+	if k.fetch.asked && k.fetch.pos == chunk.Pos && k.fetch.shard == shard {
 		return k.fetch.data != nil
 	}
-	if k.fetch = (fetch{pos: chunk.Pos, asked: !k.c.suspended}); k.fetch.asked {
-		k.c.issue(link.Command{Op: link.Fetch, ID: k.id, Count: chunk.Pos, Bytes: uint64(chunk.Len)})
+	if k.fetch = (fetch{shard: shard, pos: chunk.Pos, asked: !k.source(shard).suspended}); k.fetch.asked {
+		k.c.issue(link.Command{Op: link.Fetch, ID: k.id, Tag: onShard(shard), Count: chunk.Pos, Bytes: uint64(chunk.Len)})
 	}
 	return false
 }
 
 func (k *Consumer) fetched(event *link.Event) {
-	if !k.fetch.asked || k.fetch.pos != event.Count {
+	if !k.fetch.asked || k.fetch.pos != event.Count || k.fetch.shard != shardOf(event.Tag) {
 		return
 	}
 	if k.fetch.failed = event.Code != 0; !k.fetch.failed {

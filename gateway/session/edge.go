@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -44,15 +43,14 @@ type Edge struct {
 	lastID      atomic.Uint64 // of producers, consumers, uploads and transactions
 	parkedBytes atomic.Int64
 	topics      topicGauges
-	alarm       chan struct{} // wakes the router
+	sharded     atomic.Bool
+	routing     sync.Mutex // a router's turn; taken before a connection's lock
 
 	mu        sync.Mutex // taken after a connection's lock
-	uplink    *uplink
+	home      *router
 	conns     map[*Conn]struct{}
 	listeners map[uint64]listener
 	broker    link.Broker
-	outage    error // why there is no leader
-	downSince time.Time
 	stopping  bool
 }
 
@@ -66,13 +64,9 @@ type listener interface {
 func Start(config Config) *Edge {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	config.Limits = config.Limits.withDefaults()
-	e := &Edge{
-		config: config, alarm: make(chan struct{}, 1), uplink: newUplink(),
-		conns: map[*Conn]struct{}{}, listeners: map[uint64]listener{},
-		outage: errors.New("still attaching"), downSince: time.Now(),
-	}
+	e := &Edge{config: config, conns: map[*Conn]struct{}{}, listeners: map[uint64]listener{}}
 	e.life, e.kill = context.WithCancel(context.Background())
-	e.workers.Go(newRouter(e).run)
+	e.startOver(nil)
 	e.workers.Go(e.keepUp)
 	return e
 }
@@ -97,8 +91,8 @@ func (e *Edge) Ready() error {
 	switch {
 	case e.stopping:
 		return errStopping
-	case e.outage != nil:
-		return fmt.Errorf("no leader: %w", e.outage)
+	case e.home.outage != nil:
+		return fmt.Errorf("no leader: %w", e.home.outage)
 	}
 	return nil
 }
@@ -135,7 +129,7 @@ func (e *Edge) admit(c *Conn) bool {
 	if e.stopping {
 		return false
 	}
-	c.uplink = e.uplink
+	c.legs = []*leg{{router: e.home}}
 	e.conns[c] = struct{}{}
 	e.sockets.Add(1)
 	return true
@@ -171,8 +165,8 @@ func (e *Edge) ignore(id uint64) {
 	delete(e.listeners, id)
 }
 
-// checkRoute refuses addresses that are malformed or that no link of this edge reaches.
-func checkRoute(addresses []message.Address) *link.Error {
+// checkAddresses refuses addresses that are malformed.
+func checkAddresses(addresses []message.Address) *link.Error {
 	if len(addresses) == 0 {
 		return link.Errorf(link.Invalid, "no destination is named")
 	}
@@ -180,62 +174,27 @@ func checkRoute(addresses []message.Address) *link.Error {
 		if err := address.Check(); err != nil {
 			return link.Errorf(link.Invalid, "%v", err)
 		}
-		if shard := link.ShardOf(address); shard != link.Home {
-			return link.Errorf(link.Unavailable, "%s is on shard %d, to which this edge has no link", address, shard)
-		}
 	}
 	return nil
-}
-
-// setOutage records why there is no leader, or nil, and reports whether that began or ended an outage.
-func (e *Edge) setOutage(reason error) (changed bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if changed = (e.outage == nil) != (reason == nil); changed {
-		e.downSince = time.Now()
-	}
-	e.outage = reason
-	return changed
-}
-
-// leaderless returns the refusal that clients get, if there has been no leader for at least so long.
-func (e *Edge) leaderless(patience time.Duration) *link.Error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.outage == nil || time.Since(e.downSince) < patience {
-		return nil
-	}
-	return link.Errorf(link.Unavailable, "the broker has had no leader for %v (%v): connect again later or to another node",
-		time.Since(e.downSince).Round(100*time.Millisecond), e.outage)
 }
 
 // keepUp does what is due by the clock and for all connections.
 func (e *Edge) keepUp() {
 	ticker := time.NewTicker(min(upkeepInterval, e.config.Limits.LeaderTimeout))
 	defer ticker.Stop()
-	for refusing := false; ; {
+	for {
 		select {
 		case <-e.life.Done():
 			return
 		case <-ticker.C:
 		}
-		refusal := e.leaderless(e.config.Limits.LeaderTimeout)
-		if refusal != nil && !refusing {
-			e.config.Log.Warn("turning clients away", "reason", e.Ready())
-		}
-		refusing = refusal != nil
-		e.each(func(c *Conn) {
-			// A client that is yet to log in is refused when it does, in words that its protocol allows.
-			if refusal != nil && c.stage != greeting {
-				c.dismiss(refusal, link.Release)
-			}
-			c.keepUp()
-		})
+		e.markOutages()
+		e.each((*Conn).keepUp)
 		e.wakeRouter()
 	}
 }
 
-func (e *Edge) wakeRouter() { signal(e.alarm) }
+func (e *Edge) wakeRouter() { signal(e.homeRouter().alarm) }
 
 func signal(wake chan struct{}) {
 	select {
@@ -270,11 +229,13 @@ func (e *Edge) Stop(ctx context.Context) error {
 
 // leave is a courtesy: a leader that does not hear it expires the edge by itself.
 func (e *Edge) leave(ctx context.Context) {
-	e.mu.Lock()
-	up := e.uplink
-	e.mu.Unlock()
-	up.submit(nil, []link.Command{{Op: link.Leave}})
-	_ = e.await(ctx, func() bool { return e.outage != nil || up.idle() })
+	routers := e.routers()
+	for _, r := range routers {
+		r.uplink.submit(nil, []link.Command{{Op: link.Leave}})
+	}
+	for _, r := range routers {
+		_ = e.await(ctx, func() bool { return r.outage != nil || r.uplink.idle() })
+	}
 }
 
 // await polls a condition, under the edge's lock, for as long as there is hope.
@@ -288,8 +249,10 @@ func (e *Edge) await(ctx context.Context, reached func() bool) error {
 		if ok {
 			return nil
 		}
-		if err := e.leaderless(stopPatience); err != nil {
-			return err
+		for _, r := range e.routers() {
+			if err := r.leaderless(stopPatience); err != nil && (r.shard == link.Home || !r.uplink.idle()) {
+				return err
+			}
 		}
 		select {
 		case <-ctx.Done():

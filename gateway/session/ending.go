@@ -78,6 +78,9 @@ func (c *Conn) orphan(err *link.Error) {
 	}
 	c.park(-c.parkedBytes)
 	c.chores, c.stage = nil, closed
+	for _, l := range c.legs {
+		c.giveUp(l)
+	}
 	c.done = unknownYet - 1 // so that the session's own steps are still taken
 	c.edge.forget(c)
 }

@@ -52,10 +52,13 @@ type feed struct {
 }
 
 func (f *feed) reset(r *router) {
-	if f.gauges != nil {
+	*f = feed{router: r, gauges: &r.edge.topics, long: map[uint64]*topicMessage{}}
+}
+
+func (f *feed) end() {
+	if f.router.shard == link.Home {
 		f.unpause()
 	}
-	*f = feed{router: r, gauges: &r.edge.topics, long: map[uint64]*topicMessage{}}
 }
 
 func (f *feed) resume() { f.attached, f.received, f.upTo = true, 0, 0 }
@@ -141,6 +144,9 @@ func (f *feed) share(event *link.Event) *topicMessage {
 }
 
 func (f *feed) endBatch() {
+	if f.router.shard != link.Home {
+		return
+	}
 	f.decoded = message.Message{}
 	f.sweep()
 	if limit := f.router.edge.config.Limits.MaxTopicBytes; f.gauges.bytes.Load() > limit {

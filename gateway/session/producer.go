@@ -18,11 +18,12 @@ type Producer struct {
 	c        *Conn
 	id       uint64
 	name     string // in its relay
-	to       message.Address
+	targets  []message.Address
 	toTopic  bool
 	outlet   *outlet
 	refusal  *link.Error // of the producer itself
 	lastSend uint64      // as a command of the connection
+	uploads  int         // that are open
 	retiring bool
 	tended   bool
 
@@ -66,12 +67,18 @@ func (c *Conn) openProducer(targets []message.Address, o *outlet, reply Reply) *
 		c.refuse(reply, p.refusal)
 		return p
 	}
-	p.to, p.toTopic = targets[0].Clone(), slices.ContainsFunc(targets, message.Address.IsTopic)
+	for _, target := range targets {
+		p.targets, p.toTopic = append(p.targets, target.Clone()), p.toTopic || target.IsTopic()
+	}
+	routed := c.edge.sharded.Load()
+	if routed {
+		c.openPath(p.id).producerPath = &producerPath{targets: p.targets}
+	}
 	put(&c.producers, p.id, p)
 	c.edge.listen(p.id, p)
 	c.secure(reply)
 	reply = c.keep(reply)
-	data := link.Encode(link.Producer{Connection: c.id, Targets: targets})
+	data := link.Encode(link.Producer{Connection: c.id, Targets: targets, Routed: routed})
 	c.ask(link.Command{Op: link.OpenProducer, ID: p.id, Data: data}, func(_ []byte, err *link.Error) {
 		if err != nil {
 			p.retire()
@@ -92,7 +99,7 @@ func (c *Conn) checkRoom(addresses []message.Address) *link.Error {
 	case len(c.producers)+len(c.consumers) >= maxLinks:
 		return link.Errorf(link.OverLimit, "the connection has %d producers and consumers: close some, or open another connection", maxLinks)
 	}
-	return checkRoute(addresses)
+	return checkAddresses(addresses)
 }
 
 // Send sends m, at once or in tx. It sets m.ID, m.To and, if that is zero, m.Timestamp, and keeps nothing of m. The
@@ -101,7 +108,7 @@ func (c *Conn) checkRoom(addresses []message.Address) *link.Error {
 func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 	c := p.c
 	if body == nil && int64(len(m.Body)) > min(message.ChunkSize, c.edge.config.Limits.MaxMessageSize) {
-		body = c.NewUpload()
+		body = p.NewUpload()
 		_ = body.Append(m.Body) // the upload remembers its refusal
 	}
 	if p.refusal != nil || body != nil && body.refusal != nil {
@@ -109,7 +116,7 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 		return
 	}
 	c.lastMessage++
-	m.ID, m.To = message.ID{Origin: c.id, Number: c.lastMessage}, p.to
+	m.ID, m.To = message.ID{Origin: c.id, Number: c.lastMessage}, p.targets[0]
 	if m.Timestamp == 0 {
 		m.Timestamp = c.nowMilli
 	}
@@ -211,8 +218,14 @@ func (c *Conn) park(bytes int) {
 func (p *Producer) conn() *Conn { return p.c }
 
 func (p *Producer) hear(event *link.Event) {
-	if event.Kind == link.Unblocked {
+	switch c := p.c; {
+	case event.Kind == link.Unblocked:
 		p.room = int(min(max(event.Count, 1), math.MaxInt32))
+	case event.Kind == link.Elsewhere && c.stage != closed:
+		if c.path(p.id) == nil { // it was opened while home was the only shard
+			c.openPath(p.id).producerPath = &producerPath{targets: p.targets, progress: located, carriers: c.legs[:1], bouncing: p.blocked}
+		}
+		c.issue(link.Command{Op: link.Unlocate, ID: p.id})
 	}
 }
 
@@ -278,7 +291,7 @@ func (p *Producer) mustPass() bool {
 	}
 	// The connection is not being read, so it cannot acknowledge the very messages that fill the queue.
 	for _, k := range c.consumers {
-		if k.held > 0 && slices.ContainsFunc(k.sources, func(source message.Address) bool { return source.Matches(p.to) }) {
+		if k.held > 0 && slices.ContainsFunc(k.names, func(name message.Address) bool { return name.Matches(p.targets[0]) }) {
 			return true
 		}
 	}

@@ -85,7 +85,7 @@ func (c *Conn) excess() *link.Error {
 
 // paused reports whether input must wait.
 func (c *Conn) paused() bool {
-	if c.stage == opening || len(c.closing) > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
+	if c.stage == opening || len(c.closing) > 0 || c.pending.len > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
 		return true
 	}
 	// What a client that has gone left in the socket is bounded, and reading it is how its consumers get released.
@@ -129,11 +129,20 @@ func (c *Conn) backPressure(busy bool) <-chan struct{} {
 		return nil
 	case pause != nil && busy && c.published && c.onFeed == 0:
 		return *pause
-	case c.sent:
-		return c.uplink.full(window)
-	default:
-		return c.uplink.full(2 * window)
 	}
+	limit := 2 * window
+	if c.sent {
+		limit = window
+	}
+	for _, l := range c.legs {
+		if l.idle() && len(c.legs) > 1 {
+			continue // others' commands for a shard that is down must not stop this connection
+		}
+		if full := l.uplink.full(limit); full != nil {
+			return full
+		}
+	}
+	return nil
 }
 
 // lose ends a connection whose input has ended. A client that only closed its sending side still gets its replies.

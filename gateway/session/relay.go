@@ -25,7 +25,8 @@ func (c *Conn) NewRelay(sender Sender, resolve func(name string) ([]message.Addr
 	return &Relay{c: c, outlet: outlet{sender: sender}, resolve: resolve, limit: relaySize}
 }
 
-// Producer returns the producer for a name, or resolve's error. It is good for one Send, in the same call.
+// Producer returns the producer for a name, or resolve's error. It is good for one Send, in the same call or
+// at the end of an upload.
 func (r *Relay) Producer(name string) (*Producer, error) {
 	if r.last != nil && name == r.lastName && r.last.refusal == nil {
 		return r.last, nil
@@ -52,7 +53,7 @@ func (r *Relay) makeRoom() {
 		return
 	}
 	for name, p := range r.producers {
-		if len(r.producers) > relaySize/2 && !p.blocked && p.lastSend <= r.c.done {
+		if len(r.producers) > relaySize/2 && !p.blocked && p.uploads == 0 && p.lastSend <= r.c.done {
 			p.retire()
 			delete(r.producers, name)
 		}

@@ -123,6 +123,9 @@ func (c *Conn) answered(command *keptCommand, answer *link.Event) {
 	case err == nil:
 	case command.Op == link.Send && c.producers[command.ID] != nil:
 		c.producers[command.ID].bounce(command, err)
+		if p := c.path(command.ID); p != nil && err.Code == link.Blocked {
+			p.bouncing = true
+		}
 	case command.Op == link.Commit && c.txs[command.Tx] != nil:
 		c.txs[command.Tx].bounce(command.number, err)
 	default:

@@ -3,7 +3,7 @@ package session
 import (
 	"errors"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -14,16 +14,21 @@ const (
 	lastRetry  = 100 * time.Millisecond
 )
 
-var errExpired = link.Errorf(link.Unavailable,
-	"the leader was out of reach for so long that it closed this connection's subscriptions: connect again")
-
-// router is the goroutine that keeps the edge attached and takes the leader's events to the connections.
-// It alone holds several connections' locks at once: each from its first event to the end of the batch.
+// router is the goroutine that keeps the edge attached to one shard and takes its leader's events to the
+// connections. Routers alone hold several connections' locks at once, each from its first event to the end of the
+// batch, and so they take turns.
 type router struct {
+	*identity
 	edge     *Edge
+	shard    link.ShardID
 	uplink   *uplink
-	welcomed bool // in this life of the edge
-	feed     feed
+	alarm    chan struct{}
+	welcomed bool
+	feed     feed // used at home
+
+	outage    error // why there is no leader; this and the next are under the edge's lock
+	downSince time.Time
+	down      atomic.Bool // the outage has lasted too long to be waited out
 
 	now       time.Time
 	locked    []*Conn
@@ -33,26 +38,21 @@ type router struct {
 	progress  []progress
 }
 
-func newRouter(e *Edge) *router {
-	r := &router{edge: e, uplink: e.uplink}
-	r.feed.reset(r)
-	return r
-}
-
 func (r *router) run() {
+	defer r.feed.end()
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		err := r.attend()
-		if r.edge.life.Err() != nil {
+		if r.life.Err() != nil {
 			return
 		}
-		if r.edge.setOutage(err) {
+		if r.setOutage(err) {
 			pause = firstRetry
 			if !errors.Is(r.edge.Ready(), errStopping) {
-				r.edge.config.Log.Warn("lost the link to the leader", "reason", err)
+				r.edge.config.Log.Warn("lost the link to the leader", "shard", r.shard, "reason", err)
 			}
 		}
 		select {
-		case <-r.edge.life.Done():
+		case <-r.life.Done():
 			return
 		case <-time.After(pause):
 		}
@@ -62,9 +62,9 @@ func (r *router) run() {
 // attend runs one attachment and returns why it ended.
 func (r *router) attend() error {
 	e := r.edge
-	in := &inbox{wake: e.alarm}
-	hello := link.Hello{Edge: r.uplink.id, Resume: r.welcomed, Seat: e.config.Seat, Name: e.config.Name}
-	attachment, err := e.config.Leader.Attach(e.life, hello, in)
+	in := &link.Inbox{Wake: r.alarm}
+	hello := link.Hello{Shard: r.shard, Edge: r.id, Resume: r.welcomed, Seat: e.config.Seat, Name: e.config.Name}
+	attachment, err := e.config.Leader.Attach(r.life, hello, in)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (r *router) attend() error {
 	var events []link.Event
 	for {
 		var closed error
-		events, closed = in.swap(events)
+		events, closed = in.Swap(events)
 		if err := r.route(attachment, events); err != nil {
 			return err
 		}
@@ -82,19 +82,25 @@ func (r *router) attend() error {
 			return closed
 		}
 		select {
-		case <-e.alarm:
-		case <-e.life.Done():
-			return e.life.Err()
+		case <-r.alarm:
+		case <-r.life.Done():
+			return r.life.Err()
 		}
 	}
 }
 
 func (r *router) route(attachment link.Attachment, events []link.Event) error {
+	r.edge.routing.Lock()
+	defer r.edge.routing.Unlock()
+	if err := r.life.Err(); err != nil {
+		return err
+	}
 	r.now = time.Now()
 	r.address(events)
 	for i := range events {
 		switch event := &events[i]; {
 		case r.listeners[i] != nil:
+			event.Tag.Queue |= onShard(r.shard).Queue
 			r.hold(r.listeners[i].conn())
 			r.listeners[i].hear(event)
 		case event.Kind == link.Deliver && event.ID == link.Feed:
@@ -107,8 +113,13 @@ func (r *router) route(attachment link.Attachment, events []link.Event) error {
 			if err := r.resume(attachment, event); err != nil {
 				return err
 			}
+		case event.Kind == link.Changed:
+			_ = r.learn(event.Data) // Welcome has shown that it can be read
+		case event.Kind == link.Parting:
+			r.uplink.recall()
 		case event.Kind == link.Expired:
-			r.startOver()
+			r.release()
+			r.edge.startOver(r.identity)
 			return errors.New("the leader has expired this edge")
 		}
 	}
@@ -139,9 +150,9 @@ func (r *router) address(events []link.Event) {
 
 // hold locks a connection until release.
 func (r *router) hold(c *Conn) {
-	if !c.routing {
+	if !c.held {
 		c.lockAt(r.now)
-		c.routing = true
+		c.held = true
 		r.locked = append(r.locked, c)
 	}
 }
@@ -152,7 +163,7 @@ func (r *router) release() {
 		r.commands = r.commands[:0]
 	}
 	for _, c := range r.locked {
-		c.routing = false
+		c.held = false
 		c.unlock()
 	}
 	clear(r.locked)
@@ -163,7 +174,7 @@ func (r *router) release() {
 // Only a place on the feed is taken at once, so as to miss nothing.
 func (r *router) answer(event *link.Event) {
 	r.answers.push(*event)
-	if kept, ok := r.uplink.command(event.Count); ok && kept.Op == link.Subscribe && event.Code == 0 {
+	if kept, ok := r.uplink.command(event.Count); ok && kept.Op == link.Subscribe && event.Code == 0 && kept.from != nil {
 		r.hold(kept.from)
 		if k := kept.from.consumers[kept.ID]; k != nil {
 			r.feed.subscribe(k, event.Data)
@@ -177,7 +188,7 @@ func (r *router) finish(seq uint64) {
 		answer := r.answers.pop()
 		if kept, ok := r.uplink.command(answer.Count); ok && kept.from != nil {
 			r.hold(kept.from)
-			kept.from.answered(&kept, &answer)
+			r.deliverAnswer(&kept, &answer)
 		}
 		seen = answer.Count
 	}
@@ -187,9 +198,31 @@ func (r *router) finish(seq uint64) {
 	r.progress = r.uplink.finish(r.progress[:0], seq)
 	for _, p := range r.progress {
 		r.hold(p.conn)
-		p.conn.done = p.done
+		p.conn.finished(r.shard, p.done)
 	}
 	clear(r.progress)
+}
+
+func (r *router) deliverAnswer(kept *keptCommand, answer *link.Event) {
+	switch l := kept.from.findLeg(r.shard); {
+	case l.ignored > 0 || kept.number == aside:
+	case kept.number == probe:
+		l.reply = *answer
+	default:
+		kept.from.answered(kept, answer)
+	}
+}
+
+// learn takes home's description of the cluster.
+func (r *router) learn(data []byte) error {
+	broker, err := link.Decode[link.Broker](data)
+	if err == nil && r.shard == link.Home {
+		r.edge.mu.Lock()
+		defer r.edge.mu.Unlock()
+		r.edge.broker = broker
+		r.edge.sharded.Store(broker.Sharded)
+	}
+	return err
 }
 
 func (r *router) resume(attachment link.Attachment, welcome *link.Event) error {
@@ -198,76 +231,20 @@ func (r *router) resume(attachment link.Attachment, welcome *link.Event) error {
 	own := r.commands // Seen must wait for the attachment
 	r.commands = nil
 	r.release()
-	broker, err := link.Decode[link.Broker](welcome.Data)
-	if err != nil {
+	if err := r.learn(welcome.Data); err != nil {
 		return fmt.Errorf("unreadable welcome: %w", err)
 	}
-	e.mu.Lock()
-	e.broker = broker
-	e.mu.Unlock()
-
-	var held claims
+	held := claims{shard: r.shard}
 	e.each(func(c *Conn) { c.suspend(&held) })
 	r.uplink.resume(attachment, held)
-	e.each((*Conn).resume)
+	e.each(func(c *Conn) { c.resume(r.shard) })
 	r.commands = own
-	r.feed.resume()
-	if e.setOutage(nil) && r.welcomed {
-		e.config.Log.Info("resumed the link to the leader")
+	if r.shard == link.Home {
+		r.feed.resume()
+	}
+	if r.setOutage(nil) && r.welcomed {
+		e.config.Log.Info("resumed the link to the leader", "shard", r.shard)
 	}
 	r.welcomed = true
 	return nil
-}
-
-// startOver drops the clients of an edge that the leader has given up on, and takes a new id.
-func (r *router) startOver() {
-	e, old := r.edge, r.uplink
-	old.expire()
-	r.release()
-	r.uplink, r.welcomed = newUplink(), false
-	e.mu.Lock()
-	e.uplink = r.uplink
-	clear(e.listeners)
-	e.mu.Unlock()
-	e.each(func(c *Conn) {
-		if c.uplink == old {
-			c.orphan(errExpired)
-		}
-	})
-	r.feed.reset(r)
-}
-
-// inbox is the sink of one attachment. The leader's goroutine only appends to it.
-type inbox struct {
-	wake chan struct{}
-
-	mu     sync.Mutex
-	events []link.Event
-	closed error
-}
-
-func (in *inbox) Events(events []link.Event) {
-	in.mu.Lock()
-	in.events = append(in.events, events...)
-	in.mu.Unlock()
-	signal(in.wake)
-}
-
-func (in *inbox) Closed(reason error) {
-	if reason == nil {
-		reason = errors.New("the leader closed the link")
-	}
-	in.mu.Lock()
-	in.closed = reason
-	in.mu.Unlock()
-	signal(in.wake)
-}
-
-// swap trades a used slice for the events that have come.
-func (in *inbox) swap(used []link.Event) (events []link.Event, closed error) {
-	clear(used)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	events, in.events = in.events, used[:0]
-	return events, in.closed
 }

@@ -227,7 +227,7 @@ func (s *subscriber) begin() (found, wait bool) {
 	t := d.message
 	outdated := k.c.outdated(&t.Message)
 	vanished := k.hasVanished(&t.Message)
-	if !outdated && !vanished && !k.canStart(&t.Message) {
+	if !outdated && !vanished && !k.canStart(&t.Message, link.Home) {
 		return false, true
 	}
 	if redelivered {

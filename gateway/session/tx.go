@@ -140,6 +140,7 @@ func (t *Tx) tend() (finished bool) {
 	case t.end > c.done:
 		return false
 	case !t.blocked:
+		c.closePath(t.id)
 		t.finish(!t.undone)
 		return true
 	case t.forced:

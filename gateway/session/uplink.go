@@ -15,10 +15,8 @@ const (
 	commandCost = 96
 )
 
-// uplink numbers the commands of one life of an edge, and keeps them until they are done.
+// uplink numbers an edge's commands for one shard, and keeps them until they are done.
 type uplink struct {
-	id uint64
-
 	mu         sync.Mutex      // taken last
 	attachment link.Attachment // nil until resumed
 	expired    bool
@@ -35,12 +33,11 @@ type keptCommand struct {
 	// volatile marks a Send that a leader may deliver without logging it, and which is therefore never sent twice.
 	volatile  bool
 	submitted bool
+	dropped   bool // it was left out of a resume
 }
 
 // volatile is set by connections on such Sends. It does not travel.
 const volatile link.Flags = 1 << 7
-
-func newUplink() *uplink { return &uplink{id: randomID()} }
 
 func randomID() uint64 {
 	var b [8]byte
@@ -61,9 +58,8 @@ func (u *uplink) submit(from *Conn, commands []link.Command) {
 			continue
 		}
 		kept := keptCommand{from: from, volatile: command.Flags&volatile != 0, submitted: u.attachment != nil}
-		if from != nil {
-			from.submitted++
-			kept.number = from.submitted
+		if kept.number = command.Seq; kept.number == unawaited {
+			kept.from = nil
 		}
 		command.Seq = u.done + uint64(u.kept.len) + 1
 		command.Flags &^= volatile
@@ -105,10 +101,10 @@ func (u *uplink) command(seq uint64) (keptCommand, bool) {
 	return *u.kept.at(int(seq - u.done - 1)), true
 }
 
-// progress says that a connection's commands are done up to one of its own numbers.
+// progress says that so many more of a connection's commands are done.
 type progress struct {
 	conn *Conn
-	done uint64
+	done int
 }
 
 // finish forgets the commands up to seq, and appends to dst how far that takes each connection.
@@ -119,9 +115,9 @@ func (u *uplink) finish(dst []progress, seq uint64) []progress {
 		kept := u.kept.pop()
 		u.bytes -= commandCost + len(kept.Data)
 		if last := len(dst) - 1; last >= 0 && dst[last].conn == kept.from {
-			dst[last].done = kept.number
+			dst[last].done++
 		} else if kept.from != nil {
-			dst = append(dst, progress{kept.from, kept.number})
+			dst = append(dst, progress{kept.from, 1})
 		}
 	}
 	if u.bytes <= window {
@@ -147,19 +143,29 @@ func (u *uplink) resume(attachment link.Attachment, held claims) {
 			commands = append(commands, link.Command{Op: link.Claim, ID: kept.ID, Tag: kept.Tag, Count: kept.Count})
 		}
 	}
-	commands = append(commands, held...)
+	commands = append(commands, held.runs...)
 	for i := range u.kept.len {
 		kept := u.kept.at(i)
 		switch {
 		case !kept.volatile || !kept.submitted:
 			commands = append(commands, kept.Command)
 		case i == u.kept.len-1: // something must bring the Done that covers the gap
-			commands = append(commands, link.Command{Op: link.Sync, Seq: kept.Seq, ID: uint64(kept.from.id)})
+			commands = append(commands, link.Command{Op: link.Sync, Seq: kept.Seq})
 		}
-		kept.submitted = true
+		kept.submitted, kept.dropped = true, kept.volatile && kept.submitted
 	}
 	attachment.Submit(append(commands, link.Command{Op: link.Resumed}))
 	u.attachment = attachment
+}
+
+// recall takes back the commands that a parting leader has not acted on, so that even volatile ones go again.
+func (u *uplink) recall() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.attachment = nil
+	for kept := range u.kept.all {
+		kept.submitted = kept.dropped
+	}
 }
 
 func (u *uplink) detach() {
@@ -176,15 +182,20 @@ func (u *uplink) expire() {
 	u.makeRoom()
 }
 
-// claims are Claim commands, in runs.
-type claims []link.Command
+// claims are the Claim commands for one shard.
+type claims struct {
+	shard link.ShardID
+	runs  []link.Command
+}
 
 func (c *claims) add(consumer uint64, tag link.Tag) {
-	if last := len(*c) - 1; last >= 0 && continues(&(*c)[last], consumer, tag) {
-		(*c)[last].Count++
-		return
+	switch last, local := len(c.runs)-1, withoutShard(tag); {
+	case shardOf(tag) != c.shard:
+	case last >= 0 && continues(&c.runs[last], consumer, local):
+		c.runs[last].Count++
+	default:
+		c.runs = append(c.runs, link.Command{Op: link.Claim, ID: consumer, Tag: local, Count: 1})
 	}
-	*c = append(*c, link.Command{Op: link.Claim, ID: consumer, Tag: tag, Count: 1})
 }
 
 // continues reports whether a delivery comes right after the run that a Settle or Claim names.

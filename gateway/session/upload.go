@@ -11,14 +11,25 @@ const maxUploadBytes = 64 * message.ChunkSize
 // Upload gathers a body that arrives in pieces, passing it on chunk by chunk if it is long.
 type Upload struct {
 	c       *Conn
-	id      uint64 // zero until the first chunk goes
+	to      *Producer // nil once the upload has ended
+	id      uint64    // zero until the first chunk goes
 	chunk   []byte
 	len     int64
 	refusal *link.Error
 }
 
-// NewUpload starts a body. Several may be open at once.
-func (c *Conn) NewUpload() *Upload { return &Upload{c: c} }
+// NewUpload starts a body for one of the producer's Sends. Several may be open at once.
+func (p *Producer) NewUpload() *Upload {
+	p.uploads++
+	return &Upload{c: p.c, to: p, refusal: p.refusal}
+}
+
+func (u *Upload) end() {
+	if u.to != nil {
+		u.to.uploads--
+		u.to = nil
+	}
+}
 
 // Append adds to the body. Past MaxMessageSize it discards the upload and refuses, as do later calls and Send.
 func (u *Upload) Append(piece []byte) *link.Error {
@@ -53,7 +64,7 @@ func (u *Upload) stage() {
 		u.id = c.edge.lastID.Add(1)
 		put(&c.uploads, u, struct{}{})
 	}
-	c.issue(link.Command{Op: link.Stage, Upload: u.id, Data: u.take()})
+	c.issue(link.Command{Op: link.Stage, ID: u.to.id, Upload: u.id, Data: u.take()})
 	c.sent = true
 }
 
@@ -65,6 +76,7 @@ func (u *Upload) take() (chunk []byte) {
 
 // finish returns the body if it is short, or else the id under which the leader has it.
 func (u *Upload) finish() (body []byte, id uint64) {
+	defer u.end()
 	if u.id == 0 {
 		return u.take(), 0
 	}
@@ -79,6 +91,7 @@ func (u *Upload) Len() int64 { return u.len }
 
 // Discard drops an upload that will not be sent. The end of the connection does so too.
 func (u *Upload) Discard() {
+	u.end()
 	u.take()
 	if u.id != 0 {
 		u.c.issue(link.Command{Op: link.Discard, Upload: u.id})

@@ -12,9 +12,10 @@ import (
 
 // longSend is a SEND whose body is still arriving.
 type longSend struct {
-	frame  *frame.Frame
-	upload *session.Upload
-	text   textCheck
+	frame    *frame.Frame
+	producer *session.Producer
+	upload   *session.Upload
+	text     textCheck
 }
 
 func (c *connection) beginSend(f *frame.Frame) error {
@@ -24,7 +25,15 @@ func (c *connection) beginSend(f *frame.Frame) error {
 	if limit := c.Limits().MaxMessageSize; c.parser.Length > limit {
 		return fmt.Errorf("content-length is %d, but a body may have at most %d bytes", c.parser.Length, limit)
 	}
-	c.streaming = &longSend{frame: f.Clone(), upload: c.NewUpload()}
+	destination, err := required(f, "destination")
+	if err != nil {
+		return err
+	}
+	producer, err := c.relay.Producer(destination)
+	if err != nil {
+		return err
+	}
+	c.streaming = &longSend{frame: f.Clone(), producer: producer, upload: producer.NewUpload()}
 	c.streaming.text.failed = c.parser.Length != frame.Unsized && f.Get("amq-msg-type") == "" // bytes need no check
 	return nil
 }

@@ -34,18 +34,18 @@ func (c *connection) send(f *frame.Frame, long *longSend) error {
 		w.nameJob(f)
 	}
 	w.message.ReplyTo = c.replyAddress(w.value(forReplyTo), w.value(forDestination), &w.replyTo)
-	producer, err := c.relay.Producer(w.value(forDestination))
-	if err != nil {
-		return err
-	}
-	var upload *session.Upload
 	if long != nil {
-		if upload = long.upload; long.mustBeBytes() {
+		if long.mustBeBytes() {
 			w.message.Kind = message.Bytes
 		}
+		long.producer.Send(&w.message, long.upload, tx, c.receipt(f))
+		return nil
 	}
-	producer.Send(&w.message, upload, tx, c.receipt(f))
-	return nil
+	producer, err := c.relay.Producer(w.value(forDestination))
+	if err == nil {
+		producer.Send(&w.message, nil, tx, c.receipt(f))
+	}
+	return err
 }
 
 // composer turns a SEND into a message, in buffers that it uses again.

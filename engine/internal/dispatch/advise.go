@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,8 @@ type notice struct {
 	cause   *connection // if any
 	time    int64       // if not now
 	headers []string    // names and values in turn
+	// fromAnyShard marks what is not about registrations, of which other shards have only copies.
+	fromAnyShard bool
 }
 
 func topicAbout(family advisory.Family, subject message.Address) message.Address {
@@ -25,17 +28,27 @@ func topicAbout(family advisory.Family, subject message.Address) message.Address
 }
 
 func (l *Leader) advise(n notice) {
-	if !l.heard(n.topic) {
-		return
+	switch {
+	case !l.atHome() && !n.fromAnyShard || !l.heard(n.topic):
+	case l.atHome():
+		l.publishNotice(l.wrapNotice(n).message)
+	default:
+		l.post(link.Home, "", errandNotice, l.wrapNotice(n).data)
 	}
-	d, _ := l.destination(n.topic, nil)
-	p := l.wrapNotice(n, advisory.HeaderSequence, strconv.FormatInt(d.Counters[state.Enqueued]+1, 10))
+}
+
+// publishNotice gives an advisory the next number of its topic.
+func (l *Leader) publishNotice(m *message.Message) {
+	d, _ := l.destination(m.To, nil)
+	m.Head = message.AppendHeader(slices.Clip(m.Head), advisory.HeaderSequence, strconv.FormatInt(d.Counters[state.Enqueued]+1, 10))
+	p := l.rewrap(m)
+	p.loose = true
 	l.publish(d, &p)
 }
 
 func (l *Leader) wrapNotice(n notice, more ...string) parcel {
 	url, node := "sluice://"+l.Node, l.Node
-	if n.cause != nil {
+	if n.cause != nil && n.cause.Listener != "" {
 		url, node = n.cause.Listener, cmp.Or(n.cause.edge.name, node)
 	}
 	head := appendHeaders(make([]byte, 0, 384), advisory.HeaderBrokerID, l.broker.ID, advisory.HeaderBrokerName, l.broker.Name,
@@ -141,13 +154,13 @@ func (l *Leader) producerNotice(p *producer, target message.Address, removed boo
 }
 
 func (p *producer) fastNotice(target message.Address) notice {
-	return notice{topic: topicAbout(advisory.FastProducer, target), cause: p.connection,
+	return notice{topic: topicAbout(advisory.FastProducer, target), fromAnyShard: true, cause: p.connection,
 		body:    advisory.ProducerInfo{ID: p.advisoryID(), Destination: string(target)},
 		headers: []string{advisory.HeaderProducerID, p.advisoryID().String()}}
 }
 
 func fullNotice(q *queue) notice {
-	return notice{topic: topicAbout(advisory.Full, q.address), body: advisory.Null{}, headers: []string{
+	return notice{topic: topicAbout(advisory.Full, q.address), fromAnyShard: true, body: advisory.Null{}, headers: []string{
 		advisory.HeaderUsageName, "default:memory:" + string(q.address) + ":memory",
 		advisory.HeaderUsageCount, strconv.FormatInt(q.Bytes(), 10)}}
 }
@@ -167,7 +180,7 @@ func (l *Leader) adviseMessage(family advisory.Family, origin message.Address, m
 	if family == advisory.MessageDiscarded && len(headers) == 0 {
 		headers = []string{advisory.HeaderDiscardedCount, "1"}
 	}
-	l.advise(notice{topic: topic, body: info, cause: l.connections[m.ID.Origin],
+	l.advise(notice{topic: topic, fromAnyShard: true, body: info, cause: l.connections[m.ID.Origin],
 		headers: append(headers, advisory.HeaderOriginalMessageID, info.ID, advisory.HeaderOriginalDestination, string(origin))})
 }
 

@@ -18,6 +18,7 @@ const (
 	keyBroker     = 'A'
 	keyPolicies   = 'B'
 	keyRoster     = 'C'
+	keySettings   = 'D' // from home
 	keyEdge       = 'E' // edge
 	keyProgress   = 'F' // edge
 	keyAnswer     = 'G' // edge, command
@@ -86,6 +87,8 @@ const (
 	asUpload
 	// asTransaction holds what a transaction has sent.
 	asTransaction
+	// asCourier holds what is to go to another shard.
+	asCourier
 )
 
 // spec is the logged description of a queue.
@@ -101,18 +104,23 @@ type spec struct {
 	subscription []byte
 
 	verdict verdict // of a transaction
+
+	phase      phase
+	host, next link.ShardID // of a destination; host is also where a courier goes
+	ending     bool         // it has left home, and its new shard has yet to say so
 }
 
 func (s *spec) encode() []byte {
 	return packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
-		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(byte(s.verdict))
+		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(byte(s.verdict)).
+		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.ending))
 }
 
 func decodeSpec(data []byte) spec {
 	in := packed.NewReader(data)
 	return spec{role: role(in.Byte()), address: message.Address(in.String()), creator: message.ConnectionID(in.Uint()),
 		created: in.Int(), edge: in.Uint(), number: in.Uint(), clientID: in.String(), subscription: in.Bytes(),
-		verdict: verdict(in.Byte())}
+		verdict: verdict(in.Byte()), phase: phase(in.Byte()), host: link.ShardID(in.Uint()), next: link.ShardID(in.Uint()), ending: in.Uint() != 0}
 }
 
 // Maps are walked in a fixed order wherever that order reaches the log or a client.

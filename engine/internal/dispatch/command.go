@@ -10,7 +10,7 @@ import (
 var later = &link.Error{Text: "later"}
 
 func (l *Leader) takeInput(e *edge) {
-	for l.hasRoom() && !e.departed {
+	for l.hasRoom() && !e.departed && l.failure == nil {
 		if e.job != nil {
 			if !e.job() {
 				return
@@ -65,10 +65,18 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		}
 	case link.OpenProducer:
 		return l.openProducer(e, c)
-	case link.CloseProducer:
+	case link.CloseProducer, link.Locate, link.Unlocate:
 		if p := e.producers[c.ID]; p != nil {
-			l.closeProducer(p)
+			l.executeOnProducer(p, c)
 		}
+	case link.Prepare:
+		return l.prepare(e, c)
+	case link.Doubt:
+		if tx := e.transactions[c.Tx]; tx != nil {
+			l.doubt(tx)
+		}
+	case link.Forward:
+		return l.runErrand(e, c)
 	case link.Subscribe:
 		return l.subscribe(e, c)
 	case link.Describe, link.Forget:
@@ -109,6 +117,17 @@ func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Er
 		l.secure(conn)
 	}
 	return nil
+}
+
+func (l *Leader) executeOnProducer(p *producer, c *link.Command) {
+	switch c.Op {
+	case link.Locate:
+		l.locate(p, c)
+	case link.Unlocate:
+		l.carry(p, nil)
+	default:
+		l.closeProducer(p)
+	}
 }
 
 func (l *Leader) executeOnConsumer(consumer *consumer, c *link.Command) *link.Error {

@@ -43,7 +43,10 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 		return invalid(err)
 	}
 	conn, refusal := l.owner(e, info.Connection)
-	if refusal == nil {
+	if !l.atHome() { // which has checked it, and serves all but its queues
+		info.Sources = slices.DeleteFunc(info.Sources, func(a message.Address) bool { return a.Scheme() != message.Queue })
+		c.Data = link.Encode(info)
+	} else if refusal == nil {
 		refusal = l.checkSources(conn, &info)
 	}
 	if refusal != nil {
@@ -61,7 +64,7 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 		return refusal
 	}
 	for _, source := range f.Sources {
-		if !isWildcard(source) && !source.IsAdvisory() {
+		if !isWildcard(source) && !source.IsAdvisory() && l.atHome() {
 			_, _ = l.destination(source, conn) // checkSources has found the temporary ones
 		}
 	}
@@ -222,6 +225,9 @@ func (l *Leader) tap(c *consumer, q *queue) {
 	}
 	if c.Exclusive && !c.Browser {
 		q.chooseExclusive()
+	}
+	if c.edge.port != nil {
+		l.refer(t)
 	}
 	l.wake(q)
 }

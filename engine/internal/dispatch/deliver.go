@@ -38,6 +38,9 @@ func (l *Leader) dispatch(q *queue) {
 	for _, t := range q.browsers {
 		l.browse(t)
 	}
+	if !q.here() {
+		return
+	}
 	taps := q.taps
 	if q.exclusive != nil {
 		taps = []*tap{q.exclusive}

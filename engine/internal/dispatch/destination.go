@@ -36,14 +36,16 @@ func newRouting() routing {
 	return routing{version: 1, audience: map[message.Address]int{}, senders: map[message.Address]int{}}
 }
 
-func (r *routing) route(pattern message.Address, q *queue) {
-	r.subscribers.Add(pattern, q)
-	r.version++
+func (l *Leader) route(pattern message.Address, q *queue) {
+	l.subscribers.Add(pattern, q)
+	l.noteInterest(pattern, 1)
+	l.version++
 }
 
-func (r *routing) unroute(pattern message.Address, q *queue) {
-	r.subscribers.Remove(pattern, q)
-	r.version++
+func (l *Leader) unroute(pattern message.Address, q *queue) {
+	l.subscribers.Remove(pattern, q)
+	l.noteInterest(pattern, -1)
+	l.version++
 }
 
 // routesOf lists the queues that get a message sent to a destination, each once.
@@ -85,6 +87,10 @@ func (l *Leader) publish(d *queue, p *parcel) {
 			return
 		}
 	}
+	if d.phase >= away {
+		l.publishTo(d, p)
+		return
+	}
 	if d.rules.AdviseDelivered {
 		l.addChore(d.address, p, adviseDelivered)
 	}
@@ -97,7 +103,7 @@ func (l *Leader) publish(d *queue, p *parcel) {
 }
 
 func (l *Leader) publishTo(q *queue, p *parcel) {
-	p.ref.Flags &^= index.Unfiltered
+	p.ref.Flags &^= index.Unfiltered | index.Passing
 	switch {
 	case q.filter == nil || q.filter.takesAll():
 	case p.message == nil:
@@ -107,6 +113,8 @@ func (l *Leader) publishTo(q *queue, p *parcel) {
 	}
 	if p.ref.Note = 0; q.topic {
 		p.ref.Note = uint32(p.lane) // retained in order of arrival, but replayed at its own priority
+	} else if q.phase >= away {
+		p.ref.Flags |= index.Passing
 	} else {
 		l.countArrival(q, p)
 	}
@@ -123,27 +131,33 @@ func (l *Leader) destination(address message.Address, creator *connection) (*que
 	if d := l.destinations[address]; d != nil {
 		return d, nil
 	}
-	if address.IsTemporary() {
+	if address.IsTemporary() && l.atHome() {
 		return nil, link.Errorf(link.NotFound, "temporary destination %q does not exist: it ended with the connection or link that made it", address)
 	}
 	return l.createDestination(address, creator), nil
 }
 
 func (l *Leader) createDestination(address message.Address, creator *connection) *queue {
-	s := spec{role: asDestination, address: address}
+	s := spec{role: asDestination, address: address, phase: away}
+	if !l.atHome() {
+		return l.create(s) // only home knows where it is
+	}
 	if creator != nil {
 		s.creator = creator.id
 	}
+	if s.host = l.place(address); s.host == link.Home {
+		s.phase = hosted
+	}
 	d := l.create(s)
+	if !d.here() {
+		l.brief()
+		l.post(d.host, d.address, errandHost, nil)
+	}
 	if address.IsTemporary() {
 		put(&creator.temporaries, d.ID, d)
 	}
 	if !d.topic {
-		for _, c := range l.listeners.Match(nil, address) {
-			if slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, address) }) {
-				l.tap(c, d)
-			}
-		}
+		l.tapListeners(d)
 	}
 	if !address.IsAdvisory() {
 		l.advise(l.destinationNotice(d, false))
@@ -151,11 +165,19 @@ func (l *Leader) createDestination(address message.Address, creator *connection)
 	return d
 }
 
+func (l *Leader) tapListeners(d *queue) {
+	for _, c := range l.listeners.Match(nil, d.address) {
+		if slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) }) {
+			l.tap(c, d)
+		}
+	}
+}
+
 func (l *Leader) adoptDestination(d *queue) {
-	d.topic = d.address.IsTopic()
+	d.topic = d.address.IsTopic() && l.atHome()
 	l.destinations[d.address] = d
-	if topic, ok := virtualSource(d.address); ok {
-		d.virtual = true
+	var topic message.Address
+	if topic, d.virtual = virtualSource(d.address); d.virtual && l.atHome() {
 		l.route(topic, d)
 	}
 }
@@ -194,13 +216,18 @@ func (l *Leader) removeDestination(d *queue) {
 		l.returnHeld(t, link.Unsent)
 		t.consumer.taps = without(t.consumer.taps, t)
 	}
-	if topic, ok := virtualSource(d.address); ok {
+	if topic, _ := virtualSource(d.address); d.virtual && l.atHome() {
 		l.unroute(topic, d)
+	}
+	if !l.atHome() && d.here() {
+		l.post(link.Home, d.address, errandRemoved, nil)
+	} else if !l.atHome() {
+		l.handOverCounters(d)
 	}
 	delete(l.destinations, d.address)
 	l.retireCounters(d)
 	l.drop(d)
-	if d.address.IsAdvisory() {
+	if d.address.IsAdvisory() || !l.atHome() {
 		return
 	}
 	l.advise(l.destinationNotice(d, true))
@@ -211,21 +238,33 @@ func (l *Leader) removeDestination(d *queue) {
 	}
 }
 
+// followMortality lists a destination for removeIdle if a policy says so, or if it is only there for a task.
+func (l *Leader) followMortality(d *queue) {
+	delete(l.mortal, d)
+	if d.role == asDestination && (d.phase == hosted && d.rules.RemoveIdleAfter > 0 || d.address.IsAdvisory() || d.phase == away && !l.atHome()) {
+		l.mortal[d] = struct{}{}
+	}
+}
+
 func (l *Leader) removeIdle() {
 	var idle []*queue
 	for d := range l.mortal {
 		limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
-		if d.address.IsAdvisory() { // it exists only to number its events
+		switch busy = busy || l.audience[d.address] > 0; {
+		case d.phase == away: // it only passes messages on
+			limit, busy = chillEvery, d.Length > 0
+		case d.address.IsAdvisory(): // it only numbers its events
 			limit, busy = chillEvery, len(l.routesOf(d)) > 0
 		}
-		if busy || l.audience[d.address] > 0 {
+		if busy {
 			d.lastUsed = l.now
 		} else if l.now-d.lastUsed >= limit {
 			idle = append(idle, d)
 		}
 	}
 	for _, d := range sortedBy(slices.Values(idle), func(d *queue) uint64 { return d.ID }) {
-		if !d.gone && l.hasRoom() {
+		// In a cluster of shards it may next be made on another, so its producers must first let go of it.
+		if !d.gone && l.hasRoom() && (!l.broker.Sharded || d.topic || !l.dismissCarriers(d)) {
 			l.removeDestination(d)
 		}
 	}

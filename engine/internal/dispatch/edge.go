@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
@@ -24,12 +26,15 @@ var (
 type edge struct {
 	id         uint64
 	seat, name string
+	courier    bool
+	aim        message.Address // of a courier's errands
 
-	port   *Port // nil while it is away
-	input  []link.Command
-	taken  int         // how much of input has been acted on
-	job    func() bool // an answer too long for one entry; input waits until it reports true
-	outbox outbox
+	port    *Port // nil while it is away
+	input   []link.Command
+	taken   int         // how much of input has been acted on
+	job     func() bool // an answer too long for one entry; input waits until it reports true
+	nextJob index.Key   // how far its request to the scheduler has come
+	outbox  outbox
 
 	// The numbers of the last command that was acted on, reported as done, and recorded in the log.
 	seq, reported, logged uint64
@@ -93,12 +98,17 @@ func (l *Leader) Attach(hello link.Hello, sink link.Sink) *Port {
 		e = l.admitEdge(hello)
 	default:
 		e.closePort(errReplaced)
-		e.input, e.taken, e.outbox = nil, 0, outbox{}
+		e.input, e.taken, e.nextJob, e.outbox = nil, 0, 0, outbox{}
 		l.awaitClaims(e)
 	}
 	e.port, e.deadline, e.reported = &Port{sink: sink, edge: e}, 0, e.seq
 	for _, a := range e.answers {
 		l.tell(e, a.event())
+	}
+	for _, c := range sortedValues(e.consumers) {
+		for _, t := range c.taps {
+			l.refer(t)
+		}
 	}
 	l.tell(e, link.Event{Kind: link.Welcome, Count: e.seq, Data: link.Encode(l.broker)})
 	if !hello.Resume {
@@ -108,14 +118,19 @@ func (l *Leader) Attach(hello link.Hello, sink link.Sink) *Port {
 }
 
 func (l *Leader) admitEdge(hello link.Hello) *edge {
+	if hello.Courier {
+		hello.Seat = ""
+	}
 	for _, old := range l.edges {
 		if hello.Seat != "" && old.seat == hello.Seat && !old.departed {
 			l.dismiss(old, old.name+" was restarted")
 		}
 	}
 	e := l.addEdge(hello.Edge, hello.Seat, hello.Name)
-	l.log.Set(edgeKey(e.id), packed.Writer(nil).String(e.seat).String(e.name))
-	l.create(spec{role: asFeed, edge: e.id})
+	l.log.Set(edgeKey(e.id), packed.Writer(nil).String(e.seat).String(e.name).Uint(number(hello.Courier)))
+	if e.courier = hello.Courier; l.atHome() && !e.courier {
+		l.create(spec{role: asFeed, edge: e.id})
+	}
 	return e
 }
 
@@ -181,7 +196,7 @@ func (l *Leader) endClaims(e *edge) {
 
 func (l *Leader) expireEdges() {
 	for _, e := range l.edges {
-		if e.deadline != 0 && l.now >= e.deadline && !e.departed {
+		if e.deadline != 0 && l.now >= e.deadline && !e.departed && !e.courier {
 			l.Log.Warn("closing the connections of an edge that has gone", "edge", e.name, "connections", len(e.connections))
 			l.dismiss(e, e.name+" has gone")
 		}
@@ -194,12 +209,15 @@ func (l *Leader) dismiss(e *edge, reason string) {
 		l.closeConnection(c, reason, link.Abandon)
 	}
 	for _, tx := range sortedValues(e.transactions) {
-		l.orphan(tx)
+		tx.edge = nil
+		l.doubt(tx)
 	}
 	for _, q := range sortedValues(e.uploads) {
 		l.drop(q)
 	}
-	l.drop(e.feed)
+	if e.feed != nil {
+		l.drop(e.feed)
+	}
 	l.forgetAnswers(e, e.seq)
 	l.log.Unset(edgeKey(e.id))
 	l.log.Unset(progressKey(e.id))
@@ -244,6 +262,6 @@ func (l *Leader) reportProgress(e *edge) {
 func (l *Leader) logProgress(e *edge) {
 	if e.logged != e.seq && !e.departed {
 		e.logged = e.seq
-		l.log.Set(progressKey(e.id), packed.Writer(nil).Uint(e.seq))
+		l.log.Set(progressKey(e.id), packed.Writer(nil).Uint(e.seq).String(string(e.aim)))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/packed"
 )
 
 // waits sums up how long consumed messages were in a queue, in milliseconds, since this leader took over.
@@ -28,6 +29,7 @@ type figures struct {
 	counters             state.Counters
 	size, bytes, flying  int64
 	oldest               int64
+	scheduled, disk      int64 // of a whole shard
 	consumers, producers int
 	waits                waits
 }
@@ -46,6 +48,50 @@ func (f *figures) add(l *Leader, d *queue) {
 			f.waits.merge(q.waits)
 		}
 	}
+}
+
+// merge adds another shard's figures, if there are any. Home alone counts consumers and producers.
+func (f *figures) merge(other *figures) {
+	if other == nil {
+		return
+	}
+	for c, n := range other.counters {
+		f.counters[c] += n
+	}
+	f.size, f.bytes, f.flying, f.scheduled = f.size+other.size, f.bytes+other.bytes, f.flying+other.flying, f.scheduled+other.scheduled
+	f.oldest, f.disk = index.Earlier(f.oldest, other.oldest), f.disk+other.disk
+	f.waits.merge(other.waits)
+}
+
+func (f *figures) fields() []*int64 {
+	fields := []*int64{&f.size, &f.bytes, &f.flying, &f.oldest, &f.scheduled, &f.disk, &f.waits.count, &f.waits.total, &f.waits.shortest, &f.waits.longest}
+	for c := range f.counters {
+		fields = append(fields, &f.counters[c])
+	}
+	return fields
+}
+
+func (f *figures) append(w packed.Writer) packed.Writer {
+	for _, n := range f.fields() {
+		w = w.Int(*n)
+	}
+	return w
+}
+
+func readFigures(in *packed.Reader) (f figures) {
+	for _, n := range f.fields() {
+		*n = in.Int()
+	}
+	return f
+}
+
+// totals is the figures of the whole shard.
+func (l *Leader) totals() figures {
+	f := figures{counters: l.schedule.Counters, scheduled: l.schedule.Length, disk: l.DiskBytes()}
+	for _, d := range l.destinations {
+		f.add(l, d)
+	}
+	return f
 }
 
 // consumerCount includes wildcard subscribers. A durable subscription counts as one, online or not.

@@ -57,18 +57,18 @@ func readJobRequest(m *message.Message) (r jobRequest, refusal *link.Error) {
 }
 
 // manageJobs reads the schedule once. It may take many calls, so that the request is done only when all of it is.
-func (l *Leader) manageJobs(p *producer, request *message.Message) *link.Error {
+func (l *Leader) manageJobs(e *edge, request *message.Message) *link.Error {
 	r, refusal := readJobRequest(request)
-	if refusal == nil && r.action == browseJobs {
+	if refusal == nil && r.action == browseJobs && l.atHome() {
 		refusal = l.checkTargets([]message.Address{request.ReplyTo})
 	}
 	q := l.schedule
-	for ; refusal == nil; p.nextJob++ {
-		page, k := q.Lane(0).Seek(p.nextJob, false)
+	for ; refusal == nil; e.nextJob++ {
+		page, k := q.Lane(0).Seek(e.nextJob, false)
 		if page == nil {
 			break
 		}
-		if p.nextJob = k; !l.proceed(q, page) {
+		if e.nextJob = k; !l.proceed(q, page) {
 			return later
 		}
 		due := page.Ref(k).Due
@@ -82,23 +82,28 @@ func (l *Leader) manageJobs(p *producer, request *message.Message) *link.Error {
 		switch job := l.decode(data); {
 		case r.job != "" && r.job != job.ID.String():
 		case r.action == browseJobs:
-			l.showJob(job, due, request.ReplyTo.Clone(), p.connection)
+			l.showJob(job, due, request.ReplyTo.Clone())
 		default:
 			l.log.Count(q.Queue, state.Dropped, 1)
 			l.remove(q, page, k)
 		}
 	}
-	p.nextJob = 0
+	e.nextJob = 0
+	for _, s := range l.shards { // each has the jobs of its own queues
+		if refusal == nil {
+			l.post(s.ID, "", errandJobs, request.Append(nil))
+		}
+	}
 	return refusal
 }
 
 // showJob sends a copy of a scheduled message. AMQP's properties are not the broker's to add to.
-func (l *Leader) showJob(job *message.Message, due int64, replyTo message.Address, asker *connection) {
+func (l *Leader) showJob(job *message.Message, due int64, replyTo message.Address) {
 	if job.Format == message.Lines {
 		job.Head = appendHeaders(slices.Clip(job.Head), "sluiceDestination", string(job.To), "sluiceDue", strconv.FormatInt(due, 10))
 	}
 	job.To, job.Expires, job.Schedule = replyTo, 0, &message.Schedule{Job: job.ID, Fired: message.Listed}
-	d, _ := l.destination(replyTo, asker) // checkTargets has found a temporary one
+	d, _ := l.destination(replyTo, nil) // checkTargets has found a temporary one
 	shown := l.rewrap(job)
 	l.publish(d, &shown)
 }

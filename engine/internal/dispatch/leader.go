@@ -12,6 +12,7 @@ package dispatch
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
@@ -31,11 +32,13 @@ const (
 
 // Config is what a Leader needs from its node.
 type Config struct {
-	Term uint64
-	Node string
+	Shard link.ShardID
+	Term  uint64
+	Node  string
 	// Random is a number that no other leadership has.
 	Random    uint64
 	Loader    Loader
+	Dialer    Dialer
 	DiskBytes func() int64
 	Nodes     func() []advisory.Node
 	Log       *slog.Logger
@@ -59,7 +62,9 @@ type Leader struct {
 	policies  policy.Set
 	edges     []*edge
 	firstEdge int // edges take turns at going first
-	orphans   []*transaction
+
+	transactions map[transactionName]*transaction
+	concluding   []*transaction // with no command waiting for them
 
 	connections map[message.ConnectionID]*connection
 	clientIDs   map[string][]*connection
@@ -73,6 +78,13 @@ type Leader struct {
 	chores       map[message.Address]*queue
 	schedule     *queue
 	routing
+
+	placement
+	couriers   map[link.ShardID]*courier
+	leavers    map[*queue]struct{}
+	moveBudget int64
+	surveys    map[uint64]*survey
+	lastSurvey uint64
 
 	ready    []*queue    // with something to do
 	hungry   []*consumer // with new credit
@@ -122,7 +134,9 @@ func (l *Leader) Work() error {
 		l.takeInput(l.edges[(l.firstEdge+i)%len(l.edges)])
 	}
 	l.firstEdge++
-	l.resolveOrphans()
+	l.concluding = slices.DeleteFunc(l.concluding, l.resolveAlone)
+	l.answerSurveys()
+	l.brief()
 	l.serveQueues()
 	l.answerDrains()
 	for _, e := range l.edges {
@@ -187,6 +201,9 @@ func (l *Leader) Secure() {
 // End tells every edge that the term is over.
 func (l *Leader) End(reason error) {
 	for _, e := range l.edges {
+		if e.port != nil && e.reported == e.seq && len(e.outbox.held) == 0 && !e.resuming {
+			e.port.sink.Events([]link.Event{{Kind: link.Parting}})
+		}
 		e.closePort(reason)
 	}
 }
@@ -199,6 +216,8 @@ func (l *Leader) tick() {
 	l.spillWaiting()
 	l.tightenIdleLeases()
 	l.removeIdle()
+	l.moveBudget = min(l.moveBudget, 0) + moveRate*tickEvery/1000
+	l.wakeMoving()
 	if l.now >= l.nextChill {
 		l.nextChill = l.now + chillEvery
 		l.log.LogCounters()

@@ -23,7 +23,7 @@ type blockedSender struct {
 	size int64
 }
 
-func (q *queue) limited() bool { return q.rules.MaxLength > 0 || q.rules.MaxBytes > 0 }
+func (q *queue) limited() bool { return (q.rules.MaxLength > 0 || q.rules.MaxBytes > 0) && q.here() }
 
 // room is how many more messages of a size fit. A queue that blocks takes one of any size when it is empty,
 // since that message would otherwise wait for ever.

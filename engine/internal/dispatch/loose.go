@@ -19,7 +19,7 @@ type looseSet struct {
 }
 
 func (l *Leader) mayStayLoose(q *queue, p *parcel) bool {
-	if len(q.taps) == 0 || p.ref.Pos != 0 || l.loose.bytes >= maxLooseBytes || q.LooseBytes() >= spillAbove {
+	if len(q.taps) == 0 || !q.here() || p.ref.Pos != 0 || l.loose.bytes >= maxLooseBytes || q.LooseBytes() >= spillAbove {
 		return false
 	}
 	// A durable listener must not lose an advisory whose cause survives a crash.

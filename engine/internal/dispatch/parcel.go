@@ -24,7 +24,7 @@ type parcel struct {
 
 // wrap makes a parcel of a message and its encoded form.
 func (l *Leader) wrap(m *message.Message, data []byte) parcel {
-	p := parcel{lane: int(message.MaxPriority - m.Priority), data: data, message: m,
+	p := parcel{lane: index.Lanes - 1 - int(m.Priority), data: data, message: m,
 		ref: index.Ref{Due: m.Expires, Time: l.now, Len: uint32(len(data) + state.ChecksumLen)}}
 	p.ref.Size = p.ref.Len
 	for _, c := range m.Chunks {
@@ -55,7 +55,7 @@ func (l *Leader) rewrap(m *message.Message) parcel {
 func (l *Leader) repack(q *queue, p *index.Page, k index.Key) parcel {
 	parcel := parcel{ref: *p.Ref(k), lane: k.Lane(), chunks: q.Chunks[k]}
 	parcel.ref.Time, parcel.ref.Holder = l.now, 0
-	parcel.ref.Flags &^= index.Unfiltered
+	parcel.ref.Flags &^= index.Unfiltered | index.Passing
 	if parcel.ref.Pos == 0 {
 		parcel.data = p.Body(k)
 	}

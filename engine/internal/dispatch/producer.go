@@ -16,13 +16,13 @@ type producer struct {
 	id         uint64
 	connection *connection
 	addresses  []message.Address
+	carried    []message.Address // those of them that it sends to through this shard
 
 	targets    []*queue // the destinations, then their mirrors
 	targetedAt uint64
 	statistics bool
 	blocked    bool
 	unsecured  bool
-	nextJob    index.Key // how far a request to the scheduler has come
 }
 
 func (p *producer) key() string { return catalogKey(keyProducer, p.connection.edge.id, p.id) }
@@ -33,7 +33,7 @@ func (l *Leader) openProducer(e *edge, c *link.Command) *link.Error {
 		return invalid(err)
 	}
 	conn, refusal := l.owner(e, info.Connection)
-	if refusal == nil {
+	if refusal == nil && l.atHome() {
 		refusal = l.checkTargets(info.Targets)
 	}
 	if refusal != nil {
@@ -41,13 +41,13 @@ func (l *Leader) openProducer(e *edge, c *link.Command) *link.Error {
 	}
 	p := l.addProducer(conn, c.ID, l.register(c.Data), info)
 	l.log.Set(p.key(), p.encode(0))
-	if !p.statistics {
-		refusal = l.findTargets(p)
-		for _, address := range p.addresses {
+	for _, address := range p.addresses {
+		if !p.statistics && l.atHome() {
+			_, _ = l.destination(address, conn) // checkTargets has found the temporary ones
 			l.advise(l.producerNotice(p, address, false))
 		}
 	}
-	return refusal
+	return nil
 }
 
 func (l *Leader) checkTargets(targets []message.Address) *link.Error {
@@ -76,7 +76,10 @@ func (l *Leader) checkTargets(targets []message.Address) *link.Error {
 func (l *Leader) addProducer(conn *connection, id uint64, r registration, info link.Producer) *producer {
 	r.payload = slices.Clone(r.payload)
 	p := &producer{registration: r, id: id, connection: conn, addresses: distinct(info.Targets)}
-	p.statistics = p.addresses[0].IsStatistics()
+	p.statistics, p.carried = p.addresses[0].IsStatistics(), p.addresses
+	if info.Routed {
+		p.carried = info.Carried
+	}
 	conn.edge.producers[id] = p
 	put(&conn.producers, id, p)
 	for _, address := range p.addresses {
@@ -94,6 +97,7 @@ func (l *Leader) closeProducer(p *producer) {
 	delete(conn.edge.producers, p.id)
 	conn.edge.lastProducer = nil
 	l.log.Unset(p.key())
+	l.wakeMoving()
 	for _, address := range p.addresses {
 		if tally(l.senders, address, -1); !p.statistics {
 			l.advise(l.producerNotice(p, address, true))
@@ -107,7 +111,10 @@ func (l *Leader) findTargets(p *producer) *link.Error {
 		return nil
 	}
 	p.targets, p.targetedAt = p.targets[:0], 0
-	for _, address := range p.addresses {
+	if len(p.carried) == 0 {
+		return link.Errorf(link.NotFound, "none of the message's destinations is on shard %d", l.Shard)
+	}
+	for _, address := range p.carried {
 		d, refusal := l.destination(address, p.connection)
 		if refusal != nil {
 			return refusal
@@ -115,7 +122,7 @@ func (l *Leader) findTargets(p *producer) *link.Error {
 		p.targets = append(p.targets, d)
 	}
 	for _, d := range p.targets {
-		if d.rules.Mirror && !d.topic {
+		if d.rules.Mirror && d.phase < away && !d.topic {
 			mirror, _ := l.destination(message.Topic.Address(mirrorPrefix+d.address.Name()), nil)
 			p.targets = append(p.targets, mirror)
 		}
@@ -160,7 +167,7 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 		return l.answerStatistics(p, m)
 	}
 	if p.addresses[0] == message.SchedulerTopic {
-		return l.manageJobs(p, m)
+		return l.manageJobs(p.connection.edge, m)
 	}
 	if refusal := l.findTargets(p); refusal != nil {
 		return refusal
@@ -181,7 +188,7 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 	}
 	for i, d := range p.targets {
 		var parcel parcel
-		if i == 0 && c.Upload == 0 {
+		if i == 0 && c.Upload == 0 && m.To == d.address {
 			parcel = l.wrap(m, c.Data)
 		} else {
 			m.To = d.address

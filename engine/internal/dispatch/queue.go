@@ -46,7 +46,9 @@ type queue struct {
 	fullAt   int64
 	lastUsed int64
 
+	moving
 	transaction *transaction
+	courier     *courier
 }
 
 var noRules = &policy.Rules{}
@@ -73,6 +75,8 @@ func (l *Leader) adopt(stored *state.Queue, s spec) *queue {
 		l.schedule = q
 	case asChores:
 		l.chores[q.address] = q
+	case asCourier:
+		l.adoptCourier(q)
 	case asTransaction:
 		l.adoptTransaction(q, e)
 	case asFeed, asUpload:
@@ -93,10 +97,8 @@ func (l *Leader) applyRules(q *queue) {
 	if q.role == asDestination || q.role == asSubscription {
 		q.rules = l.policies.For(q.address)
 	}
-	delete(l.mortal, q)
-	if q.role == asDestination && (q.rules.RemoveIdleAfter > 0 || q.address.IsAdvisory()) {
-		l.mortal[q] = struct{}{}
-	}
+	l.countPlaced(q, 1)
+	l.followMortality(q)
 }
 
 // drop removes a queue with whatever it holds.
@@ -110,6 +112,8 @@ func (l *Leader) drop(q *queue) {
 	delete(l.loose.queues, q)
 	delete(l.leased, q)
 	delete(l.mortal, q)
+	delete(l.leavers, q)
+	l.countPlaced(q, -1)
 }
 
 // free is the number of messages that nobody holds.
@@ -145,6 +149,12 @@ func (l *Leader) serve(q *queue) {
 	case q.gone:
 	case q.role == asChores:
 		l.doChores(q)
+	case q.role == asCourier:
+		l.runCourier(q.courier)
+	case !q.here():
+		l.sweep(q)
+		l.dispatch(q)
+		l.passOn(q)
 	default:
 		l.sweep(q)
 		l.dispatch(q)

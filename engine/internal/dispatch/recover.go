@@ -37,10 +37,17 @@ func (l *Leader) recover() error {
 			put(&owner.temporaries, d.ID, d)
 		}
 	}
-	if l.broker.ID == "" {
+	if l.broker.ID == "" && l.atHome() {
 		l.broker = link.Broker{ID: message.ConnectionID(l.Random).String(), Name: l.Node}
 		l.log.Set(catalogKey(keyBroker), link.Encode(l.broker))
+	}
+	if l.schedule == nil {
 		l.create(spec{role: asSchedule})
+	}
+	for _, c := range sortedValues(l.couriers) {
+		if l.atHome() {
+			l.shards = append(l.shards, ShardLoad{ID: c.to})
+		}
 	}
 	return nil
 }
@@ -61,10 +68,12 @@ func (l *Leader) recoverKey(key string, value []byte) (err error) {
 		l.broker, err = link.Decode[link.Broker](value)
 	case keyPolicies:
 		l.policies, err = policy.Decode(value)
+	case keySettings:
+		err = l.adoptSettings(value)
 	case keyRoster, keyRecord: // read when it is asked for
 	case keyEdge:
 		e := l.addEdge(keyNumber(key, 0), in.String(), in.String())
-		e.resuming, e.deadline = true, l.now+cmp.Or(l.ReconnectTimeout, graceAfterElection)
+		e.courier, e.resuming, e.deadline = in.Uint() != 0, true, l.now+cmp.Or(l.ReconnectTimeout, graceAfterElection)
 	case keyTarget, keyRun:
 		q := l.queues[keyNumber(key, 0)]
 		if q == nil || q.transaction == nil {
@@ -85,7 +94,7 @@ func (l *Leader) recoverOnEdge(e *edge, key string, value []byte) error {
 	switch key[0] {
 	case keyProgress:
 		in := packed.NewReader(value)
-		e.seq = in.Uint()
+		e.seq, e.aim = in.Uint(), message.Address(in.String())
 		e.logged, e.reported = e.seq, e.seq
 	case keyAnswer:
 		e.answers = append(e.answers, answer{seq: keyNumber(key, 1), code: link.Code(value[0]), data: value[1:]})
@@ -125,7 +134,8 @@ func (l *Leader) recoverQueue(q *queue) error {
 			}
 		}
 	}
-	l.wake(q)
+	q.moving = moving{backlog: q.Bytes()}
+	l.followPhase(q)
 	return q.broken
 }
 
@@ -136,10 +146,18 @@ func (l *Leader) SetPolicies(set policy.Set) {
 		return
 	}
 	l.Log.Info("the cluster's policies have changed")
-	l.policies = set
 	l.log.Set(catalogKey(keyPolicies), encoded)
+	l.adoptPolicies(set)
+}
+
+func (l *Leader) adoptPolicies(set policy.Set) {
+	if bytes.Equal(set.Encode(), l.policies.Encode()) {
+		return
+	}
+	l.policies, l.briefed = set, false
 	l.version++
 	for _, q := range sortedValues(l.queues) {
+		l.countPlaced(q, -1)
 		l.applyRules(q)
 		l.wake(q)
 	}

@@ -25,6 +25,9 @@ func (l *Leader) answerStatistics(p *producer, request *message.Message) *link.E
 	if asked.Name() == advisory.StatisticsAlert {
 		return l.adviseAlert(p.connection, request.Body)
 	}
+	if len(l.surveys) >= maxSurveys {
+		return later
+	}
 	if replyTo == "" || replyTo.IsStatistics() {
 		return link.Errorf(link.Invalid, "a request to %s needs a reply-to", asked.Name())
 	}
@@ -35,24 +38,29 @@ func (l *Leader) answerStatistics(p *producer, request *message.Message) *link.E
 	if id := request.Field(message.CorrelationIDField); !id.IsNull() {
 		head = message.AppendHeader(head, message.CorrelationIDField.Header(), id.String())
 	}
-	replies := l.statistics(asked, !request.Property(advisory.RequestFirstTimestamp).IsNull())
-	if !request.Property(advisory.RequestEndWithNull).IsNull() {
-		replies = append(replies, func() advisory.Map { return advisory.Map{} })
-	}
-	l.serveQueues() // so that the figures show all that came before the request
-	p.connection.edge.job = func() bool {
-		d, gone := l.destination(replyTo, p.connection)
-		for ; len(replies) > 0 && gone == nil; replies = replies[1:] {
-			if !l.hasRoom() {
-				return false
-			}
-			reply := l.wrapOwn(&message.Message{Kind: message.Map, To: replyTo, Priority: message.DefaultPriority, Timestamp: l.now,
-				Head: slices.Clip(head), Body: replies[0]().JSON()})
-			l.publish(d, &reply)
+	firstTimestamp, endMark := !request.Property(advisory.RequestFirstTimestamp).IsNull(), !request.Property(advisory.RequestEndWithNull).IsNull()
+	l.startSurvey(asked, func(s *survey) func() bool {
+		replies := l.statistics(asked, s, firstTimestamp)
+		if endMark {
+			replies = append(replies, func() advisory.Map { return advisory.Map{} })
 		}
-		return true
-	}
+		return func() bool {
+			d, gone := l.destination(replyTo, nil)
+			for ; len(replies) > 0 && gone == nil && l.hasRoom(); replies = replies[1:] {
+				reply := l.wrapOwn(&message.Message{Kind: message.Map, To: replyTo, Priority: message.DefaultPriority, Timestamp: l.now,
+					Head: slices.Clip(head), Body: replies[0]().JSON()})
+				l.publish(d, &reply)
+			}
+			return len(replies) == 0 || gone != nil
+		}
+	})
+	l.answerSurveys()
 	return nil
+}
+
+// subject is the destination, or the pattern, that a request for destination statistics is about.
+func subject(asked message.Address) message.Address {
+	return asked.Scheme().Address(strings.TrimPrefix(asked.Name(), advisory.StatisticsDestination))
 }
 
 // adviseAlert publishes a collector's alert, since no client may send to an advisory topic itself.
@@ -66,10 +74,10 @@ func (l *Leader) adviseAlert(from *connection, body []byte) *link.Error {
 	return nil
 }
 
-func (l *Leader) statistics(asked message.Address, firstTimestamp bool) (replies []func() advisory.Map) {
+func (l *Leader) statistics(asked message.Address, s *survey, firstTimestamp bool) (replies []func() advisory.Map) {
 	switch asked.Name() {
 	case advisory.StatisticsBroker:
-		return append(replies, func() advisory.Map { return l.brokerStatistics() })
+		return append(replies, func() advisory.Map { return l.brokerStatistics(s) })
 	case advisory.StatisticsNode:
 		for _, node := range l.Nodes() {
 			replies = append(replies, func() advisory.Map { return append(l.identity(), node.Map()...) })
@@ -78,7 +86,7 @@ func (l *Leader) statistics(asked message.Address, firstTimestamp bool) (replies
 	case advisory.StatisticsSubscription:
 		for _, conn := range l.connectionsInOrder() {
 			for _, c := range sortedValues(conn.consumers) {
-				replies = append(replies, func() advisory.Map { return l.consumerStatistics(c) })
+				replies = append(replies, func() advisory.Map { return l.consumerStatistics(c, s) })
 			}
 		}
 		for _, q := range l.offlineSubscriptions() {
@@ -86,15 +94,18 @@ func (l *Leader) statistics(asked message.Address, firstTimestamp bool) (replies
 		}
 		return replies
 	}
-	for _, d := range l.destinationsLike(asked.Scheme().Address(strings.TrimPrefix(asked.Name(), advisory.StatisticsDestination))) {
-		replies = append(replies, func() advisory.Map { return l.destinationStatistics(d, firstTimestamp) })
+	for _, d := range l.destinationsLike(subject(asked)) {
+		if !s.silent[d.host] && !s.silent[d.bound()] {
+			replies = append(replies, func() advisory.Map { return l.destinationStatistics(d, s, firstTimestamp) })
+		}
 	}
 	return replies
 }
 
-func (l *Leader) destinationStatistics(d *queue, firstTimestamp bool) advisory.Map {
+func (l *Leader) destinationStatistics(d *queue, s *survey, firstTimestamp bool) advisory.Map {
 	var f figures
 	f.add(l, d)
+	f.merge(s.queues[d.address])
 	m := append(l.describe(&f, d.rules.MaxBytes), advisory.String("destinationName", string(d.address)))
 	if firstTimestamp && f.oldest != 0 {
 		m = append(m, advisory.Long("firstMessageTimestamp", f.oldest))
@@ -102,11 +113,9 @@ func (l *Leader) destinationStatistics(d *queue, firstTimestamp bool) advisory.M
 	return m
 }
 
-func (l *Leader) brokerStatistics() advisory.Map {
-	f := figures{counters: l.schedule.Counters}
-	for _, d := range l.destinations {
-		f.add(l, d)
-	}
+func (l *Leader) brokerStatistics(s *survey) advisory.Map {
+	f := l.totals()
+	f.merge(s.queues[""])
 	f.consumers, f.producers = 0, 0
 	listeners := map[string]string{}
 	for _, conn := range l.connections {
@@ -114,9 +123,10 @@ func (l *Leader) brokerStatistics() advisory.Map {
 		scheme, _, _ := strings.Cut(conn.Listener, ":")
 		listeners[scheme] = max(listeners[scheme], conn.Listener)
 	}
-	m := append(l.describe(&f, 0), advisory.Long("storeUsage", l.DiskBytes()), advisory.Long("storeLimit", 0), advisory.Int("storePercentUsage", 0),
+	m := append(l.describe(&f, 0), advisory.Long("storeUsage", f.disk), advisory.Long("storeLimit", 0), advisory.Int("storePercentUsage", 0),
 		advisory.Long("tempUsage", 0), advisory.Long("tempLimit", 0), advisory.Int("tempPercentUsage", 0),
-		advisory.Long("connectionCount", len(l.connections)), advisory.Long("scheduledCount", l.schedule.Length))
+		advisory.Long("connectionCount", len(l.connections)), advisory.Long("scheduledCount", f.scheduled),
+		advisory.Long("silentShardCount", len(s.silent)))
 	for _, scheme := range []string{"stomp", "stomp+ssl", "amqp", "openwire", "ssl", "vm"} {
 		m = append(m, advisory.String(scheme, listeners[scheme]))
 	}
@@ -147,16 +157,11 @@ func (l *Leader) identity() advisory.Map {
 	return append(make(advisory.Map, 0, 24), advisory.String("brokerName", l.broker.Name), advisory.String("brokerId", l.broker.ID))
 }
 
-func (l *Leader) consumerStatistics(c *consumer) advisory.Map {
-	own, fed := c.progress, c.reported
-	pending := fed.Pending
-	for _, t := range c.taps {
-		pending += t.queue.free()
-	}
-	id := c.advisoryID()
-	return append(l.subscriptionStatistics(c.filter, c.connection.ClientID, link.Progress{Pending: pending,
-		Delivered: own.Delivered + fed.Delivered, Acked: own.Acked + fed.Acked, LastAck: max(own.LastAck, fed.LastAck)},
-		c.held+max(fed.Delivered-fed.Acked, 0)),
+func (l *Leader) consumerStatistics(c *consumer, s *survey) advisory.Map {
+	all, fed, id := c.workload(), c.reported, c.advisoryID()
+	all.add(s.consumers[consumerName{c.edge.id, c.id}])
+	all.add(&workload{Progress: fed, held: max(fed.Delivered-fed.Acked, 0)})
+	return append(l.subscriptionStatistics(c.filter, c.connection.ClientID, all.Progress, all.held),
 		advisory.String("connectionId", id.Connection), advisory.Long("sessionId", id.Session), advisory.String("consumerId", id.String()),
 		advisory.Bool("slowConsumer", c.slow), advisory.Bool("active", true),
 		advisory.Long(advisory.KeySilentSince, fed.SilentSince), advisory.Long(advisory.KeyStalledSince, fed.StalledSince))

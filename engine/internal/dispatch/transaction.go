@@ -1,8 +1,6 @@
 package dispatch
 
 import (
-	"slices"
-
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
@@ -16,6 +14,7 @@ type verdict uint8
 
 const (
 	stillOpen verdict = 0
+	prepared  verdict = 0xfd // open, and for home to decide
 	spoiled   verdict = 0xfe // open, but one of its messages was refused, so it can only be aborted
 	committed verdict = 0xff
 )
@@ -33,6 +32,7 @@ type transaction struct {
 	placeOf map[message.Address]uint32
 	runs    []stagedRun
 	runsPut uint64
+	awaited bool        // by its edge's Commit or Abort
 	refusal *link.Error // why its commit became an abort
 	full    *queue      // that last blocked its commit
 }
@@ -61,11 +61,18 @@ func (l *Leader) transaction(e *edge, id uint64) *transaction {
 
 func (l *Leader) adoptTransaction(q *queue, e *edge) {
 	q.transaction = &transaction{queue: q, edge: e}
-	if e == nil {
-		l.orphans = append(l.orphans, q.transaction)
-	} else {
+	put(&l.transactions, q.transaction.name(), q.transaction)
+	if e != nil {
 		e.transactions[q.number] = q.transaction
 	}
+	// The edge may yet ask how its Commit went, and a transaction that is gone counts as committed.
+	if q.transaction.decided() && (e == nil || q.verdict == committed) {
+		l.concluding = append(l.concluding, q.transaction)
+	}
+}
+
+func (tx *transaction) decided() bool {
+	return tx.verdict != stillOpen && tx.verdict != prepared && tx.verdict != spoiled
 }
 
 func (l *Leader) stageSend(tx *transaction, d *queue, p *parcel) {
@@ -134,23 +141,36 @@ func (l *Leader) recoverWork(tx *transaction, key string, value []byte) {
 // discharge commits or aborts. The command is done only when the transaction is resolved.
 func (l *Leader) discharge(e *edge, c *link.Command) *link.Error {
 	tx := e.transactions[c.Tx]
-	if tx == nil {
+	if tx == nil && len(c.Data) == 0 {
 		return nil
 	}
-	if tx.verdict == stillOpen && c.Op == link.Commit {
+	switch tx = l.transaction(e, c.Tx); {
+	case tx.decided():
+	case c.Op == link.Commit && tx.verdict == prepared:
+		l.decide(tx, committed)
+	case c.Op == link.Commit && tx.verdict == stillOpen:
 		if tx.refusal = l.admitInTurn(tx, c); tx.refusal == nil {
 			l.decide(tx, committed)
+			l.announce(tx, c.Data)
 		} else if tx.refusal.Code == link.Blocked {
 			return tx.refusal
 		}
 	}
-	l.abortUndecided(tx, max(c.Outcome, link.Unsent))
-	switch {
-	case !l.resolve(tx):
+	if !tx.decided() {
+		l.decide(tx, verdict(max(c.Outcome, link.Unsent)))
+	}
+	tx.awaited = true
+	if !l.resolve(tx) {
 		return later
-	case c.Op == link.Abort || tx.verdict == committed:
+	}
+	if l.finishTransaction(tx); c.Op == link.Abort || tx.verdict == committed {
 		return nil
-	case tx.refusal == nil: // an earlier leader knew the cause
+	}
+	return tx.rolledBack()
+}
+
+func (tx *transaction) rolledBack() *link.Error {
+	if tx.refusal == nil { // an earlier leader knew the cause
 		return link.Errorf(link.Invalid, "the transaction was rolled back, because one of its messages was refused")
 	}
 	return link.Errorf(tx.refusal.Code, "the transaction was rolled back: %s", tx.refusal.Text)
@@ -161,12 +181,6 @@ func (l *Leader) spoil(tx *transaction, refusal *link.Error) {
 	if tx.verdict == stillOpen {
 		tx.refusal = refusal
 		l.decide(tx, spoiled)
-	}
-}
-
-func (l *Leader) abortUndecided(tx *transaction, outcome link.Outcome) {
-	if tx.verdict == stillOpen || tx.verdict == spoiled {
-		l.decide(tx, verdict(outcome))
 	}
 }
 
@@ -214,16 +228,26 @@ func (l *Leader) decide(tx *transaction, v verdict) {
 	l.log.Define(tx.ID, tx.spec.encode())
 }
 
-// orphan takes over the transaction of an edge that has gone.
-func (l *Leader) orphan(tx *transaction) {
-	l.abortUndecided(tx, link.Abandon)
-	tx.edge = nil
-	if !l.resolve(tx) {
-		l.orphans = append(l.orphans, tx)
+// conclude decides a transaction, unless it is decided, and resolves it without a command of its edge.
+func (l *Leader) conclude(tx *transaction, v verdict) {
+	if !tx.decided() {
+		l.decide(tx, v)
+	}
+	if !l.resolveAlone(tx) {
+		l.concluding = append(l.concluding, tx)
 	}
 }
 
-func (l *Leader) resolveOrphans() { l.orphans = slices.DeleteFunc(l.orphans, l.resolve) }
+// resolveAlone leaves a transaction to the command that waits for it, which has to tell the outcome.
+func (l *Leader) resolveAlone(tx *transaction) (finished bool) {
+	if tx.gone || tx.awaited && tx.edge != nil {
+		return true
+	}
+	if finished = l.resolve(tx); finished {
+		l.finishTransaction(tx)
+	}
+	return finished
+}
 
 // resolve carries out a verdict, and reports whether it has finished.
 func (l *Leader) resolve(tx *transaction) bool {
@@ -239,14 +263,19 @@ func (l *Leader) resolve(tx *transaction) bool {
 		}
 		l.resolveSend(tx, p, k)
 	}
+	return true
+}
+
+func (l *Leader) finishTransaction(tx *transaction) {
 	for place := range tx.targets {
 		l.log.Unset(catalogKey(keyTarget, tx.ID, uint64(place)))
 	}
 	if tx.edge != nil {
 		delete(tx.edge.transactions, tx.number)
 	}
+	delete(l.transactions, tx.name())
 	l.drop(tx.queue)
-	return true
+	l.wakeMoving()
 }
 
 func (l *Leader) resolveRun(tx *transaction, r stagedRun) bool {

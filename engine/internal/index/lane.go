@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// Lanes is the number of priorities.
-const Lanes = 10
+const (
+	// FrontLane comes before the lanes of the ten priorities.
+	FrontLane = 0
+	// Lanes is the number of lanes.
+	Lanes = 11
+)
 
 // Lane is the messages of one priority, in order. Keys only rise, but need not be consecutive.
 type Lane struct {

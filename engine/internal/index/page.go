@@ -61,6 +61,7 @@ const (
 	Persistent Flags = 1 << iota
 	EndsGroup
 	Dead       // a dead letter
+	Passing    // on its way to another shard, where its queue has yet to count it
 	Unfiltered // enqueued unread, so the queue's selector has yet to see it
 )
 

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
@@ -25,10 +26,13 @@ var ErrNotLeader = errors.New("this node does not lead the shard")
 
 // Config describes a shard's replica on this node.
 type Config struct {
+	// Replica.Shard is the shard's number.
 	Replica replica.Config
-	Node    string
-	Nodes   func() []advisory.Node // for statistics; it must not block
-	Log     *slog.Logger
+	// Others finds the leaders of the other shards. A cluster with one shard needs none.
+	Others link.Leader
+	Node   string
+	Nodes  func() []advisory.Node // for statistics; it must not block
+	Log    *slog.Logger
 	// ReconnectTimeout, unless zero, is how long a new leader waits for the last one's edges.
 	ReconnectTimeout time.Duration
 }
@@ -37,7 +41,7 @@ type Config struct {
 type Shard struct {
 	*replica.Replica
 	config  Config
-	loaders sync.WaitGroup
+	workers sync.WaitGroup
 	// leaving counts the reasons to expect that the leadership will end soon.
 	leaving atomic.Int32
 
@@ -63,7 +67,7 @@ func (s *Shard) Run(ctx context.Context) error {
 	})()
 	err := s.Replica.Run(inner)
 	s.endTerm()
-	s.loaders.Wait()
+	s.workers.Wait()
 	return err
 }
 
@@ -92,12 +96,14 @@ func (s *Shard) do(ctx context.Context, f func(*dispatch.Leader)) error {
 	select {
 	case <-done:
 		return nil
-	case <-t.ended:
+	case <-t.life.Done():
 		return ErrNotLeader
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
+
+func (s *Shard) id() link.ShardID { return link.ShardID(s.config.Replica.Shard) }
 
 func (s *Shard) currentTerm() *term {
 	s.mu.Lock()
@@ -137,7 +143,8 @@ func (m *machine) Apply(pos seglog.Pos, data []byte) error {
 }
 
 func (m *machine) Lead(_ time.Time, number uint64) {
-	m.term = &term{shard: m.shard, number: number, ended: make(chan struct{})}
+	m.term = &term{shard: m.shard, number: number}
+	m.term.life, m.term.cancel = context.WithCancel(context.Background())
 	m.shard.mu.Lock()
 	defer m.shard.mu.Unlock()
 	m.shard.term = m.term
@@ -146,7 +153,7 @@ func (m *machine) Lead(_ time.Time, number uint64) {
 func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	s, t := m.shard, m.term
 	if t.leader == nil {
-		config := dispatch.Config{Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Random: rand.Uint64(), Loader: t, Log: s.config.Log,
+		config := dispatch.Config{Shard: s.id(), Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Random: rand.Uint64(), Loader: t, Dialer: t, Log: s.config.Log,
 			DiskBytes: func() int64 { return s.Status().DiskBytes }}
 		config.ReconnectTimeout = s.config.ReconnectTimeout.Milliseconds()
 		if t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos); err != nil {

@@ -15,7 +15,8 @@ type term struct {
 	shard  *Shard
 	number uint64
 	leader *dispatch.Leader // made by the first Work
-	ended  chan struct{}
+	life   context.Context
+	cancel context.CancelFunc
 
 	mu     sync.Mutex
 	over   bool
@@ -119,12 +120,12 @@ func (t *term) end() {
 	if t.leader != nil {
 		t.leader.End(ErrNotLeader)
 	}
-	close(t.ended)
+	t.cancel()
 }
 
 // Load implements dispatch.Loader. The leader bounds how many run at once.
 func (t *term) Load(load *dispatch.Load) {
-	t.shard.loaders.Go(func() {
+	t.shard.workers.Go(func() {
 		load.Err = t.shard.read(load)
 		t.post(func(l *dispatch.Leader) { l.Loaded(load) })
 	})

@@ -16,7 +16,8 @@ const version = 1
 var errMalformed = errors.New("malformed link frame")
 
 func appendHello(w packed.Writer, hello link.Hello) packed.Writer {
-	return w.Uint(version).Fixed(hello.Edge).Byte(flag(hello.Resume)).String(hello.Seat).String(hello.Name)
+	return w.Uint(version).Fixed(hello.Edge).Byte(flag(hello.Resume)).String(hello.Seat).String(hello.Name).
+		Uint(uint64(hello.Shard)).Byte(flag(hello.Courier))
 }
 
 func readHello(payload []byte) (link.Hello, error) {
@@ -24,7 +25,8 @@ func readHello(payload []byte) (link.Hello, error) {
 	if theirs := r.Uint(); theirs != version {
 		return link.Hello{}, fmt.Errorf("the edge speaks link version %d and this node %d: upgrade the older of the two", theirs, version)
 	}
-	hello := link.Hello{Edge: r.Fixed(), Resume: r.Byte() != 0, Seat: strings.Clone(r.String()), Name: strings.Clone(r.String())}
+	hello := link.Hello{Edge: r.Fixed(), Resume: r.Byte() != 0, Seat: strings.Clone(r.String()), Name: strings.Clone(r.String()),
+		Shard: link.ShardID(r.Uint()), Courier: r.Byte() != 0}
 	if r.Failed() {
 		return link.Hello{}, errMalformed
 	}

@@ -1,0 +1,276 @@
+package shard_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/integration/amqptest"
+	"github.com/sluicemq/sluice/integration/stomptest"
+)
+
+func expectError(t *testing.T, client *stomptest.Client, cause string) {
+	t.Helper()
+	if got := client.Expect(frame.Error).Get("message"); !strings.Contains(got, cause) {
+		t.Fatalf("got the error %q, want one about %q", got, cause)
+	}
+}
+
+func TestOneConnectionWorksOnAllShardsThroughAStorm(t *testing.T) {
+	const n = 6000
+	c := startCluster(t)
+	c.spread("s.0", "s.1", "s.2")
+	consumer, producer := c.consumer("/queue/s.*", "ack", "client-individual", "activemq.prefetchSize", "50"), c.dial()
+	c.storm()
+	c.background(func() error { return sendNumbers(producer, 0, n, "/queue/s.0", "/queue/s.1", "/queue/s.2") })
+	next := map[string]int{"/queue/s.0": 0, "/queue/s.1": 1, "/queue/s.2": 2}
+	for range n {
+		m := consumer.Receive()
+		if from := m.Get("destination"); string(m.Body) != strconv.Itoa(next[from]) {
+			t.Fatalf("%s gave %s, want %d", from, m.Body, next[from])
+		}
+		next[m.Get("destination")] += 3
+		consumer.Post(ack(m))
+	}
+	consumer.Disconnect()
+	c.consumer("/queue/s.>").ExpectNothing(quiet)
+}
+
+func TestAMQPWildcardReceiverKeepsToItsCredit(t *testing.T) {
+	c := startCluster(t)
+	c.fill(300, "/queue/s.0", "/queue/s.1", "/queue/s.2")
+	receiver := amqptest.Dial(t, c.amqp).Receiver("s.*", 7)
+	seen := map[any]bool{}
+	for range 300 {
+		seen[receiver.Take().Value] = true
+	}
+	receiver.Close()
+	if c.consumer("/queue/s.>").ExpectNothing(quiet); len(seen) != 300 {
+		t.Fatalf("got %d different messages of 300", len(seen))
+	}
+}
+
+func TestPolicyKeepsQueuesTogether(t *testing.T) {
+	c := startCluster(t, "queue://billing.>", "together", "billing")
+	c.fill(3, "/queue/billing.a", "/queue/billing.b", "/queue/billing.c")
+	if a, b, last := c.where("billing.a"), c.where("billing.b"), c.where("billing.c"); a != b || b != last || a == link.Nowhere {
+		t.Fatalf("they are on shards %d, %d and %d", a, b, last)
+	}
+}
+
+func TestCopiesAndDeadLettersCrossShardsOnceAndInOrder(t *testing.T) {
+	const n = 500
+	c := startCluster(t, "queue://orders", "mirror", "true")
+	c.spread("orders", "Consumer.audit.VirtualTopic.Mirror.orders", "ActiveMQ.DLQ")
+	advised := c.consumer("/topic/ActiveMQ.Advisory.MessageDLQd.Queue.orders")
+	worker, producer := c.consumer("/queue/orders", "ack", "client-individual"), c.dial()
+	calm := c.storm()
+	wait := c.background(func() error { return sendNumbers(producer, 0, n, "/queue/orders") })
+	for i := range n {
+		worker.Nack(worker.ReceiveText(strconv.Itoa(i)))
+	}
+	wait()
+	calm()
+	for queue, origin := range map[string]string{"ActiveMQ.DLQ": "/queue/orders", "Consumer.audit.VirtualTopic.Mirror.orders": "/topic/VirtualTopic.Mirror.orders"} {
+		reader := c.consumer("/queue/" + queue)
+		for i := range n {
+			if got := reader.ReceiveText(strconv.Itoa(i)).Get("original-destination"); got != origin {
+				t.Fatalf("a message in %s is from %q", queue, got)
+			}
+		}
+		reader.ExpectNothing(quiet)
+	}
+	for i := range n {
+		if got := advised.Receive().Get("sluiceSequence"); got != strconv.Itoa(i+1) {
+			t.Fatalf("advisory %d has the number %s", i+1, got)
+		}
+	}
+}
+
+func TestLongMessageReachesACompositeAndItsDeadLetterQueue(t *testing.T) {
+	c := startCluster(t)
+	c.spread("a", "b", "ActiveMQ.DLQ")
+	body := make([]byte, 3<<20+5)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
+	topic := c.consumer("/topic/t")
+	c.dial().Send("/queue/a,/queue/b,/topic/t", string(body), "content-length", strconv.Itoa(len(body)))
+	b := c.consumer("/queue/b", "ack", "client")
+	refused := b.Receive()
+	b.Nack(refused)
+	for i, m := range []*frame.Frame{refused, topic.Receive(), c.consumer("/queue/a").Receive(), c.consumer("/queue/ActiveMQ.DLQ").Receive()} {
+		if !bytes.Equal(m.Body, body) {
+			t.Fatalf("copy %d came changed, with %d bytes", i, len(m.Body))
+		}
+	}
+}
+
+func TestCompositeIsRejectedOrBlockedWhole(t *testing.T) {
+	c := startCluster(t, "queue://rejects", "overflow", "reject", "queue://>", "max-length", "2")
+	c.spread("rejects", "blocks", "other")
+	c.fill(2, "/queue/rejects")
+	client := c.dial()
+	client.Post(stomptest.Message("/queue/other,/queue/rejects", "x", "receipt", "r"))
+	expectError(t, client, `"rejects" is full`)
+	other := c.consumer("/queue/other")
+	other.ExpectNothing(quiet)
+
+	producer := c.dial()
+	for i := range 6 {
+		producer.Post(stomptest.Message("/queue/other,/queue/blocks", strconv.Itoa(i)))
+	}
+	other.ReceiveText("0")
+	other.ReceiveText("1")
+	other.ExpectNothing(quiet)
+	blocks := c.consumer("/queue/blocks")
+	for i := range 6 {
+		blocks.ReceiveText(strconv.Itoa(i))
+		if i >= 2 {
+			other.ReceiveText(strconv.Itoa(i))
+		}
+	}
+}
+
+func TestTransactionsAcrossShardsSurviveAStorm(t *testing.T) {
+	const n, size = 600, 10
+	c := startCluster(t)
+	c.spread("in", "a", "b")
+	c.fill(n, "/queue/in")
+	mover := c.consumer("/queue/in", "ack", "client-individual", "activemq.prefetchSize", "10")
+	calm := c.storm()
+	for from := 0; from < n; from += size {
+		var batch []*frame.Frame
+		for i := range size {
+			batch = append(batch, mover.ReceiveText(strconv.Itoa(from+i)))
+		}
+		for _, end := range []frame.Command{frame.Abort, frame.Commit} {
+			mover.Post(frame.New(frame.Begin, "transaction", "t"))
+			for _, m := range batch {
+				mover.Post(ack(m, "transaction", "t"), stomptest.Message("/queue/a,/queue/b", string(m.Body), "transaction", "t"))
+			}
+			mover.Request(frame.New(end, "transaction", "t"))
+		}
+	}
+	calm()
+	mover.Disconnect()
+	for _, queue := range []string{"/queue/a", "/queue/b"} {
+		reader := c.consumer(queue)
+		for i := range n {
+			reader.ReceiveText(strconv.Itoa(i))
+		}
+		reader.ExpectNothing(quiet)
+	}
+	c.consumer("/queue/in").ExpectNothing(quiet)
+}
+
+// The gateway dies before and after each of the commands that commit a transaction, and then every shard restarts.
+func TestTransactionStaysWholeWhereverItsGatewayDies(t *testing.T) {
+	const steps = 7 // three prepare, one decides and three are told
+	for point := range 2 * steps {
+		t.Run(fmt.Sprint(point), func(t *testing.T) {
+			c := startCluster(t)
+			c.spread("in", "a", "b")
+			c.fill(1, "/queue/in")
+			doomed, step, died := c.startGateway(gateway.Limits{}), 0, make(chan bool, 1)
+			client := doomed.consumer("/queue/in", "ack", "client")
+			c.mu.Lock()
+			decided := false
+			doomed.dieAt = func(to link.ShardID, command *link.Command) (before, after bool) {
+				if command.Op != link.Prepare && command.Op != link.Commit {
+					return false, false
+				}
+				before, after = point == 2*step, point == 2*step+1
+				step++
+				if decided = decided || to == link.Home && !before; before || after {
+					died <- decided
+				}
+				return before, after
+			}
+			c.mu.Unlock()
+			client.Post(frame.New(frame.Begin, "transaction", "t"), ack(client.Receive(), "transaction", "t"),
+				stomptest.Message("/queue/a", "a", "transaction", "t"), stomptest.Message("/queue/b", "b", "transaction", "t"),
+				frame.New(frame.Commit, "transaction", "t"))
+			sent := <-died
+			time.Sleep(quiet)
+			if point%3 == 0 {
+				for id := range link.ShardID(4) {
+					c.stop(id)
+					c.start(id)
+				}
+			}
+			reader := c.consumer("/queue/in,/queue/a,/queue/b")
+			got := string(reader.Receive().Body)
+			if got != "0" {
+				got += string(reader.Receive().Body)
+			}
+			reader.ExpectNothing(1500 * time.Millisecond)
+			if committed := got == "ab" || got == "ba"; committed != sent || !committed && got != "0" {
+				t.Fatalf("got %q, where home had been asked to commit: %v", got, sent)
+			}
+		})
+	}
+}
+
+func TestStatisticsAndAdvisoriesSeeAllShards(t *testing.T) {
+	c := startCluster(t, "queue://s.>", "remove-idle-after", "300ms")
+	queues, expired := c.consumer("/topic/ActiveMQ.Advisory.Queue"), c.consumer("/topic/ActiveMQ.Advisory.Expired.Queue.>")
+	c.fill(9, "/queue/s.0", "/queue/s.1", "/queue/s.2")
+	holder := c.consumer("/queue/s.*", "ack", "client")
+	for range 9 {
+		holder.Receive()
+	}
+	for _, name := range []string{"s.0", "s.1", "s.2"} {
+		if got := [...]int64{c.figure(name, "size"), c.figure(name, "inflightCount"), c.figure(name, "consumerCount")}; got != [...]int64{3, 3, 1} {
+			t.Errorf("%s has size, in flight and consumers %v", name, got)
+		}
+		queues.Receive()
+	}
+	if got := figure(c.dial(), "/queue/ActiveMQ.Statistics.Broker", "inflightCount"); got < 9 {
+		t.Errorf("the broker has %d in flight", got)
+	}
+	holder.Disconnect()
+
+	producer := c.dial()
+	for round := range 2 { // the queue goes, and comes again, under a producer that stays
+		producer.Send("/queue/s.brief", "x", "expires", "1")
+		expired.Receive()
+		for _, operation := range []string{"0", "1"} {
+			if m := queues.Receive(); !bytes.Contains(m.Body, []byte("s.brief")) || !bytes.Contains(m.Body, []byte(`"operationType":`+operation)) {
+				t.Fatalf("round %d: got %s", round, m.Body)
+			}
+		}
+	}
+}
+
+func TestShardWithoutALeaderStallsOnlyItsOwnQueues(t *testing.T) {
+	c := startCluster(t)
+	c.spread("s.lost", "s.fine", "s.other")
+	f, lost := c.startGateway(gateway.Limits{LeaderTimeout: 500 * time.Millisecond}), c.where("s.lost")
+	stuck, wide, waiting, busy := f.consumer("/queue/s.lost"), f.consumer("/queue/s.*"), f.dial(), f.dial()
+	busy.Send("/queue/s.lost", "before")
+	stuck.ReceiveText("before")
+	c.stop(lost)
+	waiting.Post(stomptest.Message("/queue/s.lost", "unconfirmed", "receipt", "r"))
+	busy.Send("/queue/s.fine", "meanwhile")
+	wide.ReceiveText("meanwhile")
+	cause := fmt.Sprintf("shard %d, which has this queue, has had no leader", lost)
+	expectError(t, waiting, cause)
+	expectError(t, stuck, cause)
+
+	late := f.consumer("/queue/*.other,/queue/*.lost")
+	wide.Disconnect()
+	busy.Send("/queue/s.other", "later")
+	late.ReceiveText("later")
+	if busy.Send("/queue/new", "x"); c.where("new") == link.Nowhere {
+		t.Error("a new queue went to the shard that is down")
+	}
+	c.start(lost)
+	c.dial().Send("/queue/s.lost", "back")
+	late.ReceiveText("back")
+}

@@ -1,0 +1,38 @@
+package shard
+
+import (
+	"context"
+
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// These are for whoever balances the cluster. Each needs the shard to lead, and returns once it is committed.
+
+// SetShards tells the home shard of the others, which then get its new queues.
+func (s *Shard) SetShards(ctx context.Context, loads []dispatch.ShardLoad) error {
+	return s.do(ctx, func(l *dispatch.Leader) { l.SetShards(loads) })
+}
+
+// Move asks the home shard to start moving a queue. Until it has moved, its old shard lists it as leaving.
+func (s *Shard) Move(ctx context.Context, queue message.Address, to link.ShardID) error {
+	refusal, err := ask(ctx, s, func(l *dispatch.Leader) error { return l.Move(queue, to) })
+	if err != nil {
+		return err
+	}
+	return refusal
+}
+
+// Queues lists the shard's own queues.
+func (s *Shard) Queues(ctx context.Context) ([]dispatch.QueueLoad, error) {
+	return ask(ctx, s, (*dispatch.Leader).Queues)
+}
+
+func ask[T any](ctx context.Context, s *Shard, question func(*dispatch.Leader) T) (answer T, err error) {
+	answers := make(chan T, 1) // the leader may still get to it after a failure
+	if err = s.do(ctx, func(l *dispatch.Leader) { answers <- question(l) }); err == nil {
+		answer = <-answers
+	}
+	return answer, err
+}

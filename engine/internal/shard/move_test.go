@@ -1,0 +1,147 @@
+package shard_test
+
+import (
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/integration/stomptest"
+)
+
+// keepSending sends numbers from first until stop is called, which returns the number after the last.
+func (c *cluster) keepSending(first int, destination string) (stop func() int) {
+	var stopping atomic.Bool
+	producer := c.dial()
+	wait := c.background(func() (err error) {
+		for ; err == nil && !stopping.Load() && c.t.Context().Err() == nil; first += 20 {
+			err = sendNumbers(producer, first, first+20, destination)
+		}
+		return err
+	})
+	return func() int {
+		stopping.Store(true)
+		wait()
+		producer.Send(destination, "end")
+		return first
+	}
+}
+
+// keepReading checks the order up to "end", and returns a function that waits for the count.
+func (c *cluster) keepReading(consumer *stomptest.Client) (count func() int) {
+	n := 0
+	wait := c.background(func() error {
+		for ; ; n++ {
+			m, err := consumer.Read()
+			if err == nil {
+				err = consumer.Write(ack(m))
+			}
+			if err != nil || string(m.Body) == "end" {
+				return err
+			}
+			if string(m.Body) != strconv.Itoa(n) {
+				c.t.Errorf("got %v, want message %d", m, n)
+				return nil
+			}
+		}
+	})
+	return func() int {
+		wait()
+		return n
+	}
+}
+
+func TestQueueMovesWhileInUse(t *testing.T) {
+	for name, test := range map[string]struct {
+		queue, destination string
+		stormy             bool
+	}{
+		"calm":          {"q", "/queue/q", false},
+		"in a storm":    {"q", "/queue/q", true},
+		"virtual topic": {"Consumer.a.VirtualTopic.t", "/topic/VirtualTopic.t", true},
+		"composite":     {"q", "/queue/q,/queue/other", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t)
+			c.spread(test.queue)
+			c.fill(1000, "/queue/"+test.queue)
+			calm := func() {}
+			read := c.keepReading(c.consumer("/queue/"+test.queue, "ack", "client-individual", "activemq.prefetchSize", "20"))
+			stop := c.keepSending(1000, test.destination)
+			if test.stormy {
+				calm = c.storm()
+			}
+			for _, to := range []link.ShardID{2, 3, 1, 2, 1} {
+				c.move(test.queue, to)
+			}
+			calm()
+			sent := stop()
+			if got := read(); got != sent {
+				t.Fatalf("got %d of %d messages", got, sent)
+			}
+			c.eventually("the counters have followed", func() bool {
+				return c.figure(test.queue, "enqueueCount") == int64(sent+1) && c.figure(test.queue, "size") == 0
+			})
+		})
+	}
+}
+
+func TestQueuesOfALoneShardMoveOutUnderTheirClients(t *testing.T) {
+	c := startHome(t)
+	c.front = c.startGateway(gateway.Limits{})
+	c.fill(1000, "/queue/q")
+	read, stop := c.keepReading(c.consumer("/queue/q", "ack", "client-individual")), c.keepSending(1000, "/queue/q")
+	c.grow()
+	c.move("q", 2)
+	if sent, got := stop(), read(); got != sent {
+		t.Fatalf("got %d of %d messages", got, sent)
+	}
+}
+
+func TestMoveKeepsPrioritiesHistoryAndOpenWork(t *testing.T) {
+	c := startCluster(t)
+	c.spread("q")
+	long := strings.Repeat("long", 400_000)
+	producer := c.dial()
+	for _, text := range []string{"acked", "returned", long} {
+		producer.Send("/queue/q", text)
+	}
+	holder := c.consumer("/queue/q", "ack", "client-individual", "activemq.prefetchSize", "2")
+	acked := holder.ReceiveText("acked")
+	holder.ReceiveText("returned")
+	producer.Send("/queue/q", "urgent", "priority", "9")
+	producer.Send("/queue/q", "delayed", "AMQ_SCHEDULED_DELAY", "3000")
+	producer.Post(frame.New(frame.Begin, "transaction", "t"))
+	producer.Send("/queue/q", "first of two", "transaction", "t")
+	if err := c.shard(0).Move(t.Context(), "queue://q", 3); err != nil {
+		t.Fatal(err)
+	}
+	producer.Send("/queue/q", "second of two", "transaction", "t")
+	producer.Request(frame.New(frame.Commit, "transaction", "t"))
+	c.move("q", 3)
+	producer.Send("/queue/q", "after")
+	holder.Post(ack(acked), frame.New(frame.Disconnect))
+	c.eventually("the returned message has followed", func() bool {
+		queues, _ := c.shard(3).Queues(t.Context())
+		return queues[0].Messages >= 6 && c.figure("q", "inflightCount") == 0
+	})
+
+	reader := c.consumer("/queue/q")
+	if m := reader.ReceiveText("returned"); m.Get("redelivered") != "true" {
+		t.Errorf("it lost its mark: %v", m)
+	}
+	for _, text := range []string{"urgent", long, "first of two", "second of two", "after", "delayed"} {
+		reader.ReceiveText(text)
+	}
+}
+
+func TestLimitedQueueRefusesToMove(t *testing.T) {
+	c := startCluster(t, "queue://q", "max-length", "5")
+	c.fill(1, "/queue/q")
+	if err := c.shard(0).Move(t.Context(), "queue://q", 3); err == nil || !strings.Contains(err.Error(), "limit") {
+		t.Fatalf("got %v", err)
+	}
+}
