@@ -2,13 +2,16 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := bin/golangci-lint
 NODE_MODULES     := integration/node_modules/.package-lock.json
 
-.PHONY: build run test lint acceptance help
+.PHONY: build run cluster test lint acceptance help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
 
 run: build ## run the broker with its history; pass flags in ARGS
 	bin/sluice up $(ARGS)
+
+cluster: build ## run three nodes, a gateway and the collector on this machine
+	deploy/local-cluster
 
 # Never cached: the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
@@ -19,8 +22,8 @@ lint: $(GOLANGCI)-$(GOLANGCI_VERSION) $(NODE_MODULES) ## check the Go and the Ty
 	go vet ./...
 	cd integration && npx --no-install tsc --noEmit
 
-acceptance: build $(NODE_MODULES) ## run the pytest suites in the folder SUITES against a new node
-	.ci/acceptance $(SUITES)
+acceptance: build $(NODE_MODULES) ## run the pytest suites in the folder SUITES against a node, a cluster's gateway and a follower
+	.ci/acceptance $(SUITES) $(ROUTES)
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile

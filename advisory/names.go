@@ -95,7 +95,7 @@ const (
 	HeaderTime = "sluiceTime"
 	// HeaderSequence rises by one with each live advisory on a topic. Replayed events have none.
 	HeaderSequence = "sluiceSequence"
-	// HeaderNode names the member of the cluster that reports the event.
+	// HeaderNode names the node or gateway of the client that caused the event, or else the leader.
 	HeaderNode = "sluiceNode"
 	// HeaderPeer is the host and port of a connection's socket.
 	HeaderPeer = "sluicePeer"

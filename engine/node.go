@@ -64,17 +64,21 @@ func Open(config Config) (*Node, error) {
 		return nil, err
 	}
 	log := cmp.Or(config.Log, slog.Default())
+	member := cluster.Config{
+		Name: config.Name, Log: log, ReconnectTimeout: config.ReconnectTimeout,
+		Listener: config.Cluster, Advertise: config.Advertise, AMQP: config.AMQP, Peers: config.Peers, Join: config.Join,
+		Secret: secret, Replicas: config.Replicas, ReplaceAfter: config.ReplaceAfter,
+	}
+	if err := member.Check(); err != nil {
+		return nil, err
+	}
 	dir, err := openDirectory(config, log)
 	if err != nil {
 		return nil, err
 	}
 	n := &Node{dir: dir, policies: policyProposer{changed: make(chan struct{}, 1)}}
-	n.Node, err = cluster.Open(cluster.Config{
-		Dir: dir.Engine(), Name: config.Name, Log: log, Fence: dir.fence, ReconnectTimeout: config.ReconnectTimeout,
-		Listener: config.Cluster, Advertise: config.Advertise, AMQP: config.AMQP, Peers: config.Peers, Join: config.Join,
-		Secret: secret, Replicas: config.Replicas, ReplaceAfter: config.ReplaceAfter,
-	})
-	if err != nil {
+	member.Dir, member.Fence = dir.Engine(), dir.fence
+	if n.Node, err = cluster.Open(member); err != nil {
 		return nil, dir.release(err)
 	}
 	if config.Policies != nil {

@@ -81,17 +81,17 @@ func (g *Gateway) forward(ctx context.Context, client net.Conn, service string) 
 		g.config.Log.Debug("turned a client away", "client", client.RemoteAddr(), "reason", err) // readiness says so too
 		return
 	}
-	defer tunnel.Close()
 	sent := make(chan struct{})
 	go func() {
 		defer close(sent)
 		if _, err := io.Copy(tunnel, client); err != nil || proxied.CloseWrite(tunnel.Conn) != nil {
 			// Not at once: if it is the node that has closed, its last words are still to be read.
 			_ = tunnel.SetReadDeadline(time.Now().Add(lastWords))
+			_, _ = io.Copy(io.Discard, client) // closing with input unread would reset the connection
 		}
 	}()
 	_, _ = io.Copy(client, tunnel) // however it ends, the client sees the end
-	_ = proxied.CloseWrite(client)
+	_, _ = tunnel.Close(), proxied.CloseWrite(client)
 	select {
 	case <-sent:
 	case <-time.After(lastWords):

@@ -26,6 +26,7 @@ type Server struct {
 	*Process
 	STOMP, AMQP, HTTP, Cluster string
 	Data                       string
+	Name                       string // of a Member
 
 	args []string
 }
@@ -84,6 +85,13 @@ func (s *Server) start(t testing.TB, args []string) {
 // Restart starts a server that has ended again, on the same ports and data, and waits until it is ready.
 func (s *Server) Restart() {
 	s.t.Helper()
+	s.Relaunch()
+	s.AwaitReady()
+}
+
+// Relaunch is Restart without the wait for readiness.
+func (s *Server) Relaunch() {
+	s.t.Helper()
 	args := slices.Clone(s.args)
 	for label, address := range s.listeners() {
 		if *address != "" {
@@ -91,7 +99,6 @@ func (s *Server) Restart() {
 		}
 	}
 	s.start(s.t, args)
-	s.AwaitReady()
 }
 
 // AwaitReady waits until /readyz answers 200.

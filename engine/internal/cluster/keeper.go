@@ -20,6 +20,7 @@ func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 	for {
 		news, wait := n.survey.changed.next(), pulse
 		obstacle := ""
+		n.vacateSeats(s)
 		switch status := s.status(); {
 		case !status.Leading:
 		case status.Term != term:
@@ -39,6 +40,16 @@ func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 		}
 		if !pause(ctx, news, wait) {
 			return
+		}
+	}
+}
+
+// vacateSeats frees at once what the clients of a dead node held.
+func (n *Node) vacateSeats(s *slot) {
+	p, held := n.survey.look(), s.Load()
+	for _, m := range p.Members {
+		if held != nil && p.up(m.ID) == nil && p.at(p.locate(m.ID)).dead() {
+			held.Vacate(m.ID)
 		}
 	}
 }

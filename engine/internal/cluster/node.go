@@ -38,6 +38,24 @@ type Config struct {
 	Fence            func() error // that of replica.Config; set on a shared store
 }
 
+// Check finds the faults that need no look at the disk.
+func (c Config) Check() error {
+	if c.Listener == nil {
+		if len(c.Peers)+len(c.Join) > 0 || c.Advertise != "" {
+			return errors.New("--peers, --join and --advertise need --cluster: the address on which this node listens for the others")
+		}
+		return nil
+	}
+	bound := c.Listener.Addr().String()
+	if err := c.Secret.Allows(bound); err != nil {
+		return fmt.Errorf("--cluster %s: %w", bound, err)
+	}
+	if host, _, _ := net.SplitHostPort(bound); c.Advertise == "" && net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("--cluster %s does not say where other nodes reach this one: add --advertise HOST:PORT", bound)
+	}
+	return nil
+}
+
 // Node is a member of a cluster, or is about to be one.
 type Node struct {
 	Client
@@ -57,12 +75,12 @@ type Node struct {
 }
 
 // Open recovers a node from its directory. With neither Peers nor Join, a new one is a cluster by itself.
-// Run must follow.
+// The config must have passed Check, and Run must follow.
 func Open(config Config) (n *Node, err error) {
 	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, defaultReplaceAfter)
 	n = &Node{config: config, self: member{Name: config.Name}, slots: slots{{shard: link.Home}}, removed: make(chan struct{})}
-	if n.self.Address, err = config.address(); err != nil {
-		return nil, err
+	if config.Listener != nil {
+		n.self.Address = cmp.Or(config.Advertise, config.Listener.Addr().String())
 	}
 	if n.directory, err = openDirectory(config.Dir); err != nil {
 		return nil, err
@@ -82,24 +100,6 @@ func Open(config Config) (n *Node, err error) {
 		return nil, err
 	}
 	return n, n.fill(n.slots[link.Home])
-}
-
-// address is where others reach the node, or "" if they cannot.
-func (c Config) address() (string, error) {
-	if c.Listener == nil {
-		if len(c.Peers)+len(c.Join) > 0 {
-			return "", errors.New("--peers and --join need --cluster: the address at which the other nodes reach this one")
-		}
-		return "", nil
-	}
-	bound := c.Listener.Addr().String()
-	if err := c.Secret.Allows(bound); err != nil {
-		return "", fmt.Errorf("--cluster %s: %w", bound, err)
-	}
-	if host, _, _ := net.SplitHostPort(bound); c.Advertise == "" && net.ParseIP(host).IsUnspecified() {
-		return "", fmt.Errorf("--cluster %s does not say where other nodes reach this one: add --advertise HOST:PORT", bound)
-	}
-	return cmp.Or(c.Advertise, bound), nil
 }
 
 func (n *Node) restore() error {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/wire"
@@ -45,6 +46,9 @@ type sighting struct {
 	fault   error // nil while reports arrive
 	stop    context.CancelFunc
 }
+
+// dead tells a process that has ended from one that is only silent.
+func (s sighting) dead() bool { return errors.Is(s.fault, syscall.ECONNREFUSED) }
 
 // reign is the time for which one node is the last that was seen to lead a shard.
 type reign struct {
@@ -242,8 +246,8 @@ func (s *survey) note(seen *sighting, r report) {
 func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	wasUp = seen.fault == nil
-	if seen.fault = fault; wasUp {
+	wasUp, wasDead := seen.fault == nil, seen.dead()
+	if seen.fault = fault; wasUp || seen.dead() && !wasDead {
 		s.notice()
 	}
 	return wasUp
