@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/internal/demo"
+)
+
+func demoCommand() *cobra.Command {
+	var stomp, amqp string
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Make traffic to look at in the console",
+		Long:  "Play a small web shop against a running broker, over STOMP and AMQP, until Ctrl-C:\n\n" + demo.Story,
+		Example: `  sluice demo
+  sluice demo --stomp stomp://user:secret@mq:61613 --amqp amqp://user:secret@mq:5672`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			var broker demo.Broker
+			if broker.STOMP, err = demoURL("stomp", "stomp+ssl", stomp); err != nil {
+				return err
+			}
+			if broker.AMQP, err = demoURL("amqp", "amqps", amqp); err != nil {
+				return err
+			}
+			if err := broker.Check(command.Context()); err != nil {
+				return fmt.Errorf("%w; run `sluice up` first, or name the broker with --stomp and --amqp", err)
+			}
+			fmt.Printf("The demo shop is open. Watch it in the console:\n\n%s\nCtrl-C stops it.\n", demo.Story)
+			broker.Run(command.Context(), slog.New(slog.NewTextHandler(os.Stderr, nil)))
+			fmt.Println("The demo shop is closed. Its queues, named demo.*, and its dead letters stay until you delete them.")
+			return nil
+		},
+	}
+	command.Flags().StringVar(&stomp, "stomp", "stomp://127.0.0.1:61613", "connect STOMP clients to `URL`; stomp+ssl:// is TLS")
+	command.Flags().StringVar(&amqp, "amqp", "amqp://127.0.0.1:5672", "connect AMQP clients to `URL`; amqps:// is TLS")
+	return command
+}
+
+// demoURL never repeats the text, which may hold a password.
+func demoURL(protocol, secure, text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != protocol && u.Scheme != secure || u.Port() == "" {
+		return nil, fmt.Errorf("--%s needs a URL of the form %[1]s://[user:password@]host:port", protocol)
+	}
+	return u, nil
+}

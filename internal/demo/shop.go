@@ -1,0 +1,122 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// Story tells the user what to look for. Its times are those of the default alert thresholds.
+const Story = `  at once      demo.orders and the topic demo.prices are busy and healthy
+  at once      demo.payments gets a poison message, which fails until it is dead-lettered
+  every 2 min  demo.emails gets a burst, and drains; demo.quotes expire unread
+  after 1 min  demo-report, which connects every few seconds, is listed as flapping
+  after 2 min  demo-shipping-old, which holds messages and acknowledges none, is a zombie
+  after 5 min  demo.invoices raises alerts for its backlog, and demo.audit for having no consumer
+`
+
+const (
+	orders   = "queue://demo.orders"
+	payments = "queue://demo.payments"
+	invoices = "queue://demo.invoices"
+	emails   = "queue://demo.emails"
+	shipping = "queue://demo.shipping"
+	quotes   = "queue://demo.quotes"
+	audit    = "queue://demo.audit"
+	prices   = "topic://demo.prices"
+)
+
+func shop() []service {
+	const ms = time.Millisecond
+	stomp, amqp := Broker.stomp, Broker.amqp
+	return []service{
+		{name: "checkout", dial: amqp, play: produce(orders, wave(45, 3*time.Minute), order)},
+		{name: "orders-1", dial: stomp, play: work(orders, 20*ms)},
+		{name: "orders-2", dial: stomp, play: work(orders, 20*ms)},
+		{name: "orders-3", dial: amqp, play: work(orders, 20*ms)},
+
+		{name: "till", dial: stomp, play: produce(payments, wave(20, 3*time.Minute), payment)},
+		{name: "payments-1", dial: amqp, play: work(payments, 30*ms)},
+		{name: "payments-2", dial: stomp, play: work(payments, 30*ms)},
+
+		{name: "billing", dial: stomp, play: produce(invoices, wave(10, 70*time.Second), order)},
+		{name: "invoice-printer", dial: amqp, play: work(invoices, 350*ms)},
+
+		{name: "newsletter", dial: amqp, play: produce(emails, bursts(2, 70), email)},
+		{name: "mailer", dial: stomp, play: work(emails, 55*ms)},
+
+		{name: "warehouse", dial: amqp, play: produce(shipping, wave(6, 100*time.Second), order)},
+		{name: "shipping", dial: amqp, play: work(shipping, 60*ms)},
+		// It rests so that whoever closes it sees the alert resolve.
+		{name: "shipping-old", dial: stomp, play: hang(shipping), rest: 3 * time.Minute},
+
+		{name: "pricing", dial: stomp, play: produce(prices, wave(15, 45*time.Second), price)},
+		{name: "storefront-1", dial: stomp, play: work(prices, ms)},
+		{name: "storefront-2", dial: amqp, play: work(prices, ms)},
+
+		{name: "quoting", dial: stomp, play: produce(quotes, bursts(0, 4), price)},
+		{name: "auditing", dial: amqp, play: produce(audit, wave(0.5, time.Minute), order)},
+		{name: "report", dial: stomp, play: flap, rest: 4 * time.Second},
+	}
+}
+
+// wave swings by a third around its mean.
+func wave(mean float64, period time.Duration) func(time.Duration) float64 {
+	return func(t time.Duration) float64 { return mean * (1 + math.Sin(2*math.Pi*t.Seconds()/period.Seconds())/3) }
+}
+
+// bursts peaks for the first 20 seconds of every two minutes.
+func bursts(usual, peak float64) func(time.Duration) float64 {
+	return func(t time.Duration) float64 {
+		if t%(2*time.Minute) < 20*time.Second {
+			return peak
+		}
+		return usual
+	}
+}
+
+// hang takes messages and never finishes the first.
+func hang(destination string) func(context.Context, client) error {
+	return func(ctx context.Context, c client) error {
+		return c.consume(ctx, destination, 25, func(ctx context.Context, _ []byte) bool { <-ctx.Done(); return false })
+	}
+}
+
+// flap is a script that connects for a moment, and sometimes crashes.
+func flap(ctx context.Context, c client) error {
+	pause(ctx, rand.N(time.Second))
+	if script, ok := c.(*stompClient); ok && ctx.Err() == nil && rand.N(4) == 0 {
+		script.drop()
+	}
+	return nil
+}
+
+func pick(choices ...string) string { return choices[rand.N(len(choices))] }
+
+func product() string { return pick("kettle", "lamp", "rucksack", "notebook", "umbrella", "teapot") }
+
+func amount() float64 { return 5 + 120*rand.Float64() }
+
+func order(n int) letter {
+	return letter{body: fmt.Sprintf(`{"order":%d,"product":%q,"quantity":%d,"total":%.2f,"country":%q}`,
+		10000+n, product(), 1+rand.N(4), amount(), pick("DE", "FR", "GB", "JP", "US"))}
+}
+
+// payment is cut short about once a minute, beginning with the first.
+func payment(n int) letter {
+	body := fmt.Sprintf(`{"order":%d,"amount":%.2f,"currency":"EUR","method":%q}`, 10000+n, amount(), pick("card", "transfer", "voucher"))
+	if n%1000 == 1 {
+		body = body[:len(body)/2]
+	}
+	return letter{body: body}
+}
+
+func email(n int) letter {
+	return letter{body: fmt.Sprintf(`{"to":"customer%d@example.com","template":%q}`, n, pick("offer", "receipt", "welcome"))}
+}
+
+func price(int) letter {
+	return letter{body: fmt.Sprintf(`{"product":%q,"price":%.2f}`, product(), amount()), lifetime: 30 * time.Second}
+}
