@@ -103,6 +103,9 @@ func (l *Lane) Remove(p *Page, k Key) {
 	if !p.Live.Empty() {
 		return
 	}
+	if p.refs = nil; p.Taken != nil { // lists of changed pages may keep it for a while yet
+		p.Taken.bodies = nil
+	}
 	if i := l.search(k); i == 0 && len(l.Pages) > 1 {
 		l.Pages[0], l.Pages = nil, l.Pages[1:]
 	} else {

@@ -113,6 +113,7 @@ type Page struct {
 	first Key
 
 	Stored Stored
+	Listed bool // among the pages that may go cold
 
 	Taken *Taken // leader
 	Sweep int64  // leader: when the page is next looked over

@@ -119,11 +119,7 @@ func (j *Journal) Put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Ext
 func (j *Journal) PutLoose(q *Queue, k index.Key, ref *index.Ref, data []byte) *index.Page {
 	q.Length++
 	q.looseBytes += int64(ref.Size)
-	lane := q.Lane(k.Lane())
-	pages := len(lane.Pages)
-	p := lane.PutLoose(k, ref, data)
-	j.notePageAdded(lane, pages)
-	return p
+	return q.Lane(k.Lane()).PutLoose(k, ref, data)
 }
 
 // Remove takes out a live message, whose page must be warm.

@@ -153,9 +153,8 @@ func (s *State) put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Exten
 	} else {
 		q.Length++
 	}
-	pages := len(lane.Pages)
 	p := lane.Put(k, ref)
-	s.notePageAdded(lane, pages)
+	s.listWarm(lane, p)
 	q.loggedBytes += int64(ref.Size)
 	s.account(q, ref.Extent(), 1)
 	if len(chunks) > 0 {

@@ -6,16 +6,16 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 )
 
-// warmPage is a page that takes no more keys and has its references in memory.
+// warmPage is a page that has logged references in memory, and may one day do without them.
 type warmPage struct {
 	lane *index.Lane
 	page *index.Page
 }
 
-// notePageAdded is told how many pages the lane had before a put.
-func (s *State) notePageAdded(lane *index.Lane, before int) {
-	if before > 1 && len(lane.Pages) > before {
-		s.warm = append(s.warm, warmPage{lane, lane.Pages[before-1]})
+// listWarm passes over the first page of a lane, which stays warm.
+func (s *State) listWarm(lane *index.Lane, p *index.Page) {
+	if !p.Listed && lane.Pages[0] != p {
+		p.Listed, s.warm = true, append(s.warm, warmPage{lane, p})
 	}
 }
 
@@ -25,21 +25,23 @@ func (s *State) Warm(q *Queue, p *index.Page, refs []byte) error {
 		return nil
 	}
 	p.Stored.RecentlyUsed = true
-	s.warm = append(s.warm, warmPage{q.Lane(p.Base.Lane()), p})
+	s.listWarm(q.Lane(p.Base.Lane()), p)
 	return p.Warm(refs)
 }
 
-// Chill lets go of the references that are on disk and not in use. The first page of a lane stays warm.
+// Chill lets go of the references that are on disk and not in use.
 func (s *State) Chill() {
 	s.warm = slices.DeleteFunc(s.warm, func(w warmPage) bool {
-		p := w.page
-		if p.Live.Empty() || p.Cold() || w.lane.Pages[0] == p {
+		switch p := w.page; {
+		case p.Live.Empty() || w.lane.Pages[0] == p:
 			return true
-		}
-		if p.Stored.RecentlyUsed {
+		case p.Stored.RecentlyUsed:
 			p.Stored.RecentlyUsed = false
 			return false
+		default:
+			closed := w.lane.Next >= p.Base+index.PageSize // no later key can fall into it
+			p.Listed = !closed || !p.Stored.Exists || p.Stored.RefsChanged || p.Stored.Writing || !p.Chill()
+			return !p.Listed
 		}
-		return p.Stored.Exists && !p.Stored.RefsChanged && !p.Stored.Writing && p.Chill()
 	})
 }
