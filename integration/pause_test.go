@@ -1,11 +1,17 @@
 package integration_test
 
 import (
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
 )
 
 // stage is three nodes and a gateway, with traffic.
@@ -23,15 +29,19 @@ func BenchmarkPause(b *testing.B) {
 		name    string
 		backlog int
 		relayed bool
+		flooded bool
 		inflict func(stage)
 	}{
 		{name: "no-fault", inflict: func(stage) { time.Sleep(time.Second) }},
+		{name: "no-fault-in-flood", flooded: true, inflict: func(stage) { time.Sleep(time.Second) }},
 		{name: "kill", inflict: stage.killLeader},
 		{name: "kill-with-backlog", backlog: 1_000_000, inflict: stage.killLeader},
+		{name: "kill-in-flood", flooded: true, inflict: stage.killLeader},
 		{name: "freeze", inflict: stage.freezeLeader},
 		{name: "cut-off", relayed: true, inflict: stage.cutOffLeader},
 		{name: "rolling-restart", inflict: stage.restartEach},
 		{name: "rolling-restart-with-backlog", backlog: 1_000_000, inflict: stage.restartEach},
+		{name: "rolling-restart-in-flood", flooded: true, inflict: stage.restartEach},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			var s stage
@@ -43,6 +53,9 @@ func BenchmarkPause(b *testing.B) {
 			s.gateway = s.Gateway()
 			storeBacklog(b, s.gateway, c.backlog)
 			s.load = startTraffic(b, s.gateway)
+			if c.flooded {
+				defer flood(b, s.gateway)()
+			}
 			reportWaits(b, func() time.Duration {
 				s.load.longestPause()
 				c.inflict(s)
@@ -63,6 +76,42 @@ func BenchmarkRedelivery(b *testing.B) {
 		defer leader.Restart()
 		return handOnHeldMessage(b, leader, gateway)
 	})
+}
+
+// flood has one more pair of clients move persistent 1 KiB messages as fast as they can, and checks their order.
+func flood(b *testing.B, front *harness.Server) (stop func()) {
+	sender, receiver := stomptest.Dial(b, front.STOMP), stomptest.Dial(b, front.STOMP)
+	receiver.Subscribe("/queue/flood")
+	const batch = 1000
+	var moving sync.WaitGroup
+	var stopped atomic.Bool
+	began, padding, window := time.Now(), strings.Repeat(".", 1024), make(chan int, 4)
+	moving.Go(func() {
+		defer close(window)
+		for first := 0; !stopped.Load(); first += batch {
+			window <- first
+			frames := make([]*frame.Frame, batch)
+			for i := range frames {
+				frames[i] = stomptest.Message("/queue/flood", padding, "persistent", "true", "n", strconv.Itoa(first+i))
+			}
+			_ = sender.Write(frames...) // the receiver misses them
+		}
+	})
+	moved := 0
+	moving.Go(func() {
+		for first := range window {
+			for ; moved < first+batch && !b.Failed(); moved++ {
+				if f, err := receiver.Read(); err != nil || f.Get("n") != strconv.Itoa(moved) {
+					b.Errorf("message %d of the flood: got %v, %v", moved, f, err)
+				}
+			}
+		}
+	})
+	return func() {
+		stopped.Store(true)
+		moving.Wait()
+		b.ReportMetric(float64(moved)/time.Since(began).Seconds(), "flood-msgs/s")
+	}
 }
 
 func reportWaits(b *testing.B, measure func() time.Duration) {

@@ -116,7 +116,7 @@ func (c *Cluster) Others(but *Server) []*Server {
 
 // Status asks a node or a gateway how the cluster is.
 func (s *Server) Status() (status admin.Status, err error) {
-	text, err := answer(client.Get(s.URL(admin.Path))) //nolint:bodyclose // answer closes it
+	text, err := answer(client.Get(s.URL(admin.Path)))
 	if err == nil {
 		err = json.Unmarshal([]byte(text), &status)
 	}

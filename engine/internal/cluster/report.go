@@ -22,16 +22,19 @@ type report struct {
 	Node, Name, Address, AMQP string
 	Peers                     []string // with which it means to found a cluster
 	Ready                     bool
+	Memory                    int64
 	Shards                    map[link.ShardID]replicaReport
 	Roster                    *roster // nil if the stream has had this version
 }
 
 type replicaReport struct {
-	Term     uint64 // of its leadership, or zero
-	Applied  uint64
-	Bytes    int64
-	Group    []replica.MemberStatus
-	Obstacle string // to the leader's moving of replicas
+	Term      uint64 // of its leadership, or zero
+	Applied   uint64
+	Bytes     int64
+	Elections uint64
+	Syncs     replica.Syncs
+	Group     []replica.MemberStatus
+	Obstacle  string // to the leader's moving of replicas
 }
 
 // differs reports whether more than figures have changed.
@@ -63,12 +66,12 @@ func (n *Node) announce(ctx context.Context) {
 
 func (n *Node) describe() report {
 	r := report{
-		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: n.config.AMQP, Peers: n.config.Peers,
-		Ready: n.Ready() == nil, Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
+		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: asSeenFrom(n.self.Address, n.config.AMQP), Peers: n.config.Peers,
+		Ready: n.Ready() == nil, Memory: memoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
 	}
 	for _, s := range n.slots {
 		status := s.status()
-		held := replicaReport{Applied: status.Applied, Bytes: status.DiskBytes, Group: status.Members}
+		held := replicaReport{Applied: status.Applied, Bytes: status.DiskBytes, Elections: status.Term, Syncs: status.Syncs, Group: status.Members}
 		if status.Leading {
 			held.Term = status.Term
 			held.Obstacle, _ = s.obstacle.Load().(string)
@@ -76,6 +79,18 @@ func (n *Node) describe() report {
 		r.Shards[s.shard] = held
 	}
 	return r
+}
+
+// asSeenFrom is a listener's address for those who reach its node at clusterAddress, or "" if it has none.
+func asSeenFrom(clusterAddress, listener string) string {
+	node, _, _ := net.SplitHostPort(clusterAddress)
+	switch host, port, _ := net.SplitHostPort(listener); {
+	case net.ParseIP(host).IsUnspecified():
+		return net.JoinHostPort(node, port)
+	case net.ParseIP(host).IsLoopback() && node != "localhost" && !net.ParseIP(node).IsLoopback():
+		return ""
+	}
+	return listener
 }
 
 func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Greeting) {
