@@ -1,0 +1,170 @@
+// Package access says who may do what: the users and their rights, the gate that checks their logins, and the
+// guard that puts HTTP behind that gate.
+//
+// A cluster keeps its Users in its catalogue. The leader checks rights when a producer or a consumer opens, and
+// never for a message. It sends the Users to every edge, whose Gate checks passwords, so that no slow hash ever
+// runs where messages are handled.
+package access
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// User is a login and its rights. It does not change once it is in a list of Users.
+type User struct {
+	Name string `json:"name"`
+	// Hash is that of the password. Without one, the user logs in by client certificate.
+	Hash string `json:"hash,omitempty"`
+	// Seeded marks a user that a config file owns.
+	Seeded bool `json:"seeded,omitempty"`
+
+	Admin   bool `json:"admin"`
+	Monitor bool `json:"monitor"`
+	// These are patterns. One without a scheme stands for every kind of destination.
+	Send    []message.Address `json:"send"`
+	Receive []message.Address `json:"receive"`
+	Manage  []message.Address `json:"manage"`
+}
+
+var (
+	// Anonymous is everybody, for as long as there are no users.
+	Anonymous = &User{Admin: true}
+	// Collector is the one inside `sluice up`. No other user can have its name.
+	Collector = &User{Name: "(collector)", Monitor: true}
+)
+
+// Right is something that is done to a destination.
+type Right string
+
+// The rights. None implies another.
+const (
+	Send    Right = "send"
+	Receive Right = "receive"
+	Manage  Right = "manage"
+)
+
+// Rights lists them all.
+var Rights = []Right{Send, Receive, Manage}
+
+// Role is a right that concerns the whole broker.
+type Role string
+
+// The roles.
+const (
+	Administer Role = "admin"   // everything
+	Monitor    Role = "monitor" // advisories, statistics, metrics and history
+)
+
+// Has reports whether the user has a role.
+func (u *User) Has(role Role) bool { return u.Admin || role == Monitor && u.Monitor }
+
+// Need is Has with an explanation.
+func (u *User) Need(role Role) error {
+	if u.Has(role) {
+		return nil
+	}
+	return fmt.Errorf("user %q lacks the %s role: an admin can give it with `sluice user grant --%[2]s`", u.Name, role)
+}
+
+// Patterns points to the patterns of a right.
+func (u *User) Patterns(right Right) *[]message.Address {
+	switch right {
+	case Send:
+		return &u.Send
+	case Receive:
+		return &u.Receive
+	default:
+		return &u.Manage
+	}
+}
+
+// May reports whether the user has a right on a destination, or on all that a pattern could match.
+func (u *User) May(right Right, address message.Address) bool { return u.Check(right, address) == nil }
+
+// Check is May with an explanation, for each of some addresses.
+func (u *User) Check(right Right, addresses ...message.Address) error {
+	for _, address := range addresses {
+		if err := u.check(right, address); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckSources is Check for a subscription. A temporary destination needs no right, since only its owner can read it.
+func (u *User) CheckSources(sources []message.Address) error {
+	return u.Check(Receive, slices.DeleteFunc(slices.Clone(sources), message.Address.IsTemporary)...)
+}
+
+func (u *User) check(right Right, address message.Address) error {
+	switch {
+	case u.Admin, u.Monitor && right == Receive && address.IsAdvisory():
+		return nil
+	case address == message.SchedulerTopic: // it shows and cancels the messages of every destination
+		return u.Need(Administer)
+	case address.IsStatistics():
+		name, one := strings.CutPrefix(address.Name(), advisory.StatisticsDestination)
+		if about := address.Scheme().Address(name); one && (u.holds(Receive, about) || u.holds(Manage, about)) {
+			return nil
+		}
+		return u.Need(Monitor)
+	case !u.holds(right, address):
+		return fmt.Errorf("user %q has no %s right on %.200q: an admin can give it with `sluice user grant --%[2]s`", u.Name, right, address)
+	}
+	// Whoever names such a queue makes it, and it then fills with the topic's messages.
+	if topic, ok := virtualTopicOf(address); ok && right != Manage && !u.holds(Receive, topic) {
+		return fmt.Errorf("user %q has no receive right on %.200q, which feeds that queue: an admin can give it with `sluice user grant --receive`", u.Name, topic)
+	}
+	return nil
+}
+
+func (u *User) holds(right Right, address message.Address) bool {
+	return slices.ContainsFunc(*u.Patterns(right), func(pattern message.Address) bool { return covers(pattern, address) })
+}
+
+// covers reports whether a pattern matches every destination that an address does.
+func covers(pattern, address message.Address) bool {
+	if pattern.Scheme() != "" && pattern.Scheme() != address.Scheme() ||
+		address.IsAdvisory() && !strings.HasPrefix(pattern.Name(), message.AdvisoryPrefix) {
+		return false
+	}
+	wanted := strings.Split(address.Name(), ".")
+	granted := strings.Split(pattern.Name(), ".")
+	for i, segment := range granted {
+		switch {
+		case segment == ">":
+			return true
+		case i == len(wanted), wanted[i] == ">", segment != "*" && segment != wanted[i]:
+			return false
+		}
+	}
+	return len(granted) == len(wanted)
+}
+
+func virtualTopicOf(queue message.Address) (topic message.Address, ok bool) {
+	rest, isConsumer := strings.CutPrefix(string(queue), string(message.Queue)+"Consumer.")
+	_, name, _ := strings.Cut(rest, ".")
+	return message.Topic.Address(name), isConsumer && strings.HasPrefix(name, "VirtualTopic.")
+}
+
+// ParsePattern reads a pattern as people write it: orders.>, queue://orders.> or /queue/orders.>.
+func ParsePattern(text string) (message.Address, error) {
+	pattern := message.Address(text)
+	for _, scheme := range []message.Scheme{message.Queue, message.Topic, message.TempQueue, message.TempTopic} {
+		if name, ok := strings.CutPrefix(text, "/"+strings.TrimSuffix(string(scheme), "://")+"/"); ok {
+			pattern = scheme.Address(name)
+		}
+	}
+	switch {
+	case pattern.IsTemporary() && pattern.Name() != ">":
+		return "", fmt.Errorf("%.100q would match nothing, since the broker names temporary destinations: write %s>", text, pattern.Scheme())
+	case pattern.Scheme() == "" && strings.Contains(text, "://"):
+		return "", fmt.Errorf("%.100q has an unknown scheme: write queue://, topic://, or none for both", text)
+	}
+	return pattern, message.Queue.Address(pattern.Name()).Check()
+}
