@@ -1,0 +1,322 @@
+openapi: 3.0.3
+info:
+  title: Sluice
+  version: "1"
+  description: |
+    Every node and gateway serves this API for the whole cluster. A name in a path is percent-encoded, slashes
+    included. Times are Unix milliseconds, and 0 means none. A refusal has a 4xx status, or 503 if another try
+    may succeed. Once the broker has users, log in with HTTP Basic or a client certificate.
+servers: [{url: "http://127.0.0.1:8161"}]
+security: [{}, {basic: []}]
+paths:
+  /api/v1/overview:
+    get:
+      summary: Totals of the whole broker. Needs the monitor right.
+      responses:
+        "200": {description: The totals., content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}}
+        default: &failure {$ref: "#/components/responses/Failure"}
+  /api/v1/queues:
+    get: &destinations
+      summary: List destinations, temporary ones included. Needs the monitor right.
+      parameters:
+        - &filter {$ref: "#/components/parameters/filter"}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, in_flight, consumers, producers, enqueued, dequeued, oldest]}}
+        - &limit {$ref: "#/components/parameters/limit"}
+        - &after {$ref: "#/components/parameters/after"}
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Destinations"}}}}
+        default: *failure
+  /api/v1/topics:
+    get: *destinations
+  /api/v1/queues/{name}: &destination
+    parameters: &named [{$ref: "#/components/parameters/name"}]
+    get:
+      summary: Show one destination. Needs the monitor right.
+      responses:
+        "200": &shown {description: The destination., content: {application/json: {schema: {$ref: "#/components/schemas/Destination"}}}}
+        default: *failure
+    delete:
+      summary: Delete it with its messages, which count as dropped. Refused while it has consumers. Needs the manage right.
+      responses:
+        "200": &outcome {description: What was done., content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}}
+        default: *failure
+  /api/v1/topics/{name}: *destination
+  /api/v1/queues/{name}/consumers: &consumers
+    parameters: *named
+    get:
+      summary: List its consumers, wildcard ones included. Needs the monitor right.
+      parameters:
+        - *filter
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, in_flight, delivered, acked, since]}}
+        - *limit
+        - *after
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Consumers"}}}}
+        default: *failure
+  /api/v1/topics/{name}/consumers: *consumers
+  /api/v1/queues/{name}/messages:
+    parameters: *named
+    get:
+      summary: Browse, in order of delivery, without consuming. Needs the receive right.
+      description: A search that takes over two seconds answers with what it has, perhaps nothing, and with `next`.
+      parameters:
+        - {name: selector, in: query, schema: {type: string}, example: "region = 'eu'"}
+        - *limit
+        - *after
+        - {name: body_bytes, in: query, description: Cut each body to this length., schema: {type: integer, default: 1024, minimum: 0, maximum: 262144}}
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: *failure
+    post: &send
+      summary: Send one message, and answer once it is on disk. Makes the destination if need be. Needs the send right.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Draft"}}}}
+      responses:
+        "200": {description: It was taken., content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
+        default: *failure
+  /api/v1/topics/{name}/messages:
+    parameters: *named
+    post: *send
+  /api/v1/queues/{name}/purge:
+    parameters: *named
+    post:
+      summary: Remove messages, which count as dropped. Needs the manage right.
+      description: &long |
+        Covers the messages that were there when it began, but for those that consumers hold. With
+        `Accept: application/x-ndjson`, a line of progress comes several times a second, and the last has `done` or
+        `error`. Closing the request stops the work; what was done stays done.
+      requestBody: &selection {content: {application/json: {schema: {$ref: "#/components/schemas/Selection"}}}}
+      responses: &progress
+        "200":
+          description: What was done.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Outcome"}}
+            application/x-ndjson: {schema: {$ref: "#/components/schemas/Outcome"}}
+        default: *failure
+  /api/v1/queues/{name}/move:
+    parameters: *named
+    post:
+      summary: Move messages to the queue `to`, each exactly once. Needs the manage right, and the send right on `to`.
+      description: *long
+      requestBody: *selection
+      responses: *progress
+  /api/v1/queues/{name}/replay:
+    parameters: *named
+    post:
+      summary: Return dead letters to the queues that they came from. Needs the manage right, and the send right on each.
+      description: *long
+      requestBody: *selection
+      responses: *progress
+  /api/v1/queues/{name}/pause:
+    parameters: *named
+    post:
+      summary: Stop deliveries until it is resumed. It still takes messages. Needs the manage right.
+      responses: {"200": *shown, default: *failure}
+  /api/v1/queues/{name}/resume:
+    parameters: *named
+    post:
+      summary: Deliver again. Needs the manage right.
+      responses: {"200": *shown, default: *failure}
+  /api/v1/subscriptions:
+    get:
+      summary: List durable and shared subscriptions. Needs the monitor right.
+      parameters:
+        - *filter
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, consumers, oldest]}}
+        - *limit
+        - *after
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Subscriptions"}}}}
+        default: *failure
+  /api/v1/subscriptions/{id}:
+    parameters: &identified [{name: id, in: path, required: true, description: As listed., schema: {type: string}}]
+    delete:
+      summary: Delete a durable subscription that has no consumer. Needs the manage right on its topics.
+      responses: {"200": *outcome, default: *failure}
+  /api/v1/connections:
+    get:
+      summary: List clients' connections. Needs the monitor right.
+      parameters:
+        - *filter
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, consumers, producers, since]}}
+        - *limit
+        - *after
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Connections"}}}}
+        default: *failure
+  /api/v1/connections/{id}/close:
+    parameters: *identified
+    post:
+      summary: Close a connection. The client and the advisory get the reason. Needs the admin right.
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Closing"}}}}
+      responses: {"200": *outcome, default: *failure}
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+  parameters:
+    name: {name: name, in: path, required: true, description: "A bare name, or the address of a temporary destination.", schema: {type: string}}
+    filter: {name: filter, in: query, description: "Text that a name must contain, in any case, or a pattern such as `orders.>`.", schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1, maximum: 1000}}
+    after: {name: after, in: query, description: "The `next` of the page before. Names sort upwards, `oldest` from the oldest, and other numbers downwards.", schema: {type: string}}
+  responses:
+    Failure: {description: A refusal., content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}}
+  schemas:
+    Failure:
+      type: object
+      properties:
+        error: &text {type: string}
+    Counts:
+      type: object
+      properties:
+        messages: {type: integer, description: "Waiting or in flight. For a topic, in its subscriptions."}
+        bytes: &number {type: integer}
+        in_flight: {type: integer, description: Delivered and not yet settled.}
+        oldest: {type: integer, description: When the oldest message came.}
+        consumers: *number
+        producers: *number
+        enqueued: *number
+        dequeued: {type: integer, description: "Acknowledged, moved or replayed."}
+        redelivered: *number
+        expired: *number
+        dead_lettered: *number
+        dropped: {type: integer, description: "Purged, deleted, or pushed out by a limit."}
+        refused: *number
+    Overview:
+      allOf:
+        - &counts {$ref: "#/components/schemas/Counts"}
+        - type: object
+          properties:
+            broker: *text
+            queues: *number
+            topics: *number
+            subscriptions: *number
+            connections: *number
+            scheduled: *number
+            disk_bytes: {type: integer, description: Of one replica of each shard.}
+            disk_full: {type: string, description: "Why producers are held back, if they are."}
+            shards: *number
+            missing_shards: &missing {type: array, items: *number, description: "Those that did not answer, and whose queues are left out."}
+    Destination:
+      allOf:
+        - *counts
+        - type: object
+          properties:
+            name: {type: string, description: What to put in a path.}
+            address: {type: string, example: "queue://orders"}
+            shard: *number
+            created: *number
+            paused: &flag {type: boolean}
+            moving: {type: boolean, description: It is on its way to this shard.}
+    Page:
+      type: object
+      properties:
+        total: {type: integer, description: How many pass the filter.}
+        next: {type: string, description: Absent on the last page.}
+        missing_shards: *missing
+    Destinations:
+      allOf:
+        - &page {$ref: "#/components/schemas/Page"}
+        - {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Destination"}}}}
+    Consumers:
+      allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Consumer"}}}}]
+    Subscriptions:
+      allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Subscription"}}}}]
+    Connections:
+      allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Connection"}}}}]
+    Messages:
+      allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Message"}}}}]
+      description: Here `total` is the length of the queue, whatever the selector.
+    Consumer:
+      type: object
+      properties:
+        id: *text
+        connection: *text
+        client_id: *text
+        user: *text
+        peer: *text
+        sources: &texts {type: array, items: *text}
+        selector: *text
+        exclusive: *flag
+        browser: *flag
+        prefetch: *number
+        in_flight: *number
+        delivered: *number
+        acked: *number
+        last_ack: *number
+        since: *number
+    Subscription:
+      type: object
+      properties:
+        id: *text
+        name: *text
+        client_id: *text
+        topics: *texts
+        selector: *text
+        durable: *flag
+        shared: *flag
+        consumers: *number
+        messages: *number
+        bytes: *number
+        in_flight: *number
+        oldest: *number
+    Connection:
+      type: object
+      properties:
+        id: *text
+        client_id: *text
+        user: *text
+        peer: *text
+        protocol: *text
+        edge: {type: string, description: The node or gateway that it is connected to.}
+        consumers: *number
+        producers: *number
+        since: *number
+    Message:
+      type: object
+      properties:
+        id: {type: string, description: "`JMSMessageID = '<id>'` selects it."}
+        timestamp: *number
+        expires: *number
+        priority: *number
+        persistent: *flag
+        deliveries: *number
+        in_flight: *flag
+        headers: &headers {type: object, additionalProperties: *text}
+        size: {type: integer, description: Of the whole body.}
+        body: *text
+        base64: {type: boolean, description: "The body is no text, and so is encoded."}
+        truncated: *flag
+        origin: {type: string, description: The address that a dead letter came from.}
+        reason: {type: string, description: Why it is one.}
+        died: *number
+    Draft:
+      type: object
+      properties:
+        body: {type: string, description: At most 512 KiB.}
+        base64: *flag
+        headers: *headers
+        priority: {type: integer, default: 4, minimum: 0, maximum: 9}
+        ttl: {type: integer, description: Milliseconds until it expires.}
+        reply_to: {type: string, example: "queue://replies"}
+    Sent:
+      type: object
+      properties:
+        id: *text
+    Selection:
+      type: object
+      properties:
+        selector: *text
+        limit: {type: integer, description: "At most this many; 0 is all."}
+        to: {type: string, description: "For a move: the name of a queue."}
+    Closing:
+      type: object
+      properties:
+        reason: *text
+    Outcome:
+      type: object
+      properties:
+        count: {type: integer, description: "Messages removed, moved or replayed, or connections closed."}
+        skipped: {type: integer, description: "Selected, but held by a consumer or, in a replay, without a queue to return to."}
+        examined: *number
+        total: {type: integer, description: The length of the queue at the start.}
+        done: *flag
+        error: *text
