@@ -34,7 +34,7 @@ func HoldStorage(dir string, in io.Reader, out io.Writer) error { return datadir
 // directory is a locked data directory.
 type directory struct {
 	*Lock
-	// fence is nil unless the directory is a shared store, or has been one.
+	// fence is nil unless the node runs with a shared store.
 	fence func() error
 }
 
@@ -46,9 +46,7 @@ func openDirectory(config Config, log *slog.Logger) (d directory, err error) {
 	}
 	wasShared, err := d.WasShared()
 	if err == nil && (config.SharedStore || wasShared) {
-		d.fence, err = d.Check, d.TakeOver()
-		if err == nil {
-			log.Info("this node is the active one on the shared store", "epoch", d.Epoch())
+		if err = d.TakeOver(); err == nil {
 			if err := d.Sweep(); err != nil {
 				log.Warn("cannot delete the files of an earlier epoch", "reason", err)
 			}
@@ -56,6 +54,10 @@ func openDirectory(config Config, log *slog.Logger) (d directory, err error) {
 	}
 	if err != nil {
 		return d, errors.Join(err, d.Close())
+	}
+	if config.SharedStore {
+		d.fence = d.Check
+		log.Info("this node is the active one on the shared store", "epoch", d.Epoch())
 	}
 	return d, nil
 }

@@ -41,7 +41,7 @@ func (p *process) announce(out io.Writer) {
 	if s.cluster != nil {
 		row("Cluster", "%s", s.cluster.Addr())
 	}
-	if dir, err := filepath.Abs(p.config.Data); err == nil && p.kind.Uses("data") {
+	if dir, err := filepath.Abs(p.config.Data); err == nil && (p.kind != config.Gateway || p.config.Profile != "") {
 		row("Data", "%s", dir)
 	}
 	b.WriteString("\nTry, in another terminal:\n\n")

@@ -33,12 +33,12 @@ func clusterCommand() *cobra.Command {
 	return command
 }
 
-// adminCommand makes a command that asks the API about the nodes that it is given, of which it takes so many.
-func adminCommand(command *cobra.Command, nodes int, run func(context.Context, admin.Client, []string) error) *cobra.Command {
+// adminCommand makes a command that uses the API. It takes the arguments in its Use, those in brackets optionally.
+func adminCommand(command *cobra.Command, run func(context.Context, admin.Client, []string) error) *cobra.Command {
 	config.AddFlags(command.Flags(), config.Admin)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if len(args) != nodes {
-			return fmt.Errorf("write it as: sluice cluster %s", command.Use)
+		if most := strings.Count(command.Use, " "); len(args) > most || len(args) < most-strings.Count(command.Use, "[") {
+			return fmt.Errorf("write it as: %s %s", command.Parent().CommandPath(), command.Use)
 		}
 		c, err := config.Load(command.Flags())
 		if err != nil {
@@ -57,15 +57,15 @@ func statusCommand() *cobra.Command {
 		Example: "  sluice cluster status --url node1:8161,node2:8161",
 	}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
-	return adminCommand(command, 0, func(ctx context.Context, api admin.Client, _ []string) error {
+	return adminCommand(command, func(ctx context.Context, api admin.Client, _ []string) error {
 		status, err := api.Status(ctx)
 		if err != nil {
 			return err
 		}
-		if *asJSON {
+		if status = withProcesses(ctx, api, status); *asJSON {
 			err = json.NewEncoder(os.Stdout).Encode(status)
 		} else {
-			err = printStatus(os.Stdout, status)
+			err = cmp.Or(printStatus(os.Stdout, status), printProcesses(os.Stdout, status.Processes))
 		}
 		if err == nil && status.Leader == "" {
 			err = errors.New("no leader: " + printable(status.Problem))
@@ -84,7 +84,7 @@ The node stays a member and goes on serving its clients. Ctrl-C ends the wait, n
 		Example: "  sluice cluster drain node2\n  sluice cluster drain node2 --undo",
 	}
 	undo := command.Flags().Bool("undo", false, "let the node hold data again")
-	return adminCommand(command, 1, func(ctx context.Context, api admin.Client, args []string) error {
+	return adminCommand(command, func(ctx context.Context, api admin.Client, args []string) error {
 		if *undo {
 			_, err := api.Steer(ctx, args[0], admin.Stay)
 			if err == nil {
@@ -105,7 +105,7 @@ func removeCommand() *cobra.Command {
 
 A node that is running stops by itself. One that is dead can be removed too.`,
 		Example: "  sluice cluster remove node2",
-	}, 1, func(ctx context.Context, api admin.Client, args []string) error {
+	}, func(ctx context.Context, api admin.Client, args []string) error {
 		m, err := drain(ctx, api, args[0])
 		if err == nil {
 			_, err = api.Steer(ctx, m.ID, admin.Leave)

@@ -35,7 +35,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), checkStorageCommand(), sqlCommand(), versionCommand())
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), checkStorageCommand(), sqlCommand(), versionCommand())
 	return root
 }
 
@@ -49,7 +49,7 @@ The first start downloads ClickHouse. Messaging does not wait for it, and carrie
 		Example: `  sluice up
   sluice up --config sluice.yaml --data /var/lib/sluice
   sluice up --stomp 0 --amqp 0 --http 0`,
-	}, (*process).addNode, (*process).addEdge, (*process).addCollector)
+	}, (*process).addNode, (*process).addEdge, (*process).addCollector, (*process).addProfile)
 }
 
 func nodeCommand() *cobra.Command {
@@ -63,16 +63,16 @@ SIGHUP makes it read the policies in its --config file again.`,
   sluice node --config sluice.yaml --cluster 127.0.0.1:7000
   sluice node --cluster mq1:7000 --peers mq1:7000,mq2:7000,mq3:7000
   sluice node --cluster mq4:7000 --join mq1:7000`,
-	}, (*process).addNode, (*process).addEdge)
+	}, (*process).addNode, (*process).addEdge, (*process).addProfile)
 }
 
 func gatewayCommand() *cobra.Command {
 	return server(config.Gateway, &cobra.Command{
 		Use:     "gateway --nodes A,B,C",
 		Short:   "Run a stateless front for nodes",
-		Long:    "Accept clients on behalf of a cluster. They stay connected when a node dies or restarts. Nothing is kept on disk.",
+		Long:    "Accept clients on behalf of a cluster. They stay connected when a node dies or restarts. No message is kept on disk.",
 		Example: "  sluice gateway --nodes 127.0.0.1:7000 --stomp 61614 --amqp 5673 --http 8162",
-	}, (*process).addRemoteNodes, (*process).addFront)
+	}, (*process).addRemoteNodes, (*process).addFront, (*process).addProfile)
 }
 
 func collectCommand() *cobra.Command {

@@ -30,7 +30,9 @@ type process struct {
 	kind    config.Command
 	command *cobra.Command
 	config  *config.Config
+	current current
 	log     *slog.Logger
+	level   slog.LevelVar
 	sockets sockets
 
 	parts   lifecycle.Parts
@@ -46,7 +48,14 @@ type process struct {
 // newProcess checks the settings and takes the ports, so that a fault in either leaves the disk untouched.
 func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
 	c, err := config.Load(command.Flags())
-	switch {
+	if err != nil {
+		return nil, err
+	}
+	p := &process{kind: kind, command: command, config: c}
+	p.level.Set(c.LogLevel)
+	p.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &p.level}))
+	err = p.fetchProfile(command.Context())
+	switch c = p.config; {
 	case err != nil:
 		return nil, err
 	case kind == config.Gateway && len(c.Nodes) == 0:
@@ -58,8 +67,7 @@ func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
 			return nil, err
 		}
 	}
-	p := &process{kind: kind, command: command, config: c, routes: web.Routes{Host: c.HTTP.Host}}
-	p.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
+	p.routes.Host = c.HTTP.Host
 	p.sockets, err = listen(kind, c)
 	return p, err
 }
@@ -69,7 +77,7 @@ func (p *process) addEdge() error {
 	edge := gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, Origins: c.WebSocketOrigins, Log: p.log,
 		Failover: p.cluster.Failover,
-		Limits:   gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout},
+		Limits:   gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout, LeaderTimeout: c.LeaderTimeout},
 	})
 	p.routes.WebSocket = edge.WebSocket()
 	p.takeTunnels(edge)
@@ -156,13 +164,10 @@ func (p *process) reloader() lifecycle.Part {
 }
 
 func (p *process) reload() {
-	next, err := config.Load(p.command.Flags())
+	next, err := p.reread()
 	if err != nil {
 		p.log.Error("reload refused, nothing changed: " + err.Error())
 		return
-	}
-	if keys := p.config.Changed(next, p.kind); len(keys) > 0 {
-		p.log.Warn("restart required", "settings", keys)
 	}
 	switch {
 	case p.node == nil:

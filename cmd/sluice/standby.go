@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +52,7 @@ func (p *process) standBy(ctx context.Context) (err error) {
 		return err
 	}
 	p.standby.say(errors.New("taking over the shared store"))
+	p.refreshProfile()
 	return reopen()
 }
 
@@ -66,7 +68,7 @@ func (p *process) awaitLock(ctx context.Context, last *engine.HeldError) (err er
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		p.lock, err = engine.TryLock(p.config.Data, p.config.Name)
+		err = p.lockExisting()
 		held, waiting := errors.AsType[*engine.HeldError](err)
 		switch quiet := time.Since(heard); {
 		case err == nil:
@@ -91,6 +93,16 @@ func (p *process) awaitLock(ctx context.Context, last *engine.HeldError) (err er
 	}
 }
 
+// lockExisting never starts an empty store in place of one that has been unmounted.
+func (p *process) lockExisting() error {
+	files, err := os.ReadDir(p.config.Data)
+	if err != nil || len(files) == 0 {
+		return fmt.Errorf("the shared store %s has gone (%w): mount it again", p.config.Data, cmp.Or(err, errors.New("it is empty")))
+	}
+	p.lock, err = engine.TryLock(p.config.Data, p.config.Name)
+	return err
+}
+
 func behind(held *engine.HeldError) error {
 	return fmt.Errorf("standby: %s holds the shared store", held.Holder)
 }
@@ -109,7 +121,7 @@ func (p *process) serveAsStandby(ctx context.Context, held *engine.HeldError) *s
 	routes.WebSocket = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, routes.Ready().Error(), http.StatusServiceUnavailable)
 	})
-	routes.Cluster = admin.Unavailable(routes.Ready)
+	routes.Cluster, routes.Profiles = admin.Unavailable(routes.Ready), admin.Unavailable(routes.Ready)
 	s.handler.Store(new(routes.Handler()))
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	current := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*s.handler.Load()).ServeHTTP(w, r) })

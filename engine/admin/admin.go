@@ -41,6 +41,8 @@ type Status struct {
 	// Problem says why there is no leader, or why replicas cannot move.
 	Problem string   `json:"problem,omitempty"`
 	Members []Member `json:"members"`
+	// Processes are those on profiles. The command adds them, from ProfilesPath, since only a leader knows them.
+	Processes []Process `json:"processes,omitempty"`
 }
 
 // Role is a member's part in replication.

@@ -1,6 +1,6 @@
 // Package config turns flags, SLUICE_* variables and a YAML file into one checked Config. Each setting is
 // defined once, in settings.go, and has the same name and spelling in all three. A flag wins over a
-// variable, and a variable over the file.
+// variable, a variable over the file, and the file over a profile, which is another such file.
 //
 // Loading changes nothing outside the process. Each error is one line that says where the fault is.
 package config
@@ -33,24 +33,47 @@ func AddFlags(flags *pflag.FlagSet, command Command) {
 	}
 }
 
+// sources is what a Config is made from, besides the environment.
+type sources struct {
+	flags   *pflag.FlagSet
+	path    string
+	file    []byte
+	profile string
+}
+
 // Load reads the file, the environment and the flags, which AddFlags defined and which are parsed.
-// Calling it again reads the file afresh.
-func Load(flags *pflag.FlagSet) (*Config, error) {
-	c := &Config{written: map[string][]string{}}
+func Load(flags *pflag.FlagSet) (*Config, error) { return sources{flags: flags}.reload() }
+
+// Reload is Load with the file as it is now, and with c's profile.
+func (c *Config) Reload() (*Config, error) { return c.sources.reload() }
+
+func (from sources) reload() (c *Config, err error) {
+	if _, path := override(from.flags, setting{key: fileFlag}); len(path) > 0 {
+		from.path = path[0]
+		if from.file, err = os.ReadFile(from.path); err != nil {
+			return nil, fmt.Errorf("cannot read the config file: %w", err)
+		}
+	}
+	return from.load()
+}
+
+func (from sources) load() (*Config, error) {
+	c := &Config{sources: from, written: map[string][]string{}}
 	for _, s := range settings {
 		if s.fallback != "" {
-			if err := s.set(c, []string{s.fallback}); err != nil {
+			if err := c.assign(s, []string{s.fallback}); err != nil {
 				return nil, fmt.Errorf("the default of %s: %w", s.key, err)
 			}
 		}
 	}
-	if _, path := override(flags, setting{key: fileFlag}); len(path) > 0 {
-		if err := c.readFile(path[0]); err != nil {
-			return nil, err
-		}
+	if err := c.readProfile(from.profile); err != nil {
+		return nil, fmt.Errorf("the profile: %w", err)
+	}
+	if err := c.read(from.file); err != nil {
+		return nil, fmt.Errorf("%s: %w", from.path, err)
 	}
 	for _, s := range settings {
-		if source, values := override(flags, s); len(values) > 0 {
+		if source, values := override(from.flags, s); len(values) > 0 {
 			if err := c.assign(s, values); err != nil {
 				return nil, fmt.Errorf("%s: %w", source, err)
 			}
@@ -60,11 +83,11 @@ func Load(flags *pflag.FlagSet) (*Config, error) {
 	return c, nil
 }
 
-// Changed lists the settings of a command that are written differently in next. Policies are not among them.
+// Changed lists the settings of a command that are written differently in next, and that need a restart.
 func (c *Config) Changed(next *Config, command Command) []string {
 	var keys []string
 	for _, s := range settings {
-		if s.commands&command != 0 && !slices.Equal(c.written[s.key], next.written[s.key]) {
+		if s.commands&command != 0 && !slices.Contains(liveKeys, s.key) && !slices.Equal(c.written[s.key], next.written[s.key]) {
 			keys = append(keys, s.key)
 		}
 	}

@@ -110,7 +110,7 @@ func TestFilesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 		utf16 = append(utf16, byte(r), 0)
 	}
 	for _, file := range []string{crlf, "\ufeff" + sample, "\ufeff# mine\r\n" + crlf, string(utf16), "---\n" + sample + "---\n", strings.TrimSpace(sample)} {
-		if got := mustLoad(t, file); !reflect.DeepEqual(got, clean) {
+		if got := mustLoad(t, file); !reflect.DeepEqual(got.Values(), clean.Values()) {
 			t.Errorf("%q gives %+v", file, got)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,17 +42,6 @@ type entry struct {
 }
 
 func (e entry) fault(err error) error { return fmt.Errorf("line %d: %s: %w", e.line, e.key, err) }
-
-func (c *Config) readFile(path string) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return fmt.Errorf("cannot read the config file: %w", err)
-	}
-	if err := c.read(data); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
-}
 
 func (c *Config) read(data []byte) error {
 	root, err := document(data)

@@ -21,6 +21,7 @@ type Config struct {
 	Nodes             []string
 	Clustering
 	Takeover
+	Following
 
 	MaxMessageSize   int64
 	MaxTopicBytes    int64
@@ -37,7 +38,8 @@ type Config struct {
 
 	LogLevel slog.Level
 
-	written map[string][]string // what the user wrote for each key
+	sources sources
+	written map[string][]string // for each key, by the user or as its default
 }
 
 // Command is a command, or several joined with |.
@@ -72,7 +74,7 @@ const (
 
 // settings is every flag, key and variable. A word in backquotes names the value in the help.
 var settings = slices.Concat([]setting{
-	one("data", nodes|Collect, "./data", "keep all state in `DIR`",
+	one("data", servers, "./data", "keep all state in `DIR`; a gateway has none but the copy of its profile",
 		verbatim, func(c *Config) *string { return &c.Data }),
 	one("name", edges, "", "call this process `NAME` (default: the host name)",
 		verbatim, func(c *Config) *string { return &c.Name }),
@@ -86,7 +88,7 @@ var settings = slices.Concat([]setting{
 		optional(parseListener), func(c *Config) **Listener { return &c.Cluster }),
 	many("nodes", Gateway, "reach the nodes at these --cluster addresses: `A,B,C`",
 		parseNodes, func(c *Config) *[]string { return &c.Nodes }),
-}, clusterSettings, takeoverSettings, []setting{
+}, clusterSettings, takeoverSettings, profileSettings, []setting{
 	one("max-message-size", edges, "100MiB", "refuse a message whose body is larger than `SIZE`",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
 	one("max-topic-bytes", edges, "256MiB", "keep at most `SIZE` of topic messages for all slow subscribers together",

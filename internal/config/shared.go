@@ -8,8 +8,8 @@ import (
 
 // Takeover is the settings by which one node takes another's place.
 type Takeover struct {
-	SharedStore                          bool
-	ActivationInterval, ReconnectTimeout time.Duration
+	SharedStore                                         bool
+	ActivationInterval, ReconnectTimeout, LeaderTimeout time.Duration
 }
 
 var takeoverSettings = []setting{
@@ -19,4 +19,6 @@ var takeoverSettings = []setting{
 		atLeast(time.Second, units.Duration), func(c *Config) *time.Duration { return &c.ActivationInterval }),
 	one("reconnect-timeout", nodes, "4s", "after a takeover or an election, keep what a gateway's consumers held for `DURATION`",
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.ReconnectTimeout }),
+	one("leader-timeout", edges, "10s", "keep clients connected for `DURATION` while they wait for a takeover or an election",
+		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.LeaderTimeout }),
 }

@@ -27,6 +27,7 @@ type Routes struct {
 	SQL       http.Handler // nil without a collector
 	WebSocket http.Handler // nil without an edge
 	Cluster   http.Handler // nil in a collector
+	Profiles  http.Handler // likewise
 }
 
 // Handler serves the routes.
@@ -43,9 +44,11 @@ func (r Routes) Handler() http.Handler {
 	})
 	mux.Handle("/sql", orElse(r.SQL, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`"))
 	mux.Handle("/ws", orElse(r.WebSocket, "this process takes no clients: connect to a node or a gateway"))
-	cluster := orElse(r.Cluster, "this process is no part of a cluster: ask a node or a gateway")
-	mux.Handle("/api/v1/cluster", cluster)
-	mux.Handle("/api/v1/cluster/", cluster)
+	for path, api := range map[string]http.Handler{"/api/v1/cluster": r.Cluster, "/api/v1/profiles": r.Profiles} {
+		api = orElse(api, "this process is no part of a cluster: ask a node or a gateway")
+		mux.Handle(path, api)
+		mux.Handle(path+"/", api)
+	}
 	return r.guardHost(http.NewCrossOriginProtection().Handler(mux))
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
@@ -79,7 +81,7 @@ func (d *Dir) beginEpoch() error {
 		return err
 	}
 	defer file.Close()
-	last, err := lastEpoch(file)
+	last, err := d.lastEpoch()
 	if err != nil {
 		return err
 	}
@@ -92,6 +94,11 @@ func (d *Dir) beginEpoch() error {
 	if err := os.Mkdir(d.folder(d.epoch), 0o700); err != nil {
 		return err
 	}
+	// A file system without hard links is refused at the first start, rather than when there is a backlog to take over.
+	trial := filepath.Join(d.folder(d.epoch), epochsName)
+	if err := errors.Join(os.Link(file.Name(), trial), os.RemoveAll(trial)); err != nil {
+		return err
+	}
 	line := fmt.Appendf(nil, "%d %s %s%*s", d.epoch, time.Now().UTC().Format(time.RFC3339), d.holder, lineLength, "")
 	if _, err := file.WriteAt(append(line[:lineLength-1], '\n'), (d.epoch-1)*lineLength); err != nil {
 		return err
@@ -99,12 +106,17 @@ func (d *Dir) beginEpoch() error {
 	return errors.Join(file.Sync(), vfs.OS{}.SyncDir(d.root))
 }
 
-func lastEpoch(file *os.File) (int64, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return 0, err
+// lastEpoch makes a network file system ask its server, where a plain stat could be answered from its cache.
+func (d *Dir) lastEpoch() (int64, error) {
+	var info unix.Statx_t
+	path := filepath.Join(d.root, epochsName)
+	for {
+		if err := unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_FORCE_SYNC, unix.STATX_SIZE, &info); err == nil {
+			return int64(info.Size+lineLength-1) / lineLength, nil
+		} else if !errors.Is(err, unix.EINTR) {
+			return 0, &fs.PathError{Op: "stat", Path: path, Err: err}
+		}
 	}
-	return (info.Size() + lineLength - 1) / lineLength, nil
 }
 
 func (d *Dir) inherit() error {
@@ -119,7 +131,7 @@ func (d *Dir) inherit() error {
 		err = fork(d.engine(from), temp)
 	}
 	if err != nil {
-		return err
+		return errors.Join(err, os.RemoveAll(temp))
 	}
 	// If a successor has deleted the original meanwhile, the copy may lack something.
 	if err := d.Check(); err != nil {
@@ -173,13 +185,7 @@ func (d *Dir) Check() error {
 	if lost := d.lost.Load(); lost != nil {
 		return *lost
 	}
-	// A network file system asks its server when a file is opened, but may answer a mere stat from its cache.
-	file, err := os.Open(filepath.Join(d.root, epochsName))
-	if err != nil {
-		return d.lose(err)
-	}
-	defer file.Close()
-	last, err := lastEpoch(file)
+	last, err := d.lastEpoch()
 	if err == nil && last != d.epoch {
 		err = fmt.Errorf("another node has taken over: the epoch is %d, and this node's was %d", last, d.epoch)
 	}

@@ -126,19 +126,9 @@ func probeSync(dir string) (string, error) {
 	return fmt.Sprintf("%d writes of 4 KiB: median %v, slowest %v", len(times), rounded(times[len(times)/2]), rounded(slices.Max(times))), nil
 }
 
-// probeTakeOver deposes a node that has two segments, the first of which is shared by a hard link.
 func probeTakeOver(dir string) (string, error) {
 	old, next := &Dir{root: dir}, &Dir{root: dir}
-	if err := old.beginEpoch(); err != nil {
-		return "", err
-	}
-	err := os.Mkdir(old.Engine(), 0o700)
-	for _, name := range []string{"0000000001.seg", "0000000002.seg"} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(old.Engine(), name), []byte(name), 0o600))
-	}
-	if err = errors.Join(err, next.beginEpoch()); err != nil {
-		return "", err
-	} else if err := next.inherit(); err != nil {
+	if err := errors.Join(old.beginEpoch(), old.inherit(), next.beginEpoch(), next.inherit()); err != nil {
 		return "", err
 	} else if old.Check() == nil {
 		return "", errors.New("a deposed node does not see the new epoch")

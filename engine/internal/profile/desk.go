@@ -17,7 +17,7 @@ import (
 const (
 	// openingPatience bounds a stream's wait for its first message, and a request as a whole.
 	openingPatience = 10 * time.Second
-	sweepEvery      = 100 * time.Millisecond
+	sweepEvery      = 250 * time.Millisecond
 )
 
 // call is a message to the desk: a request, which is all of its stream, or a ping.
@@ -93,13 +93,14 @@ func (d *Desk) Do(ctx context.Context, q admin.ProfileRequest) (Verdict, error) 
 	err := d.with(ctx, func(s shelf, r registry) {
 		var refusal error
 		v.Answer, refusal = s.do(q)
-		if what, ok := errors.AsType[missing](refusal); ok {
+		switch what, isMissing := errors.AsType[missing](refusal); {
+		case isMissing:
 			v.Missing = string(what)
-		} else if refusal != nil {
+		case refusal != nil:
 			v.Refusal = refusal.Error()
-		} else if q.Op == admin.List {
+		case q.Op == admin.List:
 			v.Answer.Processes = r.processes()
-		} else if q.Op != admin.Get && q.Op != admin.History {
+		case q.Op != admin.Get && q.Op != admin.History:
 			for watcher := range d.watchers.Range {
 				nudge(watcher.(chan struct{}))
 			}

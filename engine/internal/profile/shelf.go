@@ -68,9 +68,10 @@ func store(l *dispatch.Leader, record string, value any) {
 func textRecord(p admin.Profile) string { return fmt.Sprintf("profile/%s/%d", p.Name, p.Version) }
 
 func (s shelf) do(q admin.ProfileRequest) (a admin.ProfileAnswer, err error) {
-	if q.Op == admin.Put {
+	switch q.Op {
+	case admin.Put:
 		return s.put(admin.Profile{Name: q.Name, Text: q.Text})
-	} else if q.Op == admin.List {
+	case admin.List:
 		for _, name := range slices.Sorted(maps.Keys(s.histories)) {
 			a.Profiles = append(a.Profiles, s.histories[name][len(s.histories[name])-1])
 		}
@@ -118,7 +119,7 @@ func (s shelf) put(p admin.Profile) (a admin.ProfileAnswer, err error) {
 		return admin.ProfileAnswer{Profiles: []admin.Profile{last}, Unchanged: true}, nil
 	}
 	p.Version, p.Time, p.Bytes, p.Text = last.Version+1, time.Now().UTC().Truncate(time.Second), len(text), ""
-	history := append(s.histories[p.Name], p)
+	history := append(slices.Clone(s.histories[p.Name]), p)
 	dropped := history[:max(0, len(history)-keptVersions)]
 	switch {
 	case absent != nil && len(s.histories) >= mostProfiles:
