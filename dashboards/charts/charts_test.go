@@ -1,0 +1,231 @@
+package charts_test
+
+import (
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/sluicemq/sluice/collector/chdb"
+	"github.com/sluicemq/sluice/collector/chdb/chdbtest"
+	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/dashboards/charts"
+)
+
+func TestMain(m *testing.M) {
+	chdb.RunIfChild()
+	m.Run()
+}
+
+const (
+	day = 24 * time.Hour
+	// odd would break a query into which it was spliced, and any encoding that forgot a character.
+	odd = "queue://it's \\ {from:UInt8} ?\t'] OR 1 --\n"
+)
+
+var start = time.Now().Add(-3 * time.Hour).Truncate(time.Hour).UTC()
+
+func at(second int) time.Time { return start.Add(time.Duration(second) * time.Second) }
+
+// story is three minutes of polls, five seconds apart, of which the second minute was not observed.
+func story() (b history.Batch) {
+	for second := 0; second < 180; second += 5 {
+		if second/60 == 1 {
+			continue
+		}
+		now, n := at(second), int64(second)
+		queue := func(broker, name string, depth, in, out int64) {
+			row := history.DestinationStats{Time: now, Broker: broker, Destination: name, Depth: depth, InFlight: 1}
+			if second%120 > 0 {
+				row.Change = history.Change{Seconds: 5, EnqueuedDelta: 5 * in, DequeuedDelta: 5 * out, DepthDelta: 5 * (in - out)}
+			}
+			b.Destinations = append(b.Destinations, row)
+		}
+		queue("a", "queue://filling", 2*n, 3, 1)
+		queue("a", "queue://draining", 1000-4*n, 0, 4)
+		queue("a", "topic://news", 0, 10, 10)
+		queue("b", odd, 7, 0, 0)
+		b.Brokers = append(b.Brokers, history.BrokerStats{Time: now, Broker: "a"})
+		b.Subscriptions = append(b.Subscriptions, history.SubscriptionStats{
+			Time: now, Broker: "a", Client: history.Client{ClientID: "worker"}, ConsumerID: "ID:x:1", Acknowledged: 500 + 4*n,
+		})
+		b.Nodes = append(b.Nodes, history.NodeStats{
+			Time: now, Broker: "a", Node: "n1", Reachable: true, Elections: sql.NullInt64{Int64: 5 + min(n/30, 1)*2, Valid: true},
+		})
+	}
+	b.Zombies = []history.Zombie{{Time: at(125), Broker: "a"}, {Time: at(125), Broker: "a"}, {Time: at(130), Broker: "a"}}
+	b.Alerts = []history.Alert{{Time: at(10), Broker: "a", Rule: "no_consumer", State: "firing", Subject: "queue://<b>", Summary: "waits"}}
+	b.Watches = []history.Watch{{Broker: "a", FirstPoll: at(0), LastPoll: at(175)}}
+	return b
+}
+
+// record returns a reader of the batch, and a connection that may write.
+func record(t *testing.T, protocol clickhouse.Protocol, batch history.Batch) (open func() *charts.History, writer clickhouse.Conn) {
+	server := chdbtest.Start(t, protocol)
+	recorder, err := history.NewRecorder(history.Config{
+		Server: server.Writer(), Dir: t.TempDir(), SpoolSize: 1 << 30, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Retention: history.Retention{Events: day, Polls: day, Minutes: day, Hours: day},
+	})
+	must(t, err)
+	t.Cleanup(func() { _ = recorder.Close() })
+	chdbtest.Background(t, recorder.Run)
+	must(t, recorder.Write(&batch, nil))
+	writer, err = clickhouse.Open(new(server.Writer()))
+	must(t, err)
+	t.Cleanup(func() { _ = writer.Close() })
+	chdbtest.Await(t, time.Minute, func() error {
+		return writer.QueryRow(t.Context(), "SELECT broker FROM sluice.watches").Scan(new(string))
+	})
+	return func() *charts.History {
+		h, err := charts.Open(server.Writer())
+		must(t, err)
+		t.Cleanup(func() { _ = h.Close() })
+		return h
+	}, writer
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// sketch writes a result in one line, with _ where there is no value.
+func sketch(result charts.Result) string {
+	var parts []string
+	for _, s := range result.Series {
+		line := s.Name + ":"
+		for _, value := range s.Values {
+			if value == nil {
+				line += " _"
+			} else {
+				line += fmt.Sprint(" ", *value)
+			}
+		}
+		parts = append(parts, line)
+	}
+	for _, column := range result.Columns {
+		if column.Type != charts.Time {
+			parts = append(parts, fmt.Sprint(column.Name, ": ", column.Values))
+		}
+	}
+	return strings.TrimSpace(strings.Join(parts, "; ") + " " + result.Notice)
+}
+
+func expect(t *testing.T, h *charts.History, q charts.Query, r charts.Range, want string) {
+	t.Helper()
+	result, err := h.Run(t.Context(), q, r)
+	if got := sketch(result); err != nil || got != want {
+		t.Errorf("%+v\n got %q, %v\nwant %q", q, got, err, want)
+	}
+}
+
+func TestQueries(t *testing.T) {
+	open, writer := record(t, clickhouse.HTTP, story())
+	h := open()
+	a := charts.Filters{"broker": {"a"}}
+	filling := charts.Filters{"destination": {"queue://filling"}}
+	every := func(step time.Duration) charts.Range { return charts.Range{From: at(0), To: at(179), Step: step} }
+	halves, minutes := every(30*time.Second), every(time.Minute)
+
+	t.Run("a gap has no value, in polls and in roll-ups", func(t *testing.T) {
+		depth := charts.Query{Kind: "queues", Metric: "depth", Filters: filling}
+		expect(t, h, depth, halves, "filling: 50 110 _ _ 290 350")
+		expect(t, h, depth, minutes, "filling: 110 _ 350")
+		expect(t, h, depth, every(time.Hour), "filling: 350")
+		expect(t, h, charts.Query{Kind: "zombies", Metric: "count"}, halves, "Zombies: 0 0 _ _ 2 0")
+		expect(t, h, charts.Query{Kind: "connections", Metric: "opened"}, minutes, "Opened: 0 _ 0")
+	})
+	t.Run("a rate is over the time observed", func(t *testing.T) {
+		in := charts.Query{Kind: "throughput", Metric: "in", Total: true, Filters: a}
+		expect(t, h, in, halves, "In: 13 13 _ _ 13 13")
+		expect(t, h, in, every(time.Hour), "In: 13")
+		expect(t, h, charts.Query{Kind: "consumers", Metric: "acknowledged"}, minutes, "worker #1: 4 _ 4")
+	})
+	t.Run("a counter's first value is no change", func(t *testing.T) {
+		expect(t, h, charts.Query{Kind: "cluster", Metric: "elections"}, halves, "n1: 0 2 _ _ 0 0")
+	})
+	t.Run("each broker has its own total", func(t *testing.T) {
+		expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Total: true, Filters: charts.Filters{"broker": {charts.Everything}}},
+			halves, "Depth · a: 1000 940 _ _ 760 700; Depth · b: 7 7 _ _ 7 7")
+	})
+	t.Run("a limit keeps the highest and says so", func(t *testing.T) {
+		expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Limit: 1}, minutes, "draining: 1000 _ 520 Only the highest 1 are shown.")
+		expect(t, h, charts.Query{Kind: "throughput", Metric: "totals", Limit: 1}, minutes,
+			"broker: [a]; destination: [topic://news]; in: [1100]; out: [1100]; redelivered: [<nil>]; dead_lettered: [0]; expired: [0] Only the first 1 rows are shown.")
+	})
+	t.Run("only a shrinking queue has a time to drain", func(t *testing.T) {
+		expect(t, h, charts.Query{Kind: "queues", Metric: "drain", Filters: a, Latest: true}, halves, "draining: 75; filling: _")
+	})
+	t.Run("the latest value is never a stale one", func(t *testing.T) {
+		depth := charts.Query{Kind: "queues", Metric: "depth", Filters: filling, Latest: true}
+		expect(t, h, depth, charts.Range{From: at(0), To: at(62)}, "filling: 110")
+		expect(t, h, depth, charts.Range{From: at(0), To: at(110)}, "")
+	})
+	t.Run("names stay values", func(t *testing.T) { expectOddName(t, h) })
+	t.Run("an annotation is not HTML", func(t *testing.T) {
+		expect(t, h, charts.Query{Kind: "alerts", Metric: "annotations"}, minutes, "title: [no_consumer firing]; text: [queue://&lt;b&gt;: waits]")
+	})
+	t.Run("a step holds a poll", func(t *testing.T) {
+		expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Filters: filling}, charts.Range{From: at(0), To: at(29), Points: 1000}, "filling: 10 30 50")
+	})
+	t.Run("every metric runs", func(t *testing.T) {
+		for _, kind := range charts.Kinds {
+			for _, metric := range kind.Metrics {
+				if _, err := h.Run(t.Context(), charts.Query{Kind: kind.Name, Metric: metric.Name}, minutes); err != nil {
+					t.Errorf("%s %s: %v", kind.Name, metric.Name, err)
+				}
+			}
+		}
+	})
+	t.Run("nothing can be written", func(t *testing.T) {
+		if _, err := h.Select(t.Context(), "TRUNCATE TABLE alerts", nil, 1); err == nil || !strings.Contains(err.Error(), "readonly") {
+			t.Errorf("got %v, want a refusal", err)
+		}
+	})
+	t.Run("a roll-up stands in for what has expired", func(t *testing.T) {
+		depth := charts.Query{Kind: "queues", Metric: "depth", Filters: filling}
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_stats"))
+		expect(t, open(), depth, halves, "filling: 110 _ 350")
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_minutes"))
+		expect(t, open(), depth, halves, "filling: 350")
+	})
+}
+
+func expectOddName(t *testing.T, h *charts.History) {
+	expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Filters: charts.Filters{"destination": {odd, "none"}}},
+		charts.Range{From: at(0), To: at(59), Step: time.Minute}, strings.TrimPrefix(odd, "queue://")+": 7")
+}
+
+func TestNamesStayValuesOverTheNativeProtocol(t *testing.T) {
+	open, _ := record(t, clickhouse.Native, story())
+	expectOddName(t, open())
+}
+
+func TestStepFollowsTheRange(t *testing.T) {
+	for length, want := range map[time.Duration]time.Duration{
+		0: time.Second, time.Hour: 15 * time.Second, day: 5 * time.Minute, 30 * day: 3 * time.Hour, 730 * day: 3 * day,
+	} {
+		if got := (charts.Range{From: start.Add(-length), To: start}).RoundStep(); got != want {
+			t.Errorf("%v has steps of %v, want %v", length, got, want)
+		}
+	}
+}
+
+func TestAWrongQueryIsToldTheChoices(t *testing.T) {
+	for want, q := range map[string]charts.Query{
+		`"queue" is no kind of query: use one of queues, `: {Kind: "queue"},
+		`"size" is no metric of queues: use one of depth`:  {Kind: "queues", Metric: "size"},
+		`no filter "queue": use one of broker, `:           {Filters: charts.Filters{"queue": nil}},
+		"the limit is -1: use 1 to 10000":                  {Limit: -1},
+	} {
+		if _, err := q.Find(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package charts
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Kind is a group of metrics.
+type Kind struct {
+	Name    string   `json:"name"`
+	Title   string   `json:"title"`
+	Metrics []Metric `json:"metrics"`
+}
+
+// Metric is one thing that can be asked: series over time, or a table.
+type Metric struct {
+	Name     string   `json:"name"`
+	Title    string   `json:"title"`
+	Table    bool     `json:"table"`
+	Unit     Unit     `json:"unit,omitempty"`
+	Each     string   `json:"each,omitempty"` // what has a series of its own, besides each broker
+	CanTotal bool     `json:"canTotal"`
+	Filters  []string `json:"filters"`
+
+	rows   string // a table's statement, or the samples of series: time, broker, name, and what value needs
+	totals string // the samples under Query.Total
+	value  string // sums up the samples of one step
+	rank   string // orders series, if value over the whole range does not
+	limit  int
+	units  units
+}
+
+// units are those of a table's columns.
+type units map[string]Unit
+
+// samples is a source of series.
+type samples struct{ each, rows, totals string }
+
+func (s samples) metric(name, title string, unit Unit, value string) Metric {
+	return Metric{
+		Name: name, Title: title, Unit: unit, Each: s.each, CanTotal: s.totals != "", Filters: filtersOf(s.rows),
+		rows: s.rows, totals: s.totals, value: value,
+	}
+}
+
+func (m Metric) rankedBy(rank string) Metric {
+	m.rank = rank
+	return m
+}
+
+func (m Metric) upTo(limit int) Metric {
+	m.limit = limit
+	return m
+}
+
+func table(name, title, rows string, u units) Metric {
+	return Metric{Name: name, Title: title, Table: true, Filters: filtersOf(rows), rows: rows, units: u}
+}
+
+func filtersOf(rows string) []string {
+	names := []string{}
+	for _, name := range FilterNames {
+		if strings.Contains(rows, "{"+name+":") {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// matches applies a filter to a column.
+func matches(filter, column string) string {
+	return fmt.Sprintf("(empty({%[1]s:Array(String)}) OR %[2]s IN {%[1]s:Array(String)})", filter, column)
+}
+
+// during keeps the rows whose column is in the time range.
+func during(column string) string {
+	return column + " BETWEEN {from:DateTime64(3, 'UTC')} AND {to:DateTime64(3, 'UTC')}"
+}
+
+// where applies the broker filter, which every table has, and further conditions.
+func where(conditions ...string) string {
+	return "\nWHERE " + strings.Join(append([]string{matches("broker", "broker")}, conditions...), "\n\tAND ") + "\n"
+}

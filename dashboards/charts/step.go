@@ -1,0 +1,91 @@
+package charts
+
+import (
+	"cmp"
+	"context"
+	"time"
+)
+
+const (
+	defaultPoints = 300
+	maxPoints     = 1500
+	defaultPoll   = 5 * time.Second
+	day           = 24 * time.Hour
+)
+
+// Each of steps divides a day, and from a minute or an hour up is a whole number of them.
+var steps = []time.Duration{
+	time.Second, 2 * time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second, 30 * time.Second,
+	time.Minute, 2 * time.Minute, 5 * time.Minute, 10 * time.Minute, 15 * time.Minute, 30 * time.Minute,
+	time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, day,
+}
+
+// RoundStep is the shortest round step that gives no more points than the range asks for.
+func (r Range) RoundStep() time.Duration {
+	points := min(max(cmp.Or(r.Points, defaultPoints), 1), maxPoints)
+	least := max(r.Step, r.To.Sub(r.From)/time.Duration(points))
+	for _, step := range steps {
+		if step >= least {
+			return step
+		}
+	}
+	return min(least, 100*365*day).Truncate(day) + day
+}
+
+// extent is what the history holds. Retention and the poll interval are the collector's settings, so they
+// are read off the tables.
+type extent struct {
+	asOf                  time.Time
+	poll                  time.Duration
+	polls, minutes, hours time.Time // the oldest row of each
+}
+
+const extentSQL = `SELECT
+	(SELECT min(time) FROM destination_stats), (SELECT min(time) FROM destination_minutes), (SELECT min(time) FROM destination_hours),
+	(SELECT max(usual) FROM (
+		SELECT arrayReduce('medianExact', arrayPopFront(arrayDifference(arraySort(groupArray(toUnixTimestamp64Milli(time)))))) AS usual
+		FROM (SELECT broker, time FROM broker_stats ORDER BY time DESC LIMIT 200) GROUP BY broker HAVING count() > 3))`
+
+func (h *History) measure(ctx context.Context) (extent, error) {
+	h.mu.Lock()
+	known := h.extent
+	h.mu.Unlock()
+	if time.Since(known.asOf) < 30*time.Second {
+		return known, nil
+	}
+	row, err := h.Select(ctx, extentSQL, nil, 1)
+	if err != nil {
+		return extent{}, err
+	}
+	oldest := func(column int) time.Time {
+		t, _ := row.Columns[column].Values[0].(time.Time)
+		return t
+	}
+	millis, _ := row.Columns[3].Values[0].(float64)
+	known = extent{time.Now(), cmp.Or(time.Duration(millis)*time.Millisecond, defaultPoll), oldest(0), oldest(1), oldest(2)}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.extent = known
+	return known, nil
+}
+
+// plan chooses the step, and the coarsest table of destinations that serves it and reaches back far enough.
+func (e extent) plan(r Range, rolledUp bool) (step time.Duration, table string) {
+	// A step must hold a poll even when that comes late, or a line would break where nothing was missed.
+	r.Step = max(r.Step, e.poll*3/2)
+	expired := func(fine, coarse time.Time, grain time.Duration) bool {
+		return rolledUp && coarse.Unix() > 0 && (fine.Unix() <= 0 || r.From.Before(fine) && coarse.Before(fine.Truncate(grain)))
+	}
+	if expired(e.minutes, e.hours, time.Hour) {
+		r.Step = max(r.Step, time.Hour)
+	} else if expired(e.polls, e.minutes, time.Minute) {
+		r.Step = max(r.Step, time.Minute)
+	}
+	switch step = r.RoundStep(); {
+	case step >= time.Hour:
+		return step, "destination_hours FINAL"
+	case step >= time.Minute:
+		return step, "destination_minutes FINAL"
+	}
+	return step, "destination_stats"
+}
