@@ -105,7 +105,7 @@ func (n *Node) fill(s *slot) error {
 	if founders := r.Shards[s.shard].Founders; slices.ContainsFunc(founders, func(m replica.Member) bool { return m.ID == wanted }) {
 		config.Founders = founders
 	}
-	opened, err := shard.Open(shard.Config{Replica: config, Node: n.self.Name, ReconnectTimeout: n.config.ReconnectTimeout, Log: n.config.Log})
+	opened, err := shard.Open(shard.Config{Replica: config, Node: n.self.Name, Nodes: n.statistics, ReconnectTimeout: n.config.ReconnectTimeout, Log: n.config.Log})
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.etcd.io/raft/v3/tracker"
 )
@@ -21,6 +22,7 @@ type Status struct {
 	// Members is sorted by ID and shared with other callers. It is empty until a new member has its snapshot.
 	Members   []MemberStatus
 	DiskBytes int64
+	Syncs     Syncs
 	// Snapshot is the one being received.
 	Snapshot Progress
 	// Changed is closed as soon as Leader, Leading or the membership is no longer as shown here.
@@ -40,12 +42,19 @@ type MemberStatus struct {
 // Progress counts the bytes of a snapshot. It is zero when none is under way.
 type Progress struct{ Done, Total int64 }
 
+// Syncs counts the appends to the log since the replica was opened, each with its sync, and how long they took.
+type Syncs struct {
+	Count int64
+	Time  time.Duration
+}
+
 // board is where Run's goroutine posts its status for the others.
 type board struct {
 	incoming atomic.Pointer[meter]
 
 	mu      sync.Mutex
 	status  Status
+	syncs   Syncs
 	members membership
 	changed chan struct{}
 }
@@ -54,6 +63,7 @@ type board struct {
 func (r *Replica) Status() Status {
 	r.board.mu.Lock()
 	s := r.board.status
+	s.Syncs = r.board.syncs
 	r.board.mu.Unlock()
 	if m := r.board.incoming.Load(); m != nil {
 		s.Snapshot = m.progress()
@@ -63,6 +73,12 @@ func (r *Replica) Status() Status {
 		return nil
 	})
 	return s
+}
+
+func (b *board) countSync(took time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.syncs = Syncs{b.syncs.Count + 1, b.syncs.Time + took}
 }
 
 func (r *Replica) publish() {

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"time"
+
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/sluicemq/sluice/engine/internal/seglog"
@@ -98,8 +100,10 @@ func (r *Replica) writeBatch(w *write) error {
 	for i, e := range w.entries {
 		entries[i] = seglog.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Kind: uint32(e.GetType()), Data: e.Data}
 	}
+	began := time.Now()
 	if err := r.disk.current.log.Append(entries); err != nil {
 		return err
 	}
+	r.board.countSync(time.Since(began))
 	return r.disk.owned()
 }

@@ -1,0 +1,43 @@
+package cluster
+
+import (
+	"runtime/metrics"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+// statistics describes each member from its latest report. It does no I/O, so a leader may call it.
+func (n *Node) statistics() (nodes []advisory.Node) {
+	p := n.survey.look()
+	for _, m := range p.Members {
+		node, seen := advisory.Node{Name: m.Name}, p.up(m.ID)
+		for _, shard := range p.heldBy(m.ID) {
+			r, _ := p.replicaOf(shard, m)
+			node.Voter, node.ReplicaLag = node.Voter || r.Voter, node.ReplicaLag+int64(r.Lag)
+		}
+		if seen != nil {
+			node.Reachable, node.MemoryBytes = true, seen.Memory
+			for shard, r := range seen.Shards {
+				p.addReplica(&node, m, shard, r)
+			}
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+func (p picture) addReplica(node *advisory.Node, m member, shard link.ShardID, r replicaReport) {
+	if leader := p.leader(shard); leader != nil && leader.Node == m.ID {
+		node.ShardsLed++
+	}
+	node.DiskBytes, node.Elections = node.DiskBytes+r.Bytes, node.Elections+int64(r.Elections)
+	node.Syncs, node.SyncTime = node.Syncs+r.Syncs.Count, node.SyncTime+r.Syncs.Time
+}
+
+// memoryInUse is what the Go runtime holds of the system's memory.
+func memoryInUse() int64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}
