@@ -1,8 +1,8 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := bin/golangci-lint
-NODE_MODULES     := integration/node_modules/.package-lock.json
+NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/console/node_modules/.package-lock.json
 
-.PHONY: build run cluster test lint acceptance help
+.PHONY: build run cluster test lint acceptance console help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
@@ -21,6 +21,10 @@ lint: $(GOLANGCI)-$(GOLANGCI_VERSION) $(NODE_MODULES) ## check the Go and the Ty
 	$(GOLANGCI) run
 	go vet ./...
 	cd integration && npx --no-install tsc --noEmit
+	cd dashboards/console && npm run --silent lint
+
+console: $(NODE_MODULES) ## rebuild the console's committed bundle after a change to its source
+	cd dashboards/console && npm run --silent build
 
 acceptance: build $(NODE_MODULES) ## run the pytest suites in the folder SUITES against a node, a cluster's gateway and a follower
 	.ci/acceptance $(SUITES) $(ROUTES)
@@ -32,5 +36,5 @@ $(GOLANGCI)-$(GOLANGCI_VERSION):
 	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 	@touch $@
 
-$(NODE_MODULES): integration/package-lock.json
-	cd integration && npm ci --no-audit --no-fund
+$(NODE_MODULES): %/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund

@@ -28,12 +28,15 @@ type Routes struct {
 	WebSocket http.Handler // nil without an edge
 	Cluster   http.Handler // nil in a collector
 	Profiles  http.Handler // likewise
+	Console   http.Handler // nil in a standby
 }
 
 // Handler serves the routes.
 func (r Routes) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", text(http.StatusOK, "This is Sluice. See /healthz, /readyz, /sql and /ws."))
+	console := orElse(r.Console, "this node is standing by: open the console of the one that is active")
+	mux.Handle("/{$}", console)
+	mux.Handle("/console/", console)
 	mux.Handle("GET /healthz", text(http.StatusOK, "ok"))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, request *http.Request) {
 		if err := r.Ready(); err != nil {

@@ -1,0 +1,99 @@
+// The documents of /api/v1, as far as the console reads them. engine/admin/openapi.yaml defines them.
+
+export type Kind = "queue" | "topic";
+
+export const pathOf = (kind: Kind, name: string) => `api/v1/${kind}s/${encodeURIComponent(name)}`;
+
+export interface Counts {
+  messages: number;
+  bytes: number;
+  in_flight: number;
+  oldest: number;
+  consumers: number;
+  enqueued: number;
+  dequeued: number;
+}
+
+export interface Totals extends Counts {
+  broker: string;
+  queues: number;
+  topics: number;
+  connections: number;
+  disk_full?: string;
+}
+
+export interface Destination extends Counts {
+  name: string;
+  address: string;
+  shard: number;
+  created: number;
+  dead_lettered: number;
+  expired: number;
+  paused?: boolean;
+  moving?: boolean;
+}
+
+export interface Listed<T> {
+  items: T[];
+  total: number;
+  next?: string;
+  missing_shards?: number[];
+}
+
+export interface Consumer {
+  id: string;
+  connection: string;
+  client_id: string;
+  peer: string;
+  selector?: string;
+  prefetch: number;
+  in_flight: number;
+  acked: number;
+  last_ack: number;
+}
+
+export interface Subscription {
+  id: string;
+  name: string;
+  client_id: string;
+  topics: string[];
+  durable: boolean;
+  consumers: number;
+  messages: number;
+}
+
+export interface Connection {
+  id: string;
+  client_id: string;
+  user: string;
+  peer: string;
+  protocol: string;
+  edge: string;
+  consumers: number;
+  producers: number;
+  since: number;
+}
+
+export interface Message {
+  id: string;
+  timestamp: number;
+  expires: number;
+  priority: number;
+  deliveries: number;
+  in_flight?: boolean;
+  headers?: Record<string, string>;
+  size: number;
+  body: string;
+  base64?: boolean;
+  truncated?: boolean;
+  origin?: string;
+  reason?: string;
+  died?: number;
+}
+
+export interface Outcome {
+  count: number;
+  skipped?: number;
+}
+
+export const oldestAge = ({ oldest }: Counts) => (oldest ? Math.max(Math.round((Date.now() - oldest) / 1000), 0) : null);

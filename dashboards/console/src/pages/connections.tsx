@@ -1,0 +1,71 @@
+import type { Connection } from "../broker";
+import { count, duration, since, words } from "../format";
+import { historyEvery, useAbout } from "../history";
+import { usePoll } from "../poll";
+import { records } from "../sql";
+import { Badge, Card, Empty, Loaded, Page } from "../ui/layout";
+import { AddressLink } from "../ui/links";
+import { ListCard, useListing } from "../ui/listing";
+import { NoHistory } from "../ui/missing";
+import { Borrowed } from "../ui/panel";
+import { type Column, PagedTable } from "../ui/table";
+import { Close } from "./actions";
+
+// Unlike the dashboards' table, this has the id by which a zombie can be closed.
+const zombiesNow = `SELECT connection_id, client_id, destination, reason, detail, unacknowledged, dateDiff('second', since, time) AS lasted
+  FROM zombies ORDER BY since, connection_id`;
+
+type Field = "connection_id" | "client_id" | "destination" | "reason" | "detail" | "unacknowledged" | "lasted";
+
+function Zombies() {
+  const { broker } = useAbout();
+  const zombies = usePoll("", historyEvery, (signal) => records<Field>(zombiesNow, signal));
+  const columns: Column<Record<Field, string>>[] = [
+    { title: "Client", cell: (row) => row.client_id || row.connection_id },
+    { title: "Verdict", cell: (row) => <Badge tone="bad">{words(row.reason)}</Badge> },
+    { title: "Evidence", class: "prose minor", cell: (row) => `It ${row.detail}` },
+    { title: "Destination", class: "minor", cell: (row) => <AddressLink address={row.destination} /> },
+    { title: "Holds", class: "figure minor", cell: (row) => count(Number(row.unacknowledged)) },
+    { title: "For", class: "figure minor", cell: (row) => duration(Number(row.lasted)) },
+    { title: "", class: "figure", cell: (row) => broker && <Close id={row.connection_id} client={row.client_id} /> },
+  ];
+  return (
+    <Loaded from={zombies}>
+      {(rows) => (rows.length > 0 ? <PagedTable columns={columns} rows={rows} /> : <Empty title="No zombies" icon="check" />)}
+    </Loaded>
+  );
+}
+
+const columns: Column<Connection>[] = [
+  { title: "Client", sort: "name", cell: (row) => row.client_id || row.id },
+  { title: "Protocol", cell: (row) => <Badge tone="plain">{row.protocol}</Badge> },
+  { title: "User", class: "minor", cell: (row) => row.user || "–" },
+  { title: "Address", class: "minor", cell: (row) => row.peer },
+  { title: "Through", class: "minor", cell: (row) => row.edge },
+  { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
+  { title: "Producers", class: "figure minor", sort: "producers", cell: (row) => count(row.producers) },
+  { title: "Open for", class: "figure minor", sort: "since", cell: (row) => since(row.since) },
+  { title: "", class: "figure", cell: (row) => <Close id={row.id} client={row.client_id} /> },
+];
+
+function Open() {
+  const listing = useListing<Connection>("api/v1/connections", { sort: "name" });
+  const empty = <Empty title="Nobody is connected" icon="connections" />;
+  return (
+    <ListCard title="Open connections" listing={listing} rows={listing.data?.items} columns={columns} id={(row) => row.id} empty={empty} />
+  );
+}
+
+export function Connections() {
+  const { broker, history } = useAbout();
+  const about = broker ? "Who is connected, and who is stuck." : "This process runs no broker, so it cannot close a connection.";
+  return (
+    <Page title="Connections" about={about}>
+      <Card title="Zombies" about="Connections that are open and do not do their job.">
+        {history ? <Zombies /> : <NoHistory />}
+      </Card>
+      {broker ? <Open /> : <Borrowed from="connections" title="Connections now" />}
+      {history && <Borrowed from="connections" title="Why connections ended" />}
+    </Page>
+  );
+}

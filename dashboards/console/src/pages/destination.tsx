@@ -1,0 +1,103 @@
+// One queue or topic.
+
+import { useState } from "preact/hooks";
+import { type Consumer, type Destination, type Kind, pathOf } from "../broker";
+import { bytes, count, moment, since, words } from "../format";
+import { useAbout } from "../history";
+import { href } from "../route";
+import { Badge, Card, Empty, Loaded, Page, Stat } from "../ui/layout";
+import { ListCard, useListing } from "../ui/listing";
+import { NoBroker } from "../ui/missing";
+import { Borrowed } from "../ui/panel";
+import type { Column } from "../ui/table";
+import { Close, Delete, Pause, Send } from "./actions";
+import { FlowStats, LiveCharts, useMetered } from "./live";
+import { Messages } from "./messages";
+
+interface Props {
+  kind: Kind;
+  name: string;
+}
+
+const consumerColumns: Column<Consumer>[] = [
+  { title: "Client", sort: "name", cell: (row) => row.client_id || row.connection },
+  { title: "Address", class: "minor", cell: (row) => row.peer },
+  { title: "Selector", class: "minor", cell: (row) => row.selector },
+  { title: "Holds", class: "figure", sort: "in_flight", cell: (row) => count(row.in_flight) },
+  { title: "Prefetch", class: "figure minor", cell: (row) => count(row.prefetch) },
+  { title: "Acknowledged", class: "figure minor", sort: "acked", cell: (row) => count(row.acked) },
+  { title: "Last acknowledged", class: "figure minor", cell: (row) => (row.last_ack ? `${since(row.last_ack)} ago` : "never") },
+  { title: "", class: "figure", cell: (row) => <Close id={row.connection} client={row.client_id} /> },
+];
+
+function Consumers({ kind, name }: Props) {
+  const listing = useListing<Consumer>(`${pathOf(kind, name)}/consumers`, { sort: "name" });
+  const empty = <Empty title="No consumers" icon="connections" />;
+  return (
+    <ListCard title="Consumers" listing={listing} rows={listing.data?.items} columns={consumerColumns} id={(row) => row.id} empty={empty} />
+  );
+}
+
+const Recent = ({ address }: { address: string }) => (
+  <div class="grid">
+    <Borrowed from="queue" title="In and out" filters={{ destination: [address] }} />
+    <Borrowed from="queue" title="Backlog" filters={{ destination: [address] }} />
+  </div>
+);
+
+const HistoryLink = ({ address }: { address: string }) => (
+  <a href={href("history", { dashboard: "queue", destination: address })}>See its history</a>
+);
+
+function Live({ kind, name }: Props) {
+  const { history } = useAbout();
+  const polled = useMetered<Destination>(pathOf(kind, name));
+  const [sent, setSent] = useState(0);
+  const now = polled.data;
+  const about = now && (
+    <>
+      {now.paused && <Badge tone="warn">Paused</Badge>} {words(kind)}
+      {now.created > 0 && ` since ${moment(now.created)}`}. {history && <HistoryLink address={now.address} />}
+    </>
+  );
+  const actions = (
+    <>
+      {now && <Delete kind={kind} destination={now} />}
+      {now && kind === "queue" && <Pause queue={now} onDone={polled.refresh} />}
+      <Send kind={kind} name={name} onDone={() => setSent((n) => n + 1)} />
+    </>
+  );
+  return (
+    <Page title={name} about={about} actions={actions}>
+      <Loaded from={polled}>
+        {(destination) => (
+          <>
+            <div class="stats">
+              <FlowStats of={destination} />
+              <Stat label="Size" value={bytes(destination.bytes)} />
+              <Stat label="Dead-lettered" value={count(destination.dead_lettered)} />
+            </div>
+            {history ? <Recent address={destination.address} /> : <LiveCharts trail={destination.trail} />}
+            <Consumers kind={kind} name={name} />
+            {kind === "queue" && <Messages queue={name} sent={sent} />}
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+function Recorded({ kind, name }: Props) {
+  const address = `${kind}://${name}`;
+  return (
+    <Page title={name} about={<HistoryLink address={address} />}>
+      <Recent address={address} />
+      <Borrowed from="queue" title="Consumers now" filters={{ destination: [address] }} />
+      <Card title="Messages">
+        <NoBroker />
+      </Card>
+    </Page>
+  );
+}
+
+export const DestinationPage = (props: Props) => (useAbout().broker ? <Live {...props} /> : <Recorded {...props} />);

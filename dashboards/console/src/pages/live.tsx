@@ -1,0 +1,47 @@
+// The live figures of the whole broker or of one destination.
+
+import { useRef } from "preact/hooks";
+import { type Counts, oldestAge } from "../broker";
+import { count, duration, rate } from "../format";
+import { writerOf } from "../history";
+import { get } from "../http";
+import { type Metered, meter, pollEvery, type Sample } from "../meter";
+import { usePoll } from "../poll";
+import { Chart } from "../ui/chart";
+import { Card, Stat } from "../ui/layout";
+
+export function useMetered<T extends Counts>(path: string) {
+  const trail = useRef<Sample[]>([]);
+  return usePoll(path, pollEvery, async (signal) => {
+    const metered = meter(await get<T>(path, signal), trail.current);
+    trail.current = metered.trail;
+    return metered;
+  });
+}
+
+export const FlowStats = ({ of }: { of: Metered<Counts> }) => (
+  <>
+    <Stat label="Depth" value={count(of.messages)} note="Messages that wait, or that a consumer holds." />
+    <Stat label="In" value={rate(of.in)} note="Messages accepted each second." />
+    <Stat label="Out" value={rate(of.out)} note="Messages acknowledged each second." />
+    <Stat label="Oldest message" value={duration(oldestAge(of))} />
+  </>
+);
+
+const about = "Since this page was opened, as this process keeps no history.";
+
+/** Stands in for the history's charts. */
+export function LiveCharts({ trail }: { trail: Sample[] }) {
+  const times = trail.map(({ time }) => time);
+  const line = (name: string, key: keyof Sample) => ({ name, values: trail.map((sample) => sample[key]) });
+  return (
+    <div class="grid">
+      <Card title="In and out" about={about}>
+        <Chart times={times} series={[line("In", "in"), line("Out", "out")]} write={rate} />
+      </Card>
+      <Card title="Backlog" about={about}>
+        <Chart times={times} series={[line("Depth", "messages")]} write={writerOf()} />
+      </Card>
+    </div>
+  );
+}

@@ -1,0 +1,109 @@
+import type { Totals } from "../broker";
+import { count, plural, since, words } from "../format";
+import { ask, historyEvery, rowsOf, useAbout } from "../history";
+import { usePoll } from "../poll";
+import { href } from "../route";
+import { Badge, Card, Empty, Loaded, Page, Problem, Stat } from "../ui/layout";
+import { AddressLink } from "../ui/links";
+import { NoHistory } from "../ui/missing";
+import { Borrowed, recently, StatPanels } from "../ui/panel";
+import { Send } from "./actions";
+import { Destinations } from "./destinations";
+import { FlowStats, LiveCharts, useMetered } from "./live";
+
+type Alert = Record<"since" | "broker" | "rule" | "subject" | "summary", string>;
+
+function AlertItem({ alert }: { alert: Alert }) {
+  const isZombie = alert.rule === "zombie";
+  return (
+    <li title={alert.summary}>
+      <Badge tone={isZombie || alert.rule === "dead_letters" ? "bad" : "warn"}>{words(alert.rule)}</Badge>
+      <span>
+        {isZombie ? <a href={href("connections")}>{alert.subject}</a> : <AddressLink address={alert.subject} />}{" "}
+        <span class="muted">{alert.summary}</span>
+      </span>
+      <time class="muted">{since(alert.since)}</time>
+    </li>
+  );
+}
+
+function Alerts() {
+  const alerts = usePoll("", historyEvery, async (signal) => rowsOf<Alert>(await ask({ kind: "alerts", metric: "now" }, recently, signal)));
+  const open = alerts.data?.length ?? 0;
+  return (
+    <Card title="Open alerts" actions={open > 0 && <Badge tone="bad">{count(open)}</Badge>}>
+      <Loaded from={alerts}>
+        {(list) =>
+          open === 0 ? (
+            <Empty title="No open alerts" icon="check">
+              Backlogs, dead letters and zombies would show here.
+            </Empty>
+          ) : (
+            <ul class="alerts">
+              {list.map((alert) => (
+                <AlertItem key={alert.broker + alert.rule + alert.subject} alert={alert} />
+              ))}
+            </ul>
+          )
+        }
+      </Loaded>
+    </Card>
+  );
+}
+
+const FlowAndAlerts = () => (
+  <div class="grid">
+    <Borrowed from="overview" title="In and out" />
+    <Alerts />
+  </div>
+);
+
+const noQueues = (
+  <Empty title="No queues yet">
+    A queue appears when a client first uses it. Send a message from here, or run <code>sluice demo</code> to see a shop at work.
+  </Empty>
+);
+
+function Live() {
+  const { history } = useAbout();
+  const totals = useMetered<Totals>("api/v1/overview");
+  const about =
+    totals.data && `${totals.data.broker} has ${plural(totals.data.queues, "queue")} and ${plural(totals.data.topics, "topic")}.`;
+  return (
+    <Page title="Overview" about={about} actions={<Send kind="queue" />}>
+      <Loaded from={totals}>
+        {(now) => (
+          <>
+            {now.disk_full && <Problem>Producers are held back: {now.disk_full}</Problem>}
+            <div class="stats">
+              <FlowStats of={now} />
+              <Stat label="Consumers" value={count(now.consumers)} />
+              <Stat label="Connections" value={count(now.connections)} />
+            </div>
+            {!history && <LiveCharts trail={now.trail} />}
+          </>
+        )}
+      </Loaded>
+      {history && <FlowAndAlerts />}
+      <Destinations kind="queue" empty={noQueues} />
+      {!history && (
+        <Card title="Open alerts">
+          <NoHistory />
+        </Card>
+      )}
+    </Page>
+  );
+}
+
+function Recorded() {
+  const panels = useAbout().dashboards[0]?.panels.slice(0, 6) ?? [];
+  return (
+    <Page title="Overview" about="This process runs no broker. These are the brokers that it watches, as of its latest poll.">
+      <StatPanels panels={panels} seconds={recently} filters={{}} />
+      <FlowAndAlerts />
+      <Borrowed from="overview" title="Queues" />
+    </Page>
+  );
+}
+
+export const Overview = () => (useAbout().broker ? <Live /> : <Recorded />);

@@ -1,0 +1,116 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import uPlot from "uplot";
+import { duration, type Figure } from "../format";
+
+// Each can be told from the others, on a light ground and on a dark one.
+const palette = ["#1c9bd1", "#e8833a", "#2fb380", "#9b72e8", "#e0527a", "#c7a317", "#19b5b5", "#7a8aa0", "#b5651d", "#5a6ff0"];
+const axis = {
+  stroke: "#7d8a9c",
+  font: "11px Inter, system-ui, sans-serif",
+  grid: { stroke: "#7d8a9c26", width: 1 },
+  ticks: { show: false },
+};
+const height = 180;
+const durations = [
+  0.01, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800, 2592000, 31536000,
+];
+
+interface Props {
+  /** In Unix seconds. */
+  times: number[];
+  series: { name: string; values: (number | null)[] }[];
+  look?: string;
+  write: (value: Figure) => string;
+}
+
+function options({ series, look, write }: Props, plain: () => Props, width: number): uPlot.Options {
+  const bars = (i: number) =>
+    uPlot.paths.bars?.({ size: [series.length === 2 ? 0.4 : 0.8, 24], align: series.length === 2 ? (i ? 1 : -1) : 0 });
+  // The legend gives a series' own value, not its height in a stack.
+  const valueAt = (i: number, point: number | null) => {
+    const values = plain().series[i]?.values;
+    return point === null ? values?.slice(-3).findLast((value) => value !== null) : values?.[point];
+  };
+  return {
+    width,
+    height,
+    padding: [8, 12, 0, 0],
+    cursor: { y: false, drag: { x: false }, sync: { key: "page", setSeries: false } },
+    scales: { y: { range: (_, least, most) => [Math.min(least ?? 0, 0), most > 0 ? most * 1.08 : 1] } },
+    bands: look === "stacked" ? series.slice(1).map((_, i) => ({ series: [i + 2, i + 1] })) : [],
+    axes: [
+      { ...axis, grid: { show: false }, size: 30, space: 80, values: (_, ticks, _axis, _space, step) => ticks.map(tickWriter(step)) },
+      { ...axis, size: 72, space: 36, incrs: write === duration ? durations : undefined, values: (_, ticks) => ticks.map(write) },
+    ],
+    series: [
+      { label: "At", value: (_, time) => (time == null ? "latest" : new Date(time * 1000).toLocaleString()) },
+      ...series.map(({ name }, i): uPlot.Series => {
+        const colour = palette[i % palette.length];
+        return {
+          label: name,
+          stroke: colour,
+          fill: look === "bars" ? colour : look === "stacked" || series.length <= 2 ? `${colour}22` : undefined,
+          width: look === "bars" ? 0 : 1.6,
+          paths: look === "bars" ? bars(i) : undefined,
+          points: { show: false },
+          value: (_plot, _value, _index, point) => write(valueAt(i, point ?? null)),
+        };
+      }),
+    ],
+  };
+}
+
+function tickWriter(step: number) {
+  const parts: Intl.DateTimeFormatOptions =
+    step >= 86400 ? { month: "short", day: "numeric" } : { timeStyle: step < 60 ? "medium" : "short", hourCycle: "h23" };
+  return (time: number) => new Date(time * 1000).toLocaleString(undefined, parts);
+}
+
+function heights({ series, look }: Props): (number | null)[][] {
+  const floor: number[] = [];
+  const stack = (value: number | null, i: number) => {
+    if (value === null) return null;
+    floor[i] = (floor[i] ?? 0) + value;
+    return floor[i];
+  };
+  return series.map(({ values }) => (look === "stacked" ? values.map(stack) : values));
+}
+
+/** Lines over time. The legend gives the values under the pointer, or else the latest. */
+export function Chart(props: Props) {
+  const box = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot>(null);
+  const latest = useRef(props);
+  latest.current = props;
+  useLayoutEffect(() => {
+    const element = box.current;
+    if (!element) return;
+    const made = new uPlot(
+      options(props, () => latest.current, element.clientWidth),
+      [[], ...props.series.map(() => [])],
+      element,
+    );
+    const resizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height }));
+    resizes.observe(element);
+    plot.current = made;
+    return () => {
+      resizes.disconnect();
+      made.destroy();
+    };
+  }, [JSON.stringify(props.series.map(({ name }) => name))]);
+  useLayoutEffect(() => plot.current?.setData([props.times, ...heights(props)]), [props.times, props.series]);
+  return <div class="chart" ref={box} />;
+}
+
+/** The shape of some values, from zero up, in the space of a word. */
+export function Sparkline({ values }: { values: number[] }) {
+  if (values.length < 2) return <svg class="spark" aria-hidden="true" />;
+  const top = Math.max(...values, 10); // so that a message or two is no mountain
+  const line = values.map((value, i) => `${(i * 100) / (values.length - 1)},${23 - (value / top) * 21}`).join(" ");
+  return (
+    <svg class="spark" viewBox="0 0 100 24" preserveAspectRatio="none" role="img" aria-label={`From ${values[0]} to ${values.at(-1)}`}>
+      <polygon points={`0,24 ${line} 100,24`} />
+      <polyline points={line} />
+    </svg>
+  );
+}

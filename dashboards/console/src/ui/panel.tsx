@@ -1,0 +1,117 @@
+// Draws the panels that the Grafana dashboards also show.
+
+import { moment, words } from "../format";
+import { ask, type Cell, type Filters, historyEvery, type Panel, type Result, rowsOf, useAbout, writerOf } from "../history";
+import { usePoll } from "../poll";
+import { Chart } from "./chart";
+import { Card, Empty, Loaded, Stat } from "./layout";
+import { AddressLink } from "./links";
+import { type Column, PagedTable } from "./table";
+
+export const recently = 900; // seconds
+
+interface Props {
+  panel: Panel;
+  seconds: number;
+  filters: Filters;
+}
+
+function usePanel({ panel, seconds, filters }: Props) {
+  // A long range changes slowly, and costs more to ask for.
+  const every = Math.min(Math.max(historyEvery, seconds * 5), 60_000);
+  const points = panel.look === "bars" ? 45 : undefined;
+  return usePoll(JSON.stringify([seconds, filters]), every, (signal) =>
+    Promise.all(panel.queries.map((query) => ask({ ...query, filters }, seconds, signal, points))),
+  );
+}
+
+export function StatPanel(props: Props) {
+  const { title, description, warning, critical, empty } = props.panel;
+  const { data: [result] = [], error } = usePanel(props);
+  const figures = result?.series ?? result?.columns?.filter(({ type }) => type === "number") ?? [];
+  // There is one for each broker.
+  const values = figures
+    .flatMap((figure) => (result?.series ? figure.values.slice(-1) : figure.values))
+    .filter((v) => typeof v === "number");
+  const worst = Math.max(...values);
+  const tone = critical && worst >= critical ? "bad" : warning && worst >= warning ? "warn" : undefined;
+  const text = values.map(writerOf(figures[0]?.unit)).join(" · ") || (result && empty) || "–";
+  return <Stat label={title} value={error ? "–" : text} note={error ?? description} tone={tone} />;
+}
+
+const identifiers = ["rule", "event", "state"];
+
+function resultColumns({ columns = [] }: Result): Column<Record<string, Cell>>[] {
+  const telling = columns.filter(({ name, values }) => (name === "broker" ? new Set(values).size > 1 : values.some((v) => v !== "")));
+  return telling.map(({ name, type, unit }) => ({
+    title: words(name),
+    class: type === "number" ? "figure" : undefined,
+    cell: ({ [name]: value = null }) => {
+      if (value === null || typeof value === "number") return writerOf(unit)(value);
+      if (typeof value === "boolean") return value ? "Yes" : "No";
+      if (type === "time") return moment(value);
+      if (name === "destination" || name === "subject") return <AddressLink address={value} />;
+      return identifiers.includes(name) ? words(value) : value;
+    },
+  }));
+}
+
+function ResultTable({ result, empty }: { result: Result; empty: string }) {
+  const rows = rowsOf(result);
+  if (rows.length === 0) return <Empty title={empty} />;
+  return (
+    <>
+      <PagedTable columns={resultColumns(result)} rows={rows} />
+      {result.notice && <p class="pager">{result.notice}</p>}
+    </>
+  );
+}
+
+/** Puts the series of several results on one time axis. */
+function ResultChart({ panel, results, empty }: { panel: Panel; results: Result[]; empty: string }) {
+  const stamps = results.map(({ times = [] }) => times.map((time) => Date.parse(time) / 1000));
+  const times = [...new Set(stamps.flat())].sort((a, b) => a - b);
+  const series = results.flatMap((result, i) => {
+    const places = new Map(stamps[i]?.map((time, place) => [time, place]));
+    return (result.series ?? []).map((one) => ({ ...one, values: times.map((time) => one.values[places.get(time) ?? -1] ?? null) }));
+  });
+  if (!series.some(({ values }) => values.some((value) => value !== null))) return <Empty title={empty} icon="history" />;
+  return <Chart times={times} series={series} look={panel.look} write={writerOf(series[0]?.unit)} />;
+}
+
+export function CardPanel(props: Props) {
+  const { panel } = props;
+  const empty = panel.empty ?? "Nothing was recorded in this time";
+  return (
+    <Card title={panel.title} about={panel.description} wide={panel.width > 12}>
+      <Loaded from={usePanel(props)}>
+        {(results) =>
+          panel.look === "table" ? (
+            <ResultTable result={results[0] ?? {}} empty={empty} />
+          ) : (
+            <ResultChart panel={panel} results={results} empty={empty} />
+          )
+        }
+      </Loaded>
+    </Card>
+  );
+}
+
+/** Shows one panel of a dashboard on another page, over the last minutes. */
+export function Borrowed({ from, title, filters = {} }: { from: string; title: string; filters?: Filters }) {
+  const panels = useAbout().dashboards.find(({ name }) => name === from)?.panels;
+  const panel = panels?.find((candidate) => candidate.title === title);
+  if (!panel) throw new Error(`The dashboard ${from} has no panel ${title}.`);
+  return <CardPanel panel={panel} seconds={recently} filters={filters} />;
+}
+
+/** A dashboard's figures in a row. */
+export const StatPanels = ({ panels, ...rest }: { panels: Panel[] } & Omit<Props, "panel">) => (
+  <div class="stats">
+    {panels
+      .filter(({ look }) => look === "stat")
+      .map((panel) => (
+        <StatPanel key={panel.title} panel={panel} {...rest} />
+      ))}
+  </div>
+);
