@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Body is the content of an advisory: one of the types in this file, a Message, an AlertInfo or a ProfileInfo.
+// Body is the content of an advisory: one of the types in this file, a Message, an AlertInfo, a LoginInfo or a ProfileInfo.
 type Body interface {
 	element() element
 }
@@ -33,6 +33,8 @@ func readBody(e element) Body {
 		return readRemoveSubscriptionInfo(e)
 	case alertRoot:
 		return readAlertInfo(e)
+	case loginRoot:
+		return readLoginInfo(e)
 	case profileRoot:
 		return readProfileInfo(e)
 	case nullRoot:

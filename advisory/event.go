@@ -136,6 +136,8 @@ func describe(body Body) (kind Kind, about string) {
 		return ProducerAdded, b.Destination
 	case RemoveSubscriptionInfo:
 		return SubscriptionRemoved, ""
+	case LoginInfo:
+		return LoginFailed, ""
 	case ProfileInfo:
 		return b.Event, ""
 	case Message:

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 // Config describes a node.
@@ -24,7 +25,9 @@ type Config struct {
 	Name string
 	// Policies, unless nil, replace those that the cluster has.
 	Policies *policy.Set
-	Log      *slog.Logger
+	// Users, unless nil, replace those that the cluster has from config files.
+	Users *[]access.Seed
+	Log   *slog.Logger
 
 	// Cluster, unless nil, is where nodes and gateways reach this node. Run closes it.
 	Cluster net.Listener
@@ -54,7 +57,8 @@ type Config struct {
 type Node struct {
 	*cluster.Node
 	dir      directory
-	policies policyProposer
+	policies *proposer[policy.Set]
+	users    *proposer[[]access.Seed]
 }
 
 // Open locks the data directory and recovers what is in it. Run must follow.
@@ -76,13 +80,10 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{dir: dir, policies: policyProposer{changed: make(chan struct{}, 1)}}
+	n := &Node{dir: dir, policies: newProposer("policies", config.Policies, log), users: newProposer("users", config.Users, log)}
 	member.Dir, member.Fence = dir.Engine(), dir.fence
 	if n.Node, err = cluster.Open(member); err != nil {
 		return nil, dir.release(err)
-	}
-	if config.Policies != nil {
-		n.SetPolicies(*config.Policies)
 	}
 	return n, nil
 }
@@ -92,24 +93,30 @@ func Open(config Config) (*Node, error) {
 func (n *Node) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.Node.Run(ctx) })
-	group.Go(func() error {
-		n.policies.run(ctx, n.Node)
-		return nil
-	})
+	group.Go(func() error { return n.policies.run(ctx, n.Node.SetPolicies) })
+	group.Go(func() error { return n.users.run(ctx, n.sow) })
 	group.Go(func() error { return n.dir.guard(ctx) })
 	return n.dir.release(group.Wait())
 }
 
 // Ready reports why the node cannot serve clients, if it cannot.
-func (n *Node) Ready() error { return cmp.Or(n.Node.Ready(), n.policies.ready()) }
+func (n *Node) Ready() error { return cmp.Or(n.Node.Ready(), n.policies.ready(), n.users.ready()) }
 
 // SetPolicies proposes a set of policies for the whole cluster.
 func (n *Node) SetPolicies(set policy.Set) { n.policies.propose(set) }
 
+// SeedUsers proposes the users that the cluster is to have from config files.
+func (n *Node) SeedUsers(seeds []access.Seed) { n.users.propose(seeds) }
+
+func (n *Node) sow(ctx context.Context, seeds []access.Seed) error {
+	_, err := n.EditUsers(ctx, func(users access.Users) error { return users.Sow(seeds) })
+	return err
+}
+
 // Attach implements link.Leader for the edge in the node's own process.
 func (n *Node) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (link.Attachment, error) {
-	if err := n.policies.ready(); err != nil && !hello.Resume {
-		return nil, cmp.Or(n.Node.Ready(), err) // the first client must already meet the configured policies
+	if err := cmp.Or(n.policies.ready(), n.users.ready()); err != nil && !hello.Resume {
+		return nil, cmp.Or(n.Node.Ready(), err) // the first client must already meet the configured policies and users
 	}
 	hello.Seat = n.ID()
 	return n.Node.Attach(ctx, hello, sink)

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp"
 	"github.com/sluicemq/sluice/gateway/websocket"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 // acceptPause is the wait after a failed accept, which mostly means that the process is out of file descriptors.
@@ -42,7 +43,9 @@ type Config struct {
 	Origins []string
 	// Failover, if set, lists the "host:port" addresses that AMQP clients are told to try when this one fails.
 	Failover func() []string
-	Log      *slog.Logger
+	// Gate checks logins, and is given the cluster's users. Nil stands for a new one.
+	Gate *access.Gate
+	Log  *slog.Logger
 }
 
 // Gateway serves clients until it is stopped.
@@ -59,7 +62,7 @@ func Start(config Config) *Gateway {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	g := &Gateway{config: config, amqp: amqp.Options{Failover: config.Failover}.New}
 	g.edge = session.Start(session.Config{
-		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Log: config.Log,
+		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Gate: config.Gate, Log: config.Log,
 	})
 	g.Listen(config.STOMP, config.AMQP)
 	return g
@@ -67,17 +70,25 @@ func Start(config Config) *Gateway {
 
 // Listen serves more listeners, like those of the Config. It must come before Stop.
 func (g *Gateway) Listen(stompListener, amqpListener net.Listener) {
-	g.listen(stompListener, STOMP, stomp.New)
-	g.listen(amqpListener, AMQP, g.amqp)
+	g.listen(stompListener, session.Transport{Scheme: STOMP}, stomp.New)
+	g.listen(amqpListener, session.Transport{Scheme: AMQP}, g.amqp)
 }
 
-func (g *Gateway) listen(listener net.Listener, scheme string, start func(*session.Conn) session.Protocol) {
+// ListenForCollector serves STOMP to this process's own collector, and to nobody else.
+func (g *Gateway) ListenForCollector(listener net.Listener) {
+	g.listen(listener, session.Transport{Scheme: "vm", OnlyCollector: true}, stomp.New)
+}
+
+// AdviseFailedLogin has the broker publish an advisory, if it can be reached.
+func (g *Gateway) AdviseFailedLogin(failure access.Failure) { g.edge.AdviseFailedLogin(failure) }
+
+func (g *Gateway) listen(listener net.Listener, via session.Transport, start func(*session.Conn) session.Protocol) {
 	if listener == nil {
 		return
 	}
 	g.listeners = append(g.listeners, listener)
 	g.accepting.Go(func() {
-		Accept(listener, g.config.Log, func(socket net.Conn) { g.edge.Serve(socket, session.Transport{Scheme: scheme}, start) })
+		Accept(listener, g.config.Log, func(socket net.Conn) { g.edge.Serve(socket, via, start) })
 	})
 }
 

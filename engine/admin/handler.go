@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 // routes gives the method of each course, and its path after the member's.
@@ -42,7 +44,7 @@ func Unavailable(reason func() error) http.Handler {
 
 func refuse(w http.ResponseWriter, err error) {
 	code := http.StatusConflict
-	if errors.Is(err, ErrNoMember) || errors.Is(err, ErrNoProfile) {
+	if errors.Is(err, ErrNoMember) || errors.Is(err, ErrNoProfile) || errors.Is(err, access.ErrNoUser) {
 		code = http.StatusNotFound
 	} else if errors.Is(err, ErrUnavailable) {
 		code = http.StatusServiceUnavailable

@@ -91,6 +91,9 @@ const (
 	// Forward is a Courier's only command. Count, Bytes and Data are the engine's own business.
 	Forward
 
+	// FailedLogin has home advise of Count refused logins, the last of which is the Connection in Data.
+	FailedLogin
+
 	// Leave ends the edge for good.
 	Leave
 

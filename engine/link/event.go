@@ -64,7 +64,7 @@ type Code uint8
 const (
 	Invalid       Code = iota + 1 // a malformed name, selector, schedule or combination
 	NotFound                      // a temporary destination or durable subscription that is not there
-	Forbidden                     // an advisory topic, or somebody else's temporary destination
+	Forbidden                     // a wrong login, a missing right, an advisory topic, or somebody else's temporary destination
 	InUse                         // a durable subscription that has a consumer
 	ClientIDInUse                 // a client id that another connection has
 	OverLimit                     // a full queue that rejects, or a transaction that is too large

@@ -31,6 +31,8 @@ type Broker struct {
 	Name string `json:"name"`
 	// Sharded says that there are shards other than home.
 	Sharded bool `json:"sharded,omitempty"`
+	// Users are encoded by package access. Only home sends them, and they are not stored with the rest.
+	Users string `json:"users,omitempty"`
 }
 
 // Connection describes a client's connection.
@@ -39,9 +41,10 @@ type Connection struct {
 	// Sole asks that no other connection have the ClientID while this one does, and is refused if one has.
 	Sole     bool   `json:"sole,omitempty"`
 	User     string `json:"user,omitempty"`
-	Peer     string `json:"peer"`     // the socket's far end, as "tcp://ip:port"
-	Listener string `json:"listener"` // its near end, as "stomp://ip:port"
-	Protocol string `json:"protocol"` // "stomp/1.2", "amqp/1.0", with "+ws" over WebSocket
+	Verified bool   `json:"verified,omitempty"` // the edge has checked that the client is the User
+	Peer     string `json:"peer"`               // the socket's far end, as "tcp://ip:port"
+	Listener string `json:"listener"`           // its near end, as "stomp://ip:port"
+	Protocol string `json:"protocol"`           // "stomp/1.2", "amqp/1.0", with "+ws" over WebSocket
 }
 
 // Producer describes a sender.

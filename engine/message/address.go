@@ -24,8 +24,9 @@ const (
 
 // Names that mean something to the broker.
 const (
-	AdvisoryPrefix   = "ActiveMQ.Advisory."
-	StatisticsPrefix = "ActiveMQ.Statistics."
+	AdvisoryPrefix     = "ActiveMQ.Advisory."
+	StatisticsPrefix   = "ActiveMQ.Statistics."
+	VirtualTopicPrefix = "VirtualTopic."
 	// SchedulerTopic takes requests to list and cancel scheduled messages.
 	SchedulerTopic Address = "topic://ActiveMQ.Scheduler.Management"
 )
@@ -60,6 +61,13 @@ func (a Address) IsAdvisory() bool { return strings.HasPrefix(string(a), string(
 
 // IsStatistics reports whether a message sent here asks for statistics.
 func (a Address) IsStatistics() bool { return strings.HasPrefix(a.Name(), StatisticsPrefix) }
+
+// VirtualSource finds the topic that feeds a queue named Consumer.<group>.VirtualTopic.<name>.
+func (a Address) VirtualSource() (topic Address, ok bool) {
+	rest, isConsumer := strings.CutPrefix(string(a), string(Queue)+"Consumer.")
+	_, name, _ := strings.Cut(rest, ".")
+	return Topic.Address(name), isConsumer && strings.HasPrefix(name, VirtualTopicPrefix)
+}
 
 // IsPattern reports whether the address holds a wildcard.
 func (a Address) IsPattern() bool {

@@ -50,7 +50,6 @@ type connection struct {
 	*session.Conn
 	options   Options
 	phase     phase
-	user      string
 	frameSize int // the most that we send
 
 	channels        map[uint16]*channel
@@ -89,12 +88,15 @@ func (c *connection) onHeader(data []byte) int {
 	if (plain || sasl) && len(got) < len(plainHeader) {
 		return 0
 	}
-	if plain || c.phase == awaitPlainHeader {
+	skipsLogin := plain && c.phase == awaitHeader && c.NeedsLogin()
+	if plain && !skipsLogin || c.phase == awaitPlainHeader {
 		c.Out = append(c.Out, plainHeader...)
 	} else {
 		c.Out = append(c.Out, saslHeader...)
 	}
 	switch {
+	case skipsLogin:
+		c.abort(faultf(unauthorizedAccess, "the client did not begin with SASL"))
 	case plain:
 		c.phase = awaitOpen
 	case sasl:

@@ -43,7 +43,17 @@ var version = sync.OnceValue(func() string {
 
 func (c *connection) offerMechanisms() {
 	c.phase = awaitSASLInit
-	c.send(0, amqptype.SASLMechanisms, func(w amqptype.Writer) amqptype.Writer { return w.Symbols("PLAIN", "ANONYMOUS") })
+	c.send(0, amqptype.SASLMechanisms, func(w amqptype.Writer) amqptype.Writer { return w.Symbols(c.mechanisms()...) })
+}
+
+func (c *connection) mechanisms() []string {
+	switch {
+	case !c.NeedsLogin():
+		return []string{"PLAIN", "ANONYMOUS"}
+	case c.Certified() != "":
+		return []string{"PLAIN", "EXTERNAL"}
+	}
+	return []string{"PLAIN"}
 }
 
 func (c *connection) onSASL(what amqptype.Descriptor, fields *amqptype.Reader) *fault {
@@ -58,10 +68,10 @@ func (c *connection) onSASL(what amqptype.Descriptor, fields *amqptype.Reader) *
 	switch {
 	case fields.Err() != nil:
 		return c.concludeSASL(malformed(what, fields.Err()))
-	case mechanism == "ANONYMOUS":
-		return c.concludeSASL(nil)
+	case mechanism == "ANONYMOUS", mechanism == "EXTERNAL" && c.Certified() != "":
+		return c.logIn("")
 	case mechanism != "PLAIN":
-		return c.concludeSASL(faultf(unauthorizedAccess, "SASL mechanism %.40q is not offered: use PLAIN or ANONYMOUS", mechanism))
+		return c.concludeSASL(faultf(unauthorizedAccess, "SASL mechanism %.40q is not offered: use one of %v", mechanism, c.mechanisms()))
 	case len(response) == 0 && c.phase == awaitSASLInit:
 		c.phase = awaitSASLResponse
 		c.send(0, amqptype.SASLChallenge, func(w amqptype.Writer) amqptype.Writer { return w.Binary(nil) })
@@ -71,8 +81,19 @@ func (c *connection) onSASL(what amqptype.Descriptor, fields *amqptype.Reader) *
 	if len(parts) != 3 {
 		return c.concludeSASL(faultf(unauthorizedAccess, "the PLAIN response is not identity, user and password"))
 	}
-	c.user = strings.Clone(parts[1]) // lets go of the password
-	return c.concludeSASL(nil)
+	return c.logIn(parts[1], parts[2])
+}
+
+// logIn leaves a login that could not be checked for the open to refuse, since a SASL outcome gives no reason.
+func (c *connection) logIn(user string, password ...string) *fault {
+	c.Login(user, password, session.Then(func(err *link.Error) {
+		if err != nil && err.Code == link.Forbidden {
+			c.abort(c.concludeSASL(refusal(err)))
+		} else {
+			c.concludeSASL(nil)
+		}
+	}))
+	return nil
 }
 
 func (c *connection) concludeSASL(f *fault) *fault {
@@ -97,8 +118,7 @@ func (c *connection) onOpen(fields *amqptype.Reader) *fault {
 		return faultf(invalidField, "idle-time-out %v is too short: ask for %v or more", heartbeat, minHeartbeat)
 	}
 	c.frameSize = int(min(o.maxFrameSize, maxFrameSize))
-	info := link.Connection{ClientID: strings.Clone(o.container), Sole: slices.Contains(o.desired, soleConnection),
-		User: c.user, Protocol: "amqp/1.0"}
+	info := link.Connection{ClientID: strings.Clone(o.container), Sole: slices.Contains(o.desired, soleConnection), Protocol: "amqp/1.0"}
 	c.Open(info, session.Then(func(err *link.Error) {
 		if err != nil {
 			c.abort(refusal(err))

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"runtime/debug"
@@ -32,6 +33,7 @@ type Conn struct {
 	protocol Protocol
 	stage    stage
 
+	admission
 	batching
 	routing
 	replying
@@ -103,18 +105,23 @@ const (
 )
 
 // Open registers the connection, and comes before all that follows here but Close and Fail. The protocol
-// gives ClientID, Sole, User and Protocol ("stomp/1.2"); the session adds the addresses and "+ws". There is no
-// Input until the reply. After a refusal (ClientIDInUse, Unavailable) the protocol says so and calls Fail.
+// gives ClientID, Sole and Protocol ("stomp/1.2"); the session adds the user, the addresses and "+ws". There is no
+// Input until the reply. After a refusal (that of Login, ClientIDInUse, Unavailable) the protocol says so and calls Fail.
 func (c *Conn) Open(info link.Connection, reply Reply) {
+	if c.user == nil && c.denial == nil {
+		c.Login("", nil, Then(func(*link.Error) { c.Open(info, reply) }))
+		return
+	}
 	c.login.Stop()
 	c.stage, reply = opening, c.keep(reply)
-	if err := c.home().leaderless(c.Limits().LeaderTimeout); err != nil {
+	if err := cmp.Or(c.denial, c.renewLogin(), c.home().leaderless(c.Limits().LeaderTimeout)); err != nil {
 		c.then(func() {
 			c.stage = greeting
 			c.tell(reply, err)
 		})
 		return
 	}
+	info.User, info.Verified = cmp.Or(c.user.Name, c.claimed), c.user.Name != ""
 	info.Peer = "tcp://" + c.socket.RemoteAddr().String()
 	info.Listener = c.via.Scheme + "://" + c.socket.LocalAddr().String()
 	if c.via.WebSocket {

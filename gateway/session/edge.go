@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 const (
@@ -29,7 +30,9 @@ type Config struct {
 	Leader     link.Leader
 	Name, Seat string // see link.Hello
 	Limits     Limits
-	Log        *slog.Logger
+	// Gate checks logins, and is given the cluster's users by the edge. Nil stands for a new one.
+	Gate *access.Gate
+	Log  *slog.Logger
 }
 
 // Edge is one process's connections and their link to the leader.
@@ -51,6 +54,7 @@ type Edge struct {
 	conns     map[*Conn]struct{}
 	listeners map[uint64]listener
 	broker    link.Broker
+	users     *string // as the gate last got them; under routing
 	stopping  bool
 }
 
@@ -63,7 +67,7 @@ type listener interface {
 // Start starts an edge, which attaches in the background.
 func Start(config Config) *Edge {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	config.Limits = config.Limits.withDefaults()
+	config.Limits, config.Gate = config.Limits.withDefaults(), cmp.Or(config.Gate, access.NewGate())
 	e := &Edge{config: config, conns: map[*Conn]struct{}{}, listeners: map[uint64]listener{}}
 	e.life, e.kill = context.WithCancel(context.Background())
 	e.startOver(nil)
@@ -101,6 +105,8 @@ func (e *Edge) Ready() error {
 type Transport struct {
 	Scheme    string // of the listener: "stomp", "amqp" or "ws"
 	WebSocket bool
+	// OnlyCollector marks the private listener of this process's collector.
+	OnlyCollector bool
 }
 
 // Serve runs a connection until its socket is closed. start is called under the lock, like the Protocol.

@@ -85,7 +85,7 @@ func (c *Conn) excess() *link.Error {
 
 // paused reports whether input must wait.
 func (c *Conn) paused() bool {
-	if c.stage == opening || len(c.closing) > 0 || c.pending.len > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
+	if c.stage == opening || c.checking || len(c.closing) > 0 || c.pending.len > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
 		return true
 	}
 	// What a client that has gone left in the socket is bounded, and reading it is how its consumers get released.

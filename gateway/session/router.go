@@ -217,6 +217,8 @@ func (r *router) deliverAnswer(kept *keptCommand, answer *link.Event) {
 func (r *router) learn(data []byte) error {
 	broker, err := link.Decode[link.Broker](data)
 	if err == nil && r.shard == link.Home {
+		r.release()
+		err = r.edge.learnUsers(broker.Users)
 		r.edge.mu.Lock()
 		defer r.edge.mu.Unlock()
 		r.edge.broker = broker

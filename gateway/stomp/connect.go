@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
@@ -33,20 +35,32 @@ func (c *connection) connect(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	clientID, user := f.Get("client-id"), f.Get("login")
+	clientID, user, passwords := f.Get("client-id"), f.Get("login"), passwordsFor(f.Get("passcode"), version)
 	if version == frame.V10 { // the parser could not know yet that it should trim
 		clientID, user = strings.TrimSpace(clientID), strings.TrimSpace(user)
 	}
 	c.version, c.parser.Version, c.clientID = version, version, strings.Clone(clientID)
-	info := link.Connection{ClientID: c.clientID, Sole: clientID != "", User: strings.Clone(user), Protocol: "stomp/" + version.String()}
-	c.Open(info, session.Then(func(err *link.Error) {
+	info := link.Connection{ClientID: c.clientID, Sole: clientID != "", Protocol: "stomp/" + version.String()}
+	opened := session.Then(func(err *link.Error) {
 		if err != nil {
 			c.end(errorFrame(err))
 		} else {
 			c.welcome(send, expect)
 		}
-	}))
+	})
+	c.Login(user, passwords, session.Then(func(*link.Error) { c.Open(info, opened) }))
 	return nil
+}
+
+// passwordsFor lists what a passcode may stand for. CONNECT has no escapes, but go-stomp writes them all the same.
+func passwordsFor(passcode string, version frame.Version) []string {
+	if version == frame.V10 {
+		return slices.Compact([]string{passcode, strings.TrimSpace(passcode)})
+	}
+	if plain, ok := message.AppendUnescaped(nil, passcode); ok {
+		return slices.Compact([]string{passcode, string(plain)})
+	}
+	return []string{passcode}
 }
 
 func (c *connection) welcome(send, expect time.Duration) {

@@ -77,6 +77,9 @@ func (s *stream) Close() error {
 	return nil
 }
 
+// NetConn returns the socket, which may know the client's certificate.
+func (s *stream) NetConn() net.Conn { return s.Conn }
+
 func (s *stream) finish() {
 	_ = s.Close()
 	<-s.closed

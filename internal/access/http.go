@@ -3,7 +3,15 @@ package access
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
+	"time"
+)
+
+const (
+	usersPatience = 2 * time.Second // for a process that has just started
+	loginPatience = 30 * time.Second
 )
 
 type callerKey struct{}
@@ -37,4 +45,36 @@ func refuse(w http.ResponseWriter, status int, err error) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // the caller has gone
+}
+
+// Guard makes callers log in, by HTTP Basic or a client certificate, once there are users.
+func (g *Gate) Guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch user, err := g.identify(r); {
+		case err == nil:
+			next.ServeHTTP(w, r.WithContext(With(r.Context(), user)))
+		case errors.Is(err, ErrDenied) || errors.Is(err, ErrNoLogin):
+			w.Header().Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
+			refuse(w, http.StatusUnauthorized, err)
+		default:
+			refuse(w, http.StatusServiceUnavailable, err)
+		}
+	})
+}
+
+func (g *Gate) identify(r *http.Request) (*User, error) {
+	select {
+	case <-g.known:
+	case <-time.After(usersPatience):
+		return nil, errors.New("the cluster cannot be reached, so this process does not know its users yet: /readyz says why")
+	}
+	name, password, given := r.BasicAuth()
+	login := Login{Name: name, Passwords: []string{password}, Certified: CertifiedName(r.TLS), Peer: r.RemoteAddr, Protocol: "http"}
+	if !given && login.Certified == "" && !g.Open() {
+		// This is how every browser begins, so it is no failure.
+		return nil, fmt.Errorf("%w; for the sluice command, give --user and set SLUICE_PASSWORD", ErrNoLogin)
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), loginPatience)
+	defer cancel()
+	return g.Check(ctx, login)
 }

@@ -116,8 +116,11 @@ func (u *User) check(right Right, address message.Address) error {
 	case !u.holds(right, address):
 		return fmt.Errorf("user %q has no %s right on %.200q: an admin can give it with `sluice user grant --%[2]s`", u.Name, right, address)
 	}
+	if right == Receive && reachesAdvisories(address) && !u.Monitor && !u.holds(Receive, allAdvisories) {
+		return fmt.Errorf("%.200q also matches advisory topics: name its first segment, for %w", address, u.Need(Monitor))
+	}
 	// Whoever names such a queue makes it, and it then fills with the topic's messages.
-	if topic, ok := virtualTopicOf(address); ok && right != Manage && !u.holds(Receive, topic) {
+	if topic, ok := address.VirtualSource(); ok && right != Manage && !u.holds(Receive, topic) {
 		return fmt.Errorf("user %q has no receive right on %.200q, which feeds that queue: an admin can give it with `sluice user grant --receive`", u.Name, topic)
 	}
 	return nil
@@ -146,10 +149,13 @@ func covers(pattern, address message.Address) bool {
 	return len(granted) == len(wanted)
 }
 
-func virtualTopicOf(queue message.Address) (topic message.Address, ok bool) {
-	rest, isConsumer := strings.CutPrefix(string(queue), string(message.Queue)+"Consumer.")
-	_, name, _ := strings.Cut(rest, ".")
-	return message.Topic.Address(name), isConsumer && strings.HasPrefix(name, "VirtualTopic.")
+const allAdvisories = message.Address(message.Topic) + message.AdvisoryPrefix + ">"
+
+// reachesAdvisories reports whether a pattern from outside the advisory topics matches some of them.
+func reachesAdvisories(pattern message.Address) bool {
+	segments := strings.SplitN(pattern.Name(), ".", 3)
+	sample := message.Topic.Address(message.AdvisoryPrefix + segments[len(segments)-1])
+	return !pattern.IsAdvisory() && pattern.Matches(sample)
 }
 
 // ParsePattern reads a pattern as people write it: orders.>, queue://orders.> or /queue/orders.>.

@@ -109,7 +109,14 @@ func (c reignConn) Close() error {
 
 // ask has the leader carry out a request, which must be safe to repeat.
 func (c *Client) ask(ctx context.Context, q request) error {
-	var a response
+	a, err := c.exchange(ctx, q)
+	if err != nil {
+		return err
+	}
+	return c.survey.adopt(a.Roster)
+}
+
+func (c *Client) exchange(ctx context.Context, q request) (a response, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, requestPatience)
 	defer cancel()
 	err := c.withLeader(ctx, link.Home, requestPatience, func(ctx, _ context.Context, address string) (err error) {
@@ -125,11 +132,11 @@ func (c *Client) ask(ctx context.Context, q request) error {
 	})
 	switch {
 	case err != nil:
-		return fmt.Errorf("%w: %w", admin.ErrUnavailable, err)
+		return a, fmt.Errorf("%w: %w", admin.ErrUnavailable, err)
 	case a.Refusal != "":
-		return errors.New(a.Refusal)
+		return a, errors.New(a.Refusal)
 	}
-	return c.survey.adopt(a.Roster)
+	return a, nil
 }
 
 func (c *Client) send(ctx context.Context, address string, q request) (a response, err error) {

@@ -19,10 +19,12 @@ type request struct {
 	Replicas int
 	Steer    *member
 	Policies *[]byte
+	Users    *usersRequest
 }
 
 type response struct {
 	Roster roster
+	Users  string
 	// A Refusal is final. After a Failure the request is worth repeating.
 	Refusal, Failure string
 }
@@ -42,6 +44,9 @@ func (n *Node) serveRequest(ctx context.Context, conn net.Conn, _ wire.Greeting)
 }
 
 func (n *Node) carryOut(ctx context.Context, q request) response {
+	if q.Users != nil {
+		return n.swapUsers(ctx, *q.Users)
+	}
 	if q.Policies != nil {
 		set, err := policy.Decode(*q.Policies)
 		if err != nil {

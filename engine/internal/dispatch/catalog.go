@@ -22,6 +22,7 @@ const (
 	keyEdge       = 'E' // edge
 	keyProgress   = 'F' // edge
 	keyAnswer     = 'G' // edge, command
+	keyUsers      = 'U'
 	keyRecord     = 'R' // and a name
 	keyConnection = 'c' // edge, connection
 	keyProducer   = 'p' // edge, producer

@@ -93,6 +93,8 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		l.endClaims(e)
 	case link.Seen:
 		l.forgetAnswers(e, c.Count)
+	case link.FailedLogin:
+		return l.adviseFailedLogin(c)
 	case link.Leave:
 		l.dismiss(e, e.name+" was shut down")
 	default:

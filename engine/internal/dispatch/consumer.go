@@ -47,7 +47,7 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 		info.Sources = slices.DeleteFunc(info.Sources, func(a message.Address) bool { return a.Scheme() != message.Queue })
 		c.Data = link.Encode(info)
 	} else if refusal == nil {
-		refusal = l.checkSources(conn, &info)
+		refusal = cmp.Or(l.permitSources(conn, info.Sources), l.checkSources(conn, &info))
 	}
 	if refusal != nil {
 		return refusal

@@ -3,7 +3,6 @@ package dispatch
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -12,10 +11,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-const (
-	virtualTopicPrefix = "VirtualTopic."
-	mirrorPrefix       = virtualTopicPrefix + "Mirror."
-)
+const mirrorPrefix = message.VirtualTopicPrefix + "Mirror."
 
 // routing says where a destination's messages go.
 type routing struct {
@@ -177,22 +173,15 @@ func (l *Leader) adoptDestination(d *queue) {
 	d.topic = d.address.IsTopic() && l.atHome()
 	l.destinations[d.address] = d
 	var topic message.Address
-	if topic, d.virtual = virtualSource(d.address); d.virtual && l.atHome() {
+	if topic, d.virtual = d.address.VirtualSource(); d.virtual && l.atHome() {
 		l.route(topic, d)
 	}
-}
-
-// virtualSource finds the topic that feeds a queue named Consumer.<group>.VirtualTopic.<name>.
-func virtualSource(queue message.Address) (message.Address, bool) {
-	rest, isConsumer := strings.CutPrefix(string(queue), string(message.Queue)+"Consumer.")
-	_, topic, _ := strings.Cut(rest, ".")
-	return message.Topic.Address(topic), isConsumer && strings.HasPrefix(topic, virtualTopicPrefix)
 }
 
 // isWildcard reports whether a source stands for many destinations. Consumer.A.VirtualTopic.> does not: as in
 // ActiveMQ, it is one queue that many topics feed.
 func isWildcard(source message.Address) bool {
-	if topic, ok := virtualSource(source); ok {
+	if topic, ok := source.VirtualSource(); ok {
 		source = source[:len(source)-len(topic.Name())]
 	}
 	return source.IsPattern()
@@ -216,7 +205,7 @@ func (l *Leader) removeDestination(d *queue) {
 		l.returnHeld(t, link.Unsent)
 		t.consumer.taps = without(t.consumer.taps, t)
 	}
-	if topic, _ := virtualSource(d.address); d.virtual && l.atHome() {
+	if topic, _ := d.address.VirtualSource(); d.virtual && l.atHome() {
 		l.unroute(topic, d)
 	}
 	if !l.atHome() && d.here() {

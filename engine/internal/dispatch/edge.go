@@ -110,7 +110,7 @@ func (l *Leader) Attach(hello link.Hello, sink link.Sink) *Port {
 			l.refer(t)
 		}
 	}
-	l.tell(e, link.Event{Kind: link.Welcome, Count: e.seq, Data: link.Encode(l.broker)})
+	l.tell(e, link.Event{Kind: link.Welcome, Count: e.seq, Data: l.description()})
 	if !hello.Resume {
 		l.endClaims(e)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 const (
@@ -60,6 +61,7 @@ type Leader struct {
 
 	broker    link.Broker
 	policies  policy.Set
+	users     access.Users
 	edges     []*edge
 	firstEdge int // edges take turns at going first
 

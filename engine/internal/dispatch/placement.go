@@ -60,9 +60,7 @@ func (l *Leader) SetShards(loads []ShardLoad) {
 	}
 	l.broker.Sharded = true
 	l.log.Set(catalogKey(keyBroker), link.Encode(l.broker))
-	for _, e := range l.edges {
-		l.tell(e, link.Event{Kind: link.Changed, Data: link.Encode(l.broker)})
-	}
+	l.tellChanged()
 }
 
 // place picks the shard of a new queue.
@@ -74,7 +72,7 @@ func (l *Leader) place(address message.Address) link.ShardID {
 	if g := l.together[rules.Together]; g != nil {
 		return g.shard
 	}
-	if _, virtual := virtualSource(address); virtual && turnsAway(rules) {
+	if _, virtual := address.VirtualSource(); virtual && turnsAway(rules) {
 		return link.Home // where its topic's producers can be held back
 	}
 	weight := func(s ShardLoad) int64 { return int64(l.hosted[s.ID])*bytesLikeAQueue + s.Bytes }

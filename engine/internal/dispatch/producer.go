@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -34,7 +35,7 @@ func (l *Leader) openProducer(e *edge, c *link.Command) *link.Error {
 	}
 	conn, refusal := l.owner(e, info.Connection)
 	if refusal == nil && l.atHome() {
-		refusal = l.checkTargets(info.Targets)
+		refusal = cmp.Or(l.permitTargets(conn, info.Targets), l.checkTargets(info.Targets))
 	}
 	if refusal != nil {
 		return refusal

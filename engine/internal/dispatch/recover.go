@@ -68,6 +68,8 @@ func (l *Leader) recoverKey(key string, value []byte) (err error) {
 		l.broker, err = link.Decode[link.Broker](value)
 	case keyPolicies:
 		l.policies, err = policy.Decode(value)
+	case keyUsers:
+		err = l.adoptUsers(string(value))
 	case keySettings:
 		err = l.adoptSettings(value)
 	case keyRoster, keyRecord: // read when it is asked for

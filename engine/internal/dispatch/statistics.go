@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ func (l *Leader) answerStatistics(p *producer, request *message.Message) *link.E
 	if replyTo == "" || replyTo.IsStatistics() {
 		return link.Errorf(link.Invalid, "a request to %s needs a reply-to", asked.Name())
 	}
-	if refusal := l.checkTargets([]message.Address{replyTo}); refusal != nil {
+	if refusal := cmp.Or(l.permitReply(p.connection, replyTo), l.checkTargets([]message.Address{replyTo})); refusal != nil {
 		return refusal
 	}
 	var head []byte

@@ -76,6 +76,9 @@ func (l *Leader) subscriptionFor(conn *connection, f *filter) (q *queue, fresh b
 		return nil, false, refusal
 	}
 	if q = l.named[name]; q != nil {
+		if refusal := l.permitSources(conn, q.filter.Sources); refusal != nil {
+			return nil, false, refusal
+		}
 		old := q.filter
 		same := slices.Equal(old.Sources, f.Sources) && old.Selector == f.Selector && old.NoLocal == f.NoLocal
 		switch {
@@ -161,6 +164,9 @@ func (l *Leader) executeOnSubscription(e *edge, c *link.Command) *link.Error {
 	q := l.named[name]
 	if q == nil {
 		return link.Errorf(link.NotFound, "there is no durable subscription %q for client id %q", name.name, name.clientID)
+	}
+	if refusal := l.permitSources(conn, q.filter.Sources); refusal != nil {
+		return refusal
 	}
 	if c.Op == link.Forget {
 		return l.forget(q, conn)

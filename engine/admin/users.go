@@ -1,0 +1,141 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+// UsersPath is where the users are served.
+const UsersPath = "/api/v1/users"
+
+const maxUserChange = 256 << 10
+
+// Users is where they are kept.
+type Users interface {
+	// EditUsers returns the users once what edit has made of them is committed. edit may run more than once.
+	EditUsers(ctx context.Context, edit func(access.Users) error) (access.Users, error)
+}
+
+// UserChange is the body of a request that adds or changes a user.
+type UserChange struct {
+	// Password may be left out for a user who logs in by client certificate.
+	Password string       `json:"password,omitempty"`
+	Grant    access.Grant `json:"grant,omitzero"`
+	Revoke   access.Grant `json:"revoke,omitzero"`
+}
+
+// UserList answers every request. No user in it has a hash.
+type UserList struct {
+	Users []ShownUser `json:"users"`
+}
+
+// ShownUser is a user as the API shows it.
+type ShownUser struct {
+	access.User
+	HasPassword bool `json:"has_password"`
+}
+
+// Show leaves out a user's hash.
+func Show(user *access.User) ShownUser {
+	shown := ShownUser{User: *user, HasPassword: user.Hash != ""}
+	shown.Hash = ""
+	_ = access.Grant{}.Give(&shown.User) // so that a list without patterns is not null
+	return shown
+}
+
+// UsersHandler serves UsersPath and what is below it.
+func UsersHandler(store Users) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+UsersPath, func(w http.ResponseWriter, r *http.Request) {
+		editUsers(w, r, store, func(access.Users) error { return nil })
+	})
+	mux.HandleFunc("DELETE "+UsersPath+"/{name}", func(w http.ResponseWriter, r *http.Request) {
+		editUsers(w, r, store, func(users access.Users) error { return users.Change(r.PathValue("name"), nil) })
+	})
+	for _, method := range []string{http.MethodPost, http.MethodPatch} {
+		mux.HandleFunc(method+" "+UsersPath+"/{name}", func(w http.ResponseWriter, r *http.Request) {
+			if edit, err := readUserChange(w, r); err != nil {
+				reply(w, http.StatusBadRequest, failure{err.Error()})
+			} else {
+				editUsers(w, r, store, edit)
+			}
+		})
+	}
+	return mux
+}
+
+func readUserChange(w http.ResponseWriter, r *http.Request) (edit func(access.Users) error, err error) {
+	var change UserChange
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxUserChange))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&change); err != nil {
+		return nil, fmt.Errorf(`the body is not like {"password": "...", "grant": {"send": ["orders.>"]}}: %w`, err)
+	}
+	fresh := access.User{Name: r.PathValue("name")}
+	if err := errors.Join(access.CheckName(fresh.Name), change.Grant.Give(&fresh)); err != nil {
+		return nil, err
+	}
+	if change.Password != "" {
+		if err := access.CheckPassword(change.Password); err != nil {
+			return nil, err
+		}
+		fresh.Hash = access.Hash(change.Password)
+	}
+	if r.Method == http.MethodPost {
+		return func(users access.Users) error { return users.Add(&fresh) }, nil
+	}
+	return func(users access.Users) error {
+		return users.Change(fresh.Name, func(u *access.User) error {
+			if fresh.Hash != "" {
+				u.Hash = fresh.Hash
+			}
+			return errors.Join(change.Revoke.Take(u), change.Grant.Give(u))
+		})
+	}, nil
+}
+
+func editUsers(w http.ResponseWriter, r *http.Request, store Users, edit func(access.Users) error) {
+	users, err := store.EditUsers(r.Context(), func(users access.Users) error {
+		// Another caller may have added the first user since this one was let in.
+		if caller := access.Caller(r.Context()); caller == access.Anonymous && len(users) > 0 {
+			return access.ErrNoLogin
+		}
+		return edit(users)
+	})
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	list := UserList{Users: []ShownUser{}}
+	for _, user := range users.Sorted() {
+		list.Users = append(list.Users, Show(user))
+	}
+	reply(w, http.StatusOK, list)
+}
+
+// WhoAmI answers with the caller.
+func WhoAmI(w http.ResponseWriter, r *http.Request) {
+	reply(w, http.StatusOK, Show(access.Caller(r.Context())))
+}
+
+// ListUsers asks for the users.
+func (c Client) ListUsers(ctx context.Context) (UserList, error) {
+	return call(ctx, c, changePatience, http.MethodGet, UsersPath, "", isUserList)
+}
+
+// ChangeUser adds a user with POST, changes one with PATCH or removes one with DELETE.
+func (c Client) ChangeUser(ctx context.Context, method, name string, change UserChange) (UserList, error) {
+	if err := access.CheckName(name); err != nil {
+		return UserList{}, err
+	}
+	body, _ := json.Marshal(change) // cannot fail: it is all strings and switches
+	return call(ctx, c, changePatience, method, UsersPath+"/"+url.PathEscape(name), string(body), isUserList)
+}
+
+func isUserList(list UserList) bool { return list.Users != nil }

@@ -1,0 +1,209 @@
+package access
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"crypto/tls"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// failureDelay is how long a wrong login waits for its answer.
+const failureDelay = 500 * time.Millisecond
+
+var (
+	// ErrDenied refuses a login, and does not tell which part of it was wrong.
+	ErrDenied = errors.New("login refused: the user name or the password is wrong")
+	// ErrNoLogin refuses a client that gave no login.
+	ErrNoLogin = errors.New("login refused: this broker needs a user name and a password")
+	// ErrBusy says that a login was not checked in time. It may be right.
+	ErrBusy = errors.New("too many logins are waiting to be checked: try again later")
+)
+
+// Login is what a client offers.
+type Login struct {
+	Name string
+	// Passwords are the ways in which the password could be meant. One must be right.
+	Passwords []string
+	// Certified is the name in the client's verified certificate. It counts if there is no password.
+	Certified string
+	// OnlyCollector refuses everyone else.
+	OnlyCollector bool
+
+	Peer, Protocol string // "ip:port", and "stomp", "amqp" or "http"
+}
+
+// CertifiedName is the common name in the verified certificate of a connection, which may be nil.
+func CertifiedName(state *tls.ConnectionState) string {
+	if state == nil || len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	return state.VerifiedChains[0][0].Subject.CommonName
+}
+
+// Failure is a refused login. User is empty unless it exists, for people type passwords into the wrong field.
+type Failure struct {
+	User, Peer, Protocol string
+	// Count includes the failures since the last one that was reported.
+	Count int64
+}
+
+// Gate checks one process's logins.
+//
+// A password is hashed once: after that the gate knows it by a fast keyed digest, which never leaves memory, and
+// knows every other password of that user to be wrong. Hashing takes one core at most, and wrong passwords a
+// quarter of it. An address gets two guesses a second at each user.
+type Gate struct {
+	// Closed keeps everybody out while there are no users, where otherwise everybody would be let in.
+	Closed bool
+	// Failed, unless nil, hears of refused logins, though of no more than a few each second.
+	Failed func(Failure)
+
+	users    atomic.Pointer[Users]
+	known    chan struct{}
+	announce func()
+	secret   string // the collector's password
+	verifier verifier
+	turns    turns
+
+	mu         sync.Mutex
+	reportedAt time.Time
+	unreported int64
+}
+
+// NewGate returns a gate that has yet to learn its users. Its fields must be set before it is used.
+func NewGate() *Gate {
+	g := &Gate{known: make(chan struct{}), secret: rand.Text(), verifier: newVerifier()}
+	g.announce = sync.OnceFunc(func() { close(g.known) })
+	return g
+}
+
+// SetUsers replaces the users.
+func (g *Gate) SetUsers(users Users) {
+	g.users.Store(&users)
+	g.announce()
+}
+
+// Known is closed once the gate has been given its users. Until then, it lets nobody in.
+func (g *Gate) Known() <-chan struct{} { return g.known }
+
+// Users returns them, if they are known.
+func (g *Gate) Users() (users Users, known bool) {
+	if stored := g.users.Load(); stored != nil {
+		return *stored, true
+	}
+	return nil, false
+}
+
+// Open reports whether anybody may come in.
+func (g *Gate) Open() bool {
+	users, known := g.Users()
+	return known && len(users) == 0 && !g.Closed
+}
+
+// CollectorPassword lets this process's own collector in. It lasts as long as the process.
+func (g *Gate) CollectorPassword() string { return g.secret }
+
+// Renew returns a user who has logged in as it is now, or nil if that login no longer holds.
+func (g *Gate) Renew(user *User) *User {
+	users, _ := g.Users()
+	switch now := users[user.Name]; {
+	case user == Collector:
+		return user
+	case g.Open():
+		return Anonymous
+	case now != nil && now.Hash == user.Hash:
+		return now
+	}
+	return nil
+}
+
+// Quick returns the user of a login that needs no checking, or else nil. It never waits.
+func (g *Gate) Quick(login Login) *User {
+	isSecret := func(password string) bool { return subtle.ConstantTimeCompare([]byte(password), []byte(g.secret)) == 1 }
+	switch {
+	case login.Name == Collector.Name && slices.ContainsFunc(login.Passwords, isSecret):
+		return Collector
+	case g.Open() && !login.OnlyCollector:
+		return Anonymous
+	}
+	return nil
+}
+
+// Check returns the user of a login. It may take a while, and the users must be known.
+func (g *Gate) Check(ctx context.Context, login Login) (*User, error) {
+	if user := g.Quick(login); user != nil {
+		return user, nil
+	}
+	users, _ := g.Users()
+	if login.OnlyCollector {
+		users = nil
+	}
+	user, refusal := users[login.Name], ErrDenied
+	switch {
+	case slices.ContainsFunc(login.Passwords, func(password string) bool { return password != "" }):
+		switch right, err := g.try(ctx, user, login); {
+		case err != nil:
+			return nil, ErrBusy
+		case right:
+			return user, nil
+		}
+	case users[login.Certified] != nil && (login.Name == "" || login.Name == login.Certified):
+		return users[login.Certified], nil
+	default:
+		pause(ctx, failureDelay)
+		refusal = ErrNoLogin
+	}
+	g.report(user, login)
+	return nil, refusal
+}
+
+// try checks a password. Each new guess keeps the next from that address waiting, right or wrong, or else the
+// speed of the answer would give it away. A client that repeats a wrong password holds nobody up.
+func (g *Gate) try(ctx context.Context, user *User, login Login) (right bool, err error) {
+	done, err := g.turns.take(ctx, login)
+	if err != nil {
+		return false, err
+	}
+	began := time.Now()
+	repeated := g.verifier.hasFailed(user, login)
+	if !repeated {
+		right, err = g.verifier.verify(ctx, user, login)
+	}
+	if right || repeated || err != nil {
+		done()
+	} else {
+		time.AfterFunc(failureDelay-time.Since(began), done) // also if the client goes
+	}
+	if !right {
+		pause(ctx, failureDelay-time.Since(began))
+	}
+	return right, err
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+func (g *Gate) report(user *User, login Login) {
+	const reportEvery = 100 * time.Millisecond
+	failure := Failure{Peer: login.Peer, Protocol: login.Protocol}
+	if user != nil {
+		failure.User = user.Name
+	}
+	g.mu.Lock()
+	if g.unreported++; time.Since(g.reportedAt) >= reportEvery {
+		failure.Count, g.unreported, g.reportedAt = g.unreported, 0, time.Now()
+	}
+	g.mu.Unlock()
+	if failure.Count > 0 && g.Failed != nil {
+		g.Failed(failure)
+	}
+}

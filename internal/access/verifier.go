@@ -1,0 +1,163 @@
+package access
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// restFactor is for how many times its length the hashing rests after a wrong password.
+	restFactor = 3
+	// mostRemembered bounds each of a verifier's memories, which is emptied when it is full.
+	mostRemembered = 1 << 14
+)
+
+type digest [sha256.Size]byte
+
+// verifier checks passwords with as little hashing as it can.
+type verifier struct {
+	key     string
+	hashing chan struct{} // held by the one login that is being hashed
+
+	mu     sync.Mutex
+	right  map[string]digest // by hash, of the password that matches it
+	failed map[digest]bool   // of whole logins
+}
+
+func newVerifier() verifier {
+	return verifier{key: rand.Text(), hashing: make(chan struct{}, 1), right: map[string]digest{}, failed: map[digest]bool{}}
+}
+
+func (v *verifier) digest(parts ...string) digest {
+	mac := hmac.New(sha256.New, []byte(v.key))
+	fmt.Fprintf(mac, "%q", parts)
+	return digest(mac.Sum(nil))
+}
+
+func hashOf(user *User) string {
+	if user == nil {
+		return ""
+	}
+	return user.Hash
+}
+
+func (v *verifier) attempt(user *User, login Login) digest {
+	return v.digest(append([]string{login.Name, hashOf(user)}, login.Passwords...)...)
+}
+
+func (v *verifier) hasFailed(user *User, login Login) bool {
+	attempt := v.attempt(user, login)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.failed[attempt]
+}
+
+// verify checks a login of a user, who may be nil. It fails only if ctx ends.
+func (v *verifier) verify(ctx context.Context, user *User, login Login) (right bool, err error) {
+	right, sure := v.recall(hashOf(user), login.Passwords)
+	if !sure {
+		right, err = v.hash(ctx, user.Hash, login.Passwords)
+	}
+	if !right && err == nil {
+		remember(v, v.failed, v.attempt(user, login), true)
+	}
+	return right, err
+}
+
+func (v *verifier) recall(stored string, passwords []string) (right, sure bool) {
+	v.mu.Lock()
+	known, sure := v.right[stored]
+	v.mu.Unlock()
+	return slices.ContainsFunc(passwords, func(password string) bool { return v.digest(password) == known }), sure || stored == ""
+}
+
+func (v *verifier) hash(ctx context.Context, stored string, passwords []string) (right bool, err error) {
+	select {
+	case v.hashing <- struct{}{}:
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	release := func() { <-v.hashing }
+	if right, sure := v.recall(stored, passwords); sure { // from a login that was ahead in the line
+		release()
+		return right, nil
+	}
+	began := time.Now()
+	for _, password := range passwords {
+		if matches(stored, password) {
+			remember(v, v.right, stored, v.digest(password))
+			release()
+			return true, nil
+		}
+	}
+	time.AfterFunc(restFactor*time.Since(began), release)
+	return false, nil
+}
+
+func remember[K comparable, V any](v *verifier, memory map[K]V, key K, value V) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if len(memory) >= mostRemembered {
+		clear(memory)
+	}
+	memory[key] = value
+}
+
+// turns lets the logins of one name from one address through one at a time.
+type turns struct {
+	mu    sync.Mutex
+	lines map[caller]*line
+}
+
+type caller struct {
+	network netip.Prefix
+	name    string
+}
+
+type line struct {
+	turn   chan struct{}
+	length int
+}
+
+func (t *turns) take(ctx context.Context, login Login) (done func(), err error) {
+	peer, _ := netip.ParseAddrPort(login.Peer) // those that have no address share a line
+	address := peer.Addr().Unmap()
+	network, _ := address.Prefix(min(address.BitLen(), 64)) // an IPv6 host has a whole /64
+	who := caller{network, login.Name}
+
+	t.mu.Lock()
+	l := t.lines[who]
+	if l == nil {
+		if l = (&line{turn: make(chan struct{}, 1)}); t.lines == nil {
+			t.lines = map[caller]*line{}
+		}
+		t.lines[who] = l
+	}
+	l.length++
+	t.mu.Unlock()
+
+	leave := func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if l.length--; l.length == 0 {
+			delete(t.lines, who)
+		}
+	}
+	select {
+	case l.turn <- struct{}{}:
+		return func() {
+			<-l.turn
+			leave()
+		}, nil
+	case <-ctx.Done():
+		leave()
+		return nil, ctx.Err()
+	}
+}
