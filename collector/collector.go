@@ -1,8 +1,9 @@
-// Package collector keeps the history of Sluice and ActiveMQ brokers in ClickHouse, and serves it as SQL.
+// Package collector keeps the history of Sluice and ActiveMQ brokers in ClickHouse, serves it as SQL, and
+// raises alerts.
 //
-// It only puts the parts together: a source for each broker, the history's recorder, the SQL handler
-// and, unless a server is named, the embedded ClickHouse. To a broker it is an ordinary client, so
-// nothing that goes wrong here stops messaging: it shows in Ready and in the log, and is retried.
+// It only puts the parts together: a source for each broker, the history's recorder, the alert monitor, the
+// SQL handler and, unless a server is named, the embedded ClickHouse. To a broker it is an ordinary client,
+// so nothing that goes wrong here stops messaging: it shows in Ready and in the log, and is retried.
 package collector
 
 import (
@@ -16,34 +17,46 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
+	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/chdb"
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/collector/source"
 	"github.com/sluicemq/sluice/collector/sqlhttp"
-	"github.com/sluicemq/sluice/internal/failover"
 )
 
 // Config says what to watch and where to keep it.
 type Config struct {
-	Brokers    []string // stomp://[user:password@]host:port[?name=NAME], or a failover list of those
-	ClickHouse string   // the DSN of an external server; empty for the embedded one
-	Log        *slog.Logger
+	Brokers      []string // for each, a URL or a failover list of them
+	PollInterval time.Duration
+
+	Dir        string // for the spool, and the embedded server's data
+	SpoolSize  int64
+	ClickHouse string // the DSN of an external server; empty for the embedded one
+	Retention  history.Retention
+
+	Alerts  alert.Settings
+	Webhook string // may be empty
+	Log     *slog.Logger
 
 	// For the embedded server only.
-	Dir      string
 	Library  string    // libchdb.so or its npm tarball; empty to download it
 	Progress io.Writer // gets the download's progress bar; may be nil
 }
 
 // Collector watches brokers.
 type Collector struct {
-	embedded *chdb.Server // nil with an external server
+	config   Config
+	embedded *chdb.Server   // nil with an external server
+	webhook  *alert.Webhook // nil if there is none
 	recorder *history.Recorder
-	sources  [][]*source.Source // for each broker, one for each address; all but one stand by
+	monitor  *alert.Monitor
+	sources  []*source.Source
 	sql      *sqlhttp.Handler
+	reader   clickhouse.Options
 }
 
 // RunIfChild must be the first call in main. It returns at once, unless this process was started to be
@@ -51,50 +64,51 @@ type Collector struct {
 func RunIfChild() { chdb.RunIfChild() }
 
 // New checks the configuration and claims the directory. It connects to nothing.
-func New(config Config) (*Collector, error) {
+func New(config Config) (c *Collector, err error) {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	brokers := make([][]source.Broker, len(config.Brokers))
+	c = &Collector{config: config}
+	brokers := make([]source.Broker, len(config.Brokers))
 	for i, list := range config.Brokers {
-		var err error
-		if brokers[i], err = failover.Parse([]string{list}, source.ParseBroker); err != nil {
-			return nil, fmt.Errorf("--broker: %w", err)
+		if brokers[i], err = source.ParseBroker(list); err != nil {
+			return nil, err
 		}
 	}
-	c := new(Collector)
+	if config.Webhook != "" {
+		if c.webhook, err = alert.NewWebhook(config.Webhook, config.Log); err != nil {
+			return nil, err
+		}
+	}
 	connect := c.useExternal
 	if config.ClickHouse == "" {
 		connect = c.useEmbedded
 	}
-	if err := connect(config); err != nil {
+	if err := connect(); err != nil {
 		return nil, err
 	}
-	names := new(source.Names)
-	for _, addresses := range brokers {
-		var ways []*source.Source
-		for _, address := range addresses {
-			ways = append(ways, source.New(address, names, c.recorder, config.Log))
-		}
-		c.sources = append(c.sources, ways)
+	if c.monitor, err = alert.NewMonitor(config.Alerts, c.recorder, c.webhook, config.Log); err != nil {
+		return nil, err
 	}
-	return c, nil
+	shared := &source.Shared{Recorder: c.recorder, Monitor: c.monitor, PollInterval: config.PollInterval, Log: config.Log}
+	c.sources, err = shared.Open(brokers)
+	return c, err
 }
 
-func (c *Collector) useEmbedded(config Config) (err error) {
+func (c *Collector) useEmbedded() (err error) {
 	c.embedded, err = chdb.New(chdb.Config{
-		Dir: config.Dir, Database: history.Database, Library: config.Library, Progress: config.Progress, Log: config.Log,
+		Dir: c.config.Dir, Database: history.Database, Library: c.config.Library, Progress: c.config.Progress, Log: c.config.Log,
 	})
 	if err != nil {
 		return err
 	}
-	return c.open(c.embedded.Writer(), c.embedded.Reader(), c.embedded.Ready, config.Log)
+	return c.open(c.embedded.Writer(), c.embedded.Reader(), c.embedded.Ready)
 }
 
-func (c *Collector) useExternal(config Config) error {
-	options, err := ParseDSN(config.ClickHouse)
+func (c *Collector) useExternal() error {
+	options, err := ParseDSN(c.config.ClickHouse)
 	if err != nil {
 		return err
 	}
-	return c.open(*options, *options, nil, config.Log)
+	return c.open(*options, *options, nil)
 }
 
 // ParseDSN reads the address of an external ClickHouse, or says what is wrong with it.
@@ -112,10 +126,14 @@ func ParseDSN(dsn string) (*clickhouse.Options, error) {
 	return options, nil
 }
 
-func (c *Collector) open(writer, reader clickhouse.Options, available func() error, log *slog.Logger) (err error) {
-	if c.recorder, err = history.NewRecorder(writer, available, log); err != nil {
+func (c *Collector) open(writer, reader clickhouse.Options, available func() error) (err error) {
+	c.recorder, err = history.NewRecorder(history.Config{
+		Server: writer, Available: available, Dir: c.config.Dir, SpoolSize: c.config.SpoolSize, Retention: c.config.Retention, Log: c.config.Log,
+	})
+	if err != nil {
 		return err
 	}
+	c.reader = reader
 	c.sql, err = sqlhttp.NewHandler(reader, c.recorder.Readable)
 	return err
 }
@@ -128,13 +146,24 @@ func (c *Collector) Run(ctx context.Context) {
 		defer start(ctx, c.embedded.Run)()
 	}
 	defer c.sql.Close()
+	defer c.recorder.Close()
 	defer start(ctx, c.recorder.Run)()
 	var watching sync.WaitGroup
-	for _, s := range slices.Concat(c.sources...) {
+	for _, s := range c.sources {
 		watching.Go(func() { s.Run(ctx) })
 	}
-	<-ctx.Done()
+	if c.webhook != nil {
+		watching.Go(func() { c.webhook.Run(ctx) })
+	}
+	c.monitor.Run(ctx, c.config.PollInterval, c.brokerNames)
 	watching.Wait()
+}
+
+func (c *Collector) brokerNames() (names []string) {
+	for _, s := range c.sources {
+		names = append(names, s.Name())
+	}
+	return names
 }
 
 // start runs a part until stop is called, even if ctx ends sooner.
@@ -151,11 +180,20 @@ func start(ctx context.Context, run func(context.Context)) (stop func()) {
 // Ready returns nil while every broker is watched and ClickHouse takes rows, or else all that is wrong.
 func (c *Collector) Ready() error {
 	err := c.recorder.Ready()
-	for _, ways := range c.sources {
-		err = errors.Join(err, failover.Try(ways, func(s *source.Source) error { return failover.Next(s.Ready()) }))
+	for _, s := range c.sources {
+		err = errors.Join(err, s.Ready())
 	}
 	return err
 }
+
+// SetAlerts replaces the thresholds of alerts and zombies.
+func (c *Collector) SetAlerts(settings alert.Settings) { c.monitor.Set(settings) }
+
+// Reader says how to reach the history as one who only reads.
+func (c *Collector) Reader() clickhouse.Options { return c.reader }
+
+// Readable returns nil while the history can be read, or else why it cannot.
+func (c *Collector) Readable() error { return c.recorder.Readable() }
 
 // SQL is the handler for /sql.
 func (c *Collector) SQL() http.Handler { return c.sql }

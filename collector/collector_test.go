@@ -1,12 +1,12 @@
 package collector_test
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -15,9 +15,11 @@ import (
 
 	"github.com/sluicemq/sluice/collector"
 	"github.com/sluicemq/sluice/collector/chdb/chdbtest"
+	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/collector/sqlclient"
 )
 
-const patience = time.Minute
+const patience = 30 * time.Second
 
 func TestMain(m *testing.M) {
 	collector.RunIfChild()
@@ -27,27 +29,29 @@ func TestMain(m *testing.M) {
 // running is a collector with its /sql served.
 type running struct {
 	*collector.Collector
-	t    *testing.T
-	url  string
-	stop func()
+	t   testing.TB
+	url string
 }
 
-func run(t *testing.T, config collector.Config) *running {
+func run(t testing.TB, config collector.Config) *running {
 	t.Helper()
+	const year = 365 * 24 * time.Hour
+	config.Dir, config.SpoolSize, config.PollInterval = t.TempDir(), 1<<30, cmp.Or(config.PollInterval, 200*time.Millisecond)
+	config.Retention = history.Retention{Events: year, Polls: year, Minutes: year, Hours: year}
 	config.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
 	c, err := collector.New(config)
 	if err != nil {
 		t.Fatal(err)
 	}
-	stop := chdbtest.Background(t, c.Run)
+	chdbtest.Background(t, c.Run)
 	server := httptest.NewServer(c.SQL())
 	t.Cleanup(server.Close)
-	return &running{Collector: c, t: t, url: server.URL, stop: stop}
+	return &running{Collector: c, t: t, url: server.URL}
 }
 
 func (r *running) awaitReady() *running {
 	r.t.Helper()
-	chdbtest.Await(r.t, 5*patience, r.Ready) // the first test on a machine downloads the engine
+	chdbtest.Await(r.t, 10*patience, r.Ready) // the first test on a machine downloads the engine
 	return r
 }
 
@@ -63,7 +67,8 @@ func (r *running) awaitComplaint(text string) {
 
 func (r *running) query(query, format string) (string, error) {
 	var out strings.Builder
-	err := collector.Query(r.t.Context(), r.url, query, format, &out)
+	base, _ := url.Parse(r.url)
+	err := sqlclient.Client{Servers: []*url.URL{base}, Format: cmp.Or(format, "PrettyCompact")}.Query(r.t.Context(), query, &out)
 	return out.String(), err
 }
 
@@ -95,12 +100,9 @@ func unusedAddress(t *testing.T) string {
 
 func TestBadSettingsAreRefusedWithoutShowingPasswords(t *testing.T) {
 	for want, configs := range map[string][]collector.Config{
-		"stomp://[user:password@]host:port": {
-			{Brokers: []string{"amqp://u:hunter2@host"}}, {Brokers: []string{"host:61613"}},
-			{Brokers: []string{"stomp://u:hunter2%@host"}}, {Brokers: []string{"stomp://u:hunter2@host?nam=x"}},
-		},
-		"--clickhouse is malformed": {{ClickHouse: "http://u:hunter2%@host"}, {ClickHouse: "host:9000"}, {ClickHouse: "mysql://u:hunter2@host"}},
-		`history lives in "sluice"`: {{ClickHouse: "http://u:hunter2@host/other"}},
+		"--alert-webhook is malformed": {{Webhook: "alertmanager/hunter2"}},
+		"--clickhouse is malformed":    {{ClickHouse: "http://u:hunter2%@host"}, {ClickHouse: "host:9000"}, {ClickHouse: "mysql://u:hunter2@host"}},
+		`history lives in "sluice"`:    {{ClickHouse: "http://u:hunter2@host/other"}},
 	} {
 		for _, config := range configs {
 			if _, err := collector.New(config); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
@@ -118,17 +120,5 @@ func TestReadyAndSQLSayWhatIsAway(t *testing.T) {
 	_, err := c.query("SELECT 1", "")
 	if all := fmt.Sprint(err, c.Ready()); !strings.HasPrefix(all, "history is unavailable") || strings.Contains(all, "hunter2") {
 		t.Error(all)
-	}
-}
-
-func TestQuerySaysWhenThereIsNoHistoryToAsk(t *testing.T) {
-	node := httptest.NewServer(http.NotFoundHandler())
-	defer node.Close()
-	for url, want := range map[string]string{
-		node.URL: "keeps no history", "http://" + unusedAddress(t): "start `sluice up`", "localhost:8161": "--url is malformed",
-	} {
-		if err := collector.Query(t.Context(), url, "SELECT 1", "", io.Discard); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: %v", url, err)
-		}
 	}
 }

@@ -2,6 +2,7 @@ package collector_test
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
@@ -37,7 +39,7 @@ func (r *running) post(parameters, query string, headers ...string) (status int,
 }
 
 func TestSQL(t *testing.T) {
-	embedded := run(t, collector.Config{Dir: t.TempDir()}).awaitReady()
+	embedded := run(t, collector.Config{}).awaitReady()
 	native := run(t, collector.Config{ClickHouse: chdbtest.Start(t, clickhouse.Native).DSN()}).awaitReady()
 	external := run(t, collector.Config{ClickHouse: chdbtest.Start(t, clickhouse.HTTP).DSN()}).awaitReady()
 	for name, c := range map[string]*running{"embedded": embedded, "native": native, "external": external} {
@@ -49,15 +51,33 @@ func TestSQL(t *testing.T) {
 		}
 	}
 	t.Run("native formats match the server's", func(t *testing.T) { compareFormats(t, native, embedded) })
-	t.Run("serves clickhouse-go", func(t *testing.T) {
-		options, _ := clickhouse.ParseDSN(strings.Replace(embedded.url, "//", "//someone:wrong@", 1) + "/nowhere?compress=lz4")
-		conn, _ := clickhouse.Open(options)
-		defer conn.Close()
-		var count uint64
-		if err := conn.QueryRow(t.Context(), "SELECT count() + ? FROM events", 7).Scan(&count); err != nil || count != 7 {
-			t.Errorf("got %d, %v", count, err)
-		}
-	})
+	t.Run("serves clickhouse-go", func(t *testing.T) { serveDriver(t, embedded) })
+}
+
+func serveDriver(t *testing.T, c *running) {
+	options, _ := clickhouse.ParseDSN(strings.Replace(c.url, "//", "//someone:wrong@", 1) + "/sql?compress=lz4")
+	conn, _ := clickhouse.Open(options)
+	defer conn.Close()
+	var (
+		count  uint64
+		text   string
+		when   time.Time
+		absent *float64
+	)
+	ctx := clickhouse.Context(t.Context(), clickhouse.WithParameters(clickhouse.Parameters{"text": "queue://a b"}))
+	row := conn.QueryRow(ctx, "SELECT count() + 7, {text:String}, toDateTime64(1.5, 3), max(in_rate) FROM queues")
+	if err := errors.Join(conn.Ping(ctx), row.Scan(&count, &text, &when, &absent)); err != nil ||
+		count != 7 || text != "queue://a b" || when.UnixMilli() != 1500 || absent != nil {
+		t.Errorf("got %v, %q, %v, %v: %v", count, text, when, absent, err)
+	}
+	if err := conn.Exec(t.Context(), "TRUNCATE events"); err == nil || !strings.Contains(err.Error(), "read-only") {
+		t.Errorf("a write: %v", err)
+	}
+	db := clickhouse.OpenDB(options)
+	defer db.Close()
+	if err := db.QueryRowContext(t.Context(), "SELECT count() + ? FROM zombies", 3).Scan(&count); err != nil || count != 3 {
+		t.Errorf("through database/sql: %d, %v", count, err)
+	}
 }
 
 func answersQueries(c *running) {
@@ -66,7 +86,7 @@ func answersQueries(c *running) {
 		{"", "/* note */ select count() from sluice.events format CSVWithNames", "\"count()\"\n0\n"},
 		{"query=SELECT+2", "", "2\n"},
 		{"param_n=it's&database=nowhere&user=x&password=y", "SELECT {n:String} FORMAT TSVRaw", "it's\n"},
-		{"", "SHOW TABLES LIKE 'conn%'", "connections\n"},
+		{"", "SHOW TABLES LIKE 'conn%ons'", "connections\n"},
 		{"", "SELECT * FROM system.numbers LIMIT 2", "0\n1\n"},
 		{"", "WITH 3 AS n SELECT sum(number) FROM numbers(n)", "3\n"},
 		{"readonly=0&max_execution_time=0", "SELECT getSetting('readonly'), getSetting('max_execution_time')", "1\t30\n"},
@@ -121,7 +141,7 @@ func readsOnlyTheHistory(c *running) {
 
 func runsTheManualsQueries(c *running) {
 	manual, err := os.ReadFile(filepath.Join("..", "docs", "history.md"))
-	queries := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllSubmatch(manual, -1)
+	queries := regexp.MustCompile("(?s)```sql\n(SELECT.*?)```").FindAllSubmatch(manual, -1)
 	if len(queries) == 0 {
 		c.t.Fatalf("no queries: %v", err)
 	}

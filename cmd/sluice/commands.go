@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/url"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -14,9 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/sluicemq/sluice/collector"
 	"github.com/sluicemq/sluice/internal/config"
-	"github.com/sluicemq/sluice/internal/failover"
 )
 
 const aboutSettings = `
@@ -113,48 +109,6 @@ func server(kind config.Command, command *cobra.Command, parts ...func(*process)
 		return p.run(command.Context())
 	}
 	return command
-}
-
-func sqlCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   `sql "QUERY"`,
-		Short: "Query the history",
-		Long:  "Run a ClickHouse query on the history that `sluice up` or `sluice collect` keeps. A query of - is read from standard input." + aboutSettings,
-		Example: `  sluice sql "SHOW TABLES"
-  sluice sql "SELECT time, kind, destination FROM events ORDER BY time DESC LIMIT 10"
-  sluice sql --format CSVWithNames - < report.sql > report.csv`,
-		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New(`give one query, in quotes: sluice sql "SELECT * FROM events"`)
-			}
-			c, err := config.Load(command.Flags())
-			if err != nil {
-				return err
-			}
-			return query(command.Context(), c, args[0])
-		},
-	}
-	config.AddFlags(command.Flags(), config.SQL)
-	return command
-}
-
-func query(ctx context.Context, c *config.Config, sql string) error {
-	if sql == "-" {
-		input, err := io.ReadAll(os.Stdin)
-		if err != nil {
-			return err
-		}
-		sql = string(input)
-	}
-	format := c.Format
-	switch {
-	case format != "":
-	case isTerminal(os.Stdout):
-		format = "PrettyCompact"
-	default:
-		format = "TabSeparated"
-	}
-	return failover.Try(c.URLs, func(base *url.URL) error { return collector.Query(ctx, base.String(), sql, format, os.Stdout) })
 }
 
 func versionCommand() *cobra.Command {

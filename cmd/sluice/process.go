@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -40,6 +39,8 @@ type process struct {
 	node    *engine.Node // nil in a gateway or a collector
 	leader  link.Leader
 	cluster *engine.Client // nil in a collector
+
+	collector *collector.Collector // nil in a node or a gateway
 
 	lock    *engine.Lock // nil without --shared-store
 	standby *standby     // nil unless it had to wait for that
@@ -86,29 +87,6 @@ func (p *process) addEdge() error {
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), edgeStopTimeout)
 		defer cancel()
 		return edge.Stop(grace)
-	}})
-	return nil
-}
-
-func (p *process) addCollector() error {
-	c := p.config
-	settings := collector.Config{
-		Brokers: c.Brokers, ClickHouse: c.ClickHouse, Library: c.ClickHouseLibrary, Dir: filepath.Join(c.Data, "history"), Log: p.log,
-	}
-	if p.node != nil {
-		settings.Brokers = []string{"stomp://" + p.sockets.stomp.Addr().String()}
-	}
-	if isTerminal(os.Stderr) {
-		settings.Progress = os.Stderr
-	}
-	history, err := collector.New(settings)
-	if err != nil {
-		return err
-	}
-	p.routes.SQL = history.SQL()
-	p.parts = append(p.parts, lifecycle.Part{Name: "history", Ready: history.Ready, Run: func(ctx context.Context) error {
-		history.Run(ctx)
-		return nil
 	}})
 	return nil
 }
@@ -169,9 +147,14 @@ func (p *process) reload() {
 		p.log.Error("reload refused, nothing changed: " + err.Error())
 		return
 	}
+	if p.collector != nil {
+		p.collector.SetAlerts(next.Alerts)
+		p.log.Info("alerts reloaded", "entries", len(next.Alerts))
+	}
 	switch {
+	case p.kind == config.Collect:
 	case p.node == nil:
-		p.log.Info("nothing to reload: only nodes read policies")
+		p.log.Info("nothing to reload: a gateway reads neither policies nor alerts")
 	case next.Policies == nil:
 		p.log.Info("no policies section, so the stored policies stay; `policies: []` removes them")
 	default:

@@ -29,6 +29,7 @@
         <query>GRANT ALL ON $database.*</query>
         <query>GRANT SELECT ON system.numbers</query>
         <query>GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree</query>
+        <query>GRANT TABLE ENGINE ON AggregatingMergeTree, TABLE ENGINE ON SummingMergeTree</query>
       </grants>
     </writer>
     <reader>

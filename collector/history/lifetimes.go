@@ -3,8 +3,11 @@ package history
 import (
 	"cmp"
 	"context"
+	"database/sql"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
@@ -13,7 +16,7 @@ import (
 
 // lifecycle names the events that begin and end one sort of object.
 type lifecycle struct {
-	object     string
+	sort       string
 	begin, end advisory.Kind
 }
 
@@ -29,122 +32,130 @@ const (
 	unobserved = "ended while unobserved"
 )
 
-type objectKey struct{ broker, object, id, destination string }
+// Key identifies an object within its broker.
+type Key struct{ Sort, ID, Destination string }
 
-// keyOf drops "temp-" because a consumer's end names its destination only by the advisory topic,
+// key drops "temp-" because a consumer's end names its destination only by the advisory topic,
 // which does not tell a temporary one from a lasting one.
-func keyOf(e *Event) objectKey {
-	return objectKey{e.Broker, e.object, e.ObjectID, strings.TrimPrefix(e.Destination, "temp-")}
+func (o *Object) key(sort string) Key {
+	return Key{sort, o.ObjectID, strings.TrimPrefix(o.Destination, "temp-")}
 }
 
-type openObject struct {
-	began   Event
-	doubted bool // a replay has begun and has not yet mentioned it
-}
-
-// lifetimes is what the history has on record as open.
-type lifetimes map[objectKey]*openObject
-
-func loadLifetimes(ctx context.Context, conn clickhouse.Conn) (lifetimes, error) {
-	rows, err := conn.Query(ctx, `SELECT opened, broker, node, destination, connection_id, client_id, user, peer, protocol,
-		object, object_id, subscription, selector FROM sluice.lifetimes FINAL WHERE closed IS NULL`)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	open := lifetimes{}
-	for rows.Next() {
-		var e Event
-		err := rows.Scan(&e.Time, &e.Broker, &e.Node, &e.Destination, &e.ConnectionID, &e.ClientID, &e.User, &e.Peer,
-			&e.Protocol, &e.object, &e.ObjectID, &e.Subscription, &e.Selector)
-		if err != nil {
-			return nil, err
-		}
-		open[keyOf(&e)] = &openObject{began: e}
-	}
-	return open, rows.Err()
-}
-
-// reconcile returns the events to store: those that are news, with what is known of their objects.
-func (l lifetimes) reconcile(events []Event) []Event {
-	news := make([]Event, 0, len(events))
-	for _, e := range events {
-		switch e.Kind {
-		case ReplayBegan:
-			for key, o := range l {
-				if key.broker == e.Broker {
-					o.doubted = true
-				}
-			}
-		case advisory.ReplayEnded:
-			news = append(news, l.endDoubted(e)...)
-		default:
-			if l.track(&e) {
-				news = append(news, e)
-			}
-		}
-	}
-	return news
-}
-
-// track completes e, and reports whether it is news.
-func (l lifetimes) track(e *Event) bool {
-	if c := l[objectKey{e.Broker, connection, e.ConnectionID, ""}]; c != nil {
-		e.inheritClient(&c.began)
-	}
+// Key names the object that the event begins or ends. Its Sort is empty if the event does neither.
+func (e *Event) Key() (key Key, begins bool) {
 	i := slices.IndexFunc(lifecycles, func(c lifecycle) bool { return e.Kind == c.begin || e.Kind == c.end })
 	if i < 0 {
-		return true
+		return Key{}, false
 	}
-	e.object = lifecycles[i].object
-	key := keyOf(e)
-	o, known := l[key]
-	switch begins := e.Kind == lifecycles[i].begin; {
-	case begins && known:
-		o.doubted = false
-	case begins:
-		o = &openObject{began: *e}
-		o.began.Raw = ""
-		l[key] = o
-		return true
-	case known:
-		e.end(&o.began)
-		delete(l, key)
-		return true
-	}
-	return false
+	return e.key(lifecycles[i].sort), e.Kind == lifecycles[i].begin
 }
 
-// endDoubted ends the objects that a broker's replay did not mention.
-func (l lifetimes) endDoubted(replayEnd Event) (ends []Event) {
+// lifetime is a row of the lifetimes table.
+type lifetime struct {
+	Object
+	Opened      time.Time    `ch:"opened"`
+	Found       bool         `ch:"found"` // it was opened earlier, at a time that the broker does not tell
+	Closed      sql.NullTime `ch:"closed"`
+	CloseReason string       `ch:"close_reason"`
+
+	changed bool // in the batch under way
+}
+
+// lifetimes is what the history has on record as open, by broker.
+type lifetimes map[string]map[Key]*lifetime
+
+func (l lifetimes) of(broker string) map[Key]*lifetime {
+	if l[broker] == nil {
+		l[broker] = map[Key]*lifetime{}
+	}
+	return l[broker]
+}
+
+func loadLifetimes(ctx context.Context, conn clickhouse.Conn) (lifetimes, error) {
+	var rows []lifetime
+	_, columns := columnsOf(reflect.TypeFor[lifetime]())
+	if err := conn.Select(ctx, &rows, "SELECT "+columns+" FROM sluice.lifetimes FINAL WHERE closed IS NULL"); err != nil {
+		return nil, err
+	}
+	open := lifetimes{}
+	for _, row := range rows {
+		open.of(row.Broker)[row.key(row.Sort)] = &row
+	}
+	return open, nil
+}
+
+// reconciliation is one batch on its way through the record.
+type reconciliation struct {
+	news    []Event
+	changed []*lifetime
+}
+
+// reconcile returns the events that are news, with what is known of their objects, and the lifetimes that they change.
+func (l lifetimes) reconcile(events []Event) (news []Event, changed []lifetime) {
+	r := reconciliation{news: make([]Event, 0, len(events))}
+	for i := range events {
+		if e := &events[i]; e.Kind == advisory.ReplayEnded {
+			r.endAbsent(l.of(e.Broker), e)
+		} else {
+			r.track(l.of(e.Broker), e)
+		}
+	}
+	changed = make([]lifetime, len(r.changed))
+	for i, o := range r.changed {
+		o.changed = false
+		changed[i] = *o
+	}
+	return r.news, changed
+}
+
+// track passes over the beginning of what is open already, and the end of what is not.
+func (r *reconciliation) track(open map[Key]*lifetime, e *Event) {
+	if c := open[Key{Sort: connection, ID: e.ConnectionID}]; c != nil {
+		e.inherit(c.Client)
+	}
+	key, begins := e.Key()
+	switch o := open[key]; {
+	case key.Sort == "":
+	case begins && o == nil:
+		e.Sort = key.Sort
+		open[key] = r.change(&lifetime{Object: e.Object, Opened: e.Time, Found: e.Origin == Found})
+	case !begins && o != nil:
+		e.end(r.change(o))
+		delete(open, key)
+	default:
+		return
+	}
+	r.news = append(r.news, *e)
+}
+
+func (r *reconciliation) change(o *lifetime) *lifetime {
+	if !o.changed {
+		o.changed, r.changed = true, append(r.changed, o)
+	}
+	return o
+}
+
+// endAbsent ends the objects that a broker's replay did not mention.
+func (r *reconciliation) endAbsent(open map[Key]*lifetime, replay *Event) {
 	for _, c := range lifecycles {
-		for key, o := range l {
-			if o.doubted && key.broker == replayEnd.Broker && key.object == c.object {
-				e := Event{
-					Time: replayEnd.Time, Broker: key.broker, Kind: c.end, ObjectID: key.id, object: c.object,
-					Origin: Inferred, Reason: unobserved,
-				}
-				e.end(&o.began)
-				ends = append(ends, e)
-				delete(l, key)
+		for key, o := range open {
+			if key.Sort == c.sort && !replay.Present[key] {
+				r.track(open, &Event{Object: o.Object, Time: replay.Time, Kind: c.end, Origin: Inferred, Reason: unobserved})
 			}
 		}
 	}
-	return ends
 }
 
-// end fills in an event that ends an object, since a broker names only the id.
-func (e *Event) end(began *Event) {
-	e.opened = new(began.Time)
-	if e.Time.Before(began.Time) { // two clocks
-		e.Time = began.Time
+// end closes a lifetime, and fills the event in from it, since a broker names only the id.
+func (e *Event) end(o *lifetime) {
+	if e.Time.Before(o.Opened) { // two clocks
+		e.Time = o.Opened
 	}
-	e.Destination, e.Subscription, e.Selector = began.Destination, began.Subscription, began.Selector
-	e.Node, e.ConnectionID = cmp.Or(began.Node, e.Node), began.ConnectionID
-	e.inheritClient(began)
+	e.Object, e.Opened = o.Object, sql.NullTime{Time: o.Opened, Valid: true}
+	o.Closed, o.CloseReason = sql.NullTime{Time: e.Time, Valid: true}, e.Reason
 }
 
-func (e *Event) inheritClient(from *Event) {
-	e.ClientID, e.User = cmp.Or(e.ClientID, from.ClientID), cmp.Or(e.User, from.User)
-	e.Peer, e.Protocol = cmp.Or(e.Peer, from.Peer), cmp.Or(e.Protocol, from.Protocol)
+func (c *Client) inherit(from Client) {
+	c.ClientID, c.User = cmp.Or(c.ClientID, from.ClientID), cmp.Or(c.User, from.User)
+	c.Peer, c.Protocol = cmp.Or(c.Peer, from.Peer), cmp.Or(c.Protocol, from.Protocol)
 }

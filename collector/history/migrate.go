@@ -5,6 +5,7 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -16,16 +17,42 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
+// views hold no data, so they are simply replaced at each start.
+//
+//go:embed views.sql
+var views string
+
 // migrate brings the database up to this version's schema.
-func migrate(ctx context.Context, conn clickhouse.Conn) error {
-	err := execute(ctx, conn, `CREATE DATABASE IF NOT EXISTS sluice;
-		CREATE TABLE IF NOT EXISTS sluice.migrations (version UInt32, applied DateTime('UTC') DEFAULT now())
+func migrate(ctx context.Context, conn clickhouse.Conn, keep Retention) error {
+	if err := conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS sluice"); err != nil {
+		return err
+	}
+	s := schema{conn: conn}
+	if err := conn.QueryRow(ctx, "SELECT engine FROM system.databases WHERE name = 'sluice'").Scan(&s.engine); err != nil {
+		return err
+	}
+	if err := s.applyMigrations(ctx); err != nil {
+		return err
+	}
+	if err := s.execute(ctx, views); err != nil {
+		return err
+	}
+	return keep.apply(ctx, conn)
+}
+
+type schema struct {
+	conn   clickhouse.Conn
+	engine string // of the database
+}
+
+func (s schema) applyMigrations(ctx context.Context) error {
+	err := s.execute(ctx, `CREATE TABLE IF NOT EXISTS sluice.migrations (version UInt32, applied DateTime('UTC') DEFAULT now())
 		ENGINE = ReplacingMergeTree ORDER BY version`)
 	if err != nil {
 		return err
 	}
 	var version uint32
-	if err := conn.QueryRow(ctx, "SELECT max(version) FROM sluice.migrations").Scan(&version); err != nil {
+	if err := s.conn.QueryRow(ctx, "SELECT max(version) FROM sluice.migrations").Scan(&version); err != nil {
 		return err
 	}
 	files, err := fs.Glob(migrations, "migrations/*.sql")
@@ -41,17 +68,22 @@ func migrate(ctx context.Context, conn clickhouse.Conn) error {
 			return err
 		}
 		version++
-		if err := execute(ctx, conn, fmt.Sprintf("%s\nINSERT INTO sluice.migrations (version) SELECT %d", script, version)); err != nil {
+		if err := s.execute(ctx, fmt.Sprintf("%sINSERT INTO sluice.migrations (version) SELECT %d", script, version)); err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
 	}
 	return nil
 }
 
+var tableEngine = regexp.MustCompile(`ENGINE = (\w*MergeTree)`)
+
 // execute runs statements that each end with a semicolon at the end of a line.
-func execute(ctx context.Context, conn clickhouse.Conn, script string) error {
-	for statement := range strings.SplitSeq(script, ";\n") {
-		if err := conn.Exec(ctx, statement); err != nil {
+func (s schema) execute(ctx context.Context, script string) error {
+	if s.engine == "Replicated" { // which by itself copies only the schema
+		script = tableEngine.ReplaceAllString(script, "ENGINE = Replicated$1")
+	}
+	for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
+		if err := s.conn.Exec(ctx, statement); err != nil {
 			return err
 		}
 	}

@@ -1,39 +1,45 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"go.etcd.io/bbolt"
 )
 
 const (
-	flushInterval  = 400 * time.Millisecond
-	flushLimit     = 30 * time.Second
+	flushInterval  = 300 * time.Millisecond
+	loadLimit      = time.Minute
 	lastFlushLimit = 3 * time.Second
-	reportInterval = 10 * time.Second
 )
+
+// Config says where a Recorder writes.
+type Config struct {
+	Server clickhouse.Options
+	// Available, if not nil, says why the server is known to be away. Whoever supplies it also logs that.
+	Available func() error
+	Dir       string // for the spool
+	SpoolSize int64
+	Retention Retention
+	Log       *slog.Logger
+}
 
 // Recorder writes the history.
 type Recorder struct {
-	conn      clickhouse.Conn
-	name      string
-	available func() error
-	log       *slog.Logger
-	events    table[Event]
-	stats     table[DestinationStats]
+	config Config
+	name   string
+	conn   clickhouse.Conn
+	spool  *spool
 
-	// Only Run uses these.
-	migrated   bool
+	// open is nil until it is read from the server, and after any failure. Only Run uses it.
 	open       lifetimes
-	reported   int // dropped rows
-	reportedAt time.Time
 	complained bool
 
 	hasSchema atomic.Bool
@@ -42,38 +48,37 @@ type Recorder struct {
 	state error
 }
 
-// NewRecorder does not connect yet. available, if not nil, says why the server is known to be away;
-// whoever supplies it also logs that.
-func NewRecorder(options clickhouse.Options, available func() error, log *slog.Logger) (*Recorder, error) {
-	name := "embedded ClickHouse"
-	if available == nil {
-		name, available = "ClickHouse at "+options.Addr[0], func() error { return nil }
+// NewRecorder claims the spool, until Close. It does not connect yet.
+func NewRecorder(config Config) (r *Recorder, err error) {
+	r = &Recorder{config: config, name: "embedded ClickHouse"}
+	if config.Available == nil {
+		r.name, r.config.Available = "ClickHouse at "+config.Server.Addr[0], func() error { return nil }
 	}
-	options.Auth.Database = "" // it may not exist yet
-	conn, err := clickhouse.Open(&options)
-	if err != nil {
+	r.state = errors.New(r.name + " has not answered yet")
+	config.Server.Auth.Database = "" // it may not exist yet
+	if r.conn, err = clickhouse.Open(&config.Server); err != nil {
 		return nil, err
 	}
-	r := &Recorder{conn: conn, name: name, available: available, log: log, state: errors.New(name + " has not answered yet")}
-	r.events.name, r.events.columns = "events", eventColumns
-	r.events.prepare = func(events []Event) []Event { return r.open.reconcile(events) }
-	r.stats.name, r.stats.columns = "destination_stats", statsColumns
+	if r.spool, err = openSpool(config.Dir, config.SpoolSize); err != nil {
+		return nil, errors.Join(err, r.conn.Close())
+	}
 	return r, nil
 }
 
-// AddEvent reports whether there was room for the event. After a loss, only a new replay makes the
-// record of what is open right again.
-func (r *Recorder) AddEvent(e Event) bool { return r.events.add(e) }
+// Close frees the spool. Run must have returned.
+func (r *Recorder) Close() error { return errors.Join(r.conn.Close(), r.spool.db.Close()) }
 
-// HasRoom reports whether events are being taken.
-func (r *Recorder) HasRoom() bool { return r.events.hasRoom() }
+// Write returns once the rows and the notes are on disk. It does not wait for ClickHouse.
+func (r *Recorder) Write(batch *Batch, notes Notes) error { return r.spool.put(batch, notes) }
 
-// AddStats queues a row, or counts it as dropped.
-func (r *Recorder) AddStats(s DestinationStats) { r.stats.add(s) }
+// Recall reads a note into value, which it leaves alone if there is none.
+func (r *Recorder) Recall(name string, value any) error {
+	return r.spool.db.View(func(tx *bbolt.Tx) error { return readNote(tx, name, value) })
+}
 
 // Ready returns nil while the tables exist and take rows.
 func (r *Recorder) Ready() error {
-	if err := r.available(); err != nil {
+	if err := r.config.Available(); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -83,84 +88,95 @@ func (r *Recorder) Ready() error {
 
 // Readable returns nil while the tables exist, even if they take no rows, as on a full disk.
 func (r *Recorder) Readable() error {
-	if err := r.available(); err != nil || r.hasSchema.Load() {
+	if err := r.config.Available(); err != nil || r.hasSchema.Load() {
 		return err
 	}
 	return r.Ready()
 }
 
-// Run writes until ctx ends, and then briefly tries to write what still waits.
+// Run moves rows from the spool to ClickHouse until ctx ends, and then briefly tries to move the rest.
 func (r *Recorder) Run(ctx context.Context) {
-	defer r.conn.Close()
 	// An insert under way is not cut short: its rows would only have to be sent again.
 	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastFlushLimit, cancel) })()
-	for last := false; !last; {
-		pause := 50 * time.Millisecond
-		if r.available() == nil {
-			r.setState(r.flush(work))
+	for {
+		last, pause := ctx.Err() != nil, 50*time.Millisecond
+		if r.config.Available() == nil {
+			r.flush(work)
 			pause = flushInterval
 		}
-		r.reportDrops(false)
+		if last {
+			break
+		}
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			last = true
 		}
 	}
-	err := r.available()
-	if err == nil {
-		err = r.flush(work)
-	}
-	r.reportDrops(true)
-	if waiting, _ := r.counts(); waiting > 0 {
-		r.log.Warn("stopping with history unwritten", "rows", waiting, "error", err)
+	if waiting := r.spool.bytes.Load(); waiting > 0 {
+		r.config.Log.Info("history waits in the spool for the next start", "bytes", waiting)
 	}
 }
 
-func (r *Recorder) flush(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, flushLimit)
-	defer cancel()
-	if err := r.prepare(ctx); err != nil {
-		return err
-	}
-	// The loop leaves off early, so that a flood of rows is not taken for a server that hangs.
-	for start := time.Now(); ; {
-		moreEvents, eventsErr := r.events.flush(ctx, r.conn)
-		moreStats, statsErr := r.stats.flush(ctx, r.conn)
-		if err := cmp.Or(eventsErr, statsErr); err != nil || !moreEvents && !moreStats || time.Since(start) > flushLimit/3 {
-			return err
+// flush goes on for as long as loads are full. Small ones are better left to grow.
+func (r *Recorder) flush(ctx context.Context) {
+	for more := true; more; {
+		ctx, cancel := context.WithTimeout(ctx, loadLimit)
+		var err error
+		if more, err = r.moveLoad(ctx); err != nil {
+			r.open = nil // and a server that has been away may come back empty
 		}
+		cancel()
+		r.setState(err)
 	}
+}
+
+func (r *Recorder) moveLoad(ctx context.Context) (more bool, err error) {
+	if err := r.prepare(ctx); err != nil {
+		return false, err
+	}
+	l, err := r.spool.next()
+	if err != nil || l.Token == "" {
+		return false, err
+	}
+	batch, err := r.spool.read(l, func(err error) { r.config.Log.Error("damaged rows in the spool are skipped", "error", err) })
+	if err != nil {
+		return false, err
+	}
+	var changed []lifetime
+	batch.Events, changed = r.open.reconcile(batch.Events)
+	if err := batch.insert(ctx, r.conn, l.Token); err != nil {
+		return false, err
+	}
+	// Lifetimes go last. Until they are in, a retry finds the same record, and so derives the same events.
+	if err := insert(ctx, r.conn, "lifetimes", reflect.ValueOf(changed), l.Token); err != nil {
+		return false, err
+	}
+	err = r.spool.release(l)
+	return l.Bytes >= loadBytes && err == nil, err
 }
 
 // prepare makes sure that the server answers and has the schema, and that r knows what is open.
 func (r *Recorder) prepare(ctx context.Context) (err error) {
-	if r.migrated {
+	if r.open != nil {
 		return r.conn.Ping(ctx)
 	}
-	err = migrate(ctx, r.conn)
-	if r.hasSchema.Store(err == nil); err != nil {
+	if err := migrate(ctx, r.conn, r.config.Retention); err != nil {
 		return err
 	}
-	if r.open == nil {
-		if r.open, err = loadLifetimes(ctx, r.conn); err != nil {
-			r.open = nil
-			return err
-		}
-	}
-	return nil
+	r.hasSchema.Store(true)
+	r.open, err = loadLifetimes(ctx, r.conn)
+	return err
 }
 
 // setState logs only changes.
 func (r *Recorder) setState(err error) {
-	r.migrated = err == nil // a server that has been away may come back empty
 	switch {
 	case err != nil && !r.complained:
-		r.log.Error(r.name+" takes no history; rows wait in memory", "error", err)
+		r.config.Log.Error(r.name+" takes no history; rows wait in the spool", "error", err)
 	case err == nil && r.complained:
-		r.log.Info(r.name + " takes history again")
+		r.config.Log.Info(r.name + " takes history again")
 	}
 	if r.complained = err != nil; r.complained {
 		err = fmt.Errorf("%s takes no history: %w", r.name, err)
@@ -168,17 +184,4 @@ func (r *Recorder) setState(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.state = err
-}
-
-func (r *Recorder) counts() (waiting, dropped int) {
-	waitingEvents, droppedEvents := r.events.counts()
-	waitingStats, droppedStats := r.stats.counts()
-	return waitingEvents + waitingStats, droppedEvents + droppedStats
-}
-
-func (r *Recorder) reportDrops(now bool) {
-	if _, dropped := r.counts(); dropped > r.reported && (now || time.Since(r.reportedAt) > reportInterval) {
-		r.log.Warn("history rows dropped: too many wait for ClickHouse", "rows", dropped-r.reported, "total", dropped)
-		r.reported, r.reportedAt = dropped, time.Now()
-	}
 }

@@ -1,9 +1,9 @@
 package history
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"os"
@@ -25,137 +25,191 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func record(t *testing.T, options clickhouse.Options, log io.Writer) (r *Recorder, stop func()) {
-	t.Helper()
-	r, err := NewRecorder(options, nil, slog.New(slog.NewTextHandler(log, nil)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return r, chdbtest.Background(t, r.Run)
+const day = 24 * time.Hour
+
+var usualRetention = Retention{Events: 90 * day, Polls: 2 * day, Minutes: 30 * day, Hours: 730 * day}
+
+// rig is a ClickHouse and a spool, on which recorders come and go.
+type rig struct {
+	*chdbtest.Server
+	t      testing.TB
+	config Config
+	conn   clickhouse.Conn
 }
 
-func connect(t *testing.T, server *chdbtest.Server) clickhouse.Conn {
+func newRig(t testing.TB, protocol clickhouse.Protocol) *rig {
 	t.Helper()
+	server := chdbtest.Start(t, protocol)
 	conn, err := clickhouse.Open(new(server.Writer()))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	return conn
+	return &rig{server, t, Config{
+		Server: server.Writer(), Dir: t.TempDir(), SpoolSize: 1 << 30, Retention: usualRetention, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}, conn}
 }
 
-// expect waits until the query's one value, as text, is want.
-func expect(t *testing.T, server *chdbtest.Server, query, want string) {
-	t.Helper()
-	conn := connect(t, server)
-	chdbtest.Await(t, time.Minute, func() error {
+func (r *rig) record() (recorder *Recorder, stop func()) {
+	r.t.Helper()
+	recorder, err := NewRecorder(r.config)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.t.Cleanup(func() { _ = recorder.Close() })
+	halt := chdbtest.Background(r.t, recorder.Run)
+	return recorder, func() {
+		halt()
+		_ = recorder.Close()
+	}
+}
+
+func (r *rig) write(to *Recorder, batch Batch) {
+	r.t.Helper()
+	if err := to.Write(&batch, nil); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+// expect waits until the query's one row, as text, is want.
+func (r *rig) expect(query, want string) {
+	r.t.Helper()
+	chdbtest.Await(r.t, 30*time.Second, func() error {
 		var got string
-		if err := conn.QueryRow(t.Context(), "SELECT toString(("+query+"))").Scan(&got); err != nil || got == want {
+		if err := r.conn.QueryRow(r.t.Context(), "SELECT ifNull(toString(("+query+")), 'no row')").Scan(&got); err != nil || got == want {
 			return err
 		}
-		return fmt.Errorf("%s gives %s, want %s", query, got, want)
+		return fmt.Errorf("%s\n got %s\nwant %s", query, got, want)
 	})
 }
 
 func connectionEvent(kind advisory.Kind, broker, id string) Event {
-	return Event{Time: time.Now(), Broker: broker, Kind: kind, ConnectionID: id, ObjectID: id, Origin: Live}
+	return Event{Time: time.Now(), Kind: kind, Origin: Live, Object: Object{Broker: broker, ObjectID: id, Client: Client{ConnectionID: id}}}
 }
 
-func replay(r *Recorder, broker string, ids ...string) {
-	r.AddEvent(Event{Kind: ReplayBegan, Broker: broker})
+func replay(broker string, ids ...string) (b Batch) {
+	end := Event{Kind: advisory.ReplayEnded, Object: Object{Broker: broker}, Time: time.Now(), Present: map[Key]bool{}}
 	for _, id := range ids {
-		r.AddEvent(connectionEvent(advisory.ConnectionOpened, broker, id))
+		e := connectionEvent(advisory.ConnectionOpened, broker, id)
+		key, _ := e.Key()
+		b.Events, end.Present[key] = append(b.Events, e), true
 	}
-	r.AddEvent(Event{Kind: advisory.ReplayEnded, Broker: broker, Time: time.Now()})
+	b.Events = append(b.Events, end)
+	return b
 }
 
 const openConnections = "SELECT arraySort(groupArray(connection_id)) FROM sluice.connections WHERE closed IS NULL"
 
-func TestReplayThatComesBeforeClickHouseIsStillComparedWithTheRecord(t *testing.T) {
-	server := chdbtest.Start(t, clickhouse.HTTP)
-	r, stop := record(t, server.Writer(), t.Output())
-	replay(r, "a", "stays", "leaves")
-	replay(r, "b", "elsewhere")
+func TestSpoolOutlastsBothClickHouseAndTheRecorder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, clickhouse.Native)
+	recorder, stop := r.record()
+	r.write(recorder, replay("a", "stays", "leaves"))
+	r.write(recorder, replay("b", "elsewhere"))
+	r.expect(openConnections, "['elsewhere','leaves','stays']")
+	r.Kill()
+	r.write(recorder, replay("a", "stays", "comes"))
 	stop()
-	server.Stop()
 
-	r, _ = record(t, server.Writer(), t.Output())
-	r.AddEvent(Event{Kind: ReplayBegan, Broker: "b"}) // cut short, so it proves nothing
-	replay(r, "a", "stays", "comes")
-	replay(r, "a", "stays", "comes")
-	r.AddEvent(connectionEvent(advisory.ConnectionClosed, "a", "leaves"))
-	server.Resume()
-	expect(t, server, openConnections, "['comes','elsewhere','stays']")
-	expect(t, server, "SELECT count(), countIf(origin = 'inferred') FROM sluice.events", "(5,1)")
+	recorder, _ = r.record()
+	r.write(recorder, replay("a", "stays", "comes"))
+	r.write(recorder, Batch{Events: []Event{connectionEvent(advisory.ConnectionClosed, "a", "leaves")}, Watches: []Watch{{Broker: "a", LastPoll: time.Now()}}})
+	r.Resume()
+	r.expect("SELECT count() FROM sluice.watches", "1")
+	r.expect(openConnections, "['comes','elsewhere','stays']")
+	r.expect("SELECT count(), countIf(origin = 'inferred'), count(opened) FROM sluice.events", "(5,1,1)")
 }
 
-// forgetful loses the answers to the first inserts, after ClickHouse has stored them.
+// forgetful loses every answer to the inserts into one table, after ClickHouse has stored them.
 type forgetful struct {
 	http.RoundTripper
+	table  string
 	losses *atomic.Int32
 }
 
 func (f forgetful) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := f.RoundTripper.RoundTrip(request)
-	if err == nil && strings.HasPrefix(request.URL.Query().Get("query"), "INSERT") && f.losses.Add(-1) >= 0 {
+	if err == nil && strings.HasPrefix(request.URL.Query().Get("query"), "INSERT INTO sluice."+f.table) {
+		f.losses.Add(1)
 		return nil, errors.Join(errors.New("the answer was lost"), response.Body.Close())
 	}
 	return response, err
 }
 
-func TestInsertWhoseAnswerIsLostIsStoredOnce(t *testing.T) {
-	server := chdbtest.Start(t, clickhouse.HTTP)
-	var losses atomic.Int32
-	losses.Store(4)
-	options := server.Writer()
-	options.TransportFunc = func(t *http.Transport) (http.RoundTripper, error) { return forgetful{t, &losses}, nil }
-	r, stop := record(t, options, t.Output())
-	r.AddEvent(connectionEvent(advisory.ConnectionOpened, "a", "one"))
-	r.AddStats(DestinationStats{Time: time.Now(), Destination: "queue://q"})
-	chdbtest.Await(t, time.Minute, func() error {
-		if losses.Load() >= 0 {
-			return errors.New("no insert has been confirmed")
-		}
-		return nil
-	})
-	stop()
-	expect(t, server, "SELECT (SELECT count() FROM sluice.events), (SELECT count() FROM sluice.destination_stats)", "(1,1)")
-	expect(t, server, openConnections, "['one']")
-}
+func TestRecorderThatDiesAfterAnyInsertStoresEachRowOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, clickhouse.HTTP)
+	for i, table := range []string{"events", "destination_stats", "lifetimes"} {
+		var losses atomic.Int32
+		r.config.Server.TransportFunc = func(t *http.Transport) (http.RoundTripper, error) { return forgetful{t, table, &losses}, nil }
+		recorder, stop := r.record()
+		batch := replay("a", table) // which ends the connection of the round before
+		batch.Events[0].Time = time.Now().Add(-40 * day)
+		batch.Destinations = []DestinationStats{{Time: time.Now(), Destination: "queue://q", Change: Change{EnqueuedDelta: 1}}}
+		r.write(recorder, batch)
+		chdbtest.Await(t, time.Minute, func() error {
+			if losses.Load() == 0 {
+				return errors.New("no answer has been lost")
+			}
+			return nil
+		})
+		stop()
 
-func TestBacklogIsBoundedAndItsDropsAreCounted(t *testing.T) {
-	server := chdbtest.Start(t, clickhouse.Native)
-	server.Stop()
-	var log strings.Builder
-	r, stop := record(t, server.Writer(), &log)
-	const offered = 150_000
-	kept, event := 0, Event{Time: time.Now(), Kind: advisory.Unknown, Raw: strings.Repeat("x", 400)}
-	for range offered {
-		if r.AddEvent(event) {
-			kept++
+		r.config.Server.TransportFunc = nil
+		recorder, stop = r.record()
+		r.write(recorder, Batch{Alerts: []Alert{{Time: time.Now()}}}) // must not join the load that was under way
+		r.expect("SELECT count() FROM sluice.alerts", strconv.Itoa(i+1))
+		stop()
+		r.expect(openConnections, "['"+table+"']")
+		r.expect("SELECT count() FROM sluice.events", strconv.Itoa(2*i+1))
+		for _, statistics := range []string{"stats", "minutes", "hours"} {
+			r.expect("SELECT sum(enqueued_delta) FROM sluice.destination_"+statistics, strconv.Itoa(i+1))
 		}
-	}
-	if kept == 0 || kept*len(event.Raw) > backlogBytes/2 || r.HasRoom() {
-		t.Fatalf("kept %d of %d", kept, offered)
-	}
-	server.Resume()
-	expect(t, server, "SELECT count() FROM sluice.events", strconv.Itoa(kept))
-	stop()
-	if !r.HasRoom() || !strings.Contains(log.String(), "total="+strconv.Itoa(offered-kept)) {
-		t.Errorf("room: %v, log:\n%s", r.HasRoom(), &log)
 	}
 }
 
-func TestMigrationsCanBeRepeatedButRefuseANewerSchema(t *testing.T) {
-	conn := connect(t, chdbtest.Start(t, clickhouse.HTTP))
+func TestSpoolIsBoundedAndKeepsNotesWithTheirRows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, clickhouse.HTTP)
+	r.Kill()
+	r.config.SpoolSize = 20_000
+	recorder, _ := r.record()
+	if _, err := NewRecorder(r.config); err == nil || !strings.Contains(err.Error(), "in use by another process") {
+		t.Errorf("a second recorder on the spool: %v", err)
+	}
+	batch := Batch{Nodes: []NodeStats{{Time: time.Now(), DiskBytes: sql.NullInt64{Valid: true}}}}
+	kept, noted, err := 0, 0, error(nil)
+	for ; err == nil && kept < 1000; kept++ {
+		err = recorder.Write(&batch, Notes{"kept": kept + 1})
+	}
+	if kept--; !errors.Is(err, ErrFull) || recorder.Recall("kept", &noted) != nil || noted != kept || kept == 0 {
+		t.Fatalf("kept %d, noted %d: %v", kept, noted, err)
+	}
+	r.Resume()
+	r.expect("SELECT count(), count(disk_bytes), count(memory_bytes) FROM sluice.node_stats", fmt.Sprintf("(%d,%[1]d,0)", kept))
+	chdbtest.Await(t, time.Minute, func() error { return recorder.Write(&batch, nil) })
+}
+
+func TestSchemaFollowsRetentionAndRefusesANewerOne(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, clickhouse.HTTP)
 	ctx := t.Context()
+	const tables = "SELECT engine_full FROM system.tables WHERE database = 'sluice' AND engine LIKE '%MergeTree' AND name != 'migrations'"
+	shorter := usualRetention
+	shorter.Events = day
 	err := errors.Join(
-		migrate(ctx, conn), conn.Exec(ctx, "TRUNCATE sluice.migrations"), migrate(ctx, conn),
-		conn.Exec(ctx, "INSERT INTO sluice.migrations (version) SELECT 9999"))
+		migrate(ctx, r.conn, usualRetention), r.conn.Exec(ctx, "TRUNCATE sluice.migrations"), migrate(ctx, r.conn, usualRetention),
+		r.conn.Exec(ctx, "INSERT INTO sluice.events (time) SELECT now() - INTERVAL number * 2 DAY FROM system.numbers LIMIT 2"),
+		migrate(ctx, r.conn, shorter), r.conn.Exec(ctx, "INSERT INTO sluice.migrations (version) SELECT 9999"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := migrate(ctx, conn); err == nil || !strings.Contains(err.Error(), "upgrade Sluice") {
+	r.expect("SELECT count() FROM sluice.events", "1")
+	r.expect("SELECT countIf(engine_full NOT LIKE '% TTL %') FROM ("+tables+")", "0")
+	for table, ttl := range shorter.byTable() { // or each start would alter it again
+		r.expect(fmt.Sprintf("SELECT count() FROM (%s AND name = '%s') WHERE position(engine_full, '%s') > 0", tables, table, ttl), "1")
+	}
+	if err := migrate(ctx, r.conn, shorter); err == nil || !strings.Contains(err.Error(), "upgrade Sluice") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,14 +1,37 @@
 package source
 
-import "testing"
+import (
+	"reflect"
+	"strings"
+	"testing"
+)
 
 func TestBrokerURLs(t *testing.T) {
-	for address, want := range map[string]Broker{
-		"stomp://mq": {Address: "mq:61613"},
-		"stomp://ann:p%40ss@[::1]:7/?name=billing": {Address: "[::1]:7", User: "ann", Password: "p@ss", Name: "billing"},
+	for list, want := range map[string]Broker{
+		"stomp://mq": {servers: []server{{address: "mq:61613"}}},
+		"stomp://ann:p%40ss@[::1]:7/?name=billing":       {servers: []server{{address: "[::1]:7", user: "ann", password: "p@ss"}}, name: "billing"},
+		"failover:(stomp://a:1,stomp://b:2?mirror=true)": {servers: []server{{address: "a:1"}, {address: "b:2"}}, mirror: true},
 	} {
-		if got, err := ParseBroker(address); err != nil || got != want {
-			t.Errorf("%s: %+v, %v", address, got, err)
+		if got, err := ParseBroker(list); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: %+v, %v", list, got, err)
+		}
+	}
+}
+
+func TestBadBrokerURLsAreExplainedWithoutTheirPasswords(t *testing.T) {
+	for list, want := range map[string]string{
+		"amqp://u:hunter2@host":                       "stomp://[user:password@]host:port",
+		"host:61613":                                  "stomp://[user:password@]host:port",
+		"stomp://u:hunter2%@host":                     "percent-encoded",
+		"stomp://u:hunter2@host?nam=x":                "the options are name",
+		"stomp://u:hunter2@host?mirror=perhaps":       "neither true nor false",
+		"stomp://u:hunter2@host?ca=ca.pem":            "write stomp+ssl://",
+		"stomp+ssl://u:hunter2@host?ca=broker.go":     "holds no PEM certificate",
+		"stomp+ssl://u:hunter2@host?cert=absent.pem":  "absent.pem",
+		"stomp://u:hunter2@a:1:stomp://u:hunter2@b:2": "commas, not colons",
+	} {
+		if _, err := ParseBroker(list); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", list, err)
 		}
 	}
 }

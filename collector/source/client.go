@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -15,48 +16,64 @@ import (
 )
 
 const (
-	// clientIDPrefix is how collectors know their own connections, and each other's.
-	clientIDPrefix = "sluice-collector-"
-	// The collector writes at each poll, far more often than it promises, since ActiveMQ allows no lateness.
-	heartBeat    = "60000,5000"
+	dialLimit    = 5 * time.Second
 	silenceLimit = 20 * time.Second
-	// A NoConsumer advisory is a copy of a message, which ActiveMQ allows to be 100 MiB.
+	// The collector writes far more often than it promises, since ActiveMQ allows no lateness.
+	heartBeat    = "20000,5000"
+	beatInterval = 2 * time.Second
+	// A NoConsumer advisory or a mirror's copy is a whole message, which ActiveMQ allows to be 100 MiB.
 	maxBody = 101 << 20
 )
 
-// client is a STOMP connection. One goroutine may read while others write.
+// client is a STOMP connection. One goroutine may read while another writes.
 type client struct {
 	conn     net.Conn
+	server   server
+	id       string // random, so that no other client can pass for this one
 	frames   *frame.Reader
 	version  frame.Version
 	isSluice bool
+	wrote    time.Time
 }
 
-// dial connects and logs in. The end of ctx closes the connection.
-func dial(ctx context.Context, broker Broker) (*client, error) {
-	conn, err := (&net.Dialer{Timeout: silenceLimit}).DialContext(ctx, "tcp", broker.Address)
+// dial connects and logs in.
+func dial(ctx context.Context, s server) (*client, error) {
+	conn, err := (&net.Dialer{Timeout: dialLimit}).DialContext(ctx, "tcp", s.address)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	c := &client{conn: conn, frames: frame.NewReader(impatientReader{conn}, maxBody)}
-	host, _, _ := net.SplitHostPort(broker.Address)
-	headers := []string{"accept-version", "1.0,1.1,1.2", "host", host, "heart-beat", heartBeat, "client-id", clientIDPrefix + rand.Text()}
-	if broker.User != "" {
-		headers = append(headers, "login", broker.User, "passcode", broker.Password)
+	if s.tls != nil {
+		conn = tls.Client(conn, s.tls)
 	}
-	if err := c.write(frame.New(frame.Connect, headers...)); err != nil {
-		return nil, err
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	c := &client{conn: conn, server: s, id: "sluice-collector-" + rand.Text(), frames: frame.NewReader(impatientReader{conn}, maxBody)}
+	if err := c.logIn(); err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("no STOMP session with %s: %w", s.address, err)
 	}
-	answer, err := c.read()
-	if err != nil {
-		return nil, fmt.Errorf("no STOMP session: %w", err)
-	}
-	if answer.Command != frame.Connected {
-		return nil, fmt.Errorf("it answers CONNECT with %.20q", answer.Command)
-	}
-	c.version, c.isSluice = c.frames.Version(), strings.HasPrefix(strings.ToLower(answer.Get("server")), "sluice")
 	return c, nil
+}
+
+func (c *client) logIn() error {
+	s := c.server
+	host, _, _ := net.SplitHostPort(s.address)
+	headers := []string{"accept-version", "1.0,1.1,1.2", "host", host, "heart-beat", heartBeat, "client-id", c.id}
+	if s.user != "" {
+		headers = append(headers, "login", s.user, "passcode", s.password)
+	}
+	// A TLS handshake reads as part of the first write.
+	if err := errors.Join(c.conn.SetReadDeadline(time.Now().Add(dialLimit)), c.write(frame.New(frame.Connect, headers...))); err != nil {
+		return err
+	}
+	switch answer, err := c.read(); {
+	case err != nil:
+		return err
+	case answer.Command != frame.Connected:
+		return fmt.Errorf("it answers CONNECT with %.20q", answer.Command)
+	default:
+		c.version, c.isSluice = c.frames.Version(), strings.HasPrefix(strings.ToLower(answer.Get("server")), "sluice")
+		return nil
+	}
 }
 
 // read returns an ERROR frame as an error.
@@ -67,12 +84,18 @@ func (c *client) read() (*frame.Frame, error) {
 		return nil, errors.New("it closed the connection")
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, fmt.Errorf("it has been silent for %v", silenceLimit)
-	case err != nil:
-		return nil, err
-	case f.Command == frame.Error:
+	case err == nil && f.Command == frame.Error:
 		return nil, fmt.Errorf("it says %.300q", f.Get("message"))
 	}
-	return f, nil
+	return f, err
+}
+
+// beat sends a heart-beat if one is due.
+func (c *client) beat(now time.Time) error {
+	if c == nil || now.Sub(c.wrote) < beatInterval {
+		return nil
+	}
+	return c.write()
 }
 
 // write sends a heart-beat if there are no frames.
@@ -84,7 +107,8 @@ func (c *client) write(frames ...*frame.Frame) error {
 	if data == nil {
 		data = []byte{'\n'}
 	}
-	if err := c.conn.SetWriteDeadline(time.Now().Add(silenceLimit)); err != nil {
+	c.wrote = time.Now()
+	if err := c.conn.SetWriteDeadline(c.wrote.Add(silenceLimit)); err != nil {
 		return err
 	}
 	_, err := c.conn.Write(data)

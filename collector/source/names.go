@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// Names keeps the sources of one collector from recording under the same name. Two ways into one
+// names keeps the sources of one collector from recording under the same name. Two ways into one
 // broker would double its rows, and two brokers of one name would end each other's connections.
-type Names struct {
+type names struct {
 	mu     sync.Mutex
 	claims map[string]claim
 }
@@ -18,7 +18,7 @@ type claim struct{ address, brokerID string }
 // errStandby means that another source is already watching this very broker.
 var errStandby = errors.New("already watched at another address")
 
-func (n *Names) claim(name string, c claim) error {
+func (n *names) claim(name string, c claim) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	holder, taken := n.claims[name]
@@ -35,8 +35,15 @@ func (n *Names) claim(name string, c claim) error {
 	return fmt.Errorf("it is called %q, like the broker at %s: add ?name=NAME to the URL of one of them", name, holder.address)
 }
 
-func (n *Names) release(name string) {
+func (n *names) release(name string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.claims, name)
+}
+
+func (n *names) isTaken(name string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	_, taken := n.claims[name]
+	return taken
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestANameHasOneSourceAtATime(t *testing.T) {
-	var names Names
+	var names names
 	if err := names.claim("mq", claim{"a:1", "ID:1"}); err != nil {
 		t.Fatal(err)
 	}

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
@@ -13,166 +13,223 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-// replayedTopics tell a new subscriber of the present state. ActiveMQ replays nothing to a wider
-// wildcard. Connection comes first, so that all else can be put down to a known client.
-var replayedTopics = []string{"Connection", "Queue", "Topic", "TempQueue", "TempTopic", "Consumer.>", "Producer.>"}
-
-var liveFamilies = []advisory.Family{
-	advisory.Expired, advisory.MessageDLQd, advisory.MessageDelivered, advisory.MessageConsumed, advisory.MessageDiscarded,
-	advisory.NoConsumer, advisory.SlowConsumer, advisory.FastProducer, advisory.Full,
-}
-
 const (
-	replyQueue = "/temp-queue/sluice-collector"
-	repliesID  = "replies"
-	// echoHeader marks the message that the collector sends to itself after subscribing. ActiveMQ's
-	// replay has no end, but it writes to a connection in order, so the replay is over when this is back.
-	echoHeader = "sluiceEcho"
-	// ActiveMQ drops advisories for a subscriber that is further behind than its prefetch.
-	prefetch = "1000000"
+	commitInterval = 100 * time.Millisecond
+	commitEvents   = 10_000
+	// A broker that sends heart-beats and nothing else for this long is not being observed.
+	stallLimit = time.Minute
+	// readAhead is how many frames may wait while a batch is synced.
+	readAhead = 4096
+)
+
+// The ids of the subscriptions, other than those to ActiveMQ's replayed topics.
+const (
+	repliesID    = "replies"
+	advisoriesID = "advisories"
+	mirrorID     = "mirror"
+)
+
+const replyQueue = "/temp-queue/sluice-collector"
+
+// The correlation ids of echoes, each of which tells that a step is over.
+const (
+	afterProbe  = "probe"
+	afterReplay = "replay"
+	afterPoll   = "poll"
 )
 
 var (
-	errDropped      = errors.New("events were dropped, so its present state must be read again")
+	errStopped      = errors.New("the collector stopped")
 	errNoAdvisories = errors.New(`it sends no advisories: set advisorySupport="true" on the broker, and let this user read ActiveMQ.Advisory.>`)
 )
 
-// session is one connection's worth of watching. Only the poller runs beside the goroutine that reads.
+// session is one connection's worth of watching. All but the reading of frames happens on one goroutine.
 type session struct {
 	*Source
 	client *client
+	name   string // empty until the broker has told it
 
-	name       string // empty until the broker has told it
-	replaysDue int
-	dropped    bool
-	own        ownTraffic
-	unreadable sync.Once
+	batch     history.Batch
+	bookmark  bookmark
+	lastFrame *frame.Frame // of the durable subscription, if it is yet to be acknowledged
+	lost      error        // why a batch could not be kept
+	heard     time.Time
 
-	hasStatistics atomic.Bool
+	events
+	polls
 }
 
-// watch returns why the session ended.
-func (s *Source) watch(ctx context.Context) error {
-	var poller sync.WaitGroup
-	defer poller.Wait()
+func newSession(s *Source, c *client) *session {
+	return &session{Source: s, client: c, heard: time.Now(), events: newEvents(c.id), polls: newPolls()}
+}
+
+// run ends the session in good order, and returns why.
+func (w *session) run(ctx context.Context) error {
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer w.client.conn.Close()
+	defer w.closeAside()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c, err := dial(ctx, s.broker)
-	if err != nil {
-		return err
+	frames := make(chan *frame.Frame, readAhead)
+	var readErr error
+	reader.Go(func() {
+		defer close(frames)
+		readErr = w.read(ctx, frames)
+	})
+	defer func() { w.names.release(w.name) }()
+
+	err := w.serve(ctx, frames)
+	if err == nil {
+		err = readErr
 	}
-	w := &session{Source: s, client: c, replaysDue: 1, own: ownTraffic{}}
-	if c.isSluice {
-		w.replaysDue = len(replayedTopics)
+	if ctx.Err() != nil {
+		err = errStopped
+	} else if w.name == "" && !w.client.isSluice && w.probed && !errors.Is(err, errStandby) && !errors.Is(err, errNoAdvisories) {
+		err = fmt.Errorf("%w (ActiveMQ can send no advisory without XStream and Jettison on its class path)", err)
 	}
-	defer func() { s.names.release(w.name) }()
-	if err := c.write(w.opening()...); err != nil {
-		return err
+	if !w.watch.FirstPoll.IsZero() && w.lost == nil {
+		w.endWatch(err)
 	}
-	poller.Go(func() { w.poll(ctx) })
+	_ = w.commit() // the next session makes up for it
+	_ = w.client.write(frame.New(frame.Disconnect))
+	return err
+}
+
+func (w *session) read(ctx context.Context, frames chan<- *frame.Frame) error {
 	for {
-		f, err := c.read()
-		if err == nil {
-			err = w.receive(f)
-		}
+		f, err := w.client.read()
 		if err != nil {
 			return err
 		}
+		if f.Get("subscription") == mirrorID {
+			f = withoutBody(f)
+		}
+		select {
+		case frames <- f:
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }
 
-// opening subscribes, and asks whether the broker has statistics.
-func (w *session) opening() (frames []*frame.Frame) {
-	subscribe := func(id, destination, transformation string, markEnd bool) {
-		// Naming no transformation would let another subscriber's choice empty our bodies on ActiveMQ.
-		f := frame.New(frame.Subscribe, "id", id, "destination", destination,
-			advisory.HeaderTransformation, transformation, "activemq.prefetchSize", prefetch)
-		if markEnd {
-			f.Headers = append(f.Headers, frame.Header{Name: advisory.SubscribeReplayEnd, Value: "true"})
+// serve returns nil when there are no more frames.
+func (w *session) serve(ctx context.Context, frames <-chan *frame.Frame) error {
+	err := w.client.write(subscribe(repliesID, replyQueue, advisory.MapJSON), probe(time.Now()), w.echo(afterProbe))
+	for ticks := time.Tick(min(commitInterval, w.PollInterval)); err == nil; {
+		select {
+		case f, more := <-frames:
+			if !more {
+				return nil
+			}
+			if err = w.receive(f); err == nil && len(w.batch.Events) >= commitEvents {
+				err = w.commit()
+			}
+		case <-ticks:
+			err = w.keepUp(ctx, time.Now())
+		case <-ctx.Done():
+			err = errStopped
 		}
-		frames = append(frames, f)
 	}
-	for _, topic := range replayedTopics {
-		subscribe(topic, "/topic/"+advisory.Prefix+topic, advisory.AdvisoryJSON, w.client.isSluice)
+	return err
+}
+
+func (w *session) keepUp(ctx context.Context, now time.Time) error {
+	switch err := w.commit(); {
+	case err != nil:
+		return err
+	case w.pollIsDue(now):
+		return w.beginPoll(ctx, now)
+	case now.Sub(w.heard) > stallLimit:
+		return fmt.Errorf("it has not answered for %v", stallLimit)
 	}
-	for _, family := range liveFamilies {
-		subscribe(string(family), "/topic/"+advisory.Prefix+string(family)+".>", advisory.AdvisoryJSON, false)
-	}
-	subscribe(repliesID, replyQueue, advisory.MapJSON, false)
-	if !w.client.isSluice {
-		frames = append(frames, frame.New(frame.Send, "destination", replyQueue, echoHeader, "true"))
-	}
-	return append(frames, statisticsProbe(time.Now()))
+	_ = w.aside.beat(now) // the next poll dials again
+	return w.client.beat(now)
 }
 
 func (w *session) receive(f *frame.Frame) error {
-	switch {
-	case w.dropped && w.sink.HasRoom():
-		return errDropped
+	w.heard = time.Now()
+	switch id := f.Get("subscription"); {
 	case f.Command != frame.Message:
 		return nil
-	case f.Get("subscription") != repliesID:
+	case id == mirrorID:
+		w.countMirrored(f)
+		return nil
+	case id != repliesID:
 		return w.receiveAdvisory(f)
-	case f.Get(echoHeader) != "":
+	}
+	switch f.Get("correlation-id") {
+	case afterProbe:
+		return w.endProbe()
+	case afterReplay:
 		return w.endReplay()
+	case afterPoll:
+		return w.endPoll()
 	default:
-		return w.receiveStatistics(f)
+		w.receiveStatistics(f)
+		return nil
 	}
 }
 
-func (w *session) receiveAdvisory(f *frame.Frame) error {
-	event, err := advisory.Decode(f.Get, f.Body)
-	if err != nil {
-		w.unreadable.Do(func() { w.log.Warn("unreadable advisories are stored with kind unknown", "error", err) })
-	}
-	if event.Kind == advisory.ReplayEnded {
-		return w.endReplay()
-	}
-	if w.name == "" {
-		if err := w.begin(f.Get(advisory.HeaderBrokerName), f.Get(advisory.HeaderBrokerID)); err != nil {
-			return err
-		}
-	}
-	row := eventRow(event, time.Now())
-	if event.Replay || (!w.client.isSluice && w.replaysDue > 0) {
-		row.Origin = history.Replayed
-	}
-	if !w.own.includes(row) {
-		w.add(row)
-	}
-	return nil
-}
-
-// begin settles the name under which the broker is recorded, and opens its replay.
+// begin settles the name under which the broker is recorded.
 func (w *session) begin(brokerName, brokerID string) error {
 	if brokerName == "localhost" && !w.client.isSluice { // what every ActiveMQ is called until someone names it
 		brokerName = ""
 	}
-	name := cmp.Or(w.broker.Name, brokerName, w.broker.Address)
-	if err := w.names.claim(name, claim{w.broker.Address, brokerID}); err != nil {
+	name := cmp.Or(w.broker.name, brokerName, w.broker.String())
+	err := w.names.claim(name, claim{w.client.server.address, brokerID})
+	if err == nil || errors.Is(err, errStandby) {
+		w.setName(name)
+	}
+	if err != nil {
 		return err
 	}
 	w.name = name
-	w.add(history.Event{Kind: history.ReplayBegan})
+	if err := w.Recorder.Recall(w.bookmarkNote(), &w.bookmark); err != nil {
+		return err
+	}
+	// The subscription's name is on disk before the broker has it, or a crash would leave one behind for good.
+	w.lost = w.Recorder.Write(&history.Batch{}, history.Notes{subscriptionNote: w.subscription, w.nameNote(): name})
 	return nil
 }
 
-func (w *session) endReplay() error {
-	if w.replaysDue--; w.replaysDue != 0 {
+func (w *session) bookmarkNote() string { return "bookmark of " + w.name }
+
+// commit puts the batch in the spool. After a loss the session goes on only for the sake of alerts. It ends
+// once there is room again, so that the next one reads the present state, and whatever was not acknowledged.
+func (w *session) commit() error {
+	batch, last := w.batch, w.lastFrame
+	w.batch, w.lastFrame = history.Batch{}, nil
+	if len(batch.Events) == 0 && len(batch.Watches) == 0 && last == nil {
 		return nil
 	}
-	if w.name == "" { // not even our own connection was advised
-		return errNoAdvisories
+	if w.lost != nil {
+		if w.Recorder.Write(&history.Batch{}, nil) == nil {
+			return fmt.Errorf("rows were dropped: %w", w.lost)
+		}
+		return nil
 	}
-	if !w.dropped { // a replay with holes in it would end things that are still there
-		w.add(history.Event{Kind: advisory.ReplayEnded, Time: time.Now()})
+	if w.lost = w.Recorder.Write(&batch, history.Notes{w.bookmarkNote(): w.bookmark}); w.lost != nil {
+		w.setState(w.lost)
+	} else if last != nil {
+		return w.client.write(frame.New(frame.Ack, "id", last.Get("ack")))
 	}
-	w.setState(nil)
 	return nil
 }
 
-func (w *session) add(row history.Event) {
-	if row.Broker = w.name; !w.sink.AddEvent(row) {
-		w.dropped = true
+func subscribe(id, destination, transformation string, headers ...string) *frame.Frame {
+	// ActiveMQ drops advisories for a subscriber that is further behind than its prefetch. Naming no
+	// transformation would let another subscriber's choice empty our bodies there.
+	return frame.New(frame.Subscribe, append(headers, "id", id, "destination", destination,
+		advisory.HeaderTransformation, transformation, "activemq.prefetchSize", "1000000")...)
+}
+
+// echo comes back once all the requests before it are answered. ActiveMQ marks the end of neither a replay nor
+// a list of subscriptions, but it works in order, so a message to ourselves will do. That would overtake
+// replies for which a Sluice asks other nodes, so there it is a request that gets only its end mark.
+func (w *session) echo(after string) *frame.Frame {
+	if w.client.isSluice {
+		return request("/topic/"+advisory.StatisticsDestination+advisory.Prefix+"None", after, advisory.RequestEndWithNull, "true")
 	}
+	return frame.New(frame.Send, "destination", replyQueue, "correlation-id", after)
 }

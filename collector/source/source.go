@@ -1,40 +1,73 @@
 package source
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/internal/failover"
 )
 
-// Sink takes rows without blocking, as a history.Recorder does.
-type Sink interface {
-	AddEvent(history.Event) bool
-	HasRoom() bool
-	AddStats(history.DestinationStats)
+// Shared is what the sources of one collector have in common.
+type Shared struct {
+	Recorder     *history.Recorder
+	Monitor      *alert.Monitor
+	PollInterval time.Duration
+	Log          *slog.Logger
+
+	names        names
+	subscription string // the name of this collector's durable subscription on each Sluice
+}
+
+const subscriptionNote = "subscription"
+
+// Open makes a source for each broker. It does not connect yet.
+func (shared *Shared) Open(brokers []Broker) (sources []*Source, err error) {
+	shared.subscription = "sluice-collector-" + rand.Text()
+	err = shared.Recorder.Recall(subscriptionNote, &shared.subscription)
+	for _, broker := range brokers {
+		s := &Source{Shared: shared, broker: broker, log: shared.Log.With("broker", broker.String()), warned: map[string]bool{}, state: errConnecting}
+		err = errors.Join(err, shared.Recorder.Recall(s.nameNote(), &s.lastName))
+		sources = append(sources, s)
+	}
+	return sources, err
 }
 
 // Source watches one broker.
 type Source struct {
+	*Shared
 	broker Broker
-	names  *Names
-	sink   Sink
 	log    *slog.Logger
+	warned map[string]bool
 
-	mu    sync.Mutex
-	state error
-}
-
-// New does not connect yet. The sources that share a sink must share names.
-func New(broker Broker, names *Names, sink Sink, log *slog.Logger) *Source {
-	return &Source{broker: broker, names: names, sink: sink, log: log.With("broker", broker.Address), state: errConnecting}
+	mu       sync.Mutex
+	state    error
+	lastName string
 }
 
 var errConnecting = errors.New("connecting")
+
+func (s *Source) nameNote() string { return "name of " + s.broker.String() }
+
+// Name is what the broker is called in the history, as far as that is known.
+func (s *Source) Name() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.broker.name, s.lastName, s.broker.String())
+}
+
+func (s *Source) setName(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastName = name
+}
 
 // Ready returns nil once the broker's present state has been read, for as long as it is being watched.
 func (s *Source) Ready() error {
@@ -43,7 +76,15 @@ func (s *Source) Ready() error {
 	if s.state == nil || errors.Is(s.state, errStandby) {
 		return nil
 	}
-	return fmt.Errorf("broker %s is not being watched: %w", s.broker.Address, s.state)
+	return fmt.Errorf("broker %s is not being watched: %w", s.broker, s.state)
+}
+
+// warnOnce is for what each session would find again.
+func (s *Source) warnOnce(message string, details ...any) {
+	if !s.warned[message] {
+		s.warned[message] = true
+		s.log.Warn(message, details...)
+	}
 }
 
 // setState logs only changes.
@@ -70,7 +111,7 @@ func (s *Source) Run(ctx context.Context) {
 	const firstPause, longestPause = 100 * time.Millisecond, 2 * time.Second
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		began := time.Now()
-		err := s.watch(ctx)
+		err := failover.Try(s.broker.servers, func(server server) error { return s.attend(ctx, server) })
 		if ctx.Err() != nil {
 			return
 		}
@@ -78,10 +119,26 @@ func (s *Source) Run(ctx context.Context) {
 		if time.Since(began) > longestPause {
 			pause = firstPause
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
+		// One that stands by does not keep connecting, which the history would show as a flapping client.
+		for wait := true; wait; wait = errors.Is(err, errStandby) && s.names.isTaken(s.Name()) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+			}
 		}
 	}
+}
+
+// attend returns why the session ended. A server that never got as far as a poll gives way to the next.
+func (s *Source) attend(ctx context.Context, server server) error {
+	c, err := dial(ctx, server)
+	if err != nil {
+		return failover.Next(err)
+	}
+	w := newSession(s, c)
+	if err = w.run(ctx); w.watch.FirstPoll.IsZero() && !errors.Is(err, errStandby) {
+		return failover.Next(err)
+	}
+	return err
 }

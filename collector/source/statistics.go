@@ -1,7 +1,8 @@
 package source
 
 import (
-	"context"
+	"cmp"
+	"database/sql"
 	"strconv"
 	"strings"
 	"time"
@@ -11,87 +12,121 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-const (
-	pollInterval = 5 * time.Second
-	probeID      = "probe"
-)
-
-// statisticsProbe is the only request until it has been answered. A broker without statistics would
-// keep each request as an ordinary message, so this one expires.
-func statisticsProbe(now time.Time) *frame.Frame {
-	return frame.New(frame.Send, "destination", "/queue/"+advisory.StatisticsBroker, "reply-to", replyQueue,
-		"correlation-id", probeID, "expires", milliseconds(now.Add(time.Hour)))
-}
-
-// statisticsRequests carry their time, which comes back in each reply and dates all the rows of a round alike.
-func statisticsRequests(now time.Time) (frames []*frame.Frame) {
-	for _, scheme := range []string{"/queue/", "/topic/"} {
-		frames = append(frames, frame.New(frame.Send, "destination", scheme+advisory.StatisticsDestination+">",
-			"reply-to", replyQueue, "correlation-id", milliseconds(now)))
-	}
-	return frames
-}
-
-func milliseconds(t time.Time) string { return strconv.FormatInt(t.UnixMilli(), 10) }
-
-// poll asks for statistics, or else sends heart-beats, until ctx ends.
-func (w *session) poll(ctx context.Context) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for round := 1; ; round++ {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		var requests []*frame.Frame
-		if w.hasStatistics.Load() {
-			requests = statisticsRequests(time.Now())
-		} else if round == 2 {
-			w.log.Warn("broker answers no statistics request: on ActiveMQ, add <statisticsBrokerPlugin/> to <plugins> " +
-				"and put XStream and Jettison on the class path")
-		}
-		if w.client.write(requests...) != nil {
-			_ = w.client.conn.Close() // the reader reports it
-			return
-		}
-	}
-}
-
-func (w *session) receiveStatistics(f *frame.Frame) error {
-	id := f.Get("correlation-id")
-	if id == probeID {
-		w.hasStatistics.Store(true)
-		return w.client.write(statisticsRequests(time.Now())...)
-	}
+func (w *session) receiveStatistics(f *frame.Frame) {
 	reply, err := advisory.DecodeMap(f.Body)
-	if err != nil {
-		w.unreadable.Do(func() { w.log.Warn("unreadable statistics are skipped", "error", err) })
-		return nil
+	switch about := f.Get("correlation-id"); {
+	case err != nil:
+		w.warnOnce("unreadable statistics are skipped", "error", err)
+	case !w.probed:
+		w.identity = reply
+	case !w.polling:
+	case about == aboutBroker:
+		w.addBroker(reply, raw(f.Body))
+	case about == aboutNodes:
+		w.addNode(advisory.ReadNode(reply), raw(f.Body))
+	case about == aboutDestinations:
+		w.addDestination(reply, raw(f.Body))
+	default:
+		w.addSubscription(reply, raw(f.Body))
 	}
-	asked, err := strconv.ParseInt(id, 10, 64)
-	row := statsRow(reply)
-	// ActiveMQ also answers for composites, under a garbled name.
-	single := row.Destination != "" && !strings.Contains(row.Destination, ",")
-	if err == nil && w.name != "" && single && !w.own.hides(row.Destination) {
-		row.Broker, row.Time = w.name, time.UnixMilli(asked)
-		w.sink.AddStats(row)
-	}
-	return nil
 }
 
-func statsRow(reply advisory.Map) history.DestinationStats {
-	count := func(key string) int64 {
-		n, _ := reply.Number(key)
-		return max(n, 0) // ActiveMQ's counters can dip below zero
+func optional(reply advisory.Map, key string) sql.NullInt64 {
+	n, has := reply.Number(key)
+	return sql.NullInt64{Int64: n, Valid: has}
+}
+
+func optionalTime(reply advisory.Map, key string) sql.NullTime {
+	if ms := reply.Count(key); ms > 0 {
+		return sql.NullTime{Time: time.UnixMilli(ms), Valid: true}
+	}
+	return sql.NullTime{}
+}
+
+func (w *session) addBroker(reply advisory.Map, raw string) {
+	w.brokers = append(w.brokers, history.BrokerStats{
+		Time: w.round.Time, Broker: w.name, Connections: int64(len(w.connections)),
+		Consumers: reply.Count("consumerCount"), Producers: reply.Count("producerCount"),
+		Depth: reply.Count("size"), Enqueued: reply.Count("enqueueCount"), Dequeued: reply.Count("dequeueCount"),
+		Bytes: reply.Count("memoryUsage"), BytesLimit: reply.Count("memoryLimit"),
+		StoreBytes: reply.Count("storeUsage"), StoreLimit: reply.Count("storeLimit"), Raw: raw,
+	})
+}
+
+func (w *session) addNode(n advisory.Node, raw string) {
+	known := func(figure int64) sql.NullInt64 { return sql.NullInt64{Int64: figure, Valid: n.Reachable} }
+	row := history.NodeStats{
+		Time: w.round.Time, Broker: w.name, Node: n.Name, Reachable: n.Reachable, Voter: n.Voter, ShardsLed: n.ShardsLed,
+		ReplicaLag: n.ReplicaLag, Elections: known(n.Elections), DiskBytes: known(n.DiskBytes), MemoryBytes: known(n.MemoryBytes), Raw: raw,
+	}
+	if last := w.lastNodes[n.Name]; last.Reachable && n.Syncs > last.Syncs && n.SyncTime >= last.SyncTime {
+		row.SyncMillis = sql.NullFloat64{Float64: 1000 * (n.SyncTime - last.SyncTime).Seconds() / float64(n.Syncs-last.Syncs), Valid: true}
+	}
+	w.lastNodes[n.Name], w.nodes = n, append(w.nodes, row)
+}
+
+func (w *session) addDestination(reply advisory.Map, raw string) {
+	name := reply.Text("destinationName")
+	// ActiveMQ also answers for composites, under a garbled name.
+	if name == "" || strings.Contains(name, ",") || w.hides(name) {
+		return
 	}
 	row := history.DestinationStats{
-		Destination: reply.Text("destinationName"), Depth: count("size"), Enqueued: count("enqueueCount"),
-		Dequeued: count("dequeueCount"), Dispatched: count("dispatchCount"), Expired: count("expiredCount"),
-		InFlight: count("inflightCount"), Consumers: count("consumerCount"), Producers: count("producerCount"),
+		Time: w.round.Time, Broker: w.name, Destination: name, Depth: reply.Count("size"), InFlight: reply.Count("inflightCount"),
+		Consumers: reply.Count("consumerCount"), Producers: reply.Count("producerCount"), Bytes: reply.Count("memoryUsage"),
+		OldestAge: optional(reply, advisory.KeyOldestMessageAge), Enqueued: reply.Count("enqueueCount"), Dequeued: reply.Count("dequeueCount"),
+		Dispatched: reply.Count("dispatchCount"), Expired: reply.Count("expiredCount"),
+		Redelivered: optional(reply, "redeliveredCount"), DeadLettered: reply.Count("deadLetteredCount"), Raw: raw,
 	}
-	if age, ok := reply.Number(advisory.KeyOldestMessageAge); ok {
-		row.OldestAge = &age
+	if !w.client.isSluice {
+		first := optionalTime(reply, "firstMessageTimestamp")
+		if row.DeadLettered, row.OldestAge.Valid = w.deadLettered[name], first.Valid || row.Depth == 0; first.Valid {
+			row.OldestAge.Int64 = max(row.Time.Sub(first.Time).Milliseconds(), 0)
+		}
 	}
-	return row
+	if last, known := w.lastDestinations[name]; known {
+		row.Change = change(&last, &row)
+	}
+	w.round.Destinations = append(w.round.Destinations, row)
+}
+
+// change is zero if a counter has fallen: by how much it rose before and after its reset, nobody knows.
+func change(from, to *history.DestinationStats) history.Change {
+	c := history.Change{
+		Seconds: to.Time.Sub(from.Time).Seconds(), DepthDelta: to.Depth - from.Depth,
+		EnqueuedDelta: to.Enqueued - from.Enqueued, DequeuedDelta: to.Dequeued - from.Dequeued,
+		ExpiredDelta: to.Expired - from.Expired, DeadLetteredDelta: to.DeadLettered - from.DeadLettered,
+		RedeliveredDelta: sql.NullInt64{Int64: to.Redelivered.Int64 - from.Redelivered.Int64, Valid: to.Redelivered.Valid},
+	}
+	if min(c.EnqueuedDelta, c.DequeuedDelta, c.ExpiredDelta, c.DeadLetteredDelta, c.RedeliveredDelta.Int64) < 0 {
+		return history.Change{}
+	}
+	return c
+}
+
+func (w *session) addSubscription(reply advisory.Map, raw string) {
+	connection := reply.Text("connectionId")
+	row := history.SubscriptionStats{
+		Client: w.connections[connection].Client, Time: w.round.Time, Broker: w.name, Destination: reply.Text("destination"),
+		ConsumerID: reply.Text("consumerId"), Subscription: reply.Text("subscriptionName"),
+		Selector: strings.TrimPrefix(reply.Text("selector"), "convert_string_expressions:"), Prefetch: reply.Count("prefetchSize"),
+		Unacknowledged: reply.Count("dispatchedQueueSize"), Pending: optional(reply, "pendingQueueSize"),
+		Delivered: reply.Count("dispatchedCounter"), Acknowledged: reply.Count("dequeueCounter"), Slow: reply.Flag("slowConsumer"),
+		LastAck: optionalTime(reply, advisory.KeyLastAckTime), SilentSince: optionalTime(reply, advisory.KeySilentSince),
+		StalledSince: optionalTime(reply, advisory.KeyStalledSince), Raw: raw,
+	}
+	row.ClientID = cmp.Or(row.ClientID, reply.Text("clientId"))
+	if !w.client.isSluice {
+		// ActiveMQ names neither the kind of destination nor the consumer, but only its session. What it has not
+		// advised is a subscription to advisories, or a durable one that is offline.
+		name := reply.Text("destinationName")
+		row.Destination = cmp.Or(w.destinations[connection][name], "topic://"+name)
+		session, _ := reply.Number("sessionId")
+		row.ConsumerID = connection + ":" + strconv.FormatInt(session, 10)
+	} else if row.ConnectionID != "" && !row.SilentSince.Valid {
+		row.SilentSince = sql.NullTime{Time: row.Time, Valid: true}
+	}
+	if !w.own[connection] && !w.awaited[row.ClientID] && !w.hides(row.Destination) {
+		w.round.Subscriptions = append(w.round.Subscriptions, row)
+	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 )
@@ -52,14 +53,17 @@ func (c *Config) read(data []byte) error {
 	for _, s := range settings {
 		keys = append(keys, s.key)
 	}
-	entries, err := entriesOf(root, append(keys, policiesKey))
+	entries, err := entriesOf(root, append(keys, policiesKey, alertsKey))
 	if err != nil {
 		return err
 	}
 	for _, e := range entries {
-		if e.key == policiesKey {
+		switch e.key {
+		case policiesKey:
 			c.Policies, err = readPolicies(e)
-		} else {
+		case alertsKey:
+			c.Alerts, err = readAlerts(e)
+		default:
 			err = c.readSetting(settings[slices.Index(keys, e.key)], e)
 		}
 		if err != nil {
@@ -122,6 +126,9 @@ func advice(key string, known []string) string {
 	if slices.Contains(policyKeys(), key) {
 		return "it belongs in an entry under " + policiesKey
 	}
+	if slices.Contains(alert.Keys(), key) {
+		return "it belongs in an entry under " + alertsKey
+	}
 	return Suggest(key, known)
 }
 
@@ -174,7 +181,11 @@ func readPolicy(item *yaml.Node) (p policy.Policy, err error) {
 		return p, fmt.Errorf(`line %d: a policy needs either "queue: PATTERN" or "topic: PATTERN"`, item.Line)
 	}
 	pattern := entries[slices.IndexFunc(entries, isPattern)]
-	if p, err = readPattern(patternKeys[pattern.key], pattern.value); err != nil {
+	address, err := readPattern(patternKeys[pattern.key], pattern.value)
+	if err == nil {
+		p, err = policy.New(address)
+	}
+	if err != nil {
 		return p, pattern.fault(err)
 	}
 	for _, e := range rest {
@@ -189,18 +200,18 @@ func readPolicy(item *yaml.Node) (p policy.Policy, err error) {
 	return p, nil
 }
 
-func readPattern(scheme message.Scheme, node *yaml.Node) (policy.Policy, error) {
+func readPattern(scheme message.Scheme, node *yaml.Node) (message.Address, error) {
 	if node.Style == yaml.FoldedStyle {
-		return policy.Policy{}, errors.New(`put the pattern in quotes, as ">": YAML gives a bare > another meaning`)
+		return "", errors.New(`put the pattern in quotes, as ">": YAML gives a bare > another meaning`)
 	}
 	name, err := scalar(node)
 	if err != nil {
-		return policy.Policy{}, err
+		return "", err
 	}
 	// Clients write /queue/orders, and history queue://orders. Taken as names, these would match nothing.
 	name = strings.TrimPrefix(name, string(scheme))
 	name = strings.TrimPrefix(name, "/"+strings.TrimSuffix(string(scheme), "://")+"/")
-	return policy.New(scheme.Address(name))
+	return scheme.Address(name), nil
 }
 
 func scalar(node *yaml.Node) (string, error) {

@@ -30,8 +30,7 @@ type Config struct {
 	// Policies is nil when the file has no such section, which is not the same as an empty one.
 	Policies *policy.Set
 
-	Brokers                       []string
-	ClickHouse, ClickHouseLibrary string
+	Collecting
 
 	URLs   []*url.URL // to try in turn
 	Format string
@@ -97,12 +96,7 @@ var settings = slices.Concat([]setting{
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
 	many("websocket-origins", edges, "let web pages from `ORIGIN`, such as https://*.example.com, use /ws; repeat for more",
 		parseOrigins, func(c *Config) *[]string { return &c.WebSocketOrigins }),
-	many("broker", Collect, "watch the broker at `URL`, stomp://[user:pass@]host:port, or at any of a list; repeat for more brokers",
-		verbatim, func(c *Config) *[]string { return &c.Brokers }),
-	one("clickhouse", collectors, "", "keep history in the ClickHouse at `DSN` (default: embedded)",
-		verbatim, func(c *Config) *string { return &c.ClickHouse }),
-	one("clickhouse-library", collectors, "", "load embedded ClickHouse from `FILE` instead of downloading it",
-		verbatim, func(c *Config) *string { return &c.ClickHouseLibrary }),
+}, collectorSettings, []setting{
 	one("url", SQL|Admin, "", "ask the Sluice at `URL`, or the first of a list that answers (default: its http setting, or "+DefaultURL+")",
 		parseURLs, func(c *Config) *[]*url.URL { return &c.URLs }),
 	one("format", SQL, "", "print in this ClickHouse `FORMAT` (default: PrettyCompact on a terminal, else TabSeparated)",

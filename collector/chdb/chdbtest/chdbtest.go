@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/url"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -42,6 +43,16 @@ func (s *Server) Resume() {
 	s.t.Helper()
 	s.Stop = Background(s.t, s.Run)
 	Await(s.t, 5*time.Minute, s.Ready) // the first test on a machine downloads the engine
+}
+
+// Kill is Stop by kill -9.
+func (s *Server) Kill() {
+	s.t.Helper()
+	pid, _ := s.Process()
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		s.t.Fatal(err)
+	}
+	s.Stop()
 }
 
 // DSN names the server as an operator would an external one.

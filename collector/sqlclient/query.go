@@ -1,4 +1,5 @@
-package collector
+// Package sqlclient is the client of /sql behind `sluice sql`: for one query, a script or a prompt.
+package sqlclient
 
 import (
 	"bytes"
@@ -14,17 +15,20 @@ import (
 	"github.com/sluicemq/sluice/internal/failover"
 )
 
-// Query runs a query at the /sql of the process at baseURL, and copies the result to out. format is
-// one of ClickHouse's, a table by default; a FORMAT clause in the query overrides it.
-func Query(ctx context.Context, baseURL, query, format string, out io.Writer) error {
-	base, err := url.Parse(baseURL)
-	if err != nil || base.Host == "" {
-		return errors.New("--url is malformed: write it as http://host:port")
-	}
+// Client asks the first of its servers that answers.
+type Client struct {
+	Servers []*url.URL // processes that keep history
+	Format  string     // one of ClickHouse's; a FORMAT clause in a query overrides it
+}
+
+// Query runs one statement, and copies its result to out.
+func (c Client) Query(ctx context.Context, query string, out io.Writer) error {
+	return failover.Try(c.Servers, func(base *url.URL) error { return c.ask(ctx, base, query, out) })
+}
+
+func (c Client) ask(ctx context.Context, base *url.URL, query string, out io.Writer) error {
 	address := base.JoinPath("sql")
-	address.RawQuery = url.Values{
-		"default_format": {cmp.Or(format, "PrettyCompact")}, "output_format_pretty_color": {"0"},
-	}.Encode()
+	address.RawQuery = url.Values{"default_format": {c.Format}, "output_format_pretty_color": {"0"}}.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), strings.NewReader(query))
 	if err != nil {
 		return err

@@ -1,0 +1,155 @@
+package alert
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/collector/history"
+)
+
+// stepsPerSpan makes the five minutes of a trend five steps of a minute. A trend must hold in each, so
+// that one burst is none, while the jitter between polls does not break one.
+const stepsPerSpan = 5
+
+// streak is the run of steps in which a trend has held.
+type streak struct {
+	stepBegan time.Time
+	since     time.Time // zero if the last step broke it
+	judged    bool
+}
+
+func (s *streak) stepOver(now time.Time, span time.Duration) bool {
+	return now.Sub(s.stepBegan) >= span/stepsPerSpan
+}
+
+func (s *streak) endStep(now time.Time, held bool) {
+	s.since = heldSince(s.since, held, s.stepBegan)
+	s.stepBegan, s.judged = now, true
+}
+
+// possible is also true before the first step has ended, so that a restart resolves nothing.
+func (s *streak) possible() bool { return !s.judged || !s.since.IsZero() }
+
+func (s *streak) lasted(span time.Duration) bool {
+	return !s.since.IsZero() && s.stepBegan.Sub(s.since) >= span
+}
+
+// heldSince keeps the time at which a condition began, or zero while it does not hold.
+func heldSince(since time.Time, holds bool, now time.Time) time.Time {
+	if !holds {
+		return time.Time{}
+	}
+	return cmp.Or(since, now)
+}
+
+// trends is what is remembered of a queue.
+type trends struct {
+	rising           streak
+	floor, lastFloor int64 // the least depth in this step, and in the one before
+
+	flooding streak
+	in, out  int64 // in this step
+
+	unattendedSince time.Time
+}
+
+func (w *watch) judgeQueues(round *Round, found findings) {
+	queues := make(map[string]*trends, len(w.queues))
+	for i := range round.Destinations {
+		q := &round.Destinations[i]
+		if !strings.HasPrefix(q.Destination, "queue://") {
+			continue
+		}
+		t, l := w.queues[q.Destination], w.settings.of(w.broker, q.Destination, "")
+		if t == nil || q.Seconds == 0 { // nothing can be said to have lasted through a gap
+			fresh := streak{stepBegan: q.Time}
+			t = &trends{rising: fresh, flooding: fresh, floor: math.MaxInt64, lastFloor: q.Depth}
+		} else {
+			t.follow(q, &l)
+		}
+		t.unattendedSince = heldSince(t.unattendedSince, q.Depth > 0 && q.Consumers == 0, q.Time)
+		t.judge(q, &l, found)
+		queues[q.Destination] = t
+	}
+	w.queues = queues
+}
+
+// follow goes by the floor of the depth, since a queue that keeps coming back down is not building up.
+func (t *trends) follow(q *history.DestinationStats, l *limits) {
+	t.floor, t.in, t.out = min(t.floor, q.Depth), t.in+q.EnqueuedDelta, t.out+q.DequeuedDelta
+	if t.rising.stepOver(q.Time, l.depthRising) {
+		t.rising.endStep(q.Time, t.floor > t.lastFloor)
+		t.floor, t.lastFloor = math.MaxInt64, t.floor
+	}
+	if t.flooding.stepOver(q.Time, l.inflow) {
+		t.flooding.endStep(q.Time, float64(t.in) > l.inflowRatio*float64(t.out))
+		t.in, t.out = 0, 0
+	}
+}
+
+func (t *trends) judge(q *history.DestinationStats, l *limits, found findings) {
+	report := func(rule string, since time.Time, ripe bool, what string) {
+		f := finding{since: since, ripe: ripe, resolveAfter: l.resolveAfter}
+		if ripe {
+			f.summary = fmt.Sprintf("%s for %s, at depth %d", what, words(q.Time.Sub(since)), q.Depth)
+		}
+		found[key{rule, q.Destination}] = f
+	}
+	if l.depthRising > 0 && t.rising.possible() {
+		report("depth_rising", t.rising.since, t.rising.lasted(l.depthRising), "building up")
+	}
+	if l.inflow > 0 && t.flooding.possible() {
+		report("inflow", t.flooding.since, t.flooding.lasted(l.inflow), fmt.Sprintf("inflow over %g times outflow", l.inflowRatio))
+	}
+	if since := t.unattendedSince; l.noConsumer > 0 && !since.IsZero() {
+		report("no_consumer", since, q.Time.Sub(since) >= l.noConsumer, "no consumer")
+	}
+	if age := time.Duration(q.OldestAge.Int64) * time.Millisecond; l.oldestMessage > 0 && age > l.oldestMessage {
+		report("oldest_message", q.Time.Add(-age), true, "a message has waited")
+	}
+}
+
+// tally counts what has happened lately, oldest first.
+type tally []occurrence
+
+type occurrence struct {
+	time  time.Time
+	count int64
+}
+
+// since forgets what is older than start, and counts the rest.
+func (t *tally) since(start time.Time) (count int64) {
+	*t = slices.DeleteFunc(*t, func(o occurrence) bool { return o.time.Before(start) })
+	for _, o := range *t {
+		count += o.count
+	}
+	return count
+}
+
+// judgeCounts goes by advisories, so it works without statistics.
+func (w *watch) judgeCounts(round *Round, found findings) {
+	for _, created := range round.NewQueues {
+		w.newQueues = append(w.newQueues, occurrence{created, 1})
+	}
+	l := w.settings.of(w.broker, "", "")
+	if n := w.newQueues.since(round.Time.Add(-l.within)); l.newQueues > 0 && n > l.newQueues {
+		found[key{"new_queues", w.broker}] = finding{w.newQueues[0].time, true, fmt.Sprintf("%d new queues within %s", n, words(l.within)), l.resolveAfter}
+	}
+
+	for destination, n := range round.DeadLetters {
+		t := cmp.Or(w.deadLetters[destination], new(tally))
+		*t, w.deadLetters[destination] = append(*t, occurrence{round.Time, n}), t
+	}
+	for destination, t := range w.deadLetters {
+		l := w.settings.of(w.broker, destination, "")
+		if n := t.since(round.Time.Add(-l.within)); n == 0 {
+			delete(w.deadLetters, destination)
+		} else if l.deadLetters > 0 && n >= l.deadLetters {
+			found[key{"dead_letters", destination}] = finding{(*t)[0].time, true, fmt.Sprintf("%d dead-lettered within %s", n, words(l.within)), l.resolveAfter}
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+)
+
+// add appends the rows of another batch.
+func (b *Batch) add(other *Batch) {
+	to, from := reflect.ValueOf(b).Elem(), reflect.ValueOf(other).Elem()
+	for i := range to.NumField() {
+		to.Field(i).Set(reflect.AppendSlice(to.Field(i), from.Field(i)))
+	}
+}
+
+// insert fills each table. ClickHouse passes over an insert whose token it has seen, in the roll-ups too.
+func (b *Batch) insert(ctx context.Context, conn clickhouse.Conn, token string) error {
+	for table, rows := range reflect.ValueOf(b).Elem().Fields() {
+		if err := insert(ctx, conn, table.Tag.Get("ch"), rows, token); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// columnsOf lists the fields of a row that are stored, and their columns.
+func columnsOf(row reflect.Type) (fields []reflect.StructField, names string) {
+	fields = slices.DeleteFunc(reflect.VisibleFields(row), func(f reflect.StructField) bool { return f.Tag.Get("ch") == "" })
+	columns := make([]string, len(fields))
+	for i, f := range fields {
+		columns[i] = f.Tag.Get("ch")
+	}
+	return fields, strings.Join(columns, ", ")
+}
+
+// insert sends a slice of rows a column at a time, which is several times faster than a row at a time.
+func insert(ctx context.Context, conn clickhouse.Conn, table string, rows reflect.Value, token string) error {
+	if rows.Len() == 0 {
+		return nil
+	}
+	ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
+		"insert_deduplication_token":                         token,
+		"deduplicate_blocks_in_dependent_materialized_views": 1,
+		"async_insert":                    0,
+		"max_partitions_per_insert_block": 0, // a replay may span years
+	}))
+	fields, names := columnsOf(rows.Type().Elem())
+	batch, err := conn.PrepareBatch(ctx, fmt.Sprintf("INSERT INTO %s.%s (%s)", Database, table, names))
+	if err != nil {
+		return err
+	}
+	defer batch.Close()
+	for i, field := range fields {
+		if err := appendColumn(batch.Column(i), rows, field); err != nil {
+			return err
+		}
+	}
+	return batch.Send()
+}
+
+func appendColumn(column driver.BatchColumn, rows reflect.Value, field reflect.StructField) error {
+	n := rows.Len()
+	cell := func(i int) reflect.Value { return rows.Index(i).FieldByIndex(field.Index) }
+	switch {
+	case field.Type.Kind() == reflect.String: // the driver knows no named string types
+		texts := make([]string, n)
+		for i := range n {
+			texts[i] = cell(i).String()
+		}
+		return column.Append(texts)
+	case field.Type.PkgPath() == "database/sql": // given a slice of these, it would store each NULL as zero
+		for i := range n {
+			if err := column.AppendRow(cell(i).Interface()); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	values := reflect.MakeSlice(reflect.SliceOf(field.Type), n, n)
+	for i := range n {
+		values.Index(i).Set(cell(i))
+	}
+	return column.Append(values.Interface())
+}

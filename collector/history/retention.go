@@ -1,0 +1,54 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+)
+
+// Retention says how long rows are kept.
+type Retention struct {
+	Events  time.Duration // also alerts, and lifetimes after their end
+	Polls   time.Duration // of destinations, subscriptions and zombies
+	Minutes time.Duration // also the other statistics, which are few
+	Hours   time.Duration // also the periods that were observed
+}
+
+// apply alters only the tables whose retention has changed, since ClickHouse then visits all their rows.
+func (keep Retention) apply(ctx context.Context, conn clickhouse.Conn) error {
+	var tables []struct {
+		Name   string `ch:"name"`
+		Engine string `ch:"engine_full"`
+	}
+	if err := conn.Select(ctx, &tables, "SELECT name, engine_full FROM system.tables WHERE database = 'sluice'"); err != nil {
+		return err
+	}
+	wanted := keep.byTable()
+	for _, table := range tables {
+		if ttl := wanted[table.Name]; !strings.Contains(table.Engine, ttl) {
+			if err := conn.Exec(ctx, "ALTER TABLE sluice."+table.Name+" MODIFY "+ttl); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// byTable spells each clause as ClickHouse prints it.
+func (keep Retention) byTable() map[string]string {
+	ttl := func(from string, d time.Duration) string {
+		const longest = 50 * 365 * 24 * time.Hour // ClickHouse's TTL wraps around in 2106
+		return fmt.Sprintf("TTL toDateTime(%s) + toIntervalSecond(%.0f)", from, min(d, longest).Seconds())
+	}
+	events, polls, minutes := ttl("time", keep.Events), ttl("time", keep.Polls), ttl("time", keep.Minutes)
+	return map[string]string{
+		"events": events, "alerts": events,
+		"lifetimes":         ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
+		"destination_stats": polls, "subscription_stats": polls, "zombie_sightings": polls,
+		"destination_minutes": minutes, "broker_stats": minutes, "node_stats": minutes, "mirrored_traffic": minutes,
+		"destination_hours": ttl("time", keep.Hours), "watches": ttl("last_poll", keep.Hours),
+	}
+}

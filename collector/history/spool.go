@@ -1,0 +1,185 @@
+package history
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// ErrFull refuses a batch for which the spool has no room.
+var ErrFull = errors.New("the spool is full: bring ClickHouse back, or raise --spool-size")
+
+// loadBytes is about how much, uncompressed, goes to ClickHouse at once.
+const loadBytes = 32 << 20
+
+var (
+	batchesBucket = []byte("batches") // by rising number
+	notesBucket   = []byte("notes")
+)
+
+// Notes are what a writer needs to carry on after a restart, by name. They are stored as JSON.
+type Notes map[string]any
+
+// spool keeps batches, in order, until ClickHouse has them.
+type spool struct {
+	db    *bbolt.DB
+	limit int64
+	bytes atomic.Int64
+}
+
+// load is the oldest batches. It is noted before it is sent, so that after a crash the very same rows go
+// with the same token.
+type load struct {
+	Last  []byte
+	Token string
+	Bytes int
+}
+
+const loadNote = "load"
+
+func openSpool(dir string, limit int64) (*spool, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("history directory: %w", err)
+	}
+	path := filepath.Join(dir, "spool.db")
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Millisecond, FreelistType: bbolt.FreelistMapType})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("history directory %s is in use by another process: stop that one, or choose another --data", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w", path, err)
+	}
+	s := &spool{db: db, limit: limit}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		if _, err := tx.CreateBucketIfNotExists(notesBucket); err != nil {
+			return err
+		}
+		batches, err := tx.CreateBucketIfNotExists(batchesBucket)
+		if err != nil {
+			return err
+		}
+		return batches.ForEach(func(_, data []byte) error {
+			s.bytes.Add(int64(len(data)))
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot write to %s: %w", path, err), db.Close())
+	}
+	return s, nil
+}
+
+// put syncs a batch and notes together. The batch that crosses the limit is the last to be taken.
+func (s *spool) put(batch *Batch, notes Notes) error {
+	if s.bytes.Load() >= s.limit {
+		return ErrFull
+	}
+	var plain bytes.Buffer
+	if err := gob.NewEncoder(&plain).Encode(batch); err != nil {
+		return err
+	}
+	data := s2.Encode(nil, plain.Bytes())
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		batches := tx.Bucket(batchesBucket)
+		number, err := batches.NextSequence()
+		return errors.Join(err, batches.Put(binary.BigEndian.AppendUint64(nil, number), data), putNotes(tx, notes))
+	})
+	if err != nil {
+		return fmt.Errorf("cannot write to the spool: %w", err)
+	}
+	s.bytes.Add(int64(len(data)))
+	return nil
+}
+
+func putNotes(tx *bbolt.Tx, notes Notes) error {
+	for name, value := range notes {
+		data, err := json.Marshal(value)
+		if err == nil {
+			err = tx.Bucket(notesBucket).Put([]byte(name), data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readNote(tx *bbolt.Tx, name string, value any) error {
+	if data := tx.Bucket(notesBucket).Get([]byte(name)); data != nil {
+		return json.Unmarshal(data, value)
+	}
+	return nil
+}
+
+// next returns the same load until it is released. Its token is empty if nothing waits.
+func (s *spool) next() (l load, err error) {
+	if s.bytes.Load() == 0 {
+		return l, nil
+	}
+	err = s.db.Update(func(tx *bbolt.Tx) error {
+		if err := readNote(tx, loadNote, &l); err != nil || l.Token != "" {
+			return err
+		}
+		c := tx.Bucket(batchesBucket).Cursor()
+		for key, data := c.First(); key != nil && l.Bytes < loadBytes; key, data = c.Next() {
+			n, _ := s2.DecodedLen(data) // read reports damage
+			l = load{bytes.Clone(key), rand.Text(), l.Bytes + n}
+		}
+		return putNotes(tx, Notes{loadNote: l})
+	})
+	return l, err
+}
+
+// read joins the batches of a load. One that is damaged must not hold up the rest for ever, so it is left out.
+func (s *spool) read(l load, damaged func(error)) (all Batch, err error) {
+	var stored [][]byte
+	err = s.db.View(func(tx *bbolt.Tx) error {
+		c := tx.Bucket(batchesBucket).Cursor()
+		for key, data := c.First(); key != nil && bytes.Compare(key, l.Last) <= 0; key, data = c.Next() {
+			stored = append(stored, bytes.Clone(data))
+		}
+		return nil
+	})
+	for _, data := range stored {
+		var batch Batch
+		plain, err := s2.Decode(nil, data)
+		if err == nil {
+			err = gob.NewDecoder(bytes.NewBuffer(plain)).Decode(&batch)
+		}
+		if err != nil {
+			damaged(err)
+			continue
+		}
+		all.add(&batch)
+	}
+	return all, err
+}
+
+func (s *spool) release(l load) error {
+	var freed int64
+	err := s.db.Update(func(tx *bbolt.Tx) error {
+		c := tx.Bucket(batchesBucket).Cursor()
+		for key, data := c.First(); key != nil && bytes.Compare(key, l.Last) <= 0; key, data = c.Seek(key) {
+			freed += int64(len(data))
+			if err := c.Delete(); err != nil {
+				return err
+			}
+		}
+		return putNotes(tx, Notes{loadNote: load{}})
+	})
+	if err == nil {
+		s.bytes.Add(-freed)
+	}
+	return err
+}

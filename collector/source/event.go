@@ -1,0 +1,72 @@
+package source
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+const (
+	// maxRaw is many times a real advisory, and keeps a freak one from filling the spool.
+	maxRaw = 64 << 10
+	// farFuture is beyond any clock's error, and short of what ClickHouse cannot store.
+	farFuture = 365 * 24 * time.Hour
+)
+
+// tellingHeaders say something that neither the body nor a column does.
+var tellingHeaders = []string{
+	advisory.HeaderConsumerCount, advisory.HeaderProducerCount, advisory.HeaderOriginalMessageID, advisory.HeaderOriginalDestination,
+	advisory.HeaderConsumerID, advisory.HeaderProducerID, advisory.HeaderDiscardedCount, advisory.HeaderUsageName, advisory.HeaderUsageCount,
+}
+
+func raw(body []byte) string { return string(body[:min(len(body), maxRaw)]) }
+
+// eventRow dates an event by its arrival unless the broker has dated it.
+func eventRow(f *frame.Frame, event *advisory.Event, arrived time.Time) history.Event {
+	row := history.Event{
+		Object: objectOf(event), Time: event.Time, Kind: event.Kind, Reason: event.CloseReason, Origin: history.Live,
+		Sequence: event.Sequence, Topic: strings.TrimPrefix(f.Get("destination"), "/topic/"), Raw: raw(event.Raw),
+	}
+	if row.Time.IsZero() || row.Time.Sub(arrived) > farFuture {
+		row.Time = arrived
+	}
+	for _, h := range f.Headers {
+		if event.Kind != advisory.NoConsumerFound && slices.Contains(tellingHeaders, h.Name) {
+			row.Headers += h.Name + ":" + h.Value + "\n"
+		}
+	}
+	return row
+}
+
+func objectOf(event *advisory.Event) history.Object {
+	o := history.Object{Node: event.Node, Destination: event.Destination, Client: history.Client{Peer: event.Peer, Protocol: event.Protocol}}
+	switch body := event.Body.(type) {
+	case advisory.ConnectionInfo:
+		o.ConnectionID, o.ObjectID, o.ClientID, o.User = body.Connection, body.Connection, body.ClientID, body.User
+		// Without a scheme it is no address, but the host header of a STOMP client, which names the broker.
+		if _, peer, is := strings.Cut(body.ClientIP, "://"); is && o.Peer == "" {
+			o.Peer = peer
+		}
+	case advisory.DestinationInfo:
+		o.ConnectionID, o.ObjectID = body.Connection, body.Destination
+	case advisory.ConsumerInfo:
+		o.ConnectionID, o.ObjectID, o.ClientID = body.ID.Connection, body.ID.String(), body.ClientID
+		o.Subscription, o.Selector = body.Subscription, body.Selector
+	case advisory.ProducerInfo:
+		o.ConnectionID, o.ObjectID = body.ID.Connection, body.ID.String()
+	case advisory.RemoveInfo:
+		o.ConnectionID, o.ObjectID = body.ID.Connection, body.ID.Connection
+		if body.Class != advisory.ConnectionClass {
+			o.ObjectID = body.ID.String()
+		}
+	case advisory.RemoveSubscriptionInfo:
+		o.ConnectionID, o.ClientID, o.Subscription = body.Connection, body.ClientID, body.Subscription
+	case advisory.Message:
+		o.ConnectionID, o.ObjectID = body.Producer.Connection, body.ID
+	}
+	return o
+}
