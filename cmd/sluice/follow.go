@@ -183,7 +183,9 @@ func (p *process) Take(profile *admin.Profile) {
 		}
 		p.log.Info("the profile has changed", "profile", profile.Name, "version", profile.Version)
 		now.text = profile.Text
-		p.adopt(next)
+		if p.adopt(next); p.collector != nil {
+			p.collector.SetAlerts(next.Alerts)
+		}
 		fallthrough
 	default:
 		now.self.Version = profile.Version
