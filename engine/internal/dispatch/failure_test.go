@@ -107,6 +107,16 @@ func TestHeldMessageExpiresOnlyWhenItComesBack(t *testing.T) {
 	})
 }
 
+func TestEdgeWhoseClockIsAheadGetsAnExpiredMessageOnce(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	s := c.subscribe(orders)
+	c.send(orders, "x", r.expiresIn(time.Minute))
+	s.settleAs(s.expect("x")[0], link.Expire)
+	s.expect()
+	c.subscribe(dlq).expect("x")
+}
+
 func TestDelayedMessagesFireInTheOrderOfTheirTimes(t *testing.T) {
 	inAnyWeather(t, func(r *rig) {
 		c := r.client()
@@ -130,9 +140,9 @@ func TestRepeatsHaveTheirOwnIDsAndOneJob(t *testing.T) {
 		s := c.subscribe(orders)
 		c.send(orders, "x", scheduled(message.Schedule{Delay: 1000, Period: 500, Repeat: 2}))
 		ids, jobs := map[message.ID]bool{}, map[message.ID]bool{}
-		for _, wait := range []time.Duration{1000, 500, 500} {
+		for _, wait := range []time.Duration{time.Second, time.Second / 2, time.Second / 2} {
 			s.expect()
-			r.sleep(wait * time.Millisecond)
+			r.sleep(wait)
 			d := s.expect("x")[0]
 			ids[d.Message.ID], jobs[d.Schedule.Job] = true, true
 		}

@@ -103,6 +103,18 @@ func TestTransientMessageSkipsTheLogOnlyIfItIsTakenPromptly(t *testing.T) {
 	c.subscribe(orders, "queue://unread").expect("waits", "covered by a receipt", "has no consumer")
 }
 
+func TestClockThatIsSetBackDelaysNoWrite(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	c.subscribeWith(0, from(orders))
+	c.send(orders, "before", transient)
+	r.sleep(-time.Hour)
+	c.send(orders, "after", transient)
+	r.sleep(time.Second)
+	r.failover()
+	c.subscribe(orders).expect("before", "after")
+}
+
 func TestTransientMessageOvertakesAnotherClientsFsync(t *testing.T) {
 	r := newRig(t)
 	c := r.client()

@@ -1,19 +1,16 @@
 package dispatch_test
 
 import (
-	"bytes"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
-	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/internal/state/statetest"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 )
@@ -35,7 +32,7 @@ type rig struct {
 	loads  []*dispatch.Load
 
 	ahead, follower         *state.State
-	aheadDisk, followerDisk store
+	aheadDisk, followerDisk statetest.Store
 	next                    seglog.Pos
 	uncommitted, committed  []entry
 	kept                    map[seglog.Pos][]byte
@@ -53,7 +50,7 @@ const rigSegmentSize = 16 << 10
 
 func newRig(t tester) *rig {
 	r := &rig{t: t, now: time.Date(2027, 1, 1, 0, 0, 30, 0, time.UTC).UnixMilli(), next: seglog.At(1, 32),
-		follower: state.New(), followerDisk: store{}}
+		follower: state.New(), followerDisk: statetest.Store{}}
 	r.elect()
 	return r
 }
@@ -83,7 +80,7 @@ func (r *rig) Load(load *dispatch.Load) { r.loads = append(r.loads, load) }
 
 // elect throws away what is not committed, and starts a leader from the follower's checkpoint.
 func (r *rig) elect() {
-	r.followerDisk.save(r.follower)
+	r.followerDisk.Save(r.follower)
 	r.aheadDisk, r.uncommitted, r.loads = maps.Clone(r.followerDisk), nil, nil
 	r.term++
 	r.next = seglog.At(r.next.Segment()+1, 32)
@@ -212,8 +209,8 @@ func (r *rig) checkpoint() {
 		wrote = r.cut() || len(r.uncommitted) > 0
 		r.commit()
 	}
-	live, followerLive := r.aheadDisk.save(r.ahead), r.followerDisk.save(r.follower)
-	if a, b := r.aheadDisk.dump(r), r.followerDisk.dump(r); a != b || !maps.Equal(live, followerLive) {
+	live, followerLive := r.aheadDisk.Save(r.ahead), r.followerDisk.Save(r.follower)
+	if a, b := r.aheadDisk.String(), r.followerDisk.String(); a != b || !maps.Equal(live, followerLive) {
 		r.t.Fatalf("the replicas differ:\nleader %v\n%s\nfollower %v\n%s", live, a, followerLive, b)
 	}
 	segments, found, kept := map[uint32]bool{}, map[uint32]int64{}, map[seglog.Pos][]byte{}
@@ -247,51 +244,4 @@ func (r *rig) policy(pattern message.Address, settings ...string) {
 	r.check(err)
 	r.leader.SetPolicies(set)
 	r.step()
-}
-
-// store is a checkpoint.
-type store map[string][]byte
-
-func (s store) save(from *state.State) map[uint32]int64 {
-	c := from.Checkpoint()
-	for _, change := range c.Changes {
-		if s[string(change.Key)] = change.Value; change.Value == nil {
-			delete(s, string(change.Key))
-		}
-	}
-	from.Checkpointed()
-	return c.Live
-}
-
-func (s store) Get(key []byte) []byte { return bytes.Clone(s[string(key)]) }
-
-func (s store) Scan(prefix []byte, visit func(key, value []byte) error) error {
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		if strings.HasPrefix(key, string(prefix)) {
-			if err := visit([]byte(key), s[key]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-var _ replica.View = store{}
-
-// dump describes what a checkpoint means, leaving out what replicas need not agree on.
-func (s store) dump(r *rig) string {
-	restored, err := state.Restore(s)
-	r.check(err)
-	var text strings.Builder
-	fmt.Fprintf(&text, "%d %q\n", restored.LastQueue, restored.Catalog)
-	for _, id := range slices.Sorted(maps.Keys(restored.Queues)) {
-		q := restored.Queues[id]
-		fmt.Fprintf(&text, "queue %d %q %d %d %v %v\n", id, q.Spec, q.Length, q.Bytes(), q.Counters, q.Chunks)
-		for _, lane := range q.Lanes {
-			for _, p := range lane.Pages {
-				fmt.Fprintf(&text, "  page %x %x %v tail %x lease %x\n", p.Base, p.Live, p.Marks, lane.Tail, lane.Lease)
-			}
-		}
-	}
-	return text.String()
 }

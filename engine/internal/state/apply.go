@@ -33,7 +33,9 @@ func (s *State) Apply(entry []byte) error {
 func (s *State) applyRecord(record byte, in *packed.Reader, ref *index.Ref) error {
 	switch record {
 	case recordBody:
-		in.Bytes()
+		if stored := in.Bytes(); s.lenient && !Intact(stored) {
+			s.damagedBodies++
+		}
 	case recordSet:
 		s.set(strings.Clone(in.String()), bytes.Clone(in.Bytes()))
 	case recordUnset:
@@ -42,10 +44,10 @@ func (s *State) applyRecord(record byte, in *packed.Reader, ref *index.Ref) erro
 		s.define(in.Uint(), bytes.Clone(in.Bytes()))
 	case recordPut, recordRemove, recordMark, recordLease, recordCount, recordDrop:
 		id := in.Uint()
-		if s.Queues[id] == nil {
+		if s.Queues[id] == nil && !s.lenient {
 			return fmt.Errorf("there is no queue %d", id)
 		}
-		return s.applyToQueue(record, s.Queues[id], in, ref)
+		return s.applyToQueue(record, s.queue(id), in, ref)
 	default:
 		return errors.New("this release does not know that kind")
 	}
@@ -68,22 +70,27 @@ func (s *State) applyToQueue(record byte, q *Queue, in *packed.Reader, ref *inde
 		s.lease(q, k)
 		return nil
 	case recordPut:
-		if k < q.Lane(k.Lane()).Next || k.Lane() >= index.Lanes {
+		ref.Read(in)
+		if chunks := readExtents(in); k >= q.Lane(k.Lane()).Next && k.Lane() < index.Lanes {
+			s.put(q, k, ref, chunks)
+		} else if !s.lenient {
 			return fmt.Errorf("key %#x of queue %d is out of order", k, q.ID)
 		}
-		ref.Read(in)
-		s.put(q, k, ref, readExtents(in))
 		return nil
 	}
 	p := q.Find(k)
-	if p == nil {
+	if p == nil && !s.lenient {
 		return fmt.Errorf("queue %d has no message %#x", q.ID, k)
 	}
 	if record == recordMark {
-		s.mark(q, p, k, index.ReadMark(in))
-	} else {
-		at := seglog.Extent{Pos: seglog.At(uint32(in.Uint()), 0), Len: uint32(in.Uint())}
-		s.remove(q, p, k, at, at.Len+uint32(in.Uint()))
+		if mark := index.ReadMark(in); p != nil {
+			s.mark(q, p, k, mark)
+		}
+		return nil
+	}
+	at := seglog.Extent{Pos: seglog.At(uint32(in.Uint()), 0), Len: uint32(in.Uint())}
+	if size := at.Len + uint32(in.Uint()); p != nil {
+		s.remove(q, p, k, at, size)
 	}
 	return nil
 }

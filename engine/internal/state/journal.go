@@ -38,6 +38,12 @@ func Unseal(stored []byte) (body []byte, intact bool) {
 	return body, binary.LittleEndian.Uint32(stored) == crc32.Checksum(body, castagnoli)
 }
 
+// Intact reports whether Unseal would return a body.
+func Intact(stored []byte) bool {
+	_, intact := Unseal(stored)
+	return intact
+}
+
 // Journal is the leader's way to change the state: each change takes effect at once, and is written to the
 // open entry so that followers can repeat it.
 type Journal struct {

@@ -22,6 +22,10 @@ type State struct {
 	live    usage
 	changes changes
 	warm    []warmPage // pages that may go cold
+
+	// A lenient state applies records whose queue or message it lacks, and checks bodies. See Salvage.
+	lenient       bool
+	damagedBodies int
 }
 
 // New returns the state of an empty log.

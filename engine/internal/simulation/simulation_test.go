@@ -1,0 +1,85 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"testing"
+
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed to simulate")
+	seeds     = flag.Uint64("seeds", 40, "how many seeds to simulate")
+)
+
+const (
+	stormLength = 12_000
+	// quietLength outlasts every time-out after which something could still come back.
+	quietLength = 7_000
+)
+
+// simulate returns the world as it ends, and the promise that was broken, if any.
+func simulate(seed uint64) (w *world, err error) {
+	w = newWorld(seed)
+	defer func() {
+		for _, e := range w.edges {
+			e.quit()
+		}
+		if r := recover(); r != nil {
+			if _, ours := r.(violation); !ours {
+				panic(fmt.Sprintf("seed %d: %v", seed, r))
+			}
+			err = fmt.Errorf("%s\nreplay it with: go test ./engine/internal/simulation -seed %d -seeds 1", r, seed)
+		}
+	}()
+	w.after(1000, w.strike)
+	w.run(stormLength)
+	w.calm = true
+	for round, last := 0, uint64(0); last != w.trace.Sum64() || w.outstanding() != nil; round++ {
+		if r := w.outstanding(); r != nil && round == 10 {
+			fail("message %s is lost: %+v", r.text, *r)
+		}
+		last = w.trace.Sum64()
+		w.run(quietLength)
+	}
+	for shard := range link.ShardID(shards) {
+		w.agree(shard)
+		for _, q := range w.leaderOf(shard).state.Queues {
+			if q.Length > 0 {
+				fail("shard %d still has %d messages in queue %q", shard, q.Length, q.Spec)
+			}
+		}
+	}
+	return w, nil
+}
+
+func TestClusterKeepsItsPromisesUnderFaults(t *testing.T) {
+	var confirmed, faults int
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		w, err := simulate(seed)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, r := range w.records {
+			if r.confirmed {
+				confirmed++
+			}
+		}
+		faults += w.faults
+	}
+	if t.Logf("%d seeds, %d faults and changes, %d confirmed messages", *seeds, faults, confirmed); confirmed < int(*seeds) {
+		t.Fatal("hardly anything was confirmed, so the run shows nothing")
+	}
+}
+
+func TestSeedReplaysTheSameHistory(t *testing.T) {
+	traces := map[uint64]int{}
+	for _, seed := range []uint64{1, 2, 3, 1, 2, 3} {
+		w, _ := simulate(seed)
+		traces[w.trace.Sum64()]++
+	}
+	if len(traces) != 3 {
+		t.Fatalf("three seeds, twice each, gave %d histories", len(traces))
+	}
+}
