@@ -57,7 +57,7 @@ func shop() []service {
 		{name: "storefront-2", dial: amqp, play: work(prices, ms)},
 
 		{name: "quoting", dial: stomp, play: produce(quotes, bursts(0, 4), price)},
-		{name: "auditing", dial: amqp, play: produce(audit, wave(0.5, time.Minute), order)},
+		{name: "auditing", dial: amqp, play: produce(audit, once(20), order)},
 		{name: "report", dial: stomp, play: flap, rest: 4 * time.Second},
 	}
 }
@@ -74,6 +74,16 @@ func bursts(usual, peak float64) func(time.Duration) float64 {
 			return peak
 		}
 		return usual
+	}
+}
+
+// once sends for ten seconds, and then no more.
+func once(rate float64) func(time.Duration) float64 {
+	return func(t time.Duration) float64 {
+		if t < 10*time.Second {
+			return rate
+		}
+		return 0
 	}
 }
 

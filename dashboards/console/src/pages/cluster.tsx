@@ -1,4 +1,4 @@
-import { bytes, count, plural, words } from "../format";
+import { bytes, count, plural } from "../format";
 import { useAbout } from "../history";
 import { get } from "../http";
 import { pollEvery } from "../meter";
@@ -11,30 +11,56 @@ interface Member {
   id: string;
   name: string;
   address: string;
-  role: string;
   replicas: number;
+  leads: number;
   up: boolean;
   ready: boolean;
   draining: boolean;
   leaving: boolean;
   bytes: number;
+  disk_limit: number;
+  crowded: boolean;
   lag: number;
   copied: number;
   to_copy: number;
   problem?: string;
 }
 
+interface Shard {
+  id: number;
+  leader: string;
+  voters: string[] | null;
+  queues: number;
+  messages: number;
+  bytes: number;
+  problem?: string;
+}
+
+interface Move {
+  kind: "add-replica" | "drop-replica" | "leader" | "queue";
+  shard: number;
+  node?: string;
+  queue?: string;
+  bytes: number;
+  copied: number;
+}
+
 interface Status {
   replicas: number;
-  leader: string;
   problem?: string;
   members: Member[];
+  shards: Shard[] | null;
+  moves?: Move[];
 }
+
+const nameOf = ({ members }: Status, id = "") => members.find((member) => member.id === id)?.name ?? id;
+const shardName = (id: number) => (id === 0 ? "Home" : `Shard ${id}`);
 
 function State({ member }: { member: Member }) {
   if (!member.up) return <Badge tone="bad">Down</Badge>;
   if (member.leaving) return <Badge tone="warn">Leaving</Badge>;
   if (member.draining) return <Badge tone="warn">Draining</Badge>;
+  if (member.crowded) return <Badge tone="warn">Nearly full</Badge>;
   return member.ready ? <Badge tone="good">Ready</Badge> : <Badge tone="warn">Not ready</Badge>;
 }
 
@@ -43,21 +69,44 @@ const note = ({ problem, copied, to_copy }: Member) => problem ?? (to_copy > 0 ?
 const memberColumns: Column<Member>[] = [
   { title: "Node", cell: (row) => row.name },
   { title: "State", cell: (row) => <State member={row} /> },
-  { title: "Role", cell: (row) => (row.role === "none" ? "Spare" : words(row.role)) },
   { title: "Address", class: "minor", cell: (row) => row.address || "–" },
   { title: "Replicas", class: "figure minor", cell: (row) => count(row.replicas) },
+  { title: "Leads", class: "figure minor", cell: (row) => count(row.leads) },
   { title: "On disk", class: "figure", cell: (row) => bytes(row.up ? row.bytes : null) },
+  { title: "Limit", class: "figure minor", cell: (row) => bytes(row.disk_limit || null) },
   { title: "Lag", class: "figure minor", cell: (row) => count(row.up ? row.lag : null) },
   { title: "", class: "minor", cell: note },
 ];
 
-function Figures({ status: { members, leader } }: { status: Status }) {
+const shardColumns = (status: Status): Column<Shard>[] => [
+  { title: "Shard", cell: (row) => shardName(row.id) },
+  { title: "Leader", cell: (row) => nameOf(status, row.leader) || <Badge tone="bad">None</Badge> },
+  { title: "Replicas", class: "minor", cell: (row) => row.voters?.map((id) => nameOf(status, id)).join(", ") },
+  { title: "Queues", class: "figure", cell: (row) => count(row.leader ? row.queues : null) },
+  { title: "Messages", class: "figure", cell: (row) => count(row.leader ? row.messages : null) },
+  { title: "Size", class: "figure minor", cell: (row) => bytes(row.leader ? row.bytes : null) },
+  { title: "", class: "minor", cell: (row) => row.problem },
+];
+
+const moveColumns = (status: Status): Column<Move>[] => [
+  {
+    title: "Move",
+    cell: ({ kind }) =>
+      ({ "add-replica": "Add a replica", "drop-replica": "Drop a replica", leader: "Hand over the lead", queue: "Move a queue" })[kind],
+  },
+  { title: "Shard", cell: (row) => shardName(row.shard) },
+  { title: "Node or queue", cell: (row) => row.queue ?? nameOf(status, row.node) },
+  { title: "To copy", class: "figure", cell: (row) => bytes(row.bytes ? row.bytes - row.copied : null) },
+];
+
+function Figures({ status: { members, shards } }: { status: Status }) {
   const up = members.filter((member) => member.up).length;
-  const leaderName = members.find(({ id }) => id === leader)?.name;
+  const all = shards ?? [];
+  const led = all.filter((shard) => shard.leader).length;
   return (
     <div class="stats">
       <Stat label="Nodes up" value={`${up} of ${members.length}`} tone={up < members.length ? "bad" : undefined} />
-      <Stat label="Leader" value={leaderName ?? "None"} tone={leaderName ? undefined : "bad"} />
+      <Stat label="Shards with a leader" value={`${led} of ${all.length}`} tone={led < all.length ? "bad" : undefined} />
       <Stat label="On disk" value={bytes(members.reduce((sum, member) => sum + member.bytes, 0))} note="All replicas together." />
     </div>
   );
@@ -79,6 +128,14 @@ export function Cluster() {
             <Card title="Nodes">
               <PagedTable columns={memberColumns} rows={status.members} size={25} />
             </Card>
+            <Card title="Shards" about="Each is a set of queues with one leader. Home also has the topics.">
+              <PagedTable columns={shardColumns(status)} rows={status.shards ?? []} size={25} />
+            </Card>
+            {status.moves && (
+              <Card title="Moves">
+                <PagedTable columns={moveColumns(status)} rows={status.moves} />
+              </Card>
+            )}
           </>
         )}
       </Loaded>
