@@ -80,6 +80,12 @@ func (p *Page) EncodeRefs() []byte {
 	return w
 }
 
+// StoredKeys returns the keys whose references EncodeRefs wrote.
+func StoredKeys(refs []byte) Bitmap {
+	in := packed.NewReader(refs)
+	return readBitmap(&in)
+}
+
 // Warm gives a cold page the references that EncodeRefs wrote.
 func (p *Page) Warm(data []byte) error {
 	in := packed.NewReader(data)
