@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
@@ -106,17 +104,9 @@ func (d *Dir) beginEpoch() error {
 	return errors.Join(file.Sync(), vfs.OS{}.SyncDir(d.root))
 }
 
-// lastEpoch makes a network file system ask its server, where a plain stat could be answered from its cache.
 func (d *Dir) lastEpoch() (int64, error) {
-	var info unix.Statx_t
-	path := filepath.Join(d.root, epochsName)
-	for {
-		if err := unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_FORCE_SYNC, unix.STATX_SIZE, &info); err == nil {
-			return int64(info.Size+lineLength-1) / lineLength, nil
-		} else if !errors.Is(err, unix.EINTR) {
-			return 0, &fs.PathError{Op: "stat", Path: path, Err: err}
-		}
-	}
+	size, err := freshSize(filepath.Join(d.root, epochsName))
+	return (size + lineLength - 1) / lineLength, err
 }
 
 func (d *Dir) inherit() error {

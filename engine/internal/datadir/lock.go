@@ -47,7 +47,9 @@ type Dir struct {
 
 // Lock makes a data directory if need be and takes it for the named node, until Close. It does not wait.
 func Lock(root, name string) (*Dir, error) {
-	if err := os.MkdirAll(root, 0o700); err != nil {
+	if err := CheckFormat(root); err != nil {
+		return nil, err
+	} else if err := os.MkdirAll(root, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory: %w", err)
 	}
 	file, err := os.OpenFile(filepath.Join(root, lockName), os.O_RDWR|os.O_CREATE, 0o600)
@@ -57,7 +59,7 @@ func Lock(root, name string) (*Dir, error) {
 	host, _ := os.Hostname() // only a hint for people
 	d := &Dir{root: root, lock: file, holder: fmt.Sprintf("node %s (process %d) on %s", strings.Join(strings.Fields(name), " "), os.Getpid(), host)}
 	// This kind of fcntl lock belongs to the open file. The older kind goes when the process closes any copy of it.
-	switch err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); {
+	switch err = unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK}); {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EACCES):
 		text, _ := io.ReadAll(file) // some file systems let only the holder read
 		holder, _, _ := strings.Cut(string(text), "\n")
@@ -68,6 +70,7 @@ func Lock(root, name string) (*Dir, error) {
 		if err = file.Truncate(0); err == nil {
 			_, err = fmt.Fprintln(file, d.holder)
 		}
+		err = cmp.Or(err, stamp(root))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())

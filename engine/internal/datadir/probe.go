@@ -99,8 +99,7 @@ func lockBriefly(dir string) error {
 }
 
 func probeSync(dir string) (string, error) {
-	var info unix.Statfs_t
-	if unix.Statfs(dir, &info) == nil && slices.Contains([]uint32{unix.TMPFS_MAGIC, unix.RAMFS_MAGIC}, uint32(info.Type)) {
+	if inMemory(dir) {
 		return "", errors.New("this file system is in memory, so a sync saves nothing")
 	}
 	path := filepath.Join(dir, "synced")
@@ -151,7 +150,7 @@ func probeActive(root string) (string, error) {
 	}
 	defer file.Close()
 	lock := unix.Flock_t{Type: unix.F_WRLCK}
-	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &lock); err != nil {
+	if err := unix.FcntlFlock(file.Fd(), getLock, &lock); err != nil {
 		return "", err
 	}
 	after, _ := io.ReadAll(file) // some file systems let only the holder read
