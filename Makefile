@@ -2,10 +2,16 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := bin/golangci-lint
 NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/console/node_modules/.package-lock.json
 
-.PHONY: build run cluster test lint acceptance console help
+.PHONY: build dist check-install run cluster test lint acceptance console help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
+
+dist: ## build archives for Linux and macOS, and Debian packages, into dist/; PLATFORMS=linux/amd64 builds fewer
+	deploy/dist $(PLATFORMS)
+
+check-install: ## try both forms of `go install` on the last commit
+	.ci/go-install
 
 run: build ## run the broker with its history; pass flags in ARGS
 	bin/sluice up $(ARGS)
@@ -30,7 +36,7 @@ acceptance: build $(NODE_MODULES) ## run the pytest suites in the folder SUITES 
 	.ci/acceptance $(SUITES) $(ROUTES)
 
 help: ## list these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
 
 $(GOLANGCI)-$(GOLANGCI_VERSION):
 	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

@@ -61,6 +61,12 @@ func FetchNodeProfile(ctx context.Context, config Config, name string) (admin.Pr
 	return found, err
 }
 
+// Founded reports whether a data directory has a cluster.
+func Founded(dir string) bool {
+	folder, err := datadir.Latest(dir)
+	return err == nil && cluster.Acquainted(folder).Founded
+}
+
 func readOwnProfile(ctx context.Context, config Config, name string) (admin.Profile, error) {
 	quiet := slog.New(slog.DiscardHandler)
 	dir, err := openDirectory(config, quiet)

@@ -33,11 +33,11 @@ func (p *process) announce(out io.Writer) {
 	}
 	fmt.Fprintf(&b, "Sluice %s is %s.\n\n", version(), state)
 	if s.stomp != nil {
-		row("STOMP", "stomp://%s", s.stomp.Addr())
-		row("AMQP", "amqp://%s", s.amqp.Addr())
-		row("WebSocket", "ws://%s/ws", s.http.Addr())
+		row("STOMP", "%s://%s", s.scheme("stomp", "+ssl"), s.stomp.Addr())
+		row("AMQP", "%s://%s", s.scheme("amqp", "s"), s.amqp.Addr())
+		row("WebSocket", "%s://%s/ws", s.scheme("ws", "s"), s.http.Addr())
 	}
-	row("HTTP", "http://%s", s.http.Addr())
+	row("HTTP", "%s", s.httpURL())
 	if s.cluster != nil {
 		row("Cluster", "%s", s.cluster.Addr())
 	}
@@ -54,7 +54,10 @@ func (p *process) announce(out io.Writer) {
 // nextSteps lists what to try, and a shell command for each.
 func (p *process) nextSteps() [][2]string {
 	s := p.sockets
-	steps := [][2]string{{"is it ready?", "curl " + quote(fmt.Sprintf("http://%s/readyz", s.http.Addr()))}}
+	steps := [][2]string{{"is it ready?", "curl " + quote(s.httpURL()+"/readyz")}}
+	if s.tls != nil || p.seeds != nil {
+		return steps // the others would need a login
+	}
 	if s.stomp != nil {
 		pipe := " | curl -sN " + quote("telnet://"+s.stomp.Addr().String())
 		steps = append(steps,
@@ -64,7 +67,7 @@ func (p *process) nextSteps() [][2]string {
 	}
 	if p.routes.SQL != nil {
 		sql := quote(os.Args[0]) + " sql"
-		if url := "http://" + s.http.Addr().String(); url != config.DefaultURL {
+		if url := s.httpURL(); url != config.DefaultURL {
 			sql += " --url " + quote(url)
 		}
 		steps = append(steps, [2]string{"see what happened", sql + ` "SELECT time, kind, destination FROM events ORDER BY time"`})

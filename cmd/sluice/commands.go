@@ -30,8 +30,9 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.PersistentPreRunE = prepareClient
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), checkStorageCommand(), sqlCommand(), versionCommand())
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), userCommand(), checkStorageCommand(), sqlCommand(), versionCommand())
 	return root
 }
 
@@ -101,7 +102,7 @@ func server(kind config.Command, command *cobra.Command, parts ...func(*process)
 		} else if err != nil {
 			return err
 		}
-		for _, add := range parts {
+		for _, add := range append(parts, (*process).addConsole, (*process).addLogins) {
 			if err := add(p); err != nil {
 				return err
 			}

@@ -16,7 +16,11 @@ func (p *process) addCollector() (err error) {
 		ClickHouse: c.ClickHouse, Library: c.ClickHouseLibrary, Retention: c.Retention, Alerts: c.Alerts, Webhook: c.AlertWebhook, Log: p.log,
 	}
 	if p.node != nil {
-		settings.Brokers = []string{"stomp://" + p.sockets.stomp.Addr().String()}
+		own, err := p.ownBroker()
+		if err != nil {
+			return err
+		}
+		settings.Brokers = []string{own}
 	}
 	if isTerminal(os.Stderr) {
 		settings.Progress = os.Stderr

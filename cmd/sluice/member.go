@@ -16,7 +16,7 @@ import (
 func (p *process) addNode() (err error) {
 	c := p.config
 	p.node, err = engine.Open(engine.Config{
-		Dir: c.Data, Name: c.Name, Policies: p.firstPolicies(), Log: p.log,
+		Dir: c.Data, Name: c.Name, Policies: p.firstPolicies(), Users: p.seeds, Log: p.log,
 		Cluster: p.sockets.cluster, Advertise: c.Advertise, AMQP: p.sockets.amqp.Addr().String(),
 		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, ReplaceAfter: c.ReplaceAfter,
 		ReconnectTimeout: c.ReconnectTimeout, SharedStore: p.lock != nil, Lock: p.lock,

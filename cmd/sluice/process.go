@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/engine"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway"
+	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
 	"github.com/sluicemq/sluice/internal/web"
@@ -33,12 +34,15 @@ type process struct {
 	log     *slog.Logger
 	level   slog.LevelVar
 	sockets sockets
+	gate    *access.Gate
+	seeds   *[]access.Seed // nil if the config file has no users section
 
 	parts   lifecycle.Parts
 	routes  web.Routes
 	node    *engine.Node // nil in a gateway or a collector
 	leader  link.Leader
-	cluster *engine.Client // nil in a collector
+	edge    *gateway.Gateway // nil in a collector that has no nodes
+	cluster *engine.Client   // nil in a collector
 
 	collector *collector.Collector // nil in a node or a gateway
 
@@ -68,27 +72,27 @@ func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
 			return nil, err
 		}
 	}
-	p.routes.Host = c.HTTP.Host
-	p.sockets, err = listen(kind, c)
-	return p, err
+	return p, p.listen()
 }
 
 func (p *process) addEdge() error {
 	c := p.config
 	edge := gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, Origins: c.WebSocketOrigins, Log: p.log,
-		Failover: p.cluster.Failover,
-		Limits:   gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout, LeaderTimeout: c.LeaderTimeout},
+		Failover: p.cluster.Failover, Gate: p.gate,
+		Limits: gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout, LeaderTimeout: c.LeaderTimeout},
 	})
-	p.routes.WebSocket = edge.WebSocket()
+	p.edge, p.routes.WebSocket = edge, edge.WebSocket()
 	p.takeTunnels(edge)
-	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Ready: edge.Ready, Run: func(ctx context.Context) error {
-		<-ctx.Done()
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), edgeStopTimeout)
-		defer cancel()
-		return edge.Stop(grace)
-	}})
+	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Ready: edge.Ready, Run: p.runEdge})
 	return nil
+}
+
+func (p *process) runEdge(ctx context.Context) error {
+	<-ctx.Done()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), edgeStopTimeout)
+	defer cancel()
+	return p.edge.Stop(grace)
 }
 
 // run serves until ctx ends or a part fails.
@@ -147,6 +151,7 @@ func (p *process) reload() {
 		p.log.Error("reload refused, nothing changed: " + err.Error())
 		return
 	}
+	p.reloadUsers(next)
 	if p.collector != nil {
 		p.collector.SetAlerts(next.Alerts)
 		p.log.Info("alerts reloaded", "entries", len(next.Alerts))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -8,18 +9,29 @@ import (
 	"syscall"
 
 	"github.com/sluicemq/sluice/gateway/proxied"
+	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/config"
 )
 
-var (
-	errNoUsers  = errors.New("no users are configured, so anyone who reached it could log in: listen on a loopback address such as 127.0.0.1")
-	errNoSecret = errors.New("anyone who reached it could read and change all data: give every node and gateway the same --cluster-secret, or listen on a loopback address")
-)
+var errNoSecret = errors.New("anyone who reached it could read and change all data: give every node and gateway the same --cluster-secret, or listen on a loopback address")
 
 // sockets is a process's listeners. Those that it lacks are nil.
 type sockets struct {
 	stomp, amqp, http, cluster net.Listener
+
+	tls         *certs.Server // nil without TLS
+	offLoopback error         // why clients must not be listened for off loopback, or nil
 }
+
+// scheme is that of a protocol, with the ending that it has over TLS.
+func (s *sockets) scheme(plain, ending string) string {
+	if s.tls == nil {
+		return plain
+	}
+	return plain + ending
+}
+
+func (s *sockets) httpURL() string { return s.scheme("http", "s") + "://" + s.http.Addr().String() }
 
 // port is one of a process's listeners, with its setting.
 type port struct {
@@ -34,17 +46,17 @@ func (s *sockets) ports(kind config.Command, c *config.Config) []port {
 	return slices.DeleteFunc(all, func(p port) bool { return p.address == nil || !kind.Uses(p.key) })
 }
 
-func listen(kind config.Command, c *config.Config) (s sockets, err error) {
+func (s *sockets) listen(kind config.Command, c *config.Config) error {
 	for _, port := range s.ports(kind, c) {
-		if err := port.open(kind, c); err != nil {
-			return sockets{}, err
+		if err := s.open(port, kind, c); err != nil {
+			return err
 		}
 	}
-	return s, nil
+	return nil
 }
 
-func (p port) open(kind config.Command, c *config.Config) (err error) {
-	exposed := errNoUsers
+func (s *sockets) open(p port, kind config.Command, c *config.Config) (err error) {
+	exposed := s.offLoopback
 	if p.key == "cluster" {
 		exposed = errNoSecret
 		if c.Secret != "" {
@@ -56,6 +68,10 @@ func (p port) open(kind config.Command, c *config.Config) (err error) {
 	}
 	if p.key != "cluster" && kind.Uses("proxy-protocol") {
 		*p.socket = proxied.From(*p.socket, c.Proxies)
+	}
+	if p.key != "cluster" && s.tls != nil {
+		// Health checks have no certificate, so HTTP asks for one route by route.
+		*p.socket = tls.NewListener(*p.socket, s.tls.Config(c.RequireClientCert && p.key != "http"))
 	}
 	return nil
 }

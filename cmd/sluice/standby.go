@@ -122,6 +122,7 @@ func (p *process) serveAsStandby(ctx context.Context, held *engine.HeldError) *s
 		http.Error(w, routes.Ready().Error(), http.StatusServiceUnavailable)
 	})
 	routes.Cluster, routes.Profiles = admin.Unavailable(routes.Ready), admin.Unavailable(routes.Ready)
+	routes.Users = routes.Cluster
 	s.handler.Store(new(routes.Handler()))
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	current := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*s.handler.Load()).ServeHTTP(w, r) })
@@ -160,7 +161,7 @@ func (p *process) refuseClients() (reopen func() error, err error) {
 	return func() error {
 		for _, port := range p.sockets.ports(p.kind, &c) {
 			if port.key != "http" {
-				err = errors.Join(err, port.open(p.kind, &c))
+				err = errors.Join(err, p.sockets.open(port, p.kind, &c))
 			}
 		}
 		for _, bound := range kept {
@@ -176,9 +177,10 @@ func reserve(address *net.TCPAddr) (io.Closer, error) {
 	if ip := address.IP.To4(); ip != nil {
 		family, at = syscall.AF_INET, &syscall.SockaddrInet4{Port: address.Port, Addr: [4]byte(ip)}
 	}
-	fd, err := syscall.Socket(family, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	fd, err := syscall.Socket(family, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, err
 	}
+	syscall.CloseOnExec(fd)
 	return os.NewFile(uintptr(fd), address.String()), errors.Join(syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1), syscall.Bind(fd, at))
 }

@@ -5,6 +5,7 @@ package passthrough
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -18,10 +19,13 @@ import (
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/proxied"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 // lastWords is how long a client may go on sending after its node has closed.
 const lastWords = 2 * time.Second
+
+const handshakePatience = 30 * time.Second
 
 // Cluster is where connections go.
 type Cluster interface {
@@ -76,7 +80,11 @@ func (g *Gateway) Ready() error {
 func (g *Gateway) forward(ctx context.Context, client net.Conn, service string) {
 	defer client.Close()
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
-	tunnel, err := g.open(ctx, service, client.RemoteAddr(), client.LocalAddr())
+	certified, err := shakeHands(ctx, client)
+	var tunnel *tunnel
+	if err == nil {
+		tunnel, err = g.open(ctx, service, client.RemoteAddr(), client.LocalAddr(), certified)
+	}
 	if err != nil {
 		g.config.Log.Debug("turned a client away", "client", client.RemoteAddr(), "reason", err) // readiness says so too
 		return
@@ -98,8 +106,20 @@ func (g *Gateway) forward(ctx context.Context, client net.Conn, service string) 
 	}
 }
 
+// shakeHands returns the name in the certificate of a client that speaks TLS.
+func shakeHands(ctx context.Context, client net.Conn) (certified string, err error) {
+	secure, ok := client.(*tls.Conn)
+	if !ok {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakePatience)
+	defer cancel()
+	err = secure.HandshakeContext(ctx)
+	return access.CertifiedName(new(secure.ConnectionState())), err
+}
+
 // open connects to the next node that will have the client.
-func (g *Gateway) open(ctx context.Context, service string, client, server net.Addr) (*tunnel, error) {
+func (g *Gateway) open(ctx context.Context, service string, client, server net.Addr, certified string) (*tunnel, error) {
 	candidates, err := g.balancer.candidates()
 	for len(candidates) > 0 {
 		var t *tunnel
@@ -107,7 +127,7 @@ func (g *Gateway) open(ctx context.Context, service string, client, server net.A
 		conn, failure := g.config.Cluster.Tunnel(ctx, t.member, service)
 		if failure == nil {
 			t.connect(conn)
-			if failure = proxied.Introduce(t, client, server); failure == nil {
+			if failure = proxied.Introduce(t, client, server, certified); failure == nil {
 				return t, nil
 			}
 		}
@@ -122,7 +142,7 @@ func (g *Gateway) WebSocket() http.Handler {
 		client, _ := net.ResolveTCPAddr("tcp", request.RemoteAddr) // the server wrote it from one
 		server, _ := request.Context().Value(http.LocalAddrContextKey).(net.Addr)
 		dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-			t, err := g.open(ctx, gateway.WebSocket, client, server)
+			t, err := g.open(ctx, gateway.WebSocket, client, server, access.CertifiedName(request.TLS))
 			if err != nil {
 				return nil, err
 			}

@@ -34,6 +34,8 @@ func (c *Conn) Certified() string {
 		switch layer := socket.(type) {
 		case *tls.Conn:
 			return access.CertifiedName(new(layer.ConnectionState()))
+		case interface{ Certified() string }: // a passthrough gateway has seen it
+			return layer.Certified()
 		case interface{ NetConn() net.Conn }:
 			socket = layer.NetConn()
 		default:

@@ -27,11 +27,18 @@ type Process struct {
 // arguments like SLUICE_DATA=x go into its environment, as in a shell.
 func Start(t testing.TB, args ...string) *Process {
 	t.Helper()
+	return StartProgram(t, Binary(t), "", args...)
+}
+
+// StartProgram is Start for a sluice that was built some other way, or that is to read some input.
+func StartProgram(t testing.TB, program, input string, args ...string) *Process {
+	t.Helper()
 	env := environment()
 	for len(args) > 0 && !strings.HasPrefix(args[0], "-") && strings.Contains(args[0], "=") {
 		env, args = append(env, args[0]), args[1:]
 	}
-	p := &Process{t: t, cmd: exec.Command(Binary(t), args...), exited: make(chan struct{})}
+	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
+	p.cmd.Stdin = strings.NewReader(input)
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = t.TempDir(), env, &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = endWithParent()
 	p.cmd.WaitDelay = Patience // a child of the process may hold its output open

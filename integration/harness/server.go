@@ -17,7 +17,7 @@ import (
 const readyPatience = 5 * time.Minute
 
 var (
-	announcement = regexp.MustCompile(`(?m)^  (STOMP|AMQP|HTTP|Cluster) +(?:\w+://)?(\S+)`)
+	announcement = regexp.MustCompile(`(?m)^  (STOMP|AMQP|HTTP|Cluster) +(?:[\w+]+://)?(\S+)`)
 	client       = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 )
 
@@ -68,7 +68,20 @@ func (s *Server) listeners() map[string]*string {
 
 func (s *Server) start(t testing.TB, args []string) {
 	t.Helper()
-	s.Process = Start(t, args...)
+	s.follow(Start(t, args...))
+}
+
+// Serving waits until a process has announced its addresses. The result cannot be restarted.
+func Serving(p *Process) *Server {
+	p.t.Helper()
+	s := &Server{}
+	s.follow(p)
+	return s
+}
+
+func (s *Server) follow(p *Process) {
+	p.t.Helper()
+	s.Process = p
 	s.await(Patience, func() error {
 		if !strings.Contains(s.Stdout(), "Ctrl-C") {
 			return errors.New("it has not announced its addresses")

@@ -33,7 +33,7 @@ var clusterSettings = []setting{
 		parseNodes, func(c *Config) *[]string { return &c.Peers }),
 	many("join", nodes, "join the cluster that has a node at any of these --cluster addresses: `A,B`",
 		parseNodes, func(c *Config) *[]string { return &c.Join }),
-	one("cluster-secret", edges, "", "authenticate and encrypt the cluster's traffic with `TEXT`; set it in the file or the variable, since others can read flags",
+	one("cluster-secret", servers, "", "authenticate and encrypt the cluster's traffic with `TEXT`; set it in the file or the variable, since others can read flags",
 		parseSecret, func(c *Config) *string { return &c.Secret }),
 	one("replicas", nodes, "", "have the cluster keep `N` copies of its data (default: as it is, at first 3)",
 		parseReplicas, func(c *Config) *int { return &c.Replicas }),

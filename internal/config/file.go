@@ -53,12 +53,14 @@ func (c *Config) read(data []byte) error {
 	for _, s := range settings {
 		keys = append(keys, s.key)
 	}
-	entries, err := entriesOf(root, append(keys, policiesKey, alertsKey))
+	entries, err := entriesOf(root, append(keys, usersKey, policiesKey, alertsKey))
 	if err != nil {
 		return err
 	}
 	for _, e := range entries {
 		switch e.key {
+		case usersKey:
+			c.users, err = readUsers(e)
 		case policiesKey:
 			c.Policies, err = readPolicies(e)
 		case alertsKey:
@@ -207,6 +209,9 @@ func readPattern(scheme message.Scheme, node *yaml.Node) (message.Address, error
 	name, err := scalar(node)
 	if err != nil {
 		return "", err
+	}
+	if scheme == "" {
+		return message.Address(name), nil
 	}
 	// Clients write /queue/orders, and history queue://orders. Taken as names, these would match nothing.
 	name = strings.TrimPrefix(name, string(scheme))

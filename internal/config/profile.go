@@ -69,6 +69,8 @@ func (c *Config) readProfile(text string) error {
 	for pair := range slices.Chunk(root.Content, 2) {
 		if e := (entry{key: pair[0].Value, line: pair[0].Line}); slices.Contains(ownKeys, e.key) {
 			return e.fault(errors.New("a process needs this to find its profile: give it as a flag, as a variable or in --config"))
+		} else if e.key == usersKey {
+			return e.fault(errors.New("the cluster keeps its users itself: add them with `sluice user add`, or in a node's --config"))
 		}
 	}
 	return nil

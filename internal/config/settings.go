@@ -22,6 +22,7 @@ type Config struct {
 	Clustering
 	Takeover
 	Following
+	Access
 
 	MaxMessageSize   int64
 	MaxTopicBytes    int64
@@ -57,6 +58,7 @@ const (
 	edges      = nodes | Gateway
 	collectors = Up | Collect
 	servers    = edges | Collect
+	clients    = SQL | Admin
 )
 
 // Uses reports whether the command has the setting.
@@ -85,9 +87,9 @@ var settings = slices.Concat([]setting{
 		parseListener, func(c *Config) *Listener { return &c.HTTP }),
 	one("cluster", nodes, "", "listen for other nodes and gateways on `ADDR` (default: off)",
 		optional(parseListener), func(c *Config) **Listener { return &c.Cluster }),
-	many("nodes", Gateway, "reach the nodes at these --cluster addresses: `A,B,C`",
+	many("nodes", Gateway|Collect, "reach the nodes, and take their users, at these --cluster addresses: `A,B,C`",
 		parseNodes, func(c *Config) *[]string { return &c.Nodes }),
-}, clusterSettings, takeoverSettings, profileSettings, []setting{
+}, clusterSettings, takeoverSettings, profileSettings, accessSettings, []setting{
 	one("max-message-size", edges, "100MiB", "refuse a message whose body is larger than `SIZE`",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
 	one("max-topic-bytes", edges, "256MiB", "keep at most `SIZE` of topic messages for all slow subscribers together",
@@ -116,8 +118,9 @@ func (c *Config) derive() {
 	host, _ := os.Hostname() // a machine that cannot say its name gets ours
 	c.Name = cmp.Or(c.Name, host, "sluice")
 	if c.URLs == nil {
-		c.URLs = []*url.URL{{Scheme: "http", Host: c.HTTP.String()}}
+		c.URLs = []*url.URL{c.ownURL()}
 	}
+	c.addLogin()
 }
 
 type setting struct {

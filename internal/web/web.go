@@ -10,8 +10,12 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 const (
@@ -22,12 +26,16 @@ const (
 
 // Routes says what a process serves.
 type Routes struct {
+	Logins
 	Host      string       // the name that the listener was given, under which it may be reached
+	MoreHosts []string     // other such names
+	AnyHost   bool         // names need no check
 	Ready     func() error // nil, or why the process cannot do its job
 	SQL       http.Handler // nil without a collector
 	WebSocket http.Handler // nil without an edge
 	Cluster   http.Handler // nil in a collector
 	Profiles  http.Handler // likewise
+	Users     http.Handler // likewise
 	Console   http.Handler // nil in a standby
 }
 
@@ -45,27 +53,29 @@ func (r Routes) Handler() http.Handler {
 			text(http.StatusOK, "ready")(w, request)
 		}
 	})
-	mux.Handle("/sql", orElse(r.SQL, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`"))
+	mux.Handle("/sql", access.Require(access.Monitor, orElse(r.SQL, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`")))
 	mux.Handle("/ws", orElse(r.WebSocket, "this process takes no clients: connect to a node or a gateway"))
-	for path, api := range map[string]http.Handler{"/api/v1/cluster": r.Cluster, "/api/v1/profiles": r.Profiles} {
-		api = orElse(api, "this process is no part of a cluster: ask a node or a gateway")
+	for path, api := range map[string]http.Handler{"/api/v1/cluster": r.Cluster, "/api/v1/profiles": r.Profiles, "/api/v1/users": r.Users} {
+		api = adminsOnly(orElse(api, "this process is no part of a cluster: ask a node or a gateway"))
 		mux.Handle(path, api)
 		mux.Handle(path+"/", api)
 	}
-	return r.guardHost(http.NewCrossOriginProtection().Handler(mux))
+	mux.HandleFunc("GET /api/v1/whoami", admin.WhoAmI)
+	return r.guardHost(http.NewCrossOriginProtection().Handler(r.guard(mux)))
 }
 
 // guardHost defeats DNS rebinding, by which a site points its own name at this machine so that its pages
 // pass for ours. No site controls an IP address or localhost.
 func (r Routes) guardHost(next http.Handler) http.Handler {
+	names := append([]string{"localhost", r.Host}, r.MoreHosts...)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		host := strings.TrimSuffix((&url.URL{Host: request.Host}).Hostname(), ".")
 		_, notIP := netip.ParseAddr(host)
-		if notIP == nil || host == "" || strings.EqualFold(host, "localhost") || strings.EqualFold(host, r.Host) {
+		if notIP == nil || host == "" || r.AnyHost || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(host, name) }) {
 			next.ServeHTTP(w, request)
 			return
 		}
-		text(http.StatusForbidden, fmt.Sprintf("%q is not a name of this server: use its IP address or localhost", host))(w, request)
+		text(http.StatusForbidden, fmt.Sprintf("%q is not a name of this server: use its IP address or localhost, or add the name to --http-hosts", host))(w, request)
 	})
 }
 

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"syscall"
+	"time"
+
+	"github.com/sluicemq/sluice/engine"
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/gateway"
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/certs"
+	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/lifecycle"
+	"github.com/sluicemq/sluice/internal/web"
+)
+
+// seedPatience is for a cluster whose processes start together, while one of them brings the users.
+const seedPatience = 3 * time.Second
+
+var errNoUsers = errors.New("there are no users, so anyone who reached it could do anything: " +
+	"start on 127.0.0.1 and run `sluice user add NAME --admin`, or list users in the --config file, or pass --allow-anonymous")
+
+// listen opens the sockets, behind TLS and the gate that they will share.
+func (p *process) listen() (err error) {
+	c := p.config
+	syscall.Umask(0o077) // for every file of this process, and of the ClickHouse that it starts
+	if p.seeds, err = c.Seeds(); err != nil {
+		return err
+	} else if err = c.CheckTLS(); err != nil {
+		return err
+	}
+	if c.TLS.Cert != "" {
+		if p.sockets.tls, err = certs.NewServer(c.TLS, p.log); err != nil {
+			return err
+		}
+	}
+	if !c.AllowAnonymous && !p.mayHaveUsers() {
+		p.sockets.offLoopback = errNoUsers
+	}
+	if err := p.sockets.listen(p.kind, c); err != nil {
+		return err
+	}
+	p.gate = access.NewGate()
+	p.gate.Closed, p.gate.Failed = !c.AllowAnonymous && p.exposed() != "", p.reportFailedLogin
+	p.routes.Logins = web.Logins{Gate: p.gate, NeedCertificate: c.RequireClientCert}
+	// A page under a rebound name gets past neither a certificate nor a login.
+	p.routes.AnyHost = p.sockets.tls != nil || p.gate.Closed && !isLoopback(p.sockets.http)
+	p.routes.Host, p.routes.MoreHosts = c.HTTP.Host, c.HTTPHosts
+	return nil
+}
+
+// mayHaveUsers is false if it is plain, before anything has run, that there are none.
+func (p *process) mayHaveUsers() bool {
+	seeded := p.seeds != nil && len(*p.seeds) > 0
+	return seeded || p.hasCompany() || p.kind != config.Collect && engine.Founded(p.config.Data)
+}
+
+// hasCompany reports whether users could come from another process.
+func (p *process) hasCompany() bool {
+	c := p.config
+	if p.kind.Uses("nodes") {
+		return len(c.Nodes) > 0
+	}
+	return len(c.Peers)+len(c.Join) > 0 || c.SharedStore
+}
+
+// exposed names a listener for clients that is off loopback, if there is one.
+func (p *process) exposed() string {
+	for _, port := range p.sockets.ports(p.kind, p.config) {
+		if port.key != "cluster" && !isLoopback(*port.socket) {
+			return fmt.Sprintf("--%s %s", port.key, port.address)
+		}
+	}
+	return ""
+}
+
+func isLoopback(listener net.Listener) bool { return listener.Addr().(*net.TCPAddr).IP.IsLoopback() }
+
+// addLogins comes after the edge, if the process has one. Otherwise the users come through an edge without
+// clients, or from the config file.
+func (p *process) addLogins() error {
+	if p.kind == config.Collect {
+		if err := p.seedUsers(p.seeds); err != nil {
+			return err
+		}
+		if p.hasCompany() {
+			if err := p.addRemoteNodes(); err != nil {
+				return err
+			}
+		}
+	}
+	if p.cluster != nil {
+		p.routes.Users = admin.UsersHandler(p.cluster)
+	}
+	if p.edge == nil && p.leader != nil {
+		p.edge = gateway.Start(gateway.Config{Leader: p.leader, Name: p.config.Name, Gate: p.gate, Log: p.log})
+		p.parts = append(p.parts, lifecycle.Part{Name: "users", Run: p.runEdge})
+	}
+	p.parts = append(p.parts, lifecycle.Part{Name: "logins", Run: p.demandUsers, Ready: func() error {
+		switch users, known := p.gate.Users(); {
+		case !known && p.kind == config.Collect:
+			return fmt.Errorf("the cluster has yet to name its users: %w", p.edge.Ready())
+		case len(users) == 0 && p.gate.Closed:
+			return errors.New("no users are known")
+		case !known && p.config.Passthrough:
+			return p.edge.Ready()
+		}
+		return nil
+	}})
+	return nil
+}
+
+// demandUsers ends a process that listens off loopback, if its cluster turns out to have no users.
+func (p *process) demandUsers(ctx context.Context) error {
+	select {
+	case <-p.gate.Known():
+	case <-ctx.Done():
+		return nil
+	}
+	if users, _ := p.gate.Users(); len(users) == 0 && p.hasCompany() {
+		select {
+		case <-time.After(seedPatience):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	switch users, _ := p.gate.Users(); {
+	case p.exposed() == "":
+	case len(users) == 0 && p.gate.Closed:
+		return fmt.Errorf("%s: %w", p.exposed(), errNoUsers)
+	case len(users) == 0:
+		p.log.Warn("there are no users, so anyone who reaches this process can do anything", "listener", p.exposed())
+	case p.sockets.tls == nil:
+		p.log.Warn("passwords and messages cross the network unencrypted: set --tls-cert", "listener", p.exposed())
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// seedUsers applies the users section of the config file, which is nil if there is none.
+func (p *process) seedUsers(seeds *[]access.Seed) error {
+	switch {
+	case p.node != nil && seeds != nil:
+		p.node.SeedUsers(*seeds)
+	case p.kind != config.Collect, p.leader != nil: // the cluster's users are the ones that count
+	case seeds != nil && (len(*seeds) > 0 || !p.hasCompany()):
+		before, _ := p.gate.Users()
+		users := access.Users{}
+		maps.Copy(users, before)
+		if err := users.Sow(*seeds); err != nil {
+			return err
+		}
+		p.gate.SetUsers(users)
+	case !p.hasCompany():
+		if _, known := p.gate.Users(); !known {
+			p.gate.SetUsers(nil)
+		}
+	}
+	return nil
+}
+
+func (p *process) reloadUsers(next *config.Config) {
+	seeds, err := next.Seeds()
+	if err == nil {
+		err = p.seedUsers(seeds)
+	}
+	if err != nil {
+		p.log.Error("the users stay as they were: " + err.Error())
+	} else if seeds != nil && p.kind != config.Gateway {
+		p.log.Info("users reloaded", "count", len(*seeds))
+	}
+}
+
+func (p *process) reportFailedLogin(f access.Failure) {
+	p.log.Warn("login refused", "user", f.User, "peer", f.Peer, "protocol", f.Protocol, "count", f.Count)
+	if p.edge != nil {
+		p.edge.AdviseFailedLogin(f)
+	}
+}
+
+// ownBroker is the URL by which the collector of `sluice up` logs in. It has no certificate to check or to show,
+// so with TLS it gets a listener of its own.
+func (p *process) ownBroker() (string, error) {
+	listener := p.sockets.stomp
+	if p.sockets.tls != nil {
+		var err error
+		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			return "", err
+		}
+		p.edge.ListenForCollector(listener)
+	}
+	login := url.UserPassword(access.Collector.Name, p.gate.CollectorPassword())
+	return (&url.URL{Scheme: "stomp", User: login, Host: listener.Addr().String()}).String(), nil
+}

@@ -1,0 +1,46 @@
+package web
+
+import (
+	"net/http"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+// Logins says who may use the routes.
+type Logins struct {
+	Gate *access.Gate // nil lets everybody in
+	// NeedCertificate refuses a caller without a client certificate, but for the health checks.
+	NeedCertificate bool
+}
+
+func (l Logins) guard(next http.Handler) http.Handler {
+	if l.Gate == nil {
+		return next
+	}
+	guarded := l.Gate.Guard(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		serveAs := func(user access.User) { next.ServeHTTP(w, r.WithContext(access.With(r.Context(), &user))) }
+		_, known := l.Gate.Users()
+		switch path := r.URL.Path; {
+		case path == "/healthz" || path == "/readyz":
+			serveAs(access.User{})
+		case l.NeedCertificate && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0):
+			text(http.StatusForbidden, "this server needs a client certificate")(w, r)
+		case path == "/ws": // STOMP and AMQP have logins of their own
+			serveAs(access.User{})
+		case path == admin.Path && !known && !l.Gate.Closed: // it tells why no leader has named the users
+			serveAs(access.User{Monitor: true})
+		default:
+			guarded.ServeHTTP(w, r)
+		}
+	})
+}
+
+// adminsOnly makes one exception: monitors may see how the cluster is.
+func adminsOnly(next http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET "+admin.Path, access.Require(access.Monitor, next))
+	mux.Handle("/", access.Require(access.Administer, next))
+	return mux
+}
