@@ -48,11 +48,27 @@ func Dial(t testing.TB, address string, headers ...string) *Client {
 func Over(t testing.TB, conn net.Conn, headers ...string) *Client {
 	t.Helper()
 	t.Cleanup(func() { conn.Close() })
-	c := &Client{Conn: conn, t: t, reader: frame.NewReader(conn, maxBody)}
-	c.Post(with(frame.New(frame.Connect, headers...), "accept-version", "1.2", "host", "localhost"))
-	c.Connected = c.Expect(frame.Connected)
-	c.version = c.reader.Version()
+	c, err := LogIn(conn, headers...)
+	if err != nil {
+		t.Fatalf("logging in: %v", err)
+	}
+	c.t = t
 	return c
+}
+
+// LogIn is Over for a test that expects failures. Its client is good only for the methods that return an error.
+func LogIn(conn net.Conn, headers ...string) (c *Client, err error) {
+	c = &Client{Conn: conn, reader: frame.NewReader(conn, maxBody)}
+	if err := c.Write(with(frame.New(frame.Connect, headers...), "accept-version", "1.2", "host", "localhost")); err != nil {
+		return nil, err
+	}
+	if c.Connected, err = c.Read(); err != nil {
+		return nil, err
+	} else if c.Connected.Command != frame.Connected {
+		return nil, fmt.Errorf("got %s, want %s", describe(c.Connected), frame.Connected)
+	}
+	c.version = c.reader.Version()
+	return c, nil
 }
 
 // Message makes a SEND frame.

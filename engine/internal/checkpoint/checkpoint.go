@@ -1,8 +1,9 @@
 // Package checkpoint keeps a state machine's keys and values in one bbolt file, with a note from the replica
-// that says which point of the log they reflect. A write changes both, or neither.
+// that says which point of the log they reflect. A write changes both, or neither. No damaged value is ever returned.
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +15,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sys/unix"
 
+	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
@@ -39,60 +42,85 @@ type Store struct {
 	db   *bolt.DB
 }
 
-// Open opens the file at path, or creates an empty one.
+// Open opens and verifies the file at path, or creates an empty one.
 func Open(path string) (*Store, error) {
-	db, err := openBolt(path)
+	db, err := openBolt(path, false)
 	if err != nil {
 		return nil, err
 	}
-	// A process that was killed may have left its last write in the page cache only.
-	if err := db.Sync(); err != nil {
+	s := &Store{path: path, db: db}
+	if err = s.Scan((*View).verifyAll); err == nil {
+		// The last write may be in the page cache only, and if its sync failed, no other sync would store it.
+		err = db.Update(func(*bolt.Tx) error { return nil })
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Store{path: path, db: db}, nil
+	return s, nil
 }
 
-func openBolt(path string) (*bolt.DB, error) {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{
-		Timeout: time.Millisecond, InitialMmapSize: mapSize, FreelistType: bolt.FreelistMapType,
+func openBolt(path string, readOnly bool) (db *bolt.DB, err error) {
+	var file *os.File
+	err = guard(path, func() error {
+		db, err = bolt.Open(path, 0o600, &bolt.Options{
+			Timeout: time.Millisecond, InitialMmapSize: mapSize, FreelistType: bolt.FreelistMapType,
+			ReadOnly: readOnly, PreLoadFreelist: true,
+			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+				file, err = os.OpenFile(name, flag, mode)
+				return file, err
+			},
+		})
+		return err
 	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
+	_, panicked := errors.AsType[*seglog.DamageError](err)
+	errno, refused := errors.AsType[unix.Errno](err)
+	switch {
+	case err == nil:
+		db.AllocSize = growBy
+		return db, nil
+	case panicked: // bbolt has not let go of the file
+		_, _ = unix.Flock(int(file.Fd()), unix.LOCK_UN), file.Close()
+		return nil, err
+	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("checkpoint %s is in use by another process: stop it, or choose another data directory", path)
-	} else if err != nil {
-		return nil, fmt.Errorf("checkpoint %s: %w", path, err)
+	case !refused, readOnly && (errno == unix.ENOENT || errno == unix.EBADF): // the latter is for an empty file
+		return nil, &seglog.DamageError{Path: path, Cause: err.Error()}
 	}
-	db.AllocSize = growBy
-	return db, nil
+	return nil, fmt.Errorf("checkpoint %s: %w", path, err)
 }
 
 // Write durably sets the note and applies the changes in order. A nil value deletes its key.
 func (s *Store) Write(note []byte, changes iter.Seq2[[]byte, []byte]) error {
-	err := s.db.Update(func(tx *bolt.Tx) error {
-		state, err := tx.CreateBucketIfNotExists(stateBucket)
-		if err != nil {
-			return err
-		}
-		state.FillPercent = 0.9 // queues grow at their ends
-		for key, value := range changes {
-			if value == nil {
-				err = state.Delete(key)
-			} else {
-				err = state.Put(key, value)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		notes, err := tx.CreateBucketIfNotExists(noteBucket)
-		if err != nil {
-			return err
-		}
-		return notes.Put(noteKey, note)
+	err := guard(s.path, func() error {
+		return s.db.Update(func(tx *bolt.Tx) error { return s.write(tx, note, changes) })
 	})
 	if err != nil {
 		return fmt.Errorf("write checkpoint %s: %w", s.path, err)
 	}
 	return s.Scan(func(*View) error { return nil })
+}
+
+func (s *Store) write(tx *bolt.Tx, note []byte, changes iter.Seq2[[]byte, []byte]) error {
+	before := newView(s.path, tx)
+	tally, _ := before.note()
+	state, stateErr := tx.CreateBucketIfNotExists(stateBucket)
+	notes, err := tx.CreateBucketIfNotExists(noteBucket)
+	if err = cmp.Or(before.damage, stateErr, err); err != nil {
+		return err
+	}
+	state.FillPercent = 0.9 // queues grow at their ends
+	for key, value := range changes {
+		if tally -= weight(state.Get(key)); value == nil {
+			err = state.Delete(key)
+		} else {
+			stored := seal(key, value)
+			tally, err = tally+weight(stored), state.Put(key, stored)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return notes.Put(noteKey, seal(noteKey, append(le.AppendUint64(nil, tally), note...)))
 }
 
 // Get returns a copy of a key's value, or nil.
@@ -115,7 +143,11 @@ func (s *Store) Scan(read func(*View) error) error {
 func (s *Store) view(read func(*View) error) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.db.View(func(tx *bolt.Tx) error { return read(&View{tx: tx, state: tx.Bucket(stateBucket)}) })
+	return s.db.View(func(tx *bolt.Tx) error {
+		v := newView(s.path, tx)
+		err := read(v)
+		return cmp.Or(v.damage, err)
+	})
 }
 
 // Size is the length of the file.
@@ -142,11 +174,11 @@ func (s *Store) Shrink() error {
 	if err := os.RemoveAll(temp); err != nil {
 		return err
 	}
-	small, err := openBolt(temp)
+	small, err := openBolt(temp, false)
 	if err != nil {
 		return err
 	}
-	if err = bolt.Compact(small, s.db, 16<<20); err == nil {
+	if err = guard(s.path, func() error { return bolt.Compact(small, s.db, 16<<20) }); err == nil {
 		err = os.Rename(temp, s.path)
 	}
 	if err != nil {

@@ -11,27 +11,52 @@ import (
 // unmapEvery bounds how much of the file a long scan keeps resident.
 const unmapEvery = 16 << 20
 
-// View reads one state of the store, during the call that it is given to.
+// View reads one state of the store, during the call that it is given to. A damaged value reads as missing,
+// and fails that call.
 type View struct {
-	tx      *bolt.Tx
-	state   *bolt.Bucket // nil before the first write
-	touched int
+	path         string
+	tx           *bolt.Tx
+	state, notes *bolt.Bucket // nil before the first write
+	touched      int
+	damage       error
+}
+
+func newView(path string, tx *bolt.Tx) *View {
+	v := &View{path: path, tx: tx}
+	v.damage = guard(path, func() error {
+		v.state, v.notes = tx.Bucket(stateBucket), tx.Bucket(noteBucket)
+		return nil
+	})
+	return v
 }
 
 // Note returns a copy of the note that was written with this state, or nil if nothing has been written.
 func (v *View) Note() []byte {
-	if notes := v.tx.Bucket(noteBucket); notes != nil {
-		return bytes.Clone(notes.Get(noteKey))
+	_, note := v.note()
+	return bytes.Clone(note)
+}
+
+func (v *View) note() (tally uint64, note []byte) {
+	if value := v.lookUp(v.notes, noteKey); len(value) >= tallyLen {
+		return le.Uint64(value), value[tallyLen:]
 	}
-	return nil
+	return 0, nil
 }
 
 // Get returns a copy of a key's value, or nil.
-func (v *View) Get(key []byte) []byte {
-	if v.state == nil {
+func (v *View) Get(key []byte) []byte { return bytes.Clone(v.lookUp(v.state, key)) }
+
+func (v *View) lookUp(bucket *bolt.Bucket, key []byte) []byte {
+	if bucket == nil {
 		return nil
 	}
-	return bytes.Clone(v.state.Get(key))
+	_, value, _ := v.fetch(func() (_, _ []byte) {
+		if stored := bucket.Get(key); stored != nil {
+			return key, stored
+		}
+		return nil, nil
+	})
+	return value
 }
 
 // Scan visits the keys that have the prefix, in order, until visit fails.
@@ -40,7 +65,11 @@ func (v *View) Scan(prefix []byte, visit func(key, value []byte) error) error {
 		return nil
 	}
 	c := v.state.Cursor()
-	for key, value := c.Seek(prefix); key != nil && bytes.HasPrefix(key, prefix); key, value = c.Next() {
+	for step := func() (_, _ []byte) { return c.Seek(prefix) }; ; step = c.Next {
+		key, value, ok := v.fetch(step)
+		if !ok || key == nil || !bytes.HasPrefix(key, prefix) {
+			return v.damage
+		}
 		if err := visit(key, value); err != nil {
 			return err
 		}
@@ -48,7 +77,6 @@ func (v *View) Scan(prefix []byte, visit func(key, value []byte) error) error {
 			v.unmap()
 		}
 	}
-	return nil
 }
 
 // Size is the number of bytes that WriteTo writes.

@@ -104,6 +104,15 @@ type Leader struct {
 
 // New starts to lead, from a state that holds everything committed so far. The first entry will be at pos.
 func New(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, error) {
+	l, err := inherit(config, s, now, pos)
+	if err != nil {
+		return nil, err
+	}
+	l.advise(l.startNotice())
+	return l, nil
+}
+
+func inherit(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, error) {
 	l := &Leader{
 		Config: config, log: state.NewJournal(s), committed: pos, now: now, started: now,
 		connections: map[message.ConnectionID]*connection{}, clientIDs: map[string][]*connection{},
@@ -113,11 +122,7 @@ func New(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, err
 		leased: map[*queue]struct{}{}, mortal: map[*queue]struct{}{},
 	}
 	l.log.Open(pos)
-	if err := l.recover(); err != nil {
-		return nil, err
-	}
-	l.advise(l.startNotice())
-	return l, nil
+	return l, l.recover()
 }
 
 // Begin sets the time and the position of the open entry for the calls that follow, up to Work.

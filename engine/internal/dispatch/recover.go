@@ -26,7 +26,7 @@ func (l *Leader) recover() error {
 	}
 	for _, stored := range sortedValues(l.log.Queues) {
 		if err := l.recoverQueue(l.adopt(stored, decodeSpec(stored.Spec))); err != nil {
-			return fmt.Errorf("queue %d: %w", stored.ID, err)
+			return unusable{queue: stored, error: fmt.Errorf("queue %d: %w", stored.ID, err)}
 		}
 	}
 	if err := l.recoverKeys(keys[afterQueues:]); err != nil {
@@ -55,7 +55,7 @@ func (l *Leader) recover() error {
 func (l *Leader) recoverKeys(keys []string) error {
 	for _, key := range keys {
 		if err := l.recoverKey(key, l.log.Catalog[key]); err != nil {
-			return fmt.Errorf("catalogue key %q: %w", key, err)
+			return unusable{key: key, error: fmt.Errorf("catalogue key %q: %w", key, err)}
 		}
 	}
 	return nil

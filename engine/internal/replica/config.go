@@ -30,6 +30,8 @@ type Config struct {
 	// Fence, if set, fails once another process may have taken over a lone replica's files. It is asked after
 	// each sync of the log, and before each checkpoint and each round of reclaiming.
 	Fence func() error
+	// Cramped, if set, reports whether the disk is so full that no file should be kept for reuse.
+	Cramped func() bool
 
 	// The rest is for tests.
 	FS    vfs.FS

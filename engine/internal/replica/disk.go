@@ -27,11 +27,12 @@ const (
 
 // disk is a replica's directory: a state file, and the generation that it names.
 type disk struct {
-	fs    vfs.FS
-	dir   string
-	id    uint64
-	state state // as it was found
-	fence func() error
+	fs      vfs.FS
+	dir     string
+	id      uint64
+	state   state // as it was found
+	fence   func() error
+	cramped func() bool
 
 	// mu lets any goroutine use current. Run's goroutine replaces it, while no write is under way.
 	mu      sync.RWMutex
@@ -44,7 +45,7 @@ type state struct {
 }
 
 func openDisk(c Config) (*disk, error) {
-	d := &disk{fs: c.FS, dir: c.Dir, id: c.ID, fence: c.Fence}
+	d := &disk{fs: c.FS, dir: c.Dir, id: c.ID, fence: c.Fence, cramped: c.Cramped}
 	if err := d.fs.MakeDir(d.dir); err != nil {
 		return nil, err
 	}

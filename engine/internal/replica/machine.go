@@ -51,6 +51,14 @@ type Checkpoint struct {
 	Live map[uint32]int64
 }
 
+func (c Checkpoint) changes(yield func(key, value []byte) bool) {
+	for _, change := range c.Changes {
+		if !yield(change.Key, change.Value) {
+			return
+		}
+	}
+}
+
 // Change sets a key, or deletes it if Value is nil. Changes apply in order.
 type Change struct {
 	Key, Value []byte

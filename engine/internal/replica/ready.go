@@ -17,7 +17,7 @@ const applyBatch = 8 << 20
 func (r *Replica) receive(m *raftpb.Message) error {
 	for more := len(r.inbox); ; more-- {
 		if m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > r.disk.current.log.Last().Index {
-			return fmt.Errorf("%s lacks entries that this member once stored: remove the member from the cluster, and join it again with an empty data directory", r.disk.dir)
+			return r.disk.current.log.Damage(r.disk.current.log.Last().Next, "the log lacks entries that this member once stored")
 		}
 		r.heard(m)
 		_ = r.raft.Step(m) // it refuses only answers from those who are no longer members

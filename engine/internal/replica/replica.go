@@ -208,6 +208,7 @@ func (r *Replica) tick() {
 	r.tickElection()
 	r.tickLeadership()
 	r.tickUpkeep()
+	r.tickAudit()
 	r.publish()
 }
 

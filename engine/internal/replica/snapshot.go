@@ -85,8 +85,8 @@ type transfer struct {
 
 // sendSnapshot streams the newest checkpoint, which Raft allows to be newer than the one that it asked for.
 func (r *Replica) sendSnapshot(to, term uint64) {
-	g := r.disk.current
-	if _, known := r.upkeep.saved.members.find(to); !known || r.transfers[to] != nil {
+	g, saved := r.disk.current, r.upkeep.saved
+	if _, known := saved.members.find(to); !known || r.transfers[to] != nil {
 		r.raft.ReportSnapshot(to, raft.SnapshotFailure) // Raft asks again at the next heartbeat
 		return
 	}
@@ -98,7 +98,10 @@ func (r *Replica) sendSnapshot(to, term uint64) {
 	r.background.Go(func() {
 		defer cancel()
 		status := raft.SnapshotFinish
-		err := r.port.Stream(ctx, to, func(w io.Writer) error { return r.writeSnapshot(w, g, term, &t.meter) })
+		err := r.auditSnapshot(ctx, g, saved)
+		if err == nil {
+			err = r.port.Stream(ctx, to, func(w io.Writer) error { return r.writeSnapshot(w, g, term, &t.meter) })
+		}
 		_ = r.post(r.alive, func() error { r.upkeep.streams--; return nil })
 		if err != nil {
 			status = raft.SnapshotFailure

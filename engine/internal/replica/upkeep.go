@@ -121,13 +121,7 @@ func (r *Replica) saveIfCommitted() {
 	store := r.disk.current.store
 	n := note{seglog.Checkpoint{Mark: c.mark, SegmentSize: u.saved.SegmentSize, Live: c.Live}, r.members}
 	r.begin(&u.saving, func(context.Context) error {
-		return store.Write(n.encode(), func(yield func(key, value []byte) bool) {
-			for _, change := range c.Changes {
-				if !yield(change.Key, change.Value) {
-					return
-				}
-			}
-		})
+		return store.Write(n.encode(), c.changes)
 	}, func() {
 		u.saved = n
 		r.machine.Checkpointed()
@@ -147,6 +141,7 @@ func (r *Replica) tickUpkeep() {
 		r.begin(&u.saving, func(context.Context) error { return g.store.Shrink() }, func() { u.shrinking = false })
 		return
 	}
+	u.reclaimer.Cramped = r.disk.cramped != nil && r.disk.cramped()
 	plan := u.reclaimer.Plan(u.saved.Checkpoint, r.oldestNeeded())
 	if plan == nil {
 		return

@@ -27,6 +27,8 @@ const (
 type files struct {
 	fs  vfs.FS
 	dir string
+	// lenient opens a segment whose preamble is damaged.
+	lenient bool
 
 	mu     sync.Mutex
 	stored map[uint32]stored
@@ -183,7 +185,7 @@ func (f *files) load(segment uint32, suffix string) (h *handle, err error) {
 	if suffix == packSuffix {
 		h.pack, err = loadPackTable(h)
 	} else {
-		h.salt, err = loadSalt(h)
+		h.salt, err = loadSalt(h, f.lenient)
 	}
 	if err != nil {
 		return nil, errors.Join(err, h.Close())
@@ -191,13 +193,13 @@ func (f *files) load(segment uint32, suffix string) (h *handle, err error) {
 	return h, nil
 }
 
-func loadSalt(h *handle) (uint32, error) {
+func loadSalt(h *handle, lenient bool) (uint32, error) {
 	b := make([]byte, preambleSize)
 	if err := h.read(b, 0); err != nil {
 		return 0, err
 	}
 	salt := le.Uint32(b[len(segmentMagic)+4:])
-	if !bytes.Equal(b, encodePreamble(h.segment, salt)) {
+	if !lenient && !bytes.Equal(b, encodePreamble(h.segment, salt)) {
 		return 0, &DamageError{Path: h.path, Cause: "it does not start as this segment should"}
 	}
 	return salt, nil

@@ -103,6 +103,12 @@ func (h *handle) place(pieces []piece) ([]piece, error) {
 
 // Locate says where a byte is kept, for an error message.
 func (l *Log) Locate(pos Pos) string {
+	at := l.Damage(pos, "")
+	return fmt.Sprintf("file %s, offset %d", at.Path, at.Offset)
+}
+
+// Damage is the error for a byte that is not as it was written.
+func (l *Log) Damage(pos Pos, cause string) *DamageError {
 	path, at := l.files.path(pos.Segment(), segmentSuffix), int64(pos.Offset())
 	if h, _ := l.files.acquire(pos.Segment()); h != nil {
 		defer l.files.release(h)
@@ -110,5 +116,5 @@ func (l *Log) Locate(pos Pos) string {
 			path, at = h.path, found[0].at
 		}
 	}
-	return fmt.Sprintf("file %s, offset %d", path, at)
+	return &DamageError{path, at, cause}
 }

@@ -24,6 +24,8 @@ type Reclaimer struct {
 	sparse  map[uint32]sighting
 	last    Mark
 	idleFor int
+	// Cramped says that the disk is nearly full, so that spare files go at once.
+	Cramped bool
 }
 
 // sighting is what earlier rounds saw of a segment that is less than half full.
@@ -57,7 +59,7 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 	if r.idleFor++; r.last != r.log.Last() {
 		r.last, r.idleFor = r.log.Last(), 0
 	}
-	p := &Plan{log: r.log, dropSpares: spares > 0 && r.idleFor >= patience}
+	p := &Plan{log: r.log, dropSpares: spares > 0 && (r.idleFor >= patience || r.Cramped)}
 	var sparse []uint32
 	excess := -slackSegments * int64(c.SegmentSize)
 	for segment, s := range all {

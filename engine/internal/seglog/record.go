@@ -102,6 +102,10 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("file %s is damaged at offset %d: %s; restore the data directory from a backup, or replace this member of the cluster",
-		e.Path, e.Offset, e.Cause)
+	return e.Finding() + "; `sluice repair` saves the rest and lists what is lost"
+}
+
+// Finding is the error without the advice, which is for a node that has no others to heal from.
+func (e *DamageError) Finding() string {
+	return fmt.Sprintf("file %s is damaged at offset %d: %s", e.Path, e.Offset, e.Cause)
 }

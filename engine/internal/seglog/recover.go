@@ -41,10 +41,13 @@ func (l *Log) recover(from Mark, found func(Entry)) error {
 	if err := l.indexBefore(s, from); err != nil {
 		return err
 	}
-	for {
+	for s.batch = (Extent{}); ; {
 		e, err := s.next(false)
 		if _, ended := errors.AsType[*DamageError](err); ended {
-			return l.cutTail(s, err)
+			if err := l.cutTail(s, err); err != nil {
+				return err
+			}
+			return l.writeAgain(s.batch)
 		} else if err != nil {
 			return err
 		}
@@ -80,7 +83,6 @@ func (l *Log) indexBefore(s *scanner, from Mark) error {
 }
 
 // cutTail ends the log where the scanner stopped, unless there is proof that what follows had been synced.
-// It also syncs what stays, which may so far have reached only the page cache.
 func (l *Log) cutTail(s *scanner, damage error) error {
 	end := s.mark.Next
 	switch newest := l.files.newest(); {
@@ -97,25 +99,47 @@ func (l *Log) cutTail(s *scanner, damage error) error {
 	return l.cutSegment(end)
 }
 
+// writeAgain makes the last write durable, which may so far have reached only the page cache. A sync alone
+// would not do: after one has failed, Linux keeps showing the bytes but no longer means to store them.
+func (l *Log) writeAgain(batch Extent) error {
+	if batch.Len == 0 || batch.Pos.Segment() < l.files.newest() {
+		return nil
+	}
+	if err := l.activate(batch.Pos.Segment()); err != nil {
+		return err
+	}
+	at := int64(batch.Pos.Offset())
+	if _, err := io.Copy(&vfs.Writer{File: l.active, Offset: at}, io.NewSectionReader(l.active, at, int64(batch.Len))); err != nil {
+		return err
+	}
+	return l.active.Sync()
+}
+
 // syncedPast searches the rest of a segment for a record that was written after the one at mark was synced.
 func syncedPast(file *handle, mark Mark) (bool, error) {
+	pos, _, err := findHeader(file, mark, func(_ Pos, h header) bool { return h.synced > mark.Next.Offset() })
+	return pos != 0, err
+}
+
+// findHeader returns the first wanted record from mark on in its segment, or position zero.
+func findHeader(file *handle, mark Mark, wanted func(Pos, header) bool) (Pos, header, error) {
 	buffer := make([]byte, scanBuffer)
 	for pos := mark.Next; ; pos += scanBuffer - headerSize + 1 {
 		n, err := file.ReadAt(buffer, int64(pos.Offset()))
 		if err != nil && !errors.Is(err, io.EOF) {
-			return false, err
+			return 0, header{}, err
 		}
 		for i := 0; i+headerSize <= n; i++ {
 			// An index that is out of reach rules out nearly every offset without a checksum.
-			if headerIndex(buffer[i:])-mark.Index-1 > MaxSegmentSize/headerSize {
+			if mark.Index != 0 && headerIndex(buffer[i:])-mark.Index-1 > MaxSegmentSize/headerSize {
 				continue
 			}
-			if h, ok := decodeHeader(buffer[i:], pos+Pos(i), file.salt); ok && h.synced > mark.Next.Offset() {
-				return true, nil
+			if h, ok := decodeHeader(buffer[i:], pos+Pos(i), file.salt); ok && wanted(pos+Pos(i), h) {
+				return pos + Pos(i), h, nil
 			}
 		}
 		if n < len(buffer) {
-			return false, nil
+			return 0, header{}, nil
 		}
 	}
 }

@@ -16,6 +16,8 @@ type scanner struct {
 	mark Mark
 	// unnumbered accepts any index in the next record, for a scan that starts where none is known.
 	unnumbered bool
+	// batch is the write that the last record was part of, up to that record's end.
+	batch Extent
 
 	file   *handle
 	reader *bufio.Reader
@@ -56,6 +58,7 @@ func (s *scanner) next(keep bool) (Entry, error) {
 	if sum != h.dataSum {
 		return Entry{}, s.damage("a record's data fails its checksum")
 	}
+	s.batch = Extent{At(s.mark.Next.Segment(), h.synced), s.mark.Data().Offset() + h.length - h.synced}
 	s.mark = s.mark.After(h.term, int(h.length), s.log.segmentSize)
 	return e, nil
 }

@@ -185,6 +185,8 @@ func (m *machine) Checkpoint() replica.Checkpoint { return m.state.Checkpoint() 
 
 func (m *machine) Checkpointed() { m.state.Checkpointed() }
 
+func (*machine) Intact(stored []byte) bool { return state.Intact(stored) }
+
 func (*machine) Survivors(checkpoint replica.View, segments map[uint32]bool, visit func(seglog.Extent)) error {
 	return state.Survivors(checkpoint, segments, visit)
 }

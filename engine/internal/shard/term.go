@@ -2,7 +2,6 @@ package shard
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
@@ -148,7 +147,7 @@ func (s *Shard) read(load *dispatch.Load) (err error) {
 	for i, stored := range load.Results {
 		var intact bool
 		if load.Results[i], intact = state.Unseal(stored); stored != nil && !intact {
-			return fmt.Errorf("a stored message fails its checksum: %s is damaged", s.Locate(load.Extents[i].Pos))
+			return s.Damage(load.Extents[i])
 		}
 	}
 	return nil

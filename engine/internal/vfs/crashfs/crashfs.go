@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
@@ -31,7 +32,8 @@ type FS struct {
 	// names and durable map paths to contents: as they are now, and as of the last SyncDir.
 	names, durable map[string]*inode
 	failure        error
-	grace          int // changes that still succeed before failure
+	grace          int    // changes that still succeed before failure
+	trigger        string // if set, the step from which grace is counted
 }
 
 type inode struct {
@@ -61,10 +63,15 @@ func New(seed uint64) *FS {
 }
 
 // FailAfter lets so many more changes succeed, and fails all later ones with err until Reboot.
-func (f *FS) FailAfter(changes int, err error) {
+// A nil error ends a failure and loses nothing more, as when only the process starts again.
+func (f *FS) FailAfter(changes int, err error) { f.FailAt("", changes, err) }
+
+// FailAt is FailAfter, counting from the next step of a kind. A step is a verb and a file's name without its
+// digits, such as "sync .seg" or "rename state.tmp".
+func (f *FS) FailAt(step string, changes int, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.grace, f.failure = changes, err
+	f.trigger, f.grace, f.failure = step, changes, err
 }
 
 // Cut cuts the power now.
@@ -97,7 +104,7 @@ func (f *FS) Reboot() error {
 	}
 	clear(f.names)
 	clear(f.durable)
-	f.failure = nil
+	f.failure, f.trigger = nil, ""
 	return err
 }
 
@@ -121,13 +128,26 @@ func (f *FS) remains(node *inode) []byte {
 }
 
 // change runs one step that alters the disk, unless it is time to fail.
-func (f *FS) change(step func() error) error {
+func (f *FS) change(verb, path string, step func() error) error {
+	return f.changeOr(verb, path, step, func() {})
+}
+
+// changeOr runs botch if this is the step at which the disk fails.
+func (f *FS) changeOr(verb, path string, step func() error, botch func()) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.grace--; f.failure != nil && f.grace < 0 {
-		return f.failure
+	if f.trigger == verb+" "+strings.Trim(filepath.Base(path), "0123456789") {
+		f.trigger = ""
 	}
-	return step()
+	if f.trigger == "" {
+		f.grace--
+	}
+	if f.failure == nil || f.grace >= 0 {
+		return step()
+	} else if f.grace == -1 {
+		botch()
+	}
+	return f.failure
 }
 
 // track returns a path's inode. A file that was there before we were is taken to be durable.
@@ -152,12 +172,12 @@ func (f *FS) Open(path string) (vfs.File, error) {
 		return nil, err
 	}
 	opened, err := vfs.OS{}.Open(path)
-	return &file{opened, f, node}, err
+	return &file{opened, f, node, path}, err
 }
 
 // Create implements vfs.FS.
 func (f *FS) Create(path string) (created vfs.File, err error) {
-	err = f.change(func() error {
+	err = f.change("create", path, func() error {
 		if _, err := f.track(path); errors.Is(err, fs.ErrNotExist) {
 			f.names[path] = &inode{}
 		} else if err != nil {
@@ -166,7 +186,7 @@ func (f *FS) Create(path string) (created vfs.File, err error) {
 		node := f.names[path]
 		node.pending = append(node.pending, edit{})
 		opened, err := vfs.OS{}.Create(path)
-		created = &file{opened, f, node}
+		created = &file{opened, f, node, path}
 		return err
 	})
 	return created, err
@@ -174,7 +194,7 @@ func (f *FS) Create(path string) (created vfs.File, err error) {
 
 // Rename implements vfs.FS.
 func (f *FS) Rename(from, to string) error {
-	return f.change(func() error {
+	return f.change("rename", from, func() error {
 		node, err := f.track(from)
 		if err != nil {
 			return err
@@ -188,7 +208,7 @@ func (f *FS) Rename(from, to string) error {
 
 // Remove implements vfs.FS. A directory goes at once and for good.
 func (f *FS) Remove(path string) error {
-	return f.change(func() error {
+	return f.change("remove", path, func() error {
 		_, _ = f.track(path)
 		delete(f.names, path)
 		within := func(name string, _ *inode) bool { return strings.HasPrefix(name, path+string(filepath.Separator)) }
@@ -200,7 +220,7 @@ func (f *FS) Remove(path string) error {
 
 // MakeDir implements vfs.FS.
 func (f *FS) MakeDir(path string) error {
-	return f.change(func() error { return os.MkdirAll(path, 0o700) })
+	return f.change("mkdir", path, func() error { return os.MkdirAll(path, 0o700) })
 }
 
 // List implements vfs.FS.
@@ -208,7 +228,7 @@ func (f *FS) List(dir string) (map[string]int64, error) { return vfs.OS{}.List(d
 
 // SyncDir implements vfs.FS.
 func (f *FS) SyncDir(dir string) error {
-	return f.change(func() error {
+	return f.change("sync", dir, func() error {
 		maps.DeleteFunc(f.durable, func(path string, _ *inode) bool { return filepath.Dir(path) == dir })
 		for path, node := range f.names {
 			if filepath.Dir(path) == dir {
@@ -223,30 +243,42 @@ type file struct {
 	vfs.File
 	fs   *FS
 	node *inode
+	path string
 }
 
+// Write leaves a part behind when it fails.
 func (f *file) Write(offset int64, parts ...[]byte) error {
-	return f.fs.change(func() error {
-		if data := slices.Concat(parts...); len(data) > 0 {
+	data := slices.Concat(parts...)
+	write := func() error {
+		if len(data) > 0 {
 			f.node.pending = append(f.node.pending, edit{int(offset), data})
 		}
-		return f.File.Write(offset, parts...)
+		return f.File.Write(offset, data)
+	}
+	return f.fs.changeOr("write", f.path, write, func() {
+		data = data[:f.fs.random.IntN(len(data)+1)]
+		_ = write() // it fails anyway
 	})
 }
 
 func (f *file) Truncate(size int64) error {
-	return f.fs.change(func() error {
+	return f.fs.change("truncate", f.path, func() error {
 		f.node.pending = append(f.node.pending, edit{offset: int(size)})
 		return f.File.Truncate(size)
 	})
 }
 
+// Sync fails with EIO as Linux does: the writes can still be read, but no later sync takes them to the disk.
 func (f *file) Sync() error {
-	return f.fs.change(func() error {
+	return f.fs.changeOr("sync", f.path, func() error {
 		for _, e := range f.node.pending {
 			f.node.synced = e.apply(f.node.synced)
 		}
 		f.node.pending = nil
 		return nil
+	}, func() {
+		if errors.Is(f.fs.failure, syscall.EIO) {
+			f.node.pending = slices.DeleteFunc(f.node.pending, func(e edit) bool { return e.data != nil })
+		}
 	})
 }
