@@ -168,12 +168,12 @@ func mentionsPrivate(body []byte) bool {
 
 // redact returns body itself if root, its parsed form, holds nothing private.
 func redact(root element, body []byte) []byte {
-	kept := slices.DeleteFunc(slices.Clone(root.children), func(field element) bool {
+	private := func(field element) bool {
 		return (field.text != "" || len(field.children) > 0) && slices.Contains(privateFields, field.name)
-	})
-	if len(kept) == len(root.children) {
+	}
+	if !slices.ContainsFunc(root.children, private) {
 		return body
 	}
-	root.children = kept
+	root.children = slices.DeleteFunc(slices.Clone(root.children), private)
 	return root.json()
 }

@@ -59,73 +59,80 @@ func appendQuoted(dst []byte, s string) []byte {
 	return dst
 }
 
-var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
-
-func parseJSON(data []byte) (element, error) {
-	d := decoders.Get().(*jsontext.Decoder)
-	defer decoders.Put(d)
-	d.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	var document element
-	if err := document.readMember(d, ""); err != nil {
-		return element{}, err
-	}
-	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
-		return element{}, errors.New("text follows its end")
-	}
-	if top := document.children; len(top) != 1 || top[0].listed || len(top[0].children) != 1 {
-		return element{}, errors.New("it is not an object with one member")
-	}
-	return document.children[0].children[0], nil
+// jsonReader gathers the children of all open elements on one stack, so that each gets a slice of just its size.
+type jsonReader struct {
+	jsontext.Decoder
+	stack []element
 }
 
-// readMember reads one value into e: a child, or a child for each item of an array.
-func (e *element) readMember(d *jsontext.Decoder, name string) error {
-	if d.StackDepth() > maxDepth {
+var jsonReaders = sync.Pool{New: func() any { return new(jsonReader) }}
+
+func parseJSON(data []byte) (element, error) {
+	r := jsonReaders.Get().(*jsonReader)
+	defer jsonReaders.Put(r)
+	r.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	r.stack = r.stack[:0]
+	if err := r.readMember(new(string), ""); err != nil {
+		return element{}, err
+	}
+	if _, err := r.ReadToken(); !errors.Is(err, io.EOF) {
+		return element{}, errors.New("text follows its end")
+	}
+	if top := r.stack; len(top) != 1 || top[0].listed || len(top[0].children) != 1 {
+		return element{}, errors.New("it is not an object with one member")
+	}
+	return r.stack[0].children[0], nil
+}
+
+// readMember reads one value onto the stack: a child, or a child for each item of an array. class is its parent's.
+func (r *jsonReader) readMember(class *string, name string) error {
+	if r.StackDepth() > maxDepth {
 		return errTooDeep
 	}
-	token, err := d.ReadToken()
+	token, err := r.ReadToken()
 	if err != nil {
 		return err
 	}
 	child := element{name: name}
 	switch kind := token.Kind(); {
 	case kind == '[':
-		return e.readItems(d, name)
+		return r.readItems(class, name)
 	case kind == '{':
-		err = child.readMembers(d)
+		child.class, child.children, err = r.readMembers()
 	case name == classKey:
-		e.class = token.String()
+		*class = token.String()
 		return nil
 	case kind != 'n':
 		// A number keeps its digits as written, since ActiveMQ turns names such as "1.50" into numbers.
 		child.text, child.bare = token.String(), kind != '"'
 	}
-	e.children = append(e.children, child)
+	r.stack = append(r.stack, child)
 	return err
 }
 
-func (e *element) readItems(d *jsontext.Decoder, name string) error {
-	first := len(e.children)
-	for d.PeekKind() != ']' {
-		if err := e.readMember(d, name); err != nil {
+func (r *jsonReader) readItems(class *string, name string) error {
+	first := len(r.stack)
+	for r.PeekKind() != ']' {
+		if err := r.readMember(class, name); err != nil {
 			return err
 		}
 	}
-	if first < len(e.children) {
-		e.children[first].listed = true
+	if first < len(r.stack) {
+		r.stack[first].listed = true
 	}
-	_, err := d.ReadToken()
+	_, err := r.ReadToken()
 	return err
 }
 
-func (e *element) readMembers(d *jsontext.Decoder) error {
-	for {
-		token, err := d.ReadToken()
+func (r *jsonReader) readMembers() (class string, children []element, err error) {
+	for first := len(r.stack); ; {
+		token, err := r.ReadToken()
 		if err != nil || token.Kind() == '}' {
-			return err
+			children, r.stack = append(children, r.stack[first:]...), r.stack[:first]
+			return class, children, err
 		}
-		if err := e.readMember(d, token.String()); err != nil {
-			return err
+		if err := r.readMember(&class, token.String()); err != nil {
+			return "", nil, err
 		}
 	}
 }

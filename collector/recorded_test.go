@@ -22,7 +22,7 @@ import (
 type puppet struct {
 	server   string                                    // as CONNECTED names it
 	replayed func(clientID string) []*frame.Frame      // for each session
-	live     func(send func(frames ...*frame.Frame))   // runs once, from the first poll
+	live     func(*puppetConn)                         // runs once, from the first poll
 	answer   func(destination string) (replies []byte) // to a request for statistics, as whole frames
 	polled   sync.Once
 }
@@ -48,39 +48,44 @@ func (p *puppet) start(t testing.TB) string {
 		defer serving.Wait()
 		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			serving.Go(func() { p.serve(conn) })
+			serving.Go(func() { p.serve(&puppetConn{conn}) })
 		}
 	})
 	return "stomp://" + listener.Addr().String()
 }
 
-func (p *puppet) serve(conn net.Conn) {
+type puppetConn struct{ net.Conn }
+
+func (c *puppetConn) send(frames ...*frame.Frame) {
+	var data []byte
+	for _, f := range frames {
+		data = f.Append(data, frame.V12)
+	}
+	_, _ = c.Write(data) // the next read fails too
+}
+
+func (p *puppet) serve(conn *puppetConn) {
 	var live sync.WaitGroup
 	defer live.Wait()
 	defer conn.Close()
-	send := func(frames ...*frame.Frame) {
-		var data []byte
-		for _, f := range frames {
-			data = f.Append(data, frame.V12)
-		}
-		_, _ = conn.Write(data) // the next read fails too
-	}
 	reader, clientID, subscribed := frame.NewReader(conn, 1<<20), "", false
 	for f, err := reader.Read(); err == nil; f, err = reader.Read() {
 		switch echo := f.Get("correlation-id"); {
 		case f.Command == frame.Connect:
 			clientID = f.Get("client-id")
 			reader.SetVersion(frame.V12)
-			send(frame.New(frame.Connected, "version", "1.2", "server", p.server))
+			conn.send(frame.New(frame.Connected, "version", "1.2", "server", p.server))
 		case f.Get("id") == "advisories":
 			subscribed = true
-			send(p.replayed(clientID)...)
+			conn.send(p.replayed(clientID)...)
 		case echo == "probe" || echo == "replay" || echo == "poll":
-			if send(message("replies", "", nil, "correlation-id", echo)); echo == "poll" && subscribed && p.live != nil {
-				p.polled.Do(func() { live.Go(func() { p.live(send) }) })
+			if conn.send(message("replies", "", nil, "correlation-id", echo)); echo == "poll" && subscribed && p.live != nil {
+				p.polled.Do(func() { live.Go(func() { p.live(conn) }) })
 			}
 		case f.Command == frame.Send && p.answer != nil:
-			_, _ = conn.Write(p.answer(f.Get("destination")))
+			if _, _ = conn.Write(p.answer(f.Get("destination"))); f.Get("receipt") != "" {
+				conn.send(frame.New(frame.Receipt, "receipt-id", f.Get("receipt")))
+			}
 		}
 	}
 }
@@ -147,8 +152,8 @@ func TestEveryRecordedFrameBecomesATypedRow(t *testing.T) {
 	const topic = "/topic/" + advisory.Prefix
 	c := run(t, collector.Config{Brokers: []string{(&puppet{
 		server: "ActiveMQ", replayed: ownConnection, answer: func(destination string) []byte { return replies[destination] },
-		live: func(send func(...*frame.Frame)) {
-			send(append(advisories, message("Connection", topic+"Connection", []byte(indented2012)),
+		live: func(conn *puppetConn) {
+			conn.send(append(advisories, message("Connection", topic+"Connection", []byte(indented2012)),
 				message("advisories", topic+"NetworkBridge", []byte(`{"BrokerInfo":{"brokerName":"far","networkProperties":"password=hunter2"}}`)),
 				message("advisories", topic+"Expired.Queue.q", []byte(`{"cut off`)))...)
 		},
@@ -188,7 +193,7 @@ func TestSluiceAdvisoriesThatComeAgainOrNeverAreNoticed(t *testing.T) {
 			first := 100 * (sessions - 1)
 			return append(frames, numbered(ownConnection(clientID)[0], first+1), numbered(end, first+2))
 		},
-		live: func(send func(...*frame.Frame)) { send(full(10, 1), full(11, 3)) },
+		live: func(conn *puppetConn) { conn.send(full(10, 1), full(11, 3)) },
 	}).start(t)}})
 	c.expect("SELECT reason, ended IS NOT NULL FROM gaps", "the broker dropped advisories 1")
 	c.expect("SELECT sequence FROM events ORDER BY sequence", "1", "3", "4")

@@ -92,7 +92,7 @@ func (s *scene) flow(depth *int64, traffic func() (in, out int64)) func(*Round) 
 		*depth += in - out
 		r.Destinations = []history.DestinationStats{{
 			Time: r.Time, Destination: "queue://q", Depth: *depth, Consumers: 1,
-			Change: history.Change{Seconds: poll.Seconds(), EnqueuedDelta: in, DequeuedDelta: out},
+			Change: history.Change{Seconds: poll.Seconds(), EnqueuedDelta: in, DepthDelta: in - out},
 		}}
 	}
 }

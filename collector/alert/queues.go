@@ -52,7 +52,7 @@ type trends struct {
 	floor, lastFloor int64 // the least depth in this step, and in the one before
 
 	flooding streak
-	in, out  int64 // in this step
+	in, out  int64 // in this step; what expires or is dead-lettered goes out too
 
 	unattendedSince time.Time
 }
@@ -80,7 +80,7 @@ func (w *watch) judgeQueues(round *Round, found findings) {
 
 // follow goes by the floor of the depth, since a queue that keeps coming back down is not building up.
 func (t *trends) follow(q *history.DestinationStats, l *limits) {
-	t.floor, t.in, t.out = min(t.floor, q.Depth), t.in+q.EnqueuedDelta, t.out+q.DequeuedDelta
+	t.floor, t.in, t.out = min(t.floor, q.Depth), t.in+q.EnqueuedDelta, t.out+q.EnqueuedDelta-q.DepthDelta
 	if t.rising.stepOver(q.Time, l.depthRising) {
 		t.rising.endStep(q.Time, t.floor > t.lastFloor)
 		t.floor, t.lastFloor = math.MaxInt64, t.floor

@@ -11,12 +11,20 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-// add appends the rows of another batch.
-func (b *Batch) add(other *Batch) {
-	to, from := reflect.ValueOf(b).Elem(), reflect.ValueOf(other).Elem()
-	for i := range to.NumField() {
-		to.Field(i).Set(reflect.AppendSlice(to.Field(i), from.Field(i)))
+// join makes one batch of several.
+func join(batches []Batch) (all Batch) {
+	for field, rows := range reflect.ValueOf(&all).Elem().Fields() {
+		part := func(i int) reflect.Value { return reflect.ValueOf(&batches[i]).Elem().FieldByIndex(field.Index) }
+		total := 0
+		for i := range batches {
+			total += part(i).Len()
+		}
+		rows.Grow(total)
+		for i := range batches {
+			rows.Set(reflect.AppendSlice(rows, part(i)))
+		}
 	}
+	return all
 }
 
 // insert fills each table. ClickHouse passes over an insert whose token it has seen, in the roll-ups too.

@@ -85,12 +85,11 @@ func (s *spool) put(batch *Batch, notes Notes) error {
 	if s.bytes.Load() >= s.limit {
 		return ErrFull
 	}
-	var plain bytes.Buffer
-	if err := gob.NewEncoder(&plain).Encode(batch); err != nil {
+	data, err := encode(batch)
+	if err != nil {
 		return err
 	}
-	data := s2.Encode(nil, plain.Bytes())
-	err := s.db.Update(func(tx *bbolt.Tx) error {
+	err = s.db.Update(func(tx *bbolt.Tx) error {
 		batches := tx.Bucket(batchesBucket)
 		number, err := batches.NextSequence()
 		return errors.Join(err, batches.Put(binary.BigEndian.AppendUint64(nil, number), data), putNotes(tx, notes))
@@ -142,28 +141,34 @@ func (s *spool) next() (l load, err error) {
 }
 
 // read joins the batches of a load. One that is damaged must not hold up the rest for ever, so it is left out.
-func (s *spool) read(l load, damaged func(error)) (all Batch, err error) {
-	var stored [][]byte
-	err = s.db.View(func(tx *bbolt.Tx) error {
+func (s *spool) read(l load, damaged func(error)) (Batch, error) {
+	var batches []Batch
+	err := s.db.View(func(tx *bbolt.Tx) error {
 		c := tx.Bucket(batchesBucket).Cursor()
 		for key, data := c.First(); key != nil && bytes.Compare(key, l.Last) <= 0; key, data = c.Next() {
-			stored = append(stored, bytes.Clone(data))
+			if batch, err := decode(data); err != nil {
+				damaged(err)
+			} else {
+				batches = append(batches, batch)
+			}
 		}
 		return nil
 	})
-	for _, data := range stored {
-		var batch Batch
-		plain, err := s2.Decode(nil, data)
-		if err == nil {
-			err = gob.NewDecoder(bytes.NewBuffer(plain)).Decode(&batch)
-		}
-		if err != nil {
-			damaged(err)
-			continue
-		}
-		all.add(&batch)
+	return join(batches), err
+}
+
+func encode(batch *Batch) ([]byte, error) {
+	var plain bytes.Buffer
+	err := gob.NewEncoder(&plain).Encode(batch)
+	return s2.Encode(nil, plain.Bytes()), err
+}
+
+func decode(data []byte) (batch Batch, err error) {
+	plain, err := s2.Decode(nil, data)
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewBuffer(plain)).Decode(&batch)
 	}
-	return all, err
+	return batch, err
 }
 
 func (s *spool) release(l load) error {

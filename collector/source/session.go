@@ -15,7 +15,7 @@ import (
 
 const (
 	commitInterval = 100 * time.Millisecond
-	commitEvents   = 10_000
+	commitEvents   = 5000
 	// A broker that sends heart-beats and nothing else for this long is not being observed.
 	stallLimit = time.Minute
 	// readAhead is how many frames may wait while a batch is synced.
@@ -199,7 +199,7 @@ func (w *session) bookmarkNote() string { return "bookmark of " + w.name }
 // once there is room again, so that the next one reads the present state, and whatever was not acknowledged.
 func (w *session) commit() error {
 	batch, last := w.batch, w.lastFrame
-	w.batch, w.lastFrame = history.Batch{}, nil
+	w.batch, w.lastFrame = history.Batch{Events: batch.Events[:0]}, nil
 	if len(batch.Events) == 0 && len(batch.Watches) == 0 && last == nil {
 		return nil
 	}

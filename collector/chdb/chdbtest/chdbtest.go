@@ -3,8 +3,11 @@ package chdbtest
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/url"
+	"os"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -53,6 +56,20 @@ func (s *Server) Kill() {
 		s.t.Fatal(err)
 	}
 	s.Stop()
+}
+
+// CPUTime is what the server has used since it last started, for benchmarks.
+func (s *Server) CPUTime() time.Duration {
+	pid, _ := s.Process()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		s.t.Skip("needs Linux's /proc")
+	}
+	var user, system time.Duration // in hundredths of a second
+	if _, err := fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system); err != nil {
+		s.t.Fatal(err)
+	}
+	return (user + system) * 10 * time.Millisecond
 }
 
 // DSN names the server as an operator would an external one.
