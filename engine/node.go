@@ -42,16 +42,25 @@ type Config struct {
 	Secret string
 	// Replicas, unless zero, replaces the number of replicas that the cluster keeps.
 	Replicas int
+	// Shards, unless zero, replaces the number of shards for queues, which is otherwise that of the nodes.
+	Shards int
+	// DiskLimit, unless zero, is the size near which data moves to other nodes, if the disk does not fill first.
+	DiskLimit int64
 	// ReplaceAfter, unless zero, is how long a member may be down before this node, as leader, moves its replica.
 	ReplaceAfter time.Duration
 	// ReconnectTimeout, unless zero, is how long this node, as a new leader, keeps what the last one's edges held.
 	ReconnectTimeout time.Duration
+
+	Limits Limits
 
 	// SharedStore says that other nodes may take Dir over.
 	SharedStore bool
 	// Lock, unless nil, is Dir's, which the caller has waited for. The node closes it.
 	Lock *Lock
 }
+
+// Limits are those that a node sets as a leader.
+type Limits = cluster.Limits
 
 // Node is a running member of a cluster, which may be a cluster of one.
 type Node struct {
@@ -69,9 +78,9 @@ func Open(config Config) (*Node, error) {
 	}
 	log := cmp.Or(config.Log, slog.Default())
 	member := cluster.Config{
-		Name: config.Name, Log: log, ReconnectTimeout: config.ReconnectTimeout,
+		Name: config.Name, Log: log, ReconnectTimeout: config.ReconnectTimeout, Limits: config.Limits,
 		Listener: config.Cluster, Advertise: config.Advertise, AMQP: config.AMQP, Peers: config.Peers, Join: config.Join,
-		Secret: secret, Replicas: config.Replicas, ReplaceAfter: config.ReplaceAfter,
+		Secret: secret, Replicas: config.Replicas, Shards: config.Shards, DiskLimit: config.DiskLimit, ReplaceAfter: config.ReplaceAfter,
 	}
 	if err := member.Check(); err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 )
 
 // expectQueue takes these messages from a queue, which must hold no others.
-func expectQueue(t *testing.T, front *harness.Server, queue string, bodies ...string) {
+func expectQueue(t testing.TB, front *harness.Server, queue string, bodies ...string) {
 	t.Helper()
 	client := stomptest.Dial(t, front.STOMP)
 	client.Send(queue, "the end")

@@ -26,7 +26,7 @@ func storeBacklog(t testing.TB, front *harness.Server, count int) (bodies []stri
 }
 
 // administer runs `sluice cluster`, which must succeed, and returns all that it printed.
-func administer(t *testing.T, at *harness.Server, args ...string) string {
+func administer(t testing.TB, at *harness.Server, args ...string) string {
 	t.Helper()
 	p := harness.Run(t, slices.Concat([]string{"cluster"}, args, []string{"--url", at.HTTP})...)
 	if p.Wait() != 0 {
@@ -121,7 +121,7 @@ func TestADrainCanBeUndoneAndSparesTheLastMember(t *testing.T) {
 	expectQueue(t, two, "/queue/backlog", backlog...)
 }
 
-func TestASpareTakesTheReplicaOfANodeThatStaysDown(t *testing.T) {
+func TestOthersTakeTheReplicasOfANodeThatStaysDown(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Found(t, 3, "--replace-after", "1s")
 	spare, dead := cluster.Join(), cluster.Nodes[0]

@@ -54,7 +54,8 @@ func BenchmarkPause(b *testing.B) {
 			storeBacklog(b, s.gateway, c.backlog)
 			s.load = startTraffic(b, s.gateway)
 			if c.flooded {
-				defer flood(b, s.gateway)()
+				began, stop := time.Now(), flood(b, s.gateway, "/queue/flood")
+				defer func() { b.ReportMetric(float64(stop())/time.Since(began).Seconds(), "flood-msgs/s") }()
 			}
 			reportWaits(b, func() time.Duration {
 				s.load.longestPause()
@@ -79,20 +80,20 @@ func BenchmarkRedelivery(b *testing.B) {
 }
 
 // flood has one more pair of clients move persistent 1 KiB messages as fast as they can, and checks their order.
-func flood(b *testing.B, front *harness.Server) (stop func()) {
+func flood(b *testing.B, front *harness.Server, queue string) (stop func() (moved int)) {
 	sender, receiver := stomptest.Dial(b, front.STOMP), stomptest.Dial(b, front.STOMP)
-	receiver.Subscribe("/queue/flood")
+	receiver.Subscribe(queue)
 	const batch = 1000
 	var moving sync.WaitGroup
 	var stopped atomic.Bool
-	began, padding, window := time.Now(), strings.Repeat(".", 1024), make(chan int, 4)
+	padding, window := strings.Repeat(".", 1024), make(chan int, 4)
 	moving.Go(func() {
 		defer close(window)
 		for first := 0; !stopped.Load(); first += batch {
 			window <- first
 			frames := make([]*frame.Frame, batch)
 			for i := range frames {
-				frames[i] = stomptest.Message("/queue/flood", padding, "persistent", "true", "n", strconv.Itoa(first+i))
+				frames[i] = stomptest.Message(queue, padding, "persistent", "true", "n", strconv.Itoa(first+i))
 			}
 			_ = sender.Write(frames...) // the receiver misses them
 		}
@@ -107,10 +108,10 @@ func flood(b *testing.B, front *harness.Server) (stop func()) {
 			}
 		}
 	})
-	return func() {
+	return func() int {
 		stopped.Store(true)
 		moving.Wait()
-		b.ReportMetric(float64(moved)/time.Since(began).Seconds(), "flood-msgs/s")
+		return moved
 	}
 }
 
@@ -130,6 +131,7 @@ func (s stage) killLeader() {
 	leader.Kill()
 	s.load.flow()
 	leader.Restart()
+	awaitBalance(s.load.t, s.gateway, "[n1 n2 n3]", leaders)
 }
 
 func (s stage) freezeLeader() {
@@ -155,4 +157,5 @@ func (s stage) restartEach() {
 		node.Stop()
 		node.Restart()
 	}
+	awaitBalance(s.load.t, s.gateway, "[n1 n2 n3]", leaders)
 }

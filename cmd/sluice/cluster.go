@@ -6,13 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -25,11 +21,11 @@ const progressEvery = 200 * time.Millisecond
 func clusterCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cluster",
-		Short: "Show a cluster, or take a node out of it",
+		Short: "Show and balance a cluster, or take a node out of it",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(statusCommand(), drainCommand(), removeCommand())
+	command.AddCommand(statusCommand(), drainCommand(), removeCommand(), queuesCommand(), moveCommand(), rebalanceCommand())
 	return command
 }
 
@@ -52,8 +48,8 @@ func adminCommand(command *cobra.Command, run func(context.Context, admin.Client
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "status",
-		Short:   "List the nodes, with their roles and health",
-		Long:    "List the nodes as the one at --url sees them. The exit status is 1 while there is no leader.",
+		Short:   "List the nodes, the shards and the moves under way",
+		Long:    "List the nodes and shards as the one at --url sees them. The exit status is 1 while a shard has no leader.",
 		Example: "  sluice cluster status --url node1:8161,node2:8161",
 	}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
@@ -67,11 +63,20 @@ func statusCommand() *cobra.Command {
 		} else {
 			err = cmp.Or(printStatus(os.Stdout, status), printProcesses(os.Stdout, status.Processes))
 		}
-		if err == nil && status.Leader == "" {
-			err = errors.New("no leader: " + printable(status.Problem))
-		}
-		return err
+		return cmp.Or(err, leaderless(status))
 	})
+}
+
+func leaderless(status admin.Status) error {
+	if status.Leader == "" {
+		return errors.New("no leader: " + printable(status.Problem))
+	}
+	for _, shard := range status.Shards {
+		if shard.Leader == "" {
+			return fmt.Errorf("shard %d has no leader: %s", shard.ID, printable(shard.Problem))
+		}
+	}
+	return nil
 }
 
 func drainCommand() *cobra.Command {
@@ -138,69 +143,33 @@ func drain(ctx context.Context, api admin.Client, node string) (m admin.Member, 
 			shown = now
 			fmt.Fprintf(os.Stderr, "draining %s: %s\n", printable(m.Name), printable(now))
 		}
-		select {
-		case <-time.After(progressEvery):
-		case <-ctx.Done():
-			return m, errors.New("stopped waiting; the drain goes on, and `sluice cluster status` shows how far it is")
+		if err := wait(ctx); err != nil {
+			return m, err
 		}
 	}
 	return m, err
 }
 
 func progress(status admin.Status) string {
-	for _, m := range status.Members {
-		if m.Role == admin.Learner && !m.Draining {
-			return m.Name + " is " + condition(m)
+	for _, m := range status.Moves {
+		if m.Kind == admin.AddReplica {
+			return describeMove(status, m)
 		}
 	}
-	return cmp.Or(status.Problem, "moving its replica")
+	for _, shard := range status.Shards {
+		if shard.Problem != "" {
+			return fmt.Sprintf("shard %d: %s", shard.ID, shard.Problem)
+		}
+	}
+	return "moving its replicas"
 }
 
-func printStatus(out io.Writer, status admin.Status) error {
-	if status.Cluster == "" {
+// wait pauses between two looks at a change that goes on without us.
+func wait(ctx context.Context) error {
+	select {
+	case <-time.After(progressEvery):
 		return nil
+	case <-ctx.Done():
+		return errors.New("stopped waiting; the move goes on, and `sluice cluster status` shows how far it is")
 	}
-	fmt.Fprintf(out, "Cluster %s has %d of %d replicas.\n\n", status.Cluster, status.Voters(), status.Replicas)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tADDRESS\tID\tROLE\tDATA\tSTATE")
-	for _, m := range status.Members {
-		data, state := "-", condition(m)
-		if m.Bytes > 0 {
-			data = mebibytes(m.Bytes)
-		}
-		if m.Draining && m.Replicas == 0 {
-			state += ", drained"
-		} else if m.Draining {
-			state += ", draining"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(m.Name), cmp.Or(printable(m.Address), "-"), m.ID, m.Role, data, printable(state))
-	}
-	if status.Leader != "" && status.Problem != "" {
-		fmt.Fprintf(table, "\n%s\n", printable(status.Problem))
-	}
-	return table.Flush()
-}
-
-func condition(m admin.Member) string {
-	switch {
-	case !m.Up:
-		return "down (" + m.Problem + ")"
-	case m.ToCopy > 0:
-		return fmt.Sprintf("copying, %d%% of %s", 100*m.Copied/m.ToCopy, mebibytes(m.ToCopy))
-	case m.Role == admin.Learner && !m.Draining:
-		return "catching up"
-	case !m.Ready:
-		return "not ready"
-	}
-	return "up"
-}
-
-func mebibytes(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
-
-// printable keeps a node's name from steering the terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
 }

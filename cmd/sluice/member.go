@@ -15,11 +15,15 @@ import (
 
 func (p *process) addNode() (err error) {
 	c := p.config
+	if c.Advertise == "" && c.Cluster != nil {
+		c.Advertise = asNamed(c.Cluster.Host, p.sockets.cluster)
+	}
 	p.node, err = engine.Open(engine.Config{
 		Dir: c.Data, Name: c.Name, Policies: p.firstPolicies(), Users: p.seeds, Log: p.log,
 		Cluster: p.sockets.cluster, Advertise: c.Advertise, AMQP: p.sockets.amqp.Addr().String(),
-		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, ReplaceAfter: c.ReplaceAfter,
-		ReconnectTimeout: c.ReconnectTimeout, SharedStore: p.lock != nil, Lock: p.lock,
+		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
+		ReplaceAfter:     c.ReplaceAfter,
+		ReconnectTimeout: c.ReconnectTimeout, Limits: nodeLimits(c), SharedStore: p.lock != nil, Lock: p.lock,
 	})
 	if err != nil {
 		return err
@@ -27,6 +31,16 @@ func (p *process) addNode() (err error) {
 	p.leader, p.cluster, p.routes.Cluster = p.node, &p.node.Client, admin.Handler(p.node)
 	p.parts = append(p.parts, lifecycle.Part{Name: "node", Run: p.node.Run, Ready: p.node.Ready})
 	return nil
+}
+
+// asNamed is a listener's address under the host name that it was given, which may outlast its IP address.
+// It is empty if it was given none.
+func asNamed(host string, listener net.Listener) string {
+	if net.ParseIP(host) != nil {
+		return ""
+	}
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return net.JoinHostPort(host, port)
 }
 
 // untilRemoved ends when ctx does, or when the process's node is removed from its cluster.
@@ -61,6 +75,7 @@ func (p *process) addFront() error {
 	}
 	front := passthrough.New(passthrough.Config{
 		Cluster: p.cluster, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, LeastConnections: p.config.LeastConnections, Log: p.log,
+		Admits: p.knowsUsers,
 	})
 	p.routes.WebSocket = front.WebSocket()
 	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Run: front.Run, Ready: front.Ready})

@@ -21,6 +21,12 @@ type Cluster interface {
 	Status() Status
 	// Steer records where a member, given by name, address or id, is to go. The leader then takes it there.
 	Steer(ctx context.Context, member string, course Course) error
+	// Queues asks each shard for its queues.
+	Queues(ctx context.Context) ([]Queue, error)
+	// Move starts to move a queue, and those that are kept with it, to another shard.
+	Move(ctx context.Context, queue string, shard int) error
+	// Rebalance has the moves that are due start without the usual wait.
+	Rebalance(ctx context.Context) error
 }
 
 // Course is what is to become of a member.
@@ -37,10 +43,14 @@ const (
 type Status struct {
 	Cluster  string `json:"cluster"`
 	Replicas int    `json:"replicas"` // how many are wanted
-	Leader   string `json:"leader"`   // a member's id, or empty
-	// Problem says why there is no leader, or why replicas cannot move.
-	Problem string   `json:"problem,omitempty"`
-	Members []Member `json:"members"`
+	Leader   string `json:"leader"`   // of the home shard: a member's id, or empty
+	// Problem says why the home shard has no leader.
+	Problem string       `json:"problem,omitempty"`
+	Members []Member     `json:"members"`
+	Shards  []Shard      `json:"shards"`
+	Moves   []Relocation `json:"moves,omitempty"`
+	// Rebalancing is set from a Rebalance until nothing is left to move.
+	Rebalancing bool `json:"rebalancing"`
 	// Processes are those on profiles. The command adds them, from ProfilesPath, since only a leader knows them.
 	Processes []Process `json:"processes,omitempty"`
 }
@@ -58,17 +68,20 @@ const (
 
 // Member is one node.
 type Member struct {
-	ID       string `json:"id"`
-	Name     string `json:"name"`
-	Address  string `json:"address"`
-	Role     Role   `json:"role"`     // in the home shard
-	Replicas int    `json:"replicas"` // how many it holds
-	Up       bool   `json:"up"`
-	Ready    bool   `json:"ready"`
-	Draining bool   `json:"draining"`
-	Leaving  bool   `json:"leaving"`
-	Bytes    int64  `json:"bytes"` // of its replica on disk
-	Lag      uint64 `json:"lag"`   // committed log entries that its replica lacks
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	Address   string `json:"address"`
+	Role      Role   `json:"role"`     // in the home shard
+	Replicas  int    `json:"replicas"` // how many it holds
+	Leads     int    `json:"leads"`    // how many of them lead
+	Up        bool   `json:"up"`
+	Ready     bool   `json:"ready"`
+	Draining  bool   `json:"draining"`
+	Leaving   bool   `json:"leaving"`
+	Bytes     int64  `json:"bytes"` // of its replicas on disk
+	DiskLimit int64  `json:"disk_limit"`
+	Crowded   bool   `json:"crowded"` // it is near that limit
+	Lag       uint64 `json:"lag"`     // committed log entries that its replica lacks
 	// Copied and ToCopy count the bytes of a snapshot that is on its way to it.
 	Copied  int64  `json:"copied"`
 	ToCopy  int64  `json:"to_copy"`
@@ -85,11 +98,19 @@ func (s Status) Find(member string) (found []Member) {
 	return found
 }
 
-// Voters counts the replicas that have a vote.
+// Name returns the name of the member that has an id, or else the id.
+func (s Status) Name(id string) string {
+	if found := s.Find(id); len(found) > 0 {
+		return found[0].Name
+	}
+	return id
+}
+
+// Voters counts the replicas that have a vote, in the shard that has the fewest.
 func (s Status) Voters() (count int) {
-	for _, m := range s.Members {
-		if m.Role == Leader || m.Role == Follower {
-			count++
+	for i, shard := range s.Shards {
+		if i == 0 || len(shard.Voters) < count {
+			count = len(shard.Voters)
 		}
 	}
 	return count

@@ -25,14 +25,20 @@ func Handler(cluster Cluster) http.Handler {
 	mux.HandleFunc("GET "+Path, func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, cluster.Status()) })
 	for course, route := range routes {
 		mux.HandleFunc(route.method+" "+Path+"/members/{member}"+route.suffix, func(w http.ResponseWriter, r *http.Request) {
-			if err := cluster.Steer(r.Context(), r.PathValue("member"), course); err != nil {
-				refuse(w, err)
-			} else {
-				reply(w, http.StatusAccepted, cluster.Status())
-			}
+			accept(w, cluster, cluster.Steer(r.Context(), r.PathValue("member"), course))
 		})
 	}
+	routeShards(mux, cluster)
 	return mux
+}
+
+// accept answers a change with the status, unless it failed.
+func accept(w http.ResponseWriter, cluster Cluster, err error) {
+	if err != nil {
+		refuse(w, err)
+	} else {
+		reply(w, http.StatusAccepted, cluster.Status())
+	}
 }
 
 // Unavailable answers every request with the reason why this process cannot, so that a Client tries the next.

@@ -20,6 +20,8 @@ type Clustering struct {
 	Peers, Join  []string
 	Secret       string
 	Replicas     int // zero leaves the cluster's number as it is
+	Shards       int // likewise
+	DiskLimit    int64
 	ReplaceAfter time.Duration
 
 	Passthrough, LeastConnections bool
@@ -36,7 +38,11 @@ var clusterSettings = []setting{
 	one("cluster-secret", servers, "", "authenticate and encrypt the cluster's traffic with `TEXT`; set it in the file or the variable, since others can read flags",
 		parseSecret, func(c *Config) *string { return &c.Secret }),
 	one("replicas", nodes, "", "have the cluster keep `N` copies of its data (default: as it is, at first 3)",
-		parseReplicas, func(c *Config) *int { return &c.Replicas }),
+		upTo(9), func(c *Config) *int { return &c.Replicas }),
+	one("shards", nodes, "", "spread queues over at least `N` shards (default: as it is, at first one for each node of a cluster)",
+		upTo(256), func(c *Config) *int { return &c.Shards }),
+	one("disk-limit", nodes, "", "move data to other nodes as this node's nears `SIZE` (default: what its file system has room for)",
+		atLeast(1<<20, units.Size), func(c *Config) *int64 { return &c.DiskLimit }),
 	one("replace-after", nodes, "5m", "move the replica of a node that has been down for `DURATION` to a spare node",
 		atLeast(time.Second, units.Duration), func(c *Config) *time.Duration { return &c.ReplaceAfter }),
 	toggle("passthrough", Gateway, "hand whole connections to the nodes instead of terminating them",
@@ -79,12 +85,14 @@ func parseSecret(text string) (string, error) {
 	return text, nil
 }
 
-func parseReplicas(text string) (int, error) {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > 9 {
-		return 0, fmt.Errorf("%q is not a number from 1 to 9", text)
+func upTo(most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < 1 || n > most {
+			return 0, fmt.Errorf("%q is not a number from 1 to %d", text, most)
+		}
+		return n, nil
 	}
-	return n, nil
 }
 
 func parseBalance(text string) (leastConnections bool, err error) {

@@ -69,7 +69,7 @@ func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience ti
 
 // Attach implements link.Leader.
 func (c *Client) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (attachment link.Attachment, err error) {
-	err = c.withLeader(ctx, shardOf(hello), attachPatience, func(ctx, reign context.Context, address string) (err error) {
+	err = c.withLeader(ctx, hello.Shard, attachPatience, func(ctx, reign context.Context, address string) (err error) {
 		if address == inProcess {
 			attachment, err = c.local.slots.Attach(ctx, hello, sink)
 			return err
@@ -116,10 +116,10 @@ func (c *Client) ask(ctx context.Context, q request) error {
 	return c.survey.adopt(a.Roster)
 }
 
-func (c *Client) exchange(ctx context.Context, q request) (a response, _ error) {
+func (c *Client) exchange(ctx context.Context, q request) (a response, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestPatience)
 	defer cancel()
-	err := c.withLeader(ctx, link.Home, requestPatience, func(ctx, _ context.Context, address string) (err error) {
+	err = c.withLeader(ctx, q.Shard, requestPatience, func(ctx, _ context.Context, address string) (err error) {
 		if address == inProcess {
 			a = c.local.carryOut(ctx, q)
 		} else if a, err = c.send(ctx, address, q); err != nil {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/link"
@@ -87,6 +89,17 @@ func (d *directory) create() error {
 
 func (d *directory) path(shard link.ShardID) string {
 	return filepath.Join(d.dir, fmt.Sprintf("shard-%d", shard))
+}
+
+// limit is the most that the replicas can take: what they have and what is free, or less if that is configured.
+// It is zero if neither is known.
+func (d *directory) limit(used, configured int64) int64 {
+	var disk syscall.Statfs_t
+	if syscall.Statfs(d.dir, &disk) != nil {
+		return configured
+	}
+	possible := used + int64(disk.Bavail*uint64(disk.Bsize))
+	return min(possible, cmp.Or(configured, possible))
 }
 
 func (d *directory) replica(shard link.ShardID) uint64 {

@@ -7,8 +7,11 @@
 // of an election is pushed, and nobody ever waits on a node that may be dead.
 //
 // A Client is that view from outside, for a gateway. A Node adds an identity on disk, the cluster port and,
-// if the roster gives it one, a replica. While its replica leads, it moves the replicas one step at a time
-// toward what the roster asks for (plan.go).
+// for each shard that the roster gives it, a replica.
+//
+// Three pure functions make all decisions. Home's leader writes into the roster which nodes ought to hold and
+// lead each shard (layout.go), and picks queues to move between shards (spread.go). Each shard's leader moves
+// its replicas toward the roster one safe step at a time (plan.go).
 //
 // Nothing here decides what is committed: a stale view costs time, never a message.
 package cluster

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 
 // enrol gets the node into a roster, and keeps its entry there true.
 func (n *Node) enrol(ctx context.Context) {
-	replicas := n.config.Replicas // proposed once, so that nodes that disagree do not take turns
+	replicas, shards := n.config.Replicas, n.config.Shards // proposed once, so that nodes that disagree do not take turns
 	refusal := ""
 	for {
 		news := n.survey.changed.next()
@@ -25,9 +24,9 @@ func (n *Node) enrol(ctx context.Context) {
 			n.found(p)
 		case p.hasRemoved(n.self.ID):
 			return
-		case entry == nil || entry.Name != n.self.Name || entry.Address != n.self.Address || replicas != 0:
-			if err := n.ask(ctx, request{Register: &n.self, Replicas: replicas}); err == nil {
-				replicas = 0
+		case entry == nil || entry.Name != n.self.Name || entry.Address != n.self.Address || replicas+shards != 0:
+			if err := n.ask(ctx, request{Register: &n.self, Replicas: replicas, Shards: shards}); err == nil {
+				replicas, shards = 0, 0
 			} else if !errors.Is(err, admin.ErrUnavailable) && err.Error() != refusal {
 				refusal = err.Error()
 				n.config.Log.Warn("the cluster refuses this node", "reason", refusal)
@@ -44,7 +43,7 @@ func (n *Node) enrol(ctx context.Context) {
 func (n *Node) found(p picture) {
 	founders, err := n.founders(p)
 	if err == nil && slices.MinFunc(founders, byID).ID == n.self.ID {
-		_ = n.survey.adopt(newRoster(founders, cmp.Or(n.config.Replicas, defaultReplicas))) // unless one has just been heard of
+		_ = n.survey.adopt(newRoster(founders, n.config.Replicas, n.config.Shards)) // unless one has just been heard of
 	}
 }
 

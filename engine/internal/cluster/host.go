@@ -9,8 +9,8 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/shard"
 )
 
-// followRoster saves each new roster, until ctx ends.
-func (n *Node) followRoster(ctx context.Context) error {
+// followRoster saves each new roster, and starts a slot for each new shard, until ctx ends.
+func (n *Node) followRoster(ctx context.Context, start func(*slot)) error {
 	for {
 		news := n.survey.changed.next()
 		if r := n.survey.currentRoster(); r.Version > n.saved.Load().Version {
@@ -20,6 +20,9 @@ func (n *Node) followRoster(ctx context.Context) error {
 			if r.hasRemoved(n.self.ID) {
 				close(n.removed)
 				return nil
+			}
+			for len(n.slots.all()) < len(r.Shards) {
+				start(n.slots.add(n.config.Log))
 			}
 		}
 		select {
@@ -55,7 +58,7 @@ func (n *Node) host(ctx context.Context, s *slot) error {
 		}()
 		n.awaitReassignment(running, s)
 		stop()
-		if err := <-ended; err != nil || ctx.Err() != nil {
+		if err := n.quarantine(s, <-ended); err != nil || ctx.Err() != nil {
 			return err
 		}
 		if err := n.fill(s); err != nil {
@@ -91,7 +94,7 @@ func (n *Node) fill(s *slot) error {
 	}
 	s.Store(nil)
 	if held != wanted && held != 0 {
-		n.config.Log.Info("this node's replica has moved to other nodes; deleting its copy")
+		s.log.Info("this node's replica has moved to other nodes; deleting its copy")
 		if err := record(0); err != nil {
 			return err
 		}
@@ -101,13 +104,20 @@ func (n *Node) fill(s *slot) error {
 			return err
 		}
 	}
-	config := replica.Config{Dir: dir, ID: wanted, Shard: uint64(s.shard), Transport: n.transport, Log: n.config.Log, Fence: n.config.Fence}
+	if reason := n.directory.quarantined(s.shard); reason != nil {
+		s.log.Warn(reason.Error())
+		return nil
+	}
+	config := replica.Config{Dir: dir, ID: wanted, Shard: uint64(s.shard), Transport: n.transport, Log: s.log, Fence: n.config.Fence, Cramped: n.cramped.Load}
 	if founders := r.Shards[s.shard].Founders; slices.ContainsFunc(founders, func(m replica.Member) bool { return m.ID == wanted }) {
 		config.Founders = founders
 	}
-	opened, err := shard.Open(shard.Config{Replica: config, Node: n.self.Name, Nodes: n.statistics, ReconnectTimeout: n.config.ReconnectTimeout, Log: n.config.Log})
+	opened, err := shard.Open(shard.Config{
+		Replica: config, Others: &n.Client, Node: n.self.Name, Nodes: n.statistics, ReconnectTimeout: n.config.ReconnectTimeout, Log: s.log,
+		Limits: n.shardLimits(s.shard),
+	})
 	if err != nil {
-		return err
+		return n.quarantine(s, err)
 	}
 	if s.Store(opened); held == wanted {
 		return nil

@@ -9,26 +9,33 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/replica"
 )
 
-// stepPatience is how long a step may wait, as promote does for a whole copy, before the plan is made afresh.
-const stepPatience = 2 * time.Second
+const (
+	// stepPatience is how long a step may wait, as promote does for a whole copy, before the plan is made afresh.
+	stepPatience = 2 * time.Second
+	// A leadership moves for balance only when both nodes have been as they are for this long. So it is not
+	// handed back to a node that is just stopping, or to one that keeps failing.
+	steadyAfter = 2 * time.Second
+)
 
-var errStalePlan = errors.New("the roster has changed meanwhile")
+var errStalePlan = errors.New("the cluster has changed meanwhile")
 
 // keepReplicas moves a shard's replicas toward what the roster asks for, whenever this node leads it.
 func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 	var term uint64 // in which the roster was read from the log
+	var since time.Time
 	for {
 		news, wait := n.survey.changed.next(), pulse
 		obstacle := ""
-		n.vacateSeats(s)
 		switch status := s.status(); {
 		case !status.Leading:
 		case status.Term != term:
-			if n.editRoster(ctx, func(*roster) error { return nil }).Failure == "" {
-				term, wait = status.Term, 0
+			n.vacateSeats(s)
+			if n.askBriefly(ctx, request{}) == nil {
+				term, since, wait = status.Term, time.Now(), 0
 			}
 		default:
-			moved, err := n.advance(ctx, s, status)
+			n.vacateSeats(s)
+			moved, err := n.advance(ctx, s, status, since)
 			if moved {
 				wait = 0
 			} else if err != nil {
@@ -36,12 +43,18 @@ func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 			}
 		}
 		if s.obstacle.Swap(obstacle) != obstacle && obstacle != "" {
-			n.config.Log.Warn("replicas cannot move yet", "reason", obstacle)
+			s.log.Warn("replicas cannot move yet", "reason", obstacle)
 		}
 		if !pause(ctx, news, wait) {
 			return
 		}
 	}
+}
+
+func (n *Node) askBriefly(ctx context.Context, q request) error {
+	ctx, cancel := context.WithTimeout(ctx, stepPatience)
+	defer cancel()
+	return n.ask(ctx, q)
 }
 
 // vacateSeats frees at once what the clients of a dead node held.
@@ -55,10 +68,13 @@ func (n *Node) vacateSeats(s *slot) {
 }
 
 // advance takes one step, if one is due. An error is one that time alone may not mend.
-func (n *Node) advance(ctx context.Context, s *slot, status replica.Status) (moved bool, err error) {
+func (n *Node) advance(ctx context.Context, s *slot, status replica.Status, leadingSince time.Time) (moved bool, err error) {
 	p := n.survey.look()
-	plan := situation{p.roster, s.shard, status.Members, status.ID, p.absence, n.config.ReplaceAfter}
-	next := plan.next()
+	steady := func(m member) bool {
+		seen := p.up(m.ID)
+		return seen != nil && seen.Ready && min(time.Since(seen.since), time.Since(leadingSince)) >= steadyAfter
+	}
+	next := situation{p.roster, s.shard, status.Members, status.ID, p.absence, steady}.next()
 	if next.action == rest {
 		if waiting := p.holders(s.shard, func(h holder) bool { return h.Draining && holds(h) }); len(waiting) > 0 {
 			return false, fmt.Errorf("%s keeps its replica until the members that stay are up and have the data", waiting[0].Name)
@@ -67,10 +83,10 @@ func (n *Node) advance(ctx context.Context, s *slot, status replica.Status) (mov
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepPatience)
 	defer cancel()
-	news, err := n.take(ctx, s, next, p.Version)
+	news, err := n.take(ctx, s, next, grounds{Version: p.Version, Term: status.Term})
 	switch {
 	case err == nil:
-		n.config.Log.Info(news, "node", next.holder.Name)
+		s.log.Info(news, "node", next.holder.Name)
 		return true, nil
 	case ctx.Err() != nil, errors.Is(err, errStalePlan), errors.Is(err, replica.ErrNotLeader), errors.Is(err, replica.ErrStopped):
 		return false, nil
@@ -78,38 +94,24 @@ func (n *Node) advance(ctx context.Context, s *slot, status replica.Status) (mov
 	return false, fmt.Errorf("%s: %w", next.holder.Name, err)
 }
 
-// take carries out a step that was planned from a version of the roster, and returns a line for the log.
-func (n *Node) take(ctx context.Context, s *slot, next step, version uint64) (news string, err error) {
-	m, held := next.holder, s.Load()
+// take carries out a step, and returns a line for the log.
+func (n *Node) take(ctx context.Context, s *slot, next step, why grounds) (news string, err error) {
+	h, held := next.holder, s.Load()
 	if held == nil {
 		return "", replica.ErrStopped
 	}
-	// Not through ask: the plan of a leader that has been deposed must not reach its successor.
-	edit := func(change func(*roster)) error {
-		a := n.editRoster(ctx, func(r *roster) error {
-			if r.Version != version {
-				return errStalePlan
-			}
-			change(r)
-			return nil
-		})
-		if a.Failure != "" || a.Refusal != "" {
-			return errStalePlan
-		}
-		return nil
-	}
 	switch next.action {
-	case assign:
-		return "chose a node for a new replica", edit(func(r *roster) { r.assign(s.shard, m.ID) })
 	case enlist:
-		return "copying the data to a new replica", held.AddLearner(ctx, m.asReplica())
+		return "copying the data to a new replica", held.AddLearner(ctx, h.asReplica())
 	case promote:
-		return "a new replica has caught up and votes", held.Promote(ctx, m.Replica)
+		return "a new replica has caught up and votes", held.Promote(ctx, h.Replica)
 	case handOver:
-		return "handed the leadership over", held.TransferLeadership(ctx, m.Replica)
+		return "handed the leadership over", held.TransferLeadership(ctx, h.Replica)
 	case dismiss:
-		return "a replica is no longer needed", held.Remove(ctx, m.Replica)
-	default:
-		return "a node holds no replica any more", edit(func(r *roster) { delete(r.Shards[s.shard].Holders, m.ID) })
+		return "a replica is no longer needed", held.Remove(ctx, h.Replica)
 	}
+	if n.ask(ctx, request{Release: &releasing{s.shard, h.ID, why}}) != nil {
+		return "", errStalePlan
+	}
+	return "a node's replica has gone", nil
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/profile"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/internal/wire"
-	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/link/tcplink"
 )
 
@@ -25,15 +24,17 @@ const defaultReplaceAfter = 5 * time.Minute
 
 // Config describes a node. The fields are those of engine.Config.
 type Config struct {
-	Dir, Name       string
-	Listener        net.Listener
-	Advertise, AMQP string
-	Peers, Join     []string
-	Secret          *wire.Secret
-	Replicas        int
-	ReplaceAfter    time.Duration
-	Log             *slog.Logger
+	Dir, Name        string
+	Listener         net.Listener
+	Advertise, AMQP  string
+	Peers, Join      []string
+	Secret           *wire.Secret
+	Replicas, Shards int
+	DiskLimit        int64
+	ReplaceAfter     time.Duration
+	Log              *slog.Logger
 
+	Limits           Limits
 	ReconnectTimeout time.Duration
 	Fence            func() error // that of replica.Config; set on a shared store
 }
@@ -66,11 +67,14 @@ type Node struct {
 	transport *transport.Transport
 	slots     slots
 	desk      profile.Desk
+	balancer  balancer
 
 	saved    atomic.Pointer[roster]
 	latest   atomic.Pointer[report]
 	reported bell
+	cramped  atomic.Bool // its disk is nearly full
 	settled  atomic.Bool // it has caught up since it started
+	stopping atomic.Bool
 	removed  chan struct{}
 }
 
@@ -78,7 +82,8 @@ type Node struct {
 // The config must have passed Check, and Run must follow.
 func Open(config Config) (n *Node, err error) {
 	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, defaultReplaceAfter)
-	n = &Node{config: config, self: member{Name: config.Name}, slots: slots{{shard: link.Home}}, removed: make(chan struct{})}
+	n = &Node{config: config, self: member{Name: config.Name}, removed: make(chan struct{})}
+	n.balancer.moved = map[string]time.Time{}
 	if config.Listener != nil {
 		n.self.Address = cmp.Or(config.Advertise, config.Listener.Addr().String())
 	}
@@ -95,18 +100,27 @@ func Open(config Config) (n *Node, err error) {
 		Secret: config.Secret, Log: config.Log, Cluster: func() string { return n.survey.currentRoster().Cluster },
 		Handlers: map[wire.Purpose]wire.Handler{forReports: n.serveReports, forRaft: n.serveRaft, forLink: n.serveLink, forRequests: n.serveRequest},
 	}
-	n.desk.Transact, n.server.Handlers[forProfiles] = n.slots[link.Home].transact, n.serveProfiles
+	n.desk.Transact, n.server.Handlers[forProfiles] = n.slots.add(config.Log).transact, n.serveProfiles
+	n.server.Handlers[forOperators] = n.serveOperator
 	if err := n.restore(); err != nil {
 		return nil, err
 	}
-	return n, n.fill(n.slots[link.Home])
+	for len(n.slots.all()) < len(n.saved.Load().Shards) {
+		n.slots.add(config.Log)
+	}
+	for _, s := range n.slots.all() {
+		if err := n.fill(s); err != nil {
+			return nil, err
+		}
+	}
+	return n, nil
 }
 
 func (n *Node) restore() error {
 	r := n.directory.identity.Roster
 	n.saved.Store(&r)
 	if r.Cluster == "" && len(n.survey.seeds) == 0 {
-		if err := n.remember(newRoster([]member{n.self}, cmp.Or(n.config.Replicas, defaultReplicas))); err != nil {
+		if err := n.remember(newRoster([]member{n.self}, n.config.Replicas, n.config.Shards)); err != nil {
 			return err
 		}
 	}
@@ -119,24 +133,33 @@ func (n *Node) restore() error {
 	return n.checkSeeds()
 }
 
-// Run works until ctx ends or the replica fails. The port stays open until the replica has handed over.
+// Run works until ctx ends or a replica fails. The port stays open until the replicas have handed over.
 func (n *Node) Run(ctx context.Context) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){n.survey.run, n.announce, n.enrol, n.desk.Run} {
+	for _, run := range []func(context.Context){n.survey.run, n.announce, n.watchDisk, n.enrol, n.desk.Run, n.balance, n.balanceQueues} {
 		helpers.Go(func() { run(lasting) })
 	}
 	if n.config.Listener != nil {
 		helpers.Go(func() { n.server.Serve(lasting, n.config.Listener) })
 	}
 	work, ctx := errgroup.WithContext(ctx)
-	work.Go(func() error { return n.followRoster(ctx) })
-	for _, s := range n.slots {
-		helpers.Go(func() { n.keepReplicas(ctx, s) })
+	context.AfterFunc(ctx, func() {
+		n.stopping.Store(true)
+		n.survey.changed.ring()
+	})
+	start := func(s *slot) {
+		helpers.Go(func() { n.keepReplicas(lasting, s) })
+		helpers.Go(func() { s.takeCensuses(lasting) })
+		helpers.Go(func() { n.heal(ctx, s) })
 		work.Go(func() error { return n.host(ctx, s) })
 	}
+	for _, s := range n.slots.all() {
+		start(s)
+	}
+	work.Go(func() error { return n.followRoster(ctx, start) })
 	return work.Wait()
 }
 
@@ -146,44 +169,6 @@ func (n *Node) ID() string { return n.self.ID }
 // Removed is closed when the node hears that it is no longer a member.
 func (n *Node) Removed() <-chan struct{} { return n.removed }
 
-// Ready reports why the node cannot serve clients, if it cannot. After a start it first waits for its replica
-// to catch up, so that a ready node is one that the cluster can lean on while the next is restarted.
-func (n *Node) Ready() error {
-	p := n.survey.look()
-	switch {
-	case p.Cluster == "":
-		_, err := n.founders(p)
-		return cmp.Or(err, errors.New("the cluster is being founded"))
-	case p.hasRemoved(n.self.ID):
-		return errRemoved
-	case p.leader(link.Home) == nil:
-		return p.whyLeaderless(link.Home)
-	case p.find(n.self.ID) == nil:
-		return errors.New("the leader has yet to add this node")
-	case n.settled.Load():
-		return nil
-	}
-	for _, s := range n.slots {
-		if err := n.caughtUp(p, s); err != nil {
-			return err
-		}
-	}
-	n.settled.Store(true)
-	return nil
-}
-
-func (n *Node) caughtUp(p picture, s *slot) error {
-	id, status, leader := p.replica(s.shard, n.self.ID), s.status(), p.leader(s.shard)
-	switch copying := status.Snapshot; {
-	case id == 0:
-	case copying.Total > 0:
-		return fmt.Errorf("this node is copying the cluster's data: %d%%", 100*copying.Done/copying.Total)
-	case !findReplica(status.Members, id).Voter || status.Leader == 0 || leader == nil || status.Applied < leader.Shards[s.shard].Applied:
-		return errors.New("this node's replica is catching up")
-	}
-	return nil
-}
-
 func (n *Node) serveRaft(_ context.Context, conn net.Conn, caller wire.Greeting) {
 	n.survey.calledBy(caller)
 	if err := n.transport.Serve(conn); err != nil {
@@ -192,7 +177,7 @@ func (n *Node) serveRaft(_ context.Context, conn net.Conn, caller wire.Greeting)
 }
 
 func (n *Node) serveLink(ctx context.Context, conn net.Conn, _ wire.Greeting) {
-	if err := tcplink.Serve(ctx, conn, n.slots); err != nil {
+	if err := tcplink.Serve(ctx, conn, &n.slots); err != nil {
 		n.config.Log.Debug("an edge's link ended", "reason", err) // the edge warns
 	}
 }

@@ -82,8 +82,8 @@ func (p picture) fault(m member) error {
 
 // whyLeaderless explains why a shard has no leader.
 func (p picture) whyLeaderless(shard link.ShardID) error {
-	var faults []string
 	if p.Cluster == "" {
+		var faults []string
 		for _, s := range p.sightings {
 			if s.fault != nil {
 				faults = append(faults, fmt.Sprintf("%s: %v", s.address, s.fault))
@@ -91,15 +91,7 @@ func (p picture) whyLeaderless(shard link.ShardID) error {
 		}
 		return fmt.Errorf("no member of a cluster has answered%s", inBrackets(faults))
 	}
-	holders := p.holders(shard, holds)
-	voters := len(holders)
-	for _, m := range holders {
-		if s, known := p.replicaOf(shard, m.member); known && !s.Voter {
-			voters--
-		} else if p.up(m.ID) == nil {
-			faults = append(faults, fmt.Sprintf("%s at %s: %v", m.Name, m.Address, p.fault(m.member)))
-		}
-	}
+	voters, faults := p.attendance(shard)
 	switch up := voters - len(faults); {
 	case up <= voters/2:
 		return fmt.Errorf("only %d of %d replicas can be reached, and nothing is confirmed without a majority%s", up, voters, inBrackets(faults))
@@ -107,6 +99,24 @@ func (p picture) whyLeaderless(shard link.ShardID) error {
 		return errors.New("the node is still recovering its log")
 	}
 	return fmt.Errorf("the replicas have yet to elect a leader%s", inBrackets(faults))
+}
+
+// attendance counts a shard's voters, and says why each that is missing is.
+func (p picture) attendance(shard link.ShardID) (voters int, faults []string) {
+	for _, h := range p.holders(shard, holds) {
+		if s, known := p.replicaOf(shard, h.member); known && !s.Voter {
+			continue
+		}
+		if voters++; p.up(h.ID) == nil {
+			faults = append(faults, fmt.Sprintf("%s at %s: %v", h.Name, h.Address, p.fault(h.member)))
+		}
+	}
+	return voters, faults
+}
+
+func (p picture) hasMajority(shard link.ShardID) bool {
+	voters, faults := p.attendance(shard)
+	return voters-len(faults) > voters/2
 }
 
 func inBrackets(list []string) string {

@@ -12,10 +12,15 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// model is a cluster in which every step of the plan succeeds at once.
+// model is a cluster in which every step succeeds at once.
 type model struct {
-	situation
-	away map[string]time.Duration
+	roster
+	groups  map[link.ShardID][]replica.MemberStatus
+	leaders map[link.ShardID]uint64
+	away    map[string]time.Duration
+	limits  map[string]int64
+	bytes   map[link.ShardID]int64
+	lag     uint64 // of every follower
 }
 
 func newModel(size, replicas int) *model {
@@ -23,50 +28,91 @@ func newModel(size, replicas int) *model {
 	for i := range size {
 		founders = append(founders, member{ID: fmt.Sprint("n", i+1), Name: fmt.Sprint("n", i+1)})
 	}
-	m := &model{situation{roster: newRoster(founders, replicas), leader: 1, replaceAfter: time.Minute}, map[string]time.Duration{}}
-	m.absence = func(of member) time.Duration { return m.away[of.ID] }
-	for _, founder := range m.Shards[link.Home].Founders {
-		m.group = append(m.group, replica.MemberStatus{Member: founder, Voter: true, Reachable: true, Match: 1})
+	m := &model{
+		roster: newRoster(founders, replicas, 0), groups: map[link.ShardID][]replica.MemberStatus{}, leaders: map[link.ShardID]uint64{},
+		away: map[string]time.Duration{}, limits: map[string]int64{}, bytes: map[link.ShardID]int64{},
 	}
+	m.rearrange()
 	return m
 }
 
-func (m *model) setAway(node string, away time.Duration) {
-	m.away[node] = away
-	for i := range m.group {
-		m.group[i].Reachable = m.away[m.group[i].Address] == 0
+func (m *model) join() {
+	id := fmt.Sprint("n", len(m.Members)+len(m.Removed)+1)
+	_ = m.register(member{ID: id, Name: id})
+}
+
+func (m *model) leaderOf(shard link.ShardID) string {
+	return findReplica(m.groups[shard], m.leaders[shard]).Address
+}
+
+func (m *model) rearrange() {
+	o := outlook{map[string]nodeOutlook{}, map[link.ShardID]shardOutlook{}, time.Minute}
+	for _, node := range m.Members {
+		n := nodeOutlook{away: m.away[node.ID], limit: m.limits[node.ID]}
+		for _, shard := range m.heldBy(node.ID) {
+			if findReplica(m.groups[shard], m.replica(shard, node.ID)).Voter {
+				n.used += m.bytes[shard]
+			}
+		}
+		o.nodes[node.ID] = n
+	}
+	for shard, group := range m.groups {
+		s := shardOutlook{leader: m.leaderOf(shard), bytes: m.bytes[shard]}
+		for _, r := range group {
+			if r.Voter {
+				s.voters = append(s.voters, r.Address)
+			}
+		}
+		o.shards[shard] = s
+	}
+	m.arrange(o)
+	m.prune()
+	for shard := range m.shardIDs() {
+		if m.leaders[shard] == 0 {
+			m.leaders[shard] = 1
+			for _, founder := range m.Shards[shard].Founders {
+				m.groups[shard] = append(m.groups[shard], replica.MemberStatus{Member: founder, Voter: true, Match: 1})
+			}
+		}
 	}
 }
 
-// take carries out the next step, and describes it.
-func (m *model) take() string {
-	next := m.next()
+// take carries out a shard's next step, and describes it.
+func (m *model) take(shard link.ShardID) string {
+	m.rearrange()
+	return m.step(shard)
+}
+
+func (m *model) step(shard link.ShardID) string {
+	group := m.groups[shard]
+	for i, r := range group {
+		group[i].Reachable, group[i].Lag = m.away[r.Address] == 0, m.lag
+	}
+	next := situation{m.roster, shard, group, m.leaders[shard], func(of member) time.Duration { return m.away[of.ID] }, func(member) bool { return true }}.next()
 	h := next.holder
-	at := slices.IndexFunc(m.group, func(r replica.MemberStatus) bool { return r.ID == h.Replica })
+	at := slices.IndexFunc(group, func(r replica.MemberStatus) bool { return r.ID == h.Replica })
 	switch next.action {
 	case rest:
 		return ""
-	case assign:
-		m.assign(link.Home, h.ID)
 	case enlist:
-		m.group = append(m.group, replica.MemberStatus{Member: h.asReplica(), Reachable: true})
+		m.groups[shard] = append(group, replica.MemberStatus{Member: h.asReplica()})
 	case promote:
-		m.group[at].Voter, m.group[at].Match = true, 1
+		group[at].Voter, group[at].Match = true, 1
 	case handOver:
-		m.leader = h.Replica
+		m.leaders[shard] = h.Replica
 	case dismiss:
-		m.group = slices.Delete(m.group, at, at+1)
+		m.groups[shard] = slices.Delete(group, at, at+1)
 	case release:
-		delete(m.Shards[link.Home].Holders, h.ID)
+		delete(m.Shards[shard].Holders, h.ID)
 	}
-	m.prune()
-	return []string{assign: "assign", enlist: "enlist", promote: "promote", handOver: "hand to", dismiss: "dismiss", release: "release"}[next.action] + " " + h.Name
+	return []string{enlist: "enlist", promote: "promote", handOver: "hand to", dismiss: "dismiss", release: "release"}[next.action] + " " + h.Name
 }
 
+// expect follows the home shard until it rests.
 func (m *model) expect(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
-	for step := m.take(); step != "" && len(got) < 100; step = m.take() {
+	for step := m.take(link.Home); step != "" && len(got) < 100; step = m.take(link.Home) {
 		got = append(got, step)
 	}
 	if !slices.Equal(got, want) {
@@ -74,73 +120,153 @@ func (m *model) expect(t *testing.T, want ...string) {
 	}
 }
 
+// settle follows all shards until they rest, and returns the number of steps.
+func (m *model) settle(t interface{ Fatalf(string, ...any) }) (steps int) {
+	for before := -1; before != steps; {
+		before = steps
+		m.rearrange()
+		for shard := range m.shardIDs() {
+			if m.step(shard) != "" {
+				steps++
+			}
+			for _, r := range m.groups[shard] {
+				if m.replica(shard, r.Address) != r.ID {
+					t.Fatalf("%s is in the Raft group of shard %d, but the roster lets it delete its data", r.Name, shard)
+				}
+			}
+			if m.leaderOf(shard) == "" || steps > 5000 {
+				t.Fatalf("after %d steps, shard %d has the leader %q", steps, shard, m.leaderOf(shard))
+			}
+		}
+	}
+	return steps
+}
+
+// shares counts the replicas and leaders of each member that stays, home aside.
+func (m *model) shares() (held, led []int) {
+	for _, node := range m.where(func(m member) bool { return !m.Draining }) {
+		shards := slices.DeleteFunc(m.heldBy(node.ID), func(s link.ShardID) bool { return s == link.Home })
+		held = append(held, len(shards))
+		led = append(led, len(slices.DeleteFunc(shards, func(s link.ShardID) bool { return m.leaderOf(s) != node.ID })))
+	}
+	return held, led
+}
+
 func TestADrainingLeaderGoesOnlyAfterItsHeirHasTheData(t *testing.T) {
 	m := newModel(4, 3)
 	m.expect(t)
 	m.find("n1").Draining = true
-	m.expect(t, "assign n4", "enlist n4", "promote n4", "hand to n2", "dismiss n1", "release n1")
+	m.expect(t, "enlist n4", "promote n4", "hand to n2", "dismiss n1", "release n1")
 }
 
 func TestNoVoterGoesWhileAnotherLags(t *testing.T) {
 	m := newModel(3, 3)
-	m.find("n2").Draining, m.group[2].Lag = true, 1000
+	m.find("n2").Draining, m.lag = true, 1000
 	m.expect(t)
-	m.group[2].Lag = 0
+	m.lag = 0
 	m.expect(t, "dismiss n2", "release n2")
 }
 
-func TestAnAbsentVoterIsReplacedOnlyInTimeAndByASpareThatIsUp(t *testing.T) {
+func TestAnAbsentVoterIsReplacedOnlyInTimeAndByANodeThatIsUp(t *testing.T) {
 	m := newModel(4, 3)
-	m.setAway("n2", time.Second)
+	m.away["n2"] = time.Second
 	m.expect(t)
-	m.setAway("n2", time.Hour)
-	m.setAway("n4", time.Second)
+	m.away["n2"], m.away["n4"] = time.Hour, time.Second
 	m.expect(t)
-	m.setAway("n4", 0)
-	m.expect(t, "assign n4", "enlist n4", "promote n4", "dismiss n2", "release n2")
+	m.away["n4"] = 0
+	m.expect(t, "enlist n4", "promote n4", "dismiss n2", "release n2")
 }
 
 func TestACopyToANodeThatHasGoneIsGivenUp(t *testing.T) {
-	m := newModel(5, 3)
+	m := newModel(4, 3)
 	m.find("n3").Draining = true
-	m.take()
-	m.take()
-	m.setAway("n4", learnerGrace)
-	m.expect(t, "dismiss n4", "release n4", "assign n5", "enlist n5", "promote n5", "dismiss n3", "release n3")
+	m.take(link.Home)
+	m.away["n4"] = learnerGrace
+	m.join()
+	m.expect(t, "dismiss n4", "release n4", "enlist n5", "promote n5", "dismiss n3", "release n3")
 }
 
-func TestAnyHistoryOfChangesSettlesWithoutDeletingAVotersData(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		m := newModel(rapid.IntRange(1, 5).Draw(t, "size"), rapid.IntRange(1, 5).Draw(t, "replicas"))
-		check := func(t *rapid.T) {
-			for _, r := range m.group {
-				if m.replica(link.Home, r.Address) != r.ID {
-					t.Fatalf("%s is in the Raft group, but the roster lets it delete its data", r.Name)
-				}
-			}
-			if !findReplica(m.group, m.leader).Voter {
-				t.Fatal("the leader has no vote")
+func TestEachNodeLeadsOneShardAndHoldsThreeHoweverTheClusterGrew(t *testing.T) {
+	grown := newModel(1, 3)
+	if len(grown.Shards) != 1 {
+		t.Fatalf("a single node has %d shards", len(grown.Shards))
+	}
+	for size := 2; size <= 16; size++ {
+		grown.join()
+		founded := newModel(size, 3)
+		if steps := founded.settle(t); steps != 0 {
+			t.Errorf("%d founders needed %d steps", size, steps)
+		}
+		grown.settle(t)
+		for _, m := range []*model{grown, founded} {
+			if held, led := m.shares(); !slices.Equal(held, slices.Repeat([]int{min(size, 3)}, size)) || !slices.Equal(led, slices.Repeat([]int{1}, size)) {
+				t.Fatalf("%d nodes hold %v and lead %v", size, held, led)
 			}
 		}
+	}
+}
+
+func TestLeadersSpreadAgainWhenANodeReturns(t *testing.T) {
+	m := newModel(3, 3)
+	m.ShardCount = 6
+	m.settle(t)
+	for _, c := range []struct {
+		away time.Duration
+		led  []int
+	}{{time.Second, []int{3, 0, 3}}, {0, []int{2, 2, 2}}} {
+		m.away["n2"] = c.away
+		m.settle(t)
+		if _, led := m.shares(); !slices.Equal(led, c.led) {
+			t.Errorf("with n2 away for %v, the nodes lead %v", c.away, led)
+		}
+	}
+}
+
+func TestReplicasLeaveANodeNearItsLimitAndDoNotComeBack(t *testing.T) {
+	m := newModel(5, 3)
+	for shard := range link.ShardID(5) {
+		m.bytes[shard+1] = 30
+	}
+	m.limits["n5"] = 100
+	m.settle(t)
+	if held, _ := m.shares(); held[4] != 2 || slices.Max(held) != 4 {
+		t.Errorf("the nodes hold %v", held)
+	}
+	for _, node := range m.Members {
+		m.limits[node.ID] = 100
+	}
+	m.bytes[1] = 45
+	if m.settle(t) != 0 {
+		t.Error("replicas moved although no node has room")
+	}
+}
+
+func TestAnyHistoryOfChangesSettlesEvenlyWithoutDeletingAVotersData(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := newModel(rapid.IntRange(1, 5).Draw(t, "size"), rapid.IntRange(1, 5).Draw(t, "replicas"))
 		t.Repeat(map[string]func(*rapid.T){
-			"":       check,
-			"step":   func(*rapid.T) { m.take() },
+			"step":   func(t *rapid.T) { m.take(link.ShardID(rapid.IntRange(0, len(m.Shards)-1).Draw(t, "shard"))) },
 			"resize": func(t *rapid.T) { m.Replicas = rapid.IntRange(1, 5).Draw(t, "replicas") },
-			"join":   func(*rapid.T) { id := newID(); _ = m.register(member{ID: id, Name: id}) },
+			"join": func(t *rapid.T) {
+				if len(m.Members) > 7 {
+					t.Skip("enough nodes")
+				}
+				m.join()
+			},
 			"steer": func(t *rapid.T) {
 				course := rapid.IntRange(0, 2).Draw(t, "course")
 				_ = m.setCourse(rapid.SampledFrom(m.Members).Draw(t, "member").ID, course > 0, course > 1)
 			},
 		})
-		for steps := 0; m.take() != ""; steps++ {
-			if check(t); steps > 100 {
-				t.Fatal("the plan does not settle")
+		m.settle(t)
+		held, _ := m.shares()
+		for shard, group := range m.groups {
+			if len(group) != min(m.Replicas, len(held)) || slices.ContainsFunc(group, func(r replica.MemberStatus) bool { return !r.Voter || m.find(r.Address).Draining }) {
+				t.Fatalf("shard %d has %+v", shard, group)
 			}
 		}
-		staying := m.holders(link.Home, func(h holder) bool { return !h.Draining })
-		held := m.holders(link.Home, func(h holder) bool { return !h.Draining && findReplica(m.group, h.Replica).Voter })
-		if want := min(m.Replicas, len(staying)); len(held) != want || len(m.group) != want {
-			t.Fatalf("the group is %+v, want %d voters that stay", m.group, want)
+		if slices.Max(held)-slices.Min(held) > 1 {
+			t.Fatalf("the nodes hold %v", held)
 		}
 	})
 }

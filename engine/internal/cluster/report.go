@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/replica"
@@ -21,10 +22,13 @@ const (
 type report struct {
 	Node, Name, Address, AMQP string
 	Peers                     []string // with which it means to found a cluster
-	Ready                     bool
-	Memory                    int64
-	Shards                    map[link.ShardID]replicaReport
-	Roster                    *roster // nil if the stream has had this version
+	Ready, Cramped            bool
+	Memory, DiskLimit         int64
+	// Placing and Planned come from home's leader: the shards that it gives queues to, and the moves that it has in mind.
+	Placing int
+	Planned []queueMove
+	Shards  map[link.ShardID]replicaReport
+	Roster  *roster // nil if the stream has had this version
 }
 
 type replicaReport struct {
@@ -35,13 +39,16 @@ type replicaReport struct {
 	Syncs     replica.Syncs
 	Group     []replica.MemberStatus
 	Obstacle  string // to the leader's moving of replicas
+	holdings
 }
 
 // differs reports whether more than figures have changed.
 func (r report) differs(old report) bool {
-	return r.Node != old.Node || r.Ready != old.Ready ||
-		!maps.EqualFunc(r.Shards, old.Shards, func(a, b replicaReport) bool { return a.Term == b.Term })
+	return r.Node != old.Node || r.Ready != old.Ready || r.Cramped != old.Cramped || r.Placing != old.Placing ||
+		!maps.EqualFunc(r.Shards, old.Shards, func(a, b replicaReport) bool { return a.Term == b.Term && slices.EqualFunc(a.Group, b.Group, sameSeat) })
 }
+
+func sameSeat(a, b replica.MemberStatus) bool { return a.ID == b.ID && a.Voter == b.Voter }
 
 // announce keeps the node's report up to date.
 func (n *Node) announce(ctx context.Context) {
@@ -67,17 +74,27 @@ func (n *Node) announce(ctx context.Context) {
 func (n *Node) describe() report {
 	r := report{
 		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: asSeenFrom(n.self.Address, n.config.AMQP), Peers: n.config.Peers,
-		Ready: n.Ready() == nil, Memory: memoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
+		Ready: n.Ready() == nil, Cramped: n.cramped.Load(), Memory: memoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
 	}
-	for _, s := range n.slots {
+	r.Placing = int(n.balancer.placing.Load())
+	r.Planned, _ = n.balancer.planned.Load().([]queueMove)
+	var used int64
+	for _, s := range n.slots.all() {
 		status := s.status()
+		if status.ID == 0 {
+			continue
+		}
 		held := replicaReport{Applied: status.Applied, Bytes: status.DiskBytes, Elections: status.Term, Syncs: status.Syncs, Group: status.Members}
 		if status.Leading {
 			held.Term = status.Term
 			held.Obstacle, _ = s.obstacle.Load().(string)
+			if census := s.census.Load(); census != nil {
+				held.holdings = census.holdings
+			}
 		}
-		r.Shards[s.shard] = held
+		r.Shards[s.shard], used = held, used+held.Bytes
 	}
+	r.DiskLimit = n.directory.limit(used, n.config.DiskLimit)
 	return r
 }
 

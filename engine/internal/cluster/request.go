@@ -8,22 +8,41 @@ import (
 	"net"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
-// request asks the leader for a change.
+// request is for a shard's leader. An empty one reads the roster.
 type request struct {
-	Register *member // with Replicas, unless that is zero
-	Replicas int
-	Steer    *member
-	Policies *[]byte
-	Users    *usersRequest
+	Shard  link.ShardID // home, for all but Queues
+	Queues bool
+
+	Register         *member // with Replicas and Shards, unless they are zero
+	Replicas, Shards int
+	Steer            *member
+	Release          *releasing
+	Renew            *renewal
+	Rebalance        bool
+	Move             *queueMove
+	Policies         *[]byte
+	Users            *usersRequest
 }
+
+// releasing says that a node's replica is no longer in its Raft group, and so may be deleted.
+type releasing struct {
+	Shard link.ShardID
+	Node  string
+	grounds
+}
+
+// grounds are the roster and the leadership from which a step was planned.
+type grounds struct{ Version, Term uint64 }
 
 type response struct {
 	Roster roster
+	Queues []admin.Queue
 	Users  string
 	// A Refusal is final. After a Failure the request is worth repeating.
 	Refusal, Failure string
@@ -43,41 +62,71 @@ func (n *Node) serveRequest(ctx context.Context, conn net.Conn, _ wire.Greeting)
 	}
 }
 
-func (n *Node) carryOut(ctx context.Context, q request) response {
-	if q.Users != nil {
+func (n *Node) carryOut(ctx context.Context, q request) (a response) {
+	held, err := n.slots.held(q.Shard)
+	switch {
+	case err != nil:
+	case q.Users != nil:
 		return n.swapUsers(ctx, *q.Users)
-	}
-	if q.Policies != nil {
-		set, err := policy.Decode(*q.Policies)
-		if err != nil {
-			return response{Refusal: err.Error()}
-		} else if err := n.slots[link.Home].setPolicies(ctx, set); err != nil {
-			return response{Failure: err.Error()}
+	case q.Queues:
+		a.Queues, err = n.slots.all()[q.Shard].listQueues(ctx)
+	case q.Move != nil:
+		err = n.startMove(ctx, held, *q.Move)
+	case q.Policies != nil:
+		set, malformed := policy.Decode(*q.Policies)
+		if malformed != nil {
+			return response{Refusal: malformed.Error()}
 		}
-		return response{}
+		err = held.SetPolicies(ctx, set)
+	default:
+		p := n.survey.look()
+		return n.editRoster(ctx, func(r *roster) error { return n.amend(r, q, p) })
 	}
-	return n.editRoster(ctx, func(r *roster) error {
-		switch {
-		case q.Register != nil:
-			if err := n.admit(*q.Register); err != nil {
-				return err
-			}
-			r.Replicas = cmp.Or(q.Replicas, r.Replicas)
-			return r.register(*q.Register)
-		case q.Steer != nil:
-			return r.setCourse(q.Steer.ID, q.Steer.Draining, q.Steer.Leaving)
-		}
-		return nil
-	})
+	if err != nil && q.Move != nil && !transient(err) {
+		a.Refusal = err.Error()
+	} else if err != nil {
+		a.Failure = err.Error()
+	}
+	return a
 }
 
-// editRoster changes the roster in one step, if this node leads, and answers with the committed result.
+func (n *Node) amend(r *roster, q request, p picture) error {
+	switch {
+	case q.Register != nil:
+		if err := n.admit(*q.Register); err != nil {
+			return err
+		}
+		r.Replicas, r.ShardCount = cmp.Or(q.Replicas, r.Replicas), cmp.Or(q.Shards, r.ShardCount)
+		return r.register(*q.Register)
+	case q.Steer != nil:
+		return r.setCourse(q.Steer.ID, q.Steer.Draining, q.Steer.Leaving)
+	case q.Renew != nil:
+		r.renew(*q.Renew)
+	case q.Rebalance:
+		r.Rebalancing = true
+	case q.Release != nil:
+		// A leader that has been deposed cannot know that its successor has not taken the replica back.
+		shard := q.Release.Shard
+		if leader := p.leader(shard); leader == nil || q.Release.grounds != (grounds{r.Version, leader.Shards[shard].Term}) {
+			return errStalePlan
+		}
+		delete(r.Shards[shard].Holders, q.Release.Node)
+	}
+	return nil
+}
+
+// editRoster changes and rearranges the roster in one step, if this node leads home, and answers with the
+// committed result.
 func (n *Node) editRoster(ctx context.Context, edit func(*roster) error) response {
-	first := encode(n.survey.currentRoster())
+	home, err := n.slots.held(link.Home)
+	if err != nil {
+		return response{Failure: err.Error()}
+	}
+	p := n.survey.look()
 	var a response
-	err := n.slots[link.Home].editRoster(ctx, func(stored []byte) []byte {
+	err = home.EditRoster(ctx, func(stored []byte) []byte {
 		if stored == nil {
-			stored = first // the founders agreed on it before there was a log
+			stored = encode(p.roster) // the founders agreed on it before there was a log
 		}
 		err := json.Unmarshal(stored, &a.Roster)
 		if err == nil {
@@ -87,6 +136,7 @@ func (n *Node) editRoster(ctx context.Context, edit func(*roster) error) respons
 			a.Refusal = err.Error()
 			return stored
 		}
+		a.Roster.arrange(p.outlook(n.config.ReplaceAfter))
 		if a.Roster.prune(); !bytes.Equal(encode(a.Roster), stored) {
 			a.Roster.Version++
 		}

@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/admin"
@@ -22,10 +24,17 @@ type roster struct {
 	Members  []member
 	Removed  []string
 	Shards   []placement // by id
+	// ShardCount is how many shards are wanted besides home. Zero is one for each node, unless there is only one.
+	ShardCount int
+	// Rebalancing asks for the moves that are due to start without the usual wait, until none is left.
+	Rebalancing bool
 }
 
 // placement says where a shard's replicas are.
 type placement struct {
+	// Wanted are the nodes that ought to hold it, and Leader is the one that ought to lead it, if that matters.
+	Wanted []string
+	Leader string
 	// Holders has the Raft id of each node's replica. No id is given twice, so a node that is told another
 	// may delete what it has.
 	Holders     map[string]uint64
@@ -58,15 +67,18 @@ func (h holder) asReplica() replica.Member {
 	return replica.Member{ID: h.Replica, Name: h.Name, Address: h.ID}
 }
 
-func newRoster(founders []member, replicas int) roster {
-	r := roster{Cluster: newID(), Version: 1, Replicas: replicas, Shards: []placement{{Holders: map[string]uint64{}}}}
-	for _, m := range founders {
-		r.add(m)
-	}
-	for _, h := range r.holders(link.Home, holds) {
-		r.Shards[link.Home].Founders = append(r.Shards[link.Home].Founders, h.asReplica())
-	}
+// newRoster founds a cluster. Zero stands for the default number of replicas, or of shards.
+func newRoster(founders []member, replicas, shards int) roster {
+	r := roster{Cluster: newID(), Version: 1, Replicas: cmp.Or(replicas, defaultReplicas), ShardCount: shards, Members: founders}
+	r.arrange(outlook{})
 	return r
+}
+
+func (r roster) shardIDs() iter.Seq[link.ShardID] {
+	return func(yield func(link.ShardID) bool) {
+		for id := link.Home; int(id) < len(r.Shards) && yield(id); id++ {
+		}
+	}
 }
 
 // replica returns the id of a node's replica of a shard, or zero.
@@ -78,7 +90,7 @@ func (r roster) replica(shard link.ShardID, node string) uint64 {
 }
 
 func (r roster) heldBy(node string) (shards []link.ShardID) {
-	for shard := range link.ShardID(len(r.Shards)) {
+	for shard := range r.shardIDs() {
 		if r.replica(shard, node) != 0 {
 			shards = append(shards, shard)
 		}
@@ -124,14 +136,7 @@ func (r roster) where(passes func(member) bool) []member {
 
 func (r roster) hasRemoved(id string) bool { return slices.Contains(r.Removed, id) }
 
-// add gives a new member a replica at once if one is lacking, so that it is not ready before it has the data.
-func (r *roster) add(m member) {
-	staying := r.holders(link.Home, func(h holder) bool { return holds(h) && !h.Draining })
-	if r.Members = append(r.Members, m); len(staying) < r.Replicas {
-		r.assign(link.Home, m.ID)
-	}
-}
-
+// assign gives a node a new, empty replica of a shard.
 func (r *roster) assign(shard link.ShardID, node string) {
 	p := &r.Shards[shard]
 	p.LastReplica++
@@ -153,7 +158,7 @@ func (r *roster) register(node member) error {
 			old.Draining, old.Leaving = true, true
 		}
 	}
-	r.add(member{ID: node.ID, Name: node.Name, Address: node.Address})
+	r.Members = append(r.Members, member{ID: node.ID, Name: node.Name, Address: node.Address})
 	return nil
 }
 

@@ -2,23 +2,26 @@ package cluster
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/policy"
 )
 
 // slot is a node's place for a replica of one shard. An empty one acts like a replica that does not lead.
 type slot struct {
 	atomic.Pointer[shard.Shard]
-	shard    link.ShardID
-	obstacle atomic.Value // a string: why, as leader, it cannot move the shard's replicas
-}
+	shard link.ShardID
+	log   *slog.Logger
 
-// shardOf is the shard whose leader an edge asks for.
-func shardOf(link.Hello) link.ShardID { return link.Home }
+	// What it knows as the leader.
+	obstacle atomic.Value // a string: why it cannot move the shard's replicas
+	census   atomic.Pointer[census]
+}
 
 func (s *slot) status() replica.Status {
 	if held := s.Load(); held != nil {
@@ -27,28 +30,45 @@ func (s *slot) status() replica.Status {
 	return replica.Status{}
 }
 
-func (s *slot) setPolicies(ctx context.Context, set policy.Set) error {
-	if held := s.Load(); held != nil {
-		return held.SetPolicies(ctx, set)
-	}
-	return shard.ErrNotLeader
-}
-
-func (s *slot) editRoster(ctx context.Context, edit func([]byte) []byte) error {
-	if held := s.Load(); held != nil {
-		return held.EditRoster(ctx, edit)
-	}
-	return shard.ErrNotLeader
-}
-
 // slots has one for each shard. It is the link.Leader of the shards that this node leads.
-type slots []*slot
+type slots struct{ list atomic.Pointer[[]*slot] }
 
-func (s slots) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (link.Attachment, error) {
-	if id := int(shardOf(hello)); id < len(s) {
-		if held := s[id].Load(); held != nil {
-			return held.Attach(ctx, hello, sink)
+func (s *slots) all() []*slot {
+	if list := s.list.Load(); list != nil {
+		return *list
+	}
+	return nil
+}
+
+// add makes the slot of the next shard. Calls do not overlap.
+func (s *slots) add(log *slog.Logger) *slot {
+	next := &slot{shard: link.ShardID(len(s.all())), log: log}
+	if next.shard != link.Home {
+		next.log = log.With("shard", next.shard)
+	}
+	list := append(slices.Clone(s.all()), next)
+	s.list.Store(&list)
+	return next
+}
+
+func (s *slots) held(id link.ShardID) (*shard.Shard, error) {
+	if all := s.all(); int(id) < len(all) {
+		if held := all[id].Load(); held != nil {
+			return held, nil
 		}
 	}
 	return nil, shard.ErrNotLeader
+}
+
+func (s *slots) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (link.Attachment, error) {
+	held, err := s.held(hello.Shard)
+	if err != nil {
+		return nil, err
+	}
+	return held.Attach(ctx, hello, sink)
+}
+
+// transient reports whether a shard failed only because it does not lead, or the caller gave up.
+func transient(err error) bool {
+	return errors.Is(err, shard.ErrNotLeader) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/link"
@@ -11,9 +12,15 @@ import (
 // Status implements admin.Cluster. It does no I/O and needs no leader.
 func (c *Client) Status() admin.Status {
 	p := c.survey.look()
-	status := admin.Status{Cluster: p.Cluster, Replicas: p.Replicas, Members: []admin.Member{}}
+	status := admin.Status{
+		Cluster: p.Cluster, Replicas: p.Replicas, Members: []admin.Member{}, Rebalancing: p.Rebalancing,
+		Moves: slices.Concat(p.replicaMoves(), p.queueMoves()),
+	}
+	for shard := range p.shardIDs() {
+		status.Shards = append(status.Shards, p.shardStatus(shard))
+	}
 	if leader := p.leader(link.Home); leader != nil {
-		status.Leader, status.Problem = leader.Node, leader.Shards[link.Home].Obstacle
+		status.Leader = leader.Node
 	} else {
 		status.Problem = p.whyLeaderless(link.Home).Error()
 	}
@@ -21,7 +28,7 @@ func (c *Client) Status() admin.Status {
 		row := admin.Member{ID: m.ID, Name: m.Name, Address: m.Address, Role: p.role(link.Home, m), Draining: m.Draining, Leaving: m.Leaving}
 		seen := p.up(m.ID)
 		if seen != nil {
-			row.Up, row.Ready = true, seen.Ready
+			row.Up, row.Ready, row.Bytes, row.DiskLimit, row.Crowded = true, seen.Ready, p.used(seen), seen.DiskLimit, p.crowded(m.ID)
 		} else {
 			row.Problem = p.fault(m).Error()
 		}
@@ -29,13 +36,75 @@ func (c *Client) Status() admin.Status {
 			r, _ := p.replicaOf(shard, m)
 			row.Replicas++
 			row.Lag, row.Copied, row.ToCopy = row.Lag+r.Lag, row.Copied+r.Snapshot.Done, row.ToCopy+r.Snapshot.Total
-			if seen != nil {
-				row.Bytes += seen.Shards[shard].Bytes
+			if status.Shards[shard].Leader == m.ID {
+				row.Leads++
 			}
 		}
 		status.Members = append(status.Members, row)
 	}
 	return status
+}
+
+func (p picture) shardStatus(shard link.ShardID) admin.Shard {
+	s := admin.Shard{ID: int(shard)}
+	if leader := p.leader(shard); leader != nil {
+		r := leader.Shards[shard]
+		s.Leader, s.Queues, s.Messages, s.Bytes, s.Problem = leader.Node, r.Queues, r.Messages, r.Backlog, r.Obstacle
+	} else {
+		s.Problem = p.whyLeaderless(shard).Error()
+	}
+	for _, h := range p.holders(shard, holds) {
+		if p.role(shard, h.member) != admin.Learner {
+			s.Voters = append(s.Voters, h.ID)
+		}
+	}
+	return s
+}
+
+// replicaMoves lists the replicas and leaderships that are not where they ought to be.
+func (p picture) replicaMoves() (moves []admin.Relocation) {
+	for shard := range p.shardIDs() {
+		wish, leader := p.Shards[shard], p.leader(shard)
+		if leader == nil {
+			continue
+		}
+		for _, h := range p.holders(shard, holds) {
+			if r, _ := p.replicaOf(shard, h.member); !slices.Contains(wish.Wanted, h.ID) {
+				moves = append(moves, admin.Relocation{Kind: admin.DropReplica, Shard: int(shard), Node: h.ID})
+			} else if !r.Voter {
+				moves = append(moves, admin.Relocation{Kind: admin.AddReplica, Shard: int(shard), Node: h.ID, Bytes: r.Snapshot.Total, Copied: r.Snapshot.Done})
+			}
+		}
+		if wish.Leader != "" && wish.Leader != leader.Node {
+			moves = append(moves, admin.Relocation{Kind: admin.MoveLeader, Shard: int(shard), Node: wish.Leader})
+		}
+	}
+	return moves
+}
+
+// queueMoves lists the queues that are on their way, and then those that are planned to go.
+func (p picture) queueMoves() (moves []admin.Relocation) {
+	leaving := map[string]bool{}
+	for shard := range p.shardIDs() {
+		if leader := p.leader(shard); leader != nil {
+			for _, q := range leader.Shards[shard].Moving {
+				if q.LeavingFor != 0 {
+					leaving[q.Name] = true
+					moves = append(moves, admin.Relocation{Kind: admin.MoveQueue, Queue: q.Name, From: q.Shard, Shard: q.LeavingFor, Bytes: q.Bytes})
+				}
+			}
+		}
+	}
+	if home := p.leader(link.Home); home != nil {
+		for _, m := range home.Planned {
+			if !leaving[m.Queues[0]] {
+				moves = append(moves, admin.Relocation{
+					Kind: admin.MoveQueue, Planned: true, Queue: m.Queues[0], With: len(m.Queues) - 1, From: int(m.From), Shard: int(m.To), Bytes: m.Bytes,
+				})
+			}
+		}
+	}
+	return moves
 }
 
 func (p picture) role(shard link.ShardID, m member) admin.Role {

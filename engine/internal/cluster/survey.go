@@ -43,7 +43,8 @@ var (
 type sighting struct {
 	report
 	address string
-	fault   error // nil while reports arrive
+	fault   error     // nil while reports arrive
+	since   time.Time // when it last came up or became ready
 	stop    context.CancelFunc
 }
 
@@ -237,6 +238,9 @@ func (s *survey) note(seen *sighting, r report) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	news := seen.fault != nil || r.differs(seen.report)
+	if seen.fault != nil || r.Ready != seen.Ready {
+		seen.since = time.Now()
+	}
 	seen.report, seen.fault, s.lastSeen[r.Node] = r, nil, time.Now()
 	if news {
 		s.notice()
@@ -256,7 +260,7 @@ func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
 // notice follows each change of leader, and wakes those who wait.
 func (s *survey) notice() {
 	p := s.picture()
-	for shard := range link.ShardID(len(p.Shards)) {
+	for shard := range p.shardIDs() {
 		if old, leader := s.reigns[shard], p.leader(shard); leader != nil && leader.Node+leader.Address != old.node {
 			if old.end != nil {
 				old.end()

@@ -34,7 +34,7 @@ func (c *Client) EditUsers(ctx context.Context, edit func(access.Users) error) (
 
 func (n *Node) swapUsers(ctx context.Context, q usersRequest) response {
 	var a response
-	err := n.slots[link.Home].transact(ctx, func(l *dispatch.Leader) {
+	err := n.slots.all()[link.Home].transact(ctx, func(l *dispatch.Leader) {
 		if l.Users() == q.Were && q.Become != q.Were {
 			if err := l.SetUsers(q.Become); err != nil {
 				a.Refusal = err.Error()

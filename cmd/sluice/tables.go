@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/sluicemq/sluice/engine/admin"
+)
+
+func printStatus(out io.Writer, status admin.Status) error {
+	if status.Cluster == "" {
+		return nil
+	}
+	fmt.Fprintf(out, "Cluster %s has %d of %d replicas.\n\n", status.Cluster, status.Voters(), status.Replicas)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tADDRESS\tID\tHOME\tLEADS\tHOLDS\tDISK\tSTATE")
+	for _, m := range status.Members {
+		disk := "-"
+		if m.DiskLimit > 0 {
+			disk = fmt.Sprintf("%s (%d%%)", mebibytes(m.Bytes), 100*m.Bytes/m.DiskLimit)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%s\t%s\n",
+			printable(m.Name), cmp.Or(printable(m.Address), "-"), m.ID, m.Role, m.Leads, m.Replicas, disk, printable(condition(m)))
+	}
+	fmt.Fprintln(table, "\nSHARD\tLEADER\tREPLICAS\tQUEUES\tMESSAGES\tBACKLOG")
+	for _, s := range status.Shards {
+		var voters []string
+		for _, id := range s.Voters {
+			voters = append(voters, status.Name(id))
+		}
+		figures := fmt.Sprintf("%d\t%d\t%s", s.Queues, s.Messages, mebibytes(s.Bytes))
+		if s.Leader == "" {
+			figures = "-\t-\t-"
+		} else if s.Problem != "" {
+			figures += " (" + printable(s.Problem) + ")"
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", s.ID, printable(cmp.Or(status.Name(s.Leader), "none")), printable(strings.Join(voters, " ")), figures)
+	}
+	if len(status.Moves) > 0 {
+		fmt.Fprintln(table, "\nMOVES")
+	}
+	for _, m := range status.Moves {
+		fmt.Fprintln(table, printable(describeMove(status, m)))
+	}
+	return table.Flush()
+}
+
+func condition(m admin.Member) string {
+	state := "up"
+	switch {
+	case !m.Up:
+		state = "down (" + m.Problem + ")"
+	case !m.Ready:
+		state = "not ready"
+	}
+	switch {
+	case m.Draining && m.Replicas == 0:
+		state += ", drained"
+	case m.Draining:
+		state += ", draining"
+	case m.Crowded:
+		state += ", near its disk limit"
+	}
+	return state
+}
+
+func describeMove(status admin.Status, m admin.Relocation) string {
+	switch node := status.Name(m.Node); {
+	case m.Kind == admin.AddReplica && m.Bytes > 0:
+		return fmt.Sprintf("shard %d: copying to %s, %d%% of %s", m.Shard, node, 100*m.Copied/m.Bytes, mebibytes(m.Bytes))
+	case m.Kind == admin.AddReplica:
+		return fmt.Sprintf("shard %d: %s is catching up", m.Shard, node)
+	case m.Kind == admin.DropReplica:
+		return fmt.Sprintf("shard %d: %s gives up its replica", m.Shard, node)
+	case m.Kind == admin.MoveLeader:
+		return fmt.Sprintf("shard %d: %s is to lead", m.Shard, node)
+	case !m.Planned:
+		return fmt.Sprintf("queue %s: moving from shard %d to %d, %s left", m.Queue, m.From, m.Shard, mebibytes(m.Bytes))
+	case m.With > 0:
+		m.Queue += fmt.Sprintf(" and %d more", m.With)
+	}
+	return fmt.Sprintf("queue %s: planned from shard %d to %d, %s", m.Queue, m.From, m.Shard, mebibytes(m.Bytes))
+}
+
+func printQueues(out io.Writer, queues []admin.Queue) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "QUEUE\tSHARD\tMESSAGES\tBACKLOG\tSENT/S")
+	for _, q := range queues {
+		shard := strconv.Itoa(q.Shard)
+		switch {
+		case q.LeavingFor != 0:
+			shard += fmt.Sprint(", leaving for ", q.LeavingFor)
+		case q.Arriving:
+			shard += ", arriving"
+		case q.Pinned:
+			shard += ", pinned"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%.0f\n", printable(q.Name), shard, q.Messages, mebibytes(q.Bytes), q.Rate)
+	}
+	return table.Flush()
+}
+
+func mebibytes(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
+
+// printable keeps a node's name from steering the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}

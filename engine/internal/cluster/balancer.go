@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/internal/shard"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+const (
+	// Queues move only when shards have been uneven for lastingFor, since most backlogs are gone sooner, and a
+	// queue that has moved stays for restFor.
+	lastingFor = 30 * time.Second
+	restFor    = 10 * time.Minute
+	// planEvery leaves time for the last moves to show in the reports.
+	planEvery = time.Second
+	// stuckFor is the wait after a plan that found shards uneven and nothing that could move.
+	stuckFor = 10 * time.Second
+)
+
+// balancer is what home's leader remembers of its balancing.
+type balancer struct {
+	placing atomic.Int32 // how many shards home has been told of
+	planned atomic.Value // a []queueMove
+
+	mu    sync.Mutex
+	moved map[string]time.Time // by queue
+}
+
+// balance keeps the layout up to date, and home informed of the shards, whenever this node leads home.
+func (n *Node) balance(ctx context.Context) {
+	for {
+		news, told := n.survey.changed.next(), 0
+		if home, err := n.slots.held(link.Home); err == nil && home.Status().Leading {
+			p := n.survey.look()
+			if p.wouldChange(n.config.ReplaceAfter) {
+				n.editRoster(ctx, func(*roster) error { return nil })
+			}
+			if loads := p.loads(); len(loads) > 0 && home.SetShards(ctx, loads) == nil {
+				told = len(loads)
+			}
+		}
+		if n.balancer.placing.Swap(int32(told)) != int32(told) {
+			n.survey.changed.ring()
+		}
+		if !pause(ctx, news, pulse) {
+			return
+		}
+	}
+}
+
+// balanceQueues moves queues between shards, whenever this node leads home.
+func (n *Node) balanceQueues(ctx context.Context) {
+	var since time.Time // from when there has been a plan
+	var next time.Time  // before which there is no use in planning
+	for hurried := false; pause(ctx, nil, planEvery); {
+		home, err := n.slots.held(link.Home)
+		p := n.survey.look()
+		if p.Rebalancing && !hurried {
+			n.balancer.forget(0)
+		}
+		var plan []queueMove
+		switch hurried = p.Rebalancing; {
+		case err != nil || !home.Status().Leading:
+			since = time.Time{}
+		case p.queuesMoving() || !hurried && time.Now().Before(next):
+		default:
+			if plan, err = n.planMoves(ctx, p); err != nil {
+				break
+			} else if len(plan) == 0 {
+				since, next = time.Time{}, time.Now().Add(stuckFor)
+				n.endRebalance(ctx, p)
+			} else if since.IsZero() {
+				since = time.Now()
+			}
+		}
+		n.balancer.planned.Store(plan)
+		if len(plan) > 0 && (hurried || time.Since(since) >= lastingFor) {
+			for _, move := range plan {
+				if err := n.startMove(ctx, home, move); err != nil && !transient(err) {
+					n.config.Log.Warn("a queue cannot move", "reason", err)
+				}
+			}
+		}
+	}
+}
+
+func (n *Node) endRebalance(ctx context.Context, p picture) {
+	if p.Rebalancing && len(p.replicaMoves()) == 0 && !p.wouldChange(n.config.ReplaceAfter) {
+		n.editRoster(ctx, func(r *roster) error {
+			r.Rebalancing = false
+			return nil
+		})
+	}
+}
+
+func (p picture) queuesMoving() bool {
+	for shard := range p.shardIDs() {
+		if leader := p.leader(shard); leader != nil && len(leader.Shards[shard].Moving) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (n *Node) planMoves(ctx context.Context, p picture) ([]queueMove, error) {
+	var open []link.ShardID
+	for _, load := range p.loads() {
+		if !load.Shunned {
+			open = append(open, load.ID)
+		}
+	}
+	if len(open) == 0 || !p.Rebalancing && p.looksEven(open) {
+		return nil, nil
+	}
+	queues, err := n.Queues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range queues {
+		if q.Moving() {
+			return nil, errStalePlan
+		}
+	}
+	moved := n.balancer.forget(restFor)
+	return spreadQueues(queues, open, func(queue string) bool { return moved[queue].IsZero() }), nil
+}
+
+// looksEven reports from the totals alone that no queue needs to move.
+func (p picture) looksEven(open []link.ShardID) bool {
+	for shard := range p.shardIDs() {
+		if from := p.leader(shard); from != nil && slices.ContainsFunc(open, func(to link.ShardID) bool {
+			weight := from.Shards[shard].Weight
+			return shard == link.Home && weight > 0 || uneven(weight, p.leader(to).Shards[to].Weight)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (n *Node) startMove(ctx context.Context, home *shard.Shard, move queueMove) (err error) {
+	for _, queue := range move.Queues {
+		err = errors.Join(err, home.Move(ctx, message.Queue.Address(queue), move.To))
+		n.balancer.mu.Lock()
+		n.balancer.moved[queue] = time.Now()
+		n.balancer.mu.Unlock()
+	}
+	return err
+}
+
+// forget lets the queues that moved at least so long ago move again, and returns the others.
+func (b *balancer) forget(age time.Duration) map[string]time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.moved, func(_ string, at time.Time) bool { return time.Since(at) >= age })
+	return maps.Clone(b.moved)
+}

@@ -1,0 +1,156 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/shard"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+const (
+	// A census holds up its shard for a time that grows with the queues, so it is rarer where they are many.
+	censusEvery    = 500 * time.Millisecond
+	censusPerQueue = 100 * time.Microsecond
+	// rateMemory is the time over which a queue's rate is averaged.
+	rateMemory = 10 * time.Second
+
+	mostListed = 20_000 // queues of one shard, the heaviest first
+	mostShown  = 50     // moves in a report
+)
+
+// census is a leader's count of its shard's queues.
+type census struct {
+	taken time.Time
+	flows map[message.Address]flow
+	holdings
+}
+
+type flow struct {
+	enqueued int64
+	rate     float64
+}
+
+// holdings is the part of a census that is reported.
+type holdings struct {
+	Queues            int
+	Messages, Backlog int64
+	Weight            float64
+	Moving            []admin.Queue
+}
+
+// takeCensuses counts a shard's queues regularly, whenever this node leads it.
+func (s *slot) takeCensuses(ctx context.Context) {
+	for wait := pulse; pause(ctx, nil, wait); {
+		loads, err := s.loads(ctx)
+		if wait = pulse; err != nil {
+			s.census.Store(nil)
+			continue
+		}
+		s.census.Store(s.count(loads))
+		wait = censusEvery + time.Duration(len(loads))*censusPerQueue
+	}
+}
+
+func (s *slot) loads(ctx context.Context) ([]dispatch.QueueLoad, error) {
+	if held := s.Load(); held != nil {
+		return held.Queues(ctx)
+	}
+	return nil, shard.ErrNotLeader
+}
+
+func (s *slot) count(loads []dispatch.QueueLoad) *census {
+	last, next := cmp.Or(s.census.Load(), &census{}), &census{taken: time.Now(), flows: map[message.Address]flow{}}
+	elapsed := next.taken.Sub(last.taken).Seconds()
+	for _, load := range loads {
+		f := flow{enqueued: load.Enqueued}
+		// A queue that has just moved in inherits a count that did not come in this interval.
+		if old, known := last.flows[load.Address]; known && !load.Arriving && !load.Leaving {
+			now := float64(max(f.enqueued-old.enqueued, 0)) / elapsed
+			f.rate = now + (old.rate-now)*math.Exp(-elapsed/rateMemory.Seconds())
+		}
+		if !load.Arriving {
+			next.flows[load.Address] = f
+		}
+		q := s.describe(load, f.rate)
+		next.Queues, next.Messages, next.Backlog, next.Weight = next.Queues+1, next.Messages+q.Messages, next.Backlog+q.Bytes, next.Weight+weigh(q)
+		if q.Moving() && len(next.Moving) < mostShown {
+			next.Moving = append(next.Moving, q)
+		}
+	}
+	return next
+}
+
+func (s *slot) describe(load dispatch.QueueLoad, rate float64) admin.Queue {
+	q := admin.Queue{
+		Name: load.Address.Name(), Shard: int(s.shard), Messages: load.Messages, Bytes: load.Bytes, Rate: math.Round(rate),
+		Together: load.Together, Pinned: load.Pinned, Arriving: load.Arriving,
+	}
+	if load.Leaving {
+		q.LeavingFor = int(load.To)
+	}
+	return q
+}
+
+func (s *slot) listQueues(ctx context.Context) (queues []admin.Queue, err error) {
+	loads, err := s.loads(ctx)
+	last := cmp.Or(s.census.Load(), &census{})
+	for _, load := range loads {
+		queues = append(queues, s.describe(load, last.flows[load.Address].rate))
+	}
+	slices.SortStableFunc(queues, func(a, b admin.Queue) int { return cmp.Compare(weigh(b), weigh(a)) })
+	return queues[:min(len(queues), mostListed)], err
+}
+
+// Queues implements admin.Cluster. It leaves out the shards that have no leader.
+func (c *Client) Queues(ctx context.Context) ([]admin.Queue, error) {
+	p, queues := c.survey.look(), []admin.Queue{}
+	if p.leader(link.Home) == nil {
+		return nil, fmt.Errorf("%w: %w", admin.ErrUnavailable, p.whyLeaderless(link.Home))
+	}
+	for shard := range p.shardIDs() {
+		if p.leader(shard) != nil || p.hasMajority(shard) {
+			a, err := c.exchange(ctx, request{Shard: shard, Queues: true})
+			if err != nil {
+				return nil, err
+			}
+			queues = append(queues, a.Queues...)
+		}
+	}
+	return queues, nil
+}
+
+// Move implements admin.Cluster.
+func (c *Client) Move(ctx context.Context, queue string, to int) error {
+	queues, err := c.Queues(ctx)
+	if err != nil {
+		return err
+	}
+	at := slices.IndexFunc(queues, func(q admin.Queue) bool { return q.Name == queue })
+	move, p := queueMove{Queues: []string{queue}, To: link.ShardID(to)}, c.survey.look()
+	switch {
+	case to <= int(link.Home) || to >= len(p.Shards):
+		return fmt.Errorf("shard %d takes no queues: pick one above 0 from `sluice cluster status`", to)
+	case p.leader(move.To) == nil:
+		return fmt.Errorf("%w: shard %d: %w", admin.ErrUnavailable, to, p.whyLeaderless(move.To))
+	case at >= 0:
+		set := gather(queues, func(q admin.Queue) bool {
+			return q.Name == queue || q.Together != "" && q.Together == queues[at].Together
+		})
+		if set.pinned && queues[at].Shard != to {
+			return fmt.Errorf("queue %q cannot move: it, or one that is kept with it, has message groups, an exclusive consumer or a limit that blocks or rejects", queue)
+		}
+		move.Queues = set.Queues
+	}
+	return c.ask(ctx, request{Move: &move})
+}
+
+// Rebalance implements admin.Cluster.
+func (c *Client) Rebalance(ctx context.Context) error { return c.ask(ctx, request{Rebalance: true}) }

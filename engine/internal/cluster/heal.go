@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/internal/vfs"
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+// quarantineName is a file in a replica's folder that says why it must not run again. It goes with the folder.
+const quarantineName = "damaged"
+
+// renewal asks for a node's replica of a shard to be replaced by an empty one.
+type renewal struct {
+	Node    string
+	Shard   link.ShardID
+	Replica uint64
+}
+
+// renew gives the node a new Raft id, so the old replica is dismissed and the new one votes only once it has
+// the data, like that of a node which has lost its directory.
+func (r *roster) renew(q renewal) {
+	if q.Replica != 0 && r.replica(q.Shard, q.Node) == q.Replica {
+		r.assign(q.Shard, q.Node)
+	}
+}
+
+// quarantine empties a slot whose replica has failed for damage, if others have the data. It returns any other
+// failure, which ends the node.
+func (n *Node) quarantine(s *slot, failure error) error {
+	damage, damaged := errors.AsType[*seglog.DamageError](failure)
+	if !damaged || len(n.saved.Load().holders(s.shard, holds)) < 2 {
+		return failure
+	}
+	s.Store(nil)
+	n.settled.Store(false)
+	s.log.Error("this node's replica is damaged, and neither votes nor leads until it has healed", "damage", damage.Finding())
+	return vfs.Replace(vfs.OS{}, n.directory.quarantinePath(s.shard), func(file vfs.File) error {
+		return file.Write(0, []byte(damage.Finding()))
+	})
+}
+
+func (d *directory) quarantinePath(shard link.ShardID) string {
+	return filepath.Join(d.path(shard), quarantineName)
+}
+
+// quarantined says why a shard's replica here is out of service, if it is.
+func (d *directory) quarantined(shard link.ShardID) error {
+	finding, err := os.ReadFile(d.quarantinePath(shard))
+	if err != nil {
+		return nil
+	}
+	return fmt.Errorf("this node's replica is damaged, and waits for a majority of the others to copy from (%s)", finding)
+}
+
+// heal asks for a replica in quarantine to be replaced, until ctx ends. That deletes it, so it waits until the
+// others have shown that they can do without.
+func (n *Node) heal(ctx context.Context, s *slot) {
+	for pause(ctx, nil, pulse) {
+		if s.Load() != nil || n.directory.quarantined(s.shard) == nil {
+			continue
+		}
+		if old := n.directory.replica(s.shard); n.survey.look().standsWithout(s.shard, old) {
+			_ = n.ask(ctx, request{Renew: &renewal{n.self.ID, s.shard, old}}) // it is asked again
+		}
+	}
+}
+
+// standsWithout reports whether a shard has a leader and a majority that do not include one replica.
+func (p picture) standsWithout(shard link.ShardID, replica uint64) bool {
+	leader := p.leader(shard)
+	if leader == nil || p.replica(shard, leader.Node) == replica {
+		return false
+	}
+	voters, others := 0, 0
+	for _, m := range leader.Shards[shard].Group {
+		if m.Voter {
+			voters++
+		}
+		if m.Voter && m.Reachable && m.ID != replica {
+			others++
+		}
+	}
+	return others > voters/2
+}
