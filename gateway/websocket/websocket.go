@@ -31,12 +31,12 @@ var (
 )
 
 // Handler upgrades requests and calls serve, which returns when the connection has ended. A client that names
-// no subprotocol speaks STOMP. Pages from loopback or from the broker's own host may connect, and so may those
+// no subprotocol speaks STOMP. The broker's own pages may connect, and so may those
 // whose origin matches one of origins, such as "https://*.example.com".
 func Handler(serve func(conn net.Conn, protocol string), origins ...string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !mayConnect(r, origins) {
-			http.Error(w, fmt.Sprintf("pages from %.200q may not connect: list the origin in the broker's configuration",
+			http.Error(w, fmt.Sprintf("pages from %.200q may not connect: add the origin to the broker's --websocket-origins",
 				r.Header.Get("Origin")), http.StatusForbidden)
 			return
 		}
@@ -85,15 +85,12 @@ func mayConnect(r *http.Request, origins []string) bool {
 		}
 	}
 	page, err := url.Parse(origin)
-	if err != nil || page.Host == "" {
+	if err != nil || page.Host == "" || !strings.EqualFold(page.Host, r.Host) {
 		return false
-	}
-	if isLoopback(page.Hostname()) {
-		return true
 	}
 	// Any site can point its own name at 127.0.0.1, so on loopback the same name proves nothing.
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	return local != nil && !local.IP.IsLoopback() && strings.EqualFold(page.Hostname(), (&url.URL{Host: r.Host}).Hostname())
+	return isLoopback(page.Hostname()) || local != nil && !local.IP.IsLoopback()
 }
 
 func isLoopback(host string) bool {

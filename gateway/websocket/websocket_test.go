@@ -112,9 +112,11 @@ func TestOnlyTrustedPagesMayConnect(t *testing.T) {
 		allowed             bool
 	}{
 		{"", "broker.test", public, true},
-		{"http://localhost:3000", "127.0.0.1:8161", loopback, true},
-		{"http://[::1]:3000", "broker.test", public, true},
-		{"https://broker.test", "Broker.test:8161", public, true},
+		{"http://localhost:8161", "localhost:8161", loopback, true},
+		{"http://localhost:3000", "localhost:8161", loopback, false},
+		{"http://[::1]:3000", "broker.test", public, false},
+		{"https://broker.test:8161", "Broker.test:8161", public, true},
+		{"https://broker.test", "broker.test:8161", public, false},
 		{"https://app.example.com", "127.0.0.1:8161", loopback, true},
 		{"http://app.example.com", "127.0.0.1:8161", loopback, false},
 		{"https://other.test", "broker.test", public, false},
