@@ -149,6 +149,31 @@ paths:
       summary: Close a connection. The client and the advisory get the reason. Needs the admin right.
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Closing"}}}}
       responses: {"200": *outcome, default: *failure}
+  /api/v1/whoami:
+    get:
+      summary: Show the caller. While there are no users, that is an admin without a name.
+      responses:
+        "200": {description: The user., content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
+        default: *failure
+  /api/v1/users:
+    get:
+      summary: List the users. Needs the admin right, as do all changes to them.
+      responses: &users
+        "200": {description: All users., content: {application/json: {schema: {$ref: "#/components/schemas/Users"}}}}
+        default: *failure
+  /api/v1/users/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      summary: Add a user. The first must be an admin, and turns logins on.
+      requestBody: &userChange {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UserChange"}}}}
+      responses: *users
+    patch:
+      summary: Change a user's password or rights, and close the connections that have lost theirs.
+      requestBody: *userChange
+      responses: *users
+    delete:
+      summary: Remove a user, unless it is the last admin.
+      responses: *users
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -320,3 +345,29 @@ components:
         total: {type: integer, description: The length of the queue at the start.}
         done: *flag
         error: *text
+    Grant:
+      type: object
+      properties:
+        admin: *flag
+        monitor: *flag
+        send: &patterns {type: array, items: *text}
+        receive: *patterns
+        manage: *patterns
+    UserChange:
+      type: object
+      properties:
+        password: {type: string, description: Left out for a user who logs in by client certificate.}
+        grant: {$ref: "#/components/schemas/Grant"}
+        revoke: {$ref: "#/components/schemas/Grant"}
+    User:
+      allOf:
+        - $ref: "#/components/schemas/Grant"
+        - type: object
+          properties:
+            name: *text
+            has_password: *flag
+            seeded: {type: boolean, description: "It is set in a config file, and cannot be changed here."}
+    Users:
+      type: object
+      properties:
+        users: {type: array, items: {$ref: "#/components/schemas/User"}}
