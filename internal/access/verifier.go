@@ -63,12 +63,12 @@ func (v *verifier) hasFailed(user *User, login Login) bool {
 func (v *verifier) verify(ctx context.Context, user *User, login Login) (right bool, err error) {
 	right, sure := v.recall(hashOf(user), login.Passwords)
 	if !sure {
-		right, err = v.hash(ctx, user.Hash, login.Passwords)
+		return v.hash(ctx, user, login)
 	}
-	if !right && err == nil {
+	if !right {
 		remember(v, v.failed, v.attempt(user, login), true)
 	}
-	return right, err
+	return right, nil
 }
 
 func (v *verifier) recall(stored string, passwords []string) (right, sure bool) {
@@ -78,25 +78,26 @@ func (v *verifier) recall(stored string, passwords []string) (right, sure bool) 
 	return slices.ContainsFunc(passwords, func(password string) bool { return v.digest(password) == known }), sure || stored == ""
 }
 
-func (v *verifier) hash(ctx context.Context, stored string, passwords []string) (right bool, err error) {
+func (v *verifier) hash(ctx context.Context, user *User, login Login) (right bool, err error) {
 	select {
 	case v.hashing <- struct{}{}:
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
 	release := func() { <-v.hashing }
-	if right, sure := v.recall(stored, passwords); sure { // from a login that was ahead in the line
+	if right, sure := v.recall(user.Hash, login.Passwords); sure || v.hasFailed(user, login) { // from a login that was ahead in the line
 		release()
 		return right, nil
 	}
 	began := time.Now()
-	for _, password := range passwords {
-		if matches(stored, password) {
-			remember(v, v.right, stored, v.digest(password))
+	for _, password := range login.Passwords {
+		if matches(user.Hash, password) {
+			remember(v, v.right, user.Hash, v.digest(password))
 			release()
 			return true, nil
 		}
 	}
+	remember(v, v.failed, v.attempt(user, login), true)
 	time.AfterFunc(restFactor*time.Since(began), release)
 	return false, nil
 }
