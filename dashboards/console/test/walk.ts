@@ -145,10 +145,11 @@ test("SQL gives rows, stops at its limit, and shows ClickHouse's errors", async 
 
 test("a gateway pages, filters and sorts its cluster's queues", async () => {
   await page.goto(GATEWAY);
+  await page.getByLabel("Filter queues").fill("many.*");
   await see("1–25 of 60");
-  await follow("many.59");
-  await page.goBack();
+  await reads(card("Queues").getByRole("link").first(), /^many\.59$/);
   await press("Name");
+  await reads(card("Queues").getByRole("link").first(), /^many\.0$/);
   await press("Next");
   await see("26–50 of 60");
   await page.getByLabel("Filter queues").fill("nothing like it");

@@ -16,13 +16,13 @@ type Alert = Record<"since" | "broker" | "rule" | "subject" | "summary", string>
 function AlertItem({ alert }: { alert: Alert }) {
   const isZombie = alert.rule === "zombie";
   return (
-    <li title={alert.summary}>
+    <li>
       <Badge tone={isZombie || alert.rule === "dead_letters" ? "bad" : "warn"}>{words(alert.rule)}</Badge>
-      <span>
-        {isZombie ? <a href={href("connections")}>{alert.subject}</a> : <AddressLink address={alert.subject} />}{" "}
-        <span class="muted">{alert.summary}</span>
-      </span>
+      <span>{isZombie ? <a href={href("connections")}>{alert.subject}</a> : <AddressLink address={alert.subject} />}</span>
       <time class="muted">{since(alert.since)}</time>
+      <span class="muted" title={alert.summary}>
+        {alert.summary}
+      </span>
     </li>
   );
 }
@@ -31,7 +31,11 @@ function Alerts() {
   const alerts = usePoll("", historyEvery, async (signal) => rowsOf<Alert>(await ask({ kind: "alerts", metric: "now" }, recently, signal)));
   const open = alerts.data?.length ?? 0;
   return (
-    <Card title="Open alerts" actions={open > 0 && <Badge tone="bad">{count(open)}</Badge>}>
+    <Card
+      title="Open alerts"
+      about="What the collector is alerting on now, oldest first."
+      actions={open > 0 && <Badge tone="bad">{count(open)}</Badge>}
+    >
       <Loaded from={alerts}>
         {(list) =>
           open === 0 ? (

@@ -1,9 +1,10 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
-import { duration, type Figure } from "../format";
+import { duration, type Figure, moment } from "../format";
 
 // Each can be told from the others, on a light ground and on a dark one.
 const palette = ["#1c9bd1", "#e8833a", "#2fb380", "#9b72e8", "#e0527a", "#c7a317", "#19b5b5", "#7a8aa0", "#b5651d", "#5a6ff0"];
+const colourOf = (i: number) => palette[i % palette.length] ?? "";
 const axis = {
   stroke: "#7d8a9c",
   font: "11px Inter, system-ui, sans-serif",
@@ -24,6 +25,8 @@ interface Props {
 }
 
 function options({ series, look, write }: Props, plain: () => Props, width: number): uPlot.Options {
+  // A stack has no outlines, since that of an empty layer would hide the one below.
+  const solid = look === "bars" || look === "stacked";
   const bars = (i: number) =>
     uPlot.paths.bars?.({ size: [series.length === 2 ? 0.4 : 0.8, 24], align: series.length === 2 ? (i ? 1 : -1) : 0 });
   // The legend gives a series' own value, not its height in a stack.
@@ -35,22 +38,23 @@ function options({ series, look, write }: Props, plain: () => Props, width: numb
     width,
     height,
     padding: [8, 12, 0, 0],
+    legend: { markers: { width: 0, fill: (_, i) => colourOf(i - 1) } },
     cursor: { y: false, drag: { x: false }, sync: { key: "page", setSeries: false } },
     scales: { y: { range: (_, least, most) => [Math.min(least ?? 0, 0), most > 0 ? most * 1.08 : 1] } },
     bands: look === "stacked" ? series.slice(1).map((_, i) => ({ series: [i + 2, i + 1] })) : [],
     axes: [
       { ...axis, grid: { show: false }, size: 30, space: 80, values: (_, ticks, _axis, _space, step) => ticks.map(tickWriter(step)) },
-      { ...axis, size: 72, space: 36, incrs: write === duration ? durations : undefined, values: (_, ticks) => ticks.map(write) },
+      { ...axis, size: 64, space: 36, incrs: write === duration ? durations : undefined, values: (_, ticks) => ticks.map(write) },
     ],
     series: [
-      { label: "At", value: (_, time) => (time == null ? "latest" : new Date(time * 1000).toLocaleString()) },
+      { value: (_, time) => (time == null ? "" : moment(time * 1000)) },
       ...series.map(({ name }, i): uPlot.Series => {
-        const colour = palette[i % palette.length];
+        const colour = colourOf(i);
         return {
           label: name,
           stroke: colour,
-          fill: look === "bars" ? colour : look === "stacked" || series.length <= 2 ? `${colour}22` : undefined,
-          width: look === "bars" ? 0 : 1.6,
+          fill: solid ? `${colour}b0` : i === 0 && series.length <= 2 ? `${colour}1c` : undefined,
+          width: solid ? 0 : 1.6,
           paths: look === "bars" ? bars(i) : undefined,
           points: { show: false },
           value: (_plot, _value, _index, point) => write(valueAt(i, point ?? null)),

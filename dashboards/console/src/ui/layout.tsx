@@ -34,7 +34,7 @@ export const Card = (props: { title: string; about?: string; actions?: Children;
       </div>
       {props.actions && <div class="actions">{props.actions}</div>}
     </header>
-    {props.children}
+    <div>{props.children}</div>
   </section>
 );
 

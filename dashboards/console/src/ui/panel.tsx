@@ -14,6 +14,8 @@ interface Props {
   panel: Panel;
   seconds: number;
   filters: Filters;
+  /** Begins a chart at its first value, so that a young history fills it. */
+  fit?: boolean;
 }
 
 function usePanel({ panel, seconds, filters }: Props) {
@@ -68,15 +70,18 @@ function ResultTable({ result, empty }: { result: Result; empty: string }) {
 }
 
 /** Puts the series of several results on one time axis. */
-function ResultChart({ panel, results, empty }: { panel: Panel; results: Result[]; empty: string }) {
+function ResultChart({ panel, fit, results, empty }: Props & { results: Result[]; empty: string }) {
   const stamps = results.map(({ times = [] }) => times.map((time) => Date.parse(time) / 1000));
   const times = [...new Set(stamps.flat())].sort((a, b) => a - b);
   const series = results.flatMap((result, i) => {
     const places = new Map(stamps[i]?.map((time, place) => [time, place]));
     return (result.series ?? []).map((one) => ({ ...one, values: times.map((time) => one.values[places.get(time) ?? -1] ?? null) }));
   });
-  if (!series.some(({ values }) => values.some((value) => value !== null))) return <Empty title={empty} icon="history" />;
-  return <Chart times={times} series={series} look={panel.look} write={writerOf(series[0]?.unit)} />;
+  const first = times.findIndex((_, i) => series.some(({ values }) => values[i] !== null));
+  if (first < 0) return <Empty title={empty} icon="history" />;
+  const from = fit ? Math.max(Math.min(first, times.length - 12), 0) : 0;
+  const shown = series.map(({ name, values }) => ({ name, values: values.slice(from) }));
+  return <Chart times={times.slice(from)} series={shown} look={panel.look} write={writerOf(series[0]?.unit)} />;
 }
 
 export function CardPanel(props: Props) {
@@ -89,7 +94,7 @@ export function CardPanel(props: Props) {
           panel.look === "table" ? (
             <ResultTable result={results[0] ?? {}} empty={empty} />
           ) : (
-            <ResultChart panel={panel} results={results} empty={empty} />
+            <ResultChart {...props} results={results} empty={empty} />
           )
         }
       </Loaded>
@@ -102,7 +107,8 @@ export function Borrowed({ from, title, filters = {} }: { from: string; title: s
   const panels = useAbout().dashboards.find(({ name }) => name === from)?.panels;
   const panel = panels?.find((candidate) => candidate.title === title);
   if (!panel) throw new Error(`The dashboard ${from} has no panel ${title}.`);
-  return <CardPanel panel={panel} seconds={recently} filters={filters} />;
+  const description = panel.description.replace("the time range", `the last ${recently / 60} minutes`);
+  return <CardPanel panel={{ ...panel, description }} seconds={recently} filters={filters} fit />;
 }
 
 /** A dashboard's figures in a row. */
