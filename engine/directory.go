@@ -22,6 +22,9 @@ type (
 // TryLock takes a data directory for the named node, or fails at once.
 func TryLock(dir, name string) (*Lock, error) { return datadir.Lock(dir, name) }
 
+// CheckFormat refuses a data directory that a newer release has written to.
+func CheckFormat(dir string) error { return datadir.CheckFormat(dir) }
+
 // CheckStorage tests whether dir's file system can be a shared store. holder returns the command for another
 // process that calls HoldStorage.
 func CheckStorage(dir string, holder func(dir string) *exec.Cmd, report func(Finding)) error {

@@ -32,7 +32,8 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentPreRunE = prepareClient
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), userCommand(), checkStorageCommand(), sqlCommand(), versionCommand())
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), userCommand(), checkStorageCommand(), repairCommand(), sqlCommand(), demoCommand(), versionCommand())
+	addOperating(root)
 	return root
 }
 

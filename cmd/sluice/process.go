@@ -58,7 +58,13 @@ func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
 	}
 	p := &process{kind: kind, command: command, config: c}
 	p.level.Set(c.LogLevel)
-	p.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &p.level}))
+	options := &slog.HandlerOptions{Level: &p.level}
+	if p.log = slog.New(slog.NewTextHandler(os.Stderr, options)); c.LogJSON {
+		p.log = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	if err := engine.CheckFormat(c.Data); err != nil {
+		return nil, err
+	}
 	err = p.fetchProfile(command.Context())
 	switch c = p.config; {
 	case err != nil:
@@ -80,7 +86,7 @@ func (p *process) addEdge() error {
 	edge := gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, Origins: c.WebSocketOrigins, Log: p.log,
 		Failover: p.cluster.Failover, Gate: p.gate,
-		Limits: gateway.Limits{MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, IdleTimeout: c.AMQPIdleTimeout, LeaderTimeout: c.LeaderTimeout},
+		Limits: edgeLimits(c),
 	})
 	p.edge, p.routes.WebSocket = edge, edge.WebSocket()
 	p.takeTunnels(edge)
@@ -104,6 +110,9 @@ func (p *process) run(ctx context.Context) error {
 			return errors.New("stopping")
 		}
 		return p.parts.Ready()
+	}
+	if p.cluster != nil {
+		p.routes.Broker, p.routes.Backups = p.cluster.Broker(), p.cluster
 	}
 	// HTTP is first to start and so last to stop: /healthz holds while the others finish their work.
 	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader()})

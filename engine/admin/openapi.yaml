@@ -17,7 +17,7 @@ paths:
         default: &failure {$ref: "#/components/responses/Failure"}
   /api/v1/queues:
     get: &destinations
-      summary: List destinations, temporary ones included. Needs the monitor right.
+      summary: List destinations; temporary ones only if the filter begins with `temp-`. Needs the monitor right.
       parameters:
         - &filter {$ref: "#/components/parameters/filter"}
         - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, in_flight, consumers, producers, enqueued, dequeued, oldest]}}
@@ -174,6 +174,12 @@ paths:
     delete:
       summary: Remove a user, unless it is the last admin.
       responses: *users
+  /api/v1/backup:
+    get:
+      summary: Download a backup of all shards, for `sluice restore`. Needs the admin right.
+      responses:
+        "200": {description: The backup., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        default: *failure
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}

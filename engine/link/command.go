@@ -112,6 +112,8 @@ const (
 	Resumed
 	// Seen (unnumbered) lets the leader forget its Answers up to number Count. An edge sends it after any.
 	Seen
+	// Fenced (unnumbered) answers a Fence, with its Count.
+	Fenced
 	// Report (unnumbered) gives the Progress in Data of consumer ID, for statistics.
 	Report
 )
@@ -155,6 +157,8 @@ const (
 	Nack
 	// Reject dead-letters the message.
 	Reject
+	// Expire returns a message whose time ran out, by the edge's clock, before the client saw it.
+	Expire
 	// Keep leaves deliveries with their consumer, or releases them if it is gone. It is for Abort and Commit only.
 	Keep
 )

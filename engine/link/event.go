@@ -35,6 +35,8 @@ const (
 	Changed
 	// Parting says that the leader is stepping down, and has not acted on any command that is not done.
 	Parting
+	// Fence asks the edge for Fenced, once it has taken all the events before it.
+	Fence
 	// Deliver hands the encoded message in Data to consumer ID, which now holds Tag. Count is the number of
 	// earlier deliveries that count. From is the destination, where that is not the message's To. A
 	// browser holds nothing, and its deliveries are not settled.
@@ -55,6 +57,8 @@ const (
 	Elsewhere
 	// Surveyed brings a Courier figures for statistics.
 	Surveyed
+	// Evicted says that an operator has closed connection ID, for the reason in Data.
+	Evicted
 )
 
 // Code says why something was refused, so that each protocol can pick its own error.

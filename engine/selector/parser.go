@@ -17,7 +17,8 @@ import (
 //	signed    = (+ | -) signed | literal | name | (or)
 type parser struct {
 	lexer
-	depth int
+	maxDepth int
+	depth    int
 }
 
 var (
@@ -202,8 +203,8 @@ func (p *parser) apply(op op, operands ...*node) *node {
 }
 
 func (p *parser) checkDepth(depth, at int) {
-	if depth > MaxDepth {
-		p.fail(at, "it is nested deeper than the limit of %d", MaxDepth)
+	if depth > p.maxDepth {
+		p.fail(at, "it is nested deeper than the limit of %d", p.maxDepth)
 	}
 }
 

@@ -6,6 +6,7 @@
 package selector
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -43,8 +44,11 @@ func (e *Error) Error() string {
 }
 
 // Compile returns nil for a blank text, as JMS asks, and an *Error for an invalid one.
-func Compile(text string) (*Selector, error) {
-	p := parser{lexer: lexer{text: strings.Clone(text)}}
+func Compile(text string) (*Selector, error) { return CompileWithin(text, MaxDepth) }
+
+// CompileWithin is Compile with a lower limit than MaxDepth, unless that is zero.
+func CompileWithin(text string, maxDepth int) (*Selector, error) {
+	p := parser{lexer: lexer{text: strings.Clone(text)}, maxDepth: cmp.Or(maxDepth, MaxDepth)}
 	if strings.HasPrefix(text, convertPrefix) {
 		p.at = len(convertPrefix)
 	}

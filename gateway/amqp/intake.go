@@ -19,14 +19,12 @@ const (
 
 var errManyFronts = faultf(resourceLimit, "too many messages are arriving at once on this connection: finish some before starting others")
 
-var errLongFront = faultf(resourceLimit,
-	"the message's annotations and properties are over the limit of %d bytes: move data into the body", maxFront)
-
 // intake checks a message as it arrives, and fills in its envelope. Only the front is kept: a body
 // that spans frames goes on to an upload piece by piece.
 type intake struct {
 	conn     *connection
 	route    func() (*session.Producer, *fault) // finds the producer, once the front has been read
+	longest  int                                // front
 	checker  amqptype.Checker
 	replyTo  []byte // room for a reply-to that needs a prefix
 	gathered []byte // the front, while it spans frames
@@ -82,8 +80,8 @@ func (in *intake) takeFront(piece []byte, last bool) ([]byte, *fault) {
 	size, err := frontLen(piece, last)
 	waiting := errors.Is(err, amqptype.ErrTruncated) && !last
 	switch {
-	case size > maxFront:
-		return nil, errLongFront
+	case size > in.longest:
+		return nil, faultf(resourceLimit, "the message's annotations and properties are over the limit of %d bytes: move data into the body", in.longest)
 	case !last && !in.keep(size):
 		return nil, errManyFronts
 	case waiting:

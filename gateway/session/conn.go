@@ -114,7 +114,7 @@ func (c *Conn) Open(info link.Connection, reply Reply) {
 	}
 	c.login.Stop()
 	c.stage, reply = opening, c.keep(reply)
-	if err := cmp.Or(c.denial, c.renewLogin(), c.home().leaderless(c.Limits().LeaderTimeout)); err != nil {
+	if err := cmp.Or(c.denial, c.edge.crowded(), c.renewLogin(), c.home().leaderless(c.Limits().LeaderTimeout)); err != nil {
 		c.then(func() {
 			c.stage = greeting
 			c.tell(reply, err)

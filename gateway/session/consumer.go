@@ -124,7 +124,7 @@ func (k *Consumer) prepare(s *link.Subscription) *link.Error {
 		return refusal
 	}
 	var err error
-	if k.selector, err = selector.Compile(strings.Clone(s.Selector)); err != nil {
+	if k.selector, err = selector.CompileWithin(strings.Clone(s.Selector), k.c.Limits().MaxSelectorDepth); err != nil {
 		return link.Errorf(link.Invalid, "%v", err)
 	}
 	return nil

@@ -127,7 +127,7 @@ func (k *Consumer) nextQueued() (found, wait bool) {
 	case m.Decode(k.queued.at(0).data) != nil:
 		unfit = link.Reject
 	case k.c.outdated(m):
-		unfit = link.Unsent // the leader sees to it
+		unfit = link.Expire // a leader whose clock is behind would send an Unsent one straight back
 	case k.hasVanished(m):
 		unfit = link.Fail // so that one which stays unreadable does not come round for ever
 	case !k.canStart(m, shardOf(k.queued.at(0).tag)):

@@ -76,16 +76,17 @@ func Start(config Config) *Edge {
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{
-		MaxMessageSize: cmp.Or(l.MaxMessageSize, 100<<20),
-		LoginTimeout:   cmp.Or(l.LoginTimeout, 30*time.Second),
-		IdleTimeout:    cmp.Or(l.IdleTimeout, 30*time.Second),
-		WebSocketGrace: cmp.Or(l.WebSocketGrace, time.Minute),
-		LeaderTimeout:  cmp.Or(l.LeaderTimeout, 10*time.Second),
-		MaxTopicBytes:  cmp.Or(l.MaxTopicBytes, 256<<20),
-		MaxTemporaries: cmp.Or(l.MaxTemporaries, 100_000),
-		MaxTxSettled:   cmp.Or(l.MaxTxSettled, 1_000_000),
-	}
+	l.MaxMessageSize = cmp.Or(l.MaxMessageSize, 100<<20)
+	l.LoginTimeout = cmp.Or(l.LoginTimeout, 30*time.Second)
+	l.IdleTimeout = cmp.Or(l.IdleTimeout, 30*time.Second)
+	l.WebSocketGrace = cmp.Or(l.WebSocketGrace, time.Minute)
+	l.LeaderTimeout = cmp.Or(l.LeaderTimeout, 10*time.Second)
+	l.MaxTopicBytes = cmp.Or(l.MaxTopicBytes, 256<<20)
+	l.MaxTemporaries = cmp.Or(l.MaxTemporaries, 100_000)
+	l.MaxTxSettled = cmp.Or(l.MaxTxSettled, 1_000_000)
+	l.MaxConnections = cmp.Or(l.MaxConnections, 250_000)
+	l.MaxLinks = cmp.Or(l.MaxLinks, 100_000)
+	return l
 }
 
 // Ready returns nil, or why clients cannot be served now.
@@ -139,6 +140,16 @@ func (e *Edge) admit(c *Conn) bool {
 	e.conns[c] = struct{}{}
 	e.sockets.Add(1)
 	return true
+}
+
+// crowded refuses the login of a connection past the limit.
+func (e *Edge) crowded() *link.Error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if limit := e.config.Limits.MaxConnections; len(e.conns) > limit {
+		return link.Errorf(link.OverLimit, "%s has its limit of %d connections: use another node or gateway, or raise max-connections", e.config.Name, limit)
+	}
+	return nil
 }
 
 func (e *Edge) forget(c *Conn) {

@@ -85,6 +85,16 @@ func (c *Conn) orphan(err *link.Error) {
 	c.edge.forget(c)
 }
 
+// evict ends the connection that an operator has named, if it is still there.
+func (r *router) evict(event *link.Event) {
+	r.release()
+	r.edge.each(func(c *Conn) {
+		if uint64(c.id) == event.ID {
+			c.dismiss(link.Errorf(link.Unavailable, "%s", event.Data), link.Release)
+		}
+	})
+}
+
 func (c *Conn) silence() {
 	if !c.mute {
 		c.mute = true

@@ -88,16 +88,13 @@ func (c *Conn) openProducer(targets []message.Address, o *outlet, reply Reply) *
 	return p
 }
 
-// maxLinks bounds a connection's producers and consumers together.
-const maxLinks = 100_000
-
 // checkRoom says why the connection cannot have another producer or consumer for the addresses.
 func (c *Conn) checkRoom(addresses []message.Address) *link.Error {
 	switch {
 	case c.ended:
 		return link.Errorf(link.Unavailable, "the connection is closing")
-	case len(c.producers)+len(c.consumers) >= maxLinks:
-		return link.Errorf(link.OverLimit, "the connection has %d producers and consumers: close some, or open another connection", maxLinks)
+	case len(c.producers)+len(c.consumers) >= c.Limits().MaxLinks:
+		return link.Errorf(link.OverLimit, "the connection has %d producers and consumers: close some, open another connection, or raise max-links", c.Limits().MaxLinks)
 	}
 	return checkAddresses(addresses)
 }

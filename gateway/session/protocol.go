@@ -47,6 +47,11 @@ type Limits struct {
 	MaxTopicBytes  int64         // of topic messages kept for all subscribers together; 256 MiB
 	MaxTemporaries int           // that a connection has given private names; 100,000
 	MaxTxSettled   int           // deliveries that a connection's open transactions hold; 1,000,000
+	MaxConnections int           // of the edge; 250,000
+	MaxLinks       int           // a connection's producers and consumers together; 100,000
+
+	// These default to what the parsers themselves allow.
+	MaxHeaders, MaxHeaderSize, MaxNesting, MaxSelectorDepth int
 }
 
 // Reply says whom to tell when something is done. The zero Reply tells nobody. Replies come once each, in

@@ -115,6 +115,10 @@ func (r *router) route(attachment link.Attachment, events []link.Event) error {
 			}
 		case event.Kind == link.Changed:
 			_ = r.learn(event.Data) // Welcome has shown that it can be read
+		case event.Kind == link.Evicted:
+			r.evict(event)
+		case event.Kind == link.Fence:
+			r.commands = append(r.commands, link.Command{Op: link.Fenced, Count: event.Count})
 		case event.Kind == link.Parting:
 			r.uplink.recall()
 		case event.Kind == link.Expired:

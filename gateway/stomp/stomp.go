@@ -43,7 +43,7 @@ func New(conn *session.Conn) session.Protocol {
 	conn.Serial = true
 	return &connection{
 		Conn:          conn,
-		parser:        frame.Parser{Inline: inlineBody},
+		parser:        frame.Parser{Inline: inlineBody, MaxHeaders: conn.Limits().MaxHeaders, MaxHeadLen: conn.Limits().MaxHeaderSize},
 		subscriptions: map[string]*subscription{},
 		transactions:  map[string]*session.Tx{},
 	}

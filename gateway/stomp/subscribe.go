@@ -16,8 +16,6 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-const maxSubscriptions = 100_000 // on one connection
-
 // The prefetch of a subscription that names none, as in ActiveMQ.
 const (
 	queuePrefetch   = 1000
@@ -81,8 +79,8 @@ func (c *connection) subscribe(f *frame.Frame) error {
 func (c *connection) subscriptionKey(f *frame.Frame, s *subscription) (string, error) {
 	id, err := required(f, "id")
 	switch {
-	case len(c.subscriptions) >= maxSubscriptions:
-		return "", fmt.Errorf("this connection has %d subscriptions, which is the limit", maxSubscriptions)
+	case len(c.subscriptions) >= c.Limits().MaxLinks:
+		return "", fmt.Errorf("this connection has %d subscriptions, which is the limit: open another, or raise max-links", len(c.subscriptions))
 	case err != nil && c.version == frame.V10:
 		c.unnamed++
 		return "\x00" + strconv.Itoa(c.unnamed), nil

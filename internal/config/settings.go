@@ -21,6 +21,7 @@ type Config struct {
 	Nodes             []string
 	Clustering
 	Takeover
+	Limits
 	Following
 	Access
 
@@ -37,6 +38,7 @@ type Config struct {
 	Format string
 
 	LogLevel slog.Level
+	LogJSON  bool
 
 	sources sources
 	written map[string][]string // for each key, by the user or as its default
@@ -98,13 +100,15 @@ var settings = slices.Concat([]setting{
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
 	many("websocket-origins", edges, "let web pages from `ORIGIN`, such as https://*.example.com, use /ws; repeat for more",
 		parseOrigins, func(c *Config) *[]string { return &c.WebSocketOrigins }),
-}, collectorSettings, []setting{
+}, limitSettings, collectorSettings, []setting{
 	one("url", SQL|Admin, "", "ask the Sluice at `URL`, or the first of a list that answers (default: its http setting, or "+DefaultURL+")",
 		parseURLs, func(c *Config) *[]*url.URL { return &c.URLs }),
 	one("format", SQL, "", "print in this ClickHouse `FORMAT` (default: PrettyCompact on a terminal, else TabSeparated)",
 		verbatim, func(c *Config) *string { return &c.Format }),
 	one("log-level", servers, "info", "log from this `LEVEL` up: debug, info, warn or error",
 		parseLevel, func(c *Config) *slog.Level { return &c.LogLevel }),
+	one("log-format", servers, "text", "write the log as `FORMAT`: text or json",
+		parseLogFormat, func(c *Config) *bool { return &c.LogJSON }),
 })
 
 // derive fills in the defaults that depend on other settings or on the machine.

@@ -27,6 +27,7 @@ const (
 // Routes says what a process serves.
 type Routes struct {
 	Logins
+	Operating
 	Host      string       // the name that the listener was given, under which it may be reached
 	MoreHosts []string     // other such names
 	AnyHost   bool         // names need no check
@@ -60,6 +61,7 @@ func (r Routes) Handler() http.Handler {
 		mux.Handle(path, api)
 		mux.Handle(path+"/", api)
 	}
+	r.mount(mux)
 	mux.HandleFunc("GET /api/v1/whoami", admin.WhoAmI)
 	return r.guardHost(http.NewCrossOriginProtection().Handler(r.guard(mux)))
 }

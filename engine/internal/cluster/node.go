@@ -101,7 +101,7 @@ func Open(config Config) (n *Node, err error) {
 		Handlers: map[wire.Purpose]wire.Handler{forReports: n.serveReports, forRaft: n.serveRaft, forLink: n.serveLink, forRequests: n.serveRequest},
 	}
 	n.desk.Transact, n.server.Handlers[forProfiles] = n.slots.add(config.Log).transact, n.serveProfiles
-	n.server.Handlers[forOperators] = n.serveOperator
+	n.server.Handlers[forOperators], n.server.Handlers[forBackups] = n.serveOperator, n.serveBackup
 	if err := n.restore(); err != nil {
 		return nil, err
 	}
@@ -152,7 +152,7 @@ func (n *Node) Run(ctx context.Context) error {
 	})
 	start := func(s *slot) {
 		helpers.Go(func() { n.keepReplicas(lasting, s) })
-		helpers.Go(func() { s.takeCensuses(lasting) })
+		helpers.Go(func() { s.takeCensuses(lasting, &n.survey.changed) })
 		helpers.Go(func() { n.heal(ctx, s) })
 		work.Go(func() error { return n.host(ctx, s) })
 	}

@@ -108,20 +108,22 @@ type spec struct {
 
 	phase      phase
 	host, next link.ShardID // of a destination; host is also where a courier goes
-	ending     bool         // it has left home, and its new shard has yet to say so
+	ending     bool         // a queue has left home and is yet to arrive, or a transaction ends without its edge
+	paused     bool
 }
 
 func (s *spec) encode() []byte {
 	return packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
 		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(byte(s.verdict)).
-		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.ending))
+		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.ending)).Uint(number(s.paused))
 }
 
 func decodeSpec(data []byte) spec {
 	in := packed.NewReader(data)
 	return spec{role: role(in.Byte()), address: message.Address(in.String()), creator: message.ConnectionID(in.Uint()),
 		created: in.Int(), edge: in.Uint(), number: in.Uint(), clientID: in.String(), subscription: in.Bytes(),
-		verdict: verdict(in.Byte()), phase: phase(in.Byte()), host: link.ShardID(in.Uint()), next: link.ShardID(in.Uint()), ending: in.Uint() != 0}
+		verdict: verdict(in.Byte()), phase: phase(in.Byte()), host: link.ShardID(in.Uint()), next: link.ShardID(in.Uint()), ending: in.Uint() != 0,
+		paused: in.Uint() != 0}
 }
 
 // Maps are walked in a fixed order wherever that order reaches the log or a client.
@@ -135,6 +137,13 @@ func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {
 
 func sortedBy[V any](values iter.Seq[V], order func(V) uint64) []V {
 	return slices.SortedFunc(values, func(a, b V) int { return cmp.Compare(order(a), order(b)) })
+}
+
+func inOrder(set map[*queue]struct{}) []*queue {
+	if len(set) == 0 {
+		return nil
+	}
+	return sortedBy(maps.Keys(set), func(q *queue) uint64 { return q.ID })
 }
 
 func without[T comparable](list []T, item T) []T {

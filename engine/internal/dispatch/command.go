@@ -10,7 +10,7 @@ import (
 var later = &link.Error{Text: "later"}
 
 func (l *Leader) takeInput(e *edge) {
-	for l.hasRoom() && !e.departed && l.failure == nil {
+	for l.hasRoom() && l.now >= l.stillUntil && !e.departed && l.failure == nil {
 		if e.job != nil {
 			if !e.job() {
 				return
@@ -91,6 +91,9 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		l.fetch(e, c)
 	case link.Resumed:
 		l.endClaims(e)
+	case link.Fenced:
+		e.fenced = max(e.fenced, c.Count)
+		l.wakeMoving()
 	case link.Seen:
 		l.forgetAnswers(e, c.Count)
 	case link.FailedLogin:

@@ -91,6 +91,9 @@ func (l *Leader) createTemporary(conn *connection, address message.Address) *lin
 	if !address.IsTemporary() || l.destinations[address] != nil {
 		return link.Errorf(link.Invalid, "%q is not a new temporary destination", address)
 	}
+	if refusal := l.checkRoomFor([]message.Address{address}); refusal != nil {
+		return refusal
+	}
 	l.createDestination(address, conn)
 	return nil
 }

@@ -111,7 +111,7 @@ func (l *Leader) checkSources(conn *connection, info *link.Subscription) *link.E
 			}
 		}
 	}
-	return nil
+	return l.checkRoomFor(info.Sources)
 }
 
 func (l *Leader) newConsumer(e *edge, id uint64, f *filter) *consumer {

@@ -38,7 +38,7 @@ func (l *Leader) dispatch(q *queue) {
 	for _, t := range q.browsers {
 		l.browse(t)
 	}
-	if !q.here() {
+	if !q.here() || q.paused {
 		return
 	}
 	taps := q.taps

@@ -239,7 +239,7 @@ func (l *Leader) removeIdle() {
 	var idle []*queue
 	for d := range l.mortal {
 		limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
-		switch busy = busy || l.audience[d.address] > 0; {
+		switch busy = busy || l.audience[d.address] > 0 || d.paused && d.here(); {
 		case d.phase == away: // it only passes messages on
 			limit, busy = chillEvery, d.Length > 0
 		case d.address.IsAdvisory(): // it only numbers its events

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
@@ -44,6 +45,8 @@ type edge struct {
 	resuming bool
 	deadline int64
 	departed bool
+	// The number of the last Fence that it was sent, and of the last that it has answered.
+	fences, fenced uint64
 
 	connections  map[*connection]struct{}
 	producers    map[uint64]*producer
@@ -123,7 +126,7 @@ func (l *Leader) admitEdge(hello link.Hello) *edge {
 	}
 	for _, old := range l.edges {
 		if hello.Seat != "" && old.seat == hello.Seat && !old.departed {
-			l.dismiss(old, old.name+" was restarted")
+			l.dismiss(old, old.name+advisory.Restarted)
 		}
 	}
 	e := l.addEdge(hello.Edge, hello.Seat, hello.Name)
@@ -185,7 +188,7 @@ func (l *Leader) endClaims(e *edge) {
 	if !e.resuming {
 		return
 	}
-	e.resuming = false
+	e.resuming, e.fenced = false, e.fences // what it did not claim never reached it
 	for _, c := range e.consumers {
 		for _, t := range c.taps {
 			t.queue.absent--

@@ -43,6 +43,7 @@ type Config struct {
 	DiskBytes func() int64
 	Nodes     func() []advisory.Node
 	Log       *slog.Logger
+	Limits
 	// ReconnectTimeout, unless zero, is for how many milliseconds the last leader's edges keep what they held.
 	ReconnectTimeout int64
 }
@@ -95,6 +96,8 @@ type Leader struct {
 	loose    looseSet
 	leased   map[*queue]struct{}
 	mortal   map[*queue]struct{} // destinations that go when idle
+	diskGuard
+	stillUntil int64
 	bodies
 
 	// Decoding into these keeps the two hot paths off the heap.
@@ -127,8 +130,15 @@ func inherit(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader,
 
 // Begin sets the time and the position of the open entry for the calls that follow, up to Work.
 func (l *Leader) Begin(now int64, pos seglog.Pos) {
-	l.now = max(l.now, now)
 	l.log.Open(pos)
+	if back := l.now - now; back > 0 { // the clock was set back, which must not put off what is due soon
+		l.nextTick, l.nextChill = l.nextTick-back, l.nextChill-back
+		for _, e := range l.edges {
+			e.deadline = max(0, e.deadline-back)
+		}
+		l.Secure()
+	}
+	l.now = now
 }
 
 // Work acts on all the input that fits into the open entry. After an error the shard cannot go on.
@@ -196,10 +206,10 @@ func (l *Leader) AfterCommit(then func()) {
 
 // Secure writes what only this leader knows, for a term that is about to end in good order.
 func (l *Leader) Secure() {
-	for q := range l.loose.queues {
+	for _, q := range inOrder(l.loose.queues) {
 		l.spill(q)
 	}
-	for q := range l.leased {
+	for _, q := range inOrder(l.leased) {
 		l.tightenLease(q)
 	}
 	l.log.LogCounters()
@@ -220,6 +230,7 @@ func (l *Leader) hasRoom() bool { return l.log.Len() < entryTarget }
 func (l *Leader) tick() {
 	l.nextTick = l.now + tickEvery
 	l.expireEdges()
+	l.watchDisk()
 	l.spillWaiting()
 	l.tightenIdleLeases()
 	l.removeIdle()

@@ -18,7 +18,7 @@ func (l *Leader) leaseFrom(q *queue, lane *index.Lane, k index.Key) {
 }
 
 func (l *Leader) tightenIdleLeases() {
-	for q := range l.leased {
+	for _, q := range inOrder(l.leased) {
 		if q.pace == 0 {
 			l.tightenLease(q)
 		}

@@ -16,6 +16,41 @@ const adviseFullEvery = 1000
 
 var errStillBlocked = link.Errorf(link.Blocked, "an earlier message is still waiting")
 
+// Limits are a node's own. The zero value has none.
+type Limits struct {
+	MaxDestinations     int
+	MaxTransactionBytes int64 // of the messages that one sends on one shard
+	// DiskFull says why the shard should take no more messages, if it should not. It must not block.
+	DiskFull func() string
+}
+
+// checkRoomFor refuses the destinations that a client would add past the limit.
+func (l *Leader) checkRoomFor(addresses []message.Address) *link.Error {
+	count := len(l.destinations)
+	for _, address := range addresses {
+		if l.MaxDestinations == 0 || l.destinations[address] != nil || isWildcard(address) || address.IsAdvisory() || address.IsStatistics() {
+			continue
+		}
+		if count++; count > l.MaxDestinations {
+			return link.Errorf(link.OverLimit, "cannot make %q: the broker has its limit of %d destinations: delete some, or raise max-destinations",
+				address, l.MaxDestinations)
+		}
+	}
+	return nil
+}
+
+// admitStaged is admit for a message in a transaction, whose queues have their say when it commits.
+func (l *Leader) admitStaged(p *producer, c *link.Command, m *message.Message) *link.Error {
+	size := int64(len(m.Head)) + m.BodyLen()
+	if tx := p.connection.edge.transactions[c.Tx]; tx != nil {
+		size += tx.Bytes()
+	}
+	if l.MaxTransactionBytes > 0 && size > l.MaxTransactionBytes {
+		return link.Errorf(link.OverLimit, "the transaction has sent its limit of %d bytes: commit sooner, or raise max-transaction-size", l.MaxTransactionBytes)
+	}
+	return nil
+}
+
 // blockedSender is a producer or a transaction that waits for room.
 type blockedSender struct {
 	edge *edge
@@ -92,6 +127,10 @@ func (l *Leader) turnAway(q *queue, sender blockedSender, p *producer) *link.Err
 	} else {
 		l.log.Count(q.Queue, state.Refused, 1)
 	}
+	return q.whyFull(code)
+}
+
+func (q *queue) whyFull(code link.Code) *link.Error {
 	limit := fmt.Sprintf("limit of %d bytes: consume from it, or raise max-bytes", q.rules.MaxBytes)
 	if q.rules.MaxLength > 0 && (q.Length >= q.rules.MaxLength || q.rules.MaxBytes == 0) {
 		limit = fmt.Sprintf("limit of %d messages: consume from it, or raise max-length", q.rules.MaxLength)

@@ -61,7 +61,7 @@ func (l *Leader) spill(q *queue) {
 }
 
 func (l *Leader) spillWaiting() {
-	for q := range l.loose.queues {
+	for _, q := range inOrder(l.loose.queues) {
 		for _, lane := range q.Lanes {
 			if p, k := lane.Seek(lane.Tail, false); p != nil && l.now-p.Ref(k).Time >= maxLooseWait {
 				l.spill(q)

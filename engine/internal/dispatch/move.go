@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -44,6 +45,9 @@ type moving struct {
 	backlog     int64 // bytes that were waiting at the start and have yet to go
 	deadline    int64 // for the seal, or for breaking it
 	dismissedAt int64
+	// fences holds the messages back until the edges have the last deliveries from here. Those could otherwise
+	// be overtaken by the first ones from the new shard.
+	fences map[*edge]uint64
 }
 
 func (s *spec) here() bool    { return s.phase <= arriving }
@@ -61,7 +65,7 @@ func (l *Leader) setPhase(d *queue, p phase, host, next link.ShardID) {
 	l.countPlaced(d, -1)
 	d.phase, d.host, d.next = p, host, next
 	l.countPlaced(d, 1)
-	l.log.Define(d.ID, d.spec.encode())
+	l.log.Define(d.ID, d.encode())
 	l.followPhase(d)
 }
 
@@ -75,7 +79,7 @@ func (l *Leader) followPhase(d *queue) {
 }
 
 func (l *Leader) wakeMoving() {
-	for d := range l.leavers {
+	for _, d := range inOrder(l.leavers) {
 		l.wake(d)
 	}
 }
@@ -102,6 +106,8 @@ func (l *Leader) Move(address message.Address, to link.ShardID) error {
 		return nil
 	case d.phase != hosted && d.phase != away || d.ending:
 		return fmt.Errorf("queue %q is moving already", address.Name())
+	case d.paused:
+		return fmt.Errorf("queue %q is paused: resume it first", address.Name())
 	case turnsAway(d.rules):
 		return fmt.Errorf("queue %q has a limit that blocks or rejects, which could not be kept while it moved", address.Name())
 	case d.phase == hosted:
@@ -122,11 +128,19 @@ func (l *Leader) leave(d *queue, to link.ShardID) {
 	l.post(to, d.address, errandExpect, nil)
 	d.moving, d.groups = moving{backlog: d.Bytes()}, nil
 	l.setPhase(d, leaving, to, 0)
+	for _, t := range d.taps {
+		if e := t.consumer.edge; d.fences[e] == 0 {
+			e.fences++
+			put(&d.fences, e, e.fences)
+			l.tell(e, link.Event{Kind: link.Fence, Count: e.fences})
+		}
+	}
 }
 
 // passOn forwards what is waiting in a queue that is not here, and takes its move a step further.
 func (l *Leader) passOn(d *queue) {
-	if d.phase == switching {
+	maps.DeleteFunc(d.fences, func(e *edge, fence uint64) bool { return e.departed || e.fenced >= fence })
+	if d.phase == switching || len(d.fences) > 0 {
 		return
 	}
 	emptied := l.pump(d)
@@ -222,7 +236,7 @@ type QueueLoad struct {
 	Enqueued        int64 // ever
 	// Together names the queues that a policy keeps on one shard with this one.
 	Together string
-	// Pinned says that it should stay: it has a limit that turns producers away, message groups or an
+	// Pinned says that it should stay: it is paused, or has a limit that turns producers away, message groups or an
 	// exclusive consumer.
 	Pinned   bool
 	Arriving bool
@@ -235,7 +249,7 @@ type QueueLoad struct {
 func (l *Leader) Queues() (loads []QueueLoad) {
 	for _, d := range l.destinationsWhere(func(d *queue) bool { return d.address.Scheme() == message.Queue && d.phase < away }) {
 		loads = append(loads, QueueLoad{Address: d.address, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
-			Together: d.rules.Together, Pinned: turnsAway(d.rules) || len(d.groups) > 0 || d.exclusive != nil,
+			Together: d.rules.Together, Pinned: turnsAway(d.rules) || len(d.groups) > 0 || d.exclusive != nil || d.paused,
 			Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host})
 	}
 	return loads

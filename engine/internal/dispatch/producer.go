@@ -71,7 +71,7 @@ func (l *Leader) checkTargets(targets []message.Address) *link.Error {
 			}
 		}
 	}
-	return nil
+	return l.checkRoomFor(targets)
 }
 
 func (l *Leader) addProducer(conn *connection, id uint64, r registration, info link.Producer) *producer {
@@ -177,8 +177,14 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 	if refusal == nil && c.Upload != 0 {
 		refusal = attachChunks(m, p.connection.edge.uploads[c.Upload])
 	}
-	if refusal == nil && c.Tx == 0 {
+	switch {
+	case refusal != nil:
+	case l.diskFull != "" && c.Flags&link.Force == 0:
+		refusal = l.holdBack(p, c)
+	case c.Tx == 0:
 		refusal = l.admit(p, c, m, due != 0)
+	default:
+		refusal = l.admitStaged(p, c, m)
 	}
 	if refusal != nil {
 		return refusal
@@ -217,6 +223,10 @@ func (l *Leader) stage(e *edge, c *link.Command) {
 	if upload == nil {
 		upload = l.create(spec{role: asUpload, edge: e.id, number: c.Upload})
 	}
+	if l.diskFull != "" && !e.courier {
+		l.spoilUpload(upload)
+		return
+	}
 	at := l.log.Body(c.Data)
 	p := parcel{ref: index.Ref{Pos: at.Pos, Size: at.Len, Time: l.now}}
 	p.chunks = append(p.chunks, at)
@@ -226,6 +236,9 @@ func (l *Leader) stage(e *edge, c *link.Command) {
 func attachChunks(m *message.Message, upload *queue) *link.Error {
 	if upload == nil {
 		return link.Errorf(link.NotFound, "the message's body was not staged")
+	}
+	if upload.verdict == spoiled {
+		return link.Errorf(link.OverLimit, "a disk of the broker was nearly full while this long message came: send it again later")
 	}
 	if upload.Bytes() > math.MaxInt32 {
 		return link.Errorf(link.OverLimit, "a message of %d bytes is too long: no setting allows more than 2 GiB", upload.Bytes())

@@ -80,11 +80,12 @@ func (l *Leader) adopt(stored *state.Queue, s spec) *queue {
 	case asTransaction:
 		l.adoptTransaction(q, e)
 	case asFeed, asUpload:
-		if e == nil {
+		switch {
+		case e == nil:
 			q.broken = errDangling
-		} else if s.role == asFeed {
+		case s.role == asFeed:
 			l.adoptFeed(q, e)
-		} else {
+		default:
 			e.uploads[s.number] = q
 		}
 	}

@@ -149,6 +149,8 @@ func (l *Leader) settle(q *queue, p *index.Page, k index.Key, c *consumer, outco
 		l.consume(q, p, k, c)
 	case link.Unsent:
 		l.putBack(q, p, k)
+	case link.Expire:
+		l.expire(q, p, k)
 	case link.Release, link.Abandon, link.Lose, link.Fail, link.Nack, link.Reject, link.Keep:
 		l.takeBack(q, p, k, outcome)
 	}

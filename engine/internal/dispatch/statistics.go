@@ -107,7 +107,7 @@ func (l *Leader) destinationStatistics(d *queue, s *survey, firstTimestamp bool)
 	var f figures
 	f.add(l, d)
 	f.merge(s.queues[d.address])
-	m := append(l.describe(&f, d.rules.MaxBytes), advisory.String("destinationName", string(d.address)))
+	m := append(l.commonStatistics(&f, d.rules.MaxBytes), advisory.String("destinationName", string(d.address)))
 	if firstTimestamp && f.oldest != 0 {
 		m = append(m, advisory.Long("firstMessageTimestamp", f.oldest))
 	}
@@ -124,7 +124,7 @@ func (l *Leader) brokerStatistics(s *survey) advisory.Map {
 		scheme, _, _ := strings.Cut(conn.Listener, ":")
 		listeners[scheme] = max(listeners[scheme], conn.Listener)
 	}
-	m := append(l.describe(&f, 0), advisory.Long("storeUsage", f.disk), advisory.Long("storeLimit", 0), advisory.Int("storePercentUsage", 0),
+	m := append(l.commonStatistics(&f, 0), advisory.Long("storeUsage", f.disk), advisory.Long("storeLimit", 0), advisory.Int("storePercentUsage", 0),
 		advisory.Long("tempUsage", 0), advisory.Long("tempLimit", 0), advisory.Int("tempPercentUsage", 0),
 		advisory.Long("connectionCount", len(l.connections)), advisory.Long("scheduledCount", f.scheduled),
 		advisory.Long("silentShardCount", len(s.silent)))
@@ -134,7 +134,7 @@ func (l *Leader) brokerStatistics(s *survey) advisory.Map {
 	return m
 }
 
-func (l *Leader) describe(f *figures, byteLimit int64) advisory.Map {
+func (l *Leader) commonStatistics(f *figures, byteLimit int64) advisory.Map {
 	var age, percent int64
 	if f.oldest != 0 {
 		age = l.now - f.oldest

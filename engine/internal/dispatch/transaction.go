@@ -66,7 +66,7 @@ func (l *Leader) adoptTransaction(q *queue, e *edge) {
 		e.transactions[q.number] = q.transaction
 	}
 	// The edge may yet ask how its Commit went, and a transaction that is gone counts as committed.
-	if q.transaction.decided() && (e == nil || q.verdict == committed) {
+	if q.transaction.decided() && (e == nil || q.ending || q.verdict == committed) {
 		l.concluding = append(l.concluding, q.transaction)
 	}
 }
@@ -225,12 +225,13 @@ func (tx *transaction) acknowledged(q *queue) (n int64) {
 
 func (l *Leader) decide(tx *transaction, v verdict) {
 	tx.verdict = v
-	l.log.Define(tx.ID, tx.spec.encode())
+	l.log.Define(tx.ID, tx.encode())
 }
 
 // conclude decides a transaction, unless it is decided, and resolves it without a command of its edge.
 func (l *Leader) conclude(tx *transaction, v verdict) {
 	if !tx.decided() {
+		tx.ending = true
 		l.decide(tx, v)
 	}
 	if !l.resolveAlone(tx) {

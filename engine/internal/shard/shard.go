@@ -35,6 +35,7 @@ type Config struct {
 	Log    *slog.Logger
 	// ReconnectTimeout, unless zero, is how long a new leader waits for the last one's edges.
 	ReconnectTimeout time.Duration
+	Limits           dispatch.Limits
 }
 
 // Shard is one replica of a shard. It is a link.Leader for as long as it leads.
@@ -155,7 +156,7 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	if t.leader == nil {
 		config := dispatch.Config{Shard: s.id(), Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Random: rand.Uint64(), Loader: t, Dialer: t, Log: s.config.Log,
 			DiskBytes: func() int64 { return s.Status().DiskBytes }}
-		config.ReconnectTimeout = s.config.ReconnectTimeout.Milliseconds()
+		config.ReconnectTimeout, config.Limits = s.config.ReconnectTimeout.Milliseconds(), s.config.Limits
 		if t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos); err != nil {
 			return err
 		}

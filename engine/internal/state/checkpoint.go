@@ -164,3 +164,6 @@ func (s *State) Checkpointed() {
 	s.changes.writing = nil
 	s.Chill()
 }
+
+// CatalogKey is the key under which a checkpoint has one of the catalogue.
+func CatalogKey(key string) []byte { return append([]byte{keyCatalog}, key...) }

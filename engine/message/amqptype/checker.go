@@ -1,6 +1,7 @@
 package amqptype
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -11,7 +12,7 @@ import (
 const MaxDepth = 100
 
 var (
-	errDepth  = fmt.Errorf("values are nested more than %d deep", MaxDepth)
+	errDepth  = errors.New("values are nested")
 	errOddMap = errors.New("a map has a key without a value")
 	errUTF8   = errors.New("a string is not UTF-8")
 )
@@ -19,6 +20,9 @@ var (
 // Checker checks that a run of values is well formed throughout. It takes them in pieces of any
 // length and keeps none, so a value may be far larger than memory. The zero Checker is ready.
 type Checker struct {
+	// Depth, unless zero, is a lower limit than MaxDepth.
+	Depth int
+
 	open []container
 	at   int64 // bytes taken so far
 	err  error
@@ -51,7 +55,7 @@ type container struct {
 }
 
 // Reset readies c for other input.
-func (c *Checker) Reset() { *c = Checker{open: c.open[:0]} }
+func (c *Checker) Reset() { *c = Checker{Depth: c.Depth, open: c.open[:0]} }
 
 // Check checks values that are there in full.
 func (c *Checker) Check(data []byte) error {
@@ -204,8 +208,8 @@ func (c *Checker) enter() {
 }
 
 func (c *Checker) push(inner container) {
-	if len(c.open) == MaxDepth {
-		c.fail(errDepth)
+	if limit := cmp.Or(c.Depth, MaxDepth); len(c.open) == limit {
+		c.fail(fmt.Errorf("%w more than %d deep", errDepth, limit))
 	}
 	c.open = append(c.open, inner)
 }

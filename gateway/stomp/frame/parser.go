@@ -2,6 +2,7 @@ package frame
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -15,11 +16,9 @@ import (
 const Unsized = -1
 
 var (
-	errLongLine    = fmt.Errorf("a header line is longer than the limit of %d bytes", MaxLineLen)
-	errManyHeaders = fmt.Errorf("the frame has more headers than the limit of %d", MaxHeaders)
-	errLongHead    = fmt.Errorf("the frame's headers are longer than the limit of %d bytes in all", MaxHeadLen)
-	errEarlyNUL    = errors.New("a NUL came before the blank line that ends the headers")
-	errNoNUL       = errors.New("the frame does not end where content-length says: it must count bytes, not characters")
+	errLongLine = fmt.Errorf("a header line is longer than the limit of %d bytes", MaxLineLen)
+	errEarlyNUL = errors.New("a NUL came before the blank line that ends the headers")
+	errNoNUL    = errors.New("the frame does not end where content-length says: it must count bytes, not characters")
 )
 
 // Parser finds frames in a stream. The caller keeps the input that has not been consumed, and passes it
@@ -28,6 +27,8 @@ type Parser struct {
 	Version Version
 	// Inline is the longest body that Next waits for. A longer one is left to Piece.
 	Inline int
+	// MaxHeaders and MaxHeadLen, unless zero, replace the constants.
+	MaxHeaders, MaxHeadLen int
 	// Frame is what Next found. It points into the input and into the parser, until the next call of Next.
 	// After an error it holds the headers that could be read.
 	Frame Frame
@@ -102,7 +103,7 @@ func (p *Parser) Piece(input []byte) (piece []byte, n int, err error) {
 
 // scanHead looks for the blank line and sets bodyAt. With split, it also notes the lines on its way.
 func (p *Parser) scanHead(input []byte, split bool) error {
-	from := p.scanned
+	from, most, longest := p.scanned, cmp.Or(p.MaxHeaders, MaxHeaders), cmp.Or(p.MaxHeadLen, MaxHeadLen)
 	for p.bodyAt == 0 {
 		i := bytes.IndexByte(input[p.scanned:], '\n')
 		if i < 0 {
@@ -118,8 +119,8 @@ func (p *Parser) scanHead(input []byte, split bool) error {
 		switch {
 		case line == "" || line == "\r":
 			p.bodyAt = p.scanned
-		case p.lines > MaxHeaders:
-			return errManyHeaders
+		case p.lines > most:
+			return fmt.Errorf("the frame has more headers than the limit of %d", most)
 		default:
 			if p.lines++; split {
 				p.note(line, p.lines == 1)
@@ -131,8 +132,8 @@ func (p *Parser) scanHead(input []byte, split bool) error {
 		return errEarlyNUL
 	case p.scanned-p.lineStart > MaxLineLen+len("\r"):
 		return errLongLine
-	case p.scanned > MaxHeadLen:
-		return errLongHead
+	case p.scanned > longest:
+		return fmt.Errorf("the frame's headers are longer than the limit of %d bytes in all", longest)
 	}
 	return nil
 }

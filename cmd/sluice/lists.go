@@ -1,0 +1,203 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// fetchPages joins pages until it has limit rows, or all for zero.
+func fetchPages[T any](ctx context.Context, api admin.Client, path string, query url.Values, limit int) (all admin.Page[T], err error) {
+	if limit < 0 {
+		return all, errors.New("--limit is a number of rows, or 0 for all")
+	}
+	for all.Items = []T{}; ; query.Set("after", all.Next) {
+		if query.Set("limit", strconv.Itoa(admin.MaxPage)); limit > 0 {
+			query.Set("limit", strconv.Itoa(min(limit-len(all.Items), admin.MaxPage)))
+		}
+		page, err := admin.Ask[admin.Page[T]](ctx, api, http.MethodGet, path+"?"+query.Encode(), nil)
+		page.Items, page.Missing = append(all.Items, page.Items...), append(all.Missing, page.Missing...)
+		if all = page; err != nil || all.Next == "" || limit > 0 && len(all.Items) >= limit {
+			return all, err
+		}
+	}
+}
+
+// listCommand makes a command that prints a list of the API. Its optional last argument is the filter.
+func listCommand[T any](command *cobra.Command, path func([]string) string, order admin.Order[T], heading string, cells func(T) []any) *cobra.Command {
+	sort := command.Flags().String("sort", "name", "sort by `KEY`: "+strings.Join(order.Sorts(), ", "))
+	limit := command.Flags().Int("limit", admin.DefaultPage, "list at most `N`; 0 lists all")
+	_ = command.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(order.Sorts(), cobra.ShellCompDirectiveNoFileComp)) // it exists
+	return report(command, func(ctx context.Context, api admin.Client, args []string) (admin.Page[T], error) {
+		query := url.Values{"sort": {*sort}}
+		if len(args) == strings.Count(command.Use, " ") {
+			query.Set("filter", args[len(args)-1])
+		}
+		return fetchPages[T](ctx, api, path(args), query, *limit)
+	}, func(page admin.Page[T], _ []string) {
+		printRows(heading, page.Items, cells)
+		if page.Next != "" {
+			fmt.Fprintf(os.Stderr, "These are %d of %d: add a filter, or --limit 0 for all.\n", len(page.Items), page.Total)
+		}
+		if len(page.Missing) > 0 {
+			fmt.Fprintf(os.Stderr, "The queues of shards %v are missing: see sluice cluster status.\n", page.Missing)
+		}
+	})
+}
+
+func always(path string) func([]string) string { return func([]string) string { return path } }
+
+func listQueuesCommand() *cobra.Command {
+	return listCommand(&cobra.Command{
+		Use:     "queues [FILTER]",
+		Short:   "List queues",
+		Long:    "List the queues whose names contain FILTER, or match it if it has wildcards.",
+		Example: "  sluice queues\n  sluice queues 'orders.>' --sort messages --limit 10\n  sluice queues --json --limit 0",
+	}, always("/queues"), admin.DestinationOrder, "QUEUE MESSAGES SIZE IN-FLIGHT OLDEST CONSUMERS ENQUEUED DEQUEUED STATE", func(d admin.Destination) []any {
+		state := ""
+		if d.Paused {
+			state = "paused"
+		} else if d.Moving {
+			state = "moving"
+		}
+		return []any{d.Name, d.Messages, byteCount(d.Bytes), d.InFlight, ago(d.Oldest), d.Consumers, d.Enqueued, d.Dequeued, state}
+	})
+}
+
+func topicsCommand() *cobra.Command {
+	return listCommand(&cobra.Command{
+		Use:     "topics [FILTER]",
+		Short:   "List topics",
+		Long:    "List the topics whose names contain FILTER, or match it if it has wildcards. MESSAGES wait in their durable subscriptions.",
+		Example: "  sluice topics\n  sluice topics prices --sort enqueued",
+	}, always("/topics"), admin.DestinationOrder, "TOPIC MESSAGES CONSUMERS PRODUCERS ENQUEUED DEQUEUED", func(d admin.Destination) []any {
+		return []any{d.Name, d.Messages, d.Consumers, d.Producers, d.Enqueued, d.Dequeued}
+	})
+}
+
+func consumersCommand() *cobra.Command {
+	path := func(args []string) string { return admin.PathOf(splitDestination(args[0])) + "/consumers" }
+	return listCommand(&cobra.Command{
+		Use:     "consumers DESTINATION [FILTER]",
+		Short:   "List those who read a queue or a topic",
+		Example: "  sluice consumers orders --sort in_flight\n  sluice consumers /topic/prices",
+	}, path, admin.ConsumerOrder, "CONNECTION CLIENT USER PEER IN-FLIGHT ACKED LAST-ACK SELECTOR", func(c admin.Consumer) []any {
+		return []any{c.Connection, c.ClientID, c.User, c.Peer, c.InFlight, c.Acked, ago(c.LastAck), c.Selector}
+	})
+}
+
+func subscriptionsCommand() *cobra.Command {
+	command := listCommand(&cobra.Command{
+		Use:     "subscriptions [FILTER]",
+		Short:   "List durable and shared subscriptions, or delete one",
+		Example: "  sluice subscriptions --sort messages\n  sluice subscriptions delete 42",
+		Args:    cobra.ArbitraryArgs,
+	}, always("/subscriptions"), admin.SubscriptionOrder, "ID NAME CLIENT TOPICS MESSAGES OLDEST CONSUMERS SELECTOR", func(s admin.Subscription) []any {
+		return []any{s.ID, s.Name, s.ClientID, joinNames(s.Topics), s.Messages, ago(s.Oldest), s.Consumers, s.Selector}
+	})
+	command.AddCommand(report(&cobra.Command{
+		Use:     "delete ID",
+		Short:   "Delete a durable subscription that has no consumer, with its messages",
+		Example: "  sluice subscriptions delete 42",
+	}, func(ctx context.Context, api admin.Client, args []string) (admin.Outcome, error) {
+		return admin.Ask[admin.Outcome](ctx, api, http.MethodDelete, admin.PathOf("subscriptions", args[0]), nil)
+	}, func(o admin.Outcome, args []string) {
+		fmt.Printf("Deleted subscription %s with %s.\n", args[0], messageCount(o.Count))
+	}))
+	return command
+}
+
+func joinNames(addresses []message.Address) string {
+	var names []string
+	for _, address := range addresses {
+		names = append(names, address.Name())
+	}
+	return strings.Join(names, ",")
+}
+
+func connectionsCommand() *cobra.Command {
+	command := listCommand(&cobra.Command{
+		Use:     "connections [FILTER]",
+		Short:   "List clients' connections, or close one",
+		Long:    "List the connections whose id, client id, user, address or node contains FILTER.",
+		Example: "  sluice connections 10.0.3.7\n  sluice connections close ID:6f1c09a2b37e45d8 --reason 'holds orders without acking'",
+		Args:    cobra.ArbitraryArgs,
+	}, always("/connections"), admin.ConnectionOrder, "ID CLIENT USER PEER PROTOCOL VIA CONSUMERS PRODUCERS AGE", func(c admin.Connection) []any {
+		return []any{c.ID, c.ClientID, c.User, c.Peer, c.Protocol, c.Edge, c.Consumers, c.Producers, ago(c.Since)}
+	})
+	closer := &cobra.Command{
+		Use:     "close ID",
+		Short:   "Close a connection; the messages that it holds go to other consumers",
+		Example: "  sluice connections close ID:6f1c09a2b37e45d8 --reason 'holds orders without acking'",
+	}
+	reason := closer.Flags().String("reason", "", "tell the client and the history this `TEXT`")
+	command.AddCommand(report(closer, func(ctx context.Context, api admin.Client, args []string) (admin.Outcome, error) {
+		return admin.Ask[admin.Outcome](ctx, api, http.MethodPost, admin.PathOf("connections", args[0])+"/close", admin.Closing{Reason: *reason})
+	}, func(_ admin.Outcome, args []string) { fmt.Printf("Closed %s.\n", args[0]) }))
+	return command
+}
+
+func browseCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "browse QUEUE",
+		Short:   "Show a queue's messages without consuming them",
+		Example: "  sluice browse orders\n  sluice browse ActiveMQ.DLQ --selector \"region = 'eu'\" --body-bytes 4096 --json",
+	}
+	selector := selectorFlag(command)
+	limit := command.Flags().Int("limit", 20, "show at most `N`; 0 shows all")
+	bodyBytes := command.Flags().Int("body-bytes", 200, "show `N` bytes of each body")
+	return report(command, func(ctx context.Context, api admin.Client, args []string) (admin.Page[admin.Message], error) {
+		name, err := queueName(args[0])
+		if err != nil {
+			return admin.Page[admin.Message]{}, err
+		}
+		query := url.Values{"selector": {*selector}, "body_bytes": {strconv.Itoa(*bodyBytes)}}
+		return fetchPages[admin.Message](ctx, api, admin.PathOf("queues", name)+"/messages", query, *limit)
+	}, func(page admin.Page[admin.Message], _ []string) {
+		for _, m := range page.Items {
+			printBrowsed(m)
+		}
+		fmt.Fprintf(os.Stderr, "Showed %d of %s.\n", len(page.Items), messageCount(page.Total))
+	})
+}
+
+func selectorFlag(command *cobra.Command) *string {
+	return command.Flags().String("selector", "", "only the messages that match this `SELECTOR`")
+}
+
+func printBrowsed(m admin.Message) {
+	facts := []string{printable(m.ID), byteCount(m.Size), fmt.Sprint("priority ", m.Priority)}
+	if m.Timestamp != 0 {
+		facts = append(facts, "sent "+ago(m.Timestamp)+" ago")
+	}
+	if m.InFlight {
+		facts = append(facts, "in flight")
+	}
+	fmt.Println(strings.Join(facts, ", "))
+	if m.Origin != "" {
+		fmt.Printf("  dead letter from %s: %s\n", printable(string(m.Origin)), printable(m.Reason))
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		fmt.Printf("  %s: %s\n", printable(name), printable(m.Headers[name]))
+	}
+	body := printable(m.Body)
+	if m.Base64 {
+		body = "(base64) " + body
+	}
+	if m.Truncated {
+		body += "..."
+	}
+	fmt.Printf("  %s\n\n", body)
+}

@@ -1,0 +1,184 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/messenger"
+)
+
+const aboutDestinations = `
+
+DESTINATION is a queue's name, or /topic/NAME. The broker may be any that speaks STOMP or AMQP 1.0.`
+
+// messengerCommand makes a command that is a client of a broker. It calls connect once its own flags are checked.
+func messengerCommand(command *cobra.Command, run func(_ context.Context, connect func() (messenger.Client, error), args []string) error) *cobra.Command {
+	command.Long += aboutDestinations
+	command.ValidArgsFunction = completeDestination
+	server := command.Flags().String("server", "", "use the broker at `URL`: stomp, stomp+ssl, amqp or amqps://HOST:PORT, or a list (default: the stomp setting)")
+	adminCommand(command, func(ctx context.Context, _ admin.Client, args []string) error {
+		c, err := config.Load(command.Flags())
+		if err != nil {
+			return err
+		}
+		login := messenger.Login{User: c.User, Password: c.Password}
+		if login.TLS, err = c.ClientTLS(); err != nil {
+			return err
+		}
+		if *server == "" && command.Flags().Changed("url") {
+			return fmt.Errorf("%s does not use the HTTP API: name the broker with --server", command.Name())
+		}
+		return run(ctx, func() (messenger.Client, error) { return messenger.Dial(ctx, cmp.Or(*server, c.OwnSTOMP()), login) }, args)
+	})
+	_ = command.Flags().MarkHidden("url") // it exists
+	return command
+}
+
+func sendCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "send DESTINATION [BODY]",
+		Short: "Send messages",
+		Long:  "Send a message, and wait until the broker has confirmed it. Without BODY, it is standard input.",
+		Example: `  sluice send orders '{"id": 1}' --header region=eu
+  seq 1000 | sluice send /topic/numbers --lines
+  sluice send scans --server amqp://mq1:5672 < scan.pdf`,
+	}
+	var how messenger.Sending
+	flags := command.Flags()
+	pairs := flags.StringArrayP("header", "H", nil, "add a header `NAME=VALUE`; repeat for more")
+	count, byLine := flags.Int("count", 1, "send each message `N` times"), flags.Bool("lines", false, "make a message of each line")
+	flags.Uint8Var(&how.Priority, "priority", message.DefaultPriority, "give them priority `N`, from 0 to 9")
+	flags.DurationVar(&how.TTL, "ttl", 0, "let them expire after `DURATION`")
+	flags.BoolVar(&how.Transient, "transient", false, "do not mark them as persistent")
+	return messengerCommand(command, func(ctx context.Context, connect func() (messenger.Client, error), args []string) error {
+		headers, err := readHeaders(*pairs)
+		if err != nil {
+			return err
+		} else if how.To = args[0]; how.Priority > message.MaxPriority || how.TTL < 0 || *count < 1 {
+			return errors.New("--priority is from 0 to 9, and --count and --ttl are above zero")
+		}
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		var unread error
+		sent, err := client.Send(ctx, how, func(yield func(messenger.Message) bool) {
+			unread = readBodies(ctx, args[1:], *byLine, func(body []byte) (more bool) {
+				for i := 0; i < *count && (more || i == 0); i++ {
+					more = yield(messenger.Message{Headers: headers, Body: body})
+				}
+				return more
+			})
+		})
+		if err = cmp.Or(err, unread); err == nil {
+			fmt.Fprintf(os.Stderr, "Sent %s to %s.\n", messageCount(sent), how.To)
+		} else if sent > 0 {
+			err = fmt.Errorf("after %s: %w", messageCount(sent), err)
+		}
+		return err
+	})
+}
+
+func readHeaders(pairs []string) (map[string]string, error) {
+	headers := map[string]string{}
+	for _, pair := range pairs {
+		name, value, found := strings.Cut(pair, "=")
+		if !found || name == "" {
+			return nil, fmt.Errorf("--header %.40q: write it as NAME=VALUE", pair)
+		}
+		headers[name] = value
+	}
+	return headers, nil
+}
+
+// readBodies reads the argument if there is one, and otherwise standard input until it or ctx ends.
+func readBodies(ctx context.Context, arg []string, byLine bool, take func([]byte) bool) error {
+	input, feed := io.Pipe()
+	defer input.Close()
+	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
+	go func() { // a read of standard input cannot be interrupted, so it may outlast the command
+		source := io.Reader(os.Stdin)
+		if len(arg) > 0 {
+			source = strings.NewReader(arg[0])
+		}
+		_, err := io.Copy(feed, source)
+		feed.CloseWithError(err)
+	}()
+	if !byLine {
+		body, err := io.ReadAll(input)
+		if err == nil {
+			take(body)
+		}
+		return err
+	}
+	lines := bufio.NewScanner(input)
+	lines.Buffer(nil, math.MaxInt32)
+	for more := true; more && lines.Scan() && ctx.Err() == nil; {
+		more = take(bytes.Clone(lines.Bytes()))
+	}
+	return cmp.Or(lines.Err(), ctx.Err())
+}
+
+func receiveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "receive DESTINATION",
+		Short: "Consume messages and print them",
+		Long:  "Print each message's body on a line, and then acknowledge it. It goes on until Ctrl-C, --count or --wait ends it.",
+		Example: `  sluice receive orders --count 1
+  sluice receive '/topic/prices.>' --json
+  sluice receive scans --server amqp://mq1:5672 --count 1 --raw > scan.pdf`,
+	}
+	var how messenger.Receiving
+	flags, selector := command.Flags(), selectorFlag(command)
+	flags.IntVar(&how.Count, "count", 0, "stop after `N` messages, and fail if there are fewer")
+	flags.DurationVar(&how.Wait, "wait", 0, "stop when no message has come for `DURATION`")
+	asJSON, raw := flags.Bool("json", false, "print a line of JSON for each, with its headers"), flags.Bool("raw", false, "print the bodies alone, byte for byte")
+	return messengerCommand(command, func(ctx context.Context, connect func() (messenger.Client, error), args []string) error {
+		if how.From, how.Selector = args[0], *selector; how.Count < 0 || how.Wait < 0 || *asJSON && *raw {
+			return errors.New("--count and --wait are above zero, and --json does not go with --raw")
+		}
+		client, err := connect()
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		count, err := client.Receive(ctx, how, func(m messenger.Message) error { return printReceived(m, *asJSON, *raw) })
+		if err == nil && count < how.Count {
+			err = fmt.Errorf("only %d of %s came", count, messageCount(how.Count))
+		}
+		return err
+	})
+}
+
+func printReceived(m messenger.Message, asJSON, raw bool) (err error) {
+	switch {
+	case asJSON && utf8.Valid(m.Body):
+		err = json.NewEncoder(os.Stdout).Encode(admin.Draft{Headers: m.Headers, Body: string(m.Body)})
+	case asJSON:
+		err = json.NewEncoder(os.Stdout).Encode(admin.Draft{Headers: m.Headers, Body: base64.StdEncoding.EncodeToString(m.Body), Base64: true})
+	case raw:
+		_, err = os.Stdout.Write(m.Body)
+	case isTerminal(os.Stdout):
+		_, err = fmt.Println(printable(string(m.Body)))
+	default:
+		_, err = fmt.Printf("%s\n", m.Body)
+	}
+	return err
+}

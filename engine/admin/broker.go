@@ -1,0 +1,212 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+// Broker is the destinations and clients of all shards. Its refusals are of type *link.Error. openapi.yaml
+// explains the documents.
+type Broker interface {
+	Overview(ctx context.Context) (Overview, error)
+	Destinations(ctx context.Context, topics bool, l Listing) (Page[Destination], error)
+	Destination(ctx context.Context, address message.Address) (Destination, error)
+	Consumers(ctx context.Context, of message.Address, l Listing) (Page[Consumer], error)
+	Subscriptions(ctx context.Context, l Listing) (Page[Subscription], error)
+	Connections(ctx context.Context, l Listing) (Page[Connection], error)
+	Browse(ctx context.Context, queue message.Address, b Browsing) (Page[Message], error)
+
+	Send(ctx context.Context, to message.Address, draft Draft) (Sent, error)
+	// Clear calls progress several times a second. After an error, the outcome is what is known to be done.
+	Clear(ctx context.Context, c Clearing, progress func(Outcome)) (Outcome, error)
+	Pause(ctx context.Context, queue message.Address, paused bool) (Destination, error)
+	Delete(ctx context.Context, address message.Address) (Outcome, error)
+	Unsubscribe(ctx context.Context, id string, by *access.User) (Outcome, error)
+	Disconnect(ctx context.Context, id, reason string) (Outcome, error)
+}
+
+// Counts is what a destination holds and has seen, or the sum of several.
+type Counts struct {
+	Messages     int64 `json:"messages"`
+	Bytes        int64 `json:"bytes"`
+	InFlight     int64 `json:"in_flight"`
+	Oldest       int64 `json:"oldest"`
+	Consumers    int64 `json:"consumers"`
+	Producers    int64 `json:"producers"`
+	Enqueued     int64 `json:"enqueued"`
+	Dequeued     int64 `json:"dequeued"`
+	Redelivered  int64 `json:"redelivered"`
+	Expired      int64 `json:"expired"`
+	DeadLettered int64 `json:"dead_lettered"`
+	Dropped      int64 `json:"dropped"`
+	Refused      int64 `json:"refused"`
+}
+
+// Add adds the messages of another, but not its clients, who may be the same.
+func (c *Counts) Add(o Counts) {
+	c.Messages, c.Bytes, c.InFlight = c.Messages+o.Messages, c.Bytes+o.Bytes, c.InFlight+o.InFlight
+	c.Enqueued, c.Dequeued, c.Redelivered = c.Enqueued+o.Enqueued, c.Dequeued+o.Dequeued, c.Redelivered+o.Redelivered
+	c.Expired, c.DeadLettered = c.Expired+o.Expired, c.DeadLettered+o.DeadLettered
+	c.Dropped, c.Refused = c.Dropped+o.Dropped, c.Refused+o.Refused
+	if c.Oldest == 0 || o.Oldest != 0 && o.Oldest < c.Oldest {
+		c.Oldest = o.Oldest
+	}
+}
+
+// Overview is the totals of a broker.
+type Overview struct {
+	Broker string `json:"broker"`
+	Counts
+	Queues        int64          `json:"queues"`
+	Topics        int64          `json:"topics"`
+	Subscriptions int64          `json:"subscriptions"`
+	Connections   int64          `json:"connections"`
+	Scheduled     int64          `json:"scheduled"`
+	DiskBytes     int64          `json:"disk_bytes"`
+	DiskFull      string         `json:"disk_full,omitempty"`
+	Shards        int            `json:"shards"`
+	Missing       []link.ShardID `json:"missing_shards,omitempty"`
+}
+
+// Destination is a queue or a topic.
+type Destination struct {
+	Name    string          `json:"name"`
+	Address message.Address `json:"address"`
+	Counts
+	Shard   link.ShardID `json:"shard"`
+	Created int64        `json:"created"`
+	Paused  bool         `json:"paused"`
+	Moving  bool         `json:"moving"`
+}
+
+// Consumer is one of those that read a destination.
+type Consumer struct {
+	ID         string            `json:"id"`
+	Connection string            `json:"connection"`
+	ClientID   string            `json:"client_id"`
+	User       string            `json:"user"`
+	Peer       string            `json:"peer"`
+	Sources    []message.Address `json:"sources"`
+	Selector   string            `json:"selector"`
+	Exclusive  bool              `json:"exclusive"`
+	Browser    bool              `json:"browser"`
+	Prefetch   int               `json:"prefetch"`
+	InFlight   int64             `json:"in_flight"`
+	Delivered  int64             `json:"delivered"`
+	Acked      int64             `json:"acked"`
+	LastAck    int64             `json:"last_ack"`
+	Since      int64             `json:"since"`
+}
+
+// Subscription is a durable or shared one.
+type Subscription struct {
+	ID        string            `json:"id"`
+	Name      string            `json:"name"`
+	ClientID  string            `json:"client_id"`
+	Topics    []message.Address `json:"topics"`
+	Selector  string            `json:"selector"`
+	Durable   bool              `json:"durable"`
+	Shared    bool              `json:"shared"`
+	Consumers int64             `json:"consumers"`
+	Messages  int64             `json:"messages"`
+	Bytes     int64             `json:"bytes"`
+	InFlight  int64             `json:"in_flight"`
+	Oldest    int64             `json:"oldest"`
+}
+
+// Connection is a client.
+type Connection struct {
+	ID        string `json:"id"`
+	ClientID  string `json:"client_id"`
+	User      string `json:"user"`
+	Peer      string `json:"peer"`
+	Protocol  string `json:"protocol"`
+	Edge      string `json:"edge"`
+	Consumers int64  `json:"consumers"`
+	Producers int64  `json:"producers"`
+	Since     int64  `json:"since"`
+}
+
+// Browsing asks for a page of a queue's messages.
+type Browsing struct {
+	Selector, After  string
+	Limit, BodyBytes int
+}
+
+// Message is one that was browsed.
+type Message struct {
+	ID         string            `json:"id"`
+	Timestamp  int64             `json:"timestamp"`
+	Expires    int64             `json:"expires"`
+	Priority   uint8             `json:"priority"`
+	Persistent bool              `json:"persistent"`
+	Deliveries uint32            `json:"deliveries"`
+	InFlight   bool              `json:"in_flight"`
+	Headers    map[string]string `json:"headers"`
+	Size       int64             `json:"size"`
+	Body       string            `json:"body"`
+	Base64     bool              `json:"base64"`
+	Truncated  bool              `json:"truncated"`
+	Origin     message.Address   `json:"origin,omitempty"`
+	Reason     string            `json:"reason,omitempty"`
+	Died       int64             `json:"died,omitempty"`
+}
+
+// Draft is a message to send.
+type Draft struct {
+	Body     string            `json:"body"`
+	Base64   bool              `json:"base64,omitempty"`
+	Headers  map[string]string `json:"headers,omitempty"`
+	Priority *uint8            `json:"priority,omitempty"`
+	TTL      int64             `json:"ttl,omitempty"`
+	ReplyTo  message.Address   `json:"reply_to,omitempty"`
+}
+
+// Sent confirms a Draft.
+type Sent struct {
+	ID string `json:"id"`
+}
+
+// Action is what a Clearing does with the messages that it selects.
+type Action string
+
+// The actions, by their names in a path.
+const (
+	Purging   Action = "purge"
+	Moving    Action = "move"
+	Replaying Action = "replay"
+)
+
+// Selection picks messages.
+type Selection struct {
+	Selector string `json:"selector,omitempty"`
+	Limit    int64  `json:"limit,omitempty"`
+	To       string `json:"to,omitempty"`
+}
+
+// Clearing takes messages out of a queue.
+type Clearing struct {
+	Action Action
+	Queue  message.Address
+	Selection
+	// By must have the right to send wherever a message is replayed to.
+	By *access.User
+}
+
+// Closing says why a connection is closed.
+type Closing struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+// Outcome is what a change has done, so far or in all.
+type Outcome struct {
+	Count    int64  `json:"count"`
+	Skipped  int64  `json:"skipped"`
+	Examined int64  `json:"examined"`
+	Total    int64  `json:"total"`
+	Done     bool   `json:"done"`
+	Error    string `json:"error,omitempty"`
+}

@@ -1,0 +1,235 @@
+package admin
+
+import (
+	"cmp"
+	_ "embed" // for the OpenAPI document
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+const (
+	// Root is where the whole API is served.
+	Root = "/api/v1"
+	// MaxPreview is the most of a body that browsing shows.
+	MaxPreview     = 256 << 10
+	defaultPreview = 1024
+	maxRequest     = 4 << 20
+	lines          = "application/x-ndjson"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+var statuses = map[link.Code]int{
+	link.Invalid: http.StatusBadRequest, link.NotFound: http.StatusNotFound, link.Forbidden: http.StatusForbidden,
+	link.Unavailable: http.StatusServiceUnavailable,
+}
+
+// exchange is one request to the broker's API. Its methods note the first fault in it.
+type exchange struct {
+	*http.Request
+	w       http.ResponseWriter
+	address message.Address // that the path names
+	fault   error
+}
+
+// route reads a request, and returns the call that answers it. That is made only if the request had no fault.
+type route func(*exchange) func() (any, error)
+
+// BrokerHandler serves all that openapi.yaml says of destinations and clients, and that document.
+func BrokerHandler(b Broker) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+Root+"/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, _ = w.Write(openAPI) // the caller has gone
+	})
+	for pattern, r := range brokerRoutes(b) {
+		mux.Handle(pattern, r)
+	}
+	return mux
+}
+
+func brokerRoutes(b Broker) map[string]route {
+	routes := map[string]route{}
+	on := func(method, path string, r route) { routes[method+" "+Root+path] = r }
+	on("GET", "/overview", func(x *exchange) func() (any, error) {
+		x.need(access.Monitor)
+		return func() (any, error) { return b.Overview(x.Context()) }
+	})
+	for path, scheme := range map[string]message.Scheme{"/queues": message.Queue, "/topics": message.Topic} {
+		destinationRoutes(b, scheme, func(method, rest string, r route) { on(method, path+rest, r) })
+	}
+	queueRoutes(b, func(method, rest string, r route) { on(method, "/queues/{name}"+rest, r) })
+	on("GET", "/subscriptions", func(x *exchange) func() (any, error) {
+		l := x.listing()
+		return func() (any, error) { return b.Subscriptions(x.Context(), l) }
+	})
+	on("DELETE", "/subscriptions/{id}", func(x *exchange) func() (any, error) {
+		return func() (any, error) { return b.Unsubscribe(x.Context(), x.PathValue("id"), x.rights()) }
+	})
+	on("GET", "/connections", func(x *exchange) func() (any, error) {
+		l := x.listing()
+		return func() (any, error) { return b.Connections(x.Context(), l) }
+	})
+	on("POST", "/connections/{id}/close", func(x *exchange) func() (any, error) {
+		x.need(access.Administer)
+		closing := read[Closing](x)
+		return func() (any, error) { return b.Disconnect(x.Context(), x.PathValue("id"), closing.Reason) }
+	})
+	return routes
+}
+
+func destinationRoutes(b Broker, scheme message.Scheme, on func(method, path string, r route)) {
+	on("GET", "", func(x *exchange) func() (any, error) {
+		l := x.listing()
+		return func() (any, error) { return b.Destinations(x.Context(), scheme == message.Topic, l) }
+	})
+	on("GET", "/{name}", func(x *exchange) func() (any, error) {
+		x.name(scheme).need(access.Monitor)
+		return func() (any, error) { return b.Destination(x.Context(), x.address) }
+	})
+	on("DELETE", "/{name}", func(x *exchange) func() (any, error) {
+		x.name(scheme)
+		x.may(access.Manage, x.address)
+		return func() (any, error) { return b.Delete(x.Context(), x.address) }
+	})
+	on("GET", "/{name}/consumers", func(x *exchange) func() (any, error) {
+		l := x.name(scheme).listing()
+		return func() (any, error) { return b.Consumers(x.Context(), x.address, l) }
+	})
+	on("POST", "/{name}/messages", func(x *exchange) func() (any, error) {
+		x.name(scheme)
+		x.may(access.Send, x.address)
+		draft := read[Draft](x)
+		return func() (any, error) { return b.Send(x.Context(), x.address, draft) }
+	})
+}
+
+func queueRoutes(b Broker, on func(method, path string, r route)) {
+	on("GET", "/messages", func(x *exchange) func() (any, error) {
+		x.name(message.Queue)
+		x.may(access.Receive, x.address)
+		browsing := Browsing{Selector: x.FormValue("selector"), After: x.FormValue("after"),
+			Limit: x.number("limit", DefaultPage, 1, MaxPage), BodyBytes: x.number("body_bytes", defaultPreview, 0, MaxPreview)}
+		return func() (any, error) { return b.Browse(x.Context(), x.address, browsing) }
+	})
+	for path, paused := range map[string]bool{"/pause": true, "/resume": false} {
+		on("POST", path, func(x *exchange) func() (any, error) {
+			x.name(message.Queue)
+			x.may(access.Manage, x.address)
+			return func() (any, error) { return b.Pause(x.Context(), x.address, paused) }
+		})
+	}
+	for _, action := range []Action{Purging, Moving, Replaying} {
+		on("POST", "/"+string(action), func(x *exchange) func() (any, error) {
+			x.name(message.Queue)
+			x.may(access.Manage, x.address)
+			c := Clearing{Action: action, Queue: x.address, Selection: read[Selection](x), By: x.rights()}
+			if action == Moving && c.To != "" {
+				x.may(access.Send, message.Queue.Address(c.To))
+			}
+			return func() (any, error) { return x.clear(b, c) }
+		})
+	}
+}
+
+func (r route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	x := &exchange{Request: request, w: w}
+	var document any
+	answer := r(x)
+	if x.fault == nil {
+		document, x.fault = answer()
+	}
+	if refusal, ok := errors.AsType[*link.Error](x.fault); ok {
+		reply(w, cmp.Or(statuses[refusal.Code], http.StatusConflict), failure{x.fault.Error()})
+	} else if x.fault != nil {
+		refuse(w, x.fault)
+	} else if document != nil {
+		reply(w, http.StatusOK, document)
+	}
+}
+
+// clear streams its progress to a caller who accepts that, and then has nothing more to answer.
+func (x *exchange) clear(b Broker, c Clearing) (any, error) {
+	streaming := false
+	report := func(o Outcome) {
+		if strings.Contains(x.Header.Get("Accept"), lines) {
+			streaming = true
+			x.w.Header().Set("Content-Type", lines)
+			_ = json.NewEncoder(x.w).Encode(o) // if the caller has gone, the context ends
+			_ = http.NewResponseController(x.w).Flush()
+		}
+	}
+	outcome, err := b.Clear(x.Context(), c, report)
+	if !streaming {
+		return outcome, err
+	} else if err != nil {
+		outcome.Error = err.Error()
+	}
+	report(outcome)
+	return nil, nil
+}
+
+func (x *exchange) note(code link.Code, err error) {
+	if x.fault == nil && err != nil {
+		x.fault = link.Errorf(code, "%v", err)
+	}
+}
+
+func (x *exchange) need(role access.Role) {
+	x.note(link.Forbidden, access.Caller(x.Context()).Need(role))
+}
+
+func (x *exchange) may(right access.Right, address message.Address) {
+	x.note(link.Forbidden, access.Caller(x.Context()).Check(right, address))
+}
+
+// rights is the caller without the password's hash, which has no need to travel.
+func (x *exchange) rights() *access.User {
+	user := *access.Caller(x.Context())
+	user.Hash = ""
+	return &user
+}
+
+func (x *exchange) name(scheme message.Scheme) *exchange {
+	if x.address = message.Address(x.PathValue("name")); !x.address.IsTemporary() || x.address.IsTopic() != (scheme == message.Topic) {
+		x.address = scheme.Address(x.PathValue("name"))
+	}
+	x.note(link.Invalid, x.address.Check())
+	return x
+}
+
+func (x *exchange) listing() Listing {
+	x.need(access.Monitor)
+	return Listing{Filter: x.FormValue("filter"), Sort: x.FormValue("sort"), After: x.FormValue("after"), Limit: x.number("limit", DefaultPage, 1, MaxPage)}
+}
+
+func (x *exchange) number(key string, fallback, least, most int) int {
+	text := x.FormValue(key)
+	n, err := strconv.Atoi(cmp.Or(text, strconv.Itoa(fallback)))
+	if err != nil || n < least || n > most {
+		x.note(link.Invalid, link.Errorf(link.Invalid, "%s=%.40q is not a number from %d to %d", key, text, least, most))
+	}
+	return n
+}
+
+// read takes no unknown field, for a misspelt "selector" would purge everything.
+func read[T any](x *exchange) (document T) {
+	decoder := json.NewDecoder(http.MaxBytesReader(x.w, x.Body, maxRequest))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
+		x.note(link.Invalid, link.Errorf(link.Invalid, "the request is not the JSON that %s/openapi.yaml describes: %v", Root, err))
+	}
+	if x.URL.RawQuery != "" {
+		x.note(link.Invalid, errors.New("this request takes its arguments as JSON in the body, not in the URL"))
+	}
+	return document
+}

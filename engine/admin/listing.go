@@ -1,0 +1,206 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// The lengths of a page.
+const (
+	DefaultPage = 100
+	MaxPage     = 1000
+)
+
+// Listing asks for a page of a list. A page begins after a row, not at a count of rows, so that a shard need
+// never offer more than one page, however deep into the list that is.
+type Listing struct {
+	Filter, Sort, After string
+	Limit               int
+}
+
+// Page is a part of a list.
+type Page[T any] struct {
+	Items   []T            `json:"items"`
+	Total   int64          `json:"total"`
+	Next    string         `json:"next,omitempty"`
+	Missing []link.ShardID `json:"missing_shards,omitempty"`
+}
+
+// Order says how the rows of a list are filtered and sorted.
+type Order[T any] struct {
+	name  func(*T) string // unique
+	texts func(*T, func(string) bool) bool
+	ranks map[string]func(*T) int64 // the highest comes first
+}
+
+// The orders of the lists.
+var (
+	DestinationOrder = Order[Destination]{
+		name:  func(d *Destination) string { return d.Name },
+		texts: func(d *Destination, match func(string) bool) bool { return match(d.Name) },
+		ranks: map[string]func(*Destination) int64{
+			"messages":  func(d *Destination) int64 { return d.Messages },
+			"bytes":     func(d *Destination) int64 { return d.Bytes },
+			"in_flight": func(d *Destination) int64 { return d.InFlight },
+			"consumers": func(d *Destination) int64 { return d.Consumers },
+			"producers": func(d *Destination) int64 { return d.Producers },
+			"enqueued":  func(d *Destination) int64 { return d.Enqueued },
+			"dequeued":  func(d *Destination) int64 { return d.Dequeued },
+			"oldest":    func(d *Destination) int64 { return age(d.Oldest) },
+		},
+	}
+	ConsumerOrder = Order[Consumer]{
+		name: func(c *Consumer) string { return c.ID },
+		texts: func(c *Consumer, match func(string) bool) bool {
+			return match(c.ID) || match(c.ClientID) || match(c.User) || match(c.Peer)
+		},
+		ranks: map[string]func(*Consumer) int64{
+			"in_flight": func(c *Consumer) int64 { return c.InFlight },
+			"delivered": func(c *Consumer) int64 { return c.Delivered },
+			"acked":     func(c *Consumer) int64 { return c.Acked },
+			"since":     func(c *Consumer) int64 { return c.Since },
+		},
+	}
+	SubscriptionOrder = Order[Subscription]{
+		name: func(s *Subscription) string { return s.Name + "\x00" + s.ID },
+		texts: func(s *Subscription, match func(string) bool) bool {
+			return match(s.Name) || match(s.ClientID) || slices.ContainsFunc(s.Topics, func(a message.Address) bool { return match(a.Name()) })
+		},
+		ranks: map[string]func(*Subscription) int64{
+			"messages":  func(s *Subscription) int64 { return s.Messages },
+			"bytes":     func(s *Subscription) int64 { return s.Bytes },
+			"consumers": func(s *Subscription) int64 { return s.Consumers },
+			"oldest":    func(s *Subscription) int64 { return age(s.Oldest) },
+		},
+	}
+	ConnectionOrder = Order[Connection]{
+		name: func(c *Connection) string { return c.ClientID + "\x00" + c.ID },
+		texts: func(c *Connection, match func(string) bool) bool {
+			return match(c.ID) || match(c.ClientID) || match(c.User) || match(c.Peer) || match(c.Edge)
+		},
+		ranks: map[string]func(*Connection) int64{
+			"consumers": func(c *Connection) int64 { return c.Consumers },
+			"producers": func(c *Connection) int64 { return c.Producers },
+			"since":     func(c *Connection) int64 { return c.Since },
+		},
+	}
+)
+
+func age(since int64) int64 {
+	if since == 0 {
+		return 0
+	}
+	return math.MaxInt64 - since
+}
+
+// Sorts lists what the rows can be sorted by.
+func (o Order[T]) Sorts() []string {
+	return append([]string{"name"}, slices.Sorted(maps.Keys(o.ranks))...)
+}
+
+// place is where a row is in a list.
+type place struct {
+	rank int64
+	name string
+}
+
+func (p place) compare(other place) int {
+	return cmp.Or(cmp.Compare(other.rank, p.rank), strings.Compare(p.name, other.name))
+}
+
+// Pager picks one page from rows that come in any order. It holds at most two pages of them.
+type Pager[T any] struct {
+	order       Order[T]
+	rank        func(*T) int64
+	match       func(string) bool
+	limit       int
+	after, last *place // no row outside them can be on the page
+	page        Page[T]
+	row         T // which keeps those that are offered off the heap
+}
+
+// Pager starts a page.
+func (o Order[T]) Pager(l Listing) (*Pager[T], *link.Error) {
+	p := &Pager[T]{order: o, rank: o.ranks[l.Sort], match: matcher(l.Filter), limit: cmp.Or(l.Limit, DefaultPage), page: Page[T]{Items: []T{}}}
+	if l.Sort == "" || l.Sort == "name" {
+		p.rank = func(*T) int64 { return 0 }
+	} else if p.rank == nil {
+		return nil, link.Errorf(link.Invalid, "cannot sort by %.40q: pick one of %s", l.Sort, strings.Join(o.Sorts(), ", "))
+	}
+	if l.After != "" {
+		text, _ := base64.RawURLEncoding.DecodeString(l.After) // a part of it is still a place
+		number, name, found := strings.Cut(string(text), " ")
+		rank, err := strconv.ParseInt(number, 10, 64)
+		if !found || err != nil {
+			return nil, BadCursor(l.After)
+		}
+		p.after = &place{rank, name}
+	}
+	return p, nil
+}
+
+// BadCursor refuses a value of "after".
+func BadCursor(after string) *link.Error {
+	return link.Errorf(link.Invalid, "after=%.40q is not the `next` of a page", after)
+}
+
+func matcher(filter string) func(string) bool {
+	if pattern := message.Queue.Address(filter); pattern.IsPattern() {
+		return func(text string) bool { return pattern.Matches(message.Queue.Address(text)) }
+	}
+	filter = strings.ToLower(filter)
+	return func(text string) bool { return filter == "" || strings.Contains(strings.ToLower(text), filter) }
+}
+
+func (p *Pager[T]) place(row *T) place { return place{p.rank(row), p.order.name(row)} }
+
+// Offer considers a row.
+func (p *Pager[T]) Offer(row T) {
+	if p.row = row; !p.order.texts(&p.row, p.match) {
+		return
+	}
+	p.page.Total++
+	if at := p.place(&p.row); p.after != nil && at.compare(*p.after) <= 0 || p.last != nil && at.compare(*p.last) > 0 {
+		return
+	}
+	if p.page.Items = append(p.page.Items, row); len(p.page.Items) > 2*p.limit {
+		p.trim()
+	}
+}
+
+// Merge considers the page that another Pager has made for the same Listing.
+func (p *Pager[T]) Merge(other Page[T]) {
+	p.page.Items, p.page.Total = append(p.page.Items, other.Items...), p.page.Total+other.Total
+	p.page.Next = cmp.Or(p.page.Next, other.Next)
+}
+
+func (p *Pager[T]) trim() {
+	rows := make([]*T, len(p.page.Items)) // pointers, for the rows are large
+	for i := range rows {
+		rows[i] = &p.page.Items[i]
+	}
+	slices.SortFunc(rows, func(a, b *T) int { return p.place(a).compare(p.place(b)) })
+	kept := make([]T, min(len(rows), p.limit), len(rows))
+	for i := range kept {
+		kept[i] = *rows[i]
+	}
+	if p.page.Items = kept; len(rows) > p.limit || p.page.Next != "" && len(kept) > 0 {
+		last := p.place(&kept[len(kept)-1])
+		p.last, p.page.Next = &last, base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", last.rank, last.name))
+	}
+}
+
+// Page is the result.
+func (p *Pager[T]) Page() Page[T] {
+	p.trim()
+	return p.page
+}

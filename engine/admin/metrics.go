@@ -1,0 +1,103 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// scrapePatience is below Prometheus's own, so that a broker without a leader is reported as that.
+const scrapePatience = 8 * time.Second
+
+// counted is a figure that the broker has in total, and each destination has for itself.
+var counted = []struct {
+	name, help string
+	kind       prometheus.ValueType
+	of         func(Counts) int64
+}{
+	{"messages", "Messages waiting or in flight.", prometheus.GaugeValue, func(c Counts) int64 { return c.Messages }},
+	{"message_bytes", "Their size.", prometheus.GaugeValue, func(c Counts) int64 { return c.Bytes }},
+	{"in_flight", "Messages delivered and not yet settled.", prometheus.GaugeValue, func(c Counts) int64 { return c.InFlight }},
+	{"oldest_age_seconds", "How long the oldest message has waited.", prometheus.GaugeValue, waited},
+	{"consumers", "Consumers.", prometheus.GaugeValue, func(c Counts) int64 { return c.Consumers }},
+	{"producers", "Producers.", prometheus.GaugeValue, func(c Counts) int64 { return c.Producers }},
+	{"enqueued_total", "Messages taken.", prometheus.CounterValue, func(c Counts) int64 { return c.Enqueued }},
+	{"dequeued_total", "Messages acknowledged, moved or replayed.", prometheus.CounterValue, func(c Counts) int64 { return c.Dequeued }},
+	{"redelivered_total", "Deliveries that were not the first.", prometheus.CounterValue, func(c Counts) int64 { return c.Redelivered }},
+	{"expired_total", "Messages that expired.", prometheus.CounterValue, func(c Counts) int64 { return c.Expired }},
+	{"dead_lettered_total", "Messages that became dead letters.", prometheus.CounterValue, func(c Counts) int64 { return c.DeadLettered }},
+	{"dropped_total", "Messages purged, deleted, or pushed out by a limit.", prometheus.CounterValue, func(c Counts) int64 { return c.Dropped }},
+	{"refused_total", "Messages that a full queue rejected.", prometheus.CounterValue, func(c Counts) int64 { return c.Refused }},
+}
+
+func waited(c Counts) int64 {
+	if c.Oldest == 0 {
+		return 0
+	}
+	return max(0, time.Now().UnixMilli()-c.Oldest) / 1000
+}
+
+// Metrics serves those of the process and, unless b is nil, of the whole broker.
+func Metrics(b Broker) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if b != nil {
+		registry.MustRegister(brokerMetrics{b})
+	}
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+type brokerMetrics struct{ Broker }
+
+// Describe implements prometheus.Collector. To describe nothing spares a scrape at registration.
+func (brokerMetrics) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (b brokerMetrics) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
+	defer cancel()
+	gauge := func(name, help string, value int64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("sluice_"+name, help, nil, nil), prometheus.GaugeValue, float64(value))
+	}
+	o, err := b.Overview(ctx)
+	if gauge("up", "Whether the broker has a leader.", flag(err == nil)); err != nil {
+		return
+	}
+	gauge("queues", "Queues.", o.Queues)
+	gauge("topics", "Topics.", o.Topics)
+	gauge("subscriptions", "Durable and shared subscriptions.", o.Subscriptions)
+	gauge("connections", "Clients' connections.", o.Connections)
+	gauge("scheduled", "Messages waiting for their time.", o.Scheduled)
+	gauge("disk_bytes", "The size of one replica of each shard.", o.DiskBytes)
+	gauge("disk_full", "Whether producers are held back for want of disk space.", flag(o.DiskFull != ""))
+	gauge("shards_missing", "Shards that did not answer.", int64(len(o.Missing)))
+	// Totals that left a shard out would look like counters that were reset.
+	if len(o.Missing) == 0 {
+		collectCounts(out, "", nil, []Destination{{Counts: o.Counts}})
+	}
+	for _, kind := range []string{"queue", "topic"} {
+		if page, err := b.Destinations(ctx, kind == "topic", Listing{Sort: "messages", Limit: MaxPage}); err == nil {
+			collectCounts(out, kind, []string{kind}, page.Items)
+		}
+	}
+}
+
+func collectCounts(out chan<- prometheus.Metric, subsystem string, labels []string, rows []Destination) {
+	for _, c := range counted {
+		desc := prometheus.NewDesc(prometheus.BuildFQName("sluice", subsystem, c.name), c.help, labels, nil)
+		for _, row := range rows {
+			out <- prometheus.MustNewConstMetric(desc, c.kind, float64(c.of(row.Counts)), []string{row.Name}[:len(labels)]...)
+		}
+	}
+}
+
+func flag(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}

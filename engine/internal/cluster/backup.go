@@ -1,0 +1,195 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http/httputil"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/operate"
+	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/internal/shard"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/internal/wire"
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+// A backup has a stream to each shard's leader, and takes them all through three steps together: stop taking
+// input, fix a snapshot, go on. No shard acts between the first snapshot and the last, so they show one moment.
+// The snapshots are copied after that.
+const (
+	forBackups wire.Purpose = "backup"
+	// stillPatience bounds how long a backup may keep clients waiting.
+	stillPatience = 5 * time.Second
+)
+
+type backupStep struct {
+	Shard   link.ShardID
+	Alone   bool // there is no other shard to keep still for
+	Bytes   int64
+	Failure string
+}
+
+// Backup implements admin.Backups.
+func (c *Client) Backup(ctx context.Context, w io.Writer) error {
+	overview, err := c.Broker().Overview(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	streams := make([]net.Conn, max(overview.Shards, len(c.survey.currentRoster().Shards)))
+	for id := range streams {
+		if streams[id], err = c.dialBackup(ctx, link.ShardID(id)); err != nil {
+			return unreachable{err}
+		}
+		context.AfterFunc(ctx, func() { _ = streams[id].Close() })
+	}
+	about := admin.Backup{Broker: overview.Broker, Time: time.Now().UnixMilli()}
+	for range 3 {
+		bytes, err := stepAll(streams)
+		if about.Bytes += bytes; err != nil {
+			return unreachable{fmt.Errorf("the backup could not begin, and is worth another try: %w", err)}
+		}
+	}
+	var snapshots []io.Reader
+	for _, stream := range streams {
+		snapshots = append(snapshots, httputil.NewChunkedReader(stream)) // which tells an end from a break
+	}
+	return operate.WriteArchive(w, about, snapshots)
+}
+
+func (c *Client) dialBackup(ctx context.Context, id link.ShardID) (conn net.Conn, err error) {
+	err = c.withLeader(ctx, id, requestPatience, func(trying, _ context.Context, address string) (err error) {
+		if address != inProcess {
+			conn, err = c.survey.dial(trying, address, forBackups)
+			return err
+		}
+		var theirs net.Conn
+		conn, theirs = net.Pipe()
+		go c.local.serveBackup(ctx, theirs, wire.Greeting{}) // until conn is closed
+		return nil
+	})
+	return conn, err
+}
+
+func stepAll(streams []net.Conn) (bytes int64, err error) {
+	answers := make([]backupStep, len(streams))
+	var steps errgroup.Group
+	for id, stream := range streams {
+		steps.Go(func() error {
+			_ = stream.SetDeadline(time.Now().Add(6 * requestPatience)) // if this fails, so does the write
+			err := wire.Ask(stream, backupStep{Shard: link.ShardID(id), Alone: len(streams) == 1}, &answers[id])
+			if err == nil && answers[id].Failure != "" {
+				err = fmt.Errorf("shard %d: %s", id, answers[id].Failure)
+			}
+			return errors.Join(err, stream.SetDeadline(time.Time{}))
+		})
+	}
+	err = steps.Wait()
+	for _, a := range answers {
+		bytes += a.Bytes
+	}
+	return bytes, err
+}
+
+func (n *Node) serveBackup(ctx context.Context, conn net.Conn, _ wire.Greeting) {
+	defer conn.Close()
+	var step backupStep
+	if wire.Receive(conn, &step) != nil {
+		return
+	}
+	held, err := n.slots.held(step.Shard)
+	if err == nil {
+		err = backUp(ctx, conn, held, step.Alone)
+	}
+	if err != nil {
+		n.config.Log.Warn("a backup was not finished", "shard", step.Shard, "reason", err)
+		_ = wire.Send(conn, backupStep{Failure: err.Error()}) // in the midst of a snapshot, this breaks it
+	}
+}
+
+func backUp(ctx context.Context, conn net.Conn, held *shard.Shard, alone bool) (err error) {
+	var still dispatch.Stillness
+	patience := stillPatience
+	if alone {
+		patience = 0
+	}
+	if err := held.Transact(ctx, func(l *dispatch.Leader) { still = l.KeepStill(patience.Milliseconds()) }); err != nil {
+		return err
+	}
+	release := func() error {
+		kept := make(chan bool, 1)
+		err := held.Transact(context.WithoutCancel(ctx), func(l *dispatch.Leader) { kept <- l.GoOn(still) })
+		if err == nil && !<-kept && !alone {
+			err = errors.New("its leader changed, or another shard took too long")
+		}
+		return err
+	}
+	defer func() { _ = release() }()
+	if err := wire.Ask(conn, backupStep{}, &backupStep{}); err != nil {
+		return err
+	}
+	snapshot := httputil.NewChunkedWriter(conn)
+	err = held.Backup(ctx, snapshot, func(size int64) error {
+		if err := wire.Ask(conn, backupStep{Bytes: size}, &backupStep{}); err != nil {
+			return err
+		} else if err := release(); err != nil {
+			return err
+		}
+		return wire.Send(conn, backupStep{})
+	})
+	if err != nil {
+		return err
+	}
+	return snapshot.Close()
+}
+
+// Restore fills an empty directory from a backup. Its node is the only member of a new cluster, with all the shards.
+func Restore(dir, name string, archive *operate.Archive, progress func(bytes int)) error {
+	d, err := openDirectory(dir)
+	if err != nil {
+		return err
+	}
+	self := member{ID: d.identity.Node, Name: name}
+	r := newRoster([]member{self}, 0, archive.Shards-1)
+	if len(r.Shards) != archive.Shards {
+		return fmt.Errorf("one node cannot hold the backup's %d shards", archive.Shards)
+	}
+	var shards errgroup.Group
+	var feeds []*io.PipeWriter
+	for id := range r.shardIDs() {
+		snapshot, feed := io.Pipe()
+		feeds = append(feeds, feed)
+		shards.Go(func() error {
+			err := replica.Restore(d.path(id), holder{self, r.replica(id, self.ID)}.asReplica(), snapshot, state.CatalogKey(dispatch.RosterKey))
+			_ = snapshot.CloseWithError(err) // it never fails
+			return err
+		})
+	}
+	err = archive.Read(func(shard int, data []byte) error {
+		progress(len(data))
+		_, err := feeds[shard].Write(data)
+		return err
+	})
+	for _, feed := range feeds {
+		_ = feed.CloseWithError(err) // it never fails
+	}
+	if failed := shards.Wait(); err != nil || failed != nil {
+		return cmp.Or(err, failed)
+	}
+	return d.change(func(id *identity) {
+		id.Roster = r
+		for shard := range r.shardIDs() {
+			id.Replicas[shard] = r.replica(shard, self.ID)
+		}
+	})
+}

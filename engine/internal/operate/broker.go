@@ -1,0 +1,293 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+const (
+	// settlePatience is how long a request waits for something that is under way, such as a queue's creation.
+	settlePatience = 2 * time.Second
+	settlePause    = 10 * time.Millisecond
+	// shardPatience keeps one shard without a leader from holding up the lists of all.
+	shardPatience = 3 * time.Second
+	maxReason     = 1024
+)
+
+// Broker implements admin.Broker with a function that has a shard's leader answer a question.
+type Broker func(context.Context, Question) (Answer, error)
+
+func (b Broker) ask(ctx context.Context, q Question) (Answer, error) {
+	a, err := b(ctx, q)
+	if err == nil && a.Refusal != nil {
+		err = a.Refusal
+	}
+	return a, err
+}
+
+// settle repeats an attempt for as long as it is Blocked, within reason.
+func settle(ctx context.Context, attempt func() error) error {
+	for deadline := time.Now().Add(settlePatience); ; time.Sleep(settlePause) {
+		err := attempt()
+		if !refused(err, link.Blocked) || time.Now().After(deadline) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func refused(err error, code link.Code) bool {
+	refusal, ok := errors.AsType[*link.Error](err)
+	return ok && refusal.Code == code
+}
+
+// askHost asks the shard that has q.Address.
+func (b Broker) askHost(ctx context.Context, q Question) (a Answer, err error) {
+	where := Question{Topic: finding, Address: q.Address}
+	if q.Topic == sending {
+		where.Topic = providing
+	}
+	err = settle(ctx, func() error {
+		found, err := b.ask(ctx, where)
+		if q.Shard = found.Host; err == nil {
+			a, err = b.ask(ctx, q)
+		}
+		return err
+	})
+	return a, err
+}
+
+// askAll asks home, and then the other shards all at once.
+func (b Broker) askAll(ctx context.Context, q Question) (answers []Answer, missing []link.ShardID, err error) {
+	home, err := b.ask(ctx, q)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, shardPatience)
+	defer cancel()
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	answers = []Answer{home}
+	for _, shard := range home.Others {
+		theirs := q
+		theirs.Shard = shard
+		asking.Go(func() {
+			a, err := b.ask(ctx, theirs)
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				missing = append(missing, shard)
+			} else {
+				answers = append(answers, a)
+			}
+		})
+	}
+	asking.Wait()
+	slices.Sort(missing)
+	return answers, missing, nil
+}
+
+// Overview implements admin.Broker.
+func (b Broker) Overview(ctx context.Context) (admin.Overview, error) {
+	answers, missing, err := b.askAll(ctx, Question{Topic: overview})
+	if err != nil {
+		return admin.Overview{}, err
+	}
+	all := answers[0].Overview
+	for _, a := range answers[1:] {
+		o := a.Overview
+		all.Add(o.Counts)
+		all.Scheduled, all.DiskBytes, all.DiskFull = all.Scheduled+o.Scheduled, all.DiskBytes+o.DiskBytes, cmp.Or(all.DiskFull, o.DiskFull)
+	}
+	all.Missing = missing
+	return all, nil
+}
+
+// Destinations implements admin.Broker.
+func (b Broker) Destinations(ctx context.Context, ofTopics bool, l admin.Listing) (page admin.Page[admin.Destination], err error) {
+	if ofTopics {
+		a, err := b.ask(ctx, Question{Topic: topics, Listing: l})
+		return a.Destinations, err
+	}
+	answers, missing, err := b.askAll(ctx, Question{Topic: queues, Listing: l})
+	if err != nil {
+		return page, err
+	}
+	pager, _ := admin.DestinationOrder.Pager(l) // home has accepted the listing
+	for _, a := range answers {
+		pager.Merge(a.Destinations)
+	}
+	page = pager.Page()
+	for _, a := range answers {
+		for _, left := range a.Leaving {
+			if i := slices.IndexFunc(page.Items, func(d admin.Destination) bool { return d.Address == left.Address }); i >= 0 {
+				page.Items[i].Add(left.Counts)
+			}
+		}
+	}
+	page.Missing = missing
+	return page, nil
+}
+
+// Destination implements admin.Broker.
+func (b Broker) Destination(ctx context.Context, address message.Address) (admin.Destination, error) {
+	a, err := b.askHost(ctx, Question{Topic: describing, Address: address})
+	if err == nil && a.Destination.Moving { // the list has what is still on the old shard too
+		page, err := b.Destinations(ctx, false, admin.Listing{Filter: address.Name(), Limit: admin.MaxPage})
+		if i := slices.IndexFunc(page.Items, func(d admin.Destination) bool { return d.Address == address }); err == nil && i >= 0 {
+			return page.Items[i], nil
+		}
+	}
+	return a.Destination, err
+}
+
+// Consumers implements admin.Broker.
+func (b Broker) Consumers(ctx context.Context, of message.Address, l admin.Listing) (admin.Page[admin.Consumer], error) {
+	a, err := b.askHost(ctx, Question{Topic: consumers, Address: of, Listing: l})
+	return a.Consumers, err
+}
+
+// Subscriptions implements admin.Broker.
+func (b Broker) Subscriptions(ctx context.Context, l admin.Listing) (admin.Page[admin.Subscription], error) {
+	a, err := b.ask(ctx, Question{Topic: subscriptions, Listing: l})
+	return a.Subscriptions, err
+}
+
+// Connections implements admin.Broker.
+func (b Broker) Connections(ctx context.Context, l admin.Listing) (admin.Page[admin.Connection], error) {
+	a, err := b.ask(ctx, Question{Topic: connections, Listing: l})
+	return a.Connections, err
+}
+
+// Browse implements admin.Broker.
+func (b Broker) Browse(ctx context.Context, queue message.Address, wanted admin.Browsing) (page admin.Page[admin.Message], err error) {
+	at, err := strconv.ParseUint(cmp.Or(wanted.After, "0"), 36, 64)
+	if err != nil {
+		return page, admin.BadCursor(wanted.After)
+	}
+	a, err := b.askHost(ctx, Question{Topic: browsing, Address: queue, Browsing: wanted, Scan: dispatch.Scan{At: index.Key(at)}})
+	if page.Items, page.Total = append([]admin.Message{}, a.Messages...), a.Scan.Total; !a.Scan.Done {
+		page.Next = strconv.FormatUint(uint64(a.Scan.At), 36)
+	}
+	return page, err
+}
+
+// Send implements admin.Broker.
+func (b Broker) Send(ctx context.Context, to message.Address, draft admin.Draft) (admin.Sent, error) {
+	m, refusal := compose(to, draft)
+	if refusal != nil {
+		return admin.Sent{}, refusal
+	}
+	_, err := b.askHost(ctx, Question{Topic: sending, Address: to, Message: m.Append(nil)})
+	return admin.Sent{ID: m.ID.String()}, err
+}
+
+// Clear implements admin.Broker.
+func (b Broker) Clear(ctx context.Context, c admin.Clearing, progress func(admin.Outcome)) (admin.Outcome, error) {
+	err := b.checkClearing(ctx, c)
+	scan := dispatch.Scan{Request: rand.Uint64()}
+	for err == nil && !scan.Done {
+		var a Answer
+		if a, err = b.askHost(ctx, Question{Topic: clearing, Address: c.Queue, Clearing: c, Scan: scan}); a.Scan.Request != 0 {
+			scan = a.Scan
+		}
+		if err == nil && !scan.Done {
+			progress(scan.Outcome)
+		}
+	}
+	if err != nil && scan.Count > 0 {
+		err = fmt.Errorf("the %s stopped after %d messages: %w", c.Action, scan.Count, err)
+	}
+	return scan.Outcome, err
+}
+
+func (b Broker) checkClearing(ctx context.Context, c admin.Clearing) error {
+	to := message.Queue.Address(c.To)
+	switch {
+	case c.Limit < 0:
+		return link.Errorf(link.Invalid, "the limit is a number of messages, or 0 for all")
+	case (c.To != "") != (c.Action == admin.Moving):
+		return link.Errorf(link.Invalid, `a move needs a queue to move "to", and nothing else takes one`)
+	case c.Action != admin.Moving:
+		return nil
+	case to == c.Queue || message.Address(c.To).Scheme() != "":
+		return link.Errorf(link.Invalid, "cannot move messages to %q: give the bare name of another queue", c.To)
+	}
+	_, err := b.ask(ctx, Question{Topic: finding, Address: c.Queue})
+	if err == nil {
+		_, err = b.ask(ctx, Question{Topic: providing, Address: to})
+	}
+	return err
+}
+
+// Pause implements admin.Broker. Home knows of a pause for longer than the queue's shard, and so never moves it.
+func (b Broker) Pause(ctx context.Context, queue message.Address, paused bool) (admin.Destination, error) {
+	q := Question{Topic: pausing, Address: queue, Paused: paused}
+	first, second := b.ask, b.askHost
+	if !paused {
+		first, second = second, first
+	}
+	_, err := first(ctx, q)
+	if err == nil {
+		_, err = second(ctx, q)
+	}
+	if err != nil {
+		return admin.Destination{}, err
+	}
+	return b.Destination(ctx, queue)
+}
+
+// Delete implements admin.Broker.
+func (b Broker) Delete(ctx context.Context, address message.Address) (admin.Outcome, error) {
+	a, err := b.askHost(ctx, Question{Topic: deleting, Address: address})
+	if err == nil { // let home hear of it, unless the queue is made again at once
+		_, _ = b.askHost(ctx, Question{Topic: describing, Address: address})
+	}
+	return done(a.Count), err
+}
+
+// Unsubscribe implements admin.Broker.
+func (b Broker) Unsubscribe(ctx context.Context, id string, by *access.User) (admin.Outcome, error) {
+	a, err := b.ask(ctx, Question{Topic: unsubscribing, Subscription: id, By: by})
+	return done(a.Count), err
+}
+
+// Disconnect implements admin.Broker. It tells the edge again until the connection is gone, since a failover may
+// lose the word.
+func (b Broker) Disconnect(ctx context.Context, id, reason string) (admin.Outcome, error) {
+	if len(reason) > maxReason {
+		return admin.Outcome{}, link.Errorf(link.Invalid, "a reason has at most %d bytes", maxReason)
+	}
+	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "ID:"), 16, 64) // no connection has zero
+	q := Question{Topic: evicting, Connection: message.ConnectionID(number), Reason: strings.TrimSuffix("closed by an operator: "+reason, ": ")}
+	found := false
+	err := settle(ctx, func() error {
+		a, err := b.ask(ctx, q)
+		if err == nil && a.Count > 0 {
+			found = true
+			return link.Errorf(link.Blocked, "connection %s has been told to close, and will go once the broker has taken all that it sent", id)
+		} else if err == nil && !found {
+			return link.Errorf(link.NotFound, "there is no connection %.40q: `sluice connections` lists them", id)
+		}
+		return err
+	})
+	return done(1), err
+}
+
+func done(count int64) admin.Outcome {
+	return admin.Outcome{Count: count, Examined: count, Total: count, Done: true}
+}

@@ -1,0 +1,15 @@
+package config
+
+import "net"
+
+// OwnSTOMP is the URL at which a client finds a server that has the same settings.
+func (c *Config) OwnSTOMP() string {
+	at, scheme := c.STOMP, "stomp://"
+	if net.ParseIP(at.Host).IsUnspecified() {
+		at.Host = "localhost"
+	}
+	if c.TLS.Cert != "" {
+		scheme = "stomp+ssl://"
+	}
+	return scheme + at.String()
+}

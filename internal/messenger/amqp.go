@@ -1,0 +1,179 @@
+package messenger
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net"
+	"time"
+	"unicode/utf8"
+
+	"github.com/Azure/go-amqp"
+)
+
+type amqpClient struct {
+	conn    *amqp.Conn
+	session *amqp.Session
+}
+
+func openAMQP(ctx context.Context, socket net.Conn, host string, login Login) (Client, error) {
+	options := &amqp.ConnOptions{HostName: host, SASLType: amqp.SASLTypeAnonymous()}
+	if login.User != "" {
+		options.SASLType = amqp.SASLTypePlain(login.User, login.Password)
+	} else if login.TLS != nil && (len(login.TLS.Certificates) > 0 || login.TLS.GetClientCertificate != nil) {
+		options.SASLType = amqp.SASLTypeExternal("")
+	}
+	conn, err := amqp.NewConn(ctx, socket, options)
+	if err != nil {
+		return nil, plainly(err)
+	}
+	session, err := conn.NewSession(ctx, nil)
+	return amqpClient{conn, session}, plainly(err)
+}
+
+// plainly is what a broker has said, without the library's wrapping.
+func plainly(err error) error {
+	if said, ok := errors.AsType[*amqp.Error](err); ok && said != nil {
+		return fmt.Errorf("the broker says: %s", cmp.Or(said.Description, string(said.Condition)))
+	}
+	return err
+}
+
+func amqpName(destination string) string { return respell(destination, "/queue/", "", "/topic/", "topic://") }
+
+func (c amqpClient) Send(ctx context.Context, how Sending, messages iter.Seq[Message]) (confirmed int, err error) {
+	sender, err := c.session.NewSender(ctx, amqpName(how.To), nil)
+	if err != nil {
+		return 0, plainly(err)
+	}
+	var receipts []amqp.SendReceipt
+	confirm := func(allBut int) (err error) {
+		for ; len(receipts) > allBut; receipts, confirmed = receipts[1:], confirmed+1 {
+			if err := accepted(receipts[0].Wait(ctx)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for m := range messages {
+		receipt, err := sender.SendWithReceipt(ctx, amqpMessage(how, m), nil)
+		if err != nil {
+			return confirmed, plainly(cmp.Or(confirm(0), err))
+		}
+		receipts = append(receipts, receipt)
+		if err := confirm(window); err != nil {
+			return confirmed, plainly(err)
+		}
+	}
+	err = confirm(0)
+	return confirmed, plainly(err)
+}
+
+func accepted(state amqp.DeliveryState, err error) error {
+	if _, ok := state.(*amqp.StateAccepted); ok || err != nil {
+		return err
+	} else if rejected, ok := state.(*amqp.StateRejected); ok && rejected.Error != nil {
+		return rejected.Error
+	}
+	return errors.New("the broker did not accept a message")
+}
+
+func amqpMessage(how Sending, m Message) *amqp.Message {
+	out := &amqp.Message{Header: &amqp.MessageHeader{Durable: !how.Transient, Priority: how.Priority, TTL: how.TTL},
+		Properties: &amqp.MessageProperties{}, ApplicationProperties: map[string]any{}}
+	if utf8.Valid(m.Body) {
+		out.Value = string(m.Body)
+	} else {
+		out.Data = [][]byte{m.Body}
+	}
+	for name, value := range m.Headers {
+		if field := textFields(out.Properties)[name]; field != nil {
+			*field = &value
+		} else if name == "correlation-id" {
+			out.Properties.CorrelationID = value
+		} else {
+			out.ApplicationProperties[name] = value
+		}
+	}
+	return out
+}
+
+// textFields has the properties that are headers in STOMP, by those names.
+func textFields(p *amqp.MessageProperties) map[string]**string {
+	return map[string]**string{"reply-to": &p.ReplyTo, "type": &p.Subject, "content-type": &p.ContentType, "JMSXGroupID": &p.GroupID}
+}
+
+func (c amqpClient) Receive(ctx context.Context, how Receiving, show func(Message) error) (count int, err error) {
+	options := &amqp.ReceiverOptions{Credit: window}
+	if how.Count > 0 {
+		options.Credit = -1 // one at a time, for more would come back marked as redelivered
+	}
+	if how.Selector != "" {
+		options.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter(how.Selector)}
+	}
+	receiver, err := c.session.NewReceiver(ctx, amqpName(how.From), options)
+	if err != nil {
+		return 0, plainly(err)
+	}
+	for more := true; more && err == nil && (how.Count == 0 || count < how.Count); {
+		if more, err = take(ctx, receiver, how, show); more {
+			count++
+		}
+	}
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	return count, plainly(cmp.Or(err, receiver.Close(leaving)))
+}
+
+func take(ctx context.Context, receiver *amqp.Receiver, how Receiving, show func(Message) error) (taken bool, err error) {
+	if how.Count > 0 {
+		if err := receiver.IssueCredit(1); err != nil {
+			return false, err
+		}
+	}
+	waiting, cancel := waitFor(ctx, how.Wait)
+	defer cancel()
+	m, err := receiver.Receive(waiting, nil)
+	if err != nil && waiting.Err() != nil {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	} else if err := show(plainMessage(m)); err != nil {
+		return false, err
+	}
+	return true, receiver.AcceptMessage(context.WithoutCancel(ctx), m)
+}
+
+func plainMessage(m *amqp.Message) Message {
+	out := Message{Headers: map[string]string{}, Body: bytes.Join(m.Data, nil)}
+	if data, ok := m.Value.([]byte); ok {
+		out.Body = data
+	} else if m.Value != nil {
+		out.Body = fmt.Append(nil, m.Value)
+	} else if m.Sequence != nil {
+		out.Body = fmt.Append(nil, m.Sequence)
+	}
+	for name, value := range m.ApplicationProperties {
+		if t, ok := value.(time.Time); ok {
+			value = t.UnixMilli()
+		}
+		out.Headers[name] = fmt.Sprint(value)
+	}
+	p := cmp.Or(m.Properties, &amqp.MessageProperties{})
+	for name, field := range textFields(p) {
+		if *field != nil {
+			out.Headers[name] = **field
+		}
+	}
+	for name, id := range map[string]any{"message-id": p.MessageID, "correlation-id": p.CorrelationID} {
+		if id != nil {
+			out.Headers[name] = fmt.Sprint(id)
+		}
+	}
+	return out
+}
+
+func (c amqpClient) Close() { _ = c.conn.Close() }

@@ -1,0 +1,191 @@
+package messenger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"maps"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+type stompClient struct {
+	conn    net.Conn
+	version frame.Version
+	frames  chan *frame.Frame // closed when the reader ends
+	failure error             // why it did
+}
+
+func openSTOMP(ctx context.Context, conn net.Conn, host string, login Login) (Client, error) {
+	c := &stompClient{conn: conn, frames: make(chan *frame.Frame, window)}
+	headers := []string{"accept-version", "1.1,1.2", "host", host}
+	if login.User != "" {
+		headers = append(headers, "login", login.User, "passcode", login.Password)
+	}
+	if err := c.write(frame.New(frame.Connect, headers...)); err != nil {
+		return nil, err
+	}
+	go c.read()
+	connected, err := c.await(ctx, frame.Connected)
+	if err != nil {
+		return nil, err
+	}
+	c.version = frame.Highest(connected.Get("version"))
+	return c, nil
+}
+
+func (c *stompClient) read() {
+	defer close(c.frames)
+	for reader := frame.NewReader(c.conn, math.MaxInt32); c.failure == nil; {
+		switch f, err := reader.Read(); {
+		case errors.Is(err, io.EOF):
+			c.failure = errors.New("the broker closed the connection")
+		case err != nil:
+			c.failure = err
+		case f.Command == frame.Error:
+			c.failure = fmt.Errorf("the broker says: %.1000s", cmp.Or(f.Get("message"), string(f.Body)))
+		default:
+			c.frames <- f
+		}
+	}
+}
+
+// await passes over frames of other kinds.
+func (c *stompClient) await(ctx context.Context, command frame.Command) (*frame.Frame, error) {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case f, open := <-c.frames:
+			if !open {
+				return nil, c.failure
+			} else if f.Command == command {
+				return f, nil
+			}
+		}
+	}
+}
+
+func (c *stompClient) write(frames ...*frame.Frame) error {
+	var data []byte
+	for _, f := range frames {
+		data = f.Append(data, c.version)
+	}
+	_, err := c.conn.Write(data)
+	return err
+}
+
+func stompName(destination string) string {
+	return respell(destination, "/", "/", "topic://", "/topic/", "queue://", "/queue/", "", "/queue/")
+}
+
+func (c *stompClient) Send(ctx context.Context, how Sending, messages iter.Seq[Message]) (confirmed int, err error) {
+	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
+	sent := 0
+	confirm := func(allBut int) {
+		for err == nil && confirmed < sent-allBut {
+			if _, err = c.await(ctx, frame.Receipt); err == nil {
+				confirmed++
+			}
+		}
+	}
+	for m := range messages {
+		sent++
+		if c.write(sendFrame(how, m, sent)) != nil {
+			break // the reader has the reason
+		} else if confirm(window); err != nil {
+			break
+		}
+	}
+	if confirm(0); err == nil {
+		err = c.leave(ctx)
+	}
+	return confirmed, err
+}
+
+func sendFrame(how Sending, m Message, number int) *frame.Frame {
+	headers := []string{"destination", stompName(how.To), "receipt", strconv.Itoa(number)}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		headers = append(headers, name, m.Headers[name])
+	}
+	headers = append(headers, "persistent", strconv.FormatBool(!how.Transient), "priority", strconv.Itoa(int(how.Priority)))
+	if how.TTL > 0 {
+		headers = append(headers, "expires", strconv.FormatInt(time.Now().Add(how.TTL).UnixMilli(), 10))
+	}
+	if !utf8.Valid(m.Body) { // which makes it bytes, not text
+		headers = append(headers, "content-length", strconv.Itoa(len(m.Body)))
+	}
+	f := frame.New(frame.Send, headers...)
+	f.Body = m.Body
+	return f
+}
+
+func (c *stompClient) Receive(ctx context.Context, how Receiving, show func(Message) error) (count int, err error) {
+	prefetch := strconv.Itoa(window)
+	if how.Count > 0 {
+		prefetch = "1" // more would come back marked as redelivered
+	}
+	subscribe := frame.New(frame.Subscribe, "destination", stompName(how.From), "id", "1", "ack", "client-individual",
+		"activemq.prefetchSize", prefetch, "prefetch-count", prefetch)
+	if how.Selector != "" {
+		subscribe.Headers = append(subscribe.Headers, frame.Header{Name: "selector", Value: how.Selector})
+	}
+	for next := subscribe; ; {
+		if how.Count > 0 && count == how.Count {
+			return count, c.leave(ctx, next)
+		}
+		_ = c.write(next) // the reader has the reason
+		waiting, cancel := waitFor(ctx, how.Wait)
+		f, err := c.await(waiting, frame.Message)
+		if over := waiting.Err() != nil; err != nil {
+			if cancel(); over {
+				err = c.leave(ctx)
+			}
+			return count, err
+		}
+		cancel()
+		if err := show(received(f)); err != nil {
+			return count, errors.Join(err, c.leave(ctx))
+		}
+		count++
+		next = frame.New(frame.Ack, "id", cmp.Or(f.Get("ack"), f.Get("message-id")), "message-id", f.Get("message-id"), "subscription", "1")
+	}
+}
+
+func waitFor(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, cmp.Or(wait, math.MaxInt64))
+}
+
+func received(f *frame.Frame) Message {
+	m := Message{Headers: map[string]string{}, Body: f.Body}
+	for _, h := range slices.Backward(f.Headers) {
+		m.Headers[h.Name] = h.Value
+	}
+	delete(m.Headers, "ack")
+	delete(m.Headers, "subscription")
+	return m
+}
+
+// leave returns once the broker has acted on all that came before.
+func (c *stompClient) leave(ctx context.Context, last ...*frame.Frame) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	_ = c.write(append(last, frame.New(frame.Disconnect, "receipt", "bye"))...) // the reader has the reason
+	_, err := c.await(ctx, frame.Receipt)
+	return err
+}
+
+func (c *stompClient) Close() {
+	_ = c.conn.Close()
+	for range c.frames { //nolint:revive // until the reader has ended
+	}
+}

@@ -1,0 +1,27 @@
+package web
+
+import (
+	"net/http"
+	"net/http/pprof"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+// Operating is what a process serves to those who run it.
+type Operating struct {
+	Broker  admin.Broker // nil in a collector or a standby
+	Backups admin.Backups
+}
+
+func (o Operating) mount(mux *http.ServeMux) {
+	if o.Broker != nil {
+		mux.Handle(admin.Root+"/", admin.BrokerHandler(o.Broker))
+		mux.Handle("GET "+admin.Root+admin.BackupPath, admin.BackupHandler(o.Backups))
+	}
+	mux.Handle("GET /metrics", access.Require(access.Monitor, admin.Metrics(o.Broker)))
+	// The command line is left out, for it may hold secrets.
+	for path, handler := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace} {
+		mux.Handle("GET /debug/pprof/"+path, access.Require(access.Administer, handler))
+	}
+}
