@@ -2,7 +2,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := bin/golangci-lint
 NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/console/node_modules/.package-lock.json
 
-.PHONY: build dist check-install run cluster test lint acceptance console help
+.PHONY: build dist check-install run cluster test chaos sabotage lint acceptance console help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
@@ -22,6 +22,12 @@ cluster: build ## run three nodes, a gateway and the collector on this machine
 # Never cached: the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
 	go test -race -count=1 ./...
+
+chaos: ## put a real cluster through FAULTS faults (default 50), and check what its clients saw; repeat with SEED
+	go test -count=1 -v -timeout 0 -run UnderFaults ./integration/chaos -faults $(or $(FAULTS),50) -seed $(or $(SEED),0)
+
+sabotage: ## show that the reliability tests fail without fsync, and without dedup
+	integration/chaos/sabotage
 
 lint: $(GOLANGCI)-$(GOLANGCI_VERSION) $(NODE_MODULES) ## check the Go and the TypeScript
 	$(GOLANGCI) run

@@ -97,11 +97,11 @@ func TestGatewayClientsOutliveAFrozenLeaderAndItsReturn(t *testing.T) {
 
 func TestGatewayClientsOutliveALeaderThatIsCutOffFromTheOtherNodes(t *testing.T) {
 	t.Parallel()
-	cluster, network := foundBehindRelays(t)
+	cluster, network := harness.FoundOnNetwork(t, nil)
 	gateway := cluster.Gateway()
 	load, finish := startTraffic(t, gateway), leaveUnfinished(t, gateway, "cut")
 	leader := cluster.Leader()
-	heal := network.cutOff(leader)
+	heal := network.CutOff(leader)
 	load.flow()
 	awaitOutput(t, []string{"only 1 of 3 replicas"}, func() string { return fmt.Sprint(leader.Ready()) })
 	heal()

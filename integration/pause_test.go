@@ -18,7 +18,7 @@ import (
 type stage struct {
 	*harness.Cluster
 	gateway *harness.Server
-	network *relays // nil unless asked for
+	network *harness.Network // nil unless asked for
 	load    *traffic
 }
 
@@ -46,7 +46,7 @@ func BenchmarkPause(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			var s stage
 			if c.relayed {
-				s.Cluster, s.network = foundBehindRelays(b)
+				s.Cluster, s.network = harness.FoundOnNetwork(b, nil)
 			} else {
 				s.Cluster = harness.Found(b, 3)
 			}
@@ -145,7 +145,7 @@ func (s stage) freezeLeader() {
 
 func (s stage) cutOffLeader() {
 	leader := s.Leader()
-	heal := s.network.cutOff(leader)
+	heal := s.network.CutOff(leader)
 	s.load.flow()
 	heal()
 	s.load.flow()
