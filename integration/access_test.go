@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
@@ -319,10 +320,18 @@ func TestOffLoopbackNeedsUsersOrAnonymousAccessByName(t *testing.T) {
 	const advice = "sluice user add NAME --admin"
 	refusedStart(t, advice, "collect", "--broker", "stomp://"+silentPort(t), "--http", "0.0.0.0:0")
 	node := harness.Node(t)
-	gateway := harness.Launch(t, "gateway", "--nodes", node.Cluster, "--amqp", "0.0.0.0:0")
-	mustHold(t, answerTo(dialTCP(t, gateway.STOMP), "CONNECT\n\n\x00"), "login refused")
-	if gateway.Wait() != 1 || !strings.Contains(gateway.Stderr(), advice) {
-		t.Errorf("a gateway to a cluster without users said %q", gateway.Stderr())
+	for _, kind := range []string{"--passthrough=false", "--passthrough"} {
+		gateway := harness.Launch(t, "gateway", kind, "--nodes", node.Cluster, "--amqp", "0.0.0.0:0")
+		for ; gateway.Running(); time.Sleep(50 * time.Millisecond) { // it waits a moment, in case users are being seeded
+			if conn, err := net.Dial("tcp", gateway.STOMP); err == nil {
+				if got := answerTo(conn, "CONNECT\n\n\x00DISCONNECT\n\n\x00"); conn.Close() == nil && strings.Contains(got, "CONNECTED") {
+					t.Fatalf("a client got through %s", gateway)
+				}
+			}
+		}
+		if gateway.Wait() != 1 || !strings.Contains(gateway.Stderr(), advice) {
+			t.Errorf("a gateway to a cluster without users said %q", gateway.Stderr())
+		}
 	}
 	node.Stop()
 	again := harness.Launch(t, "node", "--data", node.Data, "--amqp", "0.0.0.0:0")

@@ -86,13 +86,13 @@ func isLoopback(listener net.Listener) bool { return listener.Addr().(*net.TCPAd
 // clients, or from the config file.
 func (p *process) addLogins() error {
 	if p.kind == config.Collect {
-		if err := p.seedUsers(p.seeds); err != nil {
+		if !p.hasCompany() {
+			p.gate.SetUsers(nil)
+		} else if err := p.addRemoteNodes(); err != nil {
 			return err
 		}
-		if p.hasCompany() {
-			if err := p.addRemoteNodes(); err != nil {
-				return err
-			}
+		if err := p.seedUsers(p.seeds); err != nil {
+			return err
 		}
 	}
 	if p.cluster != nil {
@@ -102,17 +102,18 @@ func (p *process) addLogins() error {
 		p.edge = gateway.Start(gateway.Config{Leader: p.leader, Name: p.config.Name, Gate: p.gate, Log: p.log})
 		p.parts = append(p.parts, lifecycle.Part{Name: "users", Run: p.runEdge})
 	}
-	p.parts = append(p.parts, lifecycle.Part{Name: "logins", Run: p.demandUsers, Ready: func() error {
-		switch users, known := p.gate.Users(); {
-		case !known && p.kind == config.Collect:
-			return fmt.Errorf("the cluster has yet to name its users: %w", p.edge.Ready())
-		case len(users) == 0 && p.gate.Closed:
-			return errors.New("no users are known")
-		case !known && p.config.Passthrough:
-			return p.edge.Ready()
-		}
-		return nil
-	}})
+	p.parts = append(p.parts, lifecycle.Part{Name: "logins", Run: p.demandUsers, Ready: p.knowsUsers})
+	return nil
+}
+
+// knowsUsers returns nil, or why nobody can be let in.
+func (p *process) knowsUsers() error {
+	switch users, known := p.gate.Users(); {
+	case !known:
+		return errors.New("no leader has named the cluster's users yet")
+	case len(users) == 0 && p.gate.Closed:
+		return errNoUsers
+	}
 	return nil
 }
 
@@ -146,10 +147,10 @@ func (p *process) demandUsers(ctx context.Context) error {
 // seedUsers applies the users section of the config file, which is nil if there is none.
 func (p *process) seedUsers(seeds *[]access.Seed) error {
 	switch {
-	case p.node != nil && seeds != nil:
+	case seeds == nil:
+	case p.node != nil:
 		p.node.SeedUsers(*seeds)
-	case p.kind != config.Collect, p.leader != nil: // the cluster's users are the ones that count
-	case seeds != nil && (len(*seeds) > 0 || !p.hasCompany()):
+	case p.leader == nil: // a collector on its own
 		before, _ := p.gate.Users()
 		users := access.Users{}
 		maps.Copy(users, before)
@@ -157,10 +158,6 @@ func (p *process) seedUsers(seeds *[]access.Seed) error {
 			return err
 		}
 		p.gate.SetUsers(users)
-	case !p.hasCompany():
-		if _, known := p.gate.Users(); !known {
-			p.gate.SetUsers(nil)
-		}
 	}
 	return nil
 }
@@ -172,7 +169,7 @@ func (p *process) reloadUsers(next *config.Config) {
 	}
 	if err != nil {
 		p.log.Error("the users stay as they were: " + err.Error())
-	} else if seeds != nil && p.kind != config.Gateway {
+	} else if seeds != nil && (p.node != nil || p.leader == nil) {
 		p.log.Info("users reloaded", "count", len(*seeds))
 	}
 }

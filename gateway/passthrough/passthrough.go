@@ -40,7 +40,9 @@ type Config struct {
 	STOMP, AMQP net.Listener // Run closes them
 	// LeastConnections sends a client to the node that has the fewest from here, instead of to each in turn.
 	LeastConnections bool
-	Log              *slog.Logger
+	// Admits returns nil, or why no client may pass now. A node cannot know that this gateway is off loopback.
+	Admits func() error
+	Log    *slog.Logger
 }
 
 // Gateway forwards connections.
@@ -120,6 +122,9 @@ func shakeHands(ctx context.Context, client net.Conn) (certified string, err err
 
 // open connects to the next node that will have the client.
 func (g *Gateway) open(ctx context.Context, service string, client, server net.Addr, certified string) (*tunnel, error) {
+	if err := g.config.Admits(); err != nil {
+		return nil, err
+	}
 	candidates, err := g.balancer.candidates()
 	for len(candidates) > 0 {
 		var t *tunnel
