@@ -114,6 +114,9 @@ const (
 	SubscribeReplayEnd = "sluice.replayEnd"
 )
 
+// Restarted ends the close reason of a connection that a crash took with it. The event is dated by the restart.
+const Restarted = " was restarted"
+
 // The destinations that answer with statistics. A name or pattern follows StatisticsDestination.
 const (
 	StatisticsBroker       = "ActiveMQ.Statistics.Broker"

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -35,7 +36,7 @@ alerts:
     old-twin: 5s
     resolve-after: 2s
     within: 5s
-    silent: 5s
+    silent: 8s
     new-queues: 30
   - queue: sick.zombie.>
     oldest-message: off
@@ -167,8 +168,8 @@ func TestEachAlertAndZombieIsFoundAndHealthyTrafficIsNot(t *testing.T) {
 	listener := stomptest.Dial(t, node.STOMP)
 	listener.Subscribe("/topic/ActiveMQ.Advisory.Alert", "selector", "sluiceRule = 'no_consumer'")
 	startHealthyClients(t, node.STOMP)
-	collect := harness.Launch(t, "collect", "--broker", "stomp://"+node.STOMP+"?name=mq",
-		"--config", harness.File(t, briefThresholds), "--alert-webhook", webhook.URL).AwaitReady()
+	config := harness.File(t, briefThresholds)
+	collect := harness.Launch(t, "collect", "--broker", "stomp://"+node.STOMP+"?name=mq", "--config", config, "--alert-webhook", webhook.URL).AwaitReady()
 
 	cure := startSickClients(t, node.STOMP)
 	deaf, feeder := stomptest.Dial(t, node.STOMP, "client-id", "sick-deaf"), stomptest.Dial(t, node.STOMP)
@@ -213,6 +214,12 @@ func TestEachAlertAndZombieIsFoundAndHealthyTrafficIsNot(t *testing.T) {
 	awaitRows(t, collect, everFired, slices.Sorted(slices.Values(append(fired, "broker_silent mq", "new_queues mq")))...)
 	node.Signal(syscall.SIGCONT)
 	pager.await(t, "broker_silent mq ended:true")
+
+	if err := os.WriteFile(config, []byte(briefThresholds+"  - {client: healthy-expected, lifetime: 1s}\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	collect.Signal(syscall.SIGHUP)
+	awaitRows(t, collect, everZombies, "healthy-expected past_lifetime")
 }
 
 func TestOnlyAWellFormedAlertIsAdvised(t *testing.T) {

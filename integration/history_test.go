@@ -21,7 +21,7 @@ import (
 )
 
 // awaitRows waits for a query to give these rows, with spaces between their columns.
-func awaitRows(t *testing.T, server *harness.Server, query string, rows ...string) {
+func awaitRows(t testing.TB, server *harness.Server, query string, rows ...string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
 		got, err := server.SQL(query)
@@ -87,6 +87,12 @@ func TestHistoryTellsWhoDidWhat(t *testing.T) {
 	if out, err := script.Output(); string(out) != "{\"depth\":2}\n{\"s\":\";\"}\n" {
 		t.Errorf("a script on standard input gave %q, %v", out, err)
 	}
+	driver := clickhouse.OpenDB(&clickhouse.Options{Protocol: clickhouse.HTTP, Addr: []string{up.HTTP}, HttpUrlPath: "/sql"})
+	defer driver.Close()
+	var depth int64
+	if err := driver.QueryRowContext(t.Context(), "SELECT depth FROM queues WHERE destination = ?", "queue://orders").Scan(&depth); depth != 2 {
+		t.Errorf("clickhouse-go read depth %d: %v", depth, err)
+	}
 
 	t.Log("a client that calls itself a collector is recorded, and a stop ends it at the time of the stop")
 	stomptest.Dial(t, up.STOMP, "client-id", "sluice-collector-impostor")
@@ -127,6 +133,7 @@ func TestHistorySurvivesKillsOfClickHouseAndOfUp(t *testing.T) {
 	up.AwaitLog("embedded ClickHouse is not running")
 	awaitRows(t, up, queuesCreated, "queue://a", "queue://b")
 
+	awaitRows(t, up, "SELECT watched FROM brokers", "1")
 	child := childOf(t, up)
 	up.Kill()
 	harness.Eventually(t, func() error {
@@ -136,8 +143,10 @@ func TestHistorySurvivesKillsOfClickHouseAndOfUp(t *testing.T) {
 		}
 		return nil
 	})
+	dead := time.Now().UnixMilli()
 	up.Restart()
 	stomptest.Dial(t, up.STOMP, "client-id", "second")
+	awaitRows(t, up, fmt.Sprintf("SELECT client_id FROM connections WHERE toUnixTimestamp64Milli(closed) <= %d", dead), "first")
 	awaitRows(t, up, clientsAndEnds, "first 1", "second 0")
 	awaitRows(t, up, queuesCreated, "queue://a", "queue://b")
 	awaitRows(t, up, doubledEvents, "0")

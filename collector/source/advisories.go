@@ -100,6 +100,9 @@ func (w *session) receiveAdvisory(f *frame.Frame) error {
 	if unreadable != nil {
 		row.Kind, row.Reason = advisory.Unknown, "unreadable"
 	}
+	if strings.HasSuffix(row.Reason, advisory.Restarted) { // as for what a replay leaves out
+		row.Time = cmp.Or(w.bookmark.LastPoll, row.Time)
+	}
 	w.take(row, &event)
 	return w.checkContinuity(row.Topic, &event)
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -65,6 +66,10 @@ func objectOf(event *advisory.Event) history.Object {
 		}
 	case advisory.RemoveSubscriptionInfo:
 		o.ConnectionID, o.ClientID, o.Subscription = body.Connection, body.ClientID, body.Subscription
+	case advisory.LoginInfo:
+		o.User = body.User
+	case advisory.ProfileInfo:
+		o.ObjectID, o.Node = body.Profile, cmp.Or(body.Process, o.Node)
 	case advisory.Message:
 		o.ConnectionID, o.ObjectID = body.Producer.Connection, body.ID
 	}

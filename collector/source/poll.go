@@ -114,7 +114,7 @@ func (w *session) endPoll() error {
 	w.bookmark.advance(round.Time)
 	b := &w.batch
 	b.Destinations, b.Subscriptions, b.Brokers, b.Nodes = round.Destinations, round.Subscriptions, w.brokers, w.nodes
-	b.Zombies, b.Traffic, b.Watches = zombies, w.takeMirrored(round.Time), append(b.Watches, w.watch)
+	b.Zombies, b.Traffic, b.Watches = zombies, append(b.Traffic, w.takeMirrored(round.Time)...), append(b.Watches, w.watch)
 	w.polling, w.round, w.brokers, w.nodes = false, newRound(), nil, nil
 	return errors.Join(w.commit(), w.publish(alerts))
 }
@@ -134,7 +134,7 @@ func (w *session) remember(polled []history.DestinationStats) {
 func (w *session) endWatch(cause error) {
 	if !w.watch.LastPoll.IsZero() {
 		w.watch.EndedBy = cause.Error()
-		w.batch.Watches = append(w.batch.Watches, w.watch)
+		w.batch.Watches, w.batch.Traffic = append(w.batch.Watches, w.watch), w.takeMirrored(w.watch.LastPoll)
 	}
 	w.watch.LastPoll, w.lastDestinations = time.Time{}, nil
 }

@@ -47,7 +47,9 @@ var (
 type session struct {
 	*Source
 	client *client
-	name   string // empty until the broker has told it
+
+	introduced bool   // the broker has told its name
+	name       string // empty until it is claimed
 
 	batch     history.Batch
 	bookmark  bookmark
@@ -85,8 +87,8 @@ func (w *session) run(ctx context.Context) error {
 	}
 	if ctx.Err() != nil {
 		err = errStopped
-	} else if w.name == "" && !w.client.isSluice && w.probed && !errors.Is(err, errStandby) && !errors.Is(err, errNoAdvisories) {
-		err = fmt.Errorf("%w (ActiveMQ can send no advisory without XStream and Jettison on its class path)", err)
+	} else if !w.client.isSluice && !w.introduced {
+		err = fmt.Errorf("%w; ActiveMQ also needs XStream and Jettison on its class path", err)
 	}
 	if !w.watch.FirstPoll.IsZero() && w.lost == nil {
 		w.endWatch(err)
@@ -173,7 +175,7 @@ func (w *session) receive(f *frame.Frame) error {
 
 // begin settles the name under which the broker is recorded.
 func (w *session) begin(brokerName, brokerID string) error {
-	if brokerName == "localhost" && !w.client.isSluice { // what every ActiveMQ is called until someone names it
+	if w.introduced = true; brokerName == "localhost" && !w.client.isSluice { // what every ActiveMQ is called until someone names it
 		brokerName = ""
 	}
 	name := cmp.Or(w.broker.name, brokerName, w.broker.String())

@@ -65,11 +65,11 @@ func (s *Server) CPUTime() time.Duration {
 	if err != nil {
 		s.t.Skip("needs Linux's /proc")
 	}
-	var user, system time.Duration // in hundredths of a second
+	var user, system int64 // in hundredths of a second
 	if _, err := fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system); err != nil {
 		s.t.Fatal(err)
 	}
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
 // DSN names the server as an operator would an external one.

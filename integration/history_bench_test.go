@@ -1,0 +1,56 @@
+package integration_test
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/integration/harness"
+)
+
+// BenchmarkPolling reports what each poll of so many queues costs in CPU time, and so what share of one of the
+// broker's cores watching takes: a collector adds no work for each message. Run it with a count of polls: -benchtime 6x.
+func BenchmarkPolling(b *testing.B) {
+	const interval = 5 * time.Second
+	for _, queues := range []int{1000, 10_000} {
+		b.Run(strconv.Itoa(queues), func(b *testing.B) {
+			node := harness.Node(b)
+			fillQueues(b, node, queues, "waiting")
+			measure := func(servers ...*harness.Server) (perPoll []float64) {
+				for _, s := range servers {
+					perPoll = append(perPoll, -cpuTime(b, s).Seconds())
+				}
+				time.Sleep(time.Duration(b.N) * interval)
+				for i, s := range servers {
+					perPoll[i] = (perPoll[i] + cpuTime(b, s).Seconds()) / float64(b.N)
+				}
+				return perPoll
+			}
+			idle := measure(node)[0]
+			collect := harness.Launch(b, "collect", "--broker", "stomp://"+node.STOMP).AwaitReady()
+			awaitRows(b, collect, "SELECT count() FROM queues", strconv.Itoa(queues))
+			watched := measure(node, collect)
+			awaitRows(b, collect, fmt.Sprintf("SELECT min(n), count() >= %d, (SELECT count() FROM gaps) FROM "+
+				"(SELECT count() AS n FROM destination_stats GROUP BY time)", b.N), fmt.Sprint(queues, " 1 0"))
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(1000*(watched[0]-idle), "broker-ms/poll")
+			b.ReportMetric(100*(watched[0]-idle)/interval.Seconds(), "broker-%core")
+			b.ReportMetric(1000*watched[1], "collector-ms/poll")
+		})
+	}
+}
+
+// BenchmarkWatchedBroker reports the broker's CPU time for each persistent message of 1 KiB while it is
+// flooded, with and without a collector. Run it with a count of seconds: -benchtime 20x.
+func BenchmarkWatchedBroker(b *testing.B) {
+	for _, name := range []string{"alone", "watched"} {
+		b.Run(name, func(b *testing.B) {
+			node := harness.Node(b)
+			if name == "watched" {
+				harness.Launch(b, "collect", "--broker", "stomp://"+node.STOMP).AwaitReady()
+			}
+			b.ReportMetric(costs(b, node, 4, node)[0], "broker-µs/msg")
+		})
+	}
+}
