@@ -142,7 +142,7 @@ func TestADeposedNodeThatWakesUpConfirmsNothing(t *testing.T) {
 func TestAGatewayKeepsItsClientsThroughTakeovers(t *testing.T) {
 	t.Parallel()
 	p := startPair(t, "--reconnect-timeout", "1m")
-	load := startTraffic(t, p.gateway())
+	load := startTraffic(t, p.gateway("--leader-timeout", "1m"))
 	p.active.Kill()
 	p.swap()
 	load.flow()
