@@ -48,6 +48,7 @@ func (p *process) announce(out io.Writer) {
 	for _, step := range p.nextSteps() {
 		fmt.Fprintf(&b, "  # %s\n  %s\n", step[0], step[1])
 	}
+	fmt.Fprintf(&b, "\nThe console is at %s. For something to look at, run `sluice demo`.\n", s.httpURL())
 	fmt.Fprint(out, b.String(), "\nCtrl-C stops it.\n")
 }
 

@@ -1,10 +1,11 @@
 // The broker reports running totals. Rates and trends are the differences between polls.
 
 import type { Counts } from "./broker";
+import { get } from "./http";
 
 export const pollEvery = 2000;
 const keptSamples = 150;
-const rateWindow = 4; // polls
+const rateWindow = 6; // seconds
 
 export interface Sample {
   time: number; // Unix seconds
@@ -18,12 +19,17 @@ export interface Sample {
 /** Counts with their latest rates, and the samples so far. */
 export type Metered<T> = T & Pick<Sample, "in" | "out"> & { trail: Sample[] };
 
-export function meter<T extends Counts>(counts: T, before: Sample[] = []): Metered<T> {
+/** Loads a document, and notes when it was most likely true, in Unix seconds. */
+export async function getTimed<T>(path: string, signal: AbortSignal): Promise<T & { time: number }> {
+  const asked = Date.now();
+  return { ...(await get<T>(path, signal)), time: (asked + Date.now()) / 2000 };
+}
+
+export function meter<T extends Counts>(counts: T, time: number, before: Sample[] = []): Metered<T> {
   const { messages, enqueued, dequeued } = counts;
-  const time = Date.now() / 1000;
-  const base = before.at(-rateWindow) ?? before[0];
+  const base = before.findLast((sample) => time - sample.time >= rateWindow) ?? before[0];
   // Totals fall when a queue is deleted, and say nothing of the rate then.
-  const usable = base && time > base.time && enqueued >= base.enqueued && dequeued >= base.dequeued;
+  const usable = base && time - base.time >= 1 && enqueued >= base.enqueued && dequeued >= base.dequeued;
   const rates = {
     in: usable ? (enqueued - base.enqueued) / (time - base.time) : null,
     out: usable ? (dequeued - base.dequeued) / (time - base.time) : null,

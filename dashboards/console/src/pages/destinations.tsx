@@ -10,19 +10,19 @@ import { usePoll } from "../poll";
 import { href } from "../route";
 import { Sparkline } from "../ui/chart";
 import { Badge } from "../ui/layout";
-import { ListCard, useListing } from "../ui/listing";
+import { ListCard, type Listing, useListing } from "../ui/listing";
 import { recently } from "../ui/panel";
 import type { Column } from "../ui/table";
 
 type Row = Metered<Destination>;
 
-function useMeters(items: Destination[] | undefined): Row[] | undefined {
+function useMeters({ data }: Listing<Destination>): Row[] | undefined {
   const trails = useRef(new Map<string, Sample[]>());
   return useMemo(() => {
-    const rows = items?.map((item) => meter(item, trails.current.get(item.address)));
+    const rows = data?.items.map((item) => meter(item, data.time, trails.current.get(item.address)));
     trails.current = new Map(rows?.map(({ address, trail }) => [address, trail]));
     return rows;
-  }, [items]);
+  }, [data]);
 }
 
 /** The recent depths of the rows: from the history if there is one, or else as polled. */
@@ -48,7 +48,7 @@ function State({ row }: { row: Row }) {
 
 export function Destinations({ kind, empty }: { kind: Kind; empty: Children }) {
   const listing = useListing<Destination>(`api/v1/${kind}s`, { sort: kind === "queue" ? "messages" : "name" });
-  const rows = useMeters(listing.data?.items);
+  const rows = useMeters(listing);
   const trend = useTrends(rows);
   const name = (row: Row) => (
     <a href={href(kind, { name: row.name })} title={row.name}>

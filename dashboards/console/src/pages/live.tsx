@@ -4,8 +4,7 @@ import { useRef } from "preact/hooks";
 import { type Counts, oldestAge } from "../broker";
 import { count, duration, rate } from "../format";
 import { writerOf } from "../history";
-import { get } from "../http";
-import { type Metered, meter, pollEvery, type Sample } from "../meter";
+import { getTimed, type Metered, meter, pollEvery, type Sample } from "../meter";
 import { usePoll } from "../poll";
 import { Chart } from "../ui/chart";
 import { Card, Stat } from "../ui/layout";
@@ -13,7 +12,8 @@ import { Card, Stat } from "../ui/layout";
 export function useMetered<T extends Counts>(path: string) {
   const trail = useRef<Sample[]>([]);
   return usePoll(path, pollEvery, async (signal) => {
-    const metered = meter(await get<T>(path, signal), trail.current);
+    const counts = await getTimed<T>(path, signal);
+    const metered = meter(counts, counts.time, trail.current);
     trail.current = metered.trail;
     return metered;
   });

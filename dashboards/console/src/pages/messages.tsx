@@ -83,7 +83,7 @@ export function Messages({ queue, sent }: { queue: string; sent: number }) {
         <input
           aria-label="Selector"
           placeholder="Selector, such as region = 'eu'"
-          size={28}
+          class="selector"
           onInput={(e) => setTyped(e.currentTarget.value)}
         />
         <button type="submit">Browse</button>

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
-import { duration, type Figure, moment } from "../format";
+import { bytes, duration, type Figure, moment } from "../format";
 
 // Each can be told from the others, on a light ground and on a dark one.
 const palette = ["#1c9bd1", "#e8833a", "#2fb380", "#9b72e8", "#e0527a", "#c7a317", "#19b5b5", "#7a8aa0", "#b5651d", "#5a6ff0"];
@@ -12,9 +12,14 @@ const axis = {
   ticks: { show: false },
 };
 const height = 180;
-const durations = [
-  0.01, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 604800, 2592000, 31536000,
-];
+// The distances between the marks of an axis, where round numbers are not decimal ones.
+const marks = new Map([
+  [
+    duration,
+    [0.01, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, ...[1, 2, 7, 30, 365].map((days) => days * 86400)],
+  ],
+  [bytes, Array.from({ length: 50 }, (_, power) => 2 ** power)],
+]);
 
 interface Props {
   /** In Unix seconds. */
@@ -37,14 +42,14 @@ function options({ series, look, write }: Props, plain: () => Props, width: numb
   return {
     width,
     height,
-    padding: [8, 12, 0, 0],
+    padding: [8, 20, 0, 0],
     legend: { markers: { width: 0, fill: (_, i) => colourOf(i - 1) } },
     cursor: { y: false, drag: { x: false }, sync: { key: "page", setSeries: false } },
     scales: { y: { range: (_, least, most) => [Math.min(least ?? 0, 0), most > 0 ? most * 1.08 : 1] } },
     bands: look === "stacked" ? series.slice(1).map((_, i) => ({ series: [i + 2, i + 1] })) : [],
     axes: [
       { ...axis, grid: { show: false }, size: 30, space: 80, values: (_, ticks, _axis, _space, step) => ticks.map(tickWriter(step)) },
-      { ...axis, size: 64, space: 36, incrs: write === duration ? durations : undefined, values: (_, ticks) => ticks.map(write) },
+      { ...axis, size: 64, space: 36, incrs: marks.get(write), values: (_, ticks) => ticks.map(write) },
     ],
     series: [
       { value: (_, time) => (time == null ? "" : moment(time * 1000)) },
@@ -109,7 +114,7 @@ export function Chart(props: Props) {
 /** The shape of some values, from zero up, in the space of a word. */
 export function Sparkline({ values }: { values: number[] }) {
   if (values.length < 2) return <svg class="spark" aria-hidden="true" />;
-  const top = Math.max(...values, 10); // so that a message or two is no mountain
+  const top = Math.max(...values, 25); // so that a message or two is no mountain
   const line = values.map((value, i) => `${(i * 100) / (values.length - 1)},${23 - (value / top) * 21}`).join(" ");
   return (
     <svg class="spark" viewBox="0 0 100 24" preserveAspectRatio="none" role="img" aria-label={`From ${values[0]} to ${values.at(-1)}`}>

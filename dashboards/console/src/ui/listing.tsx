@@ -3,15 +3,14 @@
 import type { ComponentChildren as Children } from "preact";
 import { useState } from "preact/hooks";
 import type { Listed } from "../broker";
-import { get } from "../http";
-import { pollEvery } from "../meter";
+import { getTimed, pollEvery } from "../meter";
 import { type Polled, usePoll } from "../poll";
 import { Card, Empty, Loaded, Problem, Search } from "./layout";
 import { type Column, Pager, span, Table } from "./table";
 
 const pageSize = 25;
 
-export interface Listing<Row> extends Polled<Listed<Row>> {
+export interface Listing<Row> extends Polled<Listed<Row> & { time: number }> {
   params: Record<string, string>;
   /** Changes parameters, and returns to the first page. */
   amend: (changes: Record<string, string>) => void;
@@ -24,7 +23,7 @@ export function useListing<Row>(path: string, initial: Record<string, string>, e
   const [{ params, cursors }, setState] = useState({ params: initial, cursors: [] as string[] });
   const given = Object.entries({ ...params, limit: String(pageSize), after: cursors.at(-1) ?? "" }).filter(([, value]) => value !== "");
   const url = `${path}?${new URLSearchParams(given)}`;
-  const polled = usePoll(url, every, (signal) => get<Listed<Row>>(url, signal));
+  const polled = usePoll(url, every, (signal) => getTimed<Listed<Row>>(url, signal));
   const next = polled.data?.next;
   return {
     ...polled,
