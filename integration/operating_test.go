@@ -1,0 +1,292 @@
+package integration_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
+)
+
+// operator runs commands against a server.
+type operator struct {
+	*testing.T
+	server *harness.Server
+}
+
+func (o operator) start(input string, args ...string) *harness.Process {
+	o.Helper()
+	return harness.StartProgram(o, harness.Binary(o), input, append([]string{"SLUICE_URL=" + o.server.HTTP, "SLUICE_STOMP=" + o.server.STOMP}, args...)...)
+}
+
+// feed runs a command that must succeed, and returns what it printed.
+func (o operator) feed(input string, args ...string) string {
+	o.Helper()
+	p := o.start(input, args...)
+	if p.Wait() != 0 {
+		o.Fatalf("%v failed: %s", args, p.Stderr())
+	}
+	return p.Stdout()
+}
+
+func (o operator) sees(want string, args ...string) {
+	o.Helper()
+	if got := o.feed("", args...); !strings.Contains(got, want) {
+		o.Fatalf("%v printed %.2000q, want %q in it", args, got, want)
+	}
+}
+
+func (o operator) isRefused(want string, args ...string) {
+	o.Helper()
+	if p := o.start("", args...); p.Wait() == 0 || !strings.Contains(p.Stderr(), want) {
+		o.Fatalf("%v said %q, want a failure with %q", args, p.Stderr(), want)
+	}
+}
+
+func pageOf[T any](o operator, args ...string) []T {
+	o.Helper()
+	var page admin.Page[T]
+	if err := json.Unmarshal([]byte(o.feed("", append(args, "--json", "--limit", "0")...)), &page); err != nil {
+		o.Fatal(err)
+	}
+	return page.Items
+}
+
+func (o operator) queue(name string) admin.Destination {
+	o.Helper()
+	queues := pageOf[admin.Destination](o, "queues", name)
+	if len(queues) == 0 || queues[0].Name != name {
+		o.Fatalf("there is no queue %q among %v", name, queues)
+	}
+	return queues[0]
+}
+
+// holdsInOrder waits until a queue has exactly these lines as its messages.
+func (o operator) holdsInOrder(queue, lines string) {
+	o.Helper()
+	harness.Eventually(o, func() error {
+		var got strings.Builder
+		for _, m := range pageOf[admin.Message](o, "browse", queue) {
+			got.WriteString(m.Body + "\n")
+		}
+		if got.String() != lines {
+			return fmt.Errorf("%s has %d messages, %.100q, want %d, %.100q", queue, strings.Count(got.String(), "\n"), &got, strings.Count(lines, "\n"), lines)
+		}
+		return nil
+	})
+}
+
+func countedLines(first, last int) string {
+	var lines strings.Builder
+	for n := first; n <= last; n++ {
+		lines.WriteString(strconv.Itoa(n) + "\n")
+	}
+	return lines.String()
+}
+
+// shardedOperator works through a gateway, on a node whose queues are on two shards besides home.
+func shardedOperator(t *testing.T) (operator, *harness.Server) {
+	node := harness.Node(t, "--shards", "2")
+	o := operator{t, harness.Gateway(t, node)}
+	harness.Eventually(t, func() error {
+		client := stomptest.Dial(t, node.STOMP)
+		defer client.Disconnect()
+		name := "probe" + client.Connected.Get("session")
+		if client.Send("/queue/"+name, ""); o.queue(name).Shard == 0 {
+			return fmt.Errorf("new queues still go to the home shard")
+		}
+		return nil
+	})
+	return o, node
+}
+
+func TestOperatorManagesQueuesOnAllShards(t *testing.T) {
+	t.Parallel()
+	o, node := shardedOperator(t)
+	amqp := "--server=amqp://" + o.server.AMQP
+	o.feed(countedLines(1, 6), "send", "a/b orders", "--lines", "-H", "region=eu")
+	o.feed(countedLines(7, 9), "send", "/queue/a/b orders", "--lines", "-H", "region=us", amqp)
+
+	o.sees("Moved 2 messages.", "move", "a/b orders", "parked", "--selector", "region = 'us'", "--limit", "2")
+	o.holdsInOrder("parked", "7\n8\n")
+	o.isRefused("selector", "purge", "a/b orders", "--selector", "region =")
+	o.isRefused("--selector is empty", "purge", "a/b orders", "--selector", "")
+	o.isRefused(`there is no queue "order"`, "purge", "order")
+	o.sees("1\n2\n", "receive", "a/b orders", "--count", "2", amqp)
+	o.sees(`"region":"us"`, "receive", "a/b orders", "--count", "1", "--json", "--selector", "region = 'us'")
+
+	holder := stomptest.Dial(t, o.server.STOMP, "client-id", "holder")
+	holder.Subscribe("/queue/a/b orders", "ack", "client-individual", "activemq.prefetchSize", "1")
+	holder.ReceiveText("3")
+	o.sees("Purged 3 messages.\nLeft 1 that consumers hold.", "purge", "a/b orders")
+	o.isRefused("has consumers", "delete", "a/b orders")
+	consumer := pageOf[admin.Consumer](o, "consumers", "a/b orders")[0]
+	if listed := pageOf[admin.Connection](o, "connections", "HOLDER"); consumer.InFlight != 1 || len(listed) != 1 || listed[0].ID != consumer.Connection {
+		t.Fatalf("the consumer is %+v, and the connections are %+v", consumer, listed)
+	}
+	o.sees("Closed", "connections", "close", consumer.Connection, "--reason", "it never acks")
+	if said := holder.Expect(frame.Error).Get("message"); !strings.Contains(said, "it never acks") {
+		t.Errorf("the client was told %q", said)
+	}
+	if q := o.queue("a/b orders"); q.Enqueued != 9 || q.Dequeued != 5 || q.Dropped != 3 || q.Messages != 1 {
+		t.Errorf("the counts are %+v", q.Counts)
+	}
+	o.sees("with 1 message.", "delete", "a/b orders")
+	o.isRefused("there is no queue", "browse", "a/b orders")
+
+	o.sees("Paused parked", "pause", "parked")
+	node.Kill()
+	node.Restart()
+	waiting := stomptest.Dial(t, node.STOMP)
+	waiting.Subscribe("/queue/parked")
+	waiting.Send("/queue/parked", "9")
+	o.holdsInOrder("parked", "7\n8\n9\n")
+	o.sees("Resumed", "resume", "parked")
+	waiting.ReceiveText("7")
+}
+
+func TestOperatorReplaysDeadLettersToTheirQueues(t *testing.T) {
+	t.Parallel()
+	o, _ := shardedOperator(t)
+	client := stomptest.Dial(t, o.server.STOMP, "client-id", "worker")
+	long := strings.Repeat("é", 600_000)
+	for _, m := range [][2]string{{"/queue/first", long}, {"/queue/second", "2"}, {"/topic/news", "3"}} {
+		client.Subscribe(m[0], "ack", "client-individual")
+		client.Send(m[0], m[1], "persistent", "true", "from", m[0])
+		client.Nack(client.Receive())
+		client.Request(frame.New(frame.Unsubscribe, "id", m[0]))
+	}
+	harness.Eventually(t, func() error {
+		if dead := pageOf[admin.Destination](o, "queues", "DLQ"); len(dead) != 1 || dead[0].Messages != 3 {
+			return fmt.Errorf("the dead letters are %+v", dead)
+		}
+		return nil
+	})
+	dead := pageOf[admin.Message](o, "browse", "ActiveMQ.DLQ", "--selector", `"from" = '/queue/first'`, "--body-bytes", "5")
+	if m := dead[0]; m.Origin != "queue://first" || m.Body != "éé" || !m.Truncated || m.Size != int64(len(long)) {
+		t.Errorf("the dead letter is shown as %+v", m)
+	}
+	o.sees("Replayed 1 message.", "replay", "ActiveMQ.DLQ", "--selector", `"original-destination" = 'queue://second'`)
+	o.sees("Replayed 1 message.\nLeft 1 ", "replay", "ActiveMQ.DLQ")
+	o.holdsInOrder("second", "2\n")
+	o.holdsInOrder("ActiveMQ.DLQ", "3\n")
+	client.Subscribe("/queue/first")
+	if m := client.ReceiveText(long); m.Get("original-destination") != "" || m.Get("destination") != "/queue/first" {
+		t.Errorf("the replayed message has %v", m.Headers)
+	}
+
+	client.Subscribe("/topic/news", "activemq.subscriptionName", "digest")
+	id := pageOf[admin.Subscription](o, "subscriptions", "digest")[0].ID
+	o.isRefused("still has a consumer", "subscriptions", "delete", id)
+	client.Disconnect()
+	o.feed("", "send", "/topic/news", "4")
+	o.sees("with 1 message.", "subscriptions", "delete", id)
+	o.sees("Deleted", "delete", "/topic/news")
+}
+
+func TestMoveLosesAndDoublesNothingWhenTheNodeIsKilled(t *testing.T) {
+	t.Parallel()
+	o, node := shardedOperator(t)
+	const count = 12_000
+	o.feed(countedLines(1, count), "send", "deep", "--lines")
+	o.feed("0", "send", "target")
+	mover := o.start("", "move", "deep", "target", "--limit", strconv.Itoa(count-10))
+	harness.Eventually(t, func() error {
+		if text := callAs(t, node, "", "GET /api/v1/queues/deep"); strings.Contains(text, `"dequeued":0,`) {
+			return fmt.Errorf("the move has not begun: %s", text)
+		}
+		return nil
+	})
+	node.Kill()
+	node.Restart()
+	if mover.Wait() != 0 || mover.Stdout() != fmt.Sprintf("Moved %d messages.\n", count-10) {
+		t.Fatalf("the move said %q and %q", mover.Stdout(), mover.Stderr())
+	}
+	o.holdsInOrder("target", countedLines(0, count-10))
+	o.holdsInOrder("deep", countedLines(count-9, count))
+}
+
+func TestBackupOfAClusterIsRestoredWhole(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Found(t, 3)
+	o := operator{t, cluster.Gateway()}
+	subscriber := stomptest.Dial(t, o.server.STOMP, "client-id", "audit")
+	subscriber.Subscribe("/topic/news", "activemq.subscriptionName", "all")
+	subscriber.Disconnect()
+	queues, long := []string{"one", "two", "three"}, strings.Repeat("x", 1<<20)
+	for _, destination := range append(queues, "/topic/news") {
+		o.feed(countedLines(1, 300), "send", destination, "--lines")
+	}
+	o.feed(long, "send", "long")
+	file, data := filepath.Join(t.TempDir(), "all.backup"), filepath.Join(t.TempDir(), "data")
+	o.feed("", "backup", file)
+	o.feed("301", "send", "one")
+
+	whole, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	flipped := slices.Clone(whole)
+	flipped[len(flipped)/2]++
+	o.isRefused("damaged", "restore", harness.File(t, string(flipped)), "--data", data)
+	o.isRefused("ends too soon", "restore", harness.File(t, string(whole[:len(whole)-1])), "--data", data)
+	o.sees("now has", "restore", file, "--data", data)
+	o.isRefused("not empty", "restore", file, "--data", data)
+
+	o = operator{t, harness.Node(t, "--data", data)}
+	for _, queue := range queues {
+		o.holdsInOrder(queue, countedLines(1, 300))
+	}
+	o.sees(long, "receive", "long", "--count", "1")
+	if kept := pageOf[admin.Subscription](o, "subscriptions"); len(kept) != 1 || kept[0].Messages != 300 {
+		t.Errorf("the subscriptions are %+v", kept)
+	}
+	o.sees("Moved 300", "move", "two", "new")
+	o.holdsInOrder("new", countedLines(1, 300))
+}
+
+func TestEachOperationNeedsItsRight(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t, "--config", withUsers(t, "root, admin: true", "watcher, monitor: true", "sender, send: [q, r]", "reader, receive: q", "keeper, manage: q", "mover, manage: q, send: r"))
+	for _, c := range []struct{ request, allowed string }{
+		{`POST /api/v1/queues/q/messages {"body":"x"}`, "sender"},
+		{"GET /api/v1/queues/q/messages", "reader"},
+		{"GET /api/v1/overview", "watcher"},
+		{"GET /api/v1/queues", "watcher"},
+		{"GET /api/v1/queues/q/consumers", "watcher"},
+		{"GET /api/v1/connections", "watcher"},
+		{"GET /metrics", "watcher"},
+		{`POST /api/v1/queues/q/move {"to":"r"}`, "mover"},
+		{"POST /api/v1/queues/q/pause", "keeper mover"},
+		{"POST /api/v1/queues/q/purge", "keeper mover"},
+		{"POST /api/v1/queues/q/replay", "keeper mover"},
+		{"DELETE /api/v1/queues/r", "root"},
+		{"POST /api/v1/connections/1/close", ""},
+		{"GET /api/v1/backup", "root"},
+		{"GET /debug/pprof/goroutine", "root"},
+	} {
+		for _, user := range append([]string{"watcher", "sender", "reader", "keeper", "mover"}, strings.Fields(c.allowed)...) {
+			want := "403"
+			if strings.Contains(c.allowed, user) {
+				want = "200"
+			}
+			if got := callAs(t, node, user, c.request); !strings.HasPrefix(got, want) {
+				t.Errorf("%s as %s: %.200q, want %s", c.request, user, got, want)
+			}
+		}
+	}
+	if got := callAs(t, node, "root", `POST /api/v1/queues/q/purge {"selecter":"a = 1"}`); !strings.HasPrefix(got, "400") {
+		t.Errorf("a misspelt selector gave %s", got)
+	}
+	if text := callAs(t, node, "root", "GET /metrics"); !strings.Contains(text, `sluice_queue_dequeued_total{queue="q"} 2`) || !strings.Contains(text, "\nsluice_dropped_total 2\n") {
+		t.Errorf("the metrics are %s", text)
+	}
+}
