@@ -26,7 +26,11 @@ const completionPatience = 2 * time.Second
 
 // addOperating adds the commands that work on a running broker's messages and clients.
 func addOperating(root *cobra.Command) {
-	root.AddGroup(&cobra.Group{ID: "messages", Title: "Messages and clients:"})
+	root.AddGroup(&cobra.Group{ID: "broker", Title: "The broker:"}, &cobra.Group{ID: "messages", Title: "Messages and clients:"})
+	root.AddCommand(backupCommand(), restoreCommand(), configCommand())
+	for _, command := range root.Commands() {
+		command.GroupID = "broker"
+	}
 	for _, command := range []*cobra.Command{
 		sendCommand(), receiveCommand(), browseCommand(), listQueuesCommand(), topicsCommand(), consumersCommand(), subscriptionsCommand(), connectionsCommand(),
 		purgeCommand(), moveMessagesCommand(), replayCommand(), pauseCommand(true), pauseCommand(false), deleteCommand(),
@@ -34,7 +38,6 @@ func addOperating(root *cobra.Command) {
 		command.GroupID = "messages"
 		root.AddCommand(command)
 	}
-	root.AddCommand(backupCommand(), restoreCommand(), configCommand())
 }
 
 // report makes a command of a request to the API, whose answer is printed by show or, with --json, as it came.
