@@ -2,7 +2,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := bin/golangci-lint
 NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/console/node_modules/.package-lock.json
 
-.PHONY: build dist check-install run cluster test chaos sabotage lint acceptance console help
+.PHONY: build dist check-install run cluster test chaos sabotage lint acceptance console plugin help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
@@ -21,7 +21,8 @@ cluster: build ## run three nodes, a gateway and the collector on this machine
 
 # Never cached: the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
-	go test -race -count=1 ./...
+	go test -race -count=1 $$(go list ./... | grep -v /grafana-plugin)
+	$(MAKE) -C grafana-plugin test
 
 chaos: ## put a real cluster through FAULTS faults (default 50), and check what its clients saw; repeat with SEED
 	go test -count=1 -v -timeout 0 -run UnderFaults ./integration/chaos -faults $(or $(FAULTS),50) -seed $(or $(SEED),0)
@@ -34,12 +35,16 @@ lint: $(GOLANGCI)-$(GOLANGCI_VERSION) $(NODE_MODULES) ## check the Go and the Ty
 	go vet ./...
 	cd integration && npx --no-install tsc --noEmit
 	cd dashboards/console && npm run --silent lint
+	$(MAKE) -C grafana-plugin lint
 
 console: $(NODE_MODULES) ## rebuild the console's committed bundle after a change to its source
 	cd dashboards/console && npm run --silent build
 
 acceptance: build $(NODE_MODULES) ## run the pytest suites in the folder SUITES against a node, a cluster's gateway and a follower
 	.ci/acceptance $(SUITES) $(ROUTES)
+
+plugin: ## build the Grafana data source, bin/sluicemq-sluice-datasource.zip
+	$(MAKE) -C grafana-plugin zip
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile

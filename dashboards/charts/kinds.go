@@ -124,21 +124,23 @@ var Kinds = []Kind{
 			where(inRange, ofDestination, ofUser, matches("event", "kind"))+"ORDER BY time DESC", nil),
 	}},
 	{"cluster", "Cluster", []Metric{
-		nodes.metric("up", "Reachable", Count, "min(toUInt8(reachable))").upTo(100),
+		nodes.metric("up", "Reachable", Count, "min(toUInt8(reachable))").inOrder(),
 		nodeCounts.metric("nodes_up", "Nodes up", Count, "min(up)"),
 		nodeCounts.metric("nodes_down", "Nodes down", Count, "max(down)"),
-		nodes.metric("shards_led", "Shards led", Count, "max(shards_led)").upTo(100),
-		nodes.metric("lag", "Replica lag", Count, "maxOrNullIf(replica_lag, reachable)").upTo(100),
-		nodes.metric("elections", "Elections", Count, "sum(if(new_elections < 0, NULL, new_elections))").upTo(100),
-		nodes.metric("sync", "Disk sync", Milliseconds, "max(sync_ms)").upTo(100),
-		nodes.metric("disk", "Disk", Bytes, "max(disk_bytes)").upTo(100),
-		nodes.metric("memory", "Memory", Bytes, "max(memory_bytes)").upTo(100),
+		nodes.metric("shards_led", "Shards led", Count, "max(shards_led)").inOrder(),
+		nodes.metric("lag", "Replica lag", Count, "maxOrNullIf(replica_lag, reachable)").inOrder(),
+		nodeCounts.metric("worst_lag", "Worst replica lag", Count, "max(lag)"),
+		nodes.metric("elections", "Elections", Count, "sum(if(new_elections < 0, NULL, new_elections))").inOrder(),
+		nodes.metric("sync", "Disk sync", Milliseconds, "max(sync_ms)").inOrder(),
+		nodes.metric("disk", "Disk", Bytes, "max(disk_bytes)").inOrder(),
+		nodes.metric("memory", "Memory", Bytes, "max(memory_bytes)").inOrder(),
+		brokers.metric("stored", "Stored", Bytes, "max(store_bytes)"),
 		brokers.metric("memory_used", "Memory used", Fraction, "max(bytes / nullIf(bytes_limit, 0))"),
 		brokers.metric("store_used", "Store used", Fraction, "max(store_bytes / nullIf(store_limit, 0))"),
 		table("now", "Nodes now", `SELECT broker, node, reachable, voter, shards_led, replica_lag, sync_ms AS sync, disk_bytes AS disk, memory_bytes AS memory
 			FROM nodes`+where(ofNode)+"ORDER BY broker, node", units{"sync": Milliseconds, "disk": Bytes, "memory": Bytes}),
 		table("watch", "Age of the last poll now", "SELECT broker, dateDiff('millisecond', last_poll, now64()) / 1000 AS age FROM brokers"+
-			where()+"ORDER BY broker", units{"age": Seconds}),
+			where(alive("last_poll"))+"ORDER BY broker", units{"age": Seconds}),
 		table("gaps", "Gaps in the history", "SELECT began, broker, seconds AS lasted, reason FROM gaps"+where(overlaps)+"ORDER BY began DESC", units{"lasted": Seconds}),
 		table("annotations", "Gaps, as annotations", "SELECT began AS time, ifNull(ended, now64()) AS timeEnd, 'not observed' AS title, "+
 			plain("concat(broker, ': ', reason)")+" AS text FROM gaps"+where(overlaps)+"ORDER BY began DESC", nil),
@@ -147,13 +149,13 @@ var Kinds = []Kind{
 		names("broker", "Brokers", "brokers\n"),
 		names("destination", "Queues and topics", "destinations"+where(alive("removed"), "NOT startsWith(destination, 'temp-')")),
 		names("node", "Nodes", "node_stats"+where(inRange)),
-		names("user", "Users", "connections"+where(alive("closed"))),
+		names("user", "Users", "connections"+where(alive("closed"), "user != ''")),
 		names("event", "Kinds of event", "(SELECT kind AS event FROM events"+where(inRange)+")"),
 	}},
 }
 
-var nodeCounts = samples{rows: "SELECT time, broker, '' AS name, countIf(reachable) AS up, countIf(NOT reachable) AS down FROM node_stats" +
-	where(inRange, ofNode) + "GROUP BY time, broker"}
+var nodeCounts = samples{rows: `SELECT time, broker, '' AS name, countIf(reachable) AS up, countIf(NOT reachable) AS down,
+	maxOrNullIf(replica_lag, reachable) AS lag FROM node_stats` + where(inRange, ofNode) + "GROUP BY time, broker"}
 
 var overlaps = "began <= {to:DateTime64(3, 'UTC')} AND " + alive("ended")
 

@@ -48,6 +48,9 @@ func (m Metric) rankedBy(rank string) Metric {
 	return m
 }
 
+// inOrder ranks all series alike, which leaves them in order of name, and so in one colour on every panel.
+func (m Metric) inOrder() Metric { return m.rankedBy("count() > 0").upTo(100) }
+
 func (m Metric) upTo(limit int) Metric {
 	m.limit = limit
 	return m

@@ -55,6 +55,11 @@ func (p Panel) thresholds(warning, critical float64) Panel {
 	return p
 }
 
+func (p Panel) wide(width int) Panel {
+	p.Width = width
+	return p
+}
+
 func (p Panel) or(empty string) Panel {
 	p.Empty = empty
 	return p
@@ -62,15 +67,18 @@ func (p Panel) or(empty string) Panel {
 
 // These appear on several dashboards.
 var (
-	inNow     = stat("In", "Messages accepted each second.", "throughput", "in")
-	outNow    = stat("Out", "Messages acknowledged each second.", "throughput", "out")
-	depthNow  = stat("Depth", "Messages in queues, whether waiting or delivered and not yet acknowledged.", "queues", "depth")
-	oldestNow = stat("Oldest message", "How long the oldest message has been in its queue.", "queues", "oldest_age").thresholds(300, 900)
-	openNow   = stat("Connections", "Open client connections, of all users.", "connections", "open")
-	zombieNow = stat("Zombies", "Connections that are open and do not do their job.", "zombies", "count").thresholds(0, 1)
-	downNow   = stat("Nodes down", "Members of the cluster that do not answer.", "cluster", "nodes_down").thresholds(0, 1)
+	inNow        = stat("In", "Messages accepted each second.", "throughput", "in")
+	outNow       = stat("Out", "Messages acknowledged each second.", "throughput", "out")
+	depthNow     = stat("Depth", "Messages in queues, whether waiting or delivered and not yet acknowledged.", "queues", "depth")
+	oldestNow    = stat("Oldest message", "How long the oldest message has been in its queue.", "queues", "oldest_age").thresholds(300, 900)
+	openNow      = stat("Connections", "Open client connections, of all users.", "connections", "open")
+	zombieNow    = stat("Zombies", "Connections that are open and do not do their job.", "zombies", "count").thresholds(0, 1)
+	consumersNow = stat("Consumers", "Consumers of queues, of all users.", "queues", "consumers")
+	producersNow = stat("Producers", "Producers that have named a queue, of all users.", "queues", "producers")
+	upNow        = stat("Nodes up", "Members of the cluster that answer.", "cluster", "nodes_up")
+	downNow      = stat("Nodes down", "Members of the cluster that do not answer.", "cluster", "nodes_down").thresholds(0, 1)
 
-	inAndOut = panel(Lines, 12, "In and out", "Messages accepted and acknowledged each second. A backlog grows while in is above out.",
+	inAndOut = panel(Lines, 12, "In and out", "Messages accepted and acknowledged each second. A topic's message goes out once to each subscriber.",
 		total("throughput", "in"), total("throughput", "out"))
 	backlog = panel(Stacked, 12, "Backlog", "Messages that wait for a consumer, and those that a consumer holds.",
 		total("queues", "ready"), total("queues", "in_flight"))
@@ -86,9 +94,7 @@ var Dashboards = []Dashboard{
 		inNow, outNow, depthNow, oldestNow, openNow, zombieNow,
 		stat("Unacknowledged", "Messages that consumers hold.", "queues", "in_flight"),
 		stat("Without a consumer", "Messages in queues that nobody consumes, dead letters included.", "queues", "unserved").thresholds(1, 0),
-		stat("Consumers", "Consumers of queues.", "queues", "consumers"),
-		stat("Producers", "Producers that have named a queue.", "queues", "producers"),
-		stat("Nodes up", "Members of the cluster that answer.", "cluster", "nodes_up"), downNow,
+		consumersNow, producersNow, upNow, downNow,
 		inAndOut, backlog,
 		panel(Table, 24, "Open alerts", "What the collector is alerting on now.", each("alerts", "now")).or("No open alerts"),
 		panel(Lines, 12, "Deepest queues", "The ten queues that were deepest in the time range.", each("queues", "depth")),
@@ -111,12 +117,12 @@ var Dashboards = []Dashboard{
 		panel(Table, 24, "Events", "What happened to the queue, newest first.", each("events", "log")).or("No events"),
 	}},
 	{"connections", "Connections and zombies", "Who is connected, who is stuck, and why connections end.", []Variable{{Filter: "broker"}, {Filter: "user"}}, []Panel{
-		openNow, zombieNow,
-		panel(Table, 16, "Why connections ended", "Connections that closed in the time range, by the broker's reason.", each("connections", "endings")).or("None ended"),
+		openNow.wide(6), zombieNow.wide(6), consumersNow.wide(6), producersNow.wide(6),
 		panel(Table, 24, "Zombies now", "Each zombie, the evidence against it, and the messages that it keeps from others.", each("zombies", "now")).or("No zombies"),
 		panel(Lines, 12, "Open connections", "Connections of all users. A line that only rises is a leak.", each("connections", "open")), churn,
 		panel(Lines, 12, "Zombies over time", "How many connections were zombies.", each("zombies", "count")),
-		panel(Table, 12, "Flapping clients", "Clients with ten or more short connections in the last ten minutes.", each("connections", "flapping")).or("No client is flapping"),
+		panel(Table, 12, "Why connections ended", "Connections that closed in the time range, by the broker's reason.", each("connections", "endings")).or("None ended"),
+		panel(Table, 24, "Flapping clients", "Clients with ten or more short connections in the last ten minutes.", each("connections", "flapping")).or("No client is flapping"),
 		panel(Table, 24, "Connections now", "Open connections, oldest first.", each("connections", "now")).or("Nobody is connected"),
 	}},
 	{"throughput", "Throughput", "How many messages move, and through which queues and topics.", []Variable{{Filter: "broker"}, {Filter: "destination"}}, []Panel{
@@ -131,10 +137,10 @@ var Dashboards = []Dashboard{
 		panel(Table, 24, "Totals", "Messages counted in the time range, busiest first.", each("throughput", "totals")).or("No destinations"),
 	}},
 	{"cluster", "Cluster health", "Whether each node is up, keeps pace and has room.", []Variable{{Filter: "broker"}, {Filter: "node"}}, []Panel{
-		stat("Nodes up", "Members of the cluster that answer.", "cluster", "nodes_up"), downNow,
-		panel(Stat, 4, "Last poll", "How long ago the collector last heard from the broker.", each("cluster", "watch")).thresholds(30, 60),
-		stat("Memory used", "Messages in memory, as a share of the broker's limit.", "cluster", "memory_used").thresholds(0.7, 0.9).or("No limit"),
-		stat("Store used", "Messages on disk, as a share of the broker's limit.", "cluster", "store_used").thresholds(0.7, 0.9).or("No limit"),
+		upNow, downNow,
+		panel(Stat, 4, "Last poll", "How long ago the collector last heard from the broker.", each("cluster", "watch")).thresholds(30, 60).or("Not observed"),
+		stat("Worst replica lag", "Log entries that the slowest node that answers is behind.", "cluster", "worst_lag").thresholds(1000, 10_000),
+		stat("Stored", "The size of the broker's store on disk.", "cluster", "stored"),
 		openNow,
 		panel(Table, 24, "Nodes", "Each member now.", each("cluster", "now")).or("No nodes are reported"),
 		panel(Stacked, 8, "Shards led", "Which node leads how many shards. A change of colour is a failover.", each("cluster", "shards_led")),

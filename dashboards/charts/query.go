@@ -53,7 +53,7 @@ const (
 	Fraction     Unit = "percentunit" // 1 is the whole
 )
 
-// Result is either series over Times, or a table of Columns.
+// Result is either series over Times, or a table of Columns. A table with no rows may have no columns.
 type Result struct {
 	Times   []time.Time `json:"times,omitempty"` // the start of each step
 	Series  []Series    `json:"series,omitempty"`

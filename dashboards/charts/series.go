@@ -67,6 +67,8 @@ func (h *History) series(ctx context.Context, metric Metric, q Query, r Range) (
 	}
 	if q.Latest {
 		result.keepLatest(r.To)
+	} else {
+		result.Series = slices.DeleteFunc(result.Series, Series.isBlank)
 	}
 	return result, nil
 }
@@ -97,6 +99,10 @@ func gather(columns []Column, steps int, metric Metric, label string) (all []Ser
 		}
 	}
 	return all
+}
+
+func (s Series) isBlank() bool {
+	return !slices.ContainsFunc(s.Values, func(value *float64) bool { return value != nil })
 }
 
 func (r *Result) keepLatest(at time.Time) {

@@ -83,6 +83,9 @@ func text(value reflect.Value) string {
 	if s, ok := reflect.TypeAssert[fmt.Stringer](value.Addr()); ok {
 		return s.String()
 	}
+	if value.Type() == reflect.TypeFor[[]uint8]() {
+		return strings.ReplaceAll(fmt.Sprint(value), " ", ",") // JSON would take it for binary
+	}
 	if encoded, err := json.Marshal(value.Interface()); err == nil {
 		return string(encoded)
 	}

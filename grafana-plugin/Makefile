@@ -1,0 +1,28 @@
+ID        := sluicemq-sluice-datasource
+FOLDER    := ../bin/$(ID)
+PLATFORMS ?= linux_$(shell go env GOARCH)
+MODULES   := node_modules/.package-lock.json
+
+.PHONY: zip lint test draw
+
+zip: $(MODULES)
+	rm -rf $(FOLDER) $(FOLDER).zip
+	npx --no-install tsx build.ts $(FOLDER)
+	for p in $(PLATFORMS); do \
+		GOOS=$${p%_*} GOARCH=$${p#*_} CGO_ENABLED=0 go build -trimpath -ldflags=-s -o $(FOLDER)/gpx_sluice_$$p . || exit; \
+	done
+	cd ../bin && zip -qr $(ID).zip $(ID)
+
+lint: $(MODULES)
+	npx --no-install tsc
+	npx --no-install oxlint build.ts src browser
+
+# Without the race detector, which would compile Grafana's SDK a second time. What runs concurrently is in package charts.
+test: $(MODULES)
+	go test -count=1 ./...
+
+draw: $(MODULES)
+	go test -count=1 -run TestDraw . -draw $(abspath ../bin/drawings)
+
+$(MODULES): package-lock.json
+	npm ci --no-audit --no-fund --ignore-scripts
