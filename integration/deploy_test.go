@@ -127,8 +127,9 @@ func runContainers(t *testing.T, containers []container, front string) {
 				words = append(words, move.Replace(word))
 			}
 		}
-		if strings.Contains(c.host, "collector") { // which starts last, like depends_on
-			servers[front].AwaitReady()
+		if c.host == front {
+			servers[containers[0].host].AwaitReady() // on loopback, it would not wait for the users
+		} else if strings.Contains(c.host, "collector") {
 			c.host = "collector"
 		}
 		servers[c.host] = harness.Serving(harness.Start(t, words...))
@@ -137,7 +138,7 @@ func runContainers(t *testing.T, containers []container, front string) {
 		}
 	}
 	history := servers["collector"].AwaitReady()
-	stomptest.Dial(t, servers[front].STOMP, "login", "admin", "passcode", deployedSecret).Send("/queue/deployed", "")
+	stomptest.Dial(t, servers[front].AwaitReady().STOMP, "login", "admin", "passcode", deployedSecret).Send("/queue/deployed", "")
 	mustHold(t, callAs(t, history, "", "POST /sql SELECT 1"), "401")
 	awaitText(t, "queue://deployed", func() string {
 		p := harness.Run(t, "SLUICE_PASSWORD="+deployedSecret, "sql", "--url", history.HTTP, "--user", "monitor", producersQuery)

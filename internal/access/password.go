@@ -15,8 +15,7 @@ import (
 
 const (
 	hashScheme = "pbkdf2-sha256"
-	rounds     = 600_000 // OWASP's figure; about a tenth of a second
-	mostRounds = 10 * rounds
+	mostRounds = 6_000_000
 
 	longestPassword = 1024
 )

@@ -1,0 +1,5 @@
+//go:build race
+
+package access
+
+const rounds = 6_000 // only tests are built this way, and the race detector makes each round far slower
