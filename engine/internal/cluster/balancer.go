@@ -72,12 +72,10 @@ func (n *Node) balanceQueues(ctx context.Context) {
 			since = time.Time{}
 		case p.queuesMoving() || !hurried && time.Now().Before(next):
 		default:
-			if plan, err = n.planMoves(ctx, p); err != nil {
-				break
-			} else if len(plan) == 0 {
+			if plan, err = n.planMoves(ctx, p); err == nil && len(plan) == 0 {
 				since, next = time.Time{}, time.Now().Add(stuckFor)
 				n.endRebalance(ctx, p)
-			} else if since.IsZero() {
+			} else if err == nil && since.IsZero() {
 				since = time.Now()
 			}
 		}

@@ -47,15 +47,16 @@ type holdings struct {
 }
 
 // takeCensuses counts a shard's queues regularly, whenever this node leads it.
-func (s *slot) takeCensuses(ctx context.Context) {
-	for wait := pulse; pause(ctx, nil, wait); {
-		loads, err := s.loads(ctx)
-		if wait = pulse; err != nil {
+func (s *slot) takeCensuses(ctx context.Context, changed *bell) {
+	for ctx.Err() == nil {
+		news := changed.next()
+		if loads, err := s.loads(ctx); err != nil {
 			s.census.Store(nil)
-			continue
+			pause(ctx, news, pulse)
+		} else {
+			s.census.Store(s.count(loads))
+			pause(ctx, nil, censusEvery+time.Duration(len(loads))*censusPerQueue)
 		}
-		s.census.Store(s.count(loads))
-		wait = censusEvery + time.Duration(len(loads))*censusPerQueue
 	}
 }
 

@@ -49,7 +49,8 @@ func (r *roster) arrange(o outlook) {
 		l.staff(shard)
 	}
 	known := len(r.Shards)
-	for len(r.Shards) <= r.queueShards() && l.addShard() {
+	for added := true; added && len(r.Shards) <= r.queueShards(); {
+		added = l.addShard()
 	}
 	if l.atRest() && !l.relieve() {
 		l.even()

@@ -24,7 +24,8 @@ func (l layout) spreadLeaders() {
 		}
 		led[p.Leader] = append(led[p.Leader], shard)
 	}
-	for slices.ContainsFunc(l.Members, func(m member) bool { return l.shed(m.ID, len(led[m.ID])-2, led, map[string]bool{}) }) {
+	for better := true; better; {
+		better = slices.ContainsFunc(l.Members, func(m member) bool { return l.shed(m.ID, len(led[m.ID])-2, led, map[string]bool{}) })
 	}
 }
 

@@ -76,7 +76,10 @@ func newRoster(founders []member, replicas, shards int) roster {
 
 func (r roster) shardIDs() iter.Seq[link.ShardID] {
 	return func(yield func(link.ShardID) bool) {
-		for id := link.Home; int(id) < len(r.Shards) && yield(id); id++ {
+		for id := range link.ShardID(len(r.Shards)) {
+			if !yield(id) {
+				return
+			}
 		}
 	}
 }
