@@ -89,7 +89,7 @@ var Kinds = []Kind{
 		consumers.metric("unacknowledged", "Unacknowledged", Count, "max(unacknowledged)"),
 		consumers.metric("acknowledged", "Acknowledged", MessageRate, perSecond("greatest(ifNull(acknowledged_delta, 0), 0)")),
 		table("now", "Consumers now", `SELECT broker, destination, client_id AS client, peer, prefetch, unacknowledged, acknowledged,
-			dateDiff('millisecond', last_ack, time) / 1000 AS since_last_ack, selector FROM subscriptions`+where(ofDestination, ofUser)+
+			if(last_ack > time, 0, dateDiff('millisecond', last_ack, time) / 1000) AS since_last_ack, selector FROM subscriptions`+where(ofDestination, ofUser)+
 			"ORDER BY unacknowledged DESC, client", units{"acknowledged": Count, "since_last_ack": Seconds}),
 	}},
 	{"connections", "Connections", []Metric{

@@ -100,7 +100,7 @@ func queueLink(broker, destination string) *dashboard.DashboardLinkBuilder {
 var widths = []struct {
 	columns string
 	pixels  int
-}{{"broker", 120}, {"time|since|began", 200}, {"rule|peer", 160}, {"destination|subject", 260}, {"detail", 380}}
+}{{"broker", 120}, {"time|since|began", 200}, {"rule|peer|connections|usual.life", 160}, {"destination|subject", 260}, {"detail", 380}}
 
 func newTable(d charts.Dashboard) *table.PanelBuilder {
 	b := table.NewPanelBuilder().Height(8).CellHeight(common.TableCellHeightSm).MinWidth(90)
