@@ -12,6 +12,7 @@ const (
 	locateAgainAfter = 5 * time.Millisecond
 	// A composite message that a full queue has blocked is tried again after this, since it has no one leader to ask.
 	compositeRetry = 50 * time.Millisecond
+	lookAhead      = 1024 // commands
 )
 
 // producerPath is a producer's way to its targets. The legs of its path are the shards that it is open on.
@@ -19,6 +20,7 @@ type producerPath struct {
 	targets  []message.Address
 	progress locateStage
 	places   link.Placement // as home sees it
+	answers  map[*leg]link.Placement
 	carriers []*leg
 	began    time.Time
 
@@ -44,6 +46,10 @@ func (c *Conn) routeMessage(command *link.Command) (gone bool) {
 	carriers, p := c.legs[:1], c.path(command.ID)
 	if p != nil {
 		if p.progress != located && !c.locate(p) {
+			if p.progress == unlocated { // a queue is on its way somewhere
+				c.asleep = true
+				c.after(locateAgainAfter, func() { c.asleep = false })
+			}
 			return false
 		}
 		carriers = p.carriers
@@ -136,14 +142,14 @@ func (c *Conn) locate(p *path) (over bool) {
 		if p.carriers = c.legs[:1]; home.down.Load() {
 			return true
 		}
-		p.progress = askingHome
+		p.progress, p.answers = askingHome, nil
 		c.probe(home, link.Command{Op: link.Locate, ID: p.id})
 	case askingHome:
-		if home.idle() {
+		if p.answeredBy(home) {
 			return c.askShards(p)
 		}
 	case askingShards, located:
-		if allIdle(p.carriers) {
+		if !slices.ContainsFunc(p.carriers, func(l *leg) bool { return !p.answeredBy(l) }) {
 			return c.compare(p)
 		}
 	}
@@ -151,8 +157,7 @@ func (c *Conn) locate(p *path) (over bool) {
 }
 
 func (c *Conn) askShards(p *path) (over bool) {
-	var err error
-	if p.places, err = link.Decode[link.Placement](c.home().reply.Data); err != nil {
+	if p.places = p.answers[c.home()]; p.places == nil {
 		p.progress = located // home has refused the producer, and will refuse its messages
 		return true
 	}
@@ -184,10 +189,9 @@ func (c *Conn) askShards(p *path) (over bool) {
 func (c *Conn) compare(p *path) (over bool) {
 	agreed := !slices.Contains(p.places, link.Nowhere)
 	for _, l := range p.carriers {
-		own, _ := link.Decode[link.Placement](l.reply.Data)
-		agreed = agreed && slices.EqualFunc(own, p.places, func(a, b link.ShardID) bool { return (a == l.shard) == (b == l.shard) })
+		agreed = agreed && slices.EqualFunc(p.answers[l], p.places, func(a, b link.ShardID) bool { return (a == l.shard) == (b == l.shard) })
 	}
-	if p.progress = located; agreed {
+	if p.progress, p.answers = located, nil; agreed {
 		p.began = time.Time{}
 		return true
 	}
@@ -196,10 +200,29 @@ func (c *Conn) compare(p *path) (over bool) {
 		p.began = time.Time{}
 		return true
 	}
-	c.asleep = true
-	c.after(locateAgainAfter, func() { c.asleep = false })
 	return false
 }
+
+// locateAhead locates the producers of the Sends that are held back, so that a client which sends to many new
+// queues does not wait for each in turn. Nothing that it passes can matter to opening a producer.
+func (c *Conn) locateAhead() {
+	for i := range min(c.pending.len, lookAhead) {
+		switch command := c.pending.at(i); command.Op {
+		case link.OpenProducer:
+			c.route(command)
+		case link.Send:
+			if p := c.path(command.ID); p != nil && p.progress != located && p.id != c.pending.at(0).ID {
+				c.locate(p)
+			}
+		case link.Sync, link.CloseProducer, link.Settle, link.Credit:
+		default:
+			return
+		}
+	}
+}
+
+// answeredBy reports whether a shard has said all that it will. It does not answer for a producer that it refused.
+func (p *path) answeredBy(l *leg) bool { return p.answers[l] != nil || l.idle() }
 
 // unlocate lets go of a producer's queues, unless a long message is partly there. The shard will ask again.
 func (c *Conn) unlocate(p *path) {

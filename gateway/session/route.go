@@ -168,6 +168,9 @@ func (c *Conn) flush() (advanced bool) {
 			c.pending.push(*command)
 		}
 	}
+	if !c.asleep {
+		c.locateAhead()
+	}
 	for i, commands := range b.routed {
 		if len(commands) > 0 {
 			c.legs[i].uplink.submit(c, commands)
@@ -233,6 +236,11 @@ func (c *Conn) route(command *link.Command) (gone bool) {
 			c.post(c.home(), command)
 		}
 		return !c.edge.sharded.Load() || c.home().idle()
+	case link.OpenProducer:
+		if command.Data != nil { // locateAhead may have sent it
+			c.post(c.home(), command)
+			command.Data = nil
+		}
 	case link.Commit:
 		return c.routeCommit(command)
 	case link.Abort:

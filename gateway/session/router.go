@@ -210,6 +210,11 @@ func (r *router) finish(seq uint64) {
 func (r *router) deliverAnswer(kept *keptCommand, answer *link.Event) {
 	switch l := kept.from.findLeg(r.shard); {
 	case l.ignored > 0 || kept.number == aside:
+	case kept.Op == link.Locate:
+		if p := kept.from.path(kept.ID); p != nil {
+			places, _ := link.Decode[link.Placement](answer.Data) // none counts as a refusal
+			put(&p.answers, l, places)
+		}
 	case kept.number == probe:
 		l.reply = *answer
 	default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -54,6 +55,41 @@ func TestAMQPWildcardReceiverKeepsToItsCredit(t *testing.T) {
 	receiver.Close()
 	if c.consumer("/queue/s.>").ExpectNothing(quiet); len(seen) != 300 {
 		t.Fatalf("got %d different messages of 300", len(seen))
+	}
+}
+
+func TestBurstToManyNewQueuesLocatesThemTogether(t *testing.T) {
+	c := startCluster(t)
+	var queues []string
+	for i := range 200 {
+		queues = append(queues, fmt.Sprint("/queue/s.", i))
+	}
+	located, beforeFirstSend := 0, 0
+	c.mu.Lock()
+	c.dieAt = func(_ link.ShardID, command *link.Command) (before, after bool) {
+		if command.Op == link.Locate {
+			located++
+		} else if command.Op == link.Send && beforeFirstSend == 0 {
+			beforeFirstSend = located
+		}
+		return false, false
+	}
+	c.mu.Unlock()
+	c.fill(400, queues...)
+	reader := c.consumer("/queue/s.>")
+	next := map[string]int{}
+	for range 400 {
+		m := reader.Receive()
+		from := m.Get("destination")
+		if want := slices.Index(queues, from) + 200*next[from]; string(m.Body) != strconv.Itoa(want) {
+			t.Fatalf("%s gave %s, want %d", from, m.Body, want)
+		}
+		next[from]++
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if beforeFirstSend < 20 {
+		t.Fatalf("only %d questions were asked before the first message went", beforeFirstSend)
 	}
 }
 
