@@ -74,7 +74,7 @@ func (r *replica) later(delay int64, step func()) {
 func (r *replica) start() {
 	var err error
 	r.raft, err = raft.NewRawNode(&raft.Config{ID: uint64(r.node + 1), Storage: r.log, ElectionTick: electionTicks, HeartbeatTick: 1,
-		PreVote: true, CheckQuorum: true, DisableProposalForwarding: true, MaxSizePerMsg: 1 << 20, MaxInflightMsgs: 16,
+		PreVote: true, CheckQuorum: true, StepDownOnRemoval: true, DisableProposalForwarding: true, MaxSizePerMsg: 1 << 20, MaxInflightMsgs: 16,
 		Logger: &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)}})
 	check(err)
 	r.applied, r.appliedTerm, r.syncing = 1, 0, false

@@ -217,6 +217,7 @@ func (w *world) strike() {
 		leader.changeMembers()
 	case kind == 6:
 		leader.raft.TransferLeader(uint64(host%nodes + 1))
+		leader.advance()
 	default:
 		if home := w.leaderOf(link.Home); home != nil {
 			home.moveQueue(queues[w.random.IntN(len(queues))], 1+shard%(shards-1))
