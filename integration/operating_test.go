@@ -214,6 +214,42 @@ func TestMoveLosesAndDoublesNothingWhenTheNodeIsKilled(t *testing.T) {
 	o.holdsInOrder("deep", countedLines(count-9, count))
 }
 
+func TestBackupOfShardsShowsOneMoment(t *testing.T) {
+	t.Parallel()
+	o, _ := shardedOperator(t)
+	const count = 2000
+	o.feed(countedLines(1, count), "send", "in", "--lines")
+	file, data := filepath.Join(t.TempDir(), "all.backup"), filepath.Join(t.TempDir(), "data")
+
+	target := "out"
+	for o.feed("", "send", target); o.queue(target).Shard == o.queue("in").Shard; o.feed("", "send", target) {
+		target += "+"
+	}
+	o.sees("Purged 1 ", "purge", target)
+
+	// A worker confirms each message's copy before it acknowledges it, so at any moment at most one is in both queues.
+	worker := stomptest.Dial(t, o.server.STOMP)
+	worker.Subscribe("/queue/in", "ack", "client-individual", "activemq.prefetchSize", "1")
+	work := func() {
+		m := worker.Receive()
+		worker.Send("/queue/"+target, string(m.Body), "persistent", "true")
+		worker.Ack(m)
+	}
+	work()
+	backup := o.start("", "backup", file)
+	for n := 1; n < count && backup.Running(); n++ {
+		work()
+	}
+	if backup.Wait() != 0 {
+		t.Fatal(backup.Stderr())
+	}
+	o.sees("now has", "restore", file, "--data", data)
+	o = operator{t, harness.Node(t, "--data", data)}
+	if in, out := o.queue("in"), o.queue(target); in.Messages+out.Messages < count || in.Messages+out.Messages > count+1 {
+		t.Errorf("of %d messages, the backup has %d on shard %d and %d on shard %d", count, in.Messages, in.Shard, out.Messages, out.Shard)
+	}
+}
+
 func TestBackupOfAClusterIsRestoredWhole(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Found(t, 3)
@@ -250,7 +286,8 @@ func TestBackupOfAClusterIsRestoredWhole(t *testing.T) {
 		t.Errorf("the subscriptions are %+v", kept)
 	}
 	o.sees("Moved 300", "move", "two", "new")
-	o.holdsInOrder("new", countedLines(1, 300))
+	joined := harness.Member(t, "joined", "--join", o.server.Cluster).AwaitReady()
+	operator{t, joined}.holdsInOrder("new", countedLines(1, 300))
 }
 
 func TestEachOperationNeedsItsRight(t *testing.T) {

@@ -105,7 +105,7 @@ func subscriptionsCommand() *cobra.Command {
 		Example: "  sluice subscriptions --sort messages\n  sluice subscriptions delete 42",
 		Args:    cobra.ArbitraryArgs,
 	}, always("/subscriptions"), admin.SubscriptionOrder, "ID NAME CLIENT TOPICS MESSAGES OLDEST CONSUMERS SELECTOR", func(s admin.Subscription) []any {
-		return []any{s.ID, s.Name, s.ClientID, joinNames(s.Topics), s.Messages, ago(s.Oldest), s.Consumers, s.Selector}
+		return []any{s.ID, s.Name, s.ClientID, firstName(s.Topics), s.Messages, ago(s.Oldest), s.Consumers, s.Selector}
 	})
 	command.AddCommand(report(&cobra.Command{
 		Use:     "delete ID",
@@ -119,12 +119,12 @@ func subscriptionsCommand() *cobra.Command {
 	return command
 }
 
-func joinNames(addresses []message.Address) string {
-	var names []string
-	for _, address := range addresses {
-		names = append(names, address.Name())
+// firstName stands for a list that may be too long for a table.
+func firstName(addresses []message.Address) string {
+	if len(addresses) > 1 {
+		return fmt.Sprintf("%s and %d more", addresses[0].Name(), len(addresses)-1)
 	}
-	return strings.Join(names, ",")
+	return addresses[0].Name()
 }
 
 func connectionsCommand() *cobra.Command {
