@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
 	"os"
 
@@ -28,8 +30,11 @@ func demoCommand() *cobra.Command {
 			if broker.AMQP, err = demoURL("amqp", "amqps", amqp); err != nil {
 				return err
 			}
-			if err := broker.Check(command.Context()); err != nil {
+			err = broker.Check(command.Context())
+			if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
 				return fmt.Errorf("%w; run `sluice up` first, or name the broker with --stomp and --amqp", err)
+			} else if err != nil {
+				return err
 			}
 			fmt.Printf("The demo shop is open. Watch it in the console:\n\n%s\nCtrl-C stops it.\n", demo.Story)
 			broker.Run(command.Context(), slog.New(slog.NewTextHandler(os.Stderr, nil)))

@@ -45,6 +45,7 @@ func (b Broker) stomp(ctx context.Context, name string) (client, error) {
 		headers = append(headers, "login", user.Username(), "passcode", password)
 	}
 	frames := frame.NewReader(conn, maxBody)
+	frames.SetVersion(frame.V12) // in which a refusal is escaped
 	if err = c.write(frame.New(frame.Connect, headers...)); err == nil {
 		_, err = next(frames)
 	}

@@ -13,11 +13,13 @@ import { FlowStats, LiveCharts, useMetered } from "./live";
 
 type Alert = Record<"since" | "broker" | "rule" | "subject" | "summary", string>;
 
+const isGrave = ({ rule }: Alert) => ["zombie", "dead_letters"].includes(rule);
+
 function AlertItem({ alert }: { alert: Alert }) {
   const isZombie = alert.rule === "zombie";
   return (
     <li>
-      <Badge tone={isZombie || alert.rule === "dead_letters" ? "bad" : "warn"}>{words(alert.rule)}</Badge>
+      <Badge tone={isGrave(alert) ? "bad" : "warn"}>{words(alert.rule)}</Badge>
       <span>{isZombie ? <a href={href("connections")}>{alert.subject}</a> : <AddressLink address={alert.subject} />}</span>
       <time class="muted">{since(alert.since)}</time>
       <span class="muted" title={alert.summary}>
@@ -28,16 +30,16 @@ function AlertItem({ alert }: { alert: Alert }) {
 }
 
 function Alerts() {
-  const alerts = usePoll("", historyEvery, async (signal) => rowsOf<Alert>(await ask({ kind: "alerts", metric: "now" }, recently, signal)));
-  const open = alerts.data?.length ?? 0;
+  const alerts = usePoll("", historyEvery, async (signal) => {
+    const result = await ask({ kind: "alerts", metric: "now" }, recently, signal);
+    return { list: rowsOf<Alert>(result).sort((a, b) => Number(isGrave(b)) - Number(isGrave(a))), cut: Boolean(result.notice) };
+  });
+  const open = alerts.data?.list.length ?? 0;
+  const tally = open > 0 && <Badge tone="bad">{count(open) + (alerts.data?.cut ? "+" : "")}</Badge>;
   return (
-    <Card
-      title="Open alerts"
-      about="What the collector is alerting on now, oldest first."
-      actions={open > 0 && <Badge tone="bad">{count(open)}</Badge>}
-    >
+    <Card title="Open alerts" about="What the collector is alerting on now." actions={tally}>
       <Loaded from={alerts}>
-        {(list) =>
+        {({ list }) =>
           open === 0 ? (
             <Empty title="No open alerts" icon="check">
               Backlogs, dead letters and zombies would show here.

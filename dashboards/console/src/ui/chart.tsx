@@ -45,10 +45,13 @@ function options({ series, look, write }: Props, plain: () => Props, width: numb
     padding: [8, 20, 0, 0],
     legend: { markers: { width: 0, fill: (_, i) => colourOf(i - 1) } },
     cursor: { y: false, drag: { x: false }, sync: { key: "page", setSeries: false } },
-    scales: { y: { range: (_, least, most) => [Math.min(least ?? 0, 0), most > 0 ? most * 1.08 : 1] } },
+    scales: {
+      x: { range: (plot) => timeRange(plot.data[0]) },
+      y: { range: (_, least, most) => [Math.min(least ?? 0, 0), most > 0 ? most * 1.08 : 1] },
+    },
     bands: look === "stacked" ? series.slice(1).map((_, i) => ({ series: [i + 2, i + 1] })) : [],
     axes: [
-      { ...axis, grid: { show: false }, size: 30, space: 80, values: (_, ticks, _axis, _space, step) => ticks.map(tickWriter(step)) },
+      { ...axis, grid: { show: false }, size: 30, space: 56, values: (_, ticks, _axis, _space, step) => ticks.map(tickWriter(step)) },
       { ...axis, size: 64, space: 36, incrs: marks.get(write), values: (_, ticks) => ticks.map(write) },
     ],
     series: [
@@ -67,6 +70,12 @@ function options({ series, look, write }: Props, plain: () => Props, width: numb
       }),
     ],
   };
+}
+
+/** At least a minute, so that the first samples have an axis. */
+function timeRange(times: ArrayLike<number>): [number, number] {
+  const last = times[times.length - 1] ?? 0;
+  return [Math.min(times[0] ?? last, last - 60), last];
 }
 
 function tickWriter(step: number) {
