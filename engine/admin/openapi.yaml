@@ -5,7 +5,8 @@ info:
   description: |
     Every node and gateway serves this API for the whole cluster. A name in a path is percent-encoded, slashes
     included. Times are Unix milliseconds, and 0 means none. A refusal has a 4xx status, or 503 if another try
-    may succeed. Once the broker has users, log in with HTTP Basic or a client certificate.
+    may succeed. Once the broker has users, log in with HTTP Basic or a client certificate. This document leaves
+    out /api/v1/cluster and /api/v1/profiles, which `sluice cluster` and `sluice profile` use.
 servers: [{url: "http://127.0.0.1:8161"}]
 security: [{}, {basic: []}]
 paths:

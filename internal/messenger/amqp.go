@@ -42,7 +42,9 @@ func plainly(err error) error {
 	return err
 }
 
-func amqpName(destination string) string { return respell(destination, "/queue/", "", "/topic/", "topic://") }
+func amqpName(destination string) string {
+	return respell(destination, "/queue/", "", "/topic/", "topic://")
+}
 
 func (c amqpClient) Send(ctx context.Context, how Sending, messages iter.Seq[Message]) (confirmed int, err error) {
 	sender, err := c.session.NewSender(ctx, amqpName(how.To), nil)

@@ -186,6 +186,6 @@ func (c *stompClient) leave(ctx context.Context, last ...*frame.Frame) error {
 
 func (c *stompClient) Close() {
 	_ = c.conn.Close()
-	for range c.frames { //nolint:revive // until the reader has ended
+	for range c.frames { // until the reader has ended
 	}
 }

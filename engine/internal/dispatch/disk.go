@@ -56,6 +56,6 @@ func (l *Leader) holdBack(p *producer, c *link.Command) *link.Error {
 func (l *Leader) spoilUpload(upload *queue) {
 	if upload.verdict != spoiled {
 		upload.verdict = spoiled
-		l.log.Define(upload.ID, upload.spec.encode())
+		l.log.Define(upload.ID, upload.encode())
 	}
 }

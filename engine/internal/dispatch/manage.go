@@ -66,7 +66,7 @@ func (l *Leader) Pause(address message.Address, paused bool) *link.Error {
 		return l.notHere(address)
 	}
 	d.paused = paused
-	l.log.Define(d.ID, d.spec.encode())
+	l.log.Define(d.ID, d.encode())
 	l.wake(d)
 	return nil
 }
