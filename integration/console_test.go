@@ -1,0 +1,71 @@
+package integration_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
+)
+
+const consoleDir = "../dashboards/console"
+
+// findChromium returns the browser's path, once it has seen that what drives it is installed too.
+func findChromium(t *testing.T) string {
+	t.Helper()
+	chromium, noBrowser := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
+	_, noDriver := os.Stat(filepath.Join(consoleDir, "node_modules", "playwright-core"))
+	if err := errors.Join(noBrowser, noDriver); err != nil && os.Getenv("CI") == "" {
+		t.Skip("needs chromium on PATH or in CHROMIUM, and `npm ci` in dashboards/console, which `make test` runs")
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	return chromium
+}
+
+// The walk itself is dashboards/console/test/walk.ts. This sets its stage, and checks what it left behind.
+// It is not parallel, since a browser and two ClickHouses would starve the other tests of a small machine.
+func TestConsoleInChromium(t *testing.T) {
+	chromium := findChromium(t)
+	up := harness.Up(t, "--config", harness.File(t, impatientAlerts))
+	startDemo(t, up)
+	shop := stomptest.Dial(t, up.STOMP)
+	for _, region := range []string{"eu", "us", "eu"} {
+		shop.Send("/queue/parcels", "for "+region, "region", region)
+	}
+	shop.Send("/queue/refunds", "refund 1")
+	shop.Subscribe("/queue/refunds", "ack", "client-individual")
+	shop.Nack(shop.Receive())
+	shop.Disconnect()
+
+	node := harness.Node(t)
+	filler := stomptest.Dial(t, node.STOMP)
+	for i := range 60 {
+		filler.Post(stomptest.Message(fmt.Sprint("/queue/many.", i), "one"))
+	}
+	filler.Request(stomptest.Message("/queue/many.59", "the deepest"))
+	gateway := harness.Gateway(t, node)
+	collect := harness.Launch(t, "collect", "--broker", "stomp://"+node.STOMP, "--poll-interval", "500ms").AwaitReady()
+
+	ctx, cancel := context.WithTimeout(t.Context(), 4*harness.Patience)
+	defer cancel()
+	walk := exec.CommandContext(ctx, "npm", "run", "--silent", "walk")
+	walk.Dir, walk.WaitDelay = consoleDir, time.Second
+	walk.Env = append(os.Environ(), "CHROMIUM="+chromium,
+		"UP="+up.URL(""), "NODE_URL="+node.URL(""), "GATEWAY="+gateway.URL(""), "COLLECT="+collect.URL(""))
+	output, err := walk.CombinedOutput()
+	if t.Logf("%s", output); err != nil {
+		t.Fatal(err)
+	}
+
+	awaitRows(t, up, "SELECT countIf(close_reason LIKE '%closed from the console%') FROM connections WHERE client_id = 'demo-shipping-old'", "1")
+	awaitRows(t, up, "SELECT destination, depth FROM queues WHERE destination NOT LIKE '%.%' ORDER BY destination",
+		"queue://parcels 0", "queue://parked 1", "queue://refunds 1")
+}
