@@ -53,6 +53,8 @@ func play(t *testing.T, up *harness.Server) {
 	join("stuck", "/queue/backlog")
 	worker := join("worker", "/queue/done")
 	awaitSQL("uniqExact(client_id) = 2 FROM subscription_stats")
+	// The queue is empty for a whole step, in which its time to drain is zero.
+	awaitSQL("dateDiff('millisecond', min(time), max(time)) > 2000 FROM destination_stats WHERE destination = 'queue://backlog'")
 	sender := stomptest.Dial(t, up.STOMP, "client-id", "sender")
 	for queue, count := range map[string]int{"/queue/backlog": 40, "/queue/done": 31, "/queue/orphan": 7} {
 		for range count {
