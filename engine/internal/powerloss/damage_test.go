@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/shard"
@@ -126,6 +127,26 @@ func TestLeaderDoesNotCopyItsDamageToANewMember(t *testing.T) {
 	}
 	if !isDamage(err) || heir.Status().Applied > 0 {
 		t.Fatalf("the leader ended with %v, and the new member has applied %d", err, heir.Status().Applied)
+	}
+}
+
+func TestFollowerFindsDamageThatNobodyReads(t *testing.T) {
+	n, l := usedNode(t)
+	follower := newNode(t, 2)
+	connect(n, follower)
+	must(t, errors.Join(n.start(), follower.start()))
+	n.await("a copy", func() bool {
+		return n.AddLearner(t.Context(), follower.member()) == nil && follower.Status().Applied > 0
+	})
+	must(t, errors.Join(n.stop(), follower.stop()))
+	for victim := range l.sure {
+		flip(t, body(victim), follower.files("*.pack"))
+	}
+	follower.config.Clock = hurriedClock(time.Hour)
+	must(t, follower.start())
+	follower.await("its audit", func() bool { return follower.life.Err() != nil })
+	if err := follower.stop(); !isDamage(err) {
+		t.Fatalf("it ended with %v", err)
 	}
 }
 

@@ -28,10 +28,13 @@ const (
 
 var silent = slog.New(slog.DiscardHandler)
 
-type hurriedClock struct{}
+// hurriedClock ticks so many times too fast.
+type hurriedClock time.Duration
 
-func (hurriedClock) Now() time.Time                         { return time.Now() }
-func (hurriedClock) After(d time.Duration) <-chan time.Time { return time.After(d / hurry) }
+func (hurriedClock) Now() time.Time { return time.Now() }
+func (c hurriedClock) After(d time.Duration) <-chan time.Time {
+	return time.After(d / time.Duration(c))
+}
 
 // node is a replica's directory, and whatever runs on it now.
 type node struct {
@@ -47,7 +50,7 @@ type node struct {
 
 func newNode(t *testing.T, id uint64) *node {
 	n := &node{t: t, disk: crashfs.New(rand.Uint64())}
-	n.config = replica.Config{Dir: t.TempDir(), ID: id, FS: n.disk, Clock: hurriedClock{}, SegmentSize: segmentSize, Log: silent}
+	n.config = replica.Config{Dir: t.TempDir(), ID: id, FS: n.disk, Clock: hurriedClock(hurry), SegmentSize: segmentSize, Log: silent}
 	if id == 1 {
 		n.config.Founders = []replica.Member{n.member()}
 	}
