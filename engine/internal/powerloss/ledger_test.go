@@ -54,12 +54,13 @@ func (l *ledger) exchange(c *client, frames ...*frame.Frame) (messages []*frame.
 	}
 	for waiting := len(frames); waiting > 0; {
 		f, err := c.Read()
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if f.Command == frame.Message {
+		case f.Command == frame.Message:
 			messages = append(messages, f)
 			continue
-		} else if f.Command != frame.Receipt {
+		case f.Command != frame.Receipt:
 			return nil, fmt.Errorf("got %s %q", f.Command, f.Headers)
 		}
 		waiting--
