@@ -285,7 +285,8 @@ func TestChangesToUsersApplyToLiveConnectionsAndLast(t *testing.T) {
 	node.Restart()
 	mustHold(t, callAs(t, node, "", "GET /api/v1/users"), "401")
 	idle.Send("/queue/b", "after the restart")
-	for string(receiver.Receive().Body) != "after the restart" { // the first may come again
+	for body := ""; body != "after the restart"; { // the first may come again
+		body = string(receiver.Receive().Body)
 	}
 	mustHold(t, runAs(t, node, "root", "", "user", "revoke", "shop", "--receive", "queue://b"), "status 0")
 	expectError(t, receiver, "revoked")
