@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
 )
 
 // BenchmarkPolling reports what each poll of so many queues costs in CPU time, and so what share of one of the
@@ -16,7 +17,11 @@ func BenchmarkPolling(b *testing.B) {
 	for _, queues := range []int{1000, 10_000} {
 		b.Run(strconv.Itoa(queues), func(b *testing.B) {
 			node := harness.Node(b)
-			fillQueues(b, node, queues, "waiting")
+			client := stomptest.Dial(b, node.STOMP)
+			for q := range queues {
+				client.Post(stomptest.Message(fmt.Sprint("/queue/q", q), "waiting"))
+			}
+			client.Disconnect()
 			measure := func(servers ...*harness.Server) (perPoll []float64) {
 				for _, s := range servers {
 					perPoll = append(perPoll, -cpuTime(b, s).Seconds())

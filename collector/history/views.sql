@@ -113,9 +113,9 @@ HAVING connections >= 10;
 CREATE OR REPLACE VIEW sluice.connection_leaks AS
 SELECT broker, owner.1 AS by, owner.2 AS name, count() AS open, min(opened) AS oldest, max(opened) AS newest,
     countIf((broker, connection_id) NOT IN (SELECT broker, connection_id FROM sluice.consumers WHERE closed IS NULL)) AS not_consuming
-FROM sluice.client_connections
+FROM (SELECT * FROM sluice.client_connections WHERE closed IS NULL)
 ARRAY JOIN [('host', host), ('client', client)] AS owner
-WHERE closed IS NULL AND name != ''
+WHERE name != ''
 GROUP BY broker, by, name
 HAVING open >= 20 AND uniqExact(toStartOfMinute(opened)) >= 10;
 
