@@ -16,20 +16,17 @@ import (
 	"github.com/schollz/progressbar/v3"
 )
 
-const (
-	publicRegistry = "https://registry.npmjs.org"
-	stallLimit     = 2 * time.Minute // a mirror may fetch the whole package before it answers
-)
+const stallLimit = 2 * time.Minute // a mirror may fetch the whole package before it answers
 
 // registry is where the user's npm would get packages.
 func registry(ctx context.Context) (*url.URL, error) {
 	address := cmp.Or(os.Getenv("npm_config_registry"), os.Getenv("NPM_CONFIG_REGISTRY"))
 	if address == "" {
 		out, err := exec.CommandContext(ctx, "npm", "config", "get", "registry").Output()
-		if err != nil && !errors.Is(err, exec.ErrNotFound) {
-			return nil, fmt.Errorf("npm does not tell its registry (%w), and NPM_CONFIG_REGISTRY is not set", err)
+		if err != nil {
+			return nil, fmt.Errorf("it comes from an npm registry, and npm does not name one (%w): install npm, or set NPM_CONFIG_REGISTRY", err)
 		}
-		address = cmp.Or(strings.TrimSpace(string(out)), publicRegistry)
+		address = strings.TrimSpace(string(out))
 	}
 	parsed, err := url.Parse(address)
 	if err != nil {

@@ -1,4 +1,4 @@
-# It downloads embedded ClickHouse at its first start. To use a server instead, set SLUICE_CLICKHOUSE.
+# Set NPM_CONFIG_REGISTRY, from which it downloads embedded ClickHouse, or SLUICE_CLICKHOUSE to use a server.
 apiVersion: v1
 kind: Service
 metadata:
