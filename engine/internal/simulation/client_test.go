@@ -142,7 +142,9 @@ func (c *client) settle(outcome link.Outcome, tx uint64) (*delivery, uint64) {
 	if d.dead && outcome == link.Nack {
 		outcome = link.Ack
 	}
-	d.outcome, d.holder = outcome, nil
+	if d.holder == d.from { // or this edge has been expired, and has yet to hear
+		d.outcome, d.holder = outcome, nil
+	}
 	seq := d.from.push(link.Command{Op: link.Settle, ID: consumerID, Tx: tx, Tag: d.tag, Count: 1, Outcome: outcome})
 	d.from.grant()
 	return d, seq
