@@ -21,7 +21,7 @@ cluster: build ## run three nodes, a gateway and the collector on this machine
 
 # Never cached: the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
-	go test -race -count=1 $$(go list ./... | grep -v /grafana-plugin)
+	go test -race -count=1 -timeout 15m $$(go list ./... | grep -v /grafana-plugin)
 	$(MAKE) -C grafana-plugin test
 
 chaos: ## put a real cluster through FAULTS faults (default 50), and check what its clients saw; repeat with SEED

@@ -43,7 +43,7 @@ func setOf(t *testing.T, entries ...string) policy.Set {
 }
 
 var everySetting = []string{
-	"queue://a mirror=yes",
+	"queue://a mirror=yes together=billing",
 	"topic://a max-length=1_000 max-bytes=10MB overflow=reject max-failures=3 nack-retries=2 backoff=250ms " +
 		"max-backoff=1h dead-letter-queue=DLQ.{name} remove-idle-after=1d retain=1000 max-pending=1.5KiB " +
 		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true",
@@ -59,10 +59,10 @@ func TestDefaults(t *testing.T) {
 func TestEveryRuleCanBeSet(t *testing.T) {
 	set := setOf(t, everySetting...)
 	got := *set.For("topic://a")
-	got.Mirror = set.For("queue://a").Mirror
+	got.Mirror, got.Together = set.For("queue://a").Mirror, set.For("queue://a").Together
 	want := policy.Rules{
 		MaxLength: 1000, MaxBytes: 10_000_000, Overflow: policy.Reject, MaxFailures: 3, NackRetries: 2,
-		Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour, DeadLetterQueue: "queue://DLQ.a", Mirror: true,
+		Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour, DeadLetterQueue: "queue://DLQ.a", Mirror: true, Together: "billing",
 		RemoveIdleAfter: 24 * time.Hour, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
 		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true,
 	}
