@@ -25,8 +25,9 @@ type outlook struct {
 }
 
 type nodeOutlook struct {
-	away        time.Duration
-	used, limit int64
+	away     time.Duration
+	limit    int64
+	replicas map[link.ShardID]replicaReport // may include some that the roster has since taken away
 }
 
 type shardOutlook struct {
@@ -159,7 +160,7 @@ func (l layout) fullness(node string, more int64) float64 {
 			more += l.shards[shard].bytes
 		}
 	}
-	return float64(n.used+more) / float64(n.limit)
+	return float64(l.used(node, n.replicas)+more) / float64(n.limit)
 }
 
 // atRest reports whether no replica is on its way. Moves that can wait go one at a time, which bounds their rate.

@@ -26,7 +26,7 @@ func (p picture) outlook(replaceAfter time.Duration) outlook {
 	for _, m := range p.Members {
 		node := nodeOutlook{away: p.absence(m)}
 		if seen := p.up(m.ID); seen != nil {
-			node.used, node.limit = p.used(seen), seen.DiskLimit
+			node.replicas, node.limit = seen.Shards, seen.DiskLimit
 		}
 		o.nodes[m.ID] = node
 	}
@@ -43,16 +43,16 @@ func (p picture) outlook(replaceAfter time.Duration) outlook {
 }
 
 // used is what a node's replicas take, without any that it is about to delete.
-func (p picture) used(seen *sighting) (bytes int64) {
-	for _, shard := range p.heldBy(seen.Node) {
-		bytes += seen.Shards[shard].Bytes
+func (r roster) used(node string, replicas map[link.ShardID]replicaReport) (bytes int64) {
+	for _, shard := range r.heldBy(node) {
+		bytes += replicas[shard].Bytes
 	}
 	return bytes
 }
 
 func (p picture) crowded(node string) bool {
 	seen := p.up(node)
-	return seen != nil && seen.DiskLimit > 0 && float64(p.used(seen)) >= crowded*float64(seen.DiskLimit)
+	return seen != nil && seen.DiskLimit > 0 && float64(p.used(node, seen.Shards)) >= crowded*float64(seen.DiskLimit)
 }
 
 // loads describes the other shards to home. It has none until one of them could take a queue.

@@ -48,10 +48,10 @@ func (m *model) leaderOf(shard link.ShardID) string {
 func (m *model) rearrange() {
 	o := outlook{map[string]nodeOutlook{}, map[link.ShardID]shardOutlook{}, time.Minute}
 	for _, node := range m.Members {
-		n := nodeOutlook{away: m.away[node.ID], limit: m.limits[node.ID]}
-		for _, shard := range m.heldBy(node.ID) {
-			if findReplica(m.groups[shard], m.replica(shard, node.ID)).Voter {
-				n.used += m.bytes[shard]
+		n := nodeOutlook{away: m.away[node.ID], limit: m.limits[node.ID], replicas: map[link.ShardID]replicaReport{}}
+		for shard := range m.shardIDs() { // a report lags: it lists replicas that the node no longer holds
+			if id := m.replica(shard, node.ID); id == 0 || findReplica(m.groups[shard], id).Voter {
+				n.replicas[shard] = replicaReport{Bytes: m.bytes[shard]}
 			}
 		}
 		o.nodes[node.ID] = n

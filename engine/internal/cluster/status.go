@@ -28,7 +28,7 @@ func (c *Client) Status() admin.Status {
 		row := admin.Member{ID: m.ID, Name: m.Name, Address: m.Address, Role: p.role(link.Home, m), Draining: m.Draining, Leaving: m.Leaving}
 		seen := p.up(m.ID)
 		if seen != nil {
-			row.Up, row.Ready, row.Bytes, row.DiskLimit, row.Crowded = true, seen.Ready, p.used(seen), seen.DiskLimit, p.crowded(m.ID)
+			row.Up, row.Ready, row.Bytes, row.DiskLimit, row.Crowded = true, seen.Ready, p.used(m.ID, seen.Shards), seen.DiskLimit, p.crowded(m.ID)
 		} else {
 			row.Problem = p.fault(m).Error()
 		}
