@@ -114,6 +114,16 @@ func TestAStandbyTakesOverAllThatWasConfirmedBeforeAKill(t *testing.T) {
 	durable(harness.Node(t, "--data", plain.Data)).ReceiveText("mirrored by the policy") // and without the flag again
 }
 
+func TestAStandbyTakesOverTheUsers(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	mustHold(t, runAs(t, p.active, "", passwordOf("root"), "user", "add", "root", "--admin"), "status 0")
+	p.active.Kill()
+	p.swap()
+	mustHold(t, callAs(t, p.active, "", "GET /api/v1/users"), "401")
+	dialAs(t, p.active, "root").Send("/queue/a", "known to the standby")
+}
+
 func TestADeposedNodeThatWakesUpConfirmsNothing(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
