@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/vfs/crashfs"
 )
@@ -26,15 +27,21 @@ var failures = map[string]error{"power cut": crashfs.ErrPowerCut, "ENOSPC": sysc
 
 // crash runs the node into a failure of its disk. Only a power cut loses what was not synced at once. After
 // the others, that may still be lost by the next power cut.
-func (n *node) crash(at point, failure error, work func()) {
+//
+// The node starts again until it meets the step, since a start may pass one by: after an entry that filled its
+// segment there is nothing to truncate.
+func (n *node) crash(at point, failure error, work func(more func() bool)) {
 	n.t.Helper()
 	n.disk.FailAt(at.step, at.later, failure)
-	err := n.start()
-	if err == nil {
-		work()
-		n.await(fmt.Sprint("the step ", at), n.disk.Failed)
-		err = n.stop()
-	}
+	var err error
+	n.await(fmt.Sprint("the step ", at), func() bool {
+		if err = n.start(); err == nil {
+			deadline := time.Now().Add(patience / 6)
+			work(func() bool { return !n.disk.Failed() && time.Now().Before(deadline) })
+			err = n.stop()
+		}
+		return err != nil || n.disk.Failed()
+	})
 	if err != nil && !errors.Is(err, failure) {
 		n.t.Fatalf("%v at %v: %v", failure, at, err)
 	}
@@ -69,8 +76,8 @@ func TestLoneNodeKeepsItsWordAtEveryStep(t *testing.T) {
 			for range *rounds {
 				for _, at := range points {
 					for kind, failure := range failures {
-						n.crash(at, failure, func() {
-							_ = n.serve(func(c *client) error { return l.trade(c, func() bool { return !n.disk.Failed() }) })
+						n.crash(at, failure, func(more func() bool) {
+							_ = n.serve(func(c *client) error { return l.trade(c, more) })
 						})
 						crashes++
 						if err := n.recoverTwice(l); err != nil {
@@ -125,9 +132,9 @@ func crashWhileJoining(t *testing.T, at point, failure error) {
 	must(t, old.serve(func(c *client) error { return l.trade(c, func() bool { return len(old.files("*.pack")) == 0 }) }))
 	must(t, heir.start())
 	must(t, heir.stop())
-	heir.crash(at, failure, func() {
+	heir.crash(at, failure, func(more func() bool) {
 		must(t, old.AddLearner(t.Context(), heir.member()))
-		must(t, old.serve(func(c *client) error { return l.trade(c, func() bool { return !heir.disk.Failed() }) }))
+		must(t, old.serve(func(c *client) error { return l.trade(c, more) }))
 	})
 	must(t, heir.start())
 	must(t, old.AddLearner(t.Context(), heir.member()))

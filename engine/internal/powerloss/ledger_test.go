@@ -1,12 +1,14 @@
 package powerloss_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -77,7 +79,11 @@ func (l *ledger) exchange(c *client, frames ...*frame.Frame) (messages []*frame.
 // trade sends and acknowledges for as long as more says so.
 func (l *ledger) trade(c *client, more func() bool) error {
 	frames := []*frame.Frame{frame.New(frame.Subscribe, "id", "s", "destination", "/queue/t.*", "ack", "client-individual", "receipt", "0")}
+	deadline := time.Now().Add(patience)
 	for held := []*frame.Frame(nil); more(); frames = nil {
+		if time.Now().After(deadline) {
+			return errors.New("gave up trading: what was waited for did not come")
+		}
 		for range rand.N(8) {
 			frames = append(frames, l.send(quick))
 		}
