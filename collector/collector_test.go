@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http/httptest"
 	"net/url"
 	"os"
@@ -17,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/collector/chdb/chdbtest"
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/collector/sqlclient"
+	"github.com/sluicemq/sluice/integration/harness"
 )
 
 const patience = 30 * time.Second
@@ -88,16 +88,6 @@ func (r *running) expect(query string, rows ...string) {
 	})
 }
 
-func unusedAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func TestBadSettingsAreRefusedWithoutShowingPasswords(t *testing.T) {
 	for want, configs := range map[string][]collector.Config{
 		"--alert-webhook is malformed": {{Webhook: "alertmanager/hunter2"}},
@@ -113,7 +103,7 @@ func TestBadSettingsAreRefusedWithoutShowingPasswords(t *testing.T) {
 }
 
 func TestReadyAndSQLSayWhatIsAway(t *testing.T) {
-	broker, server := unusedAddress(t), unusedAddress(t)
+	broker, server := harness.FreeAddress(t), harness.FreeAddress(t)
 	c := run(t, collector.Config{Brokers: []string{"stomp://u:hunter2@" + broker}, ClickHouse: "http://u:hunter2@" + server})
 	c.awaitComplaint("broker " + broker + " is not being watched: dial")
 	c.awaitComplaint("ClickHouse at " + server + " takes no history")

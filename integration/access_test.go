@@ -323,7 +323,8 @@ func TestOffLoopbackNeedsUsersOrAnonymousAccessByName(t *testing.T) {
 	node := harness.Node(t)
 	for _, kind := range []string{"--passthrough=false", "--passthrough"} {
 		gateway := harness.Launch(t, "gateway", kind, "--nodes", node.Cluster, "--amqp", "0.0.0.0:0")
-		for ; gateway.Running(); time.Sleep(50 * time.Millisecond) { // it waits a moment, in case users are being seeded
+		// It waits a moment, in case users are being seeded.
+		for began := time.Now(); gateway.Running() && time.Since(began) < harness.Patience; time.Sleep(50 * time.Millisecond) {
 			if conn, err := net.Dial("tcp", gateway.STOMP); err == nil {
 				if got := answerTo(conn, "CONNECT\n\n\x00DISCONNECT\n\n\x00"); conn.Close() == nil && strings.Contains(got, "CONNECTED") {
 					t.Fatalf("a client got through %s", gateway)

@@ -40,12 +40,7 @@ func newActiveMQ(t *testing.T) *activeMQ {
 	}
 	mq := new(activeMQ)
 	for _, address := range []*string{&mq.classic, &mq.hub, &mq.peer, &mq.locked, &mq.mute} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer listener.Close()
-		*address = listener.Addr().String()
+		*address = harness.FreeAddress(t)
 	}
 	return mq
 }

@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -98,9 +99,15 @@ func TestFullDiskHoldsProducersBackUntilThereIsRoom(t *testing.T) {
 
 	// The pause keeps a disk as fast as memory from outrunning so small a reserve.
 	producer, body := stomptest.Dial(t, node.STOMP), strings.Repeat("x", 400<<10)
-	for ; !strings.Contains(node.Stderr(), "holding producers back"); time.Sleep(2 * time.Millisecond) {
-		producer.Post(stomptest.Message("/queue/bulk", body, "persistent", "true"))
-	}
+	filling, stopFilling := context.WithCancel(t.Context())
+	defer stopFilling()
+	go func() { // apart, since the write that is held back may come before the log says so
+		for filling.Err() == nil && producer.Write(stomptest.Message("/queue/bulk", body, "persistent", "true")) == nil {
+			time.Sleep(2 * time.Millisecond)
+		}
+	}()
+	node.AwaitLog("holding producers back")
+	stopFilling()
 	held := stomptest.Dial(t, node.STOMP)
 	held.Post(stomptest.Message("/queue/small", "held", "receipt", "r"))
 	if usage := listener.Receive().Get("usageName"); usage != "default:store" {

@@ -223,7 +223,9 @@ func TestBackupOfShardsShowsOneMoment(t *testing.T) {
 
 	target := "out"
 	for o.feed("", "send", target); o.queue(target).Shard == o.queue("in").Shard; o.feed("", "send", target) {
-		target += "+"
+		if target += "+"; len(target) > 20 {
+			t.Fatal("every new queue is put on the same shard")
+		}
 	}
 	o.sees("Purged 1 ", "purge", target)
 

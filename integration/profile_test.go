@@ -151,8 +151,7 @@ func TestAGatewayStartsOnItsProfileOrOnItsLocalCopyOrNotAtAll(t *testing.T) {
 	node := harness.Member(t, "n").AwaitReady()
 	refusedStart(t, `no profile "edge"`, "gateway", "--nodes", node.Cluster, "--profile", "edge")
 	putProfile(t, node, "edge", "max-message-size: 1KiB\n")
-	gateway := harness.Gateway(t, node, "--profile", "edge", "--name", "g",
-		"--stomp", harness.FreeAddress(t), "--amqp", harness.FreeAddress(t), "--http", harness.FreeAddress(t))
+	gateway := harness.Gateway(t, node, "--profile", "edge", "--name", "g")
 	if takes(t, gateway) || !takes(t, harness.Gateway(t, node, "--profile", "edge", "--max-message-size", "1MiB")) {
 		t.Fatal("the profile must apply, and a flag must win over it")
 	}

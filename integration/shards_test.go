@@ -136,7 +136,7 @@ func TestTheQueuesOfALoneNodeMoveOutToTheShardsThatItGains(t *testing.T) {
 func TestATransactionOverThreeShardsStaysWholeWhoeverIsKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Found(t, 3)
-	gateway := cluster.Gateway("--stomp", harness.FreeAddress(t), "--amqp", harness.FreeAddress(t), "--http", harness.FreeAddress(t))
+	gateway := cluster.Gateway()
 	fillQueues(t, gateway, 3, "first")
 	for q := range 3 {
 		expectQueue(t, gateway, fmt.Sprint("/queue/q", q), "first")

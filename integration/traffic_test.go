@@ -27,6 +27,7 @@ type traffic struct {
 	t       testing.TB
 	streams []*stream
 	ctx     context.Context
+	cancel  context.CancelFunc
 	quiet   atomic.Bool // the producers are to stop
 	sending sync.WaitGroup
 }
@@ -63,7 +64,7 @@ func (p *progress) now() int {
 func startTraffic(t testing.TB, front *harness.Server) *traffic {
 	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	load := &traffic{t: t, ctx: ctx}
+	load := &traffic{t: t, ctx: ctx, cancel: cancel}
 	load.add("STOMP to AMQP", load.stompProducer(front, "/queue/load.a"), load.amqpConsumer(front, "load.a"))
 	load.add("AMQP to STOMP", load.amqpProducer(front, "load.b"), load.stompConsumer(front, "/queue/load.b"))
 	load.add("topic", load.stompProducer(front, "/topic/load.c"), load.stompConsumer(front, "/topic/load.c"))
@@ -208,7 +209,13 @@ func (l *traffic) finish() {
 	l.t.Helper()
 	l.flow()
 	l.quiet.Store(true)
+	// An AMQP producer waits for its confirms without a limit of its own.
+	stuck := time.AfterFunc(harness.Patience, func() {
+		l.t.Error("a producer's last messages were not confirmed")
+		l.cancel()
+	})
 	l.sending.Wait()
+	stuck.Stop()
 	for _, s := range l.streams {
 		l.await(s, s.confirmed.now())
 	}

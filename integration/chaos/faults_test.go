@@ -35,8 +35,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		}
 		return []string{"--data", filepath.Join(disk, "data")}
 	})
-	w.gateway = harness.Launch(t, "gateway", "--nodes", w.network.Address(w.Nodes[0])+","+w.network.Address(w.Nodes[1]),
-		"--stomp", harness.FreeAddress(t), "--amqp", harness.FreeAddress(t), "--http", harness.FreeAddress(t)).AwaitReady()
+	w.gateway = harness.Launch(t, "gateway", "--nodes", w.network.Address(w.Nodes[0])+","+w.network.Address(w.Nodes[1])).AwaitReady()
 	return w
 }
 

@@ -3,41 +3,17 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/sluicemq/sluice/engine/admin"
 )
 
-var firstPort, portsGiven = rand.Int32N(20000), atomic.Int32{}
-
-// FreeAddress is for a listener whose address must be known beforehand, or be free again after a restart. Its
-// port is below those that the system gives to outgoing connections, and is not given twice.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	for range 100 {
-		address := fmt.Sprint("127.0.0.1:", 10000+(firstPort+portsGiven.Add(1))%20000)
-		if listener, err := net.Listen("tcp", address); err == nil {
-			_ = listener.Close()
-			return address
-		}
-	}
-	t.Fatal("there is no free port")
-	return ""
-}
-
-// Member launches a node that has a name and lasting addresses. It does not wait until it is ready.
+// Member launches a node that has a name and a cluster listener. It does not wait until it is ready.
 func Member(t testing.TB, name string, flags ...string) *Server {
 	t.Helper()
-	own := []string{"--name", name}
-	for _, listener := range []string{"--stomp", "--amqp", "--http", "--cluster"} {
-		own = append(own, listener, FreeAddress(t))
-	}
-	s := Launch(t, "node", append(own, flags...)...)
+	s := Launch(t, "node", append([]string{"--name", name, "--cluster", FreeAddress(t)}, flags...)...)
 	s.Name = name
 	return s
 }

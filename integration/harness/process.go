@@ -122,11 +122,14 @@ func (p *Process) Running() bool {
 	}
 }
 
-// Signal sends a signal.
+// Signal sends a signal. With SIGSTOP it waits for the effect, since busy threads may run on for a while.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
 	if err := p.cmd.Process.Signal(signal); err != nil {
 		p.t.Fatalf("%s: %v", p, err)
+	}
+	if signal == syscall.SIGSTOP {
+		p.await(Patience, func() error { return frozen(p.PID()) })
 	}
 }
 

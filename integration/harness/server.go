@@ -34,7 +34,7 @@ type Server struct {
 // Node starts `sluice node`, with a cluster listener for gateways, and waits until it is ready.
 func Node(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	return Launch(t, "node", append([]string{"--cluster", "0"}, flags...)...).AwaitReady()
+	return Launch(t, "node", append([]string{"--cluster", freePort(t)}, flags...)...).AwaitReady()
 }
 
 // Gateway starts `sluice gateway` in front of a node and waits until it is ready.
@@ -57,7 +57,9 @@ func Launch(t testing.TB, command string, flags ...string) *Server {
 	if i := slices.Index(flags, "--data"); i >= 0 {
 		s.Data = flags[i+1]
 	}
-	s.args = append([]string{"SLUICE_STOMP=0", "SLUICE_AMQP=0", "SLUICE_HTTP=0", "SLUICE_DATA=" + s.Data, command}, flags...)
+	s.args = append([]string{
+		"SLUICE_STOMP=" + freePort(t), "SLUICE_AMQP=" + freePort(t), "SLUICE_HTTP=" + freePort(t), "SLUICE_DATA=" + s.Data, command,
+	}, flags...)
 	s.start(t, s.args)
 	return s
 }
