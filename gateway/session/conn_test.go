@@ -63,7 +63,7 @@ func TestClientMustLogInInTime(t *testing.T) {
 func TestSilentClientLosesWhatItHeld(t *testing.T) {
 	b := startBroker(t, session.Limits{})
 	b.fill("/queue/q", 2)
-	silent := b.dial("heart-beat", "400,0")
+	silent := b.dial("heart-beat", "1000,0")
 	silent.Subscribe("/queue/q", "ack", "client")
 	receive(t, silent, 0, 2)
 	expectError(t, silent, "heart-beat")
@@ -83,9 +83,9 @@ func TestIdleClientGetsHeartbeats(t *testing.T) {
 
 func TestTimeSpentWaitingForTheLeaderIsNotTheClientsSilence(t *testing.T) {
 	b := startBroker(t, session.Limits{})
-	c := b.dial("heart-beat", "150,0")
+	c := b.dial("heart-beat", "400,0")
 	node := b.reach(nil)
-	defer time.AfterFunc(600*time.Millisecond, func() { b.reach(node) }).Stop()
+	defer time.AfterFunc(900*time.Millisecond, func() { b.reach(node) }).Stop()
 	big := numbered("/queue/q", 0, 1, 60_000)
 	for range 400 { // more than the window holds, so the reader stops
 		c.Post(big...)

@@ -158,7 +158,7 @@ func isDamage(err error) bool {
 // rot damages a place that is not all zeros.
 func rot(b []byte) []byte {
 	at := rand.N(len(b))
-	for b[at] == 0 {
+	for blank := bytes.Count(b, []byte{0}) == len(b); b[at] == 0 && !blank; {
 		at = rand.N(len(b))
 	}
 	switch rand.N(6) {

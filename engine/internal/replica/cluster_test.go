@@ -89,6 +89,9 @@ func TestSnapshotInstallSurvivesAPowerCutAtAnyStep(t *testing.T) {
 	g, l := startGroup(t, 3), ledger{}
 	away := leaveBehind(t, g, l)
 	for steps := 0; !hasHadSnapshot(away); steps += 1 + steps/4 {
+		if steps > 100_000 {
+			t.Fatal("the snapshot is never installed")
+		}
 		away.disk.FailAfter(steps, crashfs.ErrPowerCut)
 		if away.tryStart() == nil {
 			eventually(t, "the cut comes or the snapshot is in", func() bool { return away.disk.Failed() || hasHadSnapshot(away) })

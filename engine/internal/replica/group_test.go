@@ -135,8 +135,8 @@ func (g *group) follower() *node {
 
 // atLeader repeats a request for as long as it meets a change of leader, which a loaded machine can cause.
 func (g *group) atLeader(request func(*node) error) error {
-	for {
-		if err := request(g.leader()); !errors.Is(err, replica.ErrNotLeader) {
+	for began := time.Now(); ; {
+		if err := request(g.leader()); !errors.Is(err, replica.ErrNotLeader) || time.Since(began) > patience {
 			return err
 		}
 	}

@@ -35,7 +35,7 @@ func TestATakeoverInTheMiddleOfWorkKeepsAllThatWasConfirmed(t *testing.T) {
 	for round := range 8 {
 		must(t, l.fill(active, 100+40*round, 10))
 		deposed, seen, ended := active, maps.Clone(l), make(chan error)
-		go func() { ended <- seen.fill(deposed, 20_000, 10) }()
+		go func() { ended <- seen.fill(deposed, 2_000_000, 10) }()
 		active = takeOver(t, root)
 		if err := <-ended; !errors.Is(err, replica.ErrStopped) {
 			t.Fatalf("the deposed replica's work ended with %v", err)

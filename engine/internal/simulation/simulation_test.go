@@ -39,6 +39,8 @@ func simulate(seed uint64) (w *world, err error) {
 	for round, last := 0, uint64(0); last != w.trace.Sum64() || w.outstanding() != nil; round++ {
 		if r := w.outstanding(); r != nil && round == 10 {
 			fail("message %s is lost: %+v", r.text, *r)
+		} else if round == 1000 {
+			fail("the world does not come to rest")
 		}
 		last = w.trace.Sum64()
 		w.run(quietLength)
