@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/proxied"
 	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/nonblock"
 )
 
 var errNoSecret = errors.New("anyone who reached it could read and change all data: give every node and gateway the same --cluster-secret, or listen on a loopback address")
@@ -90,5 +91,5 @@ func bind(address string, exposed error) (net.Listener, error) {
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, errors.New("the port is in use: stop what holds it, or choose another (0 picks a free one)")
 	}
-	return listener, err
+	return nonblock.Listener(listener), err
 }

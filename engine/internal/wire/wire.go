@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/packed"
+	"github.com/sluicemq/sluice/internal/nonblock"
 )
 
 const (
@@ -60,7 +61,7 @@ func Dial(ctx context.Context, secret *Secret, address string, greeting Greeting
 	} else if err != nil {
 		return nil, err
 	}
-	return handshake(ctx, socket, func() (net.Conn, error) { return call(socket, secret, greeting) })
+	return handshake(ctx, socket, func() (net.Conn, error) { return call(nonblock.Conn(socket), secret, greeting) })
 }
 
 // handshake runs shake for as long as ctx lasts, and closes the socket unless it succeeds.
