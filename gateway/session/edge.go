@@ -42,6 +42,7 @@ type Edge struct {
 	kill   context.CancelFunc
 
 	workers, sockets sync.WaitGroup
+	writers          writers
 
 	lastID      atomic.Uint64 // of producers, consumers, uploads and transactions
 	parkedBytes atomic.Int64
@@ -70,6 +71,7 @@ func Start(config Config) *Edge {
 	config.Limits, config.Gate = config.Limits.withDefaults(), cmp.Or(config.Gate, access.NewGate())
 	e := &Edge{config: config, conns: map[*Conn]struct{}{}, listeners: map[uint64]listener{}}
 	e.life, e.kill = context.WithCancel(context.Background())
+	e.writers.work, e.writers.end = make(chan *Conn), e.life.Done()
 	e.startOver(nil)
 	e.workers.Go(e.keepUp)
 	return e

@@ -69,11 +69,11 @@ func (c *Conn) startWriter() {
 	}
 	if !c.writerRuns && (c.mute || c.hasOutput()) {
 		c.writerRuns = true
-		go c.write()
+		c.edge.writers.start(c)
 	}
 }
 
-// write is a writer's life. It ends when there is nothing more to write.
+// write returns when there is nothing more to write.
 func (c *Conn) write() {
 	c.lock()
 	for c.hasOutput() {
