@@ -133,6 +133,9 @@ const (
 	Force
 	// Delete makes Unsubscribe delete the durable subscription.
 	Delete
+	// Leisurely marks a Settle that nobody waits for, so that it may share the sync of whatever comes in the
+	// next few milliseconds. Any later numbered command without it ends that wait.
+	Leisurely
 )
 
 // Outcome is what became of a delivery. The delivery count is what clients are shown. Failures are what

@@ -99,7 +99,7 @@ func (f *feed) take(event *link.Event) {
 }
 
 func feedAck(tag link.Tag) link.Command {
-	return link.Command{Op: link.Settle, ID: link.Feed, Tag: tag, Count: 1, Outcome: link.Ack}
+	return link.Command{Op: link.Settle, ID: link.Feed, Tag: tag, Count: 1, Outcome: link.Ack, Flags: link.Leisurely}
 }
 
 func (f *feed) fanOut(event *link.Event) {

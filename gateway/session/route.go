@@ -32,6 +32,7 @@ type leg struct {
 	suspended bool // between attachments, when credit would get lost
 	loose     bool // messages have gone that may not be on disk
 	poked     bool // unnumbered commands have gone that no barrier covers yet
+	leisurely bool // the leader has been told that nobody waits for the last command
 }
 
 // path is the shards on which a producer, consumer, upload or transaction has a part. Having none means home.
@@ -124,9 +125,11 @@ func (c *Conn) post(l *leg, command *link.Command) {
 		b.routed = append(b.routed, nil)
 	}
 	b.routed[l.index] = append(b.routed[l.index], *command)
-	switch {
-	case !command.Op.Numbered():
+	if !command.Op.Numbered() {
 		l.poked = true
+		return
+	}
+	switch l.leisurely = command.Flags&link.Leisurely != 0; {
 	case c.givenUp && l.down.Load():
 		b.routed[l.index][len(b.routed[l.index])-1].Seq = unawaited
 	case command.Seq != unawaited:
@@ -156,7 +159,7 @@ func allIdle(legs []*leg) bool {
 
 // flush routes and submits what has been issued, and reports whether that has made any command done.
 func (c *Conn) flush() (advanced bool) {
-	if c.batch == nil && c.pending.len == 0 {
+	if c.batch == nil && c.pending.len == 0 && !slices.ContainsFunc(c.legs, c.dawdles) {
 		return false
 	}
 	b := c.openBatch()
@@ -171,6 +174,11 @@ func (c *Conn) flush() (advanced bool) {
 	if !c.asleep {
 		c.locateAhead()
 	}
+	for _, l := range c.legs {
+		if c.dawdles(l) {
+			c.inform(l, link.Command{Op: link.Sync, ID: uint64(c.id)})
+		}
+	}
 	for i, commands := range b.routed {
 		if len(commands) > 0 {
 			c.legs[i].uplink.submit(c, commands)
@@ -181,6 +189,12 @@ func (c *Conn) flush() (advanced bool) {
 	c.closeBatch()
 	return c.advance()
 }
+
+// waits reports whether anything is to follow once the connection's commands are done.
+func (c *Conn) waits() bool { return c.replies.len > 0 || c.pending.len > 0 || len(c.chores) > 0 }
+
+// dawdles reports whether a shard is taking its time over what the connection has come to wait for.
+func (c *Conn) dawdles(l *leg) bool { return l.leisurely && !l.idle() && c.waits() }
 
 func (c *Conn) pass(command *link.Command) bool {
 	if c.waiting = c.asleep || !c.route(command); c.waiting {
@@ -226,6 +240,8 @@ func (c *Conn) route(command *link.Command) (gone bool) {
 		l, local := c.leg(shardOf(command.Tag)), *command
 		if local.Tag = withoutShard(local.Tag); local.Tx != 0 {
 			c.openPath(local.Tx).add(l)
+		} else if local.Outcome == link.Ack && !c.waits() {
+			local.Flags |= link.Leisurely
 		}
 		c.post(l, &local)
 	case link.Sync:

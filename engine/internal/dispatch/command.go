@@ -24,12 +24,14 @@ func (l *Leader) takeInput(e *edge) {
 		}
 		c := &e.input[e.taken]
 		if numbered := c.Op.Numbered(); !numbered || c.Seq > e.seq {
+			before := l.log.Len()
 			refusal := l.execute(e, c)
 			if refusal == later {
 				return
 			}
 			if numbered {
 				l.finish(e, c, refusal)
+				l.weighHaste(c, before)
 			}
 		}
 		e.taken++

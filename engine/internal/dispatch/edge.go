@@ -256,8 +256,9 @@ func (l *Leader) forgetAnswers(e *edge, upTo uint64) {
 
 func (l *Leader) reportProgress(e *edge) {
 	if e.reported != e.seq {
-		e.reported = e.seq
+		leisure := l.leisure // the commands themselves have said whether anyone waits
 		l.tell(e, link.Event{Kind: link.Done, Count: e.seq})
+		e.reported, l.leisure = e.seq, leisure
 	}
 }
 

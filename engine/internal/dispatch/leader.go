@@ -59,6 +59,7 @@ type Leader struct {
 	nextChill int64
 	failure   error
 	awaited   []awaited
+	leisure   int // how much of the open entry nobody waits for
 
 	broker    link.Broker
 	policies  policy.Set
@@ -174,6 +175,7 @@ func (l *Leader) Cut() []byte {
 	}
 	pos, _ := l.log.Entry()
 	entry := l.log.Cut()
+	l.leisure = 0
 	l.remember(pos, entry)
 	return entry
 }
@@ -199,6 +201,7 @@ type awaited struct {
 func (l *Leader) AfterCommit(then func()) {
 	if pos := l.log.Written(); pos >= l.committed {
 		l.awaited = append(l.awaited, awaited{pos, then})
+		l.hurry()
 	} else {
 		then()
 	}

@@ -30,6 +30,7 @@ func (l *Leader) emit(e *edge, after seglog.Pos) (*link.Event, seglog.Pos) {
 		return &o.ready[len(o.ready)-1], after
 	}
 	pos := l.log.Written()
+	l.hurry()
 	if last := len(o.gates) - 1; last >= 0 && o.gates[last].pos == pos {
 		o.gates[last].events++
 	} else {

@@ -21,6 +21,8 @@ type echo struct {
 
 func (e *echo) Lead(time.Time, uint64) { e.done <- struct{}{} }
 
+func (*echo) Leisurely() bool { return false }
+
 func (e *echo) Cut() (entry []byte) {
 	select {
 	case entry = <-e.entries:

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -11,8 +12,12 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 )
 
-// maxUncommitted holds back a leader whose disk is faster than its followers.
-const maxUncommitted = 32 << 20
+const (
+	// maxUncommitted holds back a leader whose disk is faster than its followers.
+	maxUncommitted = 32 << 20
+	// maxLinger is how long an entry that nobody waits for stays open.
+	maxLinger = 5 * time.Millisecond
+)
 
 // leadership is what a replica keeps for as long as its machine leads.
 type leadership struct {
@@ -95,7 +100,7 @@ func (r *Replica) feed() (stirred bool, err error) {
 	if err := r.machine.Work(r.clock.Now(), l.tail.Data()); err != nil {
 		return false, err
 	}
-	if r.writer.busy() || r.recent.bytes > maxUncommitted && !r.allCommitted() {
+	if r.writer.busy() || r.recent.bytes > maxUncommitted && !r.allCommitted() || r.lingers() {
 		return false, nil
 	}
 	before := l.tail
@@ -107,7 +112,19 @@ func (r *Replica) feed() (stirred bool, err error) {
 	return l.tail != before, err
 }
 
+// lingers reports whether to leave the open entry for now.
+func (r *Replica) lingers() bool {
+	if r.lingered || !r.machine.Leisurely() {
+		return false
+	}
+	if r.linger == nil {
+		r.linger = r.clock.After(maxLinger)
+	}
+	return true
+}
+
 func (r *Replica) cut() error {
+	r.linger, r.lingered = nil, false
 	data := r.machine.Cut()
 	if len(data) == 0 {
 		return nil

@@ -126,6 +126,8 @@ func (s *shelf) Work(_ time.Time, pos seglog.Pos) error {
 	return nil
 }
 
+func (*shelf) Leisurely() bool { return false }
+
 func (s *shelf) Cut() (entry []byte) {
 	entry, s.open = s.open, nil
 	return entry

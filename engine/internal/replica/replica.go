@@ -62,6 +62,8 @@ type Replica struct {
 	port     *transport.Port // nil without a transport
 	timer    <-chan time.Time
 	ticks    int
+	linger   <-chan time.Time // for the open entry
+	lingered bool
 	stopping bool
 	election election
 	writer   writer
@@ -171,6 +173,8 @@ func (r *Replica) step(stop <-chan struct{}) (err error) {
 		err = r.written(err)
 	case <-r.timer:
 		r.tick()
+	case <-r.linger:
+		r.linger, r.lingered = nil, true
 	case call := <-r.calls:
 		err = call()
 	case err = <-r.upkeep.saving.done:

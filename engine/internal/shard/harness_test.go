@@ -35,9 +35,10 @@ const (
 // cluster is a home shard and three others in one process. They and the gateways meet over links that a
 // test can cut.
 type cluster struct {
-	t   *testing.T
-	dir string
-	log *slog.Logger
+	t     *testing.T
+	dir   string
+	log   *slog.Logger
+	clock stoppableClock
 	*front
 
 	mu     sync.Mutex
@@ -110,7 +111,7 @@ func (c *cluster) grow() {
 
 func (c *cluster) start(id link.ShardID) {
 	s := must(shard.Open(shard.Config{Node: "n", Log: c.log, Others: c, Replica: replica.Config{
-		Dir: filepath.Join(c.dir, fmt.Sprint(id)), ID: 1, Shard: uint64(id), Log: c.log, SegmentSize: 1 << 20,
+		Dir: filepath.Join(c.dir, fmt.Sprint(id)), ID: 1, Shard: uint64(id), Log: c.log, SegmentSize: 1 << 20, Clock: &c.clock,
 		Founders: []replica.Member{{ID: 1, Name: "n"}}}}))
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)

@@ -1,0 +1,27 @@
+package dispatch
+
+import "github.com/sluicemq/sluice/engine/link"
+
+// An acknowledgement mostly comes just ahead of the next message, which would have to wait for its sync.
+// So an entry that holds nothing else is left open for a moment.
+
+// hurried is Leader.leisure once somebody waits for the open entry.
+const hurried = -1
+
+// Leisurely reports whether the open entry holds something, and nobody waits for it.
+func (l *Leader) Leisurely() bool { return l.leisure > 0 && l.leisure == l.log.Len() && l.hasRoom() }
+
+func (l *Leader) hurry() {
+	if l.log.Len() > 0 {
+		l.leisure = hurried
+	}
+}
+
+// weighHaste takes note of a numbered command, before which the open entry had the given length.
+func (l *Leader) weighHaste(c *link.Command, before int) {
+	if c.Flags&link.Leisurely == 0 {
+		l.hurry()
+	} else if l.leisure == before {
+		l.leisure = l.log.Len()
+	}
+}
