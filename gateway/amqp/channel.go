@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
@@ -138,7 +139,7 @@ func (ch *channel) onTransfer(t *transfer, payload []byte) *fault {
 }
 
 func (ch *channel) onFlow(f flow) {
-	if ch.window = remaining(f.window, f.nextIncoming, ch.nextOutgoing); ch.window > 0 {
+	if ch.window = frame.Remaining(f.window, f.nextIncoming, ch.nextOutgoing); ch.window > 0 {
 		for _, l := range ch.stalled {
 			l.wake()
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
@@ -30,7 +31,7 @@ func New(conn *session.Conn) session.Protocol { return Options{}.New(conn) }
 
 // New starts a connection.
 func (o Options) New(conn *session.Conn) session.Protocol {
-	return &connection{Conn: conn, options: o, frameSize: minFrameSize}
+	return &connection{Conn: conn, options: o, frameSize: frame.MinSize}
 }
 
 // phase is how far a connection has come.
@@ -71,28 +72,31 @@ func (c *connection) Input(data []byte) int {
 	if c.phase != opened {
 		limit = maxLoginFrameSize
 	}
-	f, problem := cutFrame(data, limit)
-	if len(f.body) > 0 {
+	var problem *fault
+	f, err := frame.Cut(data, limit)
+	if err != nil {
+		problem = faultf(framingError, "%v", err)
+	} else if len(f.Body) > 0 {
 		problem = c.onFrame(&f)
 	}
 	if problem != nil {
 		c.fail(problem)
 		return len(data)
 	}
-	return f.size
+	return f.Size
 }
 
 func (c *connection) onHeader(data []byte) int {
-	got := string(data[:min(len(data), len(plainHeader))])
-	plain, sasl := strings.HasPrefix(plainHeader, got), strings.HasPrefix(saslHeader, got) && c.phase == awaitHeader
-	if (plain || sasl) && len(got) < len(plainHeader) {
+	got := string(data[:min(len(data), len(frame.PlainHeader))])
+	plain, sasl := strings.HasPrefix(frame.PlainHeader, got), strings.HasPrefix(frame.SASLHeader, got) && c.phase == awaitHeader
+	if (plain || sasl) && len(got) < len(frame.PlainHeader) {
 		return 0
 	}
 	skipsLogin := plain && c.phase == awaitHeader && c.NeedsLogin()
 	if plain && !skipsLogin || c.phase == awaitPlainHeader {
-		c.Out = append(c.Out, plainHeader...)
+		c.Out = append(c.Out, frame.PlainHeader...)
 	} else {
-		c.Out = append(c.Out, saslHeader...)
+		c.Out = append(c.Out, frame.SASLHeader...)
 	}
 	switch {
 	case skipsLogin:
@@ -107,11 +111,11 @@ func (c *connection) onHeader(data []byte) int {
 	return len(got)
 }
 
-func (c *connection) onFrame(f *frame) *fault {
-	if inSASL := c.phase < awaitOpen; f.kind > saslFrame || inSASL != (f.kind == saslFrame) {
-		return faultf(framingError, "a frame of type %d is out of place", f.kind)
+func (c *connection) onFrame(f *frame.Frame) *fault {
+	if inSASL := c.phase < awaitOpen; f.Kind > frame.SASL || inSASL != (f.Kind == frame.SASL) {
+		return faultf(framingError, "a frame of type %d is out of place", f.Kind)
 	}
-	body := amqptype.NewReader(f.body)
+	body := amqptype.NewReader(f.Body)
 	what, fields := body.Composite()
 	if body.Err() != nil {
 		return malformed("frame", body.Err())
@@ -129,21 +133,21 @@ func (c *connection) onFrame(f *frame) *fault {
 		c.onClose(&fields)
 		return nil
 	case what == amqptype.Begin:
-		return c.onBegin(f.channel, &fields)
+		return c.onBegin(f.Channel, &fields)
 	}
-	ch := c.channels[f.channel]
+	ch := c.channels[f.Channel]
 	switch {
 	case ch == nil:
-		return faultf(illegalState, "got %v on channel %d, where no session has begun", what, f.channel)
+		return faultf(illegalState, "got %v on channel %d, where no session has begun", what, f.Channel)
 	case what == amqptype.End:
-		delete(c.channels, f.channel)
+		delete(c.channels, f.Channel)
 		c.links -= len(ch.links)
 		ch.end(nil)
 		return nil
 	case ch.ending:
 		return nil // the client has yet to see our end
 	case what == amqptype.Attach:
-		return ch.onAttach(f.body)
+		return ch.onAttach(f.Body)
 	}
 	return ch.onFrame(what, &fields, body.Rest())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/integration/amqptest"
 )
@@ -27,11 +28,11 @@ func TestEachWayOfLoggingIn(t *testing.T) {
 
 func TestPlainWithoutAnInitialResponseIsChallenged(t *testing.T) {
 	r := dialRaw(t, startBroker(t).amqp)
-	r.write([]byte(saslHeader), frameOf(saslFrame, 0, composite(amqptype.SASLInit, symbol("PLAIN"))))
-	r.expectHeader(saslHeader)
+	r.write([]byte(frame.SASLHeader), frameOf(frame.SASL, 0, composite(amqptype.SASLInit, symbol("PLAIN"))))
+	r.expectHeader(frame.SASLHeader)
 	r.expect(amqptype.SASLMechanisms)
 	r.expect(amqptype.SASLChallenge)
-	r.write(frameOf(saslFrame, 0, composite(amqptype.SASLResponse, []byte("\x00ann\x00secret"))))
+	r.write(frameOf(frame.SASL, 0, composite(amqptype.SASLResponse, []byte("\x00ann\x00secret"))))
 	equal(t, r.expect(amqptype.SASLOutcome).number(0), saslOK)
 }
 
@@ -39,8 +40,8 @@ func TestUnusableLoginsGetTheOutcomeAuth(t *testing.T) {
 	b := startBroker(t)
 	for _, init := range [][]any{{symbol("CRAM-MD5")}, {symbol("PLAIN"), []byte("no separators")}} {
 		r := dialRaw(t, b.amqp)
-		r.write([]byte(saslHeader), frameOf(saslFrame, 0, composite(amqptype.SASLInit, init...)))
-		r.expectHeader(saslHeader)
+		r.write([]byte(frame.SASLHeader), frameOf(frame.SASL, 0, composite(amqptype.SASLInit, init...)))
+		r.expectHeader(frame.SASLHeader)
 		r.expect(amqptype.SASLMechanisms)
 		equal(t, r.expect(amqptype.SASLOutcome).number(0), saslAuth)
 		r.expectHangUp()
@@ -52,7 +53,7 @@ func TestAnotherProtocolGetsOurHeaderAndAHangUp(t *testing.T) {
 	for _, greeting := range []string{"AMQP\x00\x00\x09\x01", "GET"} {
 		r := dialRaw(t, b.amqp)
 		r.write([]byte(greeting))
-		r.expectHeader(saslHeader)
+		r.expectHeader(frame.SASLHeader)
 		r.expectHangUp()
 	}
 }
@@ -60,8 +61,8 @@ func TestAnotherProtocolGetsOurHeaderAndAHangUp(t *testing.T) {
 // wholeConversation logs in, sends a message, subscribes and closes, without waiting for any answer.
 func wholeConversation() []byte {
 	var r raw
-	return slices.Concat([]byte(saslHeader), frameOf(saslFrame, 0, composite(amqptype.SASLInit, symbol("ANONYMOUS"))),
-		[]byte(plainHeader), r.frame(amqptype.Open, "hasty"), r.frame(amqptype.Begin, nil, 0, 100, 100),
+	return slices.Concat([]byte(frame.SASLHeader), frameOf(frame.SASL, 0, composite(amqptype.SASLInit, symbol("ANONYMOUS"))),
+		[]byte(frame.PlainHeader), r.frame(amqptype.Open, "hasty"), r.frame(amqptype.Begin, nil, 0, 100, 100),
 		r.frame(amqptype.Attach, "out", 0, roleSender, nil, nil, nil, composite(amqptype.Target, "q"), nil, nil, 0),
 		r.transfer(0, nil, composite(amqptype.Header, true), composite(amqptype.Properties, "id"), textBody("hello")),
 		r.frame(amqptype.Detach, 0, true),
@@ -77,10 +78,10 @@ func TestPipelinedRequestsAreAnsweredInOrder(t *testing.T) {
 		for piece := range slices.Chunk(wholeConversation(), size) {
 			r.write(piece)
 		}
-		r.expectHeader(saslHeader)
+		r.expectHeader(frame.SASLHeader)
 		r.expect(amqptype.SASLMechanisms)
 		r.expect(amqptype.SASLOutcome)
-		r.expectHeader(plainHeader)
+		r.expectHeader(frame.PlainHeader)
 		for _, what := range []amqptype.Descriptor{amqptype.Open, amqptype.Begin, amqptype.Attach, amqptype.Disposition,
 			amqptype.Detach, amqptype.Attach, amqptype.End, amqptype.Begin, amqptype.Close} {
 			r.expect(what)
@@ -105,8 +106,8 @@ func TestSoleConnectionRefusesASecondUntilTheFirstCloses(t *testing.T) {
 	b := startBroker(t)
 	open := []any{"app", nil, nil, nil, nil, nil, nil, nil, symbol(soleConnection)}
 	first, second := openRaw(t, b.amqp, open...), dialRaw(t, b.amqp)
-	second.write([]byte(plainHeader), second.frame(amqptype.Open, open...))
-	second.expectHeader(plainHeader)
+	second.write([]byte(frame.PlainHeader), second.frame(amqptype.Open, open...))
+	second.expectHeader(frame.PlainHeader)
 	equal(t, second.expect(amqptype.Open).field(9).Lookup("amqp:connection-establishment-failed").Code, amqptype.True)
 	problem := second.expect(amqptype.Close).within(0)
 	equal(t, problem.text(0), invalidField)
@@ -118,8 +119,8 @@ func TestSoleConnectionRefusesASecondUntilTheFirstCloses(t *testing.T) {
 
 func TestIdleTimeOutsHoldInBothDirections(t *testing.T) {
 	r := dialRaw(t, startBrokerWith(t, setup{limits: session.Limits{IdleTimeout: time.Second}}).amqp)
-	r.write([]byte(plainHeader), r.frame(amqptype.Open, "silent", nil, nil, nil, 100))
-	r.expectHeader(plainHeader)
+	r.write([]byte(frame.PlainHeader), r.frame(amqptype.Open, "silent", nil, nil, nil, 100))
+	r.expectHeader(frame.PlainHeader)
 	equal(t, r.expect(amqptype.Open).number(4), 1000)
 	equal(t, r.next().what, amqptype.None)
 	r.expectError(amqptype.Close, resourceLimit, "")
@@ -143,15 +144,15 @@ func TestBadFramesCloseTheConnectionAndNameTheCause(t *testing.T) {
 	}{
 		"over the limit":       {[]byte("\xff\xff\xff\xff\x02\x00\x00\x00"), framingError},
 		"at offset 4":          {[]byte("\x00\x00\x00\x08\x01\x00\x00\x00"), framingError},
-		"frame of type 1":      {frameOf(saslFrame, 0, composite(amqptype.SASLInit)), framingError},
-		"not an AMQP type":     {frameOf(amqpFrame, 0, encoded{0x01}), decodeError},
+		"frame of type 1":      {frameOf(frame.SASL, 0, composite(amqptype.SASLInit)), framingError},
+		"not an AMQP type":     {frameOf(frame.AMQP, 0, encoded{0x01}), decodeError},
 		"not a performative":   {r.frame(amqptype.Header), decodeError},
 		"handle is missing":    {r.frame(amqptype.Transfer), decodeError},
 		"string where a uint":  {r.frame(amqptype.Detach, "zero"), decodeError},
 		"not UTF-8":            {r.frame(amqptype.Attach, "\xff", 0, roleSender), decodeError},
 		"one open":             {r.frame(amqptype.Open, "again"), illegalState},
 		"has a session":        {r.frame(amqptype.Begin, nil, 0, 1, 1), illegalState},
-		"no session has begun": {frameOf(amqpFrame, 7, composite(amqptype.End)), illegalState},
+		"no session has begun": {frameOf(frame.AMQP, 7, composite(amqptype.End)), illegalState},
 		"attached already":     {slices.Concat(attach, attach), handleInUse},
 		"handle-max":           {r.frame(amqptype.Attach, "l", 1<<20, roleSender), framingError},
 		"is the receiver":      {slices.Concat(attach, r.transfer(0, nil)), illegalState},
@@ -175,7 +176,7 @@ func TestAnUnattachedHandleEndsOnlyItsSession(t *testing.T) {
 }
 
 func TestAnAnswerThatCannotFitTheClientsFramesIsReported(t *testing.T) {
-	r := openRaw(t, startBroker(t).amqp, "small", nil, minFrameSize)
+	r := openRaw(t, startBroker(t).amqp, "small", nil, frame.MinSize)
 	r.send(amqptype.Attach, strings.Repeat("n", 600), 0, roleReceiver, nil, nil, composite(amqptype.Source, "q"))
 	r.expectError(amqptype.Close, frameSizeTooSmall, "max-frame-size is 512")
 }
@@ -187,7 +188,7 @@ func converse(t *testing.T, address string, input []byte) {
 	_, _ = r.socket.Write(input) // the broker may hang up first
 	_ = r.socket.(*net.TCPConn).CloseWrite()
 	for {
-		start, err := r.input.Peek(len(plainHeader))
+		start, err := r.input.Peek(len(frame.PlainHeader))
 		var netErr net.Error
 		switch {
 		case errors.As(err, &netErr) && netErr.Timeout():

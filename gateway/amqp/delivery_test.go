@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/integration/amqptest"
 )
 
@@ -64,7 +65,7 @@ func TestDrainSendsWhatIsThereAndUsesUpTheRest(t *testing.T) {
 func TestTheSessionWindowHoldsInsideAMessage(t *testing.T) {
 	b, text := startBroker(t), strings.Repeat("0123456789", 200)
 	b.connect(nil).put("q", text, text)
-	r := openRaw(t, b.amqp, "narrow", nil, minFrameSize)
+	r := openRaw(t, b.amqp, "narrow", nil, frame.MinSize)
 	r.attachReceiver(0, "in", source("q"))
 	r.send(amqptype.Flow, 0, 0, 0, 0, 0, 0, 2)
 	for id := range 2 {
@@ -72,7 +73,7 @@ func TestTheSessionWindowHoldsInsideAMessage(t *testing.T) {
 		for more := true; more; {
 			r.send(amqptype.Flow, r.received, 1, 0, 0)
 			p := r.expect(amqptype.Transfer)
-			equal(t, p.size <= minFrameSize && p.number(1) == id, true)
+			equal(t, p.size <= frame.MinSize && p.number(1) == id, true)
 			more, whole.payload = p.flag(5), append(whole.payload, p.payload...)
 			r.send(amqptype.Flow, r.received, 0, 0, 0, nil, nil, nil, nil, false, true)
 			equal(t, r.expect(amqptype.Flow).number(2), r.received)
@@ -85,7 +86,7 @@ func TestAbortedTransfersAreDropped(t *testing.T) {
 	b := startBroker(t)
 	r := openRaw(t, b.amqp)
 	r.attachSender(0, target("q"))
-	r.write(frameOf(amqpFrame, 0, composite(amqptype.Transfer, 0, 0, []byte("t"), 0, false, true), textBody("never")[:7]),
+	r.write(frameOf(frame.AMQP, 0, composite(amqptype.Transfer, 0, 0, []byte("t"), 0, false, true), textBody("never")[:7]),
 		r.frame(amqptype.Transfer, 0, nil, nil, nil, nil, nil, nil, nil, nil, true))
 	r.nextID++
 	equal(t, r.deliver(0, nil, textBody("next")).what, amqptype.Accepted)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
@@ -44,12 +45,12 @@ func (ch *channel) sendAccepted(r receipt) {
 		return
 	}
 	if c.run.ch != ch || c.run.next != r || c.run.end != len(c.Out) {
-		w, start := c.startFrame(amqpFrame, ch.number)
+		w, start := c.startFrame(frame.AMQP, ch.number)
 		w = w.Bool(roleReceiver).Uint(r.id).Value(amqptype.Value{Code: amqptype.Uint, Data: make([]byte, 4)})
 		last := len(w) - 4
 		w = appendVerdict(w.Bool(r.settle), r.transaction, nil)
 		fromEnd := len(w) - last
-		c.endFrame(w.Composite(start+frameHeaderLen, amqptype.Disposition), start)
+		c.endFrame(w.Composite(start+frame.HeaderLen, amqptype.Disposition), start)
 		c.run = acceptRun{ch, r, len(c.Out) - fromEnd, len(c.Out)}
 	}
 	binary.BigEndian.PutUint32(c.Out[c.run.lastAt:], r.id)

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
@@ -112,8 +113,8 @@ func (c *connection) onOpen(fields *amqptype.Reader) *fault {
 	switch {
 	case fields.Err() != nil:
 		return malformed(amqptype.Open, fields.Err())
-	case o.maxFrameSize < minFrameSize:
-		return faultf(invalidField, "max-frame-size %d is below the minimum of %d", o.maxFrameSize, minFrameSize)
+	case o.maxFrameSize < frame.MinSize:
+		return faultf(invalidField, "max-frame-size %d is below the minimum of %d", o.maxFrameSize, frame.MinSize)
 	case heartbeat > 0 && heartbeat < minHeartbeat:
 		return faultf(invalidField, "idle-time-out %v is too short: ask for %v or more", heartbeat, minHeartbeat)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -21,7 +22,7 @@ func (r *raw) deliverInPieces(size int, sections ...encoded) performative {
 	r.t.Helper()
 	var frames []byte
 	for piece := range slices.Chunk(slices.Concat(sections...), size) {
-		frames = append(frames, frameOf(amqpFrame, 0, composite(amqptype.Transfer, 0, r.nextID, []byte("t"), 0, false, true), piece)...)
+		frames = append(frames, frameOf(frame.AMQP, 0, composite(amqptype.Transfer, 0, r.nextID, []byte("t"), 0, false, true), piece)...)
 	}
 	r.nextID++
 	r.write(frames, r.frame(amqptype.Transfer, 0))
@@ -87,27 +88,27 @@ func TestUnfinishedMessagesAreBoundedTogether(t *testing.T) {
 	last := maxKeptFronts / len(front)
 	for handle := range last + 1 {
 		r.attachSender(handle, target("q"))
-		r.write(frameOf(amqpFrame, 0, composite(amqptype.Transfer, handle, handle, []byte("t"), 0, false, true), front))
+		r.write(frameOf(frame.AMQP, 0, composite(amqptype.Transfer, handle, handle, []byte("t"), 0, false, true), front))
 	}
 	r.send(amqptype.Transfer, last)
 	hasError(t, r.expect(amqptype.Disposition).within(4).within(0), resourceLimit, "finish some")
 	r.send(amqptype.Transfer, 0)
 	equal(t, r.expect(amqptype.Disposition).within(4).what, amqptype.Accepted)
-	r.write(frameOf(amqpFrame, 0, composite(amqptype.Transfer, last, last+1, []byte("t"), 0, false, true), front), r.frame(amqptype.Transfer, last))
+	r.write(frameOf(frame.AMQP, 0, composite(amqptype.Transfer, last, last+1, []byte("t"), 0, false, true), front), r.frame(amqptype.Transfer, last))
 	equal(t, r.expect(amqptype.Disposition).within(4).what, amqptype.Accepted)
 }
 
 func TestARefusedSettledMessageDetachesItsLink(t *testing.T) {
 	r := openRaw(t, startBroker(t).amqp)
 	r.attachSender(0, target("q"))
-	r.write(frameOf(amqpFrame, 0, composite(amqptype.Transfer, 0, 0, []byte("t"), 0, true), textBody("\xff")))
+	r.write(frameOf(frame.AMQP, 0, composite(amqptype.Transfer, 0, 0, []byte("t"), 0, true), textBody("\xff")))
 	r.expectError(amqptype.Detach, decodeError, "not UTF-8")
 }
 
 func TestAMessageOverTheLimitIsRefusedBeforeItEnds(t *testing.T) {
 	r := openRaw(t, startBrokerWith(t, setup{limits: session.Limits{MaxMessageSize: 1000}}).amqp)
 	equal(t, r.attachSender(0, target("q")).number(10), 1000)
-	r.write(frameOf(amqpFrame, 0, composite(amqptype.Transfer, 0, 0, []byte("t"), 0, false, true), textBody(strings.Repeat("x", 5000))[:1001]))
+	r.write(frameOf(frame.AMQP, 0, composite(amqptype.Transfer, 0, 0, []byte("t"), 0, false, true), textBody(strings.Repeat("x", 5000))[:1001]))
 	r.expectError(amqptype.Detach, messageSizeExceeded, "1000 bytes")
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
@@ -90,7 +91,7 @@ func (l *outbound) onFlow(f flow) {
 		return
 	}
 	if f.hasCredit {
-		l.credit = remaining(f.credit, f.deliveryCount, l.deliveryCount)
+		l.credit = frame.Remaining(f.credit, f.deliveryCount, l.deliveryCount)
 	}
 	l.drain = f.drain
 	if l.passCredit(); f.echo {
@@ -155,7 +156,7 @@ func (l *outbound) Deliver(d *session.Delivery) (taken int, complete bool) {
 	if l.bodyInFront {
 		body = nil
 	}
-	room, sent := l.ch.conn.frameSize-frameHeaderLen-len(transferTemplate), 0
+	room, sent := l.ch.conn.frameSize-frame.HeaderLen-len(transferTemplate), 0
 	for l.Ready() {
 		ofFront := min(len(front), room)
 		ofBody := min(len(body)-sent, room-ofFront)
@@ -209,7 +210,7 @@ const (
 
 func (l *outbound) startTransfer(id uint32, more bool) (amqptype.Writer, int) {
 	l.ch.window, l.ch.nextOutgoing = l.ch.window-1, l.ch.nextOutgoing+1
-	w, start := l.ch.conn.startFrame(amqpFrame, l.ch.number)
+	w, start := l.ch.conn.startFrame(frame.AMQP, l.ch.number)
 	w = append(w, transferTemplate...)
 	t := w[len(w)-len(transferTemplate):]
 	binary.BigEndian.PutUint32(t[handleAt:], l.handle)

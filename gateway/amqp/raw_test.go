@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 )
 
 // patience only runs out in a test that fails.
@@ -132,12 +133,12 @@ func dialRaw(t testing.TB, address string) *raw {
 func openRaw(t testing.TB, address string, open ...any) *raw {
 	t.Helper()
 	r := dialRaw(t, address)
-	r.write([]byte(plainHeader))
+	r.write([]byte(frame.PlainHeader))
 	if len(open) == 0 {
 		open = []any{"raw"}
 	}
 	r.send(amqptype.Open, open...)
-	r.expectHeader(plainHeader)
+	r.expectHeader(frame.PlainHeader)
 	r.expect(amqptype.Open)
 	r.begin(0)
 	return r
@@ -157,7 +158,7 @@ func (r *raw) write(parts ...[]byte) {
 }
 
 func (r *raw) frame(what amqptype.Descriptor, fields ...any) []byte {
-	return frameOf(amqpFrame, r.channel, composite(what, fields...))
+	return frameOf(frame.AMQP, r.channel, composite(what, fields...))
 }
 
 func (r *raw) send(what amqptype.Descriptor, fields ...any) {
@@ -176,12 +177,12 @@ func (r *raw) expectHeader(want string) {
 // next returns the next frame. A heart-beat has no descriptor.
 func (r *raw) next() performative {
 	r.t.Helper()
-	header, err := r.input.Peek(frameHeaderLen)
+	header, err := r.input.Peek(frame.HeaderLen)
 	must(r.t, err)
 	whole := make([]byte, binary.BigEndian.Uint32(header))
 	_, err = io.ReadFull(r.input, whole)
 	must(r.t, err)
-	body := amqptype.NewReader(whole[frameHeaderLen:])
+	body := amqptype.NewReader(whole[frame.HeaderLen:])
 	first := body.Raw()
 	must(r.t, errors.Join(body.Err(), new(amqptype.Checker).Check(first)))
 	again := amqptype.NewReader(first)
@@ -253,7 +254,7 @@ func (r *raw) flow(handle, count, credit int, more ...any) {
 func (r *raw) transfer(handle int, state any, sections ...encoded) []byte {
 	r.nextID++
 	head := composite(amqptype.Transfer, handle, r.nextID-1, []byte("tag"), 0, false, false, nil, state)
-	return frameOf(amqpFrame, r.channel, append([]encoded{head}, sections...)...)
+	return frameOf(frame.AMQP, r.channel, append([]encoded{head}, sections...)...)
 }
 
 // deliver sends a message and returns its state.

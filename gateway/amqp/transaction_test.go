@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 )
 
 const controlHandle = 9
@@ -139,7 +140,7 @@ func TestATransactionThatLacksAMessageDoesNotCommit(t *testing.T) {
 		id := r.declare()
 		r.sendIn(id, "dropped")
 		r.nextID++
-		r.write(frameOf(amqpFrame, 0, composite(amqptype.Transfer, 2, r.nextID-1, []byte("t"), 0, true, c.more, nil,
+		r.write(frameOf(frame.AMQP, 0, composite(amqptype.Transfer, 2, r.nextID-1, []byte("t"), 0, true, c.more, nil,
 			composite(amqptype.TransactionalState, id)), c.payload), r.transfer(controlHandle, nil, discharge(id, false)))
 		answer := r.next()
 		for answer.what != amqptype.Disposition {
