@@ -3,6 +3,7 @@ package session
 import "io"
 
 const (
+	firstInput = 512 // enough for a client that logs in, subscribes and waits
 	smallInput = 2 << 10
 	largeInput = 256 << 10
 )
@@ -20,7 +21,7 @@ type input struct {
 	huge  []byte // for a frame that is longer still
 }
 
-func newInput() *input { return &input{small: make([]byte, smallInput)} }
+func newInput() *input { return &input{small: make([]byte, firstInput)} }
 
 func (in *input) fill(socket io.Reader) error {
 	buffer := in.arrange()
@@ -38,18 +39,21 @@ func (in *input) arrange() (buffer []byte) {
 			in.huge = make([]byte, 2*left)
 		}
 		buffer = in.huge
-	case left > smallInput/2 || in.busy:
+	case left > len(in.small)/2 || in.busy:
 		if in.large == nil {
 			in.borrow()
 		}
 		buffer, in.huge = in.large[:], nil
 	default:
+		if in.large != nil && len(in.small) < smallInput {
+			in.small = make([]byte, smallInput)
+		}
 		buffer, in.huge = in.small, nil
 	}
 	if len(in.data) > 0 && &in.data[0] != &buffer[0] {
 		copy(buffer, in.data)
 	}
-	if len(buffer) == smallInput {
+	if len(buffer) <= smallInput {
 		in.giveBack()
 	}
 	in.data = buffer[:len(in.data)]

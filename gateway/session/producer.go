@@ -124,6 +124,7 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 		whole := *m
 		whole.Body, send.command.Upload = body.finish()
 		send.command.Data = c.openBatch().encode(&whole)
+		recycleChunk(whole.Body)
 	}
 	switch {
 	case tx != nil:

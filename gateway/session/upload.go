@@ -1,12 +1,29 @@
 package session
 
 import (
+	"sync"
+
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// maxUploadBytes bounds what a connection's unfinished uploads keep in memory.
-const maxUploadBytes = 64 * message.ChunkSize
+const (
+	// maxUploadBytes bounds what a connection's unfinished uploads keep in memory.
+	maxUploadBytes = 64 * message.ChunkSize
+	// A connection's first upload gets room for a whole chunk once it has brought this much.
+	borrowAbove = 16 << 10
+)
+
+// chunks are used again after a body that fitted into one has been copied into its message.
+var chunks = sync.Pool{New: func() any { return new([message.ChunkSize]byte) }}
+
+func borrowChunk() []byte { return chunks.Get().(*[message.ChunkSize]byte)[:0] }
+
+func recycleChunk(chunk []byte) {
+	if cap(chunk) == message.ChunkSize {
+		chunks.Put((*[message.ChunkSize]byte)(chunk[:message.ChunkSize]))
+	}
+}
 
 // Upload gathers a body that arrives in pieces, passing it on chunk by chunk if it is long.
 type Upload struct {
@@ -46,10 +63,13 @@ func (u *Upload) Append(piece []byte) *link.Error {
 		return u.refusal
 	}
 	u.len += int64(len(piece))
+	if u.len > borrowAbove && cap(u.chunk) < message.ChunkSize && c.uploadBytes == len(u.chunk) {
+		u.chunk = append(borrowChunk(), u.chunk...)
+	}
 	for len(piece) > 0 {
 		if len(u.chunk) == message.ChunkSize {
 			u.stage()
-			u.chunk = make([]byte, 0, message.ChunkSize)
+			u.chunk = borrowChunk()
 		}
 		n := min(len(piece), message.ChunkSize-len(u.chunk))
 		u.chunk, piece = append(u.chunk, piece[:n]...), piece[n:]
