@@ -32,7 +32,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentPreRunE = prepareClient
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), userCommand(), checkStorageCommand(), repairCommand(), sqlCommand(), demoCommand(), versionCommand())
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), userCommand(), checkStorageCommand(), repairCommand(), sqlCommand(), demoCommand(), benchCommand(), versionCommand())
 	addOperating(root)
 	return root
 }

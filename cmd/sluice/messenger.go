@@ -27,12 +27,10 @@ const aboutDestinations = `
 
 DESTINATION is a queue's name, or /topic/NAME. The broker may be any that speaks STOMP or AMQP 1.0.`
 
-// messengerCommand makes a command that is a client of a broker. It calls connect once its own flags are checked.
-func messengerCommand(command *cobra.Command, run func(_ context.Context, connect func() (messenger.Client, error), args []string) error) *cobra.Command {
-	command.Long += aboutDestinations
-	command.ValidArgsFunction = completeDestination
-	server := command.Flags().String("server", "", "use the broker at `URL`: stomp, stomp+ssl, amqp or amqps://HOST:PORT, or a list (default: the stomp setting)")
-	adminCommand(command, func(ctx context.Context, _ admin.Client, args []string) error {
+// clientCommand makes a command that is a client of the broker that --server names.
+func clientCommand(command *cobra.Command, run func(_ context.Context, servers string, _ messenger.Login, _ admin.Client, args []string) error) *cobra.Command {
+	server := command.Flags().String("server", "", "use the broker at `URL`, such as stomp://HOST:PORT or amqps://HOST:PORT, or a list (default: the stomp setting)")
+	return adminCommand(command, func(ctx context.Context, api admin.Client, args []string) error {
 		c, err := config.Load(command.Flags())
 		if err != nil {
 			return err
@@ -42,9 +40,18 @@ func messengerCommand(command *cobra.Command, run func(_ context.Context, connec
 			return err
 		}
 		if *server == "" && command.Flags().Changed("url") {
-			return fmt.Errorf("%s does not use the HTTP API: name the broker with --server", command.Name())
+			return fmt.Errorf("%s does not use the HTTP API for messages: name the broker with --server", command.Name())
 		}
-		return run(ctx, func() (messenger.Client, error) { return messenger.Dial(ctx, cmp.Or(*server, c.OwnSTOMP()), login) }, args)
+		return run(ctx, cmp.Or(*server, c.OwnSTOMP()), login, api, args)
+	})
+}
+
+// messengerCommand makes a command that sends or receives. It calls connect once its own flags are checked.
+func messengerCommand(command *cobra.Command, run func(_ context.Context, connect func() (messenger.Client, error), args []string) error) *cobra.Command {
+	command.Long += aboutDestinations
+	command.ValidArgsFunction = completeDestination
+	clientCommand(command, func(ctx context.Context, servers string, login messenger.Login, _ admin.Client, args []string) error {
+		return run(ctx, func() (messenger.Client, error) { return messenger.Dial(ctx, servers, login) }, args)
 	})
 	_ = command.Flags().MarkHidden("url") // it exists
 	return command

@@ -19,13 +19,10 @@ type amqpClient struct {
 	session *amqp.Session
 }
 
-func openAMQP(ctx context.Context, socket net.Conn, host string, login Login) (Client, error) {
-	options := &amqp.ConnOptions{HostName: host, SASLType: amqp.SASLTypeAnonymous()}
-	if login.User != "" {
-		options.SASLType = amqp.SASLTypePlain(login.User, login.Password)
-	} else if login.TLS != nil && (len(login.TLS.Certificates) > 0 || login.TLS.GetClientCertificate != nil) {
-		options.SASLType = amqp.SASLTypeExternal("")
-	}
+func openAMQP(ctx context.Context, socket net.Conn, s Server) (Client, error) {
+	options := &amqp.ConnOptions{HostName: s.Host(), SASLType: map[string]amqp.SASLType{
+		"PLAIN": amqp.SASLTypePlain(s.User, s.Password), "EXTERNAL": amqp.SASLTypeExternal(""), "ANONYMOUS": amqp.SASLTypeAnonymous(),
+	}[s.Mechanism()]}
 	conn, err := amqp.NewConn(ctx, socket, options)
 	if err != nil {
 		return nil, plainly(err)

@@ -1,16 +1,12 @@
 // Package messenger is the client behind `sluice send` and `sluice receive`. It speaks STOMP or AMQP 1.0 to any
 // broker. A send returns once the broker has confirmed it all, and a message is acknowledged only after it is shown.
+// Its Server is how `sluice bench` reaches a broker too.
 package messenger
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"iter"
-	"net"
-	"net/url"
 	"strings"
 	"time"
 
@@ -54,61 +50,34 @@ type Client interface {
 	Close()
 }
 
-// Login is used unless a URL has its own.
-type Login struct {
-	User, Password string
-	TLS            *tls.Config
-}
-
-var schemes = map[string]struct {
-	port   string
-	secure bool
-	open   func(context.Context, net.Conn, string, Login) (Client, error)
-}{
-	"stomp": {"61613", false, openSTOMP}, "stomp+ssl": {"61612", true, openSTOMP},
-	"amqp": {"5672", false, openAMQP}, "amqps": {"5671", true, openAMQP},
-}
-
 // Dial connects to the first broker of a list that answers.
 func Dial(ctx context.Context, list string, login Login) (c Client, err error) {
-	servers, err := failover.Parse([]string{list}, func(text string) (*url.URL, error) {
-		u, err := url.Parse(text)
-		if err != nil || schemes[u.Scheme].open == nil || u.Hostname() == "" {
-			return nil, errors.New("a server is a URL such as stomp://host:61613, with one of stomp, stomp+ssl, amqp and amqps")
-		}
-		return u, nil
-	})
+	servers, err := ParseServers(list, login)
 	if err != nil {
 		return nil, err
 	}
-	err = failover.Try(servers, func(u *url.URL) (err error) {
-		if c, err = dial(ctx, u, login); err != nil {
-			err = fmt.Errorf("cannot connect to %s: %w", u.Redacted(), err)
+	err = failover.Try(servers, func(s Server) (err error) {
+		if c, err = dial(ctx, s); err != nil {
+			err = fmt.Errorf("cannot connect to %s: %w", s, err)
 		}
 		return failover.Next(err)
 	})
 	return c, err
 }
 
-func dial(ctx context.Context, u *url.URL, login Login) (Client, error) {
+func dial(ctx context.Context, s Server) (Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if password, given := u.User.Password(); u.User != nil {
-		if login.User = u.User.Username(); given {
-			login.Password = password
-		}
-	}
-	scheme := schemes[u.Scheme]
-	connect := (&net.Dialer{}).DialContext
-	if scheme.secure {
-		connect = (&tls.Dialer{Config: login.TLS}).DialContext
-	}
-	conn, err := connect(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), scheme.port)))
+	conn, err := s.Connect(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: start the broker, or name another with --server", err)
+		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	c, err := scheme.open(ctx, conn, cmp.Or(strings.TrimPrefix(u.Path, "/"), u.Hostname()), login)
+	open := openSTOMP
+	if s.Protocol == AMQP {
+		open = openAMQP
+	}
+	c, err := open(ctx, conn, s)
 	if err != nil {
 		_ = conn.Close()
 	}

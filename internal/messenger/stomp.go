@@ -25,13 +25,9 @@ type stompClient struct {
 	failure error             // why it did
 }
 
-func openSTOMP(ctx context.Context, conn net.Conn, host string, login Login) (Client, error) {
+func openSTOMP(ctx context.Context, conn net.Conn, s Server) (Client, error) {
 	c := &stompClient{conn: conn, frames: make(chan *frame.Frame, window)}
-	headers := []string{"accept-version", "1.1,1.2", "host", host}
-	if login.User != "" {
-		headers = append(headers, "login", login.User, "passcode", login.Password)
-	}
-	if err := c.write(frame.New(frame.Connect, headers...)); err != nil {
+	if err := c.write(s.ConnectFrame()); err != nil {
 		return nil, err
 	}
 	go c.read()

@@ -1,0 +1,259 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
+)
+
+const (
+	maxFrameSize = 1 << 20
+	// sessionWindow is renewed by every flow, so that credit alone holds the broker back.
+	sessionWindow = 1 << 30
+)
+
+// amqp speaks AMQP 1.0, with one session.
+type amqp struct {
+	*Conn
+	header    string // that the broker is to send next
+	frameSize int    // the most that the broker takes
+
+	links     []*link // by our handles
+	attaching map[linkName]*link
+	attached  map[uint32]*link // by the broker's handles
+
+	nextOutgoing, window uint32
+	held                 [][]byte // transfers for which the broker's window has no room yet
+	deliveries           answers
+	marks                [][]byte // the sections before a body
+	coordinator          *link
+	owedCommits          uint32 // for which credit of the coordinator is kept
+
+	nextIncoming  uint32
+	accepted      struct{ first, count uint32 } // deliveries that the broker has yet to hear about
+	subscriptions int
+	thirsty       []*link // whose credit is half used
+}
+
+type linkName struct {
+	name     string
+	receives bool
+}
+
+// link is either end of a link.
+type link struct {
+	linkName
+	handle                uint32
+	deliveryCount, credit uint32
+
+	subscription int
+	whole        bool   // it delivers all sections, not the body
+	partial      []byte // of the delivery under way
+	id           uint32
+	settled      bool
+}
+
+// attachment is what an attach asks for.
+type attachment struct {
+	linkName
+	settled                    bool
+	source, target, properties amqptype.Writer
+}
+
+func newAMQP(c *Conn) protocol {
+	return &amqp{Conn: c, attaching: map[linkName]*link{}, attached: map[uint32]*link{}}
+}
+
+// start begins a frame. The caller appends the fields of a performative and calls end.
+func (a *amqp) start(kind byte) (w amqptype.Writer, start int) {
+	return frame.Start(a.out, kind, 0), len(a.out)
+}
+
+func (a *amqp) end(w amqptype.Writer, start int, what amqptype.Descriptor) {
+	a.out = frame.End(w.Composite(start+frame.HeaderLen, what), start)
+}
+
+func (a *amqp) greet() {
+	a.asked++
+	a.header, a.out = frame.SASLHeader, append(a.out, frame.SASLHeader...)
+}
+
+func (a *amqp) logIn() {
+	w, start := a.start(frame.SASL)
+	var response []byte
+	if s := a.server; s.User != "" {
+		response = []byte("\x00" + s.User + "\x00" + s.Password)
+	}
+	a.end(w.Symbol(a.server.Mechanism()).Binary(response), start, amqptype.SASLInit)
+}
+
+func (a *amqp) open() {
+	a.header, a.out = frame.PlainHeader, append(a.out, frame.PlainHeader...)
+	w, start := a.start(frame.AMQP)
+	a.end(w.String(a.Name).String(a.server.Host()).Uint(maxFrameSize), start, amqptype.Open)
+	w, start = a.start(frame.AMQP)
+	a.end(w.Null().Uint(0).Uint(sessionWindow).Uint(sessionWindow), start, amqptype.Begin)
+}
+
+func (a *amqp) attach(how attachment) *link {
+	l := &link{linkName: how.linkName, handle: uint32(len(a.links))}
+	l.name = cmp.Or(l.name, strconv.Itoa(len(a.links)))
+	a.links, a.attaching[l.linkName] = append(a.links, l), l
+	a.asked++
+	var mode uint8
+	if how.settled {
+		mode = 1
+	}
+	w, start := a.start(frame.AMQP)
+	w = w.String(l.name).Uint(l.handle).Bool(l.receives).Ubyte(mode).Null().Raw(how.source).Raw(how.target).Null().Null()
+	if l.receives {
+		w = w.Null()
+	} else {
+		w = w.Uint(0)
+	}
+	a.end(w.Null().Null().Null().Raw(how.properties), start, amqptype.Attach)
+	return l
+}
+
+func terminus(kind amqptype.Descriptor, address string) amqptype.Writer {
+	return amqptype.Writer{}.StringOrNull(address).Composite(0, kind)
+}
+
+func (a *amqp) leave() {
+	for i := 0; a.Durable && a.Discard && i < len(a.links); i++ {
+		w, start := a.start(frame.AMQP)
+		a.end(w.Uint(uint32(i)).Bool(true), start, amqptype.Detach)
+	}
+	w, start := a.start(frame.AMQP)
+	a.end(w, start, amqptype.Close)
+}
+
+func (a *amqp) consume(input []byte) (used int, err error) {
+	for err == nil {
+		rest := input[used:]
+		if n := len(a.header); n > len(rest) {
+			break
+		} else if n > 0 {
+			if string(rest[:n]) != a.header {
+				return used, fmt.Errorf("the server began with %q, which is not AMQP 1.0 with SASL", rest[:n])
+			}
+			used, a.header = used+n, ""
+			continue
+		}
+		var f frame.Frame
+		if f, err = frame.Cut(rest, maxFrameSize); f.Size == 0 {
+			break
+		} else if used += f.Size; len(f.Body) > 0 {
+			err = a.onFrame(f.Body)
+		}
+	}
+	a.answerDeliveries()
+	return used, err
+}
+
+func (a *amqp) onFrame(data []byte) (err error) {
+	body := amqptype.NewReader(data)
+	what, fields := body.Composite()
+	switch what {
+	case amqptype.Transfer:
+		err = a.onTransfer(&fields, body.Rest())
+	case amqptype.Disposition:
+		err = a.onDisposition(&fields)
+	case amqptype.Flow:
+		a.onFlow(&fields)
+	case amqptype.SASLMechanisms:
+		a.logIn()
+	case amqptype.SASLOutcome:
+		if fields.UintOr(0) != 0 {
+			return errors.New("the broker refused the login: check the user and the password")
+		}
+		a.open()
+	case amqptype.Open:
+		a.onOpen(&fields)
+	case amqptype.Begin:
+		skip(&fields, 1)
+		a.nextIncoming, a.window = fields.Required("next-outgoing-id"), fields.Required("incoming-window")
+		a.asked--
+	case amqptype.Attach:
+		a.onAttach(&fields)
+	case amqptype.Detach:
+		skip(&fields, 2)
+		err = a.onEnding(&fields, "a link", nil)
+	case amqptype.End:
+		err = a.onEnding(&fields, "the session", nil)
+	case amqptype.Close:
+		err = a.onEnding(&fields, "the connection", errLeft)
+	}
+	if malformed := cmp.Or(body.Err(), fields.Err()); malformed != nil {
+		return fmt.Errorf("the broker sent a malformed %v: %w", what, malformed)
+	}
+	return err
+}
+
+func skip(r *amqptype.Reader, fields int) {
+	for range fields {
+		r.Next()
+	}
+}
+
+func (a *amqp) onOpen(r *amqptype.Reader) {
+	skip(r, 2)
+	a.frameSize = int(min(max(r.UintOr(math.MaxUint32), frame.MinSize), maxFrameSize))
+	skip(r, 1)
+	if idle := r.UintOr(0); idle > 0 {
+		a.beat(time.Duration(idle) * time.Millisecond / 2)
+	}
+}
+
+// beat sends empty frames until the connection has ended.
+func (a *amqp) beat(every time.Duration) {
+	time.AfterFunc(every, func() {
+		_ = a.Batch(func() { // which does nothing after the end
+			a.out = frame.End(a.start(frame.AMQP))
+			a.beat(every)
+		})
+		a.Wake.Raise() // the owner may have found the output full meanwhile
+	})
+}
+
+func (a *amqp) onAttach(r *amqptype.Reader) {
+	name, handle, brokerReceives := r.Text(), r.Required("handle"), r.Bool()
+	skip(r, 2)
+	source, target := r.Next(), r.Next()
+	l := a.attaching[linkName{name, !brokerReceives}]
+	if l == nil || l.receives && source.Code == amqptype.Null || !l.receives && target.Code == amqptype.Null {
+		return // a detach follows, with the reason
+	}
+	delete(a.attaching, l.linkName)
+	a.attached[handle] = l
+	a.asked--
+	if skip(r, 2); l.receives {
+		l.deliveryCount = r.UintOr(0)
+		a.thirsty = append(a.thirsty, l)
+	}
+}
+
+// onEnding returns agreed if the broker only answers our leaving.
+func (a *amqp) onEnding(r *amqptype.Reader, what string, agreed error) error {
+	if err := readError(r); err != nil {
+		return err
+	} else if !a.leaving {
+		return fmt.Errorf("the broker closed %s", what)
+	}
+	return agreed
+}
+
+func readError(r *amqptype.Reader) error {
+	kind, fields := r.Composite()
+	if kind != amqptype.Error {
+		return nil
+	}
+	condition := fields.Text()
+	return refusal(cmp.Or(fields.Text(), condition))
+}

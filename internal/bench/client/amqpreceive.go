@@ -1,0 +1,108 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
+)
+
+func (a *amqp) subscribe(to Subscription) {
+	source := amqptype.Writer{}.String(to.Address)
+	if a.Durable {
+		source = source.Uint(2).Symbol("never")
+	} else {
+		source = nulls(source, 2)
+	}
+	if source = nulls(source, 4); to.Selector != "" {
+		source = source.Symbol("selector").Describe(amqptype.SelectorFilter).String(to.Selector).Map(len(source))
+	}
+	l := a.attach(attachment{linkName: linkName{receives: true}, settled: !a.Ack,
+		source: source.Composite(0, amqptype.Source), target: terminus(amqptype.Target, "")})
+	l.subscription = a.subscriptions
+	a.subscriptions++
+}
+
+func (a *amqp) onTransfer(r *amqptype.Reader, payload []byte) error {
+	a.nextIncoming++
+	l := a.attached[r.Required("handle")]
+	if l == nil || !l.receives {
+		return errors.New("the broker sent a message on a link that does not receive")
+	}
+	if id := r.UintOr(0); len(l.partial) == 0 {
+		l.id, l.settled = id, false
+	}
+	skip(r, 2)
+	l.settled = r.Bool() || l.settled
+	more, aborted := r.Bool(), false
+	if r.More() {
+		skip(r, 3)
+		aborted = r.Bool()
+	}
+	joined := more || len(l.partial) > 0
+	if joined {
+		if l.partial = append(l.partial, payload...); len(l.partial) > a.Size+overhead {
+			return errOversize
+		} else if more && !aborted {
+			return nil
+		}
+		payload, l.partial = l.partial, l.partial[:0]
+	}
+	l.deliveryCount++
+	if l.credit--; l.credit == uint32(a.Prefetch/2) {
+		a.thirsty = append(a.thirsty, l)
+	}
+	if aborted {
+		return nil
+	} else if !l.settled {
+		a.accept(l.id)
+	}
+	if !l.whole {
+		payload = bodyOf(payload)
+	}
+	if a.batch = append(a.batch, Delivery{l.subscription, payload}); joined {
+		a.deliver() // before the next message takes its place
+	}
+	return nil
+}
+
+// bodyOf is the content of the first section of a message's body.
+func bodyOf(message []byte) []byte {
+	for r := amqptype.NewReader(message); r.More(); {
+		if section, v := r.Described(); section == amqptype.Data || section == amqptype.BodyValue {
+			return v.Data
+		}
+	}
+	return nil
+}
+
+// accept lets a run of deliveries share one disposition.
+func (a *amqp) accept(id uint32) {
+	if id != a.accepted.first+a.accepted.count {
+		a.endRun()
+		a.accepted.first = id
+	}
+	a.accepted.count++
+}
+
+func (a *amqp) endRun() {
+	if run := a.accepted; run.count > 0 && !a.leaving {
+		w, start := a.start(frame.AMQP)
+		w = w.Bool(true).Uint(run.first).Uint(run.first + run.count - 1).Bool(true)
+		a.end(w.Composite(len(w), amqptype.Accepted), start, amqptype.Disposition)
+	}
+	a.accepted.count = 0
+}
+
+// answerDeliveries accepts what a read has brought, and renews credit.
+func (a *amqp) answerDeliveries() {
+	a.endRun()
+	for i := 0; i < len(a.thirsty) && !a.leaving; i++ {
+		l := a.thirsty[i]
+		l.credit = uint32(a.Prefetch)
+		w, start := a.start(frame.AMQP)
+		w = w.Uint(a.nextIncoming).Uint(sessionWindow).Uint(a.nextOutgoing).Uint(sessionWindow)
+		a.end(w.Uint(l.handle).Uint(l.deliveryCount).Uint(l.credit), start, amqptype.Flow)
+	}
+	a.thirsty = a.thirsty[:0]
+}

@@ -1,0 +1,192 @@
+package client
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+// stomp speaks STOMP 1.1 and 1.2. Receipts are numbered, but for the last.
+type stomp struct {
+	*Conn
+	parser        frame.Parser
+	receipts      answers
+	marks         [][]byte // header lines
+	senders       int
+	subscriptions []Subscription
+}
+
+const lastReceipt = "bye"
+
+func newSTOMP(c *Conn) protocol { return &stomp{Conn: c, parser: frame.Parser{Inline: math.MaxInt32}} }
+
+func (s *stomp) write(f *frame.Frame) { s.out = f.Append(s.out, s.parser.Version) }
+
+func (s *stomp) greet() {
+	var headers []string
+	if s.Durable {
+		headers = []string{"client-id", s.Name}
+	}
+	s.asked++
+	s.write(s.server.ConnectFrame(headers...))
+}
+
+// request writes a frame whose receipt the owner waits for.
+func (s *stomp) request(command frame.Command, headers ...string) {
+	s.asked++
+	s.write(frame.New(command, append(headers, "receipt", fmt.Sprint(s.receipts.expect(s.onAnswer)))...))
+}
+
+func (s *stomp) subscribe(to Subscription) {
+	id, prefetch := strconv.Itoa(len(s.subscriptions)), strconv.Itoa(s.Prefetch)
+	headers := []string{"id", id, "destination", to.Address, "activemq.prefetchSize", prefetch, "prefetch-count", prefetch}
+	if s.Ack {
+		headers = append(headers, "ack", "client-individual")
+	}
+	if to.Selector != "" {
+		headers = append(headers, "selector", to.Selector)
+	}
+	if s.Durable {
+		headers = append(headers, "activemq.subscriptionName", id)
+	}
+	s.subscriptions = append(s.subscriptions, to)
+	s.request(frame.Subscribe, headers...)
+}
+
+func (s *stomp) leave() {
+	for i := 0; s.Durable && s.Discard && i < len(s.subscriptions); i++ {
+		id := strconv.Itoa(i)
+		s.request(frame.Unsubscribe, "id", id)
+		s.request(frame.Unsubscribe, "id", id, "activemq.subscriptionName", id)
+	}
+	s.write(frame.New(frame.Disconnect, "receipt", lastReceipt))
+}
+
+func (s *stomp) consume(input []byte) (used int, err error) {
+	for found := true; found && err == nil && used < len(input); {
+		var n int
+		n, found, err = s.parser.Next(input[used:])
+		if used += n; found {
+			err = s.onFrame(&s.parser.Frame)
+		}
+	}
+	return used, err
+}
+
+func (s *stomp) onFrame(f *frame.Frame) error {
+	switch {
+	case s.parser.Streaming():
+		return errOversize
+	case f.Command == frame.Message:
+		return s.onMessage(f)
+	case f.Command == frame.Receipt:
+		return s.onReceipt(f.Get("receipt-id"))
+	case f.Command == frame.Connected:
+		s.parser.Version = frame.Highest(f.Get("version"))
+		s.asked--
+		return nil
+	}
+	return refusal(cmp.Or(f.Get("message"), string(f.Body)))
+}
+
+func (s *stomp) onReceipt(id string) error {
+	if id == lastReceipt {
+		return errLeft
+	}
+	n, err := strconv.ParseUint(id, 10, 32)
+	if err != nil || !s.receipts.answer(uint32(n), uint32(n), nil) {
+		return fmt.Errorf("the broker sent the receipt %.40q twice, or unasked", id)
+	}
+	return nil
+}
+
+func (s *stomp) onMessage(f *frame.Frame) error {
+	id := f.Get("subscription")
+	n, err := strconv.Atoi(id)
+	if err != nil || n < 0 || n >= len(s.subscriptions) {
+		return fmt.Errorf("the broker sent a message for the subscription %.40q, which was never made", id)
+	}
+	s.batch = append(s.batch, Delivery{n, f.Body})
+	if v := s.parser.Version; s.Ack && !s.leaving {
+		if s.out = append(s.out, "ACK\n"...); v == frame.V12 {
+			s.out = v.AppendHeader(s.out, "id", f.Get("ack"))
+		} else {
+			s.out = v.AppendHeader(v.AppendHeader(s.out, "subscription", id), "message-id", f.Get("message-id"))
+		}
+		s.out = append(s.out, '\n', 0)
+	}
+	return nil
+}
+
+type stompSender struct {
+	tally
+	conn              *stomp
+	id                int
+	head              []byte // of each SEND
+	transaction       []byte // the header line
+	transactions      int64
+	confirm, finished func([]byte)
+}
+
+func (s *stomp) sender(address string) Sender {
+	v := s.parser.Version
+	head := frame.AppendNumber(v.AppendHeader([]byte("SEND\n"), "destination", address), "content-length:", int64(s.Size))
+	if s.Persistent {
+		head = v.AppendHeader(head, "persistent", "true")
+	}
+	if s.Delay > 0 {
+		head = frame.AppendNumber(head, "AMQ_SCHEDULED_DELAY:", s.Delay.Milliseconds())
+	}
+	for _, m := range s.Marks[len(s.marks):] {
+		s.marks = append(s.marks, m.headers(v))
+	}
+	s.senders++
+	sender := &stompSender{conn: s, id: s.senders, head: head}
+	sender.confirm, sender.finished = sender.onConfirm, sender.onCommit
+	return sender
+}
+
+func (m Marks) headers(v frame.Version) (lines []byte) {
+	if m.Priority != nil {
+		lines = frame.AppendNumber(lines, "priority:", int64(*m.Priority))
+	}
+	if m.Group != "" {
+		lines = v.AppendHeader(lines, "JMSXGroupID", m.Group)
+	}
+	if m.Part != "" {
+		lines = v.AppendHeader(lines, PartProperty, m.Part)
+	}
+	return lines
+}
+
+func (s *stompSender) Ready() bool { return !s.committing }
+
+func (s *stompSender) Send(marks int, head, tail []byte) {
+	c := s.conn
+	if c.Transact {
+		if s.uncommitted++; s.uncommitted == 1 {
+			s.begin()
+		}
+	}
+	out := append(append(append(c.out, s.head...), c.marks[marks]...), s.transaction...)
+	if c.Confirm {
+		out = frame.AppendNumber(out, "receipt:", int64(c.receipts.expect(s.confirm)))
+	}
+	c.out = append(append(append(append(out, '\n'), head...), tail...), 0)
+}
+
+func (s *stompSender) begin() {
+	s.transactions++
+	s.transaction = frame.AppendNumber(s.transaction[:0], "transaction:", s.transactions*int64(s.conn.senders)+int64(s.id))
+	s.conn.out = append(append(append(s.conn.out, "BEGIN\n"...), s.transaction...), '\n', 0)
+}
+
+func (s *stompSender) Commit() {
+	c := s.conn
+	s.committing = true
+	out := append(append(c.out, "COMMIT\n"...), s.transaction...)
+	c.out = append(frame.AppendNumber(out, "receipt:", int64(c.receipts.expect(s.finished))), '\n', 0)
+}

@@ -1,0 +1,92 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/bench/client"
+)
+
+const (
+	// sweepQuiet is how long nothing must come for the queues to count as empty.
+	sweepQuiet = 200 * time.Millisecond
+	// sweepLinks is how many queues a connection sweeps. RabbitMQ allows 256 links.
+	sweepLinks    = 200
+	sweepPrefetch = 1000
+)
+
+// subscribe opens a connection for some consumers.
+func (r *run) subscribe(ctx context.Context, index int, consumers []*consumer, selectors bool, options client.Options) (*client.Conn, error) {
+	options.Name, options.Patience = fmt.Sprint(r.name, ".consumer", index), r.timing.Patience
+	options.Size, options.Durable = r.Size, r.Kind == DurableTopic
+	conn, err := client.Open(ctx, inTurn(r.broker.Consumers, index), options)
+	if err != nil {
+		return nil, err
+	}
+	r.touched.Store(true)
+	subscriptions := make([]client.Subscription, len(consumers))
+	for i, c := range consumers {
+		if subscriptions[i].Address = r.broker.address(r.broker.Consumers, r.source(c)); selectors {
+			subscriptions[i].Selector = fmt.Sprintf("%s = '%s'", client.PartProperty, partName(c.index))
+		}
+	}
+	return conn, conn.Subscribe(subscriptions...)
+}
+
+func (r *run) openConsumers() error {
+	groups := spread(r.consumers, r.Connections)
+	r.consuming = make([]*client.Conn, len(groups))
+	return together(r.ctx, len(groups), func(i int) (err error) {
+		r.consuming[i], err = r.subscribe(r.ctx, i, groups[i], r.Selectors,
+			client.Options{Ack: r.Ack, Prefetch: r.Prefetch, Deliver: r.checker(groups[i]), Fail: r.fail})
+		return err
+	})
+}
+
+// checker takes the deliveries of a connection.
+func (r *run) checker(consumers []*consumer) func([]client.Delivery) {
+	var receipts []receipt
+	return func(batch []client.Delivery) {
+		now := r.now()
+		receipts = receipts[:0]
+		for _, d := range batch {
+			s, intact := r.bodies.read(d.Body)
+			if !intact || int(s.producer) >= len(r.producers) {
+				r.fail(fmt.Errorf("altered: a body of %d bytes came that is none of those of %d that were sent", len(d.Body), r.Size))
+				return
+			}
+			receipts = append(receipts, receipt{s, consumers[d.Subscription]})
+		}
+		if err := r.ledger.enter(receipts, now); err != nil {
+			r.fail(err)
+		}
+	}
+}
+
+// sweep takes whatever is still in the run's queues and durable subscriptions, and deletes the subscriptions. It
+// waits at least as long as it is told, for messages that are held back.
+func (r *run) sweep(ctx context.Context, atLeast time.Duration) (int64, error) {
+	groups := slices.Collect(slices.Chunk(r.queues(), sweepLinks))
+	if r.Kind == DurableTopic {
+		groups = spread(r.consumers, r.Connections) // for the same names
+	}
+	var found atomic.Int64
+	conns := make([]*client.Conn, len(groups))
+	err := together(ctx, len(groups), func(i int) (err error) {
+		conns[i], err = r.subscribe(ctx, i, groups[i], r.Selectors && r.Kind == DurableTopic,
+			client.Options{Prefetch: sweepPrefetch, Discard: true, Deliver: func(batch []client.Delivery) { found.Add(int64(len(batch))) }})
+		return err
+	})
+	sent, _ := r.sent()
+	for before := int64(-1); err == nil && len(conns) > 0 && before < found.Load() && before <= sent*int64(r.audiences()); atLeast = 0 {
+		before = found.Load()
+		time.Sleep(atLeast + sweepQuiet)
+	}
+	if closing := closeAll(conns); err == nil {
+		err = closing
+	}
+	return found.Load(), err
+}
