@@ -2,12 +2,21 @@ package lifecycle
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 )
 
 const (
+	// Messages pass through a heap that keeps little, so by default a gateway would spend a quarter of its time
+	// collecting. With a ballast, which is never touched and takes no memory, the heap may grow by 32 MiB and half of
+	// what it holds.
+	ballast       = 64 << 20
+	growthPercent = 50
+
 	lookEvery = 500 * time.Millisecond
 	// A process is at rest if it has allocated less than this part of its heap between two looks.
 	restShare = 100
@@ -15,10 +24,26 @@ const (
 	worthReturning = 64 << 20
 )
 
-// ReturnMemory is a part that gives garbage back to the system when a burst of work is over. Go collects only
-// while a program allocates, so a broker at rest would stay at its peak size for minutes.
-func ReturnMemory() Part {
+var untouched atomic.Uint64 // the ballast, if there is one
+
+// MemoryInUse is what the Go runtime holds of the system's memory.
+func MemoryInUse() int64 {
+	absent := untouched.Load()
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64() - absent)
+}
+
+// Memory is a part that paces the garbage collector, and gives garbage back to the system when a burst of work is
+// over. Go collects only while a program allocates, so a broker at rest would stay at its peak size for minutes.
+func Memory() Part {
 	return Part{Name: "memory", Run: func(ctx context.Context) error {
+		if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetGCPercent(growthPercent)
+			defer runtime.KeepAlive(make([]byte, ballast))
+			untouched.Store(ballast)
+			defer untouched.Store(0)
+		}
 		samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
 		var before, returnedAt uint64
 		for looks := time.Tick(lookEvery); ; {

@@ -2,7 +2,6 @@ package lifecycle_test
 
 import (
 	"bytes"
-	"runtime/metrics"
 	"testing"
 	"time"
 
@@ -13,14 +12,15 @@ var burst []byte
 
 func TestMemoryGoesBackToTheSystemAfterABurst(t *testing.T) {
 	const size = 96 << 20
-	go func() { _ = lifecycle.ReturnMemory().Run(t.Context()) }()
+	go func() { _ = lifecycle.Memory().Run(t.Context()) }()
 	burst = bytes.Repeat([]byte{1}, size)
+	if used := lifecycle.MemoryInUse(); used < size {
+		t.Fatalf("%d bytes are in use", used)
+	}
 	burst = nil
-	released := []metrics.Sample{{Name: "/memory/classes/heap/released:bytes"}}
-	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if metrics.Read(released); released[0].Value.Uint64() >= size {
-			return
+	for deadline := time.Now().Add(20 * time.Second); lifecycle.MemoryInUse() > size/3; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d bytes are still in use", lifecycle.MemoryInUse())
 		}
 	}
-	t.Fatalf("only %d bytes were released", released[0].Value.Uint64())
 }

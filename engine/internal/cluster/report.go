@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/lifecycle"
 )
 
 // A node reports at once when its part in the cluster changes, and otherwise at each pulse.
@@ -74,7 +75,7 @@ func (n *Node) announce(ctx context.Context) {
 func (n *Node) describe() report {
 	r := report{
 		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: asSeenFrom(n.self.Address, n.config.AMQP), Peers: n.config.Peers,
-		Ready: n.Ready() == nil, Cramped: n.cramped.Load(), Memory: memoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
+		Ready: n.Ready() == nil, Cramped: n.cramped.Load(), Memory: lifecycle.MemoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
 	}
 	r.Placing = int(n.balancer.placing.Load())
 	r.Planned, _ = n.balancer.planned.Load().([]queueMove)

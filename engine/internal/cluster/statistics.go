@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"runtime/metrics"
-
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/link"
 )
@@ -33,11 +31,4 @@ func (p picture) addReplica(node *advisory.Node, m member, shard link.ShardID, r
 	}
 	node.DiskBytes, node.Elections = node.DiskBytes+r.Bytes, node.Elections+int64(r.Elections)
 	node.Syncs, node.SyncTime = node.Syncs+r.Syncs.Count, node.SyncTime+r.Syncs.Time
-}
-
-// memoryInUse is what the Go runtime holds of the system's memory.
-func memoryInUse() int64 {
-	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	metrics.Read(samples)
-	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
 }
