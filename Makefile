@@ -2,7 +2,10 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := bin/golangci-lint
 NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/console/node_modules/.package-lock.json
 
-.PHONY: build dist check-install run cluster test chaos sabotage lint acceptance console plugin help
+# flag passes a variable on, if it is set.
+flag = $(if $2,--$1 $2)
+
+.PHONY: build dist check-install run cluster test bench chaos sabotage lint acceptance console plugin help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
@@ -23,6 +26,12 @@ cluster: build ## run three nodes, a gateway and the collector on this machine
 test: $(NODE_MODULES) ## run every test, with the race detector
 	go test -race -count=1 -timeout 15m $$(go list ./... | grep -v /grafana-plugin)
 	$(MAKE) -C grafana-plugin test
+
+bench: build ## measure Sluice beside the peers that are installed; see docs/benchmarking.md for TOPOLOGY and the rest
+	go build -o bin/bench ./deploy/bench
+	@bin/bench $(call flag,topology,$(TOPOLOGY)) $(call flag,scenarios,$(SCENARIOS)) $(call flag,beside,$(PEERS)) \
+		$(call flag,beside,$(ROUTES)) $(call flag,rabbitmq,$(RABBITMQ)) $(call flag,data,$(DATA)) $(call flag,cpus,$(CPUS)) \
+		$(call flag,warm-up,$(WARM_UP)) $(call flag,duration,$(DURATION)) $(ARGS)
 
 chaos: ## put a real cluster through FAULTS faults (default 50), and check what its clients saw; repeat with SEED
 	go test -count=1 -v -timeout 0 -run UnderFaults ./integration/chaos -faults $(or $(FAULTS),50) -seed $(or $(SEED),0)

@@ -71,7 +71,7 @@ var Sets = []struct {
 		{Name: "transactions", About: "durable, from 4 producers that commit every 100 messages", Shape: durable(Shape{Producers: 4, Transaction: 100})},
 		{Name: "priorities", About: "durable, with 10 priorities", Shape: durable(Shape{Priorities: 10})},
 		{Name: "groups", About: "durable, in 100 groups over 4 consumers", Shape: durable(Shape{Consumers: 4, Groups: 100})},
-		{Name: "delayed", About: "durable, 128 B, each held back for a second", Shape: durable(Shape{Size: 128, Delay: time.Second, Ahead: 1_000_000})},
+		{Name: "delayed", About: "durable, 128 B, each held back for 100 ms", Shape: durable(Shape{Size: 128, Delay: 100 * time.Millisecond, Ahead: 100_000})},
 		{Name: "durable-subscriptions", About: "durable, to a topic with 4 durable subscriptions", Shape: durable(Shape{Kind: DurableTopic, Consumers: 4})},
 		{Name: "virtual-topics", About: "durable, to a virtual topic with 4 queues", Shape: durable(Shape{Kind: VirtualTopic, Consumers: 4})},
 		{Name: "wildcards", About: "10,000 topics, each with a subscriber that has a wildcard",
@@ -129,3 +129,6 @@ func Catalogue() string {
 	}
 	return strings.TrimSuffix(text.String(), "\n")
 }
+
+// MeasuresMemory reports whether the broker's memory is one of the scenario's main figures.
+func (s Scenario) MeasuresMemory() bool { return s.course != streaming }

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/messenger"
+)
+
+const startPatience = 2 * time.Minute
+
+// broker is the processes of one column, and how the load reaches them.
+type broker struct {
+	*comparison
+	dir       string
+	processes []*process
+	ports     []int
+
+	urls, consumerURLs map[messenger.Protocol]string
+	flags              []string // of `sluice bench`
+	slowToWarm         time.Duration
+	version            string
+}
+
+type process struct {
+	*exec.Cmd
+	counts bool // towards the broker's CPU time and memory
+	log    string
+	kill   context.CancelFunc
+	ended  chan struct{}
+}
+
+// launch starts a program in the broker's folder.
+func (b *broker) launch(ctx context.Context, cpus string, env []string, program string, args ...string) (*process, error) {
+	log, err := os.CreateTemp(b.dir, "log")
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	ctx, kill := context.WithCancel(ctx)
+	p := &process{Cmd: command(ctx, cpus, program, args...), counts: true, log: log.Name(), kill: kill, ended: make(chan struct{})}
+	p.Dir, p.Env, p.Stdout, p.Stderr = b.dir, append(p.Env, env...), log, log
+	if err := p.Start(); err != nil {
+		kill()
+		return nil, err
+	}
+	b.processes = append(b.processes, p)
+	go func() {
+		_ = p.Wait() // it is killed
+		close(p.ended)
+	}()
+	return p, nil
+}
+
+// stop kills, since the data is of no further use.
+func (b *broker) stop() {
+	if b == nil {
+		return
+	}
+	for _, p := range b.processes {
+		p.kill()
+		<-p.ended
+	}
+	_ = os.RemoveAll(b.dir) // and again with its parent
+}
+
+func (p *process) await(ready func() bool) error {
+	for deadline := time.After(startPatience); !ready(); {
+		select {
+		case <-time.After(100 * time.Millisecond):
+			continue
+		case <-p.ended:
+		case <-deadline:
+		}
+		output := p.output()
+		return fmt.Errorf("it did not start, and its last words were: %s", output[max(len(output)-2000, 0):])
+	}
+	return nil
+}
+
+func (p *process) output() string {
+	text, _ := os.ReadFile(p.log) // then there is nothing to show
+	return string(text)
+}
+
+// find is what a pattern's last group matches in the output so far.
+func (p *process) find(pattern string) string {
+	if groups := regexp.MustCompile(pattern).FindStringSubmatch(p.output()); groups != nil {
+		return groups[len(groups)-1]
+	}
+	return ""
+}
+
+func (p *process) awaitOutput(pattern string) error {
+	return p.await(func() bool { return p.find(pattern) != "" })
+}
+
+// freePort returns one that the broker has not been given yet, or else zero, which its start then complains of.
+func (b *broker) freePort() int {
+	for range 100 {
+		listener, err := net.Listen("tcp", loopback(0))
+		if err != nil {
+			break
+		}
+		defer listener.Close()
+		if port := listener.Addr().(*net.TCPAddr).Port; !slices.Contains(b.ports, port) {
+			b.ports = append(b.ports, port)
+			return port
+		}
+	}
+	return 0
+}
+
+func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
+
+// write makes a file in the broker's folder.
+func (b *broker) write(name, content string) (path string, err error) {
+	path = filepath.Join(b.dir, name)
+	return path, os.WriteFile(path, []byte(content), 0o600)
+}
+
+func byProtocol(stomp, amqp string) map[messenger.Protocol]string {
+	return map[messenger.Protocol]string{messenger.STOMP: stomp, messenger.AMQP: amqp}
+}

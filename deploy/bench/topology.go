@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sluicemq/sluice/internal/bench"
+	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/messenger"
+)
+
+// topology is one table. The others of its columns are compared with the first.
+type topology struct {
+	columns   []column
+	scenarios []string // unless others are named
+	prefix    string   // of each row's title
+	routes    bool     // all columns are Sluice
+	alone     bool     // peers run only if they are named
+}
+
+// column is one broker, reached in one way.
+type column struct {
+	key, title string
+	start      func(context.Context, *broker) error
+	// The rest are for peers.
+	enters  func(bench.Scenario, messenger.Protocol) bool
+	missing func(*comparison) string // how to install it
+}
+
+var (
+	single = []column{
+		{key: "sluice", title: "Sluice", start: route{}.start},
+		{key: "activemq", title: "ActiveMQ", start: startActiveMQ, missing: missingActiveMQ,
+			// Debian's build has no AMQP.
+			enters: func(_ bench.Scenario, p messenger.Protocol) bool { return p == messenger.STOMP }},
+		{key: "classic", title: "RabbitMQ classic", start: rabbitMQ{1, "classic"}.start, missing: missingRabbitMQ,
+			// Classic queues confirm without syncing.
+			enters: func(s bench.Scenario, _ messenger.Protocol) bool { return !s.Persistent }},
+		{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ},
+	}
+
+	topologies = map[string]topology{
+		"single":   {columns: single, scenarios: []string{"standard"}},
+		"features": {columns: single, scenarios: []string{"durable", "features"}, alone: true},
+		"cluster": {prefix: "Three nodes: ", scenarios: []string{"durable", "fanout", "many-queues", "durable-sync"}, columns: []column{
+			{key: "sluice", title: "Sluice", start: startCluster},
+			{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ},
+		}},
+		"routes": {routes: true, scenarios: []string{"transient", "durable", "fanout", "latency-transient"}, columns: []column{
+			{key: "direct", title: "Direct", start: route{}.start},
+			{key: "gateway", title: "Gateway", start: route{gateway: true}.start},
+			{key: "passthrough", title: "Passthrough", start: route{gateway: true, passthrough: true}.start},
+			{key: "tls", title: "TLS", start: route{secure: true}.start},
+			{key: "websocket", title: "WebSocket", start: route{webSocket: true}.start},
+			{key: "cross-protocol", title: "To the other protocol", start: route{crossed: true}.start},
+			{key: "two-cores", title: "Two cores", start: route{twoCores: true}.start},
+		}},
+	}
+)
+
+// keep leaves the first column and those that are named.
+func (t *topology) keep(keys []string) error {
+	if len(keys) == 0 && !t.alone {
+		return nil
+	}
+	kept, known := t.columns[:1:1], []string{"none"}
+	for _, each := range t.columns[1:] {
+		if known = append(known, each.key); slices.Contains(keys, each.key) {
+			kept = append(kept, each)
+		}
+	}
+	for _, key := range keys {
+		if !slices.Contains(known, key) {
+			return fmt.Errorf("this topology has no peer or route %q: %s", key, config.Suggest(key, known))
+		}
+	}
+	t.columns = kept
+	return nil
+}
