@@ -144,7 +144,7 @@ func (p *process) refuseClients() (reopen func() error, err error) {
 	if c.Cluster != nil {
 		c.Cluster = new(*c.Cluster)
 	}
-	var kept []io.Closer
+	kept := map[string]io.Closer{}
 	for _, port := range p.sockets.ports(p.kind, &c) {
 		if port.key == "http" {
 			continue
@@ -156,22 +156,20 @@ func (p *process) refuseClients() (reopen func() error, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("--%s %s: %w", port.key, address, err)
 		}
-		kept = append(kept, bound)
+		kept[port.key] = bound
 	}
 	return func() error {
 		for _, port := range p.sockets.ports(p.kind, &c) {
-			if port.key != "http" {
+			if bound := kept[port.key]; bound != nil {
+				_ = bound.Close() // first, since only Linux lets a listener share it
 				err = errors.Join(err, p.sockets.open(port, p.kind, &c))
 			}
-		}
-		for _, bound := range kept {
-			_ = bound.Close()
 		}
 		return err
 	}, nil
 }
 
-// reserve binds a socket that does not listen. A listener can join it later.
+// reserve binds a socket that does not listen.
 func reserve(address *net.TCPAddr) (io.Closer, error) {
 	family, at := syscall.AF_INET6, syscall.Sockaddr(&syscall.SockaddrInet6{Port: address.Port, Addr: [16]byte(address.IP.To16())})
 	if ip := address.IP.To4(); ip != nil {
