@@ -60,6 +60,8 @@ func (c *Counts) Add(o Counts) {
 type Overview struct {
 	Broker string `json:"broker"`
 	Counts
+	Published     int64          `json:"published"` // the part of Enqueued that went to topics
+	Delivered     int64          `json:"delivered"` // the part of Dequeued that came from them, once for each subscriber
 	Queues        int64          `json:"queues"`
 	Topics        int64          `json:"topics"`
 	Subscriptions int64          `json:"subscriptions"`

@@ -4,9 +4,8 @@ info:
   version: "1"
   description: |
     Every node and gateway serves this API for the whole cluster. A name in a path is percent-encoded, slashes
-    included. Times are Unix milliseconds, and 0 means none. A refusal has a 4xx status, or 503 if another try
-    may succeed. Once the broker has users, log in with HTTP Basic or a client certificate. This document leaves
-    out /api/v1/cluster and /api/v1/profiles, which `sluice cluster` and `sluice profile` use.
+    included. Times are Unix milliseconds, and 0 means none, except in profiles. A refusal has a 4xx status, or 503 if another try
+    may succeed. Once the broker has users, log in with HTTP Basic or a client certificate.
 servers: [{url: "http://127.0.0.1:8161"}]
 security: [{}, {basic: []}]
 paths:
@@ -181,6 +180,78 @@ paths:
       responses:
         "200": {description: The backup., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
         default: *failure
+  /api/v1/cluster:
+    get:
+      summary: Show the members, the shards and the moves under way, as this process sees them. Needs the monitor right.
+      responses:
+        "200": {description: The status., content: &status {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: *failure
+  /api/v1/cluster/members/{member}:
+    parameters: &member [{name: member, in: path, required: true, description: "A name, a cluster address or an id.", schema: {type: string}}]
+    delete:
+      summary: Drain a member, and then remove it for good. Needs the admin right, as does all below /api/v1/cluster.
+      responses: &recorded
+        "202": {description: "The change is recorded, and the leader will carry it out.", content: *status}
+        default: *failure
+  /api/v1/cluster/members/{member}/drain:
+    parameters: *member
+    put:
+      summary: Move its replicas and leaderships away. That is done when its `replicas` is 0.
+      responses: *recorded
+    delete:
+      summary: Let it hold data again.
+      responses: *recorded
+  /api/v1/cluster/queues:
+    get:
+      summary: List the queues with their shards; of each shard the 20,000 heaviest.
+      responses:
+        "200": {description: The queues., content: {application/json: {schema: {$ref: "#/components/schemas/Placements"}}}}
+        default: *failure
+  /api/v1/cluster/queues/{queue}/shard:
+    parameters: [{name: queue, in: path, required: true, schema: {type: string}}]
+    put:
+      summary: Move a queue, and those that are kept with it, to another shard.
+      requestBody: {required: true, content: {application/json: {schema: {type: integer, description: The shard's number.}}}}
+      responses: *recorded
+  /api/v1/cluster/rebalance:
+    post:
+      summary: Start the moves that are due without the usual wait. That is done when `rebalancing` is false.
+      responses: *recorded
+  /api/v1/profiles:
+    get:
+      summary: List the newest version of each profile, and the processes on them. Needs the admin right, as does all below it.
+      responses: &profiles
+        "200": {description: The versions concerned., content: {application/json: {schema: {$ref: "#/components/schemas/Profiles"}}}}
+        default: *failure
+  /api/v1/profiles/{name}:
+    parameters: &profile [{name: name, in: path, required: true, schema: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"}}]
+    get:
+      summary: Show one version with its text, in which secrets are hidden.
+      parameters: [{name: version, in: query, description: By default the newest., schema: {type: integer, minimum: 1}}]
+      responses: *profiles
+    put:
+      summary: Make a config file the newest version, unless it is that already.
+      requestBody: {required: true, content: {application/yaml: {schema: {type: string, description: At most 256 KiB.}}}}
+      responses: *profiles
+    delete:
+      summary: Delete it with its history. Its processes stay on their local copies.
+      responses: *profiles
+  /api/v1/profiles/{name}/history:
+    parameters: *profile
+    get:
+      summary: List the versions that are kept, oldest first.
+      responses: *profiles
+  /api/v1/profiles/{name}/rollback:
+    parameters: *profile
+    post:
+      summary: Copy a version as a new one.
+      parameters: [{name: version, in: query, required: true, schema: {type: integer, minimum: 1}}]
+      responses: *profiles
+  /api/v1/openapi.yaml:
+    get:
+      summary: This document.
+      responses:
+        "200": {description: The document., content: {application/yaml: {schema: {type: string}}}}
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -218,6 +289,8 @@ components:
         - type: object
           properties:
             broker: *text
+            published: {type: integer, description: The part of `enqueued` that went to topics.}
+            delivered: {type: integer, description: "The part of `dequeued` that came from topics, once for each subscriber."}
             queues: *number
             topics: *number
             subscriptions: *number
@@ -378,3 +451,100 @@ components:
       type: object
       properties:
         users: {type: array, items: {$ref: "#/components/schemas/User"}}
+    Status:
+      type: object
+      properties:
+        cluster: *text
+        replicas: {type: integer, description: How many copies are wanted.}
+        leader: {type: string, description: "The id of the home shard's leader, or empty."}
+        problem: {type: string, description: Why there is none.}
+        members: {type: array, items: {$ref: "#/components/schemas/Member"}}
+        shards: {type: array, items: {$ref: "#/components/schemas/Shard"}}
+        moves: {type: array, items: {$ref: "#/components/schemas/Move"}}
+        rebalancing: *flag
+        processes: {type: array, items: {$ref: "#/components/schemas/Process"}, description: Only in what `sluice cluster status --json` prints.}
+    Member:
+      type: object
+      properties:
+        id: *text
+        name: *text
+        address: *text
+        role: {type: string, enum: [leader, follower, learner, none], description: In the home shard.}
+        replicas: {type: integer, description: How many it holds.}
+        leads: {type: integer, description: How many of those lead.}
+        up: *flag
+        ready: *flag
+        draining: *flag
+        leaving: *flag
+        bytes: {type: integer, description: Of its replicas on disk.}
+        disk_limit: *number
+        crowded: {type: boolean, description: It is near that limit.}
+        lag: {type: integer, description: Committed log entries that it lacks.}
+        copied: *number
+        to_copy: {type: integer, description: "The size of a snapshot that is on its way to it, of which `copied` has arrived."}
+        problem: {type: string, description: Why it is not up.}
+    Shard:
+      type: object
+      properties:
+        id: {type: integer, description: 0 is home.}
+        leader: {type: string, description: "A member's id, or empty."}
+        voters: *texts
+        queues: *number
+        messages: *number
+        bytes: *number
+        problem: {type: string, description: "Why it has no leader, or why its replicas cannot move."}
+    Move:
+      type: object
+      properties:
+        kind: {type: string, enum: [add-replica, drop-replica, leader, queue]}
+        planned: {type: boolean, description: It has yet to begin.}
+        shard: {type: integer, description: "That of the replica or leader, or to which the queue goes."}
+        node: {type: string, description: A member's id.}
+        queue: *text
+        with: {type: integer, description: How many more queues go along.}
+        from: {type: integer, description: The queue's shard.}
+        bytes: {type: integer, description: "The size of a replica's snapshot, or what is left of a queue."}
+        copied: *number
+    Placements:
+      type: object
+      properties:
+        queues: {type: array, items: {$ref: "#/components/schemas/Placement"}}
+    Placement:
+      type: object
+      description: A queue on one shard. While it moves, it is on two.
+      properties:
+        name: *text
+        shard: *number
+        messages: *number
+        bytes: *number
+        rate: {type: number, description: Messages sent to it a second.}
+        together: *text
+        pinned: *flag
+        arriving: *flag
+        leaving_for: *number
+    Profiles:
+      type: object
+      properties:
+        profiles: {type: array, items: {$ref: "#/components/schemas/Profile"}}
+        processes: {type: array, items: {$ref: "#/components/schemas/Process"}}
+        unchanged: {type: boolean, description: No new version was made.}
+    Profile:
+      type: object
+      properties:
+        name: *text
+        version: *number
+        time: {type: string, format: date-time}
+        bytes: *number
+        restores: {type: integer, description: The version that a rollback copied.}
+        text: *text
+    Process:
+      type: object
+      properties:
+        id: {type: string, description: New at each start.}
+        name: *text
+        command: *text
+        profile: *text
+        version: {type: integer, description: 0 while it runs on its local copy.}
+        once: {type: boolean, description: It takes no changes.}
+        restart_required: *texts
+        problem: {type: string, description: Why it is not on the cluster's version.}

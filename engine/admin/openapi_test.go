@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -28,7 +30,7 @@ type operation struct {
 }
 
 type description struct {
-	Paths      map[string]struct{ Get, Post, Put, Delete *operation }
+	Paths      map[string]struct{ Get, Post, Put, Patch, Delete *operation }
 	Components struct{ Schemas map[string]schema }
 }
 
@@ -40,13 +42,25 @@ func described(t *testing.T) (d description) {
 	return d
 }
 
-func TestOpenAPIHasExactlyTheBrokersRoutes(t *testing.T) {
-	served := append(slices.Collect(maps.Keys(brokerRoutes(nil))), "GET "+Root+BackupPath)
+// patternsOf reads a ServeMux's index, since it has no method that lists its routes.
+func patternsOf(mux http.Handler) (patterns []string) {
+	for _, list := range reflect.ValueOf(mux).Elem().FieldByName("index").FieldByName("segments").Seq2() {
+		for _, pattern := range list.Seq2() {
+			patterns = append(patterns, pattern.Elem().FieldByName("str").String())
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(patterns)))
+}
+
+func TestOpenAPIHasExactlyTheRoutesThatAreServed(t *testing.T) {
+	served := []string{"GET " + Root + BackupPath, "GET " + Root + "/whoami"} // each a handler of its own
+	for _, mux := range []http.Handler{BrokerHandler(nil), Handler(nil), ProfileHandler{}.Handler(), UsersHandler(nil)} {
+		served = append(served, patternsOf(mux)...)
+	}
 	var documented []string
 	for path, p := range described(t).Paths {
-		list, _, _ := strings.Cut(strings.TrimPrefix(path, Root+"/"), "/")
-		for method, op := range map[string]*operation{"GET": p.Get, "POST": p.Post, "PUT": p.Put, "DELETE": p.Delete} {
-			if op != nil && !slices.Contains([]string{"users", "whoami", "cluster", "profiles"}, list) { // which have handlers of their own
+		for method, op := range map[string]*operation{"GET": p.Get, "POST": p.Post, "PUT": p.Put, "PATCH": p.Patch, "DELETE": p.Delete} {
+			if op != nil {
 				documented = append(documented, method+" "+path)
 			}
 		}
@@ -71,7 +85,12 @@ func (d description) fields(s schema, into map[string]string) map[string]string 
 }
 
 func jsonType(t reflect.Type) string {
+	if t == reflect.TypeFor[time.Time]() {
+		return "string"
+	}
 	switch t.Kind() {
+	case reflect.Float64:
+		return "number"
 	case reflect.Pointer:
 		return jsonType(t.Elem())
 	case reflect.String:
@@ -94,6 +113,8 @@ func TestOpenAPIHasExactlyTheFieldsOfEachDocument(t *testing.T) {
 		"Connection": Connection{}, "Message": Message{}, "Draft": Draft{}, "Sent": Sent{}, "Selection": Selection{}, "Closing": Closing{},
 		"Outcome": Outcome{}, "Destinations": Page[Destination]{}, "Consumers": Page[Consumer]{}, "Subscriptions": Page[Subscription]{},
 		"Connections": Page[Connection]{}, "Messages": Page[Message]{},
+		"Status": Status{}, "Member": Member{}, "Shard": Shard{}, "Move": Relocation{}, "Placements": queueList{}, "Placement": Queue{},
+		"Profiles": ProfileAnswer{}, "Profile": Profile{}, "Process": Process{},
 	} {
 		actual := map[string]string{}
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(document)) {

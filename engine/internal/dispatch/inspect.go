@@ -61,7 +61,10 @@ func (l *Leader) Overview(o *admin.Overview) Census {
 	}
 	return census(values(l.destinations), func(d *queue) {
 		if !d.gone && !d.address.IsAdvisory() {
-			o.Add(l.row(d).Counts)
+			counts := l.row(d).Counts
+			if o.Add(counts); d.topic {
+				o.Published, o.Delivered = o.Published+counts.Enqueued, o.Delivered+counts.Dequeued
+			}
 			lasting := !d.address.IsTemporary()
 			o.Queues, o.Topics = o.Queues+int64(number(lasting && !d.topic)), o.Topics+int64(number(lasting && d.topic))
 		}
