@@ -48,35 +48,11 @@ func dialAs(t *testing.T, s *harness.Server, user string, headers ...string) *st
 	return stomptest.Dial(t, s.STOMP, append(loginOf(user), headers...)...)
 }
 
-func dialTCP(t *testing.T, address string) net.Conn {
-	t.Helper()
-	conn, err := net.Dial("tcp", address)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close() })
-	return conn
-}
-
 // answerTo writes some bytes, and returns all that comes back before the server hangs up.
 func answerTo(conn net.Conn, request string) string {
 	_, _ = io.WriteString(conn, request) // a refusal may come sooner
 	answer, _ := io.ReadAll(conn)        // and may end in a reset
 	return string(answer)
-}
-
-func expectError(t *testing.T, c *stomptest.Client, text string) {
-	t.Helper()
-	if got := c.Expect(frame.Error).Get("message"); !strings.Contains(got, text) {
-		t.Fatalf("the error is %q, want %q", got, text)
-	}
-}
-
-func mustHold(t *testing.T, got, want string) {
-	t.Helper()
-	if !strings.Contains(got, want) {
-		t.Fatalf("%q lacks %q", got, want)
-	}
 }
 
 // runAs runs an admin command, and returns what it printed with its exit status.
@@ -213,20 +189,20 @@ func TestLoginsOverBothProtocols(t *testing.T) {
 		{"login:s3cret\npasscode:shop\n", "the user name or the password is wrong", ""},
 		{"login:(collector)\n", "needs a user name and a password", ""},
 	} {
-		mustHold(t, answerTo(dialTCP(t, node.STOMP), "CONNECT\n"+c[0]+"\n\x00SEND\ndestination:/queue/orders\n\nsneaked\x00"), c[1])
+		expectText(t, answerTo(dialSocket(t, node.STOMP), "CONNECT\n"+c[0]+"\n\x00SEND\ndestination:/queue/orders\n\nsneaked\x00"), c[1])
 		expectFailure(c[2], "stomp")
 	}
 
 	ctx := amqptest.Context(t)
 	_, err := amqp.Dial(ctx, "amqp://"+node.AMQP, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("shop", "s3cret")})
-	mustHold(t, fmt.Sprint(err), "auth failed with code 0x1")
+	expectText(t, fmt.Sprint(err), "auth failed with code 0x1")
 	expectFailure("shop", "amqp")
-	if got := answerTo(dialTCP(t, node.AMQP), "AMQP\x00\x01\x00\x00"); got != "AMQP\x03\x01\x00\x00" {
+	if got := answerTo(dialSocket(t, node.AMQP), "AMQP\x00\x01\x00\x00"); got != "AMQP\x03\x01\x00\x00" {
 		t.Errorf("a plain header got %q, want the SASL header and no more", got)
 	}
 	session := amqpSession(t, "amqp://"+node.AMQP, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("shop", passwordOf("shop"))})
 	_, err = session.NewReceiver(ctx, "orders", nil)
-	mustHold(t, fmt.Sprint(err), "amqp:unauthorized-access")
+	expectText(t, fmt.Sprint(err), "amqp:unauthorized-access")
 	relay, err := session.NewSender(ctx, "", nil)
 	if err != nil {
 		t.Fatal(err)
@@ -234,7 +210,7 @@ func TestLoginsOverBothProtocols(t *testing.T) {
 	sendTo := func(address string) error {
 		return relay.Send(ctx, &amqp.Message{Value: "by amqp", Properties: &amqp.MessageProperties{To: &address}}, nil)
 	}
-	mustHold(t, fmt.Sprint(sendTo("payroll")), "amqp:unauthorized-access")
+	expectText(t, fmt.Sprint(sendTo("payroll")), "amqp:unauthorized-access")
 	if err := sendTo("orders"); err != nil {
 		t.Fatal(err)
 	}
@@ -264,33 +240,33 @@ func TestChangesToUsersApplyToLiveConnectionsAndLast(t *testing.T) {
 	node := harness.Node(t)
 	front := harness.Gateway(t, node)
 	anonymous := stomptest.Dial(t, front.STOMP, "login", "root")
-	mustHold(t, runAs(t, node, "", "", "user", "add", "shop", "--no-password"), "must be an admin")
-	mustHold(t, runAs(t, node, "", passwordOf("root")+"\r\n", "user", "add", "root", "--admin"), "status 0")
+	expectText(t, runAs(t, node, "", "", "user", "add", "shop", "--no-password"), "must be an admin")
+	expectText(t, runAs(t, node, "", passwordOf("root")+"\r\n", "user", "add", "root", "--admin"), "status 0")
 	expectError(t, anonymous, "now has users")
-	mustHold(t, runAs(t, node, "", "", "user", "list"), "SLUICE_PASSWORD")
-	mustHold(t, runAs(t, node, "root", "", "user", "remove", "root"), "the last admin")
+	expectText(t, runAs(t, node, "", "", "user", "list"), "SLUICE_PASSWORD")
+	expectText(t, runAs(t, node, "root", "", "user", "remove", "root"), "the last admin")
 
-	mustHold(t, runAs(t, node, "root", passwordOf("shop"), "user", "add", "shop", "--send", "/queue/a", "--receive", "queue://b"), "queue://a")
+	expectText(t, runAs(t, node, "root", passwordOf("shop"), "user", "add", "shop", "--send", "/queue/a", "--receive", "queue://b"), "queue://a")
 	sender, receiver, idle := dialAs(t, front, "shop"), dialAs(t, front, "shop"), dialAs(t, front, "shop")
 	sender.Send("/queue/a", "")
 	receiver.Subscribe("/queue/b")
-	mustHold(t, runAs(t, node, "root", "", "user", "revoke", "shop", "--send", "a"), "has no send pattern")
-	mustHold(t, runAs(t, node, "root", "", "user", "revoke", "shop", "--send", "queue://a"), "status 0")
+	expectText(t, runAs(t, node, "root", "", "user", "revoke", "shop", "--send", "a"), "has no send pattern")
+	expectText(t, runAs(t, node, "root", "", "user", "revoke", "shop", "--send", "queue://a"), "status 0")
 	expectError(t, sender, "revoked")
-	mustHold(t, runAs(t, node, "root", "", "user", "grant", "shop", "--send", "b"), "status 0")
+	expectText(t, runAs(t, node, "root", "", "user", "grant", "shop", "--send", "b"), "status 0")
 	idle.Send("/queue/b", "granted")
 	receiver.ReceiveText("granted")
 
 	node.Kill()
 	node.Restart()
-	mustHold(t, callAs(t, node, "", "GET /api/v1/users"), "401")
+	expectText(t, callAs(t, node, "", "GET /api/v1/users"), "401")
 	idle.Send("/queue/b", "after the restart")
 	for body := ""; body != "after the restart"; { // the first may come again
 		body = string(receiver.Receive().Body)
 	}
-	mustHold(t, runAs(t, node, "root", "", "user", "revoke", "shop", "--receive", "queue://b"), "status 0")
+	expectText(t, runAs(t, node, "root", "", "user", "revoke", "shop", "--receive", "queue://b"), "status 0")
 	expectError(t, receiver, "revoked")
-	mustHold(t, runAs(t, node, "root", "", "user", "remove", "shop"), "status 0")
+	expectText(t, runAs(t, node, "root", "", "user", "remove", "shop"), "status 0")
 	expectError(t, idle, "was removed")
 }
 
@@ -300,8 +276,8 @@ func TestSeededUsersFollowTheConfigFile(t *testing.T) {
 	file := harness.File(t, root+strings.TrimPrefix(usersSection("old", "renewed"), "users:\n"))
 	node := harness.Node(t, "--config", file)
 	stays, old, renewed := dialAs(t, node, "root"), dialAs(t, node, "old"), dialAs(t, node, "renewed")
-	mustHold(t, callAs(t, node, "root", "DELETE /api/v1/users/old"), "config file")
-	mustHold(t, callAs(t, node, "root", "POST /api/v1/users/added {}"), "200")
+	expectText(t, callAs(t, node, "root", "DELETE /api/v1/users/old"), "config file")
+	expectText(t, callAs(t, node, "root", "POST /api/v1/users/added {}"), "200")
 
 	if err := os.WriteFile(file, []byte(root+strings.TrimPrefix(usersSection("renewed"), "users:\n")), 0o600); err != nil {
 		t.Fatal(err)
@@ -343,12 +319,12 @@ func TestOffLoopbackNeedsUsersOrAnonymousAccessByName(t *testing.T) {
 
 	underName := func(s *harness.Server, name string) string {
 		_, port, _ := net.SplitHostPort(s.HTTP)
-		return answerTo(dialTCP(t, "127.0.0.1:"+port), "GET /api/v1/whoami HTTP/1.0\r\nHost: "+name+"\r\n\r\n")
+		return answerTo(dialSocket(t, "127.0.0.1:"+port), "GET /api/v1/whoami HTTP/1.0\r\nHost: "+name+"\r\n\r\n")
 	}
 	open := harness.Launch(t, "node", "--data", node.Data, "--http", "0.0.0.0:0", "--allow-anonymous", "--http-hosts", "mq.test")
 	open.AwaitLog("anyone who reaches this process can do anything")
-	mustHold(t, underName(open, "mq.test"), "200 OK")
-	mustHold(t, underName(open, "rebound.test"), "403 Forbidden")
+	expectText(t, underName(open, "mq.test"), "200 OK")
+	expectText(t, underName(open, "rebound.test"), "403 Forbidden")
 	open.Stop()
 
 	seeded := harness.Launch(t, "node", "--data", node.Data, "--http", "0.0.0.0:0", "--config", withUsers(t, "root, admin: true"))
@@ -356,14 +332,14 @@ func TestOffLoopbackNeedsUsersOrAnonymousAccessByName(t *testing.T) {
 	seeded.Stop()
 	stored := harness.Launch(t, "node", "--data", node.Data, "--http", "0.0.0.0:0")
 	stored.AwaitLog("unencrypted")
-	mustHold(t, underName(stored, "any.test"), "401 Unauthorized")
+	expectText(t, underName(stored, "any.test"), "401 Unauthorized")
 }
 
 func TestHistoryWorksBehindLoginsAndKeepsNoSecret(t *testing.T) {
 	t.Parallel()
 	up := harness.Up(t, "--cluster", "0", "--log-level", "debug", "--config", withUsers(t, "eye, monitor: true", "shop, send: a"))
 	dialAs(t, up, "shop").Send("/queue/a", "")
-	mustHold(t, callAs(t, up, "stranger", "POST /sql SELECT 1"), "401")
+	expectText(t, callAs(t, up, "stranger", "POST /sql SELECT 1"), "401")
 	harness.Eventually(t, func() error {
 		kinds := runAs(t, up, "eye", "", "sql", "SELECT DISTINCT kind FROM events WHERE kind IN ('login_failed', 'producer_added') ORDER BY kind")
 		if kinds != "login_failed\nproducer_added\nstatus 0" {

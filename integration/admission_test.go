@@ -1,7 +1,6 @@
 package integration_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +13,7 @@ const secret = "a secret that is long enough"
 
 func awaitUnready(t *testing.T, server *harness.Server, why string) {
 	t.Helper()
-	awaitOutput(t, []string{why}, func() string { return fmt.Sprint(server.Ready()) })
+	awaitNotReady(t, server, why)
 }
 
 func TestOnlyThoseWithTheSecretGetIn(t *testing.T) {

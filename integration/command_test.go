@@ -2,7 +2,6 @@ package integration_test
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -21,20 +20,6 @@ import (
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/stomptest"
 )
-
-// awaitOutput calls produce until what it returns holds every wanted text.
-func awaitOutput(t *testing.T, wanted []string, produce func() string) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		output := produce()
-		for _, want := range wanted {
-			if !strings.Contains(output, want) {
-				return fmt.Errorf("%q is not in %q", want, output)
-			}
-		}
-		return nil
-	})
-}
 
 // refusedStart runs a command that must fail with one line, and must leave its working directory empty.
 func refusedStart(t *testing.T, want string, args ...string) {
@@ -134,7 +119,7 @@ func TestAGatewayIsReadyOnlyWhileItHasANode(t *testing.T) {
 	node := harness.Node(t)
 	gateway := harness.Gateway(t, node)
 	node.Kill()
-	awaitOutput(t, []string{"503", "clients: "}, func() string { return fmt.Sprint(gateway.Ready()) })
+	awaitNotReady(t, gateway, "clients: ")
 	node.Restart()
 	gateway.AwaitReady()
 }
@@ -185,7 +170,7 @@ func TestUpCarriesOnWithoutClickHouse(t *testing.T) {
 	t.Parallel()
 	up := harness.Launch(t, "up", "--clickhouse-library", "absent.so")
 	tellTheStory(t, up.STOMP, up.AMQP)
-	awaitOutput(t, []string{"503", "history: ", "absent.so"}, func() string { return fmt.Sprint(up.Ready()) })
+	awaitNotReady(t, up, "history: ", "absent.so")
 	up.AwaitLog("absent.so")
 	up.Stop()
 }

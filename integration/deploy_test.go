@@ -139,7 +139,7 @@ func runContainers(t *testing.T, containers []container, front string) {
 	}
 	history := servers["collector"].AwaitReady()
 	stomptest.Dial(t, servers[front].AwaitReady().STOMP, "login", "admin", "passcode", deployedSecret).Send("/queue/deployed", "")
-	mustHold(t, callAs(t, history, "", "POST /sql SELECT 1"), "401")
+	expectText(t, callAs(t, history, "", "POST /sql SELECT 1"), "401")
 	awaitText(t, "queue://deployed", func() string {
 		p := harness.Run(t, "SLUICE_PASSWORD="+deployedSecret, "sql", "--url", history.HTTP, "--user", "monitor", producersQuery)
 		return p.Stdout() + p.Stderr()

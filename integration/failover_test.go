@@ -103,7 +103,7 @@ func TestGatewayClientsOutliveALeaderThatIsCutOffFromTheOtherNodes(t *testing.T)
 	leader := cluster.Leader()
 	heal := network.CutOff(leader)
 	load.flow()
-	awaitOutput(t, []string{"only 1 of 3 replicas"}, func() string { return fmt.Sprint(leader.Ready()) })
+	awaitNotReady(t, leader, "only 1 of 3 replicas")
 	heal()
 	finish()
 	leader.AwaitReady()
@@ -197,7 +197,7 @@ func TestAMinorityConfirmsNothingAndSaysWhy(t *testing.T) {
 
 	const why = "only 1 of 3 replicas can be reached"
 	for _, front := range []*harness.Server{survivor, gateway} {
-		awaitOutput(t, []string{"503", why, dead[0].Cluster, dead[1].Cluster}, func() string { return fmt.Sprint(front.Ready()) })
+		awaitNotReady(t, front, why, dead[0].Cluster, dead[1].Cluster)
 	}
 	if status := harness.Run(t, "cluster", "status", "--url", survivor.HTTP); status.Wait() != 1 ||
 		!strings.Contains(status.Stderr(), why) || strings.Count(status.Stdout(), "down (") != 2 {

@@ -32,16 +32,6 @@ func awaitRows(t testing.TB, server *harness.Server, query string, rows ...strin
 	})
 }
 
-func awaitNotReady(t *testing.T, server *harness.Server, cause string) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		if got := fmt.Sprint(server.Ready()); !strings.Contains(got, cause) {
-			return fmt.Errorf("/readyz says %s", got)
-		}
-		return nil
-	})
-}
-
 var quickPolls = []string{"--poll-interval", "250ms"}
 
 const (

@@ -76,7 +76,7 @@ func TestConnectionsAreLimitedInNumberAndInTimeToLogIn(t *testing.T) {
 	first := stomptest.Dial(t, node.STOMP)
 	(operator{t, node}).isRefused("max-connections", "send", "a", "b")
 	(operator{t, node}).isRefused("max-connections", "send", "a", "b", "--server", "amqp://"+node.AMQP)
-	if f, err := frame.NewReader(dialTCP(t, node.STOMP), 1024).Read(); err != nil || !strings.Contains(f.Get("message"), "within 2s") {
+	if f, err := frame.NewReader(dialSocket(t, node.STOMP), 1024).Read(); err != nil || !strings.Contains(f.Get("message"), "within 2s") {
 		t.Errorf("a silent client got %v, %v", f, err)
 	}
 	first.Send("/queue/a", "still served")

@@ -35,24 +35,6 @@ func administer(t testing.TB, at *harness.Server, args ...string) string {
 	return p.Stderr() + p.Stdout()
 }
 
-func expectText(t *testing.T, text string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is not in %q", want, text)
-		}
-	}
-}
-
-// expectFailure runs a command that must fail, saying these things.
-func expectFailure(t *testing.T, p *harness.Process, wanted ...string) {
-	t.Helper()
-	if p.Wait() != 1 {
-		t.Errorf("%s ended with status %d", p, p.Wait())
-	}
-	expectText(t, p.Stderr(), wanted...)
-}
-
 func TestALoneNodeWithDataGrowsIntoThree(t *testing.T) {
 	t.Parallel()
 	lone := harness.Launch(t, "node").AwaitReady()

@@ -329,3 +329,15 @@ func TestEachOperationNeedsItsRight(t *testing.T) {
 		t.Errorf("the metrics are %s", text)
 	}
 }
+
+func TestOverviewTellsTopicTrafficFromThatOfQueues(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t)
+	c := stomptest.Dial(t, node.STOMP)
+	for _, id := range []string{"1", "2", "3"} {
+		c.Subscribe("/topic/news", "id", id)
+	}
+	c.Send("/topic/news", "to three")
+	c.Send("/queue/orders", "waits")
+	awaitOutput(t, []string{`"enqueued":2,"dequeued":3,`, `"published":1,"delivered":3,`}, func() string { return callAs(t, node, "", "GET /api/v1/overview") })
+}

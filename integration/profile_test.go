@@ -36,15 +36,6 @@ func putProfile(t testing.TB, server *harness.Server, name, text string) string 
 	return manage(t, server, 0, "profile", "put", name, harness.File(t, text))
 }
 
-func requireText(t testing.TB, got string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(got, want) {
-			t.Fatalf("%q is not in %q", want, got)
-		}
-	}
-}
-
 func awaitStatus(t *testing.T, server *harness.Server, wanted ...string) {
 	t.Helper()
 	awaitOutput(t, wanted, func() string { return manage(t, server, 0, "cluster", "status") })
@@ -111,26 +102,26 @@ func TestProfilesAreVersionedAndOutliveAKill(t *testing.T) {
 		t.Helper()
 		return manage(t, node, status, append([]string{"profile"}, args...)...)
 	}
-	requireText(t, profile(0, "list"), "default 1")
-	requireText(t, putProfile(t, node, "edge", "log-level: warn\n"), "version 1")
-	requireText(t, putProfile(t, node, "edge", "log-level: debug\n"), "version 2")
-	requireText(t, putProfile(t, node, "edge", "log-level: debug\n"), "unchanged")
-	requireText(t, profile(1, "put", "edge", harness.File(t, "name: x\nlog-level: loud\n")), "line 2: log-level")
-	requireText(t, profile(1, "put", "edge", harness.File(t, strings.Repeat("#", admin.MaxProfileSize+1))), "256 KiB")
-	requireText(t, profile(1, "put", "../edge", harness.File(t, "")), "no name for a profile")
-	requireText(t, profile(0, "diff", "edge"), "-log-level: warn\n+log-level: debug")
-	requireText(t, profile(0, "diff", "edge", harness.File(t, "log-level: error\n")), "-log-level: debug\n+log-level: error")
-	requireText(t, profile(0, "rollback", "edge"), "version 3")
+	expectText(t, profile(0, "list"), "default 1")
+	expectText(t, putProfile(t, node, "edge", "log-level: warn\n"), "version 1")
+	expectText(t, putProfile(t, node, "edge", "log-level: debug\n"), "version 2")
+	expectText(t, putProfile(t, node, "edge", "log-level: debug\n"), "unchanged")
+	expectText(t, profile(1, "put", "edge", harness.File(t, "name: x\nlog-level: loud\n")), "line 2: log-level")
+	expectText(t, profile(1, "put", "edge", harness.File(t, strings.Repeat("#", admin.MaxProfileSize+1))), "256 KiB")
+	expectText(t, profile(1, "put", "../edge", harness.File(t, "")), "no name for a profile")
+	expectText(t, profile(0, "diff", "edge"), "-log-level: warn\n+log-level: debug")
+	expectText(t, profile(0, "diff", "edge", harness.File(t, "log-level: error\n")), "-log-level: debug\n+log-level: error")
+	expectText(t, profile(0, "rollback", "edge"), "version 3")
 
 	node.Kill()
 	node.Restart()
-	requireText(t, profile(0, "get", "edge"), "log-level: warn")
-	requireText(t, profile(0, "get", "edge", "2"), "log-level: debug")
-	requireText(t, profile(0, "history", "edge"), "\n1 ", "\n2 ", "rollback to 1")
-	requireText(t, profile(1, "rollback", "edge", "9"), "versions 1 to 3")
-	requireText(t, profile(1, "delete", "default"), "cannot be deleted")
+	expectText(t, profile(0, "get", "edge"), "log-level: warn")
+	expectText(t, profile(0, "get", "edge", "2"), "log-level: debug")
+	expectText(t, profile(0, "history", "edge"), "\n1 ", "\n2 ", "rollback to 1")
+	expectText(t, profile(1, "rollback", "edge", "9"), "versions 1 to 3")
+	expectText(t, profile(1, "delete", "default"), "cannot be deleted")
 	profile(0, "delete", "edge")
-	requireText(t, profile(1, "get", "edge"), `no profile "edge"`)
+	expectText(t, profile(1, "get", "edge"), `no profile "edge"`)
 }
 
 func TestAProfileKeepsItsLastTwentyVersions(t *testing.T) {
@@ -142,8 +133,8 @@ func TestAProfileKeepsItsLastTwentyVersions(t *testing.T) {
 			t.Fatal(response, err)
 		}
 	}
-	requireText(t, manage(t, node, 1, "profile", "get", "default", "6"), "versions 7 to 26")
-	requireText(t, manage(t, node, 0, "profile", "get", "default", "7"), "name: n5")
+	expectText(t, manage(t, node, 1, "profile", "get", "default", "6"), "versions 7 to 26")
+	expectText(t, manage(t, node, 0, "profile", "get", "default", "7"), "name: n5")
 }
 
 func TestAGatewayStartsOnItsProfileOrOnItsLocalCopyOrNotAtAll(t *testing.T) {
@@ -159,7 +150,7 @@ func TestAGatewayStartsOnItsProfileOrOnItsLocalCopyOrNotAtAll(t *testing.T) {
 	gateway.Stop()
 	manage(t, node, 0, "profile", "delete", "edge")
 	gateway.Restart()
-	requireText(t, gateway.Stderr(), "level=WARN", "using the local copy")
+	expectText(t, gateway.Stderr(), "level=WARN", "using the local copy")
 	awaitStatus(t, node, "g gateway edge local copy the cluster lacks the profile")
 	if takes(t, gateway) {
 		t.Fatal("the local copy does not apply")
@@ -170,11 +161,11 @@ func TestAGatewayStartsOnItsProfileOrOnItsLocalCopyOrNotAtAll(t *testing.T) {
 	node.Stop()
 	lacking := harness.Start(t, "gateway", "--nodes", node.Cluster, "--profile", "other")
 	gateway.Relaunch()
-	requireText(t, gateway.Stderr(), "using the local copy", "cannot be reached")
+	expectText(t, gateway.Stderr(), "using the local copy", "cannot be reached")
 	if lacking.Wait() != 1 {
 		t.Error("a gateway started with neither the cluster nor a copy")
 	}
-	requireText(t, lacking.Stderr(), `profile "other"`, "no local copy")
+	expectText(t, lacking.Stderr(), `profile "other"`, "no local copy")
 	node.Restart()
 	awaitStatus(t, node, "g gateway edge 1 restart required: max-message-size")
 }
@@ -226,13 +217,13 @@ func TestAProcessThatMissesItsPingsIsDeregisteredAndReturnsByItself(t *testing.T
 	news.c.ExpectNothing(2 * time.Second)
 
 	gateway.Signal(syscall.SIGSTOP)
-	requireText(t, news.expect(advisory.ProcessDeregistered, "g").Reason, "missed its pings")
+	expectText(t, news.expect(advisory.ProcessDeregistered, "g").Reason, "missed its pings")
 	putProfile(t, node, "default", "max-message-size: 1KiB\n")
 	gateway.Signal(syscall.SIGCONT)
 	news.expect(advisory.ProcessRegistered, "g")
 	news.expect(advisory.RestartRequired, "g")
 	gateway.Stop()
-	requireText(t, news.expect(advisory.ProcessDeregistered, "g").Reason, "stopped")
+	expectText(t, news.expect(advisory.ProcessDeregistered, "g").Reason, "stopped")
 
 	gateway.Restart()
 	news.expect(advisory.ProcessRegistered, "g")
@@ -294,8 +285,8 @@ func TestSecretsInAProfileReachItsProcessesAndNobodyElse(t *testing.T) {
 
 	whole := func(m *frame.Frame) string { return fmt.Sprintf("%q %s", m.Headers, m.Body) }
 	shown := manage(t, node, 0, "profile", "get", "default")
-	requireText(t, shown, "cluster-secret: (hidden)")
-	requireText(t, manage(t, node, 1, "profile", "put", "default", harness.File(t, shown)), "line 1: cluster-secret")
+	expectText(t, shown, "cluster-secret: (hidden)")
+	expectText(t, manage(t, node, 1, "profile", "put", "default", harness.File(t, shown)), "line 1: cluster-secret")
 	seen = append(seen, shown, manage(t, node, 0, "profile", "diff", "default"), manage(t, node, 0, "profile", "diff", "default", "1", harness.File(t, text)),
 		manage(t, node, 0, "cluster", "status", "--json"), manage(t, node, 1, "profile", "put", "x", harness.File(t, text+"cluster-secret: "+secret)),
 		whole(advisories.Receive()), whole(advisories.Receive()), node.Stderr(), gateway.Stderr(), gateway.Stdout())
@@ -306,7 +297,7 @@ func TestSecretsInAProfileReachItsProcessesAndNobodyElse(t *testing.T) {
 		}
 		body, _ := io.ReadAll(response.Body)
 		response.Body.Close()
-		requireText(t, string(body), `"version":2`)
+		expectText(t, string(body), `"version":2`)
 		seen = append(seen, string(body))
 	}
 	for _, output := range seen {

@@ -73,16 +73,6 @@ type abruptConn struct{ net.Conn }
 
 func (abruptConn) Close() error { return nil }
 
-func dialSocket(t *testing.T, address string) (socket net.Conn) {
-	t.Helper()
-	harness.Eventually(t, func() (err error) {
-		socket, err = net.Dial("tcp", address)
-		return err
-	})
-	t.Cleanup(func() { socket.Close() })
-	return socket
-}
-
 func awaitThreeReady(t *testing.T, gateway *harness.Server) {
 	t.Helper()
 	awaitOutput(t, []string{"3 ready"}, func() string {

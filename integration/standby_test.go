@@ -117,10 +117,10 @@ func TestAStandbyTakesOverAllThatWasConfirmedBeforeAKill(t *testing.T) {
 func TestAStandbyTakesOverTheUsers(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
-	mustHold(t, runAs(t, p.active, "", passwordOf("root"), "user", "add", "root", "--admin"), "status 0")
+	expectText(t, runAs(t, p.active, "", passwordOf("root"), "user", "add", "root", "--admin"), "status 0")
 	p.active.Kill()
 	p.swap()
-	mustHold(t, callAs(t, p.active, "", "GET /api/v1/users"), "401")
+	expectText(t, callAs(t, p.active, "", "GET /api/v1/users"), "401")
 	dialAs(t, p.active, "root").Send("/queue/a", "known to the standby")
 }
 
@@ -212,7 +212,7 @@ func TestAStandbyWaitsForAStoreThatHasGoneAndSoDoesAGatewayForAWhile(t *testing.
 		t.Fatal(err)
 	}
 	p.standby.AwaitLog("has gone")
-	requireText(t, client.Expect(frame.Error).Get("message"), "no leader")
+	expectText(t, client.Expect(frame.Error).Get("message"), "no leader")
 	if p.active.Wait() != 1 || p.standby.Ready() == nil {
 		t.Fatal("a node carries on without the store")
 	}

@@ -110,31 +110,31 @@ func TestClientCertificatesLogInOnEveryListener(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, conn := range []net.Conn{tls.Client(dialTCP(t, s.STOMP), shop), websocket.NetConn(ctx, ws, websocket.MessageText)} {
+			for _, conn := range []net.Conn{tls.Client(dialSocket(t, s.STOMP), shop), websocket.NetConn(ctx, ws, websocket.MessageText)} {
 				client := stomptest.Over(t, conn)
 				client.Send("/queue/a", "")
 				client.Post(stomptest.Message("/queue/b", ""))
 				expectError(t, client, `user "shop" has no send right`)
 			}
 			_, err = amqpSession(t, "amqps://"+s.AMQP, &amqp.ConnOptions{TLSConfig: shop, SASLType: amqp.SASLTypeExternal("")}).NewSender(ctx, "b", nil)
-			mustHold(t, fmt.Sprint(err), `user "shop" has no send right`)
-			mustHold(t, getSecurely(t, s, shop, "/api/v1/whoami"), `200 {"name":"shop"`)
+			expectText(t, fmt.Sprint(err), `user "shop" has no send right`)
+			expectText(t, getSecurely(t, s, shop, "/api/v1/whoami"), `200 {"name":"shop"`)
 
-			mustHold(t, answerTo(tls.Client(dialTCP(t, s.STOMP), shop), "CONNECT\nlogin:root\n\n\x00"), "login refused")
-			mustHold(t, getSecurely(t, s, trusting(t, authority, issue(t, authority, "stranger").file), "/api/v1/whoami"), "401")
-			mustHold(t, getSecurely(t, s, trusting(t, authority, ""), "/ws"), "403 this server needs a client certificate")
+			expectText(t, answerTo(tls.Client(dialSocket(t, s.STOMP), shop), "CONNECT\nlogin:root\n\n\x00"), "login refused")
+			expectText(t, getSecurely(t, s, trusting(t, authority, issue(t, authority, "stranger").file), "/api/v1/whoami"), "401")
+			expectText(t, getSecurely(t, s, trusting(t, authority, ""), "/ws"), "403 this server needs a client certificate")
 			for _, own := range []string{"", issue(t, issue(t, nil, "forger"), "shop").file} {
-				if got := answerTo(tls.Client(dialTCP(t, s.STOMP), trusting(t, authority, own)), "CONNECT\n\n\x00"); got != "" {
+				if got := answerTo(tls.Client(dialSocket(t, s.STOMP), trusting(t, authority, own)), "CONNECT\n\n\x00"); got != "" {
 					t.Errorf("a client with the certificate %q got %q", own, got)
 				}
 			}
-			if got := answerTo(dialTCP(t, s.STOMP), "CONNECT\n\n\x00"); strings.Contains(got, "CONNECTED") {
+			if got := answerTo(dialSocket(t, s.STOMP), "CONNECT\n\n\x00"); strings.Contains(got, "CONNECTED") {
 				t.Error("a client without TLS got in")
 			}
 		})
 	}
 	sql := harness.Run(t, "sql", "--url", "https://"+up.HTTP, "--tls-ca", authority.file, "--client-cert", shopFile, "SELECT 6 * 7")
-	mustHold(t, sql.Stdout()+sql.Stderr(), "42")
+	expectText(t, sql.Stdout()+sql.Stderr(), "42")
 }
 
 func TestARenewedCertificateIsUsedWithoutARestart(t *testing.T) {
@@ -144,13 +144,13 @@ func TestARenewedCertificateIsUsedWithoutARestart(t *testing.T) {
 	refusedStart(t, "TLS is off without --tls-cert", "node", "--tls-key", file)
 	refusedStart(t, "needs --tls-client-ca", "node", "--tls-cert", file, "--require-client-cert")
 	node := harness.Launch(t, "node", "--tls-cert", file)
-	client := stomptest.Over(t, tls.Client(dialTCP(t, node.STOMP), trusting(t, first, "")))
+	client := stomptest.Over(t, tls.Client(dialSocket(t, node.STOMP), trusting(t, first, "")))
 
 	if err := os.WriteFile(file, []byte("half written"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	harness.Eventually(t, func() error {
-		if mustHold(t, getSecurely(t, node, trusting(t, first, ""), "/healthz"), "200"); !strings.Contains(node.Stderr(), "last good certificate") {
+		if expectText(t, getSecurely(t, node, trusting(t, first, ""), "/healthz"), "200"); !strings.Contains(node.Stderr(), "last good certificate") {
 			return errors.New("the broken file has not been noticed")
 		}
 		return nil
@@ -159,6 +159,6 @@ func TestARenewedCertificateIsUsedWithoutARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	awaitReadySecurely(t, node, second)
-	stomptest.Over(t, tls.Client(dialTCP(t, node.STOMP), trusting(t, second, "")))
+	stomptest.Over(t, tls.Client(dialSocket(t, node.STOMP), trusting(t, second, "")))
 	client.Send("/queue/a", "over the old connection")
 }
