@@ -5,7 +5,7 @@ package main
 // are tested in package charts.
 var expected = map[string]string{
 	"names broker":      "sluice",
-	"names destination": "queue://ActiveMQ.DLQ; queue://backlog; queue://done; queue://orphan",
+	"names destination": "queue://ActiveMQ.DLQ; queue://backlog; queue://done; queue://orphan; topic://news",
 	"names node":        "sluice",
 	"names user":        "ann",
 
@@ -55,11 +55,14 @@ var expected = map[string]string{
 	"throughput out total latest":           "Out=0 mps",
 	"throughput out total latest of one":    "Out=0 mps",
 	"throughput out total of one":           "Out=0 mps",
+	"throughput delivered total":            "Delivered=# mps",
+	"throughput published":                  "topic://news=# mps",
+	"throughput published total":            "Published=# mps",
 	"throughput redelivered total":          "Redelivered=# mps",
 	"throughput redelivered total latest":   "Redelivered=0 mps",
 	"throughput redelivered total of one":   "Redelivered=0 mps",
 	"throughput totals": "sluice|queue://backlog|40|0|0|0|0; sluice|queue://done|31|30|1|1|0; " +
-		"sluice|queue://orphan|7|0|0|0|0; sluice|queue://ActiveMQ.DLQ|1|0|0|0|0",
+		"sluice|queue://orphan|7|0|0|0|0; sluice|topic://news|2|2|0|0|0; sluice|queue://ActiveMQ.DLQ|1|0|0|0|0",
 
 	"consumers acknowledged of one":   "stuck …=0 mps",
 	"consumers now of one":            "sluice|queue://backlog|stuck|127.0.0.1:#|5|5|0|_|",

@@ -56,11 +56,16 @@ func play(t *testing.T, up *harness.Server) {
 	// The queue is empty for a whole step, in which its time to drain is zero.
 	awaitSQL("dateDiff('millisecond', min(time), max(time)) > 2000 FROM destination_stats WHERE destination = 'queue://backlog'")
 	sender := stomptest.Dial(t, up.STOMP, "client-id", "sender")
-	for queue, count := range map[string]int{"/queue/backlog": 40, "/queue/done": 31, "/queue/orphan": 7} {
+	sender.Subscribe("/topic/news")
+	send := func(to string, count int) {
 		for range count {
-			sender.Send(queue, "hello")
+			sender.Send(to, "hello")
 		}
 	}
+	send("/queue/backlog", 40) // first, so that its message is the oldest
+	send("/queue/done", 31)
+	send("/queue/orphan", 7)
+	send("/topic/news", 2)
 	for range 30 {
 		worker.Ack(worker.Receive())
 	}
@@ -255,7 +260,7 @@ func checkRules(t *testing.T, s *source) {
 	want := map[string]string{
 		"sluice-no-consumer":    "orphan=7 short; ActiveMQ.DLQ=1 short; backlog=0 short; done=0 short",
 		"sluice-oldest-message": "…backlog=# s…",
-		"sluice-dead-letters":   "done=# mps; ActiveMQ.DLQ=0 mps; backlog=0 mps; orphan=0 mps",
+		"sluice-dead-letters":   "done=# mps; ActiveMQ.DLQ=0 mps; backlog=0 mps; orphan=0 mps; topic://news=0 mps",
 		"sluice-zombies":        "Zombies=1 short",
 		"sluice-node-down":      "Nodes down=0 short",
 		"sluice-replica-lag":    "Worst replica lag=0 short",

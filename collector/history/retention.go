@@ -48,7 +48,8 @@ func (keep Retention) byTable() map[string]string {
 		"events": events, "alerts": events,
 		"lifetimes":         ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
 		"destination_stats": polls, "subscription_stats": polls, "zombie_sightings": polls,
-		"destination_minutes": minutes, "broker_stats": minutes, "node_stats": minutes, "mirrored_traffic": minutes,
+		"destination_minutes": minutes, "destination_totals": minutes,
+		"broker_stats": minutes, "node_stats": minutes, "mirrored_traffic": minutes,
 		"destination_hours": ttl("time", keep.Hours), "watches": ttl("last_poll", keep.Hours),
 	}
 }

@@ -47,7 +47,7 @@ func story() (b history.Batch) {
 		}
 		queue("a", "queue://filling", 2*n, 3, 1)
 		queue("a", "queue://draining", 1000-4*n, 0, 4)
-		queue("a", "topic://news", 0, 10, 10)
+		queue("a", "topic://news", 0, 10, 30)
 		queue("b", odd, 7, 0, 0)
 		b.Brokers = append(b.Brokers, history.BrokerStats{Time: now, Broker: "a"})
 		b.Subscriptions = append(b.Subscriptions, history.SubscriptionStats{
@@ -63,12 +63,12 @@ func story() (b history.Batch) {
 	return b
 }
 
-// record returns a reader of the batch, and a connection that may write.
-func record(t *testing.T, protocol clickhouse.Protocol, batch history.Batch) (open func() *charts.History, writer clickhouse.Conn) {
-	server := chdbtest.Start(t, protocol)
+// record returns a server that holds the batch, and a connection that may write.
+func record(t testing.TB, protocol clickhouse.Protocol, batch history.Batch) (server *chdbtest.Server, writer clickhouse.Conn) {
+	server = chdbtest.Start(t, protocol)
 	recorder, err := history.NewRecorder(history.Config{
 		Server: server.Writer(), Dir: t.TempDir(), SpoolSize: 1 << 30, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Retention: history.Retention{Events: day, Polls: day, Minutes: day, Hours: day},
+		Retention: history.Retention{Events: 90 * day, Polls: 2 * day, Minutes: 31 * day, Hours: 90 * day},
 	})
 	must(t, err)
 	t.Cleanup(func() { _ = recorder.Close() })
@@ -80,15 +80,17 @@ func record(t *testing.T, protocol clickhouse.Protocol, batch history.Batch) (op
 	chdbtest.Await(t, time.Minute, func() error {
 		return writer.QueryRow(t.Context(), "SELECT broker FROM sluice.watches").Scan(new(string))
 	})
-	return func() *charts.History {
-		h, err := charts.Open(server.Writer())
-		must(t, err)
-		t.Cleanup(func() { _ = h.Close() })
-		return h
-	}, writer
+	return server, writer
 }
 
-func must(t *testing.T, err error) {
+func open(t *testing.T, server *chdbtest.Server) *charts.History {
+	h, err := charts.Open(server.Writer())
+	must(t, err)
+	t.Cleanup(func() { _ = h.Close() })
+	return h
+}
+
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -126,8 +128,8 @@ func expect(t *testing.T, h *charts.History, q charts.Query, r charts.Range, wan
 }
 
 func TestQueries(t *testing.T) {
-	open, writer := record(t, clickhouse.HTTP, story())
-	h := open()
+	server, writer := record(t, clickhouse.HTTP, story())
+	h := open(t, server)
 	a := charts.Filters{"broker": {"a"}}
 	filling := charts.Filters{"destination": {"queue://filling"}}
 	every := func(step time.Duration) charts.Range { return charts.Range{From: at(0), To: at(179), Step: step} }
@@ -143,9 +145,30 @@ func TestQueries(t *testing.T) {
 	})
 	t.Run("a rate is over the time observed", func(t *testing.T) {
 		in := charts.Query{Kind: "throughput", Metric: "in", Total: true, Filters: a}
-		expect(t, h, in, halves, "In: 13 13 _ _ 13 13")
-		expect(t, h, in, every(time.Hour), "In: 13")
+		expect(t, h, in, halves, "In: 3 3 _ _ 3 3")
+		expect(t, h, in, every(time.Hour), "In: 3")
 		expect(t, h, charts.Query{Kind: "consumers", Metric: "acknowledged"}, minutes, "worker #1: 4 _ 4")
+	})
+	t.Run("a topic's fan-out is not among what leaves the queues", func(t *testing.T) {
+		for metric, want := range map[string]string{"out": "Out: 5 _ 5", "published": "Published: 10 _ 10", "delivered": "Delivered: 30 _ 30"} {
+			expect(t, h, charts.Query{Kind: "throughput", Metric: metric, Total: true, Filters: a}, minutes, want)
+		}
+		expect(t, h, charts.Query{Kind: "throughput", Metric: "out", Total: true, Filters: charts.Filters{"destination": {"topic://news"}}}, minutes, "Out: 30 _ 30")
+	})
+	t.Run("a total's peak is one that it had, not the sum of its queues' peaks", func(t *testing.T) {
+		expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Total: true, Filters: a}, every(time.Hour), "Depth: 1000")
+		expect(t, h, charts.Query{Kind: "queues", Metric: "unserved", Total: true, Filters: a}, minutes, "Waiting with no consumer: 1000 _ 760")
+	})
+	t.Run("the highest are those of the range, not of the hour around it", func(t *testing.T) {
+		in := charts.Query{Kind: "throughput", Metric: "totals", Filters: filling}
+		expect(t, h, in, charts.Range{From: at(50), To: at(125)},
+			"broker: [a]; destination: [queue://filling]; in: [45]; out: [15]; redelivered: [<nil>]; dead_lettered: [0]; expired: [0]")
+		expect(t, h, in, charts.Range{From: at(-20), To: at(125)},
+			"broker: [a]; destination: [queue://filling]; in: [180]; out: [60]; redelivered: [<nil>]; dead_lettered: [0]; expired: [0]")
+		expect(t, h, in, charts.Range{From: at(-20), To: at(3700)},
+			"broker: [a]; destination: [queue://filling]; in: [330]; out: [110]; redelivered: [<nil>]; dead_lettered: [0]; expired: [0]")
+		expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Limit: 1}, charts.Range{From: at(170), To: at(179), Step: 10 * time.Second},
+			"filling: 350 Only the highest 1 are shown.")
 	})
 	t.Run("a counter's first value is no change", func(t *testing.T) {
 		expect(t, h, charts.Query{Kind: "cluster", Metric: "elections"}, halves, "n1: 0 2 _ _ 0 0")
@@ -157,7 +180,7 @@ func TestQueries(t *testing.T) {
 	t.Run("a limit keeps the highest and says so", func(t *testing.T) {
 		expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Limit: 1}, minutes, "draining: 1000 _ 520 Only the highest 1 are shown.")
 		expect(t, h, charts.Query{Kind: "throughput", Metric: "totals", Limit: 1}, minutes,
-			"broker: [a]; destination: [topic://news]; in: [1100]; out: [1100]; redelivered: [<nil>]; dead_lettered: [0]; expired: [0] Only the first 1 rows are shown.")
+			"broker: [a]; destination: [topic://news]; in: [1100]; out: [3300]; redelivered: [<nil>]; dead_lettered: [0]; expired: [0] Only the first 1 rows are shown.")
 	})
 	t.Run("only a shrinking queue has a time to drain", func(t *testing.T) {
 		expect(t, h, charts.Query{Kind: "queues", Metric: "drain", Filters: a, Latest: true}, halves, "draining: 75; filling: _")
@@ -191,9 +214,11 @@ func TestQueries(t *testing.T) {
 	t.Run("a roll-up stands in for what has expired", func(t *testing.T) {
 		depth := charts.Query{Kind: "queues", Metric: "depth", Filters: filling}
 		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_stats"))
-		expect(t, open(), depth, halves, "filling: 110 _ 350")
+		expect(t, open(t, server), depth, halves, "filling: 110 _ 350")
 		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_minutes"))
-		expect(t, open(), depth, halves, "filling: 350")
+		expect(t, open(t, server), depth, halves, "filling: 350")
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_totals"))
+		expect(t, open(t, server), charts.Query{Kind: "throughput", Metric: "in", Total: true, Filters: a}, halves, "In: 3")
 	})
 }
 
@@ -203,8 +228,8 @@ func expectOddName(t *testing.T, h *charts.History) {
 }
 
 func TestNamesStayValuesOverTheNativeProtocol(t *testing.T) {
-	open, _ := record(t, clickhouse.Native, story())
-	expectOddName(t, open())
+	server, _ := record(t, clickhouse.Native, story())
+	expectOddName(t, open(t, server))
 }
 
 func TestStepFollowsTheRange(t *testing.T) {

@@ -65,8 +65,8 @@ func (h *History) Run(ctx context.Context, q Query, r Range) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		_, table := held.plan(Range{From: r.From, To: r.To}, true)
-		statement = strings.ReplaceAll(statement, destinationTable, table)
+		_, finest := held.plan(Range{From: r.From, To: r.To}, true)
+		statement = reading(finest.summary(r), statement)
 	}
 	limit := cmp.Or(q.Limit, metric.limit, defaultRows)
 	values := bind(q.Filters, r)
@@ -83,8 +83,8 @@ func bind(filters Filters, r Range) map[string]any {
 	values := map[string]any{"from": r.From.Truncate(time.Millisecond), "to": r.To.Truncate(time.Millisecond)}
 	for _, name := range FilterNames {
 		values[name] = []string{}
-		if kept := filters[name]; len(kept) > 0 && !slices.Contains(kept, Everything) {
-			values[name] = kept
+		if filters.narrows(name) {
+			values[name] = filters[name]
 		}
 	}
 	return values

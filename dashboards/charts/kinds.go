@@ -1,8 +1,5 @@
 package charts
 
-// destinationTable stands for destination_stats or the roll-up that suits the step.
-const destinationTable = "<destinations>"
-
 var (
 	inRange       = during("time")
 	ofDestination = matches("destination", "destination")
@@ -10,10 +7,11 @@ var (
 	ofNode        = matches("node", "node")
 	// A topic counts as a queue only if it is asked for by name.
 	ofQueue = ofDestination + " AND (startsWith(destination, 'queue://') OR destination IN {destination:Array(String)})"
+	ofTopic = ofDestination + " AND startsWith(destination, 'topic://')"
 )
 
 func destinations(which string) samples {
-	rows := "SELECT *, destination AS name, if(consumers = 0, depth, 0) AS unserved FROM " + destinationTable + where(inRange, which)
+	rows := "SELECT *, destination AS name FROM " + destinationTable + where(inRange, which)
 	return samples{
 		each: "destination",
 		rows: rows,
@@ -38,19 +36,29 @@ func connectionEvents(kind string) samples {
 // perSecond divides by the time that was observed, not by the step.
 func perSecond(change string) string { return "sum(" + change + ") / nullIf(sum(seconds), 0)" }
 
+var consumerPolls = `SELECT time, broker, destination, consumer_id, subscription, unacknowledged, acknowledged,
+	concat(if(client_id = '', connection_id, client_id), ' #', if(subscription = '', substringIndex(consumer_id, ':', -1), subscription)) AS name
+	FROM subscription_stats` + where(inRange, ofDestination, ofUser)
+
 var (
 	queues  = destinations(ofQueue)
+	topics  = destinations(ofTopic)
 	traffic = destinations(ofDestination)
 	brokers = samples{rows: "SELECT *, '' AS name FROM broker_stats" + where(inRange)}
 	nodes   = samples{each: "node", rows: `SELECT *, node AS name,
 		elections - lagInFrame(elections) OVER (PARTITION BY broker, node ORDER BY time) AS new_elections
 		FROM (SELECT * EXCEPT raw FROM node_stats` + where(inRange, ofNode) + ")"}
-	consumers = samples{each: "consumer", rows: `SELECT time, broker, unacknowledged,
-		concat(if(client_id = '', connection_id, client_id), ' #', if(subscription = '', replaceRegexpOne(consumer_id, '^.*:', ''), subscription)) AS name,
+	consumers = samples{each: "consumer", rows: consumerPolls}
+	// Only the busiest have their polls put in order, which for all consumers would take more memory than a query has.
+	acknowledgements = samples{each: "consumer", rows: `SELECT time, broker, name,
 		acknowledged - lagInFrame(toNullable(acknowledged)) OVER earlier AS acknowledged_delta,
 		if(acknowledged_delta >= 0, dateDiff('millisecond', lagInFrame(time) OVER earlier, time) / 1000, 0) AS seconds
-		FROM subscription_stats` + where(inRange, ofDestination, ofUser) +
-		"WINDOW earlier AS (PARTITION BY broker, destination, consumer_id, subscription ORDER BY time)"}
+		FROM (` + consumerPolls + `) WHERE (broker, name) IN (
+			SELECT broker, name FROM (
+				SELECT broker, name, max(acknowledged) - min(acknowledged) AS gained, dateDiff('millisecond', min(time), max(time)) AS span
+				FROM (` + consumerPolls + `) GROUP BY broker, name, destination, consumer_id, subscription)
+			GROUP BY broker, name ORDER BY sum(gained) / nullIf(sum(span), 0) DESC NULLS LAST, broker, name LIMIT {limit:UInt32})
+		WINDOW earlier AS (PARTITION BY broker, destination, consumer_id, subscription ORDER BY time)`}
 	zombies = counted("SELECT time, broker, '' AS name, count() AS n FROM zombie_sightings" + where(inRange, ofUser) + "GROUP BY time, broker")
 	events  = samples{each: "event", rows: "SELECT time, broker, kind AS name FROM events" + where(inRange, ofDestination, ofUser, matches("event", "kind"))}
 )
@@ -75,8 +83,11 @@ var Kinds = []Kind{
 			units{"depth": Count, "unacknowledged": Count, "in": MessageRate, "out": MessageRate, "oldest": Seconds, "drains_in": Seconds}),
 	}},
 	{"throughput", "Throughput", []Metric{
-		traffic.metric("in", "In", MessageRate, perSecond("enqueued_delta")),
-		traffic.metric("out", "Out", MessageRate, perSecond("dequeued_delta")),
+		// Topics are apart, since their fan-out would hide a queue that falls behind.
+		queues.metric("in", "In", MessageRate, perSecond("enqueued_delta")),
+		queues.metric("out", "Out", MessageRate, perSecond("dequeued_delta")),
+		topics.metric("published", "Published", MessageRate, perSecond("enqueued_delta")),
+		topics.metric("delivered", "Delivered", MessageRate, perSecond("dequeued_delta")),
 		traffic.metric("redelivered", "Redelivered", MessageRate, perSecond("redelivered_delta")),
 		traffic.metric("dead_lettered", "Dead-lettered", MessageRate, perSecond("dead_lettered_delta")),
 		traffic.metric("expired", "Expired", MessageRate, perSecond("expired_delta")),
@@ -87,7 +98,7 @@ var Kinds = []Kind{
 	}},
 	{"consumers", "Consumers", []Metric{
 		consumers.metric("unacknowledged", "Unacknowledged", Count, "max(unacknowledged)"),
-		consumers.metric("acknowledged", "Acknowledged", MessageRate, perSecond("greatest(ifNull(acknowledged_delta, 0), 0)")),
+		acknowledgements.metric("acknowledged", "Acknowledged", MessageRate, perSecond("greatest(ifNull(acknowledged_delta, 0), 0)")),
 		table("now", "Consumers now", `SELECT broker, destination, client_id AS client, peer, prefetch, unacknowledged, acknowledged,
 			if(last_ack > time, 0, dateDiff('millisecond', last_ack, time) / 1000) AS since_last_ack, selector FROM subscriptions`+where(ofDestination, ofUser)+
 			"ORDER BY unacknowledged DESC, client", units{"acknowledged": Count, "since_last_ack": Seconds}),

@@ -67,8 +67,8 @@ func (p Panel) or(empty string) Panel {
 
 // These appear on several dashboards.
 var (
-	inNow        = stat("In", "Messages accepted each second.", "throughput", "in")
-	outNow       = stat("Out", "Messages acknowledged each second.", "throughput", "out")
+	inNow        = stat("In", "Messages put into queues each second.", "throughput", "in")
+	outNow       = stat("Out", "Messages taken from queues each second.", "throughput", "out")
 	depthNow     = stat("Depth", "Messages in queues, whether waiting or delivered and not yet acknowledged.", "queues", "depth")
 	oldestNow    = stat("Oldest message", "How long the oldest message has been in its queue.", "queues", "oldest_age").thresholds(300, 900)
 	openNow      = stat("Connections", "Open client connections, of all users.", "connections", "open")
@@ -78,8 +78,10 @@ var (
 	upNow        = stat("Nodes up", "Members of the cluster that answer.", "cluster", "nodes_up")
 	downNow      = stat("Nodes down", "Members of the cluster that do not answer.", "cluster", "nodes_down").thresholds(0, 1)
 
-	inAndOut = panel(Lines, 12, "In and out", "Messages accepted and acknowledged each second. A topic's message goes out once to each subscriber.",
+	inAndOut = panel(Lines, 12, "In and out", "Messages put into queues, and taken from them, each second.",
 		total("throughput", "in"), total("throughput", "out"))
+	fanOut = panel(Lines, 12, "Topic traffic", "Messages published each second, and their deliveries: one to each subscriber.",
+		total("throughput", "published"), total("throughput", "delivered")).or("No topics")
 	backlog = panel(Stacked, 12, "Backlog", "Messages that wait for a consumer, and those that a consumer holds.",
 		total("queues", "ready"), total("queues", "in_flight"))
 	failures = panel(Lines, 12, "Failed deliveries", "Messages that were delivered again, given up as dead letters, or left to expire.",
@@ -100,13 +102,14 @@ var Dashboards = []Dashboard{
 		panel(Lines, 12, "Deepest queues", "The ten queues that were deepest in the time range.", each("queues", "depth")),
 		panel(Lines, 12, "Oldest messages", "The age of the oldest message, for the ten queues where it was highest.", each("queues", "oldest_age")).thresholds(300, 900),
 		panel(Table, 24, "Queues", "Queues now, deepest first, with rates over the last minute.", each("queues", "now")).or("No queues"),
-		failures, churn,
+		fanOut.wide(8), failures.wide(8), churn.wide(8),
 	}},
 	{"queue", "Queue", "One queue or topic, and each of its consumers.", []Variable{{Filter: "broker"}, {Filter: "destination", Single: true}}, []Panel{
 		depthNow, inNow, outNow, oldestNow,
 		stat("Time to drain", "How long until the queue is empty, if it goes on shrinking as it does now.", "queues", "drain").thresholds(300, 3600).or("Not draining"),
 		stat("Consumers", "Consumers of this queue.", "queues", "consumers"),
-		backlog, inAndOut,
+		backlog,
+		panel(Lines, 12, "In and out", "Messages accepted and acknowledged each second. A topic's message goes out once to each subscriber.", inAndOut.Queries...),
 		panel(Lines, 12, "Age of the oldest message", "How far behind the consumers are.", total("queues", "oldest_age")).thresholds(300, 900),
 		panel(Lines, 12, "Time to drain, over time", "How long the backlog would have lasted. The line breaks while the queue does not shrink.", total("queues", "drain")).or("Not draining"),
 		panel(Lines, 12, "Acknowledged by each consumer", "How the work is shared among the ten busiest consumers.", each("consumers", "acknowledged")).or("No consumers"),
@@ -131,9 +134,11 @@ var Dashboards = []Dashboard{
 		stat("Redelivered", "Messages delivered again each second.", "throughput", "redelivered").thresholds(0.01, 0),
 		stat("Dead-lettered", "Messages given up each second.", "throughput", "dead_lettered").thresholds(0, 0.01),
 		stat("Expired", "Messages that outlive their time to live each second.", "throughput", "expired").thresholds(0.01, 0),
-		inAndOut, failures,
-		panel(Lines, 12, "In, by destination", "The ten queues and topics that took the most.", each("throughput", "in")),
-		panel(Lines, 12, "Out, by destination", "The ten queues and topics whose consumers acknowledged the most.", each("throughput", "out")),
+		inAndOut, fanOut,
+		panel(Lines, 12, "In, by queue", "The ten queues that took the most.", each("throughput", "in")),
+		panel(Lines, 12, "Out, by queue", "The ten queues whose consumers acknowledged the most.", each("throughput", "out")),
+		panel(Lines, 12, "Published, by topic", "The ten topics that took the most.", each("throughput", "published")).or("No topics"),
+		failures,
 		panel(Table, 24, "Totals", "Messages counted in the time range, busiest first.", each("throughput", "totals")).or("No destinations"),
 	}},
 	{"cluster", "Cluster health", "Whether each node is up, keeps pace and has room.", []Variable{{Filter: "broker"}, {Filter: "node"}}, []Panel{

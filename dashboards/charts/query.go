@@ -30,6 +30,10 @@ type Filters map[string][]string
 // Everything is the value of a filter that keeps all.
 const Everything = "*"
 
+func (f Filters) narrows(name string) bool {
+	return len(f[name]) > 0 && !slices.Contains(f[name], Everything)
+}
+
 // FilterNames are what a query can be narrowed by. Each is also a metric, of kind "names", that lists its values.
 var FilterNames = []string{"broker", "destination", "node", "user", "event"}
 

@@ -11,6 +11,7 @@ import (
 
 const (
 	defaultSeries = 10
+	maxShortList  = 101 // names, which travel in a URL
 	maxValues     = 500_000
 )
 
@@ -25,6 +26,13 @@ FROM samples JOIN highest USING (broker, name)
 GROUP BY place, broker, name, step
 ORDER BY place, step`
 
+// brokersSQL is seriesSQL where each broker has one series, and so none is left out.
+const brokersSQL = `SELECT dense_rank() OVER (ORDER BY broker) AS place, broker, name,
+	intDiv(toUnixTimestamp(time) - {start:Int64}, {step:Int64}) AS step, %s AS value
+FROM (%s) GROUP BY broker, name, step ORDER BY place, step`
+
+const shortListSQL = `SELECT name FROM (%s) GROUP BY broker, name ORDER BY %s DESC NULLS LAST, broker, name LIMIT {limit:UInt32}`
+
 func (h *History) series(ctx context.Context, metric Metric, q Query, r Range) (Result, error) {
 	held, err := h.measure(ctx)
 	if err != nil {
@@ -34,22 +42,32 @@ func (h *History) series(ctx context.Context, metric Metric, q Query, r Range) (
 	if q.Total && metric.totals != "" {
 		rows, label = metric.totals, ""
 	}
-	rolledUp := strings.Contains(rows, destinationTable)
 	if q.Latest {
 		// Long enough for the last poll to have been written, and too short to pass off a stale value.
 		r = Range{From: r.To.Add(-max(3*held.poll, 15*time.Second)), To: r.To}
 	}
-	step, table := held.plan(r, rolledUp)
+	step, table := held.plan(r, strings.Contains(rows, destinationTable))
 	seconds := int64(step / time.Second)
 	r.From = time.Unix(r.From.Unix()/seconds*seconds, 0).UTC()
 
-	limit := cmp.Or(q.Limit, metric.limit, defaultSeries)
+	limit, rank := cmp.Or(q.Limit, metric.limit, defaultSeries), cmp.Or(metric.rank, metric.value)
+	statement := fmt.Sprintf(seriesSQL, rows, metric.value, rank)
 	if label == "" {
-		limit = MaxRows
+		limit, statement = MaxRows, fmt.Sprintf(brokersSQL, metric.value, rows)
 	}
 	values := bind(q.Filters, r)
 	values["start"], values["step"], values["limit"] = r.From.Unix(), seconds, limit+1
-	statement := fmt.Sprintf(seriesSQL, strings.ReplaceAll(rows, destinationTable, table), metric.value, cmp.Or(metric.rank, metric.value))
+	switch ofAll := strings.Contains(rows, destinationTable) && !q.Filters.narrows("destination"); {
+	case ofAll && label == "" && held.hasTotals(r):
+		statement = reading(totalsTable, statement)
+	case ofAll && limit < maxShortList && !q.Latest:
+		// The roll-ups tell which are highest, and the table's order then finds their rows.
+		values["destination"], err = h.firstColumn(ctx, fmt.Sprintf(shortListSQL, reading(table.summary(r), rows), rank), values)
+		if err != nil {
+			return Result{}, err
+		}
+	}
+	statement = reading(table.rows(), statement)
 	found, err := h.Select(ctx, statement, values, maxValues)
 	if err != nil {
 		return Result{}, err
@@ -71,6 +89,17 @@ func (h *History) series(ctx context.Context, metric Metric, q Query, r Range) (
 		result.Series = slices.DeleteFunc(result.Series, Series.isBlank)
 	}
 	return result, nil
+}
+
+func (h *History) firstColumn(ctx context.Context, statement string, values map[string]any) ([]string, error) {
+	texts := []string{}
+	found, err := h.Select(ctx, statement, values, MaxRows)
+	if len(found.Columns) > 0 {
+		for _, text := range found.Columns[0].Values {
+			texts = append(texts, text.(string))
+		}
+	}
+	return texts, err
 }
 
 // gather turns the rows of seriesSQL into series, highest first. With no label they are named for the metric.

@@ -35,13 +35,14 @@ func (r Range) RoundStep() time.Duration {
 // extent is what the history holds. Retention and the poll interval are the collector's settings, so they
 // are read off the tables.
 type extent struct {
-	asOf                  time.Time
-	poll                  time.Duration
-	polls, minutes, hours time.Time // the oldest row of each
+	asOf                          time.Time
+	poll                          time.Duration
+	polls, minutes, hours, totals time.Time // the oldest row of each
 }
 
 const extentSQL = `SELECT
 	(SELECT min(time) FROM destination_stats), (SELECT min(time) FROM destination_minutes), (SELECT min(time) FROM destination_hours),
+	(SELECT min(time) FROM destination_totals),
 	(SELECT max(usual) FROM (
 		SELECT arrayReduce('medianExact', arrayPopFront(arrayDifference(arraySort(groupArray(toUnixTimestamp64Milli(time)))))) AS usual
 		FROM (SELECT broker, time FROM broker_stats ORDER BY time DESC LIMIT 200) GROUP BY broker HAVING count() > 3))`
@@ -61,31 +62,37 @@ func (h *History) measure(ctx context.Context) (extent, error) {
 		t, _ := row.Columns[column].Values[0].(time.Time)
 		return t
 	}
-	millis, _ := row.Columns[3].Values[0].(float64)
-	known = extent{time.Now(), cmp.Or(time.Duration(millis)*time.Millisecond, defaultPoll), oldest(0), oldest(1), oldest(2)}
+	millis, _ := row.Columns[4].Values[0].(float64)
+	known = extent{time.Now(), cmp.Or(time.Duration(millis)*time.Millisecond, defaultPoll), oldest(0), oldest(1), oldest(2), oldest(3)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.extent = known
 	return known, nil
 }
 
+// lacks reports whether a table that begins at fine is without a part of the range that a roll-up has.
+func lacks(r Range, fine, rollUp time.Time, of grain) bool {
+	return rollUp.Unix() > 0 && (fine.Unix() <= 0 || r.From.Before(fine) && rollUp.Before(fine.Truncate(of.length)))
+}
+
+func (e extent) hasTotals(r Range) bool {
+	return !lacks(r, e.totals, e.hours, hours) && !lacks(r, e.totals, e.minutes, minutes)
+}
+
 // plan chooses the step, and the coarsest table of destinations that serves it and reaches back far enough.
-func (e extent) plan(r Range, rolledUp bool) (step time.Duration, table string) {
+func (e extent) plan(r Range, rolledUp bool) (step time.Duration, table grain) {
 	// A step must hold a poll even when that comes late, or a line would break where nothing was missed.
 	r.Step = max(r.Step, e.poll*3/2)
-	expired := func(fine, coarse time.Time, grain time.Duration) bool {
-		return rolledUp && coarse.Unix() > 0 && (fine.Unix() <= 0 || r.From.Before(fine) && coarse.Before(fine.Truncate(grain)))
-	}
-	if expired(e.minutes, e.hours, time.Hour) {
+	if rolledUp && lacks(r, e.minutes, e.hours, hours) {
 		r.Step = max(r.Step, time.Hour)
-	} else if expired(e.polls, e.minutes, time.Minute) {
+	} else if rolledUp && lacks(r, e.polls, e.minutes, minutes) {
 		r.Step = max(r.Step, time.Minute)
 	}
 	switch step = r.RoundStep(); {
 	case step >= time.Hour:
-		return step, "destination_hours FINAL"
+		return step, hours
 	case step >= time.Minute:
-		return step, "destination_minutes FINAL"
+		return step, minutes
 	}
-	return step, "destination_stats"
+	return step, polls
 }

@@ -16,11 +16,20 @@ export interface Counts {
 
 export interface Totals extends Counts {
   broker: string;
+  published: number;
+  delivered: number;
   queues: number;
   topics: number;
   connections: number;
   disk_full?: string;
 }
+
+/** Leaves topics out of the flow, since their fan-out would hide queues that fall behind. */
+export const ofQueues = <T extends Totals>(all: T): T => ({
+  ...all,
+  enqueued: all.enqueued - all.published,
+  dequeued: all.dequeued - all.delivered,
+});
 
 export interface Destination extends Counts {
   name: string;

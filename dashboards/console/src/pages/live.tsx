@@ -9,21 +9,21 @@ import { usePoll } from "../poll";
 import { Chart } from "../ui/chart";
 import { Card, Stat } from "../ui/layout";
 
-export function useMetered<T extends Counts>(path: string) {
+export function useMetered<T extends Counts>(path: string, adjust = (counts: T) => counts) {
   const trail = useRef<Sample[]>([]);
   return usePoll(path, pollEvery, async (signal) => {
     const counts = await getTimed<T>(path, signal);
-    const metered = meter(counts, counts.time, trail.current);
+    const metered = meter(adjust(counts), counts.time, trail.current);
     trail.current = metered.trail;
     return metered;
   });
 }
 
-export const FlowStats = ({ of }: { of: Metered<Counts> }) => (
+export const FlowStats = ({ of, where = "" }: { of: Metered<Counts>; where?: string }) => (
   <>
     <Stat label="Depth" value={count(of.messages)} note="Messages that wait, or that a consumer holds." />
-    <Stat label="In" value={rate(of.in)} note="Messages accepted each second." />
-    <Stat label="Out" value={rate(of.out)} note="Messages acknowledged each second." />
+    <Stat label="In" value={rate(of.in)} note={`Messages accepted each second${where}.`} />
+    <Stat label="Out" value={rate(of.out)} note={`Messages acknowledged each second${where}.`} />
     <Stat label="Oldest message" value={duration(oldestAge(of))} />
   </>
 );

@@ -1,4 +1,4 @@
-import type { Totals } from "../broker";
+import { ofQueues, type Totals } from "../broker";
 import { count, plural, since, words } from "../format";
 import { ask, historyEvery, rowsOf, useAbout } from "../history";
 import { usePoll } from "../poll";
@@ -72,7 +72,7 @@ const noQueues = (
 
 function Live() {
   const { history } = useAbout();
-  const totals = useMetered<Totals>("api/v1/overview");
+  const totals = useMetered<Totals>("api/v1/overview", ofQueues);
   const about =
     totals.data && `${totals.data.broker} has ${plural(totals.data.queues, "queue")} and ${plural(totals.data.topics, "topic")}.`;
   return (
@@ -82,7 +82,7 @@ function Live() {
           <>
             {now.disk_full && <Problem>Producers are held back: {now.disk_full}</Problem>}
             <div class="stats">
-              <FlowStats of={now} />
+              <FlowStats of={now} where=" in queues, not topics" />
               <Stat label="Consumers" value={count(now.consumers)} />
               <Stat label="Connections" value={count(now.connections)} />
             </div>
