@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/selector"
 )
 
 const (
@@ -27,16 +28,21 @@ type topicGauges struct {
 	pause    atomic.Pointer[chan struct{}]
 }
 
+// audience is the subscribers of one pattern.
+type audience = selector.Index[*subscriber]
+
 // feed fans topic messages out to the edge's subscribers. It belongs to the router.
 type feed struct {
 	router      *router
 	gauges      *topicGauges
-	trie        message.Trie[*subscriber]
+	audiences   map[message.Address]*audience // by pattern
+	trie        message.Trie[*audience]
 	subscribers []*subscriber
 	sweptAt     time.Time
 
-	matchesOf message.Address // the last destination, whose subscribers are in matches
-	matches   []*subscriber
+	matchesOf message.Address // the last destination, whose audiences are in matches
+	matches   []*audience
+	selected  []*subscriber
 	takers    []*subscriber
 	decoded   message.Message
 
@@ -52,7 +58,7 @@ type feed struct {
 }
 
 func (f *feed) reset(r *router) {
-	*f = feed{router: r, gauges: &r.edge.topics, long: map[uint64]*topicMessage{}}
+	*f = feed{router: r, gauges: &r.edge.topics, audiences: map[message.Address]*audience{}, long: map[uint64]*topicMessage{}}
 }
 
 func (f *feed) end() {
@@ -75,7 +81,11 @@ func (f *feed) subscribe(k *Consumer, answer []byte) {
 	}
 	s := newSubscriber(k, terms)
 	for _, source := range terms.Fed {
-		f.trie.Add(source, s)
+		if f.audiences[source] == nil {
+			f.audiences[source] = &audience{}
+			f.trie.Add(source, f.audiences[source])
+		}
+		f.audiences[source].Add(k.selector, s)
 	}
 	f.subscribers, f.matchesOf = append(f.subscribers, s), ""
 }
@@ -111,8 +121,11 @@ func (f *feed) fanOut(event *link.Event) {
 	if from := cmp.Or(event.From, m.To); from != f.matchesOf {
 		f.matchesOf, f.matches = from.Clone(), f.trie.Match(f.matches[:0], from)
 	}
-	f.takers = f.takers[:0]
-	for _, s := range f.matches {
+	f.selected, f.takers = f.selected[:0], f.takers[:0]
+	for _, a := range f.matches {
+		f.selected = a.Match(f.selected, m)
+	}
+	for _, s := range f.selected {
 		if s.wants(m, event.Tag.Key) {
 			if f.router.hold(s.consumer.c); !s.consumer.stopped {
 				f.takers = append(f.takers, s)
@@ -173,13 +186,17 @@ func (f *feed) sweep() {
 	if !f.gauges.departed.Swap(false) {
 		return
 	}
-	f.matchesOf, f.matches, f.takers = "", nil, nil
+	f.matchesOf, f.matches, f.selected, f.takers = "", nil, nil, nil
 	f.subscribers = slices.DeleteFunc(f.subscribers, func(s *subscriber) bool {
 		if !s.left.Load() {
 			return false
 		}
 		for _, source := range s.terms.Fed {
-			f.trie.Remove(source, s)
+			a := f.audiences[source]
+			if a.Remove(s); a.Empty() {
+				delete(f.audiences, source)
+				f.trie.Remove(source, a)
+			}
 		}
 		return true
 	})

@@ -90,14 +90,14 @@ func newSubscriber(k *Consumer, terms link.Subscribed) *subscriber {
 	return s
 }
 
-// wants needs no lock.
+// wants judges a message that the selector has let through. It needs no lock.
 func (s *subscriber) wants(m *message.Message, key uint64) bool {
 	if key < s.next {
 		return false
 	}
 	s.next = key + 1
 	k := s.consumer
-	return (!k.noLocal || m.ID.Origin != k.c.id) && (k.selector == nil || k.selector.Matches(m))
+	return !k.noLocal || m.ID.Origin != k.c.id
 }
 
 // take adds a message to the backlog, and reports whether the feed should wait for the subscriber.
