@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -115,50 +116,84 @@ func (l *Leader) body(q *queue, p *index.Page, k index.Key, ahead int) []byte {
 	if data := l.cached(ref.Extent()); data != nil {
 		return data
 	}
-	if l.mayLoad(q) {
-		l.start(&Load{queue: q, Extents: l.missing(q, k, ahead)})
-	}
+	l.loadBodies(q, l.extentsFrom(q, k, ahead))
 	return nil
 }
 
-func (l *Leader) missing(q *queue, from index.Key, count int) (extents []seglog.Extent) {
-	size := 0
-	for _, p := range q.Lane(from.Lane()).From(from) {
-		if p.Cold() {
-			break
-		}
-		for k := range p.Keys(p.Logged()) {
-			if k < from {
-				continue
+// extentsFrom yields where some messages lie, as far as their pages are in memory.
+func (l *Leader) extentsFrom(q *queue, from index.Key, count int) iter.Seq[seglog.Extent] {
+	return func(yield func(seglog.Extent) bool) {
+		left := count
+		for _, p := range q.Lane(from.Lane()).From(from) {
+			if !l.unpack(q, p) {
+				return
 			}
-			if at := p.Ref(k).Extent(); l.cached(at) == nil {
-				extents, size = append(extents, at), size+int(at.Len)
-			}
-			if count--; count <= 0 || size >= loadBytes {
-				return extents
+			for k := range p.Keys(p.Logged()) {
+				if k < from {
+					continue
+				}
+				if left--; !yield(p.Ref(k).Extent()) || left == 0 {
+					return
+				}
 			}
 		}
 	}
-	return extents
 }
 
-// warm reports whether a page's references are in memory, and starts to load them if not.
+// loadBodies starts to load the first of some bodies that are not in memory, if it is the queue's turn.
+func (l *Leader) loadBodies(q *queue, extents iter.Seq[seglog.Extent]) {
+	if !l.mayLoad(q) {
+		return
+	}
+	load, size := &Load{queue: q}, 0
+	for at := range extents {
+		if l.cached(at) == nil {
+			load.Extents, size = append(load.Extents, at), size+int(at.Len)
+		}
+		if size >= loadBytes {
+			break
+		}
+	}
+	l.start(load)
+}
+
+// unpack reports whether a page is warm, or could be made so without the disk.
+func (l *Leader) unpack(q *queue, p *index.Page) bool {
+	if p.Cold() && p.Packed() {
+		if err := l.log.Unpack(p); err != nil {
+			l.failure = damagedPage(q, p, err)
+		}
+	}
+	p.Stored.RecentlyUsed = !p.Cold()
+	return !p.Cold()
+}
+
+func damagedPage(q *queue, p *index.Page, err error) error {
+	return fmt.Errorf("checkpoint, page %#x of %q: %w", p.Base, q.address, err)
+}
+
+// warm is unpack, but starts to load the page if need be, with those that follow it.
 func (l *Leader) warm(q *queue, p *index.Page) bool {
-	if !p.Cold() {
-		p.Stored.RecentlyUsed = true
+	if l.unpack(q, p) {
 		return true
 	}
-	if l.mayLoad(q) {
-		load := &Load{queue: q}
-		ahead := q.Lane(p.Base.Lane()).From(p.Base)
-		for i, p := range ahead[:min(len(ahead), pagesPerLoad)] {
-			if p.Cold() && (i == 0 || q.role != asSchedule) {
-				load.pages, load.Keys = append(load.pages, p), append(load.Keys, state.RefsKey(q.Queue, p))
-			}
-		}
-		l.start(load)
-	}
+	ahead := q.Lane(p.Base.Lane()).From(p.Base)
+	l.loadPages(q, slices.Values(ahead[:min(len(ahead), pagesPerLoad)]))
 	return false
+}
+
+// loadPages starts to load those of some pages that are only on disk, if it is the queue's turn.
+func (l *Leader) loadPages(q *queue, pages iter.Seq[*index.Page]) {
+	if !l.mayLoad(q) {
+		return
+	}
+	load := &Load{queue: q}
+	for p := range pages {
+		if p.Cold() && !p.Packed() {
+			load.pages, load.Keys = append(load.pages, p), append(load.Keys, state.RefsKey(q.Queue, p))
+		}
+	}
+	l.start(load)
 }
 
 // proceed reports whether work that writes to the log can go on in a page. If not, the queue will be woken.
@@ -222,8 +257,8 @@ func (l *Leader) Loaded(load *Load) {
 		l.loads--
 		l.wake(q)
 		for i, p := range load.pages {
-			if err := l.log.Warm(q.Queue, p, load.Results[i]); err != nil {
-				l.failure = fmt.Errorf("checkpoint, page %#x of %q: %w", p.Base, q.address, err)
+			if err := l.log.Keep(q.Queue, p, load.Results[i]); err != nil {
+				l.failure = damagedPage(q, p, err)
 			}
 		}
 		l.keep(load)
@@ -238,14 +273,17 @@ func (l *Leader) keep(load *Load) {
 		if load.Results[i] != nil {
 			put(&l.loaded, at.Pos, load.Results[i])
 			l.loadedSize += int(at.Len) + overheadOfBody
-		} else if load.queue.refersTo(at.Pos) {
+		} else if l.refersTo(load.queue, at.Pos) {
 			l.failure = fmt.Errorf("a message of %q is missing from segment %d of the log", load.queue.address, at.Pos.Segment())
 		}
 	}
 }
 
 // refersTo tells a body that was consumed and reclaimed during its load from one that is lost.
-func (q *queue) refersTo(pos seglog.Pos) bool {
+func (l *Leader) refersTo(q *queue, pos seglog.Pos) bool {
+	if q == l.schedule && slices.ContainsFunc(l.firing.jobs, func(job dueJob) bool { return job.ref.Pos == pos && q.Find(job.key) != nil }) {
+		return true
+	}
 	for _, lane := range q.Lanes {
 		for _, p := range lane.Pages {
 			for k := range p.Keys(p.Live) {

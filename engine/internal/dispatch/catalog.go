@@ -143,7 +143,7 @@ func inOrder(set map[*queue]struct{}) []*queue {
 	if len(set) == 0 {
 		return nil
 	}
-	return sortedBy(maps.Keys(set), func(q *queue) uint64 { return q.ID })
+	return oldestFirst(slices.Collect(maps.Keys(set)))
 }
 
 func without[T comparable](list []T, item T) []T {

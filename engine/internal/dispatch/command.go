@@ -111,7 +111,7 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Error {
 	switch c.Op {
 	case link.CloseConnection:
-		l.closeConnection(conn, string(c.Data), link.Unsent)
+		l.closeConnection(conn, string(c.Data))
 	case link.Vacate:
 		l.vacate(conn)
 	case link.CreateTemporary:

@@ -52,10 +52,12 @@ func (l *Leader) addConnection(e *edge, id message.ConnectionID, r registration,
 	return conn
 }
 
-// closeConnection gives an outcome to whatever its consumers still hold.
-func (l *Leader) closeConnection(conn *connection, reason string, outcome link.Outcome) {
-	for _, c := range sortedValues(conn.consumers) {
-		l.closeConsumer(c, outcome)
+// closeConnection returns, unmarked, whatever its consumers still hold.
+func (l *Leader) closeConnection(conn *connection, reason string) {
+	consumers := sortedValues(conn.consumers)
+	l.returnHeld(consumers, link.Unsent, false)
+	for _, c := range consumers {
+		l.closeConsumer(c)
 	}
 	for _, p := range sortedValues(conn.producers) {
 		l.closeProducer(p)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
@@ -169,15 +168,15 @@ func (l *Leader) unsubscribe(c *consumer, forget bool) *link.Error {
 	if c.connection == nil {
 		return link.Errorf(link.Invalid, "the feed cannot be unsubscribed")
 	}
-	l.closeConsumer(c, link.Unsent)
+	l.closeConsumer(c)
 	if q := c.subscription; forget && c.Durable && !q.gone {
 		return l.forget(q, c.connection)
 	}
 	return nil
 }
 
-func (l *Leader) closeConsumer(c *consumer, outcome link.Outcome) {
-	l.returnAll(c, outcome)
+func (l *Leader) closeConsumer(c *consumer) {
+	l.returnHeld([]*consumer{c}, link.Unsent, false)
 	for _, t := range c.taps {
 		l.untap(t)
 	}
@@ -206,7 +205,7 @@ func (l *Leader) tap(c *consumer, q *queue) {
 	if c.Browser {
 		list = &q.browsers
 	}
-	at, found := slices.BinarySearchFunc(*list, c.order, func(t *tap, order uint64) int { return cmp.Compare(t.consumer.order, order) })
+	at, found := findTap(*list, c)
 	if found {
 		return
 	}
@@ -214,10 +213,12 @@ func (l *Leader) tap(c *consumer, q *queue) {
 	if q.role == asDestination {
 		t.selector = c.selector // a subscription's queue has applied it already
 	}
-	for _, lane := range q.Lanes {
-		if c.Browser {
+	if c.Browser {
+		for _, lane := range q.Lanes {
 			t.end = append(t.end, lane.Next)
 		}
+	} else {
+		q.join(t)
 	}
 	*list, c.taps = slices.Insert(*list, at, t), append(c.taps, t)
 	if c.edge.resuming {
@@ -232,16 +233,24 @@ func (l *Leader) tap(c *consumer, q *queue) {
 	l.wake(q)
 }
 
+func findTap(taps []*tap, c *consumer) (at int, found bool) {
+	return slices.BinarySearchFunc(taps, c.order, func(t *tap, order uint64) int { return cmp.Compare(t.consumer.order, order) })
+}
+
 func (l *Leader) untap(t *tap) {
 	q := t.queue
-	q.taps, q.browsers = without(q.taps, t), without(q.browsers, t)
+	if at, found := findTap(q.taps, t.consumer); found {
+		q.taps = slices.Delete(q.taps, at, at+1)
+		q.part(t)
+	} else {
+		q.browsers = without(q.browsers, t)
+	}
 	if t.consumer.edge.resuming {
 		q.absent--
 	}
 	if q.exclusive == t {
 		q.chooseExclusive()
 	}
-	q.releaseGroups(func(_ uint32, owner *tap) bool { return owner == t })
 	if len(q.taps) == 0 && (q.role == asDestination || q.filter.Durable) {
 		l.spill(q)
 	}
@@ -254,13 +263,11 @@ func (q *queue) chooseExclusive() {
 	if i := slices.IndexFunc(q.taps, func(t *tap) bool { return t.consumer.Exclusive }); i >= 0 {
 		q.exclusive = q.taps[i]
 	}
-	q.groups = nil
-	q.rewind()
+	q.releaseGroups()
 }
 
-// rewind has every consumer look at the whole queue again.
-func (q *queue) rewind() {
-	for _, t := range q.taps {
-		t.cursor, t.again = [index.Lanes]index.Key{}, nil
+func (q *queue) releaseGroups() {
+	if q.dealer != nil {
+		q.dealer.releaseGroups(nil)
 	}
 }

@@ -31,13 +31,20 @@ func (l *Leader) grant(c *consumer, messages, bytes uint64) {
 
 // feedHungry serves only as many of a consumer's queues as its new credit reaches.
 func (l *Leader) feedHungry() {
+	for _, c := range l.hungry { // first, so that those who share a queue take turns
+		if c.hasCredit() && len(c.starved) > 0 {
+			c.starved[0].enlist()
+		}
+	}
 	for i, c := range l.hungry {
 		for c.hungry = false; c.hasCredit() && len(c.starved) > 0; {
 			t := c.starved[0]
-			if t.starved, c.starved = false, c.starved[1:]; len(c.starved) == 0 {
-				c.starved = nil
+			if t.starved = false; len(c.starved) > 1 {
+				c.starved = c.starved[1:]
+			} else {
+				c.starved[0], c.starved = nil, c.starved[:0]
 			}
-			if !t.queue.gone {
+			if t.enlist(); !t.queue.gone && !t.gone {
 				l.dispatch(t.queue)
 			}
 		}

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -10,84 +9,49 @@ import (
 	"github.com/sluicemq/sluice/engine/selector"
 )
 
-const (
-	// maxAgain bounds the returned messages that a tap remembers. Past it, the tap reads the queue anew.
-	maxAgain = 1 << 16
-	// maxGroups is the number of group owners past which a queue forgets those that hold no message.
-	maxGroups = 1 << 17
-)
-
-// tap is one consumer's place in one queue. It passes each message once, so a selector that matches
-// little costs one reading of the queue, not one for each delivery.
+// tap connects one consumer to one queue.
 type tap struct {
 	consumer *consumer
 	queue    *queue
 	selector *selector.Selector
-	cursor   [index.Lanes]index.Key
-	again    []index.Key // sorted; messages behind the cursor that have come back
-	starved  bool
+	place    // a browser's, or the messages of its groups that have been put aside for it
+
+	pool   *pool
+	behind *tap   // in the pool's line
+	served uint64 // the dealer's turn at which it last was
+	groups int    // that it owns
+
+	inLine, called, starved, gone bool
 
 	// A browser sees each lane up to where it ended when the browser came.
-	end      []index.Key
 	finished bool
+	end      []index.Key
 }
 
-// dispatch deals a queue's messages out to its consumers, one each in turn.
-func (l *Leader) dispatch(q *queue) {
-	q.stalled = false
-	for _, t := range q.browsers {
-		l.browse(t)
-	}
-	if !q.here() || q.paused {
-		return
-	}
-	taps := q.taps
-	if q.exclusive != nil {
-		taps = []*tap{q.exclusive}
-	}
-	round := l.round[:0]
-	for first, i := q.turn, 0; i < len(taps) && q.free() > 0; i++ {
-		if at := (first + i) % len(taps); l.offer(taps[at]) {
-			round, q.turn = append(round, taps[at]), at+1
-		}
-	}
-	for len(round) > 0 && q.free() > 0 {
-		still := round[:0]
-		for _, t := range round {
-			if q.free() > 0 && l.offer(t) {
-				still = append(still, t)
-			}
-		}
-		round = still
-	}
-	l.round = round
-}
-
-// offer delivers the next message that a tap's consumer can take, if there is one.
-func (l *Leader) offer(t *tap) bool {
-	if !t.ready() {
-		return false
-	}
+// offer delivers the next message that a tap with credit can take, if there is one.
+func (l *Leader) offer(t *tap) finding {
 	q := t.queue
 	for _, lane := range q.Lanes {
-		for p, k := t.next(lane); p != nil; p, k = t.next(lane) {
-			if q.absent > 0 && k < lane.Suspect {
+		pooled := t.pool.trail(lane.Number)
+		for from, p, k := t.next(lane, pooled); p != nil; from, p, k = t.next(lane, pooled) {
+			if q.absent > 0 && k < lane.Suspect || k > q.dealer.unsorted && t.selector != nil {
 				q.stalled = true
-				return false
+				return undecided
 			}
-			data, found := l.examine(t, p, k)
+			data, found := l.examine(t, from, p, k)
 			if found == undecided {
-				return false
+				return undecided
 			}
-			if t.pass(lane, k); found == wanted {
+			if from.pass(k); found == wanted {
 				l.deliver(t, lane, p, k, data)
-				return true
+				return wanted
 			}
 		}
 	}
-	return false
+	return unwanted
 }
 
+// ready reports whether a tap has credit. If not, it will be enlisted again when it has.
 func (t *tap) ready() bool {
 	c := t.consumer
 	if c.hasCredit() {
@@ -99,45 +63,15 @@ func (t *tap) ready() bool {
 	return false
 }
 
-func (t *tap) next(lane *index.Lane) (*index.Page, index.Key) {
-	for len(t.again) > 0 && t.again[0].Lane() == lane.Number {
-		k := t.again[0]
-		if p := lane.Page(k); p != nil && p.Live.Has(k) && !p.Held(k) {
-			return p, k
-		}
-		t.again = t.again[1:]
-	}
-	p, k := lane.Seek(t.cursor[lane.Number], true)
-	if p == nil {
-		t.cursor[lane.Number] = lane.Next
-	}
-	return p, k
-}
-
-func (t *tap) pass(lane *index.Lane, k index.Key) {
-	if k >= t.cursor[lane.Number] {
-		t.cursor[lane.Number] = k + 1
-	} else {
-		t.again = t.again[1:]
-	}
-}
-
-// reoffer has every consumer look again at a message that has come back.
-func (l *Leader) reoffer(q *queue, k index.Key) {
-	for _, t := range q.taps {
-		switch cursor := &t.cursor[k.Lane()]; {
-		case k >= *cursor:
-		case t.selector == nil && q.groups == nil && len(t.again) == 0:
-			*cursor = k
-		case len(t.again) >= maxAgain:
-			t.cursor, t.again = [index.Lanes]index.Key{}, nil
-		default:
-			if at, found := slices.BinarySearch(t.again, k); !found {
-				t.again = slices.Insert(t.again, at, k)
-			}
+// next finds a tap's first message in a lane, and says whether that is on its pool's trail or its own.
+func (t *tap) next(lane *index.Lane, pooled *trail) (*trail, *index.Page, index.Key) {
+	p, k := pooled.next(lane)
+	if len(t.trails) > 0 {
+		if own, page, key := t.nextAside(lane, pooled); page != nil && (p == nil || key < k) {
+			return own, page, key
 		}
 	}
-	l.wake(q)
+	return pooled, p, k
 }
 
 type finding uint8
@@ -149,7 +83,7 @@ const (
 )
 
 // examine decides whether a message is for a tap, and removes it if it is for nobody.
-func (l *Leader) examine(t *tap, p *index.Page, k index.Key) ([]byte, finding) {
+func (l *Leader) examine(t *tap, from *trail, p *index.Page, k index.Key) ([]byte, finding) {
 	q, browser := t.queue, t.consumer.Browser
 	if !l.warm(q, p) {
 		return nil, undecided
@@ -164,12 +98,12 @@ func (l *Leader) examine(t *tap, p *index.Page, k index.Key) ([]byte, finding) {
 		}
 		return nil, unwanted
 	}
-	if ref.Group != 0 && !browser {
-		if owner := q.groups[ref.Group]; owner != nil && owner != t {
-			return nil, unwanted
-		}
+	switch {
+	case browser:
+	case from != t.pool.trail(k.Lane()) && !t.owns(ref), ref.Group != 0 && !t.mayTake(ref, k):
+		return nil, unwanted
 	}
-	data := l.body(q, p, k, t.readAhead())
+	data := l.body(q, p, k, t.readAhead(k >= from.cursor))
 	switch {
 	case data == nil:
 		return nil, undecided
@@ -182,8 +116,8 @@ func (l *Leader) examine(t *tap, p *index.Page, k index.Key) ([]byte, finding) {
 }
 
 // readAhead is how many bodies are worth loading for a tap at once.
-func (t *tap) readAhead() int {
-	if t.selector != nil {
+func (t *tap) readAhead(searching bool) int {
+	if t.selector != nil && searching {
 		return maxReadAhead
 	}
 	return int(min(max(t.consumer.limit-t.consumer.sent, minReadAhead), maxReadAhead))
@@ -199,7 +133,7 @@ func (l *Leader) deliver(t *tap, lane *index.Lane, p *index.Page, k index.Key, d
 	lane.Delivered = max(lane.Delivered, k+1)
 	q.hold(p, k, c)
 	if ref.Group != 0 && q.role != asFeed {
-		q.assignGroup(ref, t)
+		l.assignGroup(ref, k, t)
 	}
 	l.log.Count(q.Queue, state.Dispatched, 1)
 	if l.hand(t, lane, p, k, data) {
@@ -239,16 +173,16 @@ func (l *Leader) browse(t *tap) {
 		if t.finished || end == 0 {
 			continue
 		}
-		lane := t.queue.Lane(end.Lane())
-		for p, k := lane.Seek(t.cursor[lane.Number], false); p != nil && k < end; p, k = lane.Seek(k+1, false) {
+		lane, own := t.queue.Lane(end.Lane()), t.trail(end.Lane())
+		for p, k := lane.Seek(own.cursor, false); p != nil && k < end; p, k = lane.Seek(k+1, false) {
 			if !t.ready() {
 				return
 			}
-			data, found := l.examine(t, p, k)
+			data, found := l.examine(t, own, p, k)
 			if found == undecided {
 				return
 			}
-			if t.cursor[lane.Number] = k + 1; found == wanted {
+			if own.pass(k); found == wanted {
 				l.hand(t, lane, p, k, data)
 			}
 		}
@@ -263,30 +197,5 @@ func (l *Leader) endBrowse(c *consumer) {
 	if !c.browsed && !c.closed && !slices.ContainsFunc(c.taps, func(t *tap) bool { return !t.finished }) {
 		c.browsed = true
 		l.tell(c.edge, link.Event{Kind: link.Browsed, ID: c.id})
-	}
-}
-
-func (q *queue) assignGroup(ref *index.Ref, t *tap) {
-	if ref.Flags&index.EndsGroup != 0 {
-		if delete(q.groups, ref.Group); len(q.taps) > 1 {
-			q.rewind()
-		}
-		return
-	}
-	if put(&q.groups, ref.Group, t); int64(len(q.groups)) <= maxGroups+q.held {
-		return
-	}
-	busy := map[uint32]bool{}
-	for p, k := range q.heldMessages {
-		busy[p.Ref(k).Group] = true
-	}
-	q.releaseGroups(func(group uint32, _ *tap) bool { return !busy[group] })
-}
-
-// releaseGroups frees some groups for any consumer to take, also those who have passed them by.
-func (q *queue) releaseGroups(which func(group uint32, owner *tap) bool) {
-	before := len(q.groups)
-	if maps.DeleteFunc(q.groups, which); len(q.groups) < before {
-		q.rewind()
 	}
 }

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/advisory"
@@ -45,6 +44,9 @@ type edge struct {
 	resuming bool
 	deadline int64
 	departed bool
+	// farewell is why it was dismissed, and remains is what has yet to be done about that.
+	farewell string
+	remains  []func() (done bool)
 	// The number of the last Fence that it was sent, and of the last that it has answered.
 	fences, fenced uint64
 
@@ -130,11 +132,20 @@ func (l *Leader) admitEdge(hello link.Hello) *edge {
 		}
 	}
 	e := l.addEdge(hello.Edge, hello.Seat, hello.Name)
-	l.log.Set(edgeKey(e.id), packed.Writer(nil).String(e.seat).String(e.name).Uint(number(hello.Courier)))
-	if e.courier = hello.Courier; l.atHome() && !e.courier {
+	e.courier = hello.Courier
+	l.log.Set(edgeKey(e.id), e.encode())
+	if l.atHome() && !e.courier {
 		l.create(spec{role: asFeed, edge: e.id})
 	}
 	return e
+}
+
+func (e *edge) encode() []byte {
+	w := packed.Writer(nil).String(e.seat).String(e.name).Uint(number(e.courier))
+	if e.farewell != "" {
+		w = w.String(e.farewell)
+	}
+	return w
 }
 
 // Submit adds to an edge's input. It takes the slice, and returns one that the caller may use again.
@@ -179,8 +190,8 @@ func (l *Leader) awaitClaims(e *edge) {
 				t.queue.absent++
 			}
 		}
-		l.returnAll(c, link.Unsent)
 	}
+	l.returnHeld(sortedValues(e.consumers), link.Unsent, false)
 	e.resuming = true
 }
 
@@ -195,47 +206,6 @@ func (l *Leader) endClaims(e *edge) {
 			l.wake(t.queue)
 		}
 	}
-}
-
-func (l *Leader) expireEdges() {
-	for _, e := range l.edges {
-		if e.deadline != 0 && l.now >= e.deadline && !e.departed && !e.courier {
-			l.Log.Warn("closing the connections of an edge that has gone", "edge", e.name, "connections", len(e.connections))
-			l.dismiss(e, e.name+" has gone")
-		}
-	}
-}
-
-// dismiss ends an edge's session with all that it had.
-func (l *Leader) dismiss(e *edge, reason string) {
-	for _, c := range sortedBy(maps.Keys(e.connections), func(c *connection) uint64 { return c.order }) {
-		l.closeConnection(c, reason, link.Abandon)
-	}
-	for _, tx := range sortedValues(e.transactions) {
-		tx.edge = nil
-		l.doubt(tx)
-	}
-	for _, q := range sortedValues(e.uploads) {
-		l.drop(q)
-	}
-	if e.feed != nil {
-		l.drop(e.feed)
-	}
-	l.forgetAnswers(e, e.seq)
-	l.log.Unset(edgeKey(e.id))
-	l.log.Unset(progressKey(e.id))
-	e.departed, e.job = true, nil
-}
-
-// forgetDeparted lets go of dismissed edges once they have been told all.
-func (l *Leader) forgetDeparted() {
-	l.edges = slices.DeleteFunc(l.edges, func(e *edge) bool {
-		done := e.departed && len(e.outbox.held) == 0
-		if done {
-			e.closePort(errExpired)
-		}
-		return done
-	})
 }
 
 // answer is logged, so that an edge that misses it in a failover gets it from the next leader.

@@ -21,12 +21,12 @@ type edge struct {
 	known, welcomed bool
 	expired         bool
 
-	outgoing, undone []link.Command
-	done             uint64
-	answers          map[uint64]link.Event
-	consumers        map[uint64]*consumer
-	feed             *consumer
-	others           []link.Event
+	outgoing, undone  []link.Command
+	done              uint64
+	answers           map[uint64]link.Event
+	consumers         map[uint64]*consumer
+	feed              *consumer
+	delivered, others []link.Event
 }
 
 func (r *rig) edge() *edge {
@@ -72,6 +72,7 @@ func (e *edge) Events(events []link.Event) {
 			e.push(link.Command{Op: link.Seen, Count: event.Count})
 		case link.Deliver:
 			e.consumers[event.ID].take(event)
+			e.delivered = append(e.delivered, event)
 		case link.Expired:
 			e.expired = true
 		default:

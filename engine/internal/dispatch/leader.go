@@ -78,9 +78,11 @@ type Leader struct {
 
 	queues       map[uint64]*queue
 	destinations map[message.Address]*queue
+	names        names
 	named        map[subscriptionName]*queue
 	chores       map[message.Address]*queue
 	schedule     *queue
+	firing       round
 	routing
 
 	placement
@@ -111,6 +113,11 @@ func New(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, err
 	l, err := inherit(config, s, now, pos)
 	if err != nil {
 		return nil, err
+	}
+	for _, e := range l.edges {
+		if e.farewell != "" {
+			l.dismiss(e, e.farewell)
+		}
 	}
 	l.advise(l.startNotice())
 	return l, nil
@@ -147,6 +154,10 @@ func (l *Leader) Work() error {
 	if l.now >= l.nextTick {
 		l.tick()
 	}
+	for _, e := range l.edges {
+		l.clearAway(e)
+	}
+	l.log.ChillIfCrowded()
 	l.fireTimers()
 	for i := range l.edges {
 		l.takeInput(l.edges[(l.firstEdge+i)%len(l.edges)])

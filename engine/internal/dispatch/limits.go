@@ -86,7 +86,7 @@ func (l *Leader) admit(p *producer, c *link.Command, m *message.Message, delayed
 	var full *queue
 	var size int64
 	for _, d := range p.targets {
-		for _, q := range l.routesOf(d) {
+		for _, q := range l.routed(d).limited {
 			if !q.limited() || delayed || c.Flags&link.Force != 0 && q.rules.Overflow == policy.Block {
 				continue
 			}

@@ -126,7 +126,8 @@ func (l *Leader) Move(address message.Address, to link.ShardID) error {
 func (l *Leader) leave(d *queue, to link.ShardID) {
 	l.spill(d)
 	l.post(to, d.address, errandExpect, nil)
-	d.moving, d.groups = moving{backlog: d.Bytes()}, nil
+	d.moving = moving{backlog: d.Bytes()}
+	d.releaseGroups()
 	l.setPhase(d, leaving, to, 0)
 	for _, t := range d.taps {
 		if e := t.consumer.edge; d.fences[e] == 0 {
@@ -249,7 +250,7 @@ type QueueLoad struct {
 func (l *Leader) Queues() (loads []QueueLoad) {
 	for _, d := range l.destinationsWhere(func(d *queue) bool { return d.address.Scheme() == message.Queue && d.phase < away }) {
 		loads = append(loads, QueueLoad{Address: d.address, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
-			Together: d.rules.Together, Pinned: turnsAway(d.rules) || len(d.groups) > 0 || d.exclusive != nil || d.paused,
+			Together: d.rules.Together, Pinned: turnsAway(d.rules) || d.dealer != nil && d.dealer.owned > 0 || d.exclusive != nil || d.paused,
 			Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host})
 	}
 	return loads

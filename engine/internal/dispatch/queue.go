@@ -21,8 +21,7 @@ type queue struct {
 	taps      []*tap // in the order of their subscription
 	browsers  []*tap
 	exclusive *tap
-	turn      int
-	groups    map[uint32]*tap
+	dealer    *dealer    // while there are taps
 	absent    int        // taps whose edge has yet to claim what it holds
 	gate      seglog.Pos // no delivery leaves before this byte is committed
 	held      int64
@@ -39,8 +38,7 @@ type queue struct {
 	timer   int // its place in Leader.timers, from 1
 
 	// Taking messages.
-	routes   []*queue // of a destination
-	routedAt uint64
+	routes   routes  // of a destination
 	filter   *filter // of a subscription
 	blocked  []blockedSender
 	fullAt   int64
@@ -150,6 +148,8 @@ func (l *Leader) serve(q *queue) {
 	case q.gone:
 	case q.role == asChores:
 		l.doChores(q)
+	case q.role == asSchedule:
+		l.runSchedule(q)
 	case q.role == asCourier:
 		l.runCourier(q.courier)
 	case !q.here():
@@ -190,10 +190,11 @@ func (l *Leader) enqueue(q *queue, p *parcel) {
 
 // remove takes out a message that nobody holds.
 func (l *Leader) remove(q *queue, p *index.Page, k index.Key) {
-	if ref := p.Ref(k); ref.Pos == 0 {
+	ref := p.Ref(k)
+	if ref.Pos == 0 {
 		l.loose.bytes -= int64(ref.Size)
 	}
-	l.log.Remove(q.Queue, p, k)
+	l.log.Remove(q.Queue, p, k, ref)
 	q.lastUsed = l.now
 	if len(q.blocked) > 0 {
 		l.wake(q)

@@ -76,6 +76,9 @@ func (l *Leader) recoverKey(key string, value []byte) (err error) {
 	case keyEdge:
 		e := l.addEdge(keyNumber(key, 0), in.String(), in.String())
 		e.courier, e.resuming, e.deadline = in.Uint() != 0, true, l.now+cmp.Or(l.ReconnectTimeout, graceAfterElection)
+		if in.More() {
+			e.farewell = in.String()
+		}
 	case keyTarget, keyRun:
 		q := l.queues[keyNumber(key, 0)]
 		if q == nil || q.transaction == nil {

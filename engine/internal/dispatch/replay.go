@@ -115,7 +115,7 @@ func (l *Leader) retaining(f *filter) (topics []*queue) {
 			}
 		}
 	}
-	return slices.Compact(sortedBy(slices.Values(topics), func(d *queue) uint64 { return d.ID }))
+	return slices.Compact(oldestFirst(topics))
 }
 
 // warmRetained reports whether replayRetained can run without waiting.

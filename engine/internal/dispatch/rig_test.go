@@ -36,7 +36,7 @@ type rig struct {
 	next                    seglog.Pos
 	uncommitted, committed  []entry
 	kept                    map[seglog.Pos][]byte
-	logged, loaded          int
+	logged, loaded, trips   int
 	// stormy has the leader die after every step that a test takes.
 	stormy bool
 }
@@ -153,7 +153,7 @@ func (r *rig) finishLoads() {
 			}
 			load.Results = append(load.Results, body)
 		}
-		r.loaded += len(load.Extents)
+		r.loaded, r.trips = r.loaded+len(load.Extents), r.trips+1
 		r.leader.Loaded(load)
 	}
 }

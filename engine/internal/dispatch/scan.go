@@ -110,9 +110,8 @@ func (l *Leader) Browse(scan *Scan, address message.Address, selection string, s
 		if len(m.Chunks) > 0 {
 			first := chunkExtent(m.Chunks[0])
 			if seen.Start = l.cached(first); seen.Start == nil {
-				if s.Stalled = true; l.mayLoad(s.q) {
-					l.start(&Load{queue: s.q, Extents: []seglog.Extent{first}})
-				}
+				s.Stalled = true
+				s.loadBodies(s.q, slices.Values([]seglog.Extent{first}))
 				return false
 			}
 		}

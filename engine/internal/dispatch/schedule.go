@@ -60,8 +60,9 @@ func nextMatch(line string, after int64) (int64, error) {
 
 // fire publishes a copy of a scheduled message, and schedules the next. The Note of the reference counts the
 // copies, so the body is not written again.
-func (l *Leader) fire(p *index.Page, k index.Key, data []byte) {
-	job := l.repack(l.schedule, p, k)
+func (l *Leader) fire(p *index.Page, due *dueJob, data []byte) {
+	job := parcel{ref: due.ref, chunks: l.schedule.Chunks[due.key]}
+	job.ref.Time = l.now
 	m := l.decode(data)
 	s := *m.Schedule
 	m.Schedule = &message.Schedule{Job: m.ID, Fired: int64(job.ref.Note)}
@@ -83,7 +84,7 @@ func (l *Leader) fire(p *index.Page, k index.Key, data []byte) {
 			l.enqueue(l.schedule, &job)
 		}
 	}
-	l.remove(l.schedule, p, k)
+	l.log.Remove(l.schedule.Queue, p, due.key, &due.ref)
 }
 
 // nextDue is when the copy after the given number is due, or zero. Each cron match starts a run of repeats.

@@ -113,33 +113,46 @@ func (l *Leader) claim(c *consumer, cmd *link.Command) *link.Error {
 		}
 		q.hold(p, k, c)
 		if ref := p.Ref(k); ref.Group != 0 {
-			for _, t := range q.taps {
-				if t.consumer == c {
-					q.assignGroup(ref, t)
-				}
+			if at, found := findTap(q.taps, c); found {
+				l.assignGroup(ref, k, q.taps[at])
 			}
 		}
 	}
 	return nil
 }
 
-func (l *Leader) returnAll(c *consumer, outcome link.Outcome) {
-	for _, t := range c.taps {
-		l.returnHeld(t, outcome)
+// returnHeld gives an outcome to all that some consumers hold, with one pass through each of their queues. If it is
+// asked to stop when the entry is full, it reports whether it has finished.
+func (l *Leader) returnHeld(consumers []*consumer, outcome link.Outcome, stopWhenFull bool) bool {
+	var holders map[uint32]*consumer
+	var queues map[*queue]struct{}
+	for _, c := range consumers {
+		for _, t := range c.taps {
+			if c.held > 0 && t.queue.flying.messages > 0 {
+				put(&holders, c.holder, c)
+				put(&queues, t.queue, struct{}{})
+			}
+		}
 	}
+	for _, q := range inOrder(queues) {
+		if !l.returnFrom(q, holders, outcome, stopWhenFull) {
+			return false
+		}
+	}
+	return true
 }
 
-func (l *Leader) returnHeld(t *tap, outcome link.Outcome) {
-	q, c := t.queue, t.consumer
-	if c.held == 0 || q.flying.messages == 0 {
-		return
-	}
+func (l *Leader) returnFrom(q *queue, holders map[uint32]*consumer, outcome link.Outcome, stopWhenFull bool) bool {
 	for p, k := range q.heldMessages {
-		if c.holds(p, k) {
+		if c := holders[p.Ref(k).Holder]; c != nil {
+			if stopWhenFull && !l.hasRoom() {
+				return false
+			}
 			q.unhold(p, k, c)
 			l.settle(q, p, k, c, outcome)
 		}
 	}
+	return true
 }
 
 // settle acts on the outcome of a delivery that is no longer held. Its consumer may be gone, and nil.

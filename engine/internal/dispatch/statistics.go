@@ -174,7 +174,7 @@ func (l *Leader) offlineSubscriptions() (offline []*queue) {
 			offline = append(offline, q)
 		}
 	}
-	return sortedBy(slices.Values(offline), func(q *queue) uint64 { return q.ID })
+	return oldestFirst(offline)
 }
 
 func (l *Leader) offlineStatistics(q *queue) advisory.Map {

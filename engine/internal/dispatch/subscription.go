@@ -22,6 +22,14 @@ func newFilter(info link.Subscription) (*filter, error) {
 
 func (f *filter) takesAll() bool { return f.selector == nil && !f.NoLocal }
 
+// selector is that of a subscription's queue, or nil.
+func (q *queue) selector() *selector.Selector {
+	if q.filter == nil {
+		return nil
+	}
+	return q.filter.selector
+}
+
 // passes reports whether a subscription's queue wants a message. For a durable one, no-local covers every
 // connection that has its client id.
 func (l *Leader) passes(q *queue, m *message.Message) bool {

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"container/heap"
 	"slices"
 
@@ -11,6 +10,13 @@ import (
 
 // The time index has two levels, so that it takes one entry a page and not one a message: each queue keeps
 // its pages by when they next need a sweep, and the leader keeps the queues by their earliest.
+
+const (
+	sweepsPerLoad = 255
+	// expirySlack, in milliseconds, is the least time between two sweeps that find expired messages in a page.
+	// Meanwhile no consumer gets one.
+	expirySlack = 250
+)
 
 // watch has a page swept by a time, unless that is zero.
 func (l *Leader) watch(q *queue, p *index.Page, at int64) {
@@ -44,32 +50,48 @@ func (l *Leader) fireTimers() {
 	}
 }
 
+// sweep looks over the pages whose time has come.
 func (l *Leader) sweep(q *queue) {
 	if len(q.sweeps) == 0 {
 		return
 	}
 	for len(q.sweeps) > 0 && q.sweeps[0].at <= l.now {
-		p := q.pageToSweep(q.sweeps[0])
-		if p != nil && (q.absent > 0 || !l.proceed(q, p)) {
-			return
-		}
-		first := q.sweeps[0]
-		if heap.Pop(&q.sweeps); p == nil {
+		first, p := q.sweeps[0], q.pageToSweep(q.sweeps[0])
+		if p == nil {
+			heap.Pop(&q.sweeps)
 			continue
 		}
-		sweepPage := l.sweepMessages
-		if q.role == asSchedule {
-			sweepPage = l.sweepSchedule
+		wasCold := p.Cold()
+		if q.absent > 0 || !l.proceedToSweep(q, p) {
+			return
 		}
+		heap.Pop(&q.sweeps)
 		p.Sweep = 0
-		next, finished := sweepPage(q, p)
+		next, finished := l.sweepMessages(q, p)
 		if !finished {
 			l.watch(q, p, first.at)
 			return
 		}
-		l.watch(q, p, next)
+		if l.watch(q, p, next); wasCold {
+			l.log.Repack(p)
+		}
 	}
 	l.timers.set(q)
+}
+
+// proceedToSweep is proceed, but loads the pages that are due with this one rather than its neighbours.
+func (l *Leader) proceedToSweep(q *queue, p *index.Page) bool {
+	if l.unpack(q, p) {
+		return l.proceed(q, p)
+	}
+	l.loadPages(q, func(yield func(*index.Page) bool) {
+		for _, s := range q.sweeps[:min(len(q.sweeps), sweepsPerLoad)] { // the top of the heap
+			if p := q.pageToSweep(s); p != nil && s.at <= l.now && !yield(p) {
+				return
+			}
+		}
+	})
+	return false
 }
 
 // sweepMessages ends back-offs, expires messages and applies the selector to those that came unread. It
@@ -86,6 +108,7 @@ func (l *Leader) sweepMessages(q *queue, p *index.Page) (next int64, finished bo
 			l.reoffer(q, k)
 		}
 	}
+	var expiry, soonest int64
 	for k := range p.Keys(p.Free()) {
 		if p.Ref(k).Flags&index.Unfiltered != 0 {
 			data := l.body(q, p, k, maxReadAhead)
@@ -97,35 +120,14 @@ func (l *Leader) sweepMessages(q *queue, p *index.Page) (next int64, finished bo
 			}
 		}
 		if due := p.Ref(k).Due; due == 0 || due > l.now {
-			next = index.Earlier(next, due)
+			expiry = index.Earlier(expiry, due)
 		} else {
 			l.expire(q, p, k)
+			soonest = l.now + expirySlack
 		}
 	}
-	return next, true
-}
-
-// sweepSchedule fires a page's messages in the order of their times, up to the time of the next page.
-func (l *Leader) sweepSchedule(q *queue, p *index.Page) (next int64, finished bool) {
-	rival := sweep{at: l.now + 1}
-	if len(q.sweeps) > 0 && q.sweeps[0].at <= l.now {
-		rival = q.sweeps[0]
-	}
-	var due []index.Key
-	for k := range p.Keys(p.Live) {
-		if at := p.Ref(k).Due; (sweep{at, p.Base}).compare(rival) <= 0 {
-			due = append(due, k)
-		} else {
-			next = index.Earlier(next, at)
-		}
-	}
-	slices.SortStableFunc(due, func(a, b index.Key) int { return cmp.Compare(p.Ref(a).Due, p.Ref(b).Due) })
-	for _, k := range due {
-		data := l.body(q, p, k, len(due))
-		if data == nil || !l.proceed(q, p) {
-			return 0, false
-		}
-		l.fire(p, k, data)
+	if expiry != 0 {
+		next = index.Earlier(next, max(expiry, soonest))
 	}
 	return next, true
 }

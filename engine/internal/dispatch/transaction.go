@@ -195,7 +195,7 @@ func (l *Leader) admitCommit(tx *transaction, c *link.Command) *link.Error {
 		if refusal != nil {
 			return refusal
 		}
-		for _, q := range l.routesOf(d) {
+		for _, q := range l.routed(d).limited {
 			if !q.limited() {
 				continue
 			}

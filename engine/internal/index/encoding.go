@@ -69,15 +69,19 @@ func DecodeSummary(base Key, data []byte) (*Page, error) {
 	return p, nil
 }
 
-// EncodeRefs writes the references of the logged keys.
+// EncodeRefs writes the references of the logged keys, and perhaps of some that have gone. The result must not
+// be changed.
 func (p *Page) EncodeRefs() []byte {
+	if p.packed != nil {
+		return p.packed
+	}
 	logged := p.Logged()
-	w := appendBitmap(make(packed.Writer, 0, 64+12*logged.Count()), logged)
+	w := appendBitmap(make(packed.Writer, 0, 16*PageSize), logged)
 	previous := &Ref{}
 	for k := range p.Keys(logged) {
 		w, previous = p.Ref(k).Append(w, previous), p.Ref(k)
 	}
-	return w
+	return slices.Clone(w)
 }
 
 // StoredKeys returns the keys whose references EncodeRefs wrote.
@@ -86,27 +90,48 @@ func StoredKeys(refs []byte) Bitmap {
 	return readBitmap(&in)
 }
 
-// Warm gives a cold page the references that EncodeRefs wrote.
-func (p *Page) Warm(data []byte) error {
+// Keep gives a cold page the references that EncodeRefs wrote, to be unpacked when they are needed.
+func (p *Page) Keep(data []byte) error {
 	in := packed.NewReader(data)
 	stored := readBitmap(&in)
-	if missing := p.Live.Without(&stored); !missing.Empty() {
+	if missing := p.Live.Without(&stored); in.Failed() || !missing.Empty() {
 		return errMalformed
 	}
+	p.packed = data
+	return nil
+}
+
+// Unpack warms a packed page. It uses room, which may be nil, if that is large enough.
+func (p *Page) Unpack(room []Ref) error {
+	in := packed.NewReader(p.packed)
+	stored := readBitmap(&in)
 	var ref Ref
-	refs := make([]Ref, 0, stored.Count())
+	refs := slices.Grow(room[:0], stored.Count())
 	for k := range p.Keys(stored) {
 		if len(refs) == 0 {
 			p.first = k
 		}
+		for len(refs) < int(k-p.first) {
+			refs = append(refs, Ref{})
+		}
 		ref.Read(&in)
-		refs = append(append(refs, make([]Ref, int(k-p.first)-len(refs))...), ref)
+		refs = append(refs, ref)
 	}
 	if in.Failed() {
 		return errMalformed
 	}
 	p.refs = refs
 	return nil
+}
+
+// Warm is Keep and Unpack in one, and keeps no hold on data.
+func (p *Page) Warm(data []byte) error {
+	err := p.Keep(data)
+	if err == nil {
+		err = p.Unpack(nil)
+	}
+	p.packed = nil
+	return err
 }
 
 func appendBitmap(w packed.Writer, b Bitmap) packed.Writer {

@@ -109,8 +109,9 @@ type Page struct {
 	// The lowest and highest segment that its references have pointed into.
 	LowSegment, HighSegment uint32
 
-	refs  []Ref // for the keys from first; nil while the page is cold
-	first Key
+	refs   []Ref // for the keys from first; nil while the page is cold
+	first  Key
+	packed []byte // the same as a checkpoint has them, at a fifth of the size; nil if they are not at hand
 
 	Stored Stored
 	Listed bool // among the pages that may go cold
@@ -144,8 +145,11 @@ func (p *Page) Take() *Taken {
 	return p.Taken
 }
 
-// Cold reports whether the references have to be loaded before Ref is called.
+// Cold reports whether the references have to be unpacked, and perhaps loaded, before Ref is called.
 func (p *Page) Cold() bool { return p.refs == nil }
+
+// Packed reports whether Unpack can do without the disk.
+func (p *Page) Packed() bool { return p.packed != nil }
 
 // Ref returns the reference of a live key. It is valid until the page is next added to.
 func (p *Page) Ref(k Key) *Ref { return &p.refs[k-p.first] }
@@ -205,7 +209,7 @@ func (p *Page) put(k Key, ref *Ref) {
 	if at >= len(p.refs) {
 		p.refs = append(p.refs, make([]Ref, at+1-len(p.refs))...)
 	}
-	p.refs[at] = *ref
+	p.refs[at], p.packed = *ref, nil
 	p.Live.Set(k)
 }
 
@@ -242,18 +246,24 @@ func (p *Page) dropBody(k Key) {
 	}
 }
 
-// Chill lets go of the references, unless a delivery under way needs them.
-func (p *Page) Chill() bool {
+// Chill makes a page cold, unless a delivery under way needs it. It keeps the packed references if asked to, and
+// returns the room that they took for Unpack to use again.
+func (p *Page) Chill(keepPacked bool) (room []Ref, chilled bool) {
 	if t := p.Taken; t != nil {
 		if out := t.Held.Without(&t.Resting); !out.Empty() || !t.Loose.Empty() {
-			return false
+			return nil, false
 		}
 		if t.bodies = nil; t.Held.Empty() {
 			p.Taken = nil
 		}
 	}
-	p.refs = nil
-	return true
+	if keepPacked {
+		p.packed = p.EncodeRefs()
+	} else {
+		p.packed = nil
+	}
+	room, p.refs = p.refs, nil
+	return room, true
 }
 
 // Earlier returns the earlier of two times, of which zero is never.

@@ -128,9 +128,8 @@ func (j *Journal) PutLoose(q *Queue, k index.Key, ref *index.Ref, data []byte) *
 	return q.Lane(k.Lane()).PutLoose(k, ref, data)
 }
 
-// Remove takes out a live message, whose page must be warm.
-func (j *Journal) Remove(q *Queue, p *index.Page, k index.Key) {
-	ref := p.Ref(k)
+// Remove takes out a live message. Given a copy of its reference, the page may be cold.
+func (j *Journal) Remove(q *Queue, p *index.Page, k index.Key, ref *index.Ref) {
 	if ref.Pos == 0 {
 		q.Length--
 		q.looseBytes -= int64(ref.Size)

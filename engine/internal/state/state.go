@@ -21,7 +21,7 @@ type State struct {
 
 	live    usage
 	changes changes
-	warm    []warmPage // pages that may go cold
+	warmth
 
 	// A lenient state applies records whose queue or message it lacks, and checks bodies. See Salvage.
 	lenient       bool

@@ -6,6 +6,23 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 )
 
+// A page's references are in one of three places. A warm page has them ready for use. A packed one has them in
+// memory as a checkpoint would, either because none has yet or because they were read ahead. The rest are on disk.
+
+const (
+	// chillAfter is how many pages may become warm before those that are not in use are made cold. Their memory
+	// then depends neither on how fast a queue fills nor on how fast it is read.
+	chillAfter = 256
+	maxSpare   = 64
+)
+
+// warmth is the pages that have references in memory.
+type warmth struct {
+	listed []warmPage
+	warmed int           // since the last Chill
+	spare  [][]index.Ref // left by pages that went cold
+}
+
 // warmPage is a page that has logged references in memory, and may one day do without them.
 type warmPage struct {
 	lane *index.Lane
@@ -13,34 +30,70 @@ type warmPage struct {
 }
 
 // listWarm passes over the first page of a lane, which stays warm.
-func (s *State) listWarm(lane *index.Lane, p *index.Page) {
+func (w *warmth) listWarm(lane *index.Lane, p *index.Page) {
 	if !p.Listed && lane.Pages[0] != p {
-		p.Listed, s.warm = true, append(s.warm, warmPage{lane, p})
+		p.Listed, w.listed = true, append(w.listed, warmPage{lane, p})
+		w.warmed++
 	}
 }
 
-// Warm gives a page the references that were read from RefsKey.
-func (s *State) Warm(q *Queue, p *index.Page, refs []byte) error {
-	if !p.Cold() || p.Live.Empty() {
+// Keep gives a page the references that were read from RefsKey.
+func (w *warmth) Keep(q *Queue, p *index.Page, refs []byte) error {
+	if !p.Cold() || p.Packed() || p.Live.Empty() {
 		return nil
 	}
 	p.Stored.RecentlyUsed = true
-	s.listWarm(q.Lane(p.Base.Lane()), p)
-	return p.Warm(refs)
+	w.listWarm(q.Lane(p.Base.Lane()), p)
+	return p.Keep(refs)
 }
 
-// Chill lets go of the references that are on disk and not in use.
-func (s *State) Chill() {
-	s.warm = slices.DeleteFunc(s.warm, func(w warmPage) bool {
-		switch p := w.page; {
-		case p.Live.Empty() || w.lane.Pages[0] == p:
+// Unpack warms a page that is cold and packed.
+func (w *warmth) Unpack(p *index.Page) error {
+	var room []index.Ref
+	if last := len(w.spare) - 1; last >= 0 {
+		room, w.spare[last], w.spare = w.spare[last], nil, w.spare[:last]
+	}
+	w.warmed++
+	return p.Unpack(room)
+}
+
+// Repack undoes Unpack after a short visit, unless a delivery needs the page.
+func (w *warmth) Repack(p *index.Page) {
+	if p.Packed() && !p.Cold() && w.chill(p, true) {
+		w.warmed--
+	}
+}
+
+func (w *warmth) chill(p *index.Page, keepPacked bool) bool {
+	room, chilled := p.Chill(keepPacked)
+	if cap(room) >= index.PageSize && len(w.spare) < maxSpare {
+		w.spare = append(w.spare, room)
+	}
+	return chilled
+}
+
+// ChillIfCrowded is Chill, once enough pages have become warm since the last.
+func (w *warmth) ChillIfCrowded() {
+	if w.warmed >= max(chillAfter, len(w.listed)/16) {
+		w.Chill()
+	}
+}
+
+// Chill lets go of the references that are not in use, or packs them if they are not on disk yet.
+func (w *warmth) Chill() {
+	w.warmed = 0
+	w.listed = slices.DeleteFunc(w.listed, func(listed warmPage) bool {
+		switch p := listed.page; {
+		case p.Live.Empty() || listed.lane.Pages[0] == p:
 			return true
 		case p.Stored.RecentlyUsed:
 			p.Stored.RecentlyUsed = false
 			return false
+		case listed.lane.Next < p.Base+index.PageSize: // a later key may fall into it
+			return false
 		default:
-			closed := w.lane.Next >= p.Base+index.PageSize // no later key can fall into it
-			p.Listed = !closed || !p.Stored.Exists || p.Stored.RefsChanged || p.Stored.Writing || !p.Chill()
+			onDisk := p.Stored.Exists && !p.Stored.RefsChanged && !p.Stored.Writing
+			p.Listed = !w.chill(p, !onDisk) || !onDisk
 			return !p.Listed
 		}
 	})

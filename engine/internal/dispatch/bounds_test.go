@@ -1,0 +1,119 @@
+package dispatch_test
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// warmPages counts those of the leader, and those of the follower.
+func (r *rig) warmPages() (n int) {
+	for id := range r.ahead.Queues {
+		for _, lane := range slices.Concat(r.ahead.Queues[id].Lanes, r.follower.Queues[id].Lanes) {
+			for _, p := range lane.Pages {
+				if !p.Cold() {
+					n++
+				}
+			}
+		}
+	}
+	return n
+}
+
+func TestFewPagesAreWarmHoweverLateTheCheckpoint(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.edge().connect("client")
+	const subscriptions, messages, mostWarm = 30, 20_000, 1200 // of 2,400 pages on each of two replicas
+	var first *consumer
+	for n := range subscriptions {
+		first = cmp.Or(first, c.subscribeWith(0, link.Subscription{Sources: []message.Address{prices}, Durable: true, Name: strconv.Itoa(n)}))
+	}
+	var sent []string
+	for range 20 {
+		if sent = append(sent, c.fill(prices, messages/20)...); r.warmPages() > mostWarm {
+			t.Fatalf("%d pages are warm", r.warmPages())
+		}
+	}
+	first.grant(messages / 2)
+	r.step()
+	first.expect(sent[:messages/2]...)
+	r.checkpoint()
+	r.failover()
+	first.grant(messages)
+	r.step()
+	first.expect(sent[messages/2:]...)
+}
+
+func TestOverdueJobsFireInOrderWithFewLoads(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.client()
+	const jobs = 80_000 // more than two rounds
+	delay := func(n int) int64 { return 1 + int64(n*7919%50) }
+	var order []int
+	for n := range jobs {
+		order = append(order, n)
+		c.push(c.sending(orders, strconv.Itoa(n), scheduled(message.Schedule{Delay: delay(n)})))
+	}
+	s := c.subscribe(orders)
+	r.checkpoint()
+	r.failover()
+	r.sleep(time.Second)
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(delay(a), delay(b)) })
+	var want []string
+	for _, n := range order {
+		want = append(want, strconv.Itoa(n))
+	}
+	if s.expect(want...); r.trips > jobs/100 {
+		t.Fatalf("%d loads for %d jobs", r.trips, jobs)
+	}
+}
+
+func TestMessagesOfOnePageExpireAtTheirOwnTimes(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		c := r.client()
+		dead := c.subscribe(dlq)
+		for _, text := range []string{"3", "1", "2"} {
+			seconds, _ := strconv.Atoi(text)
+			c.fill(orders, 200)
+			c.send(orders, text, r.expiresIn(time.Duration(seconds)*time.Second))
+		}
+		for _, text := range []string{"1", "2", "3"} {
+			r.checkpoint()
+			r.sleep(time.Second)
+			dead.expect(text)
+		}
+	})
+}
+
+func TestDeadEdgeIsClearedAwayInBoundedEntriesByAnyLeader(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	doomed, heir := r.edge().connect("worker"), r.client()
+	const queues, each = 100, 2500 // giving them all back takes over two entries
+	for n := range queues {
+		doomed.subscribe(message.Address("queue://Consumer.c" + strconv.Itoa(n) + ".VirtualTopic.t"))
+	}
+	sent := heir.fill("topic://VirtualTopic.t", each)
+	doomed.vanish()
+	r.now += 2000
+	if r.work(); len(r.uncommitted) != 1 || len(r.uncommitted[0].data) > 2<<20+64<<10 {
+		t.Fatalf("the first entry has %d bytes", len(r.uncommitted[0].data))
+	}
+	r.commit()
+	r.edges = append(r.edges, doomed.edge)
+	r.failover()
+	r.equal("the edge, half gone, is told so", doomed.expired, true)
+	r.edges = r.edges[:1]
+	for _, queue := range []message.Address{"queue://Consumer.c0.VirtualTopic.t", "queue://Consumer.c99.VirtualTopic.t"} {
+		last := heir.subscribe(queue).expect(sent...)[each-1]
+		r.equal("its history", []any{last.Redelivered, last.Count}, []any{true, uint64(1)})
+	}
+	heir.edge.connect("worker")
+}

@@ -1,0 +1,131 @@
+package dispatch
+
+import (
+	"maps"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+)
+
+// maxGroups is the number of group owners past which a queue forgets those that hold no message.
+const maxGroups = 1 << 17
+
+// group is a message group that a consumer owns. When another of the owner's pool comes to one of its messages,
+// that is put aside in the owner's own place.
+type group struct {
+	owner     *tap
+	lastAside index.Key
+	passed    bool // by another pool
+}
+
+// group returns nil for a group that anybody may take.
+func (d *dealer) group(hash uint32) *group {
+	if g := d.groups[hash]; g != nil && !g.owner.gone {
+		return g
+	}
+	return nil
+}
+
+// mayTake reports whether groups let a tap have a message from its pool's place, and puts it aside if not.
+func (t *tap) mayTake(ref *index.Ref, k index.Key) bool {
+	d := t.queue.dealer
+	switch g := d.group(ref.Group); {
+	case g == nil || g.owner == t:
+		return true
+	case g.owner.pool != t.pool:
+		g.passed = true
+	default:
+		g.lastAside = max(g.lastAside, k)
+		g.owner.trail(k.Lane()).remember(k, shareAmong(min(d.owned, len(t.queue.taps))))
+		d.call(g.owner)
+	}
+	return false
+}
+
+func (t *tap) owns(ref *index.Ref) bool {
+	g := t.queue.dealer.group(ref.Group)
+	return g != nil && g.owner == t
+}
+
+func (d *dealer) call(t *tap) {
+	if !t.called {
+		t.called, d.called = true, append(d.called, t)
+	}
+}
+
+// serveOwner delivers what has been put aside for a tap, out of turn.
+func (l *Leader) serveOwner(t *tap) finding {
+	found := wanted
+	for found == wanted && !t.gone && t.hasAside() && t.ready() {
+		found = l.offer(t)
+	}
+	return found
+}
+
+func (t *tap) hasAside() bool {
+	for i := range t.trails {
+		if len(t.trails[i].again) > 0 || t.trails[i].cursor != told {
+			return true
+		}
+	}
+	return false
+}
+
+// nextAside finds the next message that may be aside for a tap. If too many were, it has to look for them, as far
+// as its pool has come.
+func (t *tap) nextAside(lane *index.Lane, pooled *trail) (*trail, *index.Page, index.Key) {
+	own := t.trail(lane.Number)
+	p, k := own.next(lane)
+	if p == nil || own.cursor >= pooled.cursor {
+		own.cursor = told
+		p, k = own.next(lane)
+	}
+	return own, p, k
+}
+
+// assignGroup follows the delivery of a message that has a group.
+func (l *Leader) assignGroup(ref *index.Ref, k index.Key, t *tap) {
+	q, d := t.queue, t.queue.dealer
+	g := d.group(ref.Group)
+	if g != nil && (g.owner != t || ref.Flags&index.EndsGroup != 0) {
+		g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
+		if delete(d.groups, ref.Group); g.passed || g.lastAside > k {
+			d.rewind()
+			l.wake(q)
+		}
+		g = nil
+	}
+	if g != nil || ref.Flags&index.EndsGroup != 0 {
+		return
+	}
+	t.groups, d.owned = t.groups+1, d.owned+1
+	if put(&d.groups, ref.Group, &group{owner: t}); int64(len(d.groups)) > maxGroups+q.held {
+		busy := map[uint32]bool{}
+		for p, k := range q.heldMessages {
+			busy[p.Ref(k).Group] = true
+		}
+		d.releaseGroups(busy)
+		l.wake(q)
+	}
+}
+
+// releaseGroups frees all groups but some for any consumer to take, also those who have passed them by.
+func (d *dealer) releaseGroups(but map[uint32]bool) {
+	maps.DeleteFunc(d.groups, func(hash uint32, g *group) bool {
+		if !but[hash] && !g.owner.gone {
+			g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
+		}
+		return !but[hash] || g.owner.gone
+	})
+	d.rewind()
+}
+
+// disown frees the groups of a tap that has gone. Their entries go when they are next needed.
+func (d *dealer) disown(t *tap) {
+	if t.groups == 0 {
+		return
+	}
+	if d.owned -= t.groups; d.owned == 0 {
+		d.groups = nil
+	}
+	d.rewind()
+}

@@ -1,0 +1,69 @@
+package dispatch
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// names has the destinations in the order of their addresses, so that a pattern is tried only on those that begin
+// as it does. It puts them in order when that begins to pay, and may still list some that have gone.
+type names struct {
+	list   []*queue
+	sorted int // how many of the first are in order
+	wasted int // how many have been looked at for want of order
+}
+
+func (n *names) add(d *queue, existing int) {
+	if len(n.list) > 2*existing+64 {
+		n.list, n.sorted = slices.DeleteFunc(n.list, func(d *queue) bool { return d.gone }), 0
+	}
+	n.list = append(n.list, d)
+}
+
+// near returns two lists that between them have every destination with a prefix.
+func (n *names) near(prefix string) [2][]*queue {
+	if n.wasted += len(n.list) - n.sorted; n.wasted > 8*len(n.list) {
+		slices.SortFunc(n.list, func(a, b *queue) int { return cmp.Compare(a.address, b.address) })
+		n.sorted, n.wasted = len(n.list), 0
+	}
+	first, _ := slices.BinarySearchFunc(n.list[:n.sorted], prefix, func(d *queue, prefix string) int { return cmp.Compare(string(d.address), prefix) })
+	end := first
+	for end < n.sorted && strings.HasPrefix(string(n.list[end].address), prefix) {
+		end++
+	}
+	return [2][]*queue{n.list[first:end], n.list[n.sorted:]}
+}
+
+// destinationsLike lists the destinations that a pattern covers, oldest first, leaving out advisory topics.
+func (l *Leader) destinationsLike(pattern message.Address) (found []*queue) {
+	if !pattern.IsPattern() {
+		if d := l.destinations[pattern]; d != nil && !pattern.IsAdvisory() {
+			return []*queue{d}
+		}
+		return nil
+	}
+	// A last wildcard may stand for no segment at all, so the dot before it is no part of the prefix.
+	prefix := strings.TrimSuffix(string(pattern[:strings.IndexAny(string(pattern), "*>")]), ".")
+	for _, list := range l.names.near(prefix) {
+		for _, d := range list {
+			if !d.gone && strings.HasPrefix(string(d.address), prefix) && pattern.Matches(d.address) && !d.address.IsAdvisory() {
+				found = append(found, d)
+			}
+		}
+	}
+	return oldestFirst(found)
+}
+
+func (l *Leader) destinationsWhere(wanted func(*queue) bool) []*queue {
+	return oldestFirst(slices.DeleteFunc(slices.Collect(maps.Values(l.destinations)),
+		func(d *queue) bool { return !wanted(d) || d.address.IsAdvisory() }))
+}
+
+func oldestFirst(queues []*queue) []*queue {
+	slices.SortFunc(queues, func(a, b *queue) int { return cmp.Compare(a.ID, b.ID) })
+	return queues
+}

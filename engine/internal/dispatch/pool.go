@@ -1,0 +1,142 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/selector"
+)
+
+// pool is the taps of a queue that have the same selector, or none. They share one place, and wait in line.
+type pool struct {
+	place
+	selector    *selector.Selector
+	first, last *tap // the line, which those without credit leave when their turn comes
+	members     int
+	departed    int // taps that have gone, and may still be in the line
+
+	active   bool   // it is in dealer.active
+	since    uint64 // when the first in line was last served, which orders the active pools
+	scouting bool   // it looks through the queue itself
+	listed   bool   // it is in dealer.scouts
+}
+
+func (p *pool) line(t *tap) {
+	if t.inLine {
+		return
+	}
+	if t.inLine = true; p.last == nil {
+		p.first = t
+	} else {
+		p.last.behind = t
+	}
+	p.last = t
+}
+
+func (p *pool) shift() {
+	t := p.first
+	if p.first = t.behind; p.first == nil {
+		p.last = nil
+	}
+	t.inLine, t.behind = false, nil
+}
+
+// closeRanks takes the taps that have gone out of the line.
+func (p *pool) closeRanks() {
+	t := p.first
+	p.first, p.last, p.departed = nil, nil, 0
+	for t != nil {
+		next := t.behind
+		if t.inLine, t.behind = false, nil; !t.gone {
+			p.line(t)
+		}
+		t = next
+	}
+}
+
+// join adds a tap to the pool for its selector.
+func (q *queue) join(t *tap) {
+	if q.dealer == nil {
+		q.dealer = &dealer{unsorted: told}
+		q.dealer.scout(&q.dealer.plain)
+	}
+	d := q.dealer
+	if t.pool, t.start = &d.plain, told; t.selector != nil {
+		t.pool = q.poolFor(t.consumer.Selector, t.selector)
+	}
+	t.pool.members++
+	d.turns++
+	t.served = d.turns
+	t.enlist()
+}
+
+func (q *queue) poolFor(text string, compiled *selector.Selector) *pool {
+	d := q.dealer
+	if p := d.selective[text]; p != nil {
+		return p
+	}
+	p := &pool{selector: compiled}
+	put(&d.selective, text, p)
+	d.scout(p)
+	if d.sorter != nil {
+		d.sorter.pools.Add(compiled, p)
+	} else if len(d.selective) > sortAbove {
+		q.startSorting()
+	}
+	return p
+}
+
+// part takes out a tap that is no longer among the queue's.
+func (q *queue) part(t *tap) {
+	d, p := q.dealer, t.pool
+	if t.gone = true; len(q.taps) == 0 {
+		q.dealer = nil
+		return
+	}
+	d.disown(t)
+	if p.members, p.departed = p.members-1, p.departed+1; p.departed > p.members {
+		p.closeRanks()
+	}
+	if p.members == 0 && p.selector != nil {
+		delete(d.selective, t.consumer.Selector)
+		if p.scouting = false; d.sorter != nil {
+			d.sorter.pools.Remove(p)
+		}
+	}
+}
+
+// scout has a pool look for new messages at each dispatch.
+func (d *dealer) scout(p *pool) {
+	if p.scouting = true; !p.listed {
+		p.listed, d.scouts = true, append(d.scouts, p)
+	}
+}
+
+func (d *dealer) pruneScouts() {
+	d.scouts = slices.DeleteFunc(d.scouts, func(p *pool) bool {
+		p.listed = p.scouting
+		return !p.scouting
+	})
+}
+
+// rewind has every consumer look at the whole queue again.
+func (d *dealer) rewind() {
+	d.plain.place = place{}
+	for _, p := range sortedValues(d.selective) {
+		p.place = place{}
+		d.scout(p)
+	}
+}
+
+// pools is a heap, by how long the first in each line has waited.
+type pools []*pool
+
+func (h pools) Len() int           { return len(h) }
+func (h pools) Less(i, j int) bool { return h[i].since < h[j].since }
+func (h pools) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *pools) Push(x any)        { *h = append(*h, x.(*pool)) }
+
+func (h *pools) Pop() any {
+	last := len(*h) - 1
+	(*h)[last].active, (*h)[last], *h = false, nil, (*h)[:last]
+	return nil
+}

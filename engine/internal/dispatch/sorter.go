@@ -1,0 +1,63 @@
+package dispatch
+
+import "github.com/sluicemq/sluice/engine/selector"
+
+// sortAbove is the number of different selectors on a queue past which they share one reading of it.
+const sortAbove = 3
+
+// sorter reads each new or returned message of a queue once, and tells the pools that select it. A pool follows
+// the sorter once it has caught up with the queue, and for as long as it can remember what it is told.
+type sorter struct {
+	place
+	pools   selector.Index[*pool]
+	matched []*pool
+}
+
+func (q *queue) startSorting() {
+	s := &sorter{}
+	for _, lane := range q.Lanes {
+		s.trail(lane.Number).cursor = lane.Next // no pool follows yet
+	}
+	for _, p := range sortedValues(q.dealer.selective) {
+		s.pools.Add(p.selector, p)
+	}
+	q.dealer.sorter = s
+}
+
+// follow is for a pool that has nothing left to look at.
+func (d *dealer) follow(p *pool) {
+	if d.sorter != nil && p.selector != nil && p.scouting {
+		p.place, p.scouting = place{start: told}, false
+	}
+}
+
+func (l *Leader) sort(q *queue) {
+	d, s := q.dealer, q.dealer.sorter
+	if s == nil {
+		return
+	}
+	share := shareAmong(len(d.selective))
+	for _, lane := range q.Lanes {
+		trail := s.trail(lane.Number)
+		for page, k := trail.next(lane); page != nil; page, k = trail.next(lane) {
+			var data []byte
+			if l.warm(q, page) {
+				data = l.body(q, page, k, maxReadAhead)
+			}
+			if data == nil {
+				d.unsorted = k
+				return
+			}
+			if trail.pass(k); l.offering.Decode(data) != nil {
+				continue
+			}
+			s.matched = s.pools.Match(s.matched[:0], &l.offering)
+			for _, p := range s.matched {
+				if d.activate(p); p.trail(lane.Number).remember(k, share) {
+					d.scout(p)
+				}
+			}
+		}
+	}
+	d.unsorted = told
+}
