@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 )
 
@@ -36,13 +37,19 @@ func Bool(key string, value bool) Entry { return Entry{key, value} }
 
 const mapRoot = "map"
 
-// JSON encodes the map as jms-map-json, the form that a broker stores.
+// JSON encodes the map as jms-map-json, the form that a broker stores. It builds no tree, since a leader writes
+// one for each destination and consumer at every poll.
 func (m Map) JSON() []byte {
-	entries := m.entries()
-	if len(entries) > 0 {
-		entries[0].listed = true
+	if len(m) == 0 {
+		return element{name: mapRoot}.json()
 	}
-	return element{name: mapRoot, children: entries}.json()
+	const usualEntry = 48
+	data := append(make([]byte, 0, usualEntry*len(m)), `{"`+mapRoot+`":{"entry":[`...)
+	for _, entry := range m {
+		pair := element{children: []element{text("string", entry.Key), typed(entry.Value)}}
+		data = append(pair.appendValue(data), ',')
+	}
+	return append(data[:len(data)-1], "]}}"...)
 }
 
 // DecodeMap reads jms-map-json or jms-map-xml.
@@ -133,7 +140,7 @@ func fraction(name string, v float64, bits int) element {
 }
 
 func readEntries(e element) Map {
-	var m Map
+	m := slices.Grow(Map(nil), len(e.children))
 	for _, entry := range e.children {
 		if len(entry.children) == 2 {
 			m = append(m, Entry{entry.children[0].text, readTyped(entry.children[1])})
