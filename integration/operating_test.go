@@ -339,5 +339,6 @@ func TestOverviewTellsTopicTrafficFromThatOfQueues(t *testing.T) {
 	}
 	c.Send("/topic/news", "to three")
 	c.Send("/queue/orders", "waits")
+	c.Send("/temp-queue/replies", "is left out")
 	awaitOutput(t, []string{`"enqueued":2,"dequeued":3,`, `"published":1,"delivered":3,`}, func() string { return callAs(t, node, "", "GET /api/v1/overview") })
 }

@@ -102,7 +102,7 @@ var Dashboards = []Dashboard{
 		panel(Lines, 12, "Deepest queues", "The ten queues that were deepest in the time range.", each("queues", "depth")),
 		panel(Lines, 12, "Oldest messages", "The age of the oldest message, for the ten queues where it was highest.", each("queues", "oldest_age")).thresholds(300, 900),
 		panel(Table, 24, "Queues", "Queues now, deepest first, with rates over the last minute.", each("queues", "now")).or("No queues"),
-		fanOut.wide(8), failures.wide(8), churn.wide(8),
+		fanOut, failures, churn.wide(24),
 	}},
 	{"queue", "Queue", "One queue or topic, and each of its consumers.", []Variable{{Filter: "broker"}, {Filter: "destination", Single: true}}, []Panel{
 		depthNow, inNow, outNow, oldestNow,

@@ -11,7 +11,7 @@ security: [{}, {basic: []}]
 paths:
   /api/v1/overview:
     get:
-      summary: Totals of the whole broker. Needs the monitor right.
+      summary: Totals of the whole broker, without the messages of temporary destinations. Needs the monitor right.
       responses:
         "200": {description: The totals., content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}}
         default: &failure {$ref: "#/components/responses/Failure"}

@@ -60,13 +60,12 @@ func (l *Leader) Overview(o *admin.Overview) Census {
 		o.Producers, o.Consumers = o.Producers+int64(len(e.producers)), o.Consumers+int64(len(e.consumers))-int64(number(e.feed != nil))
 	}
 	return census(values(l.destinations), func(d *queue) {
-		if !d.gone && !d.address.IsAdvisory() {
+		if !d.gone && !d.address.IsAdvisory() && !d.address.IsTemporary() {
 			counts := l.row(d).Counts
 			if o.Add(counts); d.topic {
 				o.Published, o.Delivered = o.Published+counts.Enqueued, o.Delivered+counts.Dequeued
 			}
-			lasting := !d.address.IsTemporary()
-			o.Queues, o.Topics = o.Queues+int64(number(lasting && !d.topic)), o.Topics+int64(number(lasting && d.topic))
+			o.Queues, o.Topics = o.Queues+int64(number(!d.topic)), o.Topics+int64(number(d.topic))
 		}
 	})
 }
