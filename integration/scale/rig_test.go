@@ -52,7 +52,9 @@ func onNodes(b *testing.B, nodes int, shape func(*rig), sizes ...int) {
 						r.nodes = harness.Found(b, nodes).Nodes
 					}
 				})
-				r.node = r.nodes[0]
+				if r.node = r.nodes[0]; nodes > 1 {
+					r.awaitShards()
+				}
 				r.guard(func() { shape(r) })
 			}
 			b.ReportMetric(0, "ns/op")

@@ -15,14 +15,10 @@ import (
 )
 
 const (
-	// Queues move only when shards have been uneven for lastingFor, since most backlogs are gone sooner, and a
-	// queue that has moved stays for restFor.
-	lastingFor = 30 * time.Second
-	restFor    = 10 * time.Minute
+	// A queue that has moved stays for restFor.
+	restFor = 10 * time.Minute
 	// planEvery leaves time for the last moves to show in the reports.
 	planEvery = time.Second
-	// stuckFor is the wait after a plan that found shards uneven and nothing that could move.
-	stuckFor = 10 * time.Second
 )
 
 // balancer is what home's leader remembers of its balancing.
@@ -58,33 +54,29 @@ func (n *Node) balance(ctx context.Context) {
 
 // balanceQueues moves queues between shards, whenever this node leads home.
 func (n *Node) balanceQueues(ctx context.Context) {
-	var since time.Time // from when there has been a plan
-	var next time.Time  // before which there is no use in planning
-	for hurried := false; pause(ctx, nil, planEvery); {
+	for t := (trigger{}); pause(ctx, nil, planEvery); {
 		home, err := n.slots.held(link.Home)
 		p := n.survey.look()
-		if p.Rebalancing && !hurried {
+		if t.hurry(p.Rebalancing) {
 			n.balancer.forget(0)
 		}
 		var plan []queueMove
-		switch hurried = p.Rebalancing; {
+		var start bool
+		switch {
 		case err != nil || !home.Status().Leading:
-			since = time.Time{}
-		case p.queuesMoving() || !hurried && time.Now().Before(next):
-		default:
-			if plan, err = n.planMoves(ctx, p); err == nil && len(plan) == 0 {
-				since, next = time.Time{}, time.Now().Add(stuckFor)
+			t.reset()
+		case !p.queuesMoving() && t.wantsPlan(time.Now()):
+			if plan, err = n.planMoves(ctx, p); err != nil {
+				break
+			}
+			if start = t.planned(time.Now(), len(plan)); len(plan) == 0 {
 				n.endRebalance(ctx, p)
-			} else if err == nil && since.IsZero() {
-				since = time.Now()
 			}
 		}
 		n.balancer.planned.Store(plan)
-		if len(plan) > 0 && (hurried || time.Since(since) >= lastingFor) {
-			for _, move := range plan {
-				if err := n.startMove(ctx, home, move); err != nil && !transient(err) {
-					n.config.Log.Warn("a queue cannot move", "reason", err)
-				}
+		for i := 0; start && i < len(plan); i++ {
+			if err := n.startMove(ctx, home, plan[i]); err != nil && !transient(err) {
+				n.config.Log.Warn("a queue cannot move", "reason", err)
 			}
 		}
 	}

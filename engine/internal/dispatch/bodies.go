@@ -15,8 +15,8 @@ import (
 
 // Together these bound the memory that bodies take, whatever the backlog.
 const (
-	recentBytes    = 24 << 20
-	loadedBytes    = 12 << 20 // for each of two generations
+	recentBytes    = 16 << 20
+	loadedBytes    = 8 << 20 // for each of two generations
 	maxLoads       = 4
 	loadBytes      = 2 << 20
 	minReadAhead   = 16

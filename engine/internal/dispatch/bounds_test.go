@@ -117,3 +117,20 @@ func TestDeadEdgeIsClearedAwayInBoundedEntriesByAnyLeader(t *testing.T) {
 	}
 	heir.edge.connect("worker")
 }
+
+func TestIdleTimeCountsFromTheLastSubscriberThoughLooksAreRare(t *testing.T) {
+	r := newRig(t)
+	r.policy("topic://>", "remove-idle-after", "1s")
+	c := r.client()
+	for n := range 10_000 { // which are looked over every two seconds
+		c.push(c.openProducer(message.Address("topic://idle." + strconv.Itoa(n))))
+	}
+	s := c.subscribe(prices)
+	r.sleep(1900 * time.Millisecond)
+	s.unsubscribe()
+	r.sleep(200 * time.Millisecond)
+	r.equal("one that was idle for long is there", c.statistics("topic://idle.0") != nil, false)
+	r.equal("the one just left is there", c.statistics(prices) != nil, true)
+	r.sleep(time.Second)
+	r.equal("it is there later", c.statistics(prices) != nil, false)
+}

@@ -183,6 +183,7 @@ func (l *Leader) closeConsumer(c *consumer) {
 	for _, source := range c.Sources {
 		if l.listeners.Remove(source, c); !c.Durable {
 			tally(l.audience, source, -1)
+			l.touch(source)
 		}
 	}
 	for _, pattern := range c.fed {

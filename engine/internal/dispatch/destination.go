@@ -116,35 +116,3 @@ func (l *Leader) removeDestination(d *queue) {
 		}
 	}
 }
-
-// followMortality lists a destination for removeIdle if a policy says so, or if it is only there for a task.
-func (l *Leader) followMortality(d *queue) {
-	delete(l.mortal, d)
-	if d.role == asDestination && (d.phase == hosted && d.rules.RemoveIdleAfter > 0 || d.address.IsAdvisory() || d.phase == away && !l.atHome()) {
-		l.mortal[d] = struct{}{}
-	}
-}
-
-func (l *Leader) removeIdle() {
-	var idle []*queue
-	for d := range l.mortal {
-		limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
-		switch busy = busy || l.audience[d.address] > 0 || d.paused && d.here(); {
-		case d.phase == away: // it only passes messages on
-			limit, busy = chillEvery, d.Length > 0
-		case d.address.IsAdvisory(): // it only numbers its events
-			limit, busy = chillEvery, len(l.routesOf(d)) > 0
-		}
-		if busy {
-			d.lastUsed = l.now
-		} else if l.now-d.lastUsed >= limit {
-			idle = append(idle, d)
-		}
-	}
-	for _, d := range oldestFirst(idle) {
-		// In a cluster of shards it may next be made on another, so its producers must first let go of it.
-		if !d.gone && l.hasRoom() && (!l.broker.Sharded || d.topic || !l.dismissCarriers(d)) {
-			l.removeDestination(d)
-		}
-	}
-}

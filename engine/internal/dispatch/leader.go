@@ -92,13 +92,14 @@ type Leader struct {
 	surveys    map[uint64]*survey
 	lastSurvey uint64
 
-	ready    []*queue    // with something to do
-	hungry   []*consumer // with new credit
-	draining []*consumer
-	timers   timers
-	loose    looseSet
-	leased   map[*queue]struct{}
-	mortal   map[*queue]struct{} // destinations that go when idle
+	ready      []*queue    // with something to do
+	hungry     []*consumer // with new credit
+	draining   []*consumer
+	timers     timers
+	loose      looseSet
+	leased     map[*queue]struct{}
+	mortal     map[*queue]struct{} // destinations that go when idle
+	idleLookAt int64
 	diskGuard
 	stillUntil int64
 	bodies

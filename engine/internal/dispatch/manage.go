@@ -65,7 +65,7 @@ func (l *Leader) Pause(address message.Address, paused bool) *link.Error {
 	if d == nil || d.phase != hosted && (d.phase != away || d.ending || !l.atHome()) {
 		return l.notHere(address)
 	}
-	d.paused = paused
+	d.paused, d.lastUsed = paused, l.now
 	l.log.Define(d.ID, d.encode())
 	l.wake(d)
 	return nil

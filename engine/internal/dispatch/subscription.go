@@ -133,6 +133,7 @@ func (l *Leader) dropSubscription(q *queue) {
 		}
 		if q.filter.Durable {
 			tally(l.audience, source, -1)
+			l.touch(source)
 		}
 	}
 	if q.filter.Durable {

@@ -1,0 +1,49 @@
+package dispatch
+
+import "github.com/sluicemq/sluice/engine/message"
+
+// mortalsPerTick spaces out the looks for idle destinations, so that they cost little however many there are.
+const mortalsPerTick = 500
+
+// followMortality lists a destination for removeIdle if a policy says so, or if it is only there for a task.
+func (l *Leader) followMortality(d *queue) {
+	delete(l.mortal, d)
+	if d.role == asDestination && (d.phase == hosted && d.rules.RemoveIdleAfter > 0 || d.address.IsAdvisory() || d.phase == away && !l.atHome()) {
+		l.mortal[d] = struct{}{}
+	}
+}
+
+func (l *Leader) removeIdle() {
+	if since := l.now - l.idleLookAt; 0 <= since && since < int64(len(l.mortal)/mortalsPerTick*tickEvery) {
+		return
+	}
+	l.idleLookAt = l.now
+	var idle []*queue
+	for d := range l.mortal {
+		limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
+		switch busy = busy || l.audience[d.address] > 0 || d.paused && d.here(); {
+		case d.phase == away: // it only passes messages on
+			limit, busy = chillEvery, d.Length > 0
+		case d.address.IsAdvisory(): // it only numbers its events
+			limit, busy = chillEvery, len(l.routesOf(d)) > 0
+		}
+		if busy {
+			d.lastUsed = l.now
+		} else if l.now-d.lastUsed >= limit {
+			idle = append(idle, d)
+		}
+	}
+	for _, d := range oldestFirst(idle) {
+		// In a cluster of shards it may next be made on another, so its producers must first let go of it.
+		if !d.gone && l.hasRoom() && (!l.broker.Sharded || d.topic || !l.dismissCarriers(d)) {
+			l.removeDestination(d)
+		}
+	}
+}
+
+// touch notes that a destination, if there is one, has been in use until now.
+func (l *Leader) touch(address message.Address) {
+	if d := l.destinations[address]; d != nil {
+		d.lastUsed = l.now
+	}
+}
