@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/signal"
@@ -36,9 +37,9 @@ type comparison struct {
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	c, err := readFlags()
+	c, err := readFlags(os.Args[1:])
 	if err == nil {
-		err = c.run(ctx)
+		err = c.run(ctx, os.Stdout)
 	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -46,19 +47,19 @@ func main() {
 	}
 }
 
-func readFlags() (c *comparison, err error) {
-	c, flags := new(comparison), pflag.CommandLine
+func readFlags(args []string) (c *comparison, err error) {
+	c, flags := new(comparison), pflag.NewFlagSet("bench", pflag.ExitOnError)
 	flags.StringVar(&c.sluice, "sluice", "bin/sluice", "the program to measure, and to make the load")
 	flags.StringVar(&c.rabbitMQPrefix, "rabbitmq", "", "the prefix under which RabbitMQ is installed, if it is not on PATH")
 	flags.StringVar(&c.data, "data", "bin", "the folder in which the brokers' data is kept meanwhile")
 	flags.DurationVar(&c.warmUp, "warm-up", 2*time.Second, "the time that is not counted; a JVM gets six times that")
 	flags.DurationVar(&c.duration, "duration", 5*time.Second, "the time that is counted")
 	name := flags.String("topology", "single", "single, cluster, routes or features")
-	scenarios := flags.StringSlice("scenarios", nil, "those of `sluice bench` to run")
+	scenarios := flags.StringSlice("scenarios", nil, "those of sluice bench to run")
 	beside := flags.StringSlice("beside", nil, "the peers or routes to compare with, or none")
 	cpus := flags.IntSlice("cpus", nil, "the cores of the broker and of the load, and a spare one")
 	new(bench.Shape).AddFlags(flags)
-	if pflag.Parse(); flags.NArg() > 0 {
+	if _ = flags.Parse(args); flags.NArg() > 0 { // it exits on an error
 		return nil, fmt.Errorf("%q is no flag: join the names of a list with commas", flags.Arg(0))
 	}
 	var known bool
@@ -75,7 +76,7 @@ func readFlags() (c *comparison, err error) {
 	return c, errors.Join(faults[:]...)
 }
 
-func (c *comparison) run(ctx context.Context) (err error) {
+func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
 	if c.data, err = filepath.Abs(c.data); err != nil {
 		return err
 	} else if c.data, err = os.MkdirTemp(c.data, "bench-"); err != nil {
@@ -102,7 +103,7 @@ func (c *comparison) run(ctx context.Context) (err error) {
 			t.failed(each, "", err)
 		}
 	}
-	fmt.Print("\n", t)
+	fmt.Fprint(out, "\n", t)
 	if t.sluiceFailed {
 		return errors.New("a run of Sluice failed")
 	}

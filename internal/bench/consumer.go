@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -66,9 +67,8 @@ func (r *run) checker(consumers []*consumer) func([]client.Delivery) {
 	}
 }
 
-// sweep takes whatever is still in the run's queues and durable subscriptions, and deletes the subscriptions. It
-// waits at least as long as it is told, for messages that are held back.
-func (r *run) sweep(ctx context.Context, atLeast time.Duration) (int64, error) {
+// sweep takes whatever is still in the run's queues and durable subscriptions, and deletes the subscriptions.
+func (r *run) sweep(ctx context.Context, fault error) (int64, error) {
 	groups := slices.Collect(slices.Chunk(r.queues(), sweepLinks))
 	if r.Kind == DurableTopic {
 		groups = spread(r.consumers, r.Connections) // for the same names
@@ -80,13 +80,32 @@ func (r *run) sweep(ctx context.Context, atLeast time.Duration) (int64, error) {
 			client.Options{Prefetch: sweepPrefetch, Discard: true, Deliver: func(batch []client.Delivery) { found.Add(int64(len(batch))) }})
 		return err
 	})
-	sent, _ := r.sent()
-	for before := int64(-1); err == nil && len(conns) > 0 && before < found.Load() && before <= sent*int64(r.audiences()); atLeast = 0 {
-		before = found.Load()
-		time.Sleep(atLeast + sweepQuiet)
+	if err == nil && len(conns) > 0 {
+		r.awaitEmpty(&found, fault)
 	}
 	if closing := closeAll(conns); err == nil {
 		err = closing
 	}
 	return found.Load(), err
+}
+
+// awaitEmpty waits until a sweep finds no more. After an interruption, it is known how many it must find at least.
+func (r *run) awaitEmpty(found *atomic.Int64, fault error) {
+	sent, confirmed := r.sent()
+	delivered, _ := r.ledger.progress()
+	owed, most := int64(0), sent*int64(r.audiences())
+	if errors.Is(fault, context.Canceled) {
+		owed = confirmed*int64(r.audiences()) - delivered
+	}
+	if fault != nil {
+		time.Sleep(r.Delay)
+	}
+	for before, movedAt := int64(0), r.now(); before <= most; {
+		time.Sleep(sweepQuiet)
+		if now := found.Load(); now > before {
+			before, movedAt = now, r.now()
+		} else if now >= owed || r.now()-movedAt > r.timing.Patience {
+			return
+		}
+	}
 }

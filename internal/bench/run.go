@@ -226,13 +226,10 @@ func (r *run) end() error {
 	if r.fail(nil); !r.touched.Load() {
 		return fault
 	}
-	ctx, heldBack := context.WithoutCancel(r.ctx), time.Duration(0)
-	if fault != nil {
-		heldBack = r.Delay
-	}
+	ctx := context.WithoutCancel(r.ctx)
 	var unswept error
-	if found := int64(0); fault == nil || r.broker.RabbitMQ == nil {
-		if found, unswept = r.sweep(ctx, heldBack); found > 0 && fault == nil {
+	if found := int64(0); fault == nil || r.broker.RabbitMQ == nil { // whose queues are deleted anyway
+		if found, unswept = r.sweep(ctx, fault); found > 0 && fault == nil {
 			fault = fmt.Errorf("repeated: %d messages that had been consumed came again, to a new consumer", found)
 		}
 	}
