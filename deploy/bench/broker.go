@@ -25,7 +25,7 @@ type broker struct {
 
 	urls, consumerURLs map[messenger.Protocol]string
 	flags              []string // of `sluice bench`
-	slowToWarm         time.Duration
+	longerWarmUp       time.Duration
 	version            string
 }
 

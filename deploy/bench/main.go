@@ -148,7 +148,7 @@ var protocols = []messenger.Protocol{messenger.STOMP, messenger.AMQP}
 
 func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol messenger.Protocol) (result bench.Result, err error) {
 	args := append([]string{"bench", s.Name, "--json", "--server", b.urls[protocol], "--consume-from", cmp.Or(b.consumerURLs[protocol], b.urls[protocol]),
-		"--warm-up", (b.warmUp * max(b.slowToWarm, 1)).String(), "--duration", b.duration.String()}, b.flags...)
+		"--warm-up", max(b.warmUp, b.longerWarmUp).String(), "--duration", b.duration.String()}, b.flags...)
 	for _, change := range s.Changes {
 		args = append(args, "--"+change)
 	}

@@ -46,7 +46,7 @@ func startActiveMQ(ctx context.Context, b *broker) error {
 	}
 	const started = `Apache (ActiveMQ \S+) .* started`
 	err = p.awaitOutput(started)
-	b.urls, b.slowToWarm, b.version = byProtocol("stomp://"+loopback(port), ""), 6, p.find(started)
+	b.urls, b.longerWarmUp, b.version = byProtocol("stomp://"+loopback(port), ""), 6*b.warmUp, p.find(started)
 	return err
 }
 

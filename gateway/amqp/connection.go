@@ -12,7 +12,6 @@ package amqp
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
@@ -88,7 +87,7 @@ func (c *connection) Input(data []byte) int {
 
 func (c *connection) onHeader(data []byte) int {
 	got := string(data[:min(len(data), len(frame.PlainHeader))])
-	plain, sasl := strings.HasPrefix(frame.PlainHeader, got), strings.HasPrefix(frame.SASLHeader, got) && c.phase == awaitHeader
+	plain, sasl := got == frame.PlainHeader[:len(got)], got == frame.SASLHeader[:len(got)] && c.phase == awaitHeader
 	if (plain || sasl) && len(got) < len(frame.PlainHeader) {
 		return 0
 	}

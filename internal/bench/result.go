@@ -62,11 +62,11 @@ func (t *Table) row(name, note string, cells ...string) error {
 	if !t.WithBroker {
 		widths = widths[:6]
 	}
-	line := fmt.Sprintf("%-21s", name)
+	line := fmt.Appendf(nil, "%-21s", name)
 	for i, width := range widths {
-		line += fmt.Sprintf("  %*s", width, cells[i])
+		line = fmt.Appendf(line, "  %*s", width, cells[i])
 	}
-	_, err := fmt.Fprintln(t.Out, strings.TrimRight(line+"  "+note, " "))
+	_, err := fmt.Fprintln(t.Out, strings.TrimRight(string(line)+"  "+note, " "))
 	return err
 }
 

@@ -227,8 +227,9 @@ func (r *run) end() error {
 		return fault
 	}
 	ctx := context.WithoutCancel(r.ctx)
+	var found int64
 	var unswept error
-	if found := int64(0); fault == nil || r.broker.RabbitMQ == nil { // whose queues are deleted anyway
+	if fault == nil || r.broker.RabbitMQ == nil { // whose queues are deleted anyway
 		if found, unswept = r.sweep(ctx, fault); found > 0 && fault == nil {
 			fault = fmt.Errorf("repeated: %d messages that had been consumed came again, to a new consumer", found)
 		}

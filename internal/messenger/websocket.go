@@ -75,7 +75,8 @@ func join(joining *bufio.Writer, ws *websocket.Conn) error {
 	piece := make([]byte, 4<<10)
 	for {
 		_, message, err := ws.Reader(context.Background())
-		for n := 0; err == nil; {
+		for err == nil {
+			var n int
 			n, err = message.Read(piece)
 			_, _ = joining.Write(piece[:n]) // the next read of the socket reports it
 		}

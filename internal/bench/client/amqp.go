@@ -22,6 +22,7 @@ const (
 type amqp struct {
 	*Conn
 	header    string // that the broker is to send next
+	bodyStart []byte // a data section without its bytes
 	frameSize int    // the most that the broker takes
 
 	links     []*link // by our handles
@@ -36,6 +37,9 @@ type amqp struct {
 	owedCommits          uint32 // for which credit of the coordinator is kept
 
 	nextIncoming  uint32
+	form          transferForm
+	latest        *link // that a transfer came on
+	latestHandle  uint32
 	accepted      struct{ first, count uint32 } // deliveries that the broker has yet to hear about
 	subscriptions int
 	thirsty       []*link // whose credit is half used
@@ -67,7 +71,8 @@ type attachment struct {
 }
 
 func newAMQP(c *Conn) protocol {
-	return &amqp{Conn: c, attaching: map[linkName]*link{}, attached: map[uint32]*link{}}
+	return &amqp{Conn: c, attaching: map[linkName]*link{}, attached: map[uint32]*link{},
+		bodyStart: amqptype.Writer{}.Describe(amqptype.Data).Sized(amqptype.Binary8, c.Size)}
 }
 
 // start begins a frame. The caller appends the fields of a performative and calls end.
@@ -158,11 +163,16 @@ func (a *amqp) consume(input []byte) (used int, err error) {
 }
 
 func (a *amqp) onFrame(data []byte) (err error) {
+	if a.form.fits(data) {
+		return a.onTransfer(data)
+	}
 	body := amqptype.NewReader(data)
 	what, fields := body.Composite()
 	switch what {
 	case amqptype.Transfer:
-		err = a.onTransfer(&fields, body.Rest())
+		if a.form.learn(data[:len(data)-len(body.Rest())], &fields); fields.Err() == nil {
+			err = a.onTransfer(data)
+		}
 	case amqptype.Disposition:
 		err = a.onDisposition(&fields)
 	case amqptype.Flow:

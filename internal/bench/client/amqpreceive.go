@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
@@ -23,22 +24,43 @@ func (a *amqp) subscribe(to Subscription) {
 	a.subscriptions++
 }
 
-func (a *amqp) onTransfer(r *amqptype.Reader, payload []byte) error {
+// transferForm is a transfer but for its handle, id and tag. The next nearly always has the same, and then need
+// not be read in full, which would make the load slower than a broker's fan-out.
+type transferForm struct {
+	before, after          []byte
+	length                 int
+	settled, more, aborted bool
+}
+
+// learn takes a whole performative, and a reader at its first field.
+func (t *transferForm) learn(performative []byte, r *amqptype.Reader) {
+	t.length, t.before = len(performative), append(t.before[:0], performative[:len(performative)-len(r.Rest())]...)
+	skip(r, 3)
+	t.after = append(t.after[:0], r.Rest()...)
+	skip(r, 1)
+	t.settled, t.more = r.Bool(), r.Bool()
+	skip(r, 3)
+	t.aborted = r.Bool()
+}
+
+func (t *transferForm) fits(body []byte) bool {
+	return t.length > 0 && len(body) >= t.length && bytes.HasPrefix(body, t.before) && bytes.HasSuffix(body[:t.length], t.after)
+}
+
+// onTransfer takes the body of a frame that fits the form.
+func (a *amqp) onTransfer(body []byte) error {
 	a.nextIncoming++
-	l := a.attached[r.Required("handle")]
+	r, payload := amqptype.NewReader(body[len(a.form.before):a.form.length]), body[a.form.length:]
+	if handle := r.UintOr(0); a.latest == nil || handle != a.latestHandle {
+		a.latest, a.latestHandle = a.attached[handle], handle
+	}
+	l, more, aborted := a.latest, a.form.more, a.form.aborted
 	if l == nil || !l.receives {
 		return errors.New("the broker sent a message on a link that does not receive")
+	} else if len(l.partial) == 0 {
+		l.id, l.settled = r.UintOr(0), false
 	}
-	if id := r.UintOr(0); len(l.partial) == 0 {
-		l.id, l.settled = id, false
-	}
-	skip(r, 2)
-	l.settled = r.Bool() || l.settled
-	more, aborted := r.Bool(), false
-	if r.More() {
-		skip(r, 3)
-		aborted = r.Bool()
-	}
+	l.settled = l.settled || a.form.settled
 	joined := more || len(l.partial) > 0
 	if joined {
 		if l.partial = append(l.partial, payload...); len(l.partial) > a.Size+overhead {
@@ -58,12 +80,20 @@ func (a *amqp) onTransfer(r *amqptype.Reader, payload []byte) error {
 		a.accept(l.id)
 	}
 	if !l.whole {
-		payload = bodyOf(payload)
+		payload = a.expectedBody(payload)
 	}
 	if a.batch = append(a.batch, Delivery{l.subscription, payload}); joined {
 		a.deliver() // before the next message takes its place
 	}
 	return nil
+}
+
+// expectedBody saves reading the sections before the body, if that ends the message as it did when it was sent.
+func (a *amqp) expectedBody(message []byte) []byte {
+	if at := len(message) - a.Size; at > 0 && bytes.HasSuffix(message[:at], a.bodyStart) {
+		return message[at:]
+	}
+	return bodyOf(message)
 }
 
 // bodyOf is the content of the first section of a message's body.

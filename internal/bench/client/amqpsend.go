@@ -37,7 +37,8 @@ func (a *amqp) transfer(l *link, template []byte, then func([]byte), parts [3][]
 	l.deliveryCount, l.credit = l.deliveryCount+1, l.credit-1
 	for left := len(parts[0]) + len(parts[1]) + len(parts[2]); left > 0; {
 		start, room := len(a.out), min(left, a.frameSize-len(template))
-		out := append(a.out, template...)
+		a.out = append(a.out, template...)
+		out := a.out
 		binary.BigEndian.PutUint32(out[start+idAt:], id)
 		binary.BigEndian.PutUint32(out[start+tagAt:], id)
 		if left -= room; left > 0 {
@@ -132,7 +133,7 @@ func (a *amqp) sections(m Marks) []byte {
 		w = w.Describe(amqptype.ApplicationProperties)
 		w = w.String(PartProperty).String(m.Part).Map(len(w))
 	}
-	return w.Describe(amqptype.Data).Sized(amqptype.Binary8, a.Size)
+	return append(w, a.bodyStart...)
 }
 
 func nulls(w amqptype.Writer, count int) amqptype.Writer {

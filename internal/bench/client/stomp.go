@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/sluicemq/sluice/engine/packed"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
@@ -13,6 +14,8 @@ import (
 type stomp struct {
 	*Conn
 	parser        frame.Parser
+	midFrame      bool // the parser has begun one
+	layout        layout
 	receipts      answers
 	marks         [][]byte // header lines
 	senders       int
@@ -66,14 +69,36 @@ func (s *stomp) leave() {
 }
 
 func (s *stomp) consume(input []byte) (used int, err error) {
-	for found := true; found && err == nil && used < len(input); {
-		var n int
-		n, found, err = s.parser.Next(input[used:])
-		if used += n; found {
-			err = s.onFrame(&s.parser.Frame)
+	for err == nil && used < len(input) {
+		switch rest, l := input[used:], &s.layout; {
+		case s.midFrame || rest[0] != '\n' && !l.fits(rest, s.Ack):
+			var n int
+			if n, err = s.parse(rest); s.midFrame {
+				return used + n, err
+			}
+			used += n
+		case rest[0] == '\n':
+			used++
+		default:
+			used += l.end
+			if err = s.onBody(packed.Text(l.subscription.of(rest)), rest[l.bodyAt:l.end-1]); s.Ack && !s.leaving {
+				s.out = append(append(append(s.out, "ACK\nid:"...), l.ack.of(rest)...), "\n\n\x00"...)
+			}
 		}
 	}
 	return used, err
+}
+
+func (s *stomp) parse(input []byte) (int, error) {
+	n, found, err := s.parser.Next(input)
+	if s.midFrame = !found; !found {
+		return n, err
+	}
+	f := &s.parser.Frame
+	if f.Command == frame.Message && s.parser.Version == frame.V12 && input[0] == messageStart[0] {
+		s.layout.learn(input[:n], len(f.Body))
+	}
+	return n, s.onFrame(f)
 }
 
 func (s *stomp) onFrame(f *frame.Frame) error {
@@ -103,13 +128,17 @@ func (s *stomp) onReceipt(id string) error {
 	return nil
 }
 
+func (s *stomp) onBody(subscription string, body []byte) error {
+	n, err := strconv.Atoi(subscription)
+	if err != nil || n < 0 || n >= len(s.subscriptions) {
+		return fmt.Errorf("the broker sent a message for the subscription %.40q, which was never made", subscription)
+	}
+	s.batch = append(s.batch, Delivery{n, body})
+	return nil
+}
+
 func (s *stomp) onMessage(f *frame.Frame) error {
 	id := f.Get("subscription")
-	n, err := strconv.Atoi(id)
-	if err != nil || n < 0 || n >= len(s.subscriptions) {
-		return fmt.Errorf("the broker sent a message for the subscription %.40q, which was never made", id)
-	}
-	s.batch = append(s.batch, Delivery{n, f.Body})
 	if v := s.parser.Version; s.Ack && !s.leaving {
 		if s.out = append(s.out, "ACK\n"...); v == frame.V12 {
 			s.out = v.AppendHeader(s.out, "id", f.Get("ack"))
@@ -118,7 +147,7 @@ func (s *stomp) onMessage(f *frame.Frame) error {
 		}
 		s.out = append(s.out, '\n', 0)
 	}
-	return nil
+	return s.onBody(id, f.Body)
 }
 
 type stompSender struct {
