@@ -166,7 +166,15 @@ func receiveCommand() *cobra.Command {
 			return err
 		}
 		defer client.Close()
-		count, err := client.Receive(ctx, how, func(m messenger.Message) error { return printReceived(m, *asJSON, *raw) })
+		out, toTerminal := bufio.NewWriter(os.Stdout), isTerminal(os.Stdout)
+		count, err := client.Receive(ctx, how, func(messages []messenger.Message) error {
+			for _, m := range messages {
+				if err := printReceived(out, m, *asJSON, *raw, toTerminal); err != nil {
+					return err
+				}
+			}
+			return out.Flush()
+		})
 		if err == nil && count < how.Count {
 			err = fmt.Errorf("only %d of %s came", count, messageCount(how.Count))
 		}
@@ -174,18 +182,18 @@ func receiveCommand() *cobra.Command {
 	})
 }
 
-func printReceived(m messenger.Message, asJSON, raw bool) (err error) {
+func printReceived(out io.Writer, m messenger.Message, asJSON, raw, toTerminal bool) (err error) {
 	switch {
 	case asJSON && utf8.Valid(m.Body):
-		err = json.NewEncoder(os.Stdout).Encode(admin.Draft{Headers: m.Headers, Body: string(m.Body)})
+		err = json.NewEncoder(out).Encode(admin.Draft{Headers: m.Headers, Body: string(m.Body)})
 	case asJSON:
-		err = json.NewEncoder(os.Stdout).Encode(admin.Draft{Headers: m.Headers, Body: base64.StdEncoding.EncodeToString(m.Body), Base64: true})
+		err = json.NewEncoder(out).Encode(admin.Draft{Headers: m.Headers, Body: base64.StdEncoding.EncodeToString(m.Body), Base64: true})
 	case raw:
-		_, err = os.Stdout.Write(m.Body)
-	case isTerminal(os.Stdout):
-		_, err = fmt.Println(printable(string(m.Body)))
+		_, err = out.Write(m.Body)
+	case toTerminal:
+		_, err = fmt.Fprintln(out, printable(string(m.Body)))
 	default:
-		_, err = fmt.Printf("%s\n", m.Body)
+		_, err = fmt.Fprintf(out, "%s\n", m.Body)
 	}
 	return err
 }

@@ -105,10 +105,10 @@ func textFields(p *amqp.MessageProperties) map[string]**string {
 	return map[string]**string{"reply-to": &p.ReplyTo, "type": &p.Subject, "content-type": &p.ContentType, "JMSXGroupID": &p.GroupID}
 }
 
-func (c amqpClient) Receive(ctx context.Context, how Receiving, show func(Message) error) (count int, err error) {
+func (c amqpClient) Receive(ctx context.Context, how Receiving, show func([]Message) error) (count int, err error) {
 	options := &amqp.ReceiverOptions{Credit: window}
 	if how.Count > 0 {
-		options.Credit = -1 // one at a time, for more would come back marked as redelivered
+		options.Credit = -1 // given below, for messages past the count would go back marked as redelivered
 	}
 	if how.Selector != "" {
 		options.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter(how.Selector)}
@@ -117,33 +117,42 @@ func (c amqpClient) Receive(ctx context.Context, how Receiving, show func(Messag
 	if err != nil {
 		return 0, plainly(err)
 	}
-	for more := true; more && err == nil && (how.Count == 0 || count < how.Count); {
-		if more, err = take(ctx, receiver, how, show); more {
-			count++
+	for credited, taken := 0, 1; taken > 0 && err == nil && how.most(count) > 0; count += taken {
+		if how.Count > 0 && credited == count {
+			credited += how.most(count)
+			if err = receiver.IssueCredit(uint32(credited - count)); err != nil {
+				break
+			}
 		}
+		taken, err = take(ctx, receiver, how.Wait, show)
 	}
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	return count, plainly(cmp.Or(err, receiver.Close(leaving)))
 }
 
-func take(ctx context.Context, receiver *amqp.Receiver, how Receiving, show func(Message) error) (taken bool, err error) {
-	if how.Count > 0 {
-		if err := receiver.IssueCredit(1); err != nil {
-			return false, err
-		}
-	}
-	waiting, cancel := waitFor(ctx, how.Wait)
+// take waits for a message, and shows and accepts it with those that have come with it.
+func take(ctx context.Context, receiver *amqp.Receiver, wait time.Duration, show func([]Message) error) (int, error) {
+	waiting, cancel := waitFor(ctx, wait)
 	defer cancel()
 	m, err := receiver.Receive(waiting, nil)
 	if err != nil && waiting.Err() != nil {
-		return false, nil
+		return 0, nil
 	} else if err != nil {
-		return false, err
-	} else if err := show(plainMessage(m)); err != nil {
-		return false, err
+		return 0, err
 	}
-	return true, receiver.AcceptMessage(context.WithoutCancel(ctx), m)
+	var taken []*amqp.Message
+	var messages []Message
+	for ; m != nil; m = receiver.Prefetched() { // no more than the credit, which only accepting renews
+		taken, messages = append(taken, m), append(messages, plainMessage(m))
+	}
+	if err := show(messages); err != nil {
+		return 0, err
+	}
+	for _, m := range taken {
+		err = cmp.Or(err, receiver.AcceptMessage(context.WithoutCancel(ctx), m))
+	}
+	return len(taken), err
 }
 
 func plainMessage(m *amqp.Message) Message {

@@ -40,13 +40,21 @@ type Receiving struct {
 	Wait           time.Duration // for each message; zero has no end
 }
 
+// most is how many more may be taken at once.
+func (r Receiving) most(taken int) int {
+	if r.Count == 0 {
+		return window
+	}
+	return min(window, r.Count-taken)
+}
+
 // Client is a connection, good for one Send or Receive. A destination is a queue's name, or has a prefix such as
 // /topic/ or topic://.
 type Client interface {
 	// Send returns how many were confirmed.
 	Send(ctx context.Context, how Sending, messages iter.Seq[Message]) (int, error)
-	// Receive ends without an error when ctx does, or its wait.
-	Receive(ctx context.Context, how Receiving, show func(Message) error) (int, error)
+	// Receive shows all that have arrived at once. It ends without an error when ctx does, or its wait.
+	Receive(ctx context.Context, how Receiving, show func([]Message) error) (int, error)
 	Close()
 }
 

@@ -125,36 +125,64 @@ func sendFrame(how Sending, m Message, number int) *frame.Frame {
 	return f
 }
 
-func (c *stompClient) Receive(ctx context.Context, how Receiving, show func(Message) error) (count int, err error) {
-	prefetch := strconv.Itoa(window)
+func (c *stompClient) Receive(ctx context.Context, how Receiving, show func([]Message) error) (count int, err error) {
+	// Messages past the count would go back marked as redelivered. So the acknowledgements that would make room for
+	// them are kept for the goodbye, and a small prefetch keeps those few.
+	prefetch := window
 	if how.Count > 0 {
-		prefetch = "1" // more would come back marked as redelivered
+		prefetch = min(max(how.Count/16, 1), window)
 	}
 	subscribe := frame.New(frame.Subscribe, "destination", stompName(how.From), "id", "1", "ack", "client-individual",
-		"activemq.prefetchSize", prefetch, "prefetch-count", prefetch)
+		"activemq.prefetchSize", strconv.Itoa(prefetch), "prefetch-count", strconv.Itoa(prefetch))
 	if how.Selector != "" {
 		subscribe.Headers = append(subscribe.Headers, frame.Header{Name: "selector", Value: how.Selector})
 	}
-	for next := subscribe; ; {
-		if how.Count > 0 && count == how.Count {
-			return count, c.leave(ctx, next)
-		}
-		_ = c.write(next) // the reader has the reason
-		waiting, cancel := waitFor(ctx, how.Wait)
-		f, err := c.await(waiting, frame.Message)
-		if over := waiting.Err() != nil; err != nil {
-			if cancel(); over {
-				err = c.leave(ctx)
-			}
+	_ = c.write(subscribe) // the reader has the reason
+	var acks []*frame.Frame
+	for how.most(count) > 0 {
+		frames, err := c.take(ctx, how, count)
+		if err != nil {
 			return count, err
+		} else if len(frames) == 0 {
+			break
 		}
-		cancel()
-		if err := show(received(f)); err != nil {
-			return count, errors.Join(err, c.leave(ctx))
+		var messages []Message
+		for _, f := range frames {
+			messages = append(messages, received(f))
 		}
-		count++
-		next = frame.New(frame.Ack, "id", cmp.Or(f.Get("ack"), f.Get("message-id")), "message-id", f.Get("message-id"), "subscription", "1")
+		if err := show(messages); err != nil {
+			return count, errors.Join(err, c.leave(ctx, acks...))
+		}
+		for _, f := range frames {
+			acks = append(acks, frame.New(frame.Ack, "id", cmp.Or(f.Get("ack"), f.Get("message-id")), "message-id", f.Get("message-id"), "subscription", "1"))
+		}
+		count += len(frames)
+		now := len(acks)
+		if how.Count > 0 {
+			now -= max(count+prefetch-how.Count, 0)
+		}
+		if now > 0 {
+			_, acks = c.write(acks[:now]...), acks[now:] // the reader has the reason
+		}
 	}
+	return count, c.leave(ctx, acks...)
+}
+
+// take waits for a message, and adds those that have come with it. There are none if the wait is over.
+func (c *stompClient) take(ctx context.Context, how Receiving, taken int) ([]*frame.Frame, error) {
+	waiting, cancel := waitFor(ctx, how.Wait)
+	defer cancel()
+	first, err := c.await(waiting, frame.Message)
+	if err != nil && waiting.Err() != nil {
+		return nil, nil
+	}
+	frames := []*frame.Frame{first}
+	for len(c.frames) > 0 && len(frames) < how.most(taken) {
+		if f := <-c.frames; f.Command == frame.Message {
+			frames = append(frames, f)
+		}
+	}
+	return frames, err
 }
 
 func waitFor(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
