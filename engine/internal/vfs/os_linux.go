@@ -9,12 +9,12 @@ import (
 
 // Sync leaves out the file's times, which would cost a journal commit at each write.
 func (f *osFile) Sync() error {
-	for {
-		err := unix.Fdatasync(f.fd)
-		if err == nil {
-			return nil
-		} else if !errors.Is(err, unix.EINTR) {
-			return &fs.PathError{Op: "sync", Path: f.Name(), Err: err}
-		}
+	begun, err := syncAside(f.fd)
+	for again := !begun; again; again = errors.Is(err, unix.EINTR) {
+		err = unix.Fdatasync(f.fd)
 	}
+	if err != nil {
+		return &fs.PathError{Op: "sync", Path: f.Name(), Err: err}
+	}
+	return nil
 }
