@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -23,8 +24,9 @@ import (
 
 const (
 	// mapSize only reserves addresses. While the file is smaller, a write never waits for readers.
-	mapSize = 1 << 30
-	growBy  = 1 << 20
+	mapSize        = 1 << 30
+	growBy         = 1 << 20
+	unmapAfterGets = 1 << 10
 	// A file above shrinkAbove is rewritten once three quarters of it are free: bbolt never shrinks one.
 	shrinkAbove = 8 << 20
 )
@@ -40,6 +42,7 @@ type Store struct {
 	path string
 	mu   sync.RWMutex // held for writing only to replace db
 	db   *bolt.DB
+	gets atomic.Uint64
 }
 
 // Open opens and verifies the file at path, or creates an empty one.
@@ -126,7 +129,10 @@ func (s *Store) write(tx *bolt.Tx, note []byte, changes iter.Seq2[[]byte, []byte
 // Get returns a copy of a key's value, or nil.
 func (s *Store) Get(key []byte) (value []byte, err error) {
 	err = s.view(func(v *View) error {
-		value = v.Get(key)
+		// Reading a value maps its neighbours too, and a long scan of a queue may go on with no Write to unmap them.
+		if value = v.Get(key); s.gets.Add(1)%unmapAfterGets == 0 {
+			v.unmap()
+		}
 		return nil
 	})
 	return value, err

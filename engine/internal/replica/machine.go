@@ -34,6 +34,8 @@ type Machine interface {
 	// Commit tells a leader that every byte before pos is committed.
 	Commit(pos seglog.Pos)
 
+	// Laden reports whether the changes since the last Checkpoint take so much memory that the next should not wait.
+	Laden() bool
 	// Checkpoint returns what has changed since the last one. A leader is asked straight after a Cut, and
 	// the result is written once that entry is committed. Checkpoints do not overlap.
 	Checkpoint() Checkpoint

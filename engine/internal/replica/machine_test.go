@@ -151,6 +151,8 @@ func (s *shelf) Checkpoint() replica.Checkpoint {
 
 func (s *shelf) Checkpointed() {}
 
+func (s *shelf) Laden() bool { return false }
+
 func (s *shelf) Survivors(v replica.View, segments map[uint32]bool, visit func(seglog.Extent)) error {
 	return v.Scan(nil, func(_, value []byte) error {
 		if e := decodeExtent(value); segments[e.Pos.Segment()] {

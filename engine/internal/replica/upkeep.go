@@ -96,7 +96,7 @@ func (r *Replica) checkpointIfDue(mark seglog.Mark) {
 	if u.saving.running || u.unsaved != nil {
 		return
 	}
-	if r.ticks-u.checkpoint >= ticksPerSecond ||
+	if r.ticks-u.checkpoint >= ticksPerSecond || r.machine.Laden() ||
 		mark.Next.Segment()-u.saved.Mark.Next.Segment() >= replaySegments ||
 		!slices.Equal(r.members, u.saved.members) {
 		r.checkpoint(mark)

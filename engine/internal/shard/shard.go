@@ -184,6 +184,8 @@ func (m *machine) Commit(pos seglog.Pos) {
 	}
 }
 
+func (m *machine) Laden() bool { return m.state.Laden() }
+
 func (m *machine) Checkpoint() replica.Checkpoint { return m.state.Checkpoint() }
 
 func (m *machine) Checkpointed() { m.state.Checkpointed() }

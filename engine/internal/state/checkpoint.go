@@ -36,6 +36,7 @@ type changes struct {
 	chunks  map[chunkList]struct{}
 	deleted [][]byte
 	writing []*index.Page
+	growth  int // references put, less those of them that were removed again
 }
 
 type chunkList struct {
@@ -89,6 +90,12 @@ func (c *changes) forgetQueue(q *Queue) {
 	}
 	delete(c.queues, q)
 }
+
+// ladenAbove is a number of references. A checkpoint holds each about three times while it is written.
+const ladenAbove = 1 << 18
+
+// Laden reports whether so many references await the next checkpoint that it should not wait for its time.
+func (s *State) Laden() bool { return s.changes.growth > ladenAbove }
 
 // Checkpoint returns what has changed since the last one.
 func (s *State) Checkpoint() replica.Checkpoint {

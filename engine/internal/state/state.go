@@ -169,12 +169,16 @@ func (s *State) put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Exten
 		s.accountChunks(q, k, 1)
 	}
 	p.Stored.RefsChanged = true
+	s.changes.growth++
 	s.changes.notePage(q, p)
 	return p
 }
 
 // remove takes the message's extent and size from the caller, so that the page may be cold.
 func (s *State) remove(q *Queue, p *index.Page, k index.Key, at seglog.Extent, size uint32) {
+	if p.Stored.RefsChanged {
+		s.changes.growth--
+	}
 	q.Length--
 	q.loggedBytes -= int64(size)
 	s.account(q, at, -1)
