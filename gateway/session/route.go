@@ -251,7 +251,7 @@ func (c *Conn) route(command *link.Command) (gone bool) {
 		if !c.waiting {
 			c.post(c.home(), command)
 		}
-		return !c.edge.sharded.Load() || c.home().idle()
+		return !c.edge.sharded.Load() || c.home().idle() || c.subscribesNext()
 	case link.OpenProducer:
 		if command.Data != nil { // locateAhead may have sent it
 			c.post(c.home(), command)
@@ -273,6 +273,17 @@ func (c *Conn) route(command *link.Command) (gone bool) {
 		c.post(c.home(), command)
 	}
 	return true
+}
+
+// subscribesNext reports whether the first pending command is followed by a Subscribe, which can do the waiting
+// for both.
+func (c *Conn) subscribesNext() bool {
+	for i := 1; i < min(c.pending.len, 4); i++ {
+		if op := c.pending.at(i).Op; op != link.Credit {
+			return op == link.Subscribe
+		}
+	}
+	return false
 }
 
 func (c *Conn) postToAll(legs []*leg, command *link.Command) {
