@@ -122,6 +122,7 @@ type Pager[T any] struct {
 	order       Order[T]
 	rank        func(*T) int64
 	match       func(string) bool
+	byName      bool
 	limit       int
 	after, last *place // no row outside them can be on the page
 	page        Page[T]
@@ -131,7 +132,7 @@ type Pager[T any] struct {
 // Pager starts a page.
 func (o Order[T]) Pager(l Listing) (*Pager[T], *link.Error) {
 	p := &Pager[T]{order: o, rank: o.ranks[l.Sort], match: matcher(l.Filter), limit: cmp.Or(l.Limit, DefaultPage), page: Page[T]{Items: []T{}}}
-	if l.Sort == "" || l.Sort == "name" {
+	if p.byName = l.Sort == "" || l.Sort == "name"; p.byName {
 		p.rank = func(*T) int64 { return 0 }
 	} else if p.rank == nil {
 		return nil, link.Errorf(link.Invalid, "cannot sort by %.40q: pick one of %s", l.Sort, strings.Join(o.Sorts(), ", "))
@@ -163,13 +164,30 @@ func matcher(filter string) func(string) bool {
 
 func (p *Pager[T]) place(row *T) place { return place{p.rank(row), p.order.name(row)} }
 
+// Skips is a short cut for a row that is costly to make, and is filtered by its name alone. It reports whether the
+// name settles the matter, in which case the row must not be offered.
+func (p *Pager[T]) Skips(name string) bool {
+	if !p.match(name) {
+		return true
+	}
+	if p.byName && p.outside(place{name: name}) {
+		p.page.Total++
+		return true
+	}
+	return false
+}
+
+func (p *Pager[T]) outside(at place) bool {
+	return p.after != nil && at.compare(*p.after) <= 0 || p.last != nil && at.compare(*p.last) > 0
+}
+
 // Offer considers a row.
 func (p *Pager[T]) Offer(row T) {
 	if p.row = row; !p.order.texts(&p.row, p.match) {
 		return
 	}
 	p.page.Total++
-	if at := p.place(&p.row); p.after != nil && at.compare(*p.after) <= 0 || p.last != nil && at.compare(*p.last) > 0 {
+	if p.outside(p.place(&p.row)) {
 		return
 	}
 	if p.page.Items = append(p.page.Items, row); len(p.page.Items) > 2*p.limit {

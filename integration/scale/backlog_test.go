@@ -24,6 +24,14 @@ func backlog(label string, size int) func(*rig) {
 		r.rate("Fill a queue with N messages of "+label, r.size, func() { r.dial().send(r.size, size, to("/queue/deep")) })
 		r.node.Kill()
 		r.restart("Restart with those of " + label + " after kill -9")
+		r.rate("Select none of those of "+label, r.size, func() {
+			c := r.dial()
+			c.postSubscriptions(1, to("/queue/deep\nbrowser:true\nselector:absent = 1"))
+			if f := c.next(frame.Message); f.Get("browser") != "end" {
+				r.Fatalf("%s does not match", f)
+			}
+			c.unsubscribe(1)
+		})
 		r.rate("Drain those of "+label, r.size, func() { r.drain("/queue/deep", r.size) })
 	}
 }
@@ -35,7 +43,7 @@ func BenchmarkDeepQueue(b *testing.B) {
 		step := func(row string, work func()) {
 			var waits []time.Duration
 			r.rate(row, r.size, func() { waits = r.besideLiveTraffic(work) })
-			results.extend(row, "; live "+short(waits[len(waits)*99/100].Seconds()*1e3)+" ms")
+			results.extend(row, "; live "+lasting(waits[len(waits)*99/100]))
 		}
 		fill()
 		step("Browse N messages", func() {

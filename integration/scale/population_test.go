@@ -23,12 +23,22 @@ func BenchmarkQueues(b *testing.B) {
 		r.rate("Send to each again", r.size, func() { c.send(r.size, small, queues) })
 		c.conn.Close()
 		time.Sleep(2 * time.Second) // for the last checkpoint
-		before := r.cpu()
-		time.Sleep(2 * time.Second)
-		r.note("Idle with them", "%s%% of a core", short((r.cpu()-before).Seconds()/2*100))
+		// Long enough for a count of the queues, which is rarer where they are many.
+		before, idle := r.cpu(), time.Second+time.Duration(r.size)*100*time.Microsecond
+		time.Sleep(idle)
+		r.note("Idle with them", "%s%% of a core", short((r.cpu()-before).Seconds()/idle.Seconds()*100))
 		r.once("List the deepest 100", func() {
 			if page := ask[admin.Page[admin.Destination]](r, http.MethodGet, "/queues?sort=messages"); page.Total != int64(r.size) {
 				r.Fatalf("%d queues are listed, want %d", page.Total, r.size)
+			}
+		})
+		r.rate("List them all, by pages of 1,000", r.size, func() {
+			listed := 0
+			for after := ""; listed == 0 || after != ""; {
+				page := ask[admin.Page[admin.Destination]](r, http.MethodGet, "/queues?limit=1000&after="+after)
+				if listed, after = listed+len(page.Items), page.Next; len(page.Items) == 0 || (listed == r.size) != (after == "") {
+					r.Fatalf("%d of %d queues are listed, and the next page is %q", listed, r.size, after)
+				}
 			}
 		})
 		r.once("Read /metrics", func() { r.get("/metrics") })

@@ -89,7 +89,9 @@ func (r *rig) must(err error) {
 func (r *rig) cpu() (total time.Duration) {
 	for _, node := range r.nodes {
 		var used unix.Timespec
-		r.must(unix.ClockGettime(int32(^node.PID()<<3|2), &used)) // as clock_getcpuclockid makes it
+		if node.Running() {
+			r.must(unix.ClockGettime(int32(^node.PID()<<3|2), &used)) // as clock_getcpuclockid makes it
+		}
 		total += time.Duration(used.Nano())
 	}
 	return total
@@ -97,7 +99,7 @@ func (r *rig) cpu() (total time.Duration) {
 
 var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
-// peak is the most megabytes that any of the brokers has had resident.
+// peak is the most megabytes that any of the brokers has had resident since begin.
 func (r *rig) peak() (most int) {
 	for _, node := range r.nodes {
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.PID()))
@@ -108,16 +110,26 @@ func (r *rig) peak() (most int) {
 	return most
 }
 
+// begin starts a measurement, which has its own peak of memory.
+func (r *rig) begin() (now time.Time, cpu time.Duration) {
+	for _, node := range r.nodes {
+		if node.Running() {
+			r.must(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", node.PID()), []byte("5"), 0))
+		}
+	}
+	return time.Now(), r.cpu()
+}
+
 // rate times work that consists of a number of operations.
 func (r *rig) rate(row string, operations int, work func()) {
-	began, before := time.Now(), r.cpu()
+	began, before := r.begin()
 	work()
 	r.note(row, "%s/s, %s µs, %d MB", short(float64(operations)/time.Since(began).Seconds()), r.costSince(before, operations), r.peak())
 }
 
 // cost is rate for work whose pace the clock sets.
 func (r *rig) cost(row string, operations int, work func()) {
-	before := r.cpu()
+	_, before := r.begin()
 	work()
 	r.note(row, "%s µs, %d MB", r.costSince(before, operations), r.peak())
 }
@@ -128,9 +140,9 @@ func (r *rig) costSince(before time.Duration, operations int) string {
 
 // once times a single operation.
 func (r *rig) once(row string, work func()) {
-	began := time.Now()
+	began, _ := r.begin()
 	work()
-	r.note(row, "%s ms, %d MB", short(time.Since(began).Seconds()*1e3), r.peak())
+	r.note(row, "%s, %d MB", lasting(time.Since(began)), r.peak())
 }
 
 // restart times the way from the start of a process that has ended to a confirmed message.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // table gathers the figures as docs/scale.md shows them: a row for each measurement, and a cell for each size.
@@ -47,3 +48,10 @@ func short(n float64) string {
 
 // extend adds to the last cell of a row.
 func (t *table) extend(row, more string) { t.cells[row][len(t.cells[row])-1] += more }
+
+func lasting(d time.Duration) string {
+	if d >= 995*time.Millisecond {
+		return short(d.Seconds()) + " s"
+	}
+	return short(d.Seconds()*1e3) + " ms"
+}

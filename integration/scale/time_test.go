@@ -16,7 +16,7 @@ func scattered(n int) (at func(int) int, last time.Time) {
 }
 
 func (r *rig) noteLateness(row string, last time.Time) {
-	results.extend(row, "; last "+short(time.Since(last).Seconds()*1e3)+" ms late")
+	results.extend(row, "; last "+lasting(time.Since(last))+" late")
 }
 
 func BenchmarkDelayed(b *testing.B) {

@@ -17,12 +17,14 @@ import (
 const (
 	recentBytes    = 16 << 20
 	loadedBytes    = 8 << 20 // for each of two generations
-	maxLoads       = 4
+	maxLoads       = 32
+	maxLoading     = 8 << 20 // bytes, past which no load starts
 	loadBytes      = 2 << 20
 	minReadAhead   = 16
 	maxReadAhead   = 4096
 	pagesPerLoad   = 16
 	overheadOfBody = 64
+	sizeOfPage     = 4 << 10 // about, when packed
 )
 
 // Loader reads from disk on another goroutine.
@@ -40,6 +42,7 @@ type Load struct {
 	Results [][]byte
 	Err     error
 
+	size    int
 	queue   *queue
 	pages   []*index.Page
 	port    *Port // of a Fetch
@@ -56,8 +59,8 @@ type bodies struct {
 	loaded, older map[seglog.Pos][]byte
 	loadedSize    int
 
-	loads   int
-	waiting []*queue // for their turn to load
+	loads, loading int      // under way, and their bytes
+	waiting        []*queue // for their turn to load
 }
 
 type recentEntry struct {
@@ -145,12 +148,12 @@ func (l *Leader) loadBodies(q *queue, extents iter.Seq[seglog.Extent]) {
 	if !l.mayLoad(q) {
 		return
 	}
-	load, size := &Load{queue: q}, 0
+	load := &Load{queue: q}
 	for at := range extents {
 		if l.cached(at) == nil {
-			load.Extents, size = append(load.Extents, at), size+int(at.Len)
+			load.Extents, load.size = append(load.Extents, at), load.size+int(at.Len)+overheadOfBody
 		}
-		if size >= loadBytes {
+		if load.size >= loadBytes {
 			break
 		}
 	}
@@ -191,6 +194,7 @@ func (l *Leader) loadPages(q *queue, pages iter.Seq[*index.Page]) {
 	for p := range pages {
 		if p.Cold() && !p.Packed() {
 			load.pages, load.Keys = append(load.pages, p), append(load.Keys, state.RefsKey(q.Queue, p))
+			load.size += sizeOfPage
 		}
 	}
 	l.start(load)
@@ -205,17 +209,19 @@ func (l *Leader) proceed(q *queue, p *index.Page) bool {
 	return l.warm(q, p)
 }
 
+func (b *bodies) fullyLoading() bool { return b.loads >= maxLoads || b.loading >= maxLoading }
+
 func (l *Leader) mayLoad(q *queue) bool {
 	q.stalled = true
-	if !q.loading && l.loads >= maxLoads && !q.queued {
+	if !q.loading && l.fullyLoading() && !q.queued {
 		q.queued, l.waiting = true, append(l.waiting, q)
 	}
-	return !q.loading && l.loads < maxLoads
+	return !q.loading && !l.fullyLoading()
 }
 
 // nextToLoad wakes a queue that has been waiting for its turn, if one can have it now.
 func (l *Leader) nextToLoad() bool {
-	if l.loads >= maxLoads || len(l.waiting) == 0 {
+	if l.fullyLoading() || len(l.waiting) == 0 {
 		return false
 	}
 	q := l.waiting[0]
@@ -226,7 +232,7 @@ func (l *Leader) nextToLoad() bool {
 
 func (l *Leader) start(load *Load) {
 	load.queue.loading = true
-	l.loads++
+	l.loads, l.loading = l.loads+1, l.loading+load.size
 	l.Loader.Load(load)
 }
 
@@ -254,7 +260,7 @@ func (l *Leader) Loaded(load *Load) {
 		l.answerFetch(load)
 	default:
 		q.loading = false
-		l.loads--
+		l.loads, l.loading = l.loads-1, l.loading-load.size
 		l.wake(q)
 		for i, p := range load.pages {
 			if err := l.log.Keep(q.Queue, p, load.Results[i]); err != nil {

@@ -59,7 +59,7 @@ func (l *Leader) Overview(o *admin.Overview) Census {
 	for _, e := range l.edges {
 		o.Producers, o.Consumers = o.Producers+int64(len(e.producers)), o.Consumers+int64(len(e.consumers))-int64(number(e.feed != nil))
 	}
-	return census(values(l.destinations), func(d *queue) {
+	return census(slices.Clone(l.names.list), func(d *queue) {
 		if !d.gone && !d.address.IsAdvisory() && !d.address.IsTemporary() {
 			counts := l.row(d).Counts
 			if o.Add(counts); d.topic {
@@ -73,21 +73,26 @@ func (l *Leader) Overview(o *admin.Overview) Census {
 func (l *Leader) row(d *queue) admin.Destination {
 	var f figures
 	f.add(l, d)
-	row := admin.Destination{Name: d.address.Name(), Address: d.address, Counts: f.counts(), Shard: l.Shard, Created: d.created,
+	return admin.Destination{Name: d.listedName(), Address: d.address, Counts: f.counts(), Shard: l.Shard, Created: d.created,
 		Paused: d.paused, Moving: d.phase != hosted}
-	if d.address.IsTemporary() {
-		row.Name = string(d.address)
-	}
-	return row
 }
 
-// Destinations visits the queues or the topics that are here, and what is left of those that are leaving.
-func (l *Leader) Destinations(topics, temporary bool, here, leaving func(admin.Destination)) Census {
-	return census(values(l.destinations), func(d *queue) {
+func (d *queue) listedName() string {
+	if d.address.IsTemporary() {
+		return string(d.address)
+	}
+	return d.address.Name()
+}
+
+// Destinations pages through the queues or the topics that are here, and visits what is left of those that are leaving.
+func (l *Leader) Destinations(topics, temporary bool, here *admin.Pager[admin.Destination], leaving func(admin.Destination)) Census {
+	return census(slices.Clone(l.names.list), func(d *queue) {
 		switch {
 		case d.gone || d.topic != topics || d.address.IsTemporary() && !temporary || d.address.IsAdvisory():
 		case d.here():
-			here(l.row(d))
+			if !here.Skips(d.listedName()) {
+				here.Offer(l.row(d))
+			}
 		case d.phase < away:
 			leaving(l.row(d))
 		}
@@ -130,15 +135,15 @@ func (l *Leader) notHere(address message.Address) *link.Error {
 	return link.Errorf(link.Blocked, "queue %q is on its way between shards: try again when it has arrived", address.Name())
 }
 
-// Consumers visits those that read a destination.
-func (l *Leader) Consumers(of message.Address, visit func(admin.Consumer)) Census {
+// Consumers pages through those that read a destination.
+func (l *Leader) Consumers(of message.Address, pager *admin.Pager[admin.Consumer]) Census {
 	readers := sortedBy(slices.Values(l.listeners.Match(nil, of)), func(c *consumer) uint64 { return c.order })
 	return census(slices.Compact(readers), func(c *consumer) {
 		if c.closed {
 			return
 		}
 		conn, fed := c.connection, c.reported
-		visit(admin.Consumer{
+		pager.Offer(admin.Consumer{
 			ID: advisory.NewID(conn.id.String(), c.id).String(), Connection: conn.id.String(), ClientID: conn.ClientID, User: conn.User, Peer: conn.Peer,
 			Sources: c.Sources, Selector: c.Selector, Exclusive: c.Exclusive, Browser: c.Browser, Prefetch: c.Prefetch, Since: c.since,
 			InFlight: c.held + fed.Delivered - fed.Acked, Delivered: c.progress.Delivered + fed.Delivered,
@@ -147,21 +152,21 @@ func (l *Leader) Consumers(of message.Address, visit func(admin.Consumer)) Censu
 	})
 }
 
-// Subscriptions visits the durable and the shared ones.
-func (l *Leader) Subscriptions(visit func(admin.Subscription)) Census {
+// Subscriptions pages through the durable and the shared ones.
+func (l *Leader) Subscriptions(pager *admin.Pager[admin.Subscription]) Census {
 	return census(values(l.named), func(q *queue) {
 		if f := q.filter; !q.gone {
 			_, _, oldest := q.oldest(false)
-			visit(admin.Subscription{ID: strconv.FormatUint(q.ID, 10), Name: f.Name, ClientID: q.clientID, Topics: f.Sources, Selector: f.Selector,
+			pager.Offer(admin.Subscription{ID: strconv.FormatUint(q.ID, 10), Name: f.Name, ClientID: q.clientID, Topics: f.Sources, Selector: f.Selector,
 				Durable: f.Durable, Shared: f.Shared, Consumers: int64(len(q.taps)), Messages: q.Length, Bytes: q.Bytes(), InFlight: q.flying.messages, Oldest: oldest})
 		}
 	})
 }
 
-// Connections visits the clients.
-func (l *Leader) Connections(visit func(admin.Connection)) Census {
+// Connections pages through the clients.
+func (l *Leader) Connections(pager *admin.Pager[admin.Connection]) Census {
 	return census(values(l.connections), func(c *connection) {
-		visit(admin.Connection{ID: c.id.String(), ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.edge.name,
+		pager.Offer(admin.Connection{ID: c.id.String(), ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.edge.name,
 			Consumers: int64(len(c.consumers)), Producers: int64(len(c.producers)), Since: c.since})
 	})
 }

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -59,8 +58,8 @@ func (l *Leader) destinationsLike(pattern message.Address) (found []*queue) {
 }
 
 func (l *Leader) destinationsWhere(wanted func(*queue) bool) []*queue {
-	return oldestFirst(slices.DeleteFunc(slices.Collect(maps.Values(l.destinations)),
-		func(d *queue) bool { return !wanted(d) || d.address.IsAdvisory() }))
+	return oldestFirst(slices.DeleteFunc(slices.Clone(l.names.list),
+		func(d *queue) bool { return d.gone || !wanted(d) || d.address.IsAdvisory() }))
 }
 
 func oldestFirst(queues []*queue) []*queue {

@@ -97,12 +97,12 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 	case overview:
 		err = d.census(ctx, &a, func(l *dispatch.Leader) dispatch.Census { return l.Overview(&a.Overview) })
 	case queues, topics:
-		err = list(ctx, d, &a, &a.Destinations, admin.DestinationOrder, q.Listing, func(l *dispatch.Leader, offer func(admin.Destination)) dispatch.Census {
-			return l.Destinations(q.Topic == topics, strings.HasPrefix(q.Listing.Filter, "temp-"), offer, func(left admin.Destination) { a.Leaving = append(a.Leaving, left) })
+		err = list(ctx, d, &a, &a.Destinations, admin.DestinationOrder, q.Listing, func(l *dispatch.Leader, pager *admin.Pager[admin.Destination]) dispatch.Census {
+			return l.Destinations(q.Topic == topics, strings.HasPrefix(q.Listing.Filter, "temp-"), pager, func(left admin.Destination) { a.Leaving = append(a.Leaving, left) })
 		})
 	case consumers:
-		err = list(ctx, d, &a, &a.Consumers, admin.ConsumerOrder, q.Listing, func(l *dispatch.Leader, offer func(admin.Consumer)) dispatch.Census {
-			return l.Consumers(q.Address, offer)
+		err = list(ctx, d, &a, &a.Consumers, admin.ConsumerOrder, q.Listing, func(l *dispatch.Leader, pager *admin.Pager[admin.Consumer]) dispatch.Census {
+			return l.Consumers(q.Address, pager)
 		})
 	case subscriptions:
 		err = list(ctx, d, &a, &a.Subscriptions, admin.SubscriptionOrder, q.Listing, (*dispatch.Leader).Subscriptions)
@@ -176,13 +176,13 @@ func (d Desk) census(ctx context.Context, a *Answer, begin func(*dispatch.Leader
 }
 
 func list[T any](ctx context.Context, d Desk, a *Answer, page *admin.Page[T], order admin.Order[T], listing admin.Listing,
-	begin func(*dispatch.Leader, func(T)) dispatch.Census) error {
+	begin func(*dispatch.Leader, *admin.Pager[T]) dispatch.Census) error {
 	pager, refusal := order.Pager(listing)
 	if refusal != nil {
 		a.Refusal = refusal
 		return nil
 	}
-	err := d.census(ctx, a, func(l *dispatch.Leader) dispatch.Census { return begin(l, pager.Offer) })
+	err := d.census(ctx, a, func(l *dispatch.Leader) dispatch.Census { return begin(l, pager) })
 	if err == nil {
 		*page = pager.Page()
 	}
