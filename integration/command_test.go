@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"net"
@@ -182,15 +183,17 @@ func TestTheSuggestedCommandsWork(t *testing.T) {
 	}
 	up := harness.Up(t)
 	steps := regexp.MustCompile(`(?m)^  # .*\n  (.*)$`).FindAllStringSubmatch(up.Stdout(), -1)
-	shows := []string{"ready", "RECEIPT", "Hello!", "queue://hello"}
+	shows := []string{"ready", "Sent 1 message", "Hello!", "queue://hello"}
 	if len(steps) != len(shows) {
 		t.Fatalf("it suggests %d commands, want %d", len(steps), len(shows))
 	}
 	for i, step := range steps {
 		awaitOutput(t, shows[i:i+1], func() string {
-			shell := exec.CommandContext(t.Context(), "sh", "-c", step[1])
+			ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+			defer cancel()
+			shell := exec.CommandContext(ctx, "sh", "-c", "exec "+step[1])
 			shell.Env = append(os.Environ(), "no_proxy=*")
-			output, _ := shell.CombinedOutput() // receiving ends by curl's time-out
+			output, _ := shell.CombinedOutput() // a failure shows in it
 			return string(output)
 		})
 	}

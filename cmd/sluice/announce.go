@@ -11,14 +11,6 @@ import (
 	"github.com/sluicemq/sluice/internal/config"
 )
 
-// Two whole STOMP sessions, as printf formats, for trying the broker with nothing but curl.
-const (
-	stompLogin   = `CONNECT\n\n\0`
-	stompSend    = `SEND\ndestination:/queue/hello\n\nHello!\0`
-	stompReceive = `SUBSCRIBE\ndestination:/queue/hello\n\n\0`
-	stompLogout  = `DISCONNECT\nreceipt:done\n\n\0`
-)
-
 // announce prints where the process listens and what to try next. Scripts read the addresses from it.
 func (p *process) announce(out io.Writer) {
 	var b strings.Builder
@@ -59,15 +51,19 @@ func (p *process) nextSteps() [][2]string {
 	if s.tls != nil || p.seeds != nil {
 		return steps // the others would need a login
 	}
+	sluice := quote(os.Args[0])
 	if s.stomp != nil {
-		pipe := " | curl -sN " + quote("telnet://"+s.stomp.Addr().String())
+		server := ""
+		if address := s.stomp.Addr().String(); address != config.DefaultSTOMP {
+			server = " --server " + quote("stomp://"+address)
+		}
 		steps = append(steps,
-			[2]string{"send a message over STOMP", "printf " + quote(stompLogin+stompSend+stompLogout) + pipe},
-			[2]string{"receive for two seconds", "printf " + quote(stompLogin+stompReceive) + pipe + " -m 2"},
+			[2]string{"send a message", sluice + " send hello 'Hello!'" + server},
+			[2]string{"receive it", sluice + " receive hello --count 1" + server},
 		)
 	}
 	if p.routes.SQL != nil {
-		sql := quote(os.Args[0]) + " sql"
+		sql := sluice + " sql"
 		if url := s.httpURL(); url != config.DefaultURL {
 			sql += " --url " + quote(url)
 		}

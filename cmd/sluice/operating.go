@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -98,7 +97,7 @@ func completeDestination(command *cobra.Command, args []string, typed string) (n
 
 // printRows prints a table whose heading is words separated by spaces.
 func printRows[T any](heading string, rows []T, cells func(T) []any) {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := newTable(os.Stdout)
 	fmt.Fprintln(table, strings.ReplaceAll(heading, " ", "\t"))
 	for _, row := range rows {
 		var texts []string

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -197,7 +196,7 @@ func (ask profiles) history(args []string) error {
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := newTable(os.Stdout)
 	fmt.Fprintln(table, "VERSION\tTIME\tBYTES\tORIGIN")
 	for _, p := range a.Profiles {
 		origin := "put"
@@ -216,7 +215,7 @@ func (ask profiles) list([]string) error {
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := newTable(os.Stdout)
 	fmt.Fprintln(table, "PROFILE\tVERSION\tCHANGED")
 	for _, p := range a.Profiles {
 		fmt.Fprintf(table, "%s\t%d\t%s\n", printable(p.Name), p.Version, when(p))
@@ -246,7 +245,7 @@ func withProcesses(ctx context.Context, api admin.Client, status admin.Status) a
 }
 
 func printProcesses(out io.Writer, processes []admin.Process) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	for i, p := range processes {
 		if i == 0 {
 			fmt.Fprintln(table, "\nPROCESS\tCOMMAND\tPROFILE\tVERSION\tSTATE")

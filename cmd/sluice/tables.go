@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -12,12 +13,25 @@ import (
 	"github.com/sluicemq/sluice/engine/admin"
 )
 
+// table aligns the cells that tabs part. It buffers its output, which tabwriter writes a cell at a time.
+type table struct {
+	*tabwriter.Writer
+	out *bufio.Writer
+}
+
+func newTable(out io.Writer) table {
+	buffer := bufio.NewWriter(out)
+	return table{tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0), buffer}
+}
+
+func (t table) Flush() error { return cmp.Or(t.Writer.Flush(), t.out.Flush()) }
+
 func printStatus(out io.Writer, status admin.Status) error {
 	if status.Cluster == "" {
 		return nil
 	}
 	fmt.Fprintf(out, "Cluster %s has %d of %d replicas.\n\n", status.Cluster, status.Voters(), status.Replicas)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "NAME\tADDRESS\tID\tHOME\tLEADS\tHOLDS\tDISK\tSTATE")
 	for _, m := range status.Members {
 		disk := "-"
@@ -88,7 +102,7 @@ func describeMove(status admin.Status, m admin.Relocation) string {
 }
 
 func printQueues(out io.Writer, queues []admin.Queue) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "QUEUE\tSHARD\tMESSAGES\tBACKLOG\tSENT/S")
 	for _, q := range queues {
 		shard := strconv.Itoa(q.Shard)

@@ -12,7 +12,6 @@ import (
 	"os"
 	"reflect"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -109,7 +108,7 @@ func usersCommand(command *cobra.Command, run func(context.Context, admin.Client
 }
 
 func printUsers(out io.Writer, users []admin.ShownUser) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "NAME\tROLE\tLOGIN\tFROM\tSEND\tRECEIVE\tMANAGE")
 	for _, u := range users {
 		row := []string{u.Name, "-", "certificate", "command"}

@@ -73,6 +73,8 @@ const (
 	defaultHTTP = ":8161"
 	// DefaultURL is where commands look for a server if no setting says.
 	DefaultURL = "http://" + defaultHost + defaultHTTP
+	// DefaultSTOMP is where a server listens for STOMP if no setting says.
+	DefaultSTOMP = defaultHost + ":61613"
 )
 
 // settings is every flag, key and variable. A word in backquotes names the value in the help.
@@ -81,7 +83,7 @@ var settings = slices.Concat([]setting{
 		verbatim, func(c *Config) *string { return &c.Data }),
 	one("name", edges, "", "call this process `NAME` (default: the host name)",
 		verbatim, func(c *Config) *string { return &c.Name }),
-	one("stomp", edges, defaultHost+":61613", "listen for STOMP on `ADDR`; port 0 picks a free one",
+	one("stomp", edges, DefaultSTOMP, "listen for STOMP on `ADDR`; port 0 picks a free one",
 		parseListener, func(c *Config) *Listener { return &c.STOMP }),
 	one("amqp", edges, ":5672", "listen for AMQP 1.0 on `ADDR`; without a host, on that of --stomp",
 		parseListener, func(c *Config) *Listener { return &c.AMQP }),
