@@ -49,3 +49,11 @@ func TestSowingKeepsAHashWhileItsPasswordIsTheSame(t *testing.T) {
 		t.Error("hashes have no salt")
 	}
 }
+
+func TestANameMayHaveCombiningMarks(t *testing.T) {
+	for _, name := range []string{"zoe\u0308", "हिन्दी"} {
+		if err := access.CheckName(name); err != nil {
+			t.Error(err)
+		}
+	}
+}

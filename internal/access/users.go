@@ -59,7 +59,7 @@ func (users Users) Rights(name string, verified bool) *User {
 // CheckName refuses a name that some protocol could not carry.
 func CheckName(name string) error {
 	foreign := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-@+ ", r)
+		return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && !strings.ContainsRune("._-@+ ", r)
 	}
 	if strings.Trim(name, ".") == "" || utf8.RuneCountInString(name) > 128 || strings.TrimSpace(name) != name || strings.ContainsFunc(name, foreign) {
 		return fmt.Errorf("%.40q cannot name a user: use up to 128 letters, digits, inner spaces and ._-@+", name)
