@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +20,7 @@ import (
 const consoleDir = "../dashboards/console"
 
 // findChromium returns the browser's path, once it has seen that what drives it is installed too.
-func findChromium(t *testing.T) string {
+func findChromium(t testing.TB) string {
 	t.Helper()
 	chromium, noBrowser := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
 	_, noDriver := os.Stat(filepath.Join(consoleDir, "node_modules", "playwright-core"))
@@ -68,4 +70,34 @@ func TestConsoleInChromium(t *testing.T) {
 	awaitRows(t, up, "SELECT countIf(close_reason LIKE '%closed from the console%') FROM connections WHERE client_id = 'demo-shipping-old'", "1")
 	awaitRows(t, up, "SELECT destination, depth FROM queues WHERE destination NOT LIKE '%.%' ORDER BY destination",
 		"queue://parcels 0", "queue://parked 1", "queue://refunds 1")
+}
+
+// BenchmarkConsole reports how long each page takes to load in a new browser window, with so many queues, each with
+// a consumer on a connection of its own. Run it with -benchtime 1x.
+func BenchmarkConsole(b *testing.B) {
+	chromium := findChromium(b)
+	for _, queues := range []int{1000, 10_000} {
+		b.Run(strconv.Itoa(queues), func(b *testing.B) {
+			up := harness.Up(b)
+			for q := range queues {
+				stomptest.Dial(b, up.STOMP).Subscribe(fmt.Sprint("/queue/q", q))
+			}
+			awaitRows(b, up, "SELECT count() FROM subscriptions", strconv.Itoa(queues))
+			browse := exec.CommandContext(b.Context(), "npm", "run", "--silent", "time")
+			browse.Dir, browse.Stderr, browse.Env = consoleDir, b.Output(), append(os.Environ(), "CHROMIUM="+chromium, "UP="+up.URL(""))
+			output, err := browse.Output()
+			if err != nil {
+				b.Fatal(err)
+			}
+			b.ReportMetric(0, "ns/op")
+			for line := range strings.Lines(string(output)) {
+				var page string
+				var millis float64
+				if _, err := fmt.Sscan(line, &page, &millis); err != nil {
+					b.Fatal(err)
+				}
+				b.ReportMetric(millis, "ms-"+page)
+			}
+		})
+	}
 }

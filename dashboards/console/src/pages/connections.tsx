@@ -27,7 +27,7 @@ function Zombies() {
     { title: "Destination", class: "minor", cell: (row) => <AddressLink address={row.destination} /> },
     { title: "Holds", class: "figure minor", cell: (row) => count(Number(row.unacknowledged)) },
     { title: "For", class: "figure minor", cell: (row) => duration(Number(row.lasted)) },
-    { title: "", class: "figure", cell: (row) => broker && <Close id={row.connection_id} client={row.client_id} /> },
+    { title: "", class: "figure action", cell: (row) => broker && <Close id={row.connection_id} client={row.client_id} /> },
   ];
   return (
     <Loaded from={zombies}>
@@ -40,12 +40,12 @@ const columns: Column<Connection>[] = [
   { title: "Client", sort: "name", cell: (row) => row.client_id || row.id },
   { title: "Protocol", cell: (row) => <Badge tone="plain">{row.protocol}</Badge> },
   { title: "User", class: "minor", cell: (row) => row.user || "–" },
-  { title: "Address", class: "minor", cell: (row) => row.peer },
+  { title: "Address", class: "minor", cell: (row) => row.peer.replace("tcp://", "") },
   { title: "Through", class: "minor", cell: (row) => row.edge },
   { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
   { title: "Producers", class: "figure minor", sort: "producers", cell: (row) => count(row.producers) },
   { title: "Open for", class: "figure minor", sort: "since", cell: (row) => since(row.since) },
-  { title: "", class: "figure", cell: (row) => <Close id={row.id} client={row.client_id} /> },
+  { title: "", class: "figure action", cell: (row) => <Close id={row.id} client={row.client_id} /> },
 ];
 
 function Open() {

@@ -21,13 +21,13 @@ interface Props {
 
 const consumerColumns: Column<Consumer>[] = [
   { title: "Client", sort: "name", cell: (row) => row.client_id || row.connection },
-  { title: "Address", class: "minor", cell: (row) => row.peer },
+  { title: "Address", class: "minor", cell: (row) => row.peer.replace("tcp://", "") },
   { title: "Selector", class: "minor", cell: (row) => row.selector },
   { title: "Holds", class: "figure", sort: "in_flight", cell: (row) => count(row.in_flight) },
   { title: "Prefetch", class: "figure minor", cell: (row) => count(row.prefetch) },
   { title: "Acknowledged", class: "figure minor", sort: "acked", cell: (row) => count(row.acked) },
   { title: "Last acknowledged", class: "figure minor", cell: (row) => (row.last_ack ? `${since(row.last_ack)} ago` : "never") },
-  { title: "", class: "figure", cell: (row) => <Close id={row.connection} client={row.client_id} /> },
+  { title: "", class: "figure action", cell: (row) => <Close id={row.connection} client={row.client_id} /> },
 ];
 
 function Consumers({ kind, name }: Props) {

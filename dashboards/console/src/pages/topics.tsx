@@ -23,13 +23,15 @@ const Unsubscribe = ({ id, name, messages }: Subscription) => (
   </Action>
 );
 
+const firstOf = ([first = "", ...rest]: string[]) => first.replace("topic://", "") + (rest.length > 0 ? ` and ${rest.length} more` : "");
+
 const columns: Column<Subscription>[] = [
   { title: "Name", sort: "name", cell: (row) => row.name },
   { title: "Client", class: "minor", cell: (row) => row.client_id },
-  { title: "Topics", class: "minor", cell: (row) => row.topics.join(", ") },
+  { title: "Topics", class: "minor", cell: (row) => firstOf(row.topics) },
   { title: "Depth", class: "figure", sort: "messages", cell: (row) => count(row.messages) },
   { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
-  { title: "", class: "figure", cell: (row) => row.durable && <Unsubscribe {...row} /> },
+  { title: "", class: "figure action", cell: (row) => row.durable && <Unsubscribe {...row} /> },
 ];
 
 export function Topics() {

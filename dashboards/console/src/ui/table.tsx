@@ -5,7 +5,7 @@ import { count } from "../format";
 export interface Column<Row> {
   title: string;
   cell: (row: Row) => Children;
-  /** Any of: figure, which aligns right; prose, which wraps; minor, which a narrow screen leaves out. */
+  /** Any of: figure, which aligns right; prose, which wraps; minor, which a narrow screen leaves out; action, which stays in view. */
   class?: string;
   /** The name of the order that a click on its title asks for. */
   sort?: string;
