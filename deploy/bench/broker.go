@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/messenger"
@@ -21,7 +20,6 @@ type broker struct {
 	*comparison
 	dir       string
 	processes []*process
-	ports     []int
 
 	urls, consumerURLs map[messenger.Protocol]string
 	flags              []string // of `sluice bench`
@@ -102,16 +100,19 @@ func (p *process) awaitOutput(pattern string) error {
 	return p.await(func() bool { return p.find(pattern) != "" })
 }
 
-// freePort returns one that the broker has not been given yet, or else zero, which its start then complains of.
-func (b *broker) freePort() int {
+// ports are those that have been given out.
+type ports map[int]bool
+
+// next is a port that is free now, or else zero, with which the broker then cannot be reached.
+func (given ports) next() int {
 	for range 100 {
 		listener, err := net.Listen("tcp", loopback(0))
 		if err != nil {
 			break
 		}
 		defer listener.Close()
-		if port := listener.Addr().(*net.TCPAddr).Port; !slices.Contains(b.ports, port) {
-			b.ports = append(b.ports, port)
+		if port := listener.Addr().(*net.TCPAddr).Port; !given[port] {
+			given[port] = true
 			return port
 		}
 	}

@@ -33,6 +33,7 @@ type comparison struct {
 	cores                        cores
 	topology                     topology
 	scenarios                    []bench.Scenario
+	freePort                     func() int
 }
 
 func main() {
@@ -48,7 +49,7 @@ func main() {
 }
 
 func readFlags(args []string) (c *comparison, err error) {
-	c, flags := new(comparison), pflag.NewFlagSet("bench", pflag.ExitOnError)
+	c, flags := &comparison{freePort: ports{}.next}, pflag.NewFlagSet("bench", pflag.ExitOnError)
 	flags.StringVar(&c.sluice, "sluice", "bin/sluice", "the program to measure, and to make the load")
 	flags.StringVar(&c.rabbitMQPrefix, "rabbitmq", "", "the prefix under which RabbitMQ is installed, if it is not on PATH")
 	flags.StringVar(&c.data, "data", "bin", "the folder in which the brokers' data is kept meanwhile")
@@ -88,7 +89,7 @@ func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	t := &table{topology: c.topology, scenarios: c.scenarios, cells: map[cellKey]cell{}}
-	t.notes = []string{c.cores.describe(c.topology.routes), fmt.Sprintf("Each figure is one run of %s after a warm-up of %s. Writing and syncing 4 KiB on the data disk takes %d µs.",
+	t.notes = []string{c.cores.describe(c.topology.routes), fmt.Sprintf("A timed figure is one run of %s after a warm-up of %s. Writing and syncing 4 KiB on the data disk takes %d µs.",
 		c.duration, c.warmUp, sync.Microseconds())}
 	for _, each := range c.topology.columns {
 		if each.missing != nil && each.missing(c) != "" {

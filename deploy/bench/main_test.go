@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 	"regexp"
 	"strings"
@@ -23,7 +24,9 @@ func compare(t *testing.T, args ...string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.cores = cores{} // other tests are using them
+	// Other tests are using the cores, and taking ports.
+	c.cores, c.freePort = cores{}, func() int { return int(netip.MustParseAddrPort(harness.FreeAddress(t)).Port()) }
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	var out strings.Builder
 	if err := c.run(t.Context(), &out); err != nil {
 		t.Fatal(err, out.String())
