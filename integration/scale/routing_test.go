@@ -16,6 +16,15 @@ func BenchmarkQueueSelectors(b *testing.B) {
 	atSizes(b, selectors("N consumers of a queue, each selecting a value", "/queue/q", ""), 100, 1000)
 }
 
+func BenchmarkSelectorsOnABacklog(b *testing.B) {
+	atSizes(b, func(r *rig) {
+		c := r.dial()
+		c.send(5*flow, small, to("/queue/q\nregion:#", among(r.size)))
+		c.postSubscriptions(r.size, to("/queue/q\nselector:region = #", itself))
+		r.rate("N such consumers come to a backlog of 500k", 5*flow, func() { c.receive(5*flow, 1, sortedBy(among(r.size))) })
+	}, 100, 1000)
+}
+
 func BenchmarkTopicSelectors(b *testing.B) {
 	atSizes(b, selectors("N subscribers of a topic, each selecting a value", "/topic/t", ""), 1000, 10_000)
 }

@@ -134,7 +134,7 @@ func (l *Leader) addConsumer(conn *connection, id uint64, r registration, f *fil
 		l.tap(c, subscription)
 	}
 	for _, source := range f.Sources {
-		l.listeners.Add(source, c)
+		l.listeners.add(source, c)
 		if !f.Durable {
 			tally(l.audience, source, 1)
 		}
@@ -181,7 +181,7 @@ func (l *Leader) closeConsumer(c *consumer) {
 		l.untap(t)
 	}
 	for _, source := range c.Sources {
-		if l.listeners.Remove(source, c); !c.Durable {
+		if l.listeners.remove(source, c); !c.Durable {
 			tally(l.audience, source, -1)
 			l.touch(source)
 		}

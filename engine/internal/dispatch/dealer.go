@@ -15,8 +15,9 @@ type dealer struct {
 	active    pools            // those that may have something to take
 	turns     uint64
 
-	sorter   *sorter
-	unsorted index.Key // the first message that the sorter has yet to see
+	sorter    *sorter
+	unsorted  index.Key // the first message that the sorter has yet to see
+	gathering bool      // the newcomers among the pools wait for its next reading
 
 	groups map[uint32]*group
 	owned  int    // the groups whose owner is still there
@@ -52,11 +53,11 @@ func (l *Leader) dispatch(q *queue) {
 	switch {
 	case d == nil || !q.here() || q.paused:
 	case q.exclusive != nil:
-		for d.unsorted = told; q.free() > 0 && q.exclusive.ready() && l.offer(q.exclusive) == wanted; {
+		for d.unsorted, d.gathering = told, false; q.free() > 0 && q.exclusive.ready() && l.offer(q.exclusive) == wanted; {
 		}
 	case q.free() > 0:
-		d.pruneScouts()
 		l.sort(q)
+		d.pruneScouts()
 		for _, p := range d.scouts {
 			d.activate(p)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -230,5 +231,37 @@ func TestWildcardsFindTheirQueuesAmongMany(t *testing.T) {
 		s := c.subscribeWith(9, link.Subscription{Sources: []message.Address{name + ".>"}, Browser: true})
 		s.expect("", ".a", ".a.b")
 		c.subscribe(message.Address(fmt.Sprint("queue://*.", n/2, ".*"))).expect([]string{".a"}[:1-n%2]...)
+	}
+}
+
+func TestManySelectorsShareTheReadingOfABacklog(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	const selectors, each = 50, 100
+	var want []string
+	for n := range selectors {
+		want = c.fill(orders, each, header("n", strconv.Itoa(n)))
+	}
+	r.checkpoint()
+	r.failover()
+	var consumers []*consumer
+	for n := range selectors { // most come while the first reading is under way
+		s, subscribe := c.subscribing(0, selecting(orders, fmt.Sprint("n = ", n)))
+		c.push(subscribe)
+		consumers = append(consumers, s)
+		r.work()
+		r.commit()
+	}
+	r.step()
+	before := r.loaded
+	for _, s := range slices.Backward(consumers) {
+		r.sleep(2 * time.Second)
+		r.sleep(2 * time.Second) // which empties the cache
+		s.grant(each)
+		r.step()
+		s.expect(want...)
+	}
+	if loaded := r.loaded - before; loaded > 6*selectors*each {
+		t.Fatalf("%d bodies were loaded for a backlog of %d", loaded, selectors*each)
 	}
 }

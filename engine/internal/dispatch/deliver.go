@@ -31,6 +31,9 @@ type tap struct {
 // offer delivers the next message that a tap with credit can take, if there is one.
 func (l *Leader) offer(t *tap) finding {
 	q := t.queue
+	if q.dealer.gathering && t.pool.newcomer() {
+		return undecided
+	}
 	for _, lane := range q.Lanes {
 		pooled := t.pool.trail(lane.Number)
 		for from, p, k := t.next(lane, pooled); p != nil; from, p, k = t.next(lane, pooled) {

@@ -50,7 +50,7 @@ func (l *Leader) createDestination(address message.Address, creator *connection)
 }
 
 func (l *Leader) tapListeners(d *queue) {
-	for _, c := range l.listeners.Match(nil, d.address) {
+	for _, c := range l.listeners.of(d.address) {
 		if slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) }) {
 			l.tap(c, d)
 		}
@@ -82,7 +82,7 @@ func reads(source, queue message.Address) bool {
 
 func (l *Leader) removeDestination(d *queue) {
 	if d.address.IsTemporary() {
-		for _, c := range l.listeners.Match(nil, d.address) {
+		for _, c := range l.listeners.of(d.address) {
 			l.tell(c.edge, link.Event{Kind: link.Cancelled, ID: c.id, Code: link.NotFound,
 				Data: []byte("temporary destination " + d.address.Name() + " was deleted")})
 		}

@@ -1,8 +1,6 @@
 package dispatch
 
 import (
-	"slices"
-
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
@@ -92,21 +90,6 @@ func (l *Leader) totals() figures {
 		f.add(l, d)
 	}
 	return f
-}
-
-// consumerCount includes wildcard subscribers. A durable subscription counts as one, online or not.
-func (l *Leader) consumerCount(d *queue) int {
-	if !d.topic {
-		return len(d.taps) + len(d.browsers)
-	}
-	volatile := slices.DeleteFunc(l.listeners.Match(nil, d.address), func(c *consumer) bool { return c.Durable })
-	count := len(volatile)
-	for _, q := range l.routesOf(d) {
-		if q.filter != nil && q.filter.Durable {
-			count++
-		}
-	}
-	return count
 }
 
 // The broker's totals must not fall, so the schedule, which always exists, keeps the counts that belong to

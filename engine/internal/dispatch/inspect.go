@@ -137,7 +137,7 @@ func (l *Leader) notHere(address message.Address) *link.Error {
 
 // Consumers pages through those that read a destination.
 func (l *Leader) Consumers(of message.Address, pager *admin.Pager[admin.Consumer]) Census {
-	readers := sortedBy(slices.Values(l.listeners.Match(nil, of)), func(c *consumer) uint64 { return c.order })
+	readers := sortedBy(slices.Values(l.listeners.of(of)), func(c *consumer) uint64 { return c.order })
 	return census(slices.Compact(readers), func(c *consumer) {
 		if c.closed {
 			return

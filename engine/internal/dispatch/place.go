@@ -13,7 +13,7 @@ const told index.Key = math.MaxUint64
 // A queue's readers together may remember about maxRemembered keys. One that is past its share reads the queue
 // for itself instead.
 const (
-	maxRemembered = 1 << 20
+	maxRemembered = 1 << 21
 	minShare      = 1 << 6
 	maxShare      = 1 << 16
 )

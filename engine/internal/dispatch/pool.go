@@ -17,6 +17,7 @@ type pool struct {
 	active   bool   // it is in dealer.active
 	since    uint64 // when the first in line was last served, which orders the active pools
 	scouting bool   // it looks through the queue itself
+	outrun   bool   // it scouts because it was told of more than it could remember
 	listed   bool   // it is in dealer.scouts
 }
 

@@ -18,8 +18,7 @@ type routing struct {
 	version         uint64
 	matched, taking []*queue
 
-	// listeners files every consumer under its sources.
-	listeners message.Trie[*consumer]
+	listeners listeners
 	// How many consumers and producers name exactly this address. A durable subscription counts as one.
 	audience, senders map[message.Address]int
 }

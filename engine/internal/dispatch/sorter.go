@@ -24,11 +24,31 @@ func (q *queue) startSorting() {
 	q.dealer.sorter = s
 }
 
-// follow is for a pool that has nothing left to look at.
+// follow is for a pool that has nothing left to look at, or will be told of it all.
 func (d *dealer) follow(p *pool) {
 	if d.sorter != nil && p.selector != nil && p.scouting {
-		p.place, p.scouting = place{start: told}, false
+		p.place, p.scouting, p.outrun = place{start: told}, false, false
 	}
+}
+
+func (p *pool) newcomer() bool { return p.scouting && p.selector != nil && !p.outrun }
+
+// gather has the sorter read the queue again when that spares several pools a reading each. It first finishes the
+// reading that is under way, or those who follow it might never get a new message.
+func (d *dealer) gather() {
+	newcomers := 0
+	for _, p := range d.scouts {
+		newcomers += int(number(p.newcomer()))
+	}
+	if d.gathering = newcomers > sortAbove; !d.gathering || d.unsorted != told {
+		return
+	}
+	for _, p := range d.scouts {
+		if p.newcomer() {
+			d.follow(p)
+		}
+	}
+	d.sorter.place, d.gathering = place{}, false
 }
 
 func (l *Leader) sort(q *queue) {
@@ -36,6 +56,7 @@ func (l *Leader) sort(q *queue) {
 	if s == nil {
 		return
 	}
+	d.gather()
 	share := shareAmong(len(d.selective))
 	for _, lane := range q.Lanes {
 		trail := s.trail(lane.Number)
@@ -54,10 +75,13 @@ func (l *Leader) sort(q *queue) {
 			s.matched = s.pools.Match(s.matched[:0], &l.offering)
 			for _, p := range s.matched {
 				if d.activate(p); p.trail(lane.Number).remember(k, share) {
+					p.outrun = true
 					d.scout(p)
 				}
 			}
 		}
 	}
-	d.unsorted = told
+	if d.unsorted = told; d.gathering {
+		l.wake(q)
+	}
 }

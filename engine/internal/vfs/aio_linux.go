@@ -91,7 +91,7 @@ func takeSyncer() (s *syncer) {
 	}
 	file := os.NewFile(uintptr(signal), "eventfd")
 	s = &syncer{requests: [1]*aioRequest{{op: aioDataSync, flags: aioSignalsFile, signal: uint32(signal)}}}
-	s.signal, _ = file.SyscallConn() // it fails only for a nil file
+	s.signal, _ = file.SyscallConn()          // it fails only for a nil file
 	if file.SetDeadline(time.Time{}) == nil { // so the runtime can wait for it
 		if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, 1, uintptr(unsafe.Pointer(&s.context)), 0); errno == 0 {
 			return s

@@ -1,0 +1,49 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// listeners files every consumer under its sources.
+type listeners struct {
+	exact    map[message.Address][]*consumer
+	patterns message.Trie[*consumer]
+}
+
+func (l *listeners) add(source message.Address, c *consumer) {
+	if source.IsPattern() {
+		l.patterns.Add(source, c)
+	} else {
+		put(&l.exact, source, append(l.exact[source], c))
+	}
+}
+
+func (l *listeners) remove(source message.Address, c *consumer) {
+	if source.IsPattern() {
+		l.patterns.Remove(source, c)
+	} else if l.exact[source] = without(l.exact[source], c); len(l.exact[source]) == 0 {
+		delete(l.exact, source)
+	}
+}
+
+// of lists a destination's consumers, once for each source that covers it.
+func (l *listeners) of(address message.Address) []*consumer {
+	return append(l.patterns.Match(nil, address), l.exact[address]...)
+}
+
+// consumerCount includes wildcard subscribers. A durable subscription counts as one, online or not.
+func (l *Leader) consumerCount(d *queue) int {
+	if !d.topic {
+		return len(d.taps) + len(d.browsers)
+	}
+	count := l.audience[d.address]
+	for _, c := range l.listeners.patterns.Match(nil, d.address) {
+		count += int(number(!c.Durable))
+	}
+	for _, q := range l.routesOf(d) {
+		count += int(number(q.filter != nil && q.filter.Durable && !slices.Contains(q.filter.Sources, d.address)))
+	}
+	return count
+}
