@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,4 +134,19 @@ func TestIdleTimeCountsFromTheLastSubscriberThoughLooksAreRare(t *testing.T) {
 	r.equal("the one just left is there", c.statistics(prices) != nil, true)
 	r.sleep(time.Second)
 	r.equal("it is there later", c.statistics(prices) != nil, false)
+}
+
+func TestJobsFireDuringAFloodOfSends(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	s := c.subscribe(orders)
+	c.send(orders, "due", scheduled(message.Schedule{Delay: 1000}))
+	for range 200 {
+		c.push(c.sending("queue://flooded", strings.Repeat("x", 64<<10)))
+	}
+	r.now += 1000
+	r.work()
+	r.commit()
+	s.expect("due")
+	r.equal("the flood is over", len(c.undone) == 0, false)
 }

@@ -9,8 +9,9 @@ import (
 // again, with the rest of its edge's input behind it, so what it has done so far must bear repeating.
 var later = &link.Error{Text: "later"}
 
-func (l *Leader) takeInput(e *edge) {
-	for l.hasRoom() && l.now >= l.stillUntil && !e.departed && l.failure == nil {
+// takeInput acts on an edge's commands until the entry has a length.
+func (l *Leader) takeInput(e *edge, upTo int) {
+	for l.log.Len() < upTo && l.now >= l.stillUntil && !e.departed && l.failure == nil {
 		if e.job != nil {
 			if !e.job() {
 				return

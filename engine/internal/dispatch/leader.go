@@ -160,8 +160,12 @@ func (l *Leader) Work() error {
 	}
 	l.log.ChillIfCrowded()
 	l.fireTimers()
+	share := entryTarget
+	if len(l.ready) > 0 || len(l.concluding) > 0 { // a flood of input must not shut out schedules, expiry and the like
+		share /= 2
+	}
 	for i := range l.edges {
-		l.takeInput(l.edges[(l.firstEdge+i)%len(l.edges)])
+		l.takeInput(l.edges[(l.firstEdge+i)%len(l.edges)], share)
 	}
 	l.firstEdge++
 	l.concluding = slices.DeleteFunc(l.concluding, l.resolveAlone)
