@@ -23,8 +23,8 @@ func backlog(label string, size int) func(*rig) {
 	return func(r *rig) {
 		r.rate("Fill a queue with N messages of "+label, r.size, func() { r.dial().send(r.size, size, to("/queue/deep")) })
 		r.node.Kill()
-		r.restart("Restart with those of " + label + " after kill -9")
-		r.rate("Select none of those of "+label, r.size, func() {
+		r.restart("Restart with them after kill -9, " + label)
+		r.rate("Browse them with a selector, "+label, r.size, func() {
 			c := r.dial()
 			c.postSubscriptions(1, to("/queue/deep\nbrowser:true\nselector:absent = 1"))
 			if f := c.next(frame.Message); f.Get("browser") != "end" {
@@ -32,7 +32,7 @@ func backlog(label string, size int) func(*rig) {
 			}
 			c.unsubscribe(1)
 		})
-		r.rate("Drain those of "+label, r.size, func() { r.drain("/queue/deep", r.size) })
+		r.rate("Drain them, "+label, r.size, func() { r.drain("/queue/deep", r.size) })
 	}
 }
 

@@ -212,8 +212,6 @@ func (c *client) settle(answer frame.Command, count, copies int, right func(deli
 	c.confirm()
 }
 
-func anyOrder(delivery) bool { return true }
-
 // inOrder wants the numbers of each subscription's messages to rise.
 func inOrder() func(delivery) bool {
 	var next []int

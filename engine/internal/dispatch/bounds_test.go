@@ -116,7 +116,7 @@ func TestDeadEdgeIsClearedAwayInBoundedEntriesByAnyLeader(t *testing.T) {
 		last := heir.subscribe(queue).expect(sent...)[each-1]
 		r.equal("its history", []any{last.Redelivered, last.Count}, []any{true, uint64(1)})
 	}
-	heir.edge.connect("worker")
+	heir.connect("worker")
 }
 
 func TestIdleTimeCountsFromTheLastSubscriberThoughLooksAreRare(t *testing.T) {

@@ -111,10 +111,3 @@ func (l *Leader) owner(e *edge, id message.ConnectionID) (*connection, *link.Err
 func (l *Leader) connectionsInOrder() []*connection {
 	return sortedBy(maps.Values(l.connections), func(c *connection) uint64 { return c.order })
 }
-
-func put[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = map[K]V{}
-	}
-	(*m)[key] = value
-}

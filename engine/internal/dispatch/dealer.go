@@ -53,7 +53,9 @@ func (l *Leader) dispatch(q *queue) {
 	switch {
 	case d == nil || !q.here() || q.paused:
 	case q.exclusive != nil:
-		for d.unsorted, d.gathering = told, false; q.free() > 0 && q.exclusive.ready() && l.offer(q.exclusive) == wanted; {
+		d.unsorted, d.gathering = told, false // no pool follows the sorter
+		for found := wanted; found == wanted && q.free() > 0 && q.exclusive.ready(); {
+			found = l.offer(q.exclusive)
 		}
 	case q.free() > 0:
 		l.sort(q)

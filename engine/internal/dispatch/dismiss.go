@@ -83,3 +83,13 @@ func (l *Leader) forgetDeparted() {
 		return done
 	})
 }
+
+// Vacate says that the process on a seat has surely ended, so that its edge, if it is away, is not waited for.
+func (l *Leader) Vacate(seat string) {
+	for _, e := range l.edges {
+		if e.seat == seat && e.deadline != 0 {
+			e.deadline = l.now
+		}
+	}
+	l.expireEdges()
+}

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 
@@ -28,10 +27,6 @@ func census[T any](items []T, visit func(T)) Census {
 		items = items[n:]
 		return len(items) == 0
 	}
-}
-
-func values[K comparable, V any](m map[K]V) []V {
-	return slices.AppendSeq(make([]V, 0, len(m)), maps.Values(m))
 }
 
 // OtherShards lists the shards but home, if this is home.

@@ -8,6 +8,8 @@
 //
 // A Leader does no I/O, reads no clock and belongs to one goroutine. When it needs a page or a body that is
 // not in memory, it asks its Loader, leaves that queue alone, and carries on with the others.
+//
+// To follow a message, read leader.go, producer.go, routing.go, queue.go, dealer.go, deliver.go and settle.go.
 package dispatch
 
 import (
@@ -106,7 +108,6 @@ type Leader struct {
 
 	// Decoding into these keeps the two hot paths off the heap.
 	sending, offering message.Message
-	round             []*tap
 }
 
 // New starts to lead, from a state that holds everything committed so far. The first entry will be at pos.

@@ -179,10 +179,3 @@ func (l *Leader) unblock(q *queue, each int64) {
 	}
 	q.blocked = nil
 }
-
-func number(b bool) uint64 {
-	if b {
-		return 1
-	}
-	return 0
-}

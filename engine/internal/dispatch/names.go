@@ -61,8 +61,3 @@ func (l *Leader) destinationsWhere(wanted func(*queue) bool) []*queue {
 	return oldestFirst(slices.DeleteFunc(slices.Clone(l.names.list),
 		func(d *queue) bool { return d.gone || !wanted(d) || d.address.IsAdvisory() }))
 }
-
-func oldestFirst(queues []*queue) []*queue {
-	slices.SortFunc(queues, func(a, b *queue) int { return cmp.Compare(a.ID, b.ID) })
-	return queues
-}

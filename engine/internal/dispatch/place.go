@@ -65,11 +65,12 @@ func (t *trail) next(lane *index.Lane) (*index.Page, index.Key) {
 
 // pass goes on from what next has returned.
 func (t *trail) pass(k index.Key) {
-	if k >= t.cursor {
+	switch {
+	case k >= t.cursor:
 		t.cursor = k + 1
-	} else if len(t.again) > 1 {
+	case len(t.again) > 1:
 		t.again = t.again[1:]
-	} else {
+	default:
 		t.again = t.again[:0] // which keeps its room
 	}
 }

@@ -91,15 +91,6 @@ func (l *Leader) adopt(stored *state.Queue, s spec) *queue {
 	return q
 }
 
-func (l *Leader) applyRules(q *queue) {
-	q.rules = noRules
-	if q.role == asDestination || q.role == asSubscription {
-		q.rules = l.policies.For(q.address)
-	}
-	l.countPlaced(q, 1)
-	l.followMortality(q)
-}
-
 // drop removes a queue with whatever it holds.
 func (l *Leader) drop(q *queue) {
 	l.loose.bytes -= q.LooseBytes()
@@ -161,6 +152,11 @@ func (l *Leader) serve(q *queue) {
 		l.dispatch(q)
 		l.enforceLimits(q)
 	}
+}
+
+// nextKey is the key of the next message in a lane.
+func (l *Leader) nextKey(q *queue, lane int) index.Key {
+	return max(q.Lane(lane).Next, index.FirstKey(lane, l.Term))
 }
 
 // enqueue adds a message to one queue.

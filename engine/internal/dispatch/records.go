@@ -14,6 +14,15 @@ func (l *Leader) SetRecord(name string, value []byte) {
 	}
 }
 
+// Roster returns the list of the cluster's members, or nil. Only package cluster knows what it says.
+func (l *Leader) Roster() []byte { return l.log.Catalog[catalogKey(keyRoster)] }
+
+// SetRoster replaces that list.
+func (l *Leader) SetRoster(roster []byte) { l.log.Set(catalogKey(keyRoster), roster) }
+
+// RosterKey is where the catalogue has the cluster's members, which a restored backup must not know.
+const RosterKey = string(keyRoster)
+
 // AdviseProfile publishes news of a profile, or of a process on it.
 func (l *Leader) AdviseProfile(info advisory.ProfileInfo) {
 	l.advise(notice{topic: advisory.ProfileTopic, body: info,

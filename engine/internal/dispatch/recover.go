@@ -1,14 +1,12 @@
 package dispatch
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
@@ -142,33 +140,4 @@ func (l *Leader) recoverQueue(q *queue) error {
 	q.moving = moving{backlog: q.Bytes()}
 	l.followPhase(q)
 	return q.broken
-}
-
-// SetPolicies replaces the cluster's policies, if they differ.
-func (l *Leader) SetPolicies(set policy.Set) {
-	encoded := set.Encode()
-	if bytes.Equal(encoded, l.policies.Encode()) {
-		return
-	}
-	l.Log.Info("the cluster's policies have changed")
-	l.log.Set(catalogKey(keyPolicies), encoded)
-	l.adoptPolicies(set)
-}
-
-func (l *Leader) adoptPolicies(set policy.Set) {
-	if bytes.Equal(set.Encode(), l.policies.Encode()) {
-		return
-	}
-	l.policies, l.briefed = set, false
-	l.version++
-	for _, q := range sortedValues(l.queues) {
-		l.countPlaced(q, -1)
-		l.applyRules(q)
-		l.wake(q)
-	}
-}
-
-// nextKey is the key of the next message in a lane.
-func (l *Leader) nextKey(q *queue, lane int) index.Key {
-	return max(q.Lane(lane).Next, index.FirstKey(lane, l.Term))
 }

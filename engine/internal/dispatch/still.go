@@ -1,8 +1,5 @@
 package dispatch
 
-// RosterKey is where the catalogue has the cluster's members, which a restored backup must not know.
-const RosterKey = string(keyRoster)
-
 // Stillness is a time in which a leader takes no input, so that snapshots of several shards show one moment.
 type Stillness struct {
 	leader *Leader

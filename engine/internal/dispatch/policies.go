@@ -1,0 +1,40 @@
+package dispatch
+
+import (
+	"bytes"
+
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// SetPolicies replaces the cluster's policies, if they differ.
+func (l *Leader) SetPolicies(set policy.Set) {
+	encoded := set.Encode()
+	if bytes.Equal(encoded, l.policies.Encode()) {
+		return
+	}
+	l.Log.Info("the cluster's policies have changed")
+	l.log.Set(catalogKey(keyPolicies), encoded)
+	l.adoptPolicies(set)
+}
+
+func (l *Leader) adoptPolicies(set policy.Set) {
+	if bytes.Equal(set.Encode(), l.policies.Encode()) {
+		return
+	}
+	l.policies, l.briefed = set, false
+	l.version++
+	for _, q := range sortedValues(l.queues) {
+		l.countPlaced(q, -1)
+		l.applyRules(q)
+		l.wake(q)
+	}
+}
+
+func (l *Leader) applyRules(q *queue) {
+	q.rules = noRules
+	if q.role == asDestination || q.role == asSubscription {
+		q.rules = l.policies.For(q.address)
+	}
+	l.countPlaced(q, 1)
+	l.followMortality(q)
+}
