@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
@@ -125,6 +126,8 @@ func (t *term) end() {
 // Load implements dispatch.Loader. The leader bounds how many run at once.
 func (t *term) Load(load *dispatch.Load) {
 	t.shard.workers.Go(func() {
+		// Goroutines that wake each other share one time slice, so on one core a long scan would shut out the rest.
+		runtime.Gosched()
 		load.Err = t.shard.read(load)
 		t.post(func(l *dispatch.Leader) { l.Loaded(load) })
 	})
