@@ -104,7 +104,7 @@ func TestBenchWorksAgainstActiveMQ(t *testing.T) {
 func TestBenchWithoutArgumentsPrintsATableForTheLocalBroker(t *testing.T) {
 	t.Parallel()
 	node := harness.Node(t)
-	p := harness.Start(t, "SLUICE_STOMP="+node.STOMP, "SLUICE_URL="+node.HTTP, "bench", "--warm-up", "10ms", "--duration", "200ms")
+	p := harness.Start(t, "SLUICE_STOMP="+node.STOMP, "SLUICE_URL="+node.HTTP, "bench", "--warm-up", "10ms", "--duration", "1s")
 	if p.Wait() != 0 || !regexp.MustCompile(`^SCENARIO +DELIVERIES/S .*\ntransient .*\d\ndurable .*\d\nlatency-persistent .*\d\n$`).MatchString(p.Stdout()) {
 		t.Error("want a heading and three rows")
 	}
