@@ -3,9 +3,11 @@
 package scale
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -145,8 +147,19 @@ func (r *rig) once(row string, work func()) {
 	r.note(row, "%s, %d MB", lasting(time.Since(began)), r.peak())
 }
 
-// restart times the way from the start of a process that has ended to a confirmed message.
+// restart times the way from the start of a process that has ended to a confirmed message. As after a reboot, its
+// files are not in the page cache.
 func (r *rig) restart(row string) {
+	r.must(filepath.WalkDir(r.node.Data, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close())
+	}))
 	r.once(row, func() {
 		r.onOneCore(r.node.Restart)
 		r.dial().send(1, tiny, to("/queue/restarted"))

@@ -52,6 +52,7 @@ func Open(path string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{path: path, db: db}
+	readAhead(path)
 	if err = s.Scan((*View).verifyAll); err == nil {
 		// The last write may be in the page cache only, and if its sync failed, no other sync would store it.
 		err = db.Update(func(*bolt.Tx) error { return nil })
@@ -60,6 +61,15 @@ func Open(path string) (*Store, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil
+}
+
+// readAhead brings a file into the page cache in order. Verifying it would fetch a page at a time, which is many
+// times slower, and reports whatever goes wrong here.
+func readAhead(path string) {
+	if file, err := os.Open(path); err == nil {
+		_, _ = io.Copy(io.Discard, file)
+		_ = file.Close()
+	}
 }
 
 func openBolt(path string, readOnly bool) (db *bolt.DB, err error) {
