@@ -29,6 +29,8 @@ const (
 	unmapAfterGets = 1 << 10
 	// A file above shrinkAbove is rewritten once three quarters of it are free: bbolt never shrinks one.
 	shrinkAbove = 8 << 20
+	// shrinkPiece is how much of that is done in one transaction, which takes about three times as much memory.
+	shrinkPiece = 2 << 20
 )
 
 var (
@@ -194,7 +196,7 @@ func (s *Store) Shrink() error {
 	if err != nil {
 		return err
 	}
-	if err = guard(s.path, func() error { return bolt.Compact(small, s.db, 16<<20) }); err == nil {
+	if err = guard(s.path, func() error { return bolt.Compact(small, s.db, shrinkPiece) }); err == nil {
 		err = os.Rename(temp, s.path)
 	}
 	if err != nil {
