@@ -12,7 +12,7 @@ import (
 const (
 	recentBytes    = 16 << 20
 	loadedBytes    = 8 << 20 // for each of two generations
-	overheadOfBody = 64
+	overheadOfBody = 160     // its place in a map that has room to grow, and the records that were read with it
 )
 
 // bodies is the part of the log that is in memory.

@@ -101,8 +101,8 @@ func mergeExtents(extents []Extent) []Extent {
 // pack replaces a segment, or its earlier pack, by a file that holds only the survivors.
 func (l *Log) pack(ctx context.Context, segment uint32, survivors []Extent) error {
 	runs := mergeExtents(survivors)
-	table := encodePackPreamble(segment, len(runs))
 	size := uint32(packPreambleSize + len(runs)*rowSize + 4)
+	table := append(make([]byte, 0, size), encodePackPreamble(segment, len(runs))...)
 	for _, run := range runs {
 		table = le.AppendUint32(le.AppendUint32(le.AppendUint32(table, run.Pos.Offset()), run.Len), size)
 		size += run.Len

@@ -111,17 +111,21 @@ func Survivors(view replica.View, segments map[uint32]bool, visit func(seglog.Ex
 			visit(e)
 		}
 	}
+	var room []index.Ref
 	inPage := func(queue uint64, base index.Key, value []byte) error {
 		p, err := index.DecodeSummary(base, value)
 		if err != nil || !anyWithin(segments, p.LowSegment, p.HighSegment) {
 			return err
 		}
-		if err := p.Warm(view.Get(slotKey(keyRefs, queue, base))); err != nil {
+		if err := p.Keep(view.Get(slotKey(keyRefs, queue, base))); err != nil {
+			return err
+		} else if err := p.Unpack(room); err != nil {
 			return err
 		}
 		for k := range p.Keys(p.Live) {
 			offer(p.Ref(k).Extent())
 		}
+		room, _ = p.Chill(false)
 		return nil
 	}
 	inChunks := func(_ uint64, _ index.Key, value []byte) error {
