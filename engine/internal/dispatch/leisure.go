@@ -8,8 +8,11 @@ import "github.com/sluicemq/sluice/engine/link"
 // hurried is Leader.leisure once somebody waits for the open entry.
 const hurried = -1
 
-// Leisurely reports whether the open entry holds something, and nobody waits for it.
-func (l *Leader) Leisurely() bool { return l.leisure > 0 && l.leisure == l.log.Len() && l.hasRoom() }
+// Pending reports whether the open entry holds something, and whether nobody waits for that.
+func (l *Leader) Pending() (some, leisurely bool) {
+	some = l.log.Len() > 0
+	return some, some && l.leisure == l.log.Len() && l.hasRoom()
+}
 
 func (l *Leader) hurry() {
 	if l.log.Len() > 0 {

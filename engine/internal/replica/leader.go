@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -89,19 +90,23 @@ func (r *Replica) resignIfDeposed() error {
 }
 
 // feed lets a leading machine work, and logs what it has written if the disk is free. It reports whether that
-// has given Raft or the machine more to do.
-func (r *Replica) feed() (stirred bool, err error) {
+// has given Raft or the machine more to do. With gather, goroutines that have input ready may first add it: the
+// one that woke the replica is often just the first of several.
+func (r *Replica) feed(gather bool) (stirred bool, err error) {
 	l := r.lead
 	if l == nil {
 		return false, nil
 	} else if l.paused {
 		return r.advanceHandover(), nil
 	}
-	if err := r.machine.Work(r.clock.Now(), l.tail.Data()); err != nil {
+	if err := r.work(); err != nil || r.writer.busy() || r.recent.bytes > maxUncommitted && !r.allCommitted() || r.lingers() {
 		return false, err
 	}
-	if r.writer.busy() || r.recent.bytes > maxUncommitted && !r.allCommitted() || r.lingers() {
-		return false, nil
+	if some, _ := r.machine.Pending(); some && gather {
+		runtime.Gosched()
+		if err := r.work(); err != nil {
+			return false, err
+		}
 	}
 	before := l.tail
 	if err := r.cut(); err != nil {
@@ -112,9 +117,11 @@ func (r *Replica) feed() (stirred bool, err error) {
 	return l.tail != before, err
 }
 
+func (r *Replica) work() error { return r.machine.Work(r.clock.Now(), r.lead.tail.Data()) }
+
 // lingers reports whether to leave the open entry for now.
 func (r *Replica) lingers() bool {
-	if r.lingered || !r.machine.Leisurely() {
+	if _, leisurely := r.machine.Pending(); r.lingered || !leisurely {
 		return false
 	}
 	if r.linger == nil {
@@ -147,7 +154,7 @@ func (r *Replica) pause() error {
 		return nil
 	}
 	r.lead.paused = true
-	if err := r.machine.Work(r.clock.Now(), r.lead.tail.Data()); err != nil {
+	if err := r.work(); err != nil {
 		return err
 	}
 	return r.cut()

@@ -26,8 +26,9 @@ type Machine interface {
 	// pos. It is called after Wake, after Commit and Cut, and at least at every tick. The machine bounds
 	// the entry by leaving input for later. An error ends the replica.
 	Work(now time.Time, pos seglog.Pos) error
-	// Leisurely reports whether the open entry may wait a few milliseconds for more to share its sync.
-	Leisurely() bool
+	// Pending reports whether the open entry holds anything, and whether that may wait a few milliseconds for
+	// more to share its sync.
+	Pending() (some, leisurely bool)
 	// Cut closes the open entry and returns it, or nil if it is empty. The bytes never change again. It is
 	// called after Work whenever no write is under way and no wait is due, and before anything else is added to the log.
 	Cut() []byte

@@ -126,7 +126,7 @@ func (s *shelf) Work(_ time.Time, pos seglog.Pos) error {
 	return nil
 }
 
-func (*shelf) Leisurely() bool { return false }
+func (*shelf) Pending() (some, leisurely bool) { return true, false }
 
 func (s *shelf) Cut() (entry []byte) {
 	entry, s.open = s.open, nil

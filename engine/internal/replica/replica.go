@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 
@@ -164,12 +165,13 @@ func (r *Replica) step(stop <-chan struct{}) (err error) {
 	select {
 	case <-r.wake:
 		// Raft has nothing new unless the machine writes, and transient messages depend on this being cheap.
-		if proposed, err := r.feed(); err != nil || !proposed {
+		if proposed, err := r.feed(true); err != nil || !proposed {
 			return err
 		}
 	case m := <-r.inbox:
 		err = r.receive(m)
 	case err = <-r.writer.done:
+		runtime.Gosched() // for input that came with the news to join the next entry
 		err = r.written(err)
 	case <-r.timer:
 		r.tick()
@@ -200,7 +202,7 @@ func (r *Replica) settle() error {
 			r.checkpointIfDue(r.applied)
 			return nil
 		}
-		if stirred, err := r.feed(); err != nil || !stirred {
+		if stirred, err := r.feed(false); err != nil || !stirred {
 			return err
 		}
 	}
