@@ -25,9 +25,6 @@ type Options struct {
 	Failover func() []string
 }
 
-// New starts a connection with the default Options.
-func New(conn *session.Conn) session.Protocol { return Options{}.New(conn) }
-
 // New starts a connection.
 func (o Options) New(conn *session.Conn) session.Protocol {
 	return &connection{Conn: conn, options: o, frameSize: frame.MinSize}

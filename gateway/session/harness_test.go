@@ -77,7 +77,7 @@ func (b *broker) startEdge() {
 	edge := session.Start(session.Config{Leader: b, Name: "edge", Limits: b.limits, Log: b.config.Log})
 	b.t.Cleanup(func() { check(b.t, edge.Stop(b.patience())) })
 	b.edge = edge
-	b.stomp, b.amqp = b.listen(stomp.New), b.listen(amqp.New)
+	b.stomp, b.amqp = b.listen(stomp.New), b.listen(amqp.Options{}.New)
 	eventually(b.t, "the edge is ready", func() bool { return edge.Ready() == nil })
 }
 
