@@ -2,8 +2,12 @@ package session
 
 import "github.com/sluicemq/sluice/engine/link"
 
-// consumerWindow bounds the bytes that wait at the edge for one consumer, whatever its credit.
-const consumerWindow = 2 << 20
+// The bytes that wait at the edge for one consumer are bounded, whatever its credit. One that has shown that it reads
+// a lot gets as much room as a producer has, or it would fall behind and be served from disk.
+const (
+	leastConsumerWindow = 2 << 20
+	mostConsumerWindow  = window
+)
 
 // crediting turns what a client allows into what the leader may send.
 type crediting struct {
@@ -112,8 +116,9 @@ func (k *Consumer) grant() {
 
 // grantTo reports whether it has taken credit back, so that a surplus may have to be returned.
 func (k *Consumer) grantTo(s *source) (recalled bool) {
-	bytes := s.receivedBytes + consumerWindow - min(k.queuedBytes, consumerWindow)
-	moreBytes := bytes >= s.grantedBytes+consumerWindow/4
+	room := min(max(s.receivedBytes/8, leastConsumerWindow), mostConsumerWindow)
+	bytes := s.receivedBytes + room - min(k.queuedBytes, room)
+	moreBytes := bytes >= s.grantedBytes+leastConsumerWindow/4
 	if s.asked != 0 {
 		if moreBytes {
 			k.allow(s, s.granted, bytes)

@@ -95,9 +95,14 @@ func (j *Journal) Cut() []byte {
 	return entry
 }
 
+// firstRoom is the most that an entry starts with, since among long ones many hold only a few acknowledgements.
+const firstRoom = 16 << 10
+
+func (j *Journal) usualRoom() int { return j.expected + j.expected/8 + 64 }
+
 func (j *Journal) begin(record byte) packed.Writer {
 	if j.entry == nil {
-		j.entry = make(packed.Writer, 0, j.expected+j.expected/8+64)
+		j.entry = make(packed.Writer, 0, min(j.usualRoom(), firstRoom))
 	}
 	return j.entry.Byte(record)
 }
@@ -106,7 +111,7 @@ func (j *Journal) begin(record byte) packed.Writer {
 func (j *Journal) Body(data []byte) seglog.Extent {
 	w := j.begin(recordBody).Uint(uint64(ChecksumLen + len(data)))
 	if cap(w)-len(w) < ChecksumLen+len(data) {
-		w = slices.Grow(w, max(len(w), 2*len(data))+ChecksumLen) // append alone would grow by a quarter
+		w = slices.Grow(w, max(j.usualRoom()-len(w), len(w), len(data)+len(data)/8+64)) // append alone would grow by a quarter
 	}
 	at := seglog.Extent{Pos: j.pos + seglog.Pos(len(w)), Len: uint32(ChecksumLen + len(data))}
 	j.entry = append(binary.LittleEndian.AppendUint32(w, crc32.Checksum(data, castagnoli)), data...)
