@@ -207,6 +207,11 @@ func (r *replica) synced(ready raft.Ready) {
 		r.leader.Commit(position(r.applied + 1))
 	}
 	r.raft.Advance(ready)
+	for _, m := range ready.Messages {
+		if m.GetType() == raftpb.MsgSnap { // a late refusal can ask for the one that every replica began with
+			r.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
+		}
+	}
 	r.syncing = false
 }
 
