@@ -143,9 +143,8 @@ func crashWhileJoining(t *testing.T, at point, failure error) {
 		_ = old.TransferLeadership(t.Context(), 2) // tried until the heir can remove the other
 		return heir.Remove(t.Context(), 1) == nil
 	})
+	heir.cutPower() // at once: it must know, without the other's help, that it is alone
 	_ = old.stop()
-	must(t, heir.serve(l.audit))
-	heir.cutPower()
 	must(t, heir.start())
 	if err := errors.Join(heir.serve(l.audit), heir.stop()); err != nil {
 		t.Fatalf("at %v: %v", at, err)

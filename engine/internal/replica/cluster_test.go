@@ -175,6 +175,28 @@ func TestUnsafeChangesOfMembershipAreRefused(t *testing.T) {
 	refused(t, away.failure(), "lacks entries that this member once stored")
 }
 
+func TestARemovalIsAnsweredOnlyWhenARestartWouldKnowOfIt(t *testing.T) {
+	g := startGroup(t, 2)
+	g.converge(ledger{})
+	before := map[*node]int64{}
+	for _, n := range g.nodes {
+		before[n] = n.shelf.saved.Load()
+	}
+	var last *node
+	if err := g.atLeader(func(n *node) error {
+		err := n.Remove(t.Context(), 3-n.config.ID)
+		if last = n; err == nil && n.shelf.saved.Load() == before[n] {
+			t.Error("the answer came before a checkpoint")
+		}
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+	if members := last.Status().Members; len(members) != 1 {
+		t.Errorf("the members are %v", members)
+	}
+}
+
 func TestHugeEntryIsReplicated(t *testing.T) {
 	g, l := newGroup(t, 2), ledger{}
 	for _, n := range g.nodes {

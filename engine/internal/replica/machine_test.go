@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/replica"
@@ -39,7 +40,8 @@ type shelf struct {
 	input    []*request
 	waiting  []*request
 	open     packed.Writer
-	replayed int // entries applied since the last Restore
+	replayed int          // entries applied since the last Restore
+	saved    atomic.Int64 // checkpoints
 }
 
 func key(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }
@@ -149,7 +151,7 @@ func (s *shelf) Checkpoint() replica.Checkpoint {
 	return c
 }
 
-func (s *shelf) Checkpointed() {}
+func (s *shelf) Checkpointed() { s.saved.Add(1) }
 
 func (s *shelf) Laden() bool { return false }
 

@@ -98,7 +98,7 @@ type change struct {
 var errNotYet = errors.New("not yet")
 
 // AddLearner adds a member that is sent the log but has no vote. Like the other changes, it must be asked of
-// the leader, returns once it is committed, and may safely be repeated.
+// the leader, returns once it is committed and in a checkpoint, and may safely be repeated.
 func (r *Replica) AddLearner(ctx context.Context, m Member) error {
 	return r.change(ctx, raftpb.ConfChangeAddLearnerNode, m.ID, func() (membership, error) {
 		self, _ := r.members.find(r.id)
@@ -183,9 +183,12 @@ func (r *Replica) proposeChange() (err error) {
 			return abandoned
 		}
 		wanted, refusal := c.plan()
-		if errors.Is(refusal, errNotYet) {
+		// Only a checkpoint tells a replica that restarts that its last change was committed. Until there is one, it
+		// could need the vote of a member that has been removed.
+		made := refusal == nil && slices.Equal(wanted, r.members)
+		if errors.Is(refusal, errNotYet) || made && !slices.Equal(wanted, r.upkeep.saved.members) {
 			return false
-		} else if refusal != nil || slices.Equal(wanted, r.members) {
+		} else if refusal != nil || made {
 			c.result.set(refusal)
 			return true
 		}
@@ -215,8 +218,8 @@ func (r *Replica) applyChange(e *raftpb.Entry) error {
 		t.cancel()
 	}
 	if l := r.lead; l != nil {
-		l.changing.result.set(nil)
-		l.changing = nil
+		l.changing.plan = func() (membership, error) { return r.members, nil }
+		l.changes, l.changing = append(l.changes, l.changing), nil
 	}
 	return nil
 }
