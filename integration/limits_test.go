@@ -127,14 +127,14 @@ func TestNewerDataDirectoryIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	node := harness.Node(t)
 	node.Stop()
-	if format, err := os.ReadFile(filepath.Join(node.Data, "format")); string(format) != "1\n" {
+	if format, err := os.ReadFile(filepath.Join(node.Data, "format")); string(format) != "2\n" {
 		t.Errorf("the format file has %q (%v)", format, err)
 	}
 	newer := t.TempDir()
-	if err := os.WriteFile(filepath.Join(newer, "format"), []byte("2\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(newer, "format"), []byte("3\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	(operator{t, node}).isRefused("has format 2", "SLUICE_STOMP=0", "node", "--data", newer, "--amqp", "0", "--http", "0")
+	(operator{t, node}).isRefused("has format 3", "SLUICE_STOMP=0", "node", "--data", newer, "--amqp", "0", "--http", "0")
 	if entries, _ := os.ReadDir(newer); len(entries) != 1 {
 		t.Errorf("the directory now has %v", entries)
 	}

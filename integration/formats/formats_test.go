@@ -114,6 +114,9 @@ func TestEverySampleOpensWithAllThatItHeld(t *testing.T) {
 			s := up(t, "--data", dir)
 			awaitHistory(t, s)
 			checkMessages(t, s)
+			if format, err := os.ReadFile(filepath.Join(dir, "format")); string(format) != "2\n" {
+				t.Errorf("the directory is marked as format %q (%v), so an older release would misread it", format, err)
+			}
 		})
 	}
 }

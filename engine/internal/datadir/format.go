@@ -13,7 +13,7 @@ import (
 )
 
 // Format is the version of the data that this release writes. It rises when an older one could misread that.
-const Format = 1
+const Format = 2
 
 const formatName = "format"
 
@@ -41,10 +41,21 @@ func readFormat(root string) (int, error) {
 	return found, nil
 }
 
-// stamp records this release's format in a directory that it has locked.
+// stamp records this release's format in a directory that it has locked. An older number is overwritten in place,
+// which needs no free space and is too short to be torn.
 func stamp(root string) error {
-	if found, err := readFormat(root); err != nil || found == Format {
+	found, err := readFormat(root)
+	if err != nil || found == Format {
 		return err
 	}
-	return vfs.Replace(vfs.OS{}, filepath.Join(root, formatName), func(file vfs.File) error { return file.Write(0, fmt.Appendln(nil, Format)) })
+	path := filepath.Join(root, formatName)
+	write := func(file vfs.File) error { return file.Write(0, fmt.Appendln(nil, Format)) }
+	if found == 0 {
+		return vfs.Replace(vfs.OS{}, path, write)
+	}
+	file, err := vfs.OS{}.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(file), file.Sync(), file.Close())
 }

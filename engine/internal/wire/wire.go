@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	magic      = "SLUICE"
-	version    = 1
+	magic = "SLUICE"
+	// version covers all that the port carries: reports, requests, replication and the link.
+	version    = 2
 	maxMessage = 16 << 20
 	// patience bounds a dial with its handshake.
 	patience = 3 * time.Second

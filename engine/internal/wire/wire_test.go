@@ -76,7 +76,7 @@ func TestRefusalsSayWhy(t *testing.T) {
 	if _, err := Dial(t.Context(), nil, address, Greeting{Purpose: "dance"}); err == nil || !strings.Contains(err.Error(), `no "dance" streams`) {
 		t.Errorf("an unknown purpose: %v", err)
 	}
-	for preamble, want := range map[string]string{"SLUICE\x02\x00": "speaks version 2", "HTTP/1.1": "does not speak"} {
+	for preamble, want := range map[string]string{"SLUICE\x01\x00": "speaks version 1", "HTTP/1.1": "does not speak"} {
 		ours, theirs := net.Pipe()
 		go func() {
 			_, _ = io.CopyN(io.Discard, theirs, int64(len(preamble)))
