@@ -8,7 +8,7 @@ import (
 
 func edgeLimits(c *config.Config) gateway.Limits {
 	return gateway.Limits{
-		MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, MaxConnections: c.MaxConnections, MaxLinks: c.MaxLinks,
+		MaxMemory: c.MaxMemory(), MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, MaxConnections: c.MaxConnections, MaxLinks: c.MaxLinks,
 		MaxHeaders: c.MaxHeaders, MaxHeaderSize: int(c.MaxHeaderSize), MaxNesting: c.MaxAMQPNesting, MaxSelectorDepth: c.MaxSelectorDepth,
 		LoginTimeout: c.LoginTimeout, IdleTimeout: c.AMQPIdleTimeout, LeaderTimeout: c.LeaderTimeout,
 	}

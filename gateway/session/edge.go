@@ -78,6 +78,7 @@ func Start(config Config) *Edge {
 }
 
 func (l Limits) withDefaults() Limits {
+	l.MaxMemory = cmp.Or(l.MaxMemory, 512<<20)
 	l.MaxMessageSize = cmp.Or(l.MaxMessageSize, 100<<20)
 	l.LoginTimeout = cmp.Or(l.LoginTimeout, 30*time.Second)
 	l.IdleTimeout = cmp.Or(l.IdleTimeout, 30*time.Second)

@@ -39,6 +39,7 @@ type Protocol interface {
 
 // Limits are an edge's settings. A zero field means its default.
 type Limits struct {
+	MaxMemory      int64         // of the process, of which the edge uses a part for its clients; 512 MiB
 	MaxMessageSize int64         // of a body; 100 MiB
 	LoginTimeout   time.Duration // from accepting a socket to Open; 30 s
 	IdleTimeout    time.Duration // what AMQP advertises and enforces; 30 s

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 	"github.com/sluicemq/sluice/engine/selector"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
@@ -19,9 +21,30 @@ type Limits struct {
 	MaxHeaders, MaxAMQPNesting, MaxSelectorDepth   int
 	MaxHeaderSize, MaxTransactionSize, MinFreeDisk int64
 	LoginTimeout                                   time.Duration
+	maxMemory                                      int64 // zero unless it is set
+}
+
+const (
+	usualMemory = 512 << 20
+	leastMemory = 64 << 20
+)
+
+// MaxMemory is the bytes that the process is to stay within. The default leaves half of a small container to the
+// page cache and to an embedded ClickHouse.
+func (l Limits) MaxMemory() int64 {
+	if l.maxMemory != 0 {
+		return l.maxMemory
+	}
+	container, err := memlimit.FromCgroup()
+	if err != nil { // there is no cgroup, or it has no limit
+		return usualMemory
+	}
+	return int64(min(max(container/2, leastMemory), usualMemory))
 }
 
 var limitSettings = []setting{
+	one("max-memory", servers, "", "hold clients back so that this process stays within `SIZE` (default: 512MiB, or half of a smaller cgroup's limit)",
+		atLeast(leastMemory, units.Size), func(c *Config) *int64 { return &c.maxMemory }),
 	one("max-headers", edges, strconv.Itoa(frame.MaxHeaders), "refuse a STOMP frame with more than `N` headers",
 		between(16, 60_000), func(c *Config) *int { return &c.MaxHeaders }),
 	one("max-header-size", edges, "1MiB", "refuse a message whose headers, or properties, are larger than `SIZE` in all",
