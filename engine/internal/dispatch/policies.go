@@ -6,6 +6,12 @@ import (
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
+// LedgerRecord names the record of what the nodes' config files have said. Package ledger reads and writes it.
+const LedgerRecord = "ledger"
+
+// Policies returns the cluster's policies.
+func (l *Leader) Policies() policy.Set { return l.policies }
+
 // SetPolicies replaces the cluster's policies, if they differ.
 func (l *Leader) SetPolicies(set policy.Set) {
 	encoded := set.Encode()
