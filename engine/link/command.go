@@ -3,7 +3,9 @@ package link
 // Command is one thing that an edge asks of a leader. Each Op says which fields it uses. Producers,
 // consumers, uploads and transactions have ids that the edge picks: not zero, and never used twice.
 type Command struct {
-	Seq     uint64
+	Seq uint64
+	// From is the connection that the command comes from, or zero for the edge's own. See "Taking turns".
+	From    uint64
 	ID      uint64
 	Tx      uint64
 	Upload  uint64
@@ -110,12 +112,16 @@ const (
 	Claim
 	// Resumed (unnumbered) says that there are no more claims.
 	Resumed
-	// Seen (unnumbered) lets the leader forget its Answers up to number Count. An edge sends it after any.
+	// Seen (unnumbered) lets the leader forget its Answer to number Count, and those that it sent before that one.
+	// An edge sends it after any.
 	Seen
 	// Fenced (unnumbered) answers a Fence, with its Count.
 	Fenced
 	// Report (unnumbered) gives the Progress in Data of consumer ID, for statistics.
 	Report
+	// Throttle (unnumbered) asks that connection ID, on whichever edge, publish nothing more to topics for Count
+	// milliseconds, because subscribers are behind with its messages. Zero lets it go on. Only home is asked.
+	Throttle
 )
 
 // Numbered reports whether commands of this kind carry a Seq.
@@ -129,7 +135,8 @@ const (
 	Confirm Flags = 1 << iota
 	// Retry marks the first Send after Unblocked.
 	Retry
-	// Force takes a Send past a blocking limit, for an edge that is shutting down.
+	// Force takes a Send past a blocking limit, for an edge that has nowhere to keep it. It is still Blocked by a
+	// disk that has no room at all, and must then await Unblocked.
 	Force
 	// Delete makes Unsubscribe delete the durable subscription.
 	Delete

@@ -26,8 +26,11 @@ const (
 	Welcome Kind = iota + 1
 	// Expired refuses an edge that the leader has given up on.
 	Expired
-	// Done says that commands up to number Count have been acted on and committed.
+	// Done says that commands up to number Count have been acted on and committed, except as Behind has just said.
 	Done
+	// Behind makes an exception to the next Done or Welcome, and to that one only: the commands from connection ID
+	// with number Count and above are not done.
+	Behind
 	// Answer belongs to command number Count. It has a Code and the explanation in Data, or no Code and a
 	// result in Data.
 	Answer
@@ -59,6 +62,8 @@ const (
 	Surveyed
 	// Evicted says that an operator has closed connection ID, for the reason in Data.
 	Evicted
+	// Throttled passes a Throttle on to the edge of connection ID, with its Count.
+	Throttled
 )
 
 // Code says why something was refused, so that each protocol can pick its own error.

@@ -3,11 +3,19 @@
 //
 // # Numbering
 //
-// An edge numbers its commands from 1 for as long as it lives. The leader acts on each number once and
-// in order, and says with Done how far everything is committed. A command that yields a refusal or a
+// An edge numbers its commands from 1 for as long as it lives. The leader acts on each number once,
+// and says with Done how far everything is committed. A command that yields a refusal or a
 // result gets an Answer before the Done that covers it. The edge keeps each command until it is done,
 // and bounds the bytes that it keeps: that is the link's flow control. Commands marked "unnumbered"
 // below have Seq 0, concern only the present attachment and are never sent again.
+//
+// # Taking turns
+//
+// The commands of one connection, numbered or not, are acted on in order. A connection whose commands take long, or
+// have to wait, falls behind: the leader goes on with those of the others, and puts a Behind for it before each Done
+// until it has caught up. So Done may come again with the same Count, and Answers need not be in the order of their
+// numbers, but every Answer is covered by the next Done. A command without a From is acted on before any later one.
+// The edge counts what is behind against its connection alone, so that the others keep their room on the link.
 //
 // # Resuming
 //

@@ -97,6 +97,10 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 	case link.Fenced:
 		e.fenced = max(e.fenced, c.Count)
 		l.wakeMoving()
+	case link.Throttle:
+		if conn := l.connections[message.ConnectionID(c.ID)]; conn != nil {
+			l.tell(conn.edge, link.Event{Kind: link.Throttled, ID: c.ID, Count: c.Count})
+		}
 	case link.Seen:
 		l.forgetAnswers(e, c.Count)
 	case link.FailedLogin:
