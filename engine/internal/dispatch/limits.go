@@ -22,6 +22,8 @@ type Limits struct {
 	MaxTransactionBytes int64 // of the messages that one sends on one shard
 	// DiskFull says why the shard should take no more messages, if it should not. It must not block.
 	DiskFull func() string
+	// DiskExhausted reports whether there is no room even to move the messages that it has. It must not block.
+	DiskExhausted func() bool
 }
 
 // checkRoomFor refuses the destinations that a client would add past the limit.
