@@ -26,6 +26,7 @@ import (
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/collector/source"
 	"github.com/sluicemq/sluice/collector/sqlhttp"
+	"github.com/sluicemq/sluice/internal/redirect"
 )
 
 // Config says what to watch and where to keep it.
@@ -123,6 +124,7 @@ func ParseDSN(dsn string) (*clickhouse.Options, error) {
 	if name := options.Auth.Database; !slices.Contains([]string{"", "default", history.Database}, name) {
 		return nil, fmt.Errorf("--clickhouse names database %q, but history lives in %q: leave the name out", name, history.Database)
 	}
+	options.TransportFunc = func(t *http.Transport) (http.RoundTripper, error) { return redirect.KeepMethod{Next: t}, nil }
 	return options, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/internal/redirect"
 )
 
 const (
@@ -128,7 +129,8 @@ func (w *Webhook) post(ctx context.Context, alerts []postedAlert) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	client := http.Client{Transport: redirect.KeepMethod{}}
+	response, err := client.Do(request)
 	if err != nil {
 		return cmp.Or(errors.Unwrap(err), err) // without the address
 	}

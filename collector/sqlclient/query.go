@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/internal/failover"
+	"github.com/sluicemq/sluice/internal/redirect"
 )
 
 // Client asks the first of its servers that answers.
@@ -33,7 +34,8 @@ func (c Client) ask(ctx context.Context, base *url.URL, query string, out io.Wri
 	if err != nil {
 		return err
 	}
-	response, err := http.DefaultClient.Do(request)
+	client := http.Client{Transport: redirect.KeepMethod{Next: http.DefaultClient.Transport}}
+	response, err := client.Do(request)
 	if err != nil {
 		return failover.Unreachable(base, err, "start `sluice up`")
 	}

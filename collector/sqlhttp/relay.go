@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/sluicemq/sluice/internal/redirect"
 )
 
 const (
@@ -40,7 +42,7 @@ func newRelay(options clickhouse.Options) *relay {
 			return options.DialContext(ctx, address)
 		}
 	}
-	return &relay{options, &http.Client{Transport: transport}}
+	return &relay{options, &http.Client{Transport: redirect.KeepMethod{Next: transport}}}
 }
 
 func (r *relay) answer(ctx context.Context, w http.ResponseWriter, q request) error {
