@@ -19,13 +19,14 @@ type Event struct {
 	Raw []byte
 
 	// Only Sluice sends the rest.
-	Time        time.Time
-	Sequence    uint64
-	Node        string
-	Peer        string
-	Protocol    string
-	CloseReason string
-	Replay      bool
+	Time         time.Time
+	Sequence     uint64
+	Node         string
+	Peer         string
+	Protocol     string
+	CloseReason  string
+	FailureCause string
+	Replay       bool
 }
 
 // Kind says what happened.
@@ -103,7 +104,7 @@ func Decode(header func(name string) string, body []byte) (Event, error) {
 func readHeaders(header func(string) string) Event {
 	event := Event{
 		Node: header(HeaderNode), Peer: header(HeaderPeer), Protocol: header(HeaderProtocol),
-		CloseReason: header(HeaderCloseReason), Replay: header(HeaderReplay) == "true",
+		CloseReason: header(HeaderCloseReason), FailureCause: header(HeaderFailureCause), Replay: header(HeaderReplay) == "true",
 	}
 	event.Sequence, _ = strconv.ParseUint(header(HeaderSequence), 10, 64)
 	if ms, err := strconv.ParseInt(header(HeaderTime), 10, 64); err == nil && ms > 0 {

@@ -103,6 +103,8 @@ const (
 	HeaderProtocol = "sluiceProtocol"
 	// HeaderCloseReason says why a connection ended.
 	HeaderCloseReason = "sluiceCloseReason"
+	// HeaderFailureCause says why a message was dead-lettered, as the dead letter's header of that name does.
+	HeaderFailureCause = "dlqDeliveryFailureCause"
 	// HeaderRule and HeaderState repeat the fields of an AlertInfo.
 	HeaderRule  = "sluiceRule"
 	HeaderState = "sluiceState"
@@ -123,6 +125,13 @@ const (
 	StatisticsSubscription = "ActiveMQ.Statistics.Subscription"
 	StatisticsDestination  = "ActiveMQ.Statistics.Destination."
 )
+
+// StatisticsSubject returns the name or pattern that a request for the statistics of destinations is about.
+// As in ActiveMQ, the dot before it may be left out.
+func StatisticsSubject(request string) (subject string, is bool) {
+	subject, is = strings.CutPrefix(request, strings.TrimSuffix(StatisticsDestination, "."))
+	return strings.TrimPrefix(subject, "."), is
+}
 
 // The requests that Sluice adds.
 const (

@@ -100,7 +100,7 @@ func (w *session) receiveAdvisory(f *frame.Frame) error {
 	if unreadable != nil {
 		row.Kind, row.Reason = advisory.Unknown, "unreadable"
 	}
-	if strings.HasSuffix(row.Reason, advisory.Restarted) { // as for what a replay leaves out
+	if row.Kind == advisory.ConnectionClosed && strings.HasSuffix(row.Reason, advisory.Restarted) { // as for what a replay leaves out
 		row.Time = cmp.Or(w.bookmark.LastPoll, row.Time)
 	}
 	w.take(row, &event)

@@ -29,7 +29,7 @@ func raw(body []byte) string { return string(body[:min(len(body), maxRaw)]) }
 // eventRow dates an event by its arrival unless the broker has dated it.
 func eventRow(f *frame.Frame, event *advisory.Event, arrived time.Time) history.Event {
 	row := history.Event{
-		Object: objectOf(event), Time: event.Time, Kind: event.Kind, Reason: event.CloseReason, Origin: history.Live,
+		Object: objectOf(event), Time: event.Time, Kind: event.Kind, Reason: cmp.Or(event.CloseReason, event.FailureCause), Origin: history.Live,
 		Sequence: event.Sequence, Topic: strings.TrimPrefix(f.Get("destination"), "/topic/"), Raw: raw(event.Raw),
 	}
 	if row.Time.IsZero() || row.Time.Sub(arrived) > farFuture {
