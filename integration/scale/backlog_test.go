@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,7 +40,7 @@ func BenchmarkDeepQueue(b *testing.B) {
 		fill := func() { r.dial().send(r.size, small, to("/queue/deep\nn:#", itself)) }
 		step := func(row string, work func()) {
 			var waits []time.Duration
-			r.rate(row, r.size, func() { waits = r.besideLiveTraffic(work) })
+			r.rate(row, r.size, func() { waits = r.besideLiveTraffic(work, "/queue/live") })
 			results.extend(row, "; live "+lasting(waits[len(waits)*99/100]))
 		}
 		fill()
@@ -78,27 +76,6 @@ func BenchmarkDeepQueue(b *testing.B) {
 		fill()
 		step("Purge N", func() { r.clear(admin.Purging, "deep", admin.Selection{}) })
 	}, 2e5, 2e6)
-}
-
-// besideLiveTraffic returns, sorted, how long persistent messages took through another queue during some work.
-func (r *rig) besideLiveTraffic(work func()) (waits []time.Duration) {
-	c, live := r.dial(), to("/queue/live")
-	c.subscribe(1, live)
-	var done atomic.Bool
-	r.together(func() {
-		defer done.Store(true)
-		work()
-	}, func() {
-		for ; len(waits) == 0 || !done.Load(); time.Sleep(time.Millisecond) {
-			began := time.Now()
-			c.postMessage(len(waits), small, live)
-			c.post(frame.Ack, "id", c.take().Get("ack"))
-			waits = append(waits, time.Since(began))
-		}
-	})
-	c.unsubscribe(1)
-	slices.Sort(waits)
-	return waits
 }
 
 func (r *rig) api() admin.Client {

@@ -183,8 +183,9 @@ type delivery struct {
 	number, subscription int
 }
 
-func (c *client) take() delivery {
-	f := c.next(frame.Message)
+func (c *client) take() delivery { return deliveryOf(c.next(frame.Message)) }
+
+func deliveryOf(f *frame.Frame) delivery {
 	if len(f.Body) < tiny || !bytes.Equal(f.Body[numberLen:], filler[numberLen:len(f.Body)]) {
 		panic(fmt.Errorf("the body of %s was never sent", f))
 	}

@@ -23,7 +23,10 @@ import (
 	"github.com/sluicemq/sluice/integration/harness"
 )
 
-var heaps = flag.String("heaps", "", "a folder for a heap profile after each measurement")
+var (
+	heaps   = flag.String("heaps", "", "a folder for a heap profile after each measurement")
+	watched = flag.Bool("bystander", false, "give a bystander's longest wait during each shape, in place of the shape's speed")
+)
 
 func TestMain(m *testing.M) {
 	harness.Main(m)
@@ -32,7 +35,7 @@ func TestMain(m *testing.M) {
 
 // rig is the brokers of one shape at one size. They share one core.
 type rig struct {
-	*testing.B
+	testing.TB
 	size  int
 	node  *harness.Server // which clients connect to
 	nodes []*harness.Server
@@ -46,7 +49,7 @@ func onNodes(b *testing.B, nodes int, shape func(*rig), sizes ...int) {
 	for _, size := range sizes {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			for b.Loop() {
-				r := &rig{B: b, size: size}
+				r := &rig{TB: b, size: size}
 				r.onOneCore(func() {
 					if nodes == 1 {
 						r.nodes = append(r.nodes, harness.Node(b))
@@ -124,6 +127,10 @@ func (r *rig) begin() (now time.Time, cpu time.Duration) {
 
 // rate times work that consists of a number of operations.
 func (r *rig) rate(row string, operations int, work func()) {
+	if *watched {
+		r.watch(row, work)
+		return
+	}
 	began, before := r.begin()
 	work()
 	r.note(row, "%s/s, %s µs, %d MB", short(float64(operations)/time.Since(began).Seconds()), r.costSince(before, operations), r.peak())
@@ -131,6 +138,10 @@ func (r *rig) rate(row string, operations int, work func()) {
 
 // cost is rate for work whose pace the clock sets.
 func (r *rig) cost(row string, operations int, work func()) {
+	if *watched {
+		r.watch(row, work)
+		return
+	}
 	_, before := r.begin()
 	work()
 	r.note(row, "%s µs, %d MB", r.costSince(before, operations), r.peak())
@@ -142,6 +153,10 @@ func (r *rig) costSince(before time.Duration, operations int) string {
 
 // once times a single operation.
 func (r *rig) once(row string, work func()) {
+	if *watched && r.node.Running() {
+		r.watch(row, work)
+		return
+	}
 	began, _ := r.begin()
 	work()
 	r.note(row, "%s, %d MB", lasting(time.Since(began)), r.peak())
