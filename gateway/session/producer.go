@@ -32,6 +32,7 @@ type Producer struct {
 	returned []parkedSend // from the present round
 	round    int          // its size
 	room     int          // what the next may hold
+	forcing  bool         // the present round goes past the queue's limit, so only a full disk can send it back
 }
 
 type parkedSend struct {
@@ -239,13 +240,16 @@ func (p *Producer) tend() (finished bool) {
 	if p.lastSend > c.done {
 		return false
 	}
-	if len(p.returned) == 0 {
-		p.room = max(p.room, 2*p.round)
+	if p.round > 0 && len(p.returned) == 0 {
+		p.room, p.forcing = max(p.room, 2*p.round), false
 	}
 	for _, send := range slices.Backward(p.returned) {
 		p.parked.pushFront(send)
 	}
 	p.returned, p.round = nil, 0
+	if p.forcing && c.forced {
+		p.refuseParked(errStopping)
+	}
 	if p.parked.len > 0 {
 		p.retry()
 		return false
@@ -264,8 +268,8 @@ func (p *Producer) tend() (finished bool) {
 
 func (p *Producer) retry() {
 	var flags link.Flags
-	if p.mustPass() {
-		p.room, flags = p.parked.len, link.Force
+	if p.mustPass() && (!p.forcing || p.room > 0) {
+		p.room, p.forcing, flags = p.parked.len, true, link.Force
 	}
 	p.round, p.room = min(p.room, p.parked.len), 0
 	for i := range p.round {
@@ -275,6 +279,14 @@ func (p *Producer) retry() {
 			send.command.Flags |= link.Retry
 		}
 		p.issue(&send)
+	}
+}
+
+func (p *Producer) refuseParked(err *link.Error) {
+	for p.parked.len > 0 {
+		send := p.parked.pop()
+		p.c.park(-send.cost())
+		p.c.refuse(send.reply, err)
 	}
 }
 

@@ -14,15 +14,18 @@ const (
 	maxReplies    = 64 << 10
 	maxParked     = 16 << 20
 	maxEdgeParked = 256 << 20
-	maxChores     = 10_000 // blocked producers and commits under way
+	// lightLoad is what a connection may have on its way to the leaders without counting as a heavy sender.
+	lightLoad = 16 << 10
+	maxChores = 10_000 // blocked producers and commits under way
 )
 
 type reading struct {
-	nudge   chan struct{} // wakes a reader that is deaf
-	deaf    bool          // the reader is waiting for us, so the client's silence means nothing
-	stalled bool          // it waits for paused to end
-	heard   time.Time     // when it last went to read
-	hungUp  bool          // it has had its last input
+	nudge    chan struct{} // wakes a reader that is deaf
+	deaf     bool          // the reader is waiting for us, so the client's silence means nothing
+	stalled  bool          // it waits for paused to end
+	heldBack bool          // it waits for mustWait to end
+	heard    time.Time     // when it last went to read
+	hungUp   bool          // it has had its last input
 
 	sent, published bool // what the input held: messages, and messages for topics
 }
@@ -97,52 +100,59 @@ func (c *Conn) parksTooMuch() bool {
 }
 
 func (c *Conn) nudgeReader() {
-	if c.deaf && (c.ended || c.stalled && !c.paused()) {
+	if c.deaf && (c.ended || c.stalled && !c.paused() || c.heldBack && !c.mustWait()) {
 		signal(c.nudge)
 	}
 }
 
-// yield waits while the leader, or the subscribers of a busy publisher, cannot take more.
+// yield waits while the leader, or the subscribers of a publisher, cannot take more.
 func (c *Conn) yield(busy bool) {
-	for {
-		c.mu.Lock()
-		wait := c.backPressure(busy)
-		if c.deaf && wait == nil {
-			c.heard = time.Now()
-		}
-		if c.deaf = wait != nil; !c.deaf {
-			c.sent, c.published = false, false
-			c.mu.Unlock()
-			return
-		}
-		c.mu.Unlock()
-		select {
-		case <-wait:
-		case <-c.nudge:
-		}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if pause := c.edge.topics.pause.Load(); pause != nil && busy && c.published && c.onFeed == 0 {
+		c.awaitTurn(*pause)
 	}
-}
-
-func (c *Conn) backPressure(busy bool) <-chan struct{} {
-	switch pause := c.edge.topics.pause.Load(); {
-	case c.ended:
-		return nil
-	case pause != nil && busy && c.published && c.onFeed == 0:
-		return *pause
+	for c.heldBack = true; !c.ended && c.mustWait(); {
+		c.sleep(nil)
 	}
+	c.heldBack = false
 	limit := 2 * window
-	if c.sent {
+	if c.sent && c.sendingBytes > lightLoad {
 		limit = window
 	}
 	for _, l := range c.legs {
 		if l.idle() && len(c.legs) > 1 {
 			continue // others' commands for a shard that is down must not stop this connection
 		}
-		if full := l.uplink.full(limit); full != nil {
-			return full
+		if t := l.uplink.full(limit); t != nil {
+			c.awaitTurn(t)
+			l.uplink.passOn(t)
 		}
 	}
-	return nil
+	c.sent, c.published = false, false
+}
+
+// mustWait reports whether the connection's own doing keeps it from being read.
+func (c *Conn) mustWait() bool { return c.sendingBytes > window*len(c.legs) }
+
+// awaitTurn waits until the turn comes or the connection ends.
+func (c *Conn) awaitTurn(t turn) {
+	for !c.ended && !c.sleep(t) {
+	}
+}
+
+// sleep lets go of the lock until a nudge or the turn, which may be nil, and reports whether it was the turn.
+func (c *Conn) sleep(t turn) (called bool) {
+	c.deaf = true
+	c.mu.Unlock()
+	select {
+	case <-t:
+		called = true
+	case <-c.nudge:
+	}
+	c.mu.Lock()
+	c.deaf, c.heard = false, time.Now()
+	return called
 }
 
 // lose ends a connection whose input has ended. A client that only closed its sending side still gets its replies.

@@ -34,6 +34,7 @@ type router struct {
 	locked    []*Conn
 	commands  []link.Command // the edge's own
 	answers   fifo[link.Event]
+	laggards  laggards // the exceptions to the next Done
 	listeners []listener
 	progress  []progress
 }
@@ -71,6 +72,7 @@ func (r *router) attend() error {
 	defer attachment.Close()
 	defer r.uplink.detach()
 	r.answers.truncate(0)
+	clear(r.laggards)
 	var events []link.Event
 	for {
 		var closed error
@@ -107,6 +109,8 @@ func (r *router) route(attachment link.Attachment, events []link.Event) error {
 			r.feed.take(event)
 		case event.Kind == link.Answer:
 			r.answer(event)
+		case event.Kind == link.Behind:
+			r.laggards[event.ID] = event.Count
 		case event.Kind == link.Done:
 			r.finish(event.Count)
 		case event.Kind == link.Welcome:
@@ -199,9 +203,11 @@ func (r *router) finish(seq uint64) {
 	if seen != 0 {
 		r.commands = append(r.commands, link.Command{Op: link.Seen, Count: seen})
 	}
-	r.progress = r.uplink.finish(r.progress[:0], seq)
+	r.progress = r.uplink.finish(r.progress[:0], seq, r.laggards)
+	clear(r.laggards)
 	for _, p := range r.progress {
 		r.hold(p.conn)
+		p.conn.sendingBytes -= p.bytes
 		p.conn.finished(r.shard, p.done)
 	}
 	clear(r.progress)

@@ -3,14 +3,16 @@ package session
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/sluicemq/sluice/engine/link"
 )
 
 const (
-	// window is how many bytes of commands may be on their way before senders wait. Others wait at twice
-	// as much, so that acknowledgements get past a flood of messages.
+	// window is how many bytes of commands may be on their way before heavy senders wait. Others wait at twice
+	// as much, so that acknowledgements and occasional messages get past a flood.
 	window      = 8 << 20
 	commandCost = 96
 )
@@ -22,8 +24,21 @@ type uplink struct {
 	expired    bool
 	done       uint64
 	kept       fifo[keptCommand] // numbered from done+1
-	bytes      int
-	room       chan struct{} // closed when the window opens
+	bytes      int               // of kept
+	// behind has, by connection, the commands up to done that the leader has passed over. They take no room in the window.
+	behind map[uint64]*fifo[keptCommand]
+	line   line // of readers that wait for room in the window
+}
+
+// laggards has, for each connection that the leader says is behind, the number of its first command that is not done.
+type laggards map[uint64]uint64
+
+func (l laggards) include(command *keptCommand) bool {
+	if len(l) == 0 {
+		return false
+	}
+	first, found := l[command.From]
+	return found && command.Seq >= first
 }
 
 type keptCommand struct {
@@ -35,6 +50,8 @@ type keptCommand struct {
 	submitted bool
 	dropped   bool // it was left out of a resume
 }
+
+func (k *keptCommand) cost() int { return commandCost + len(k.Data) }
 
 // volatile is set by connections on such Sends. It does not travel.
 const volatile link.Flags = 1 << 7
@@ -54,6 +71,9 @@ func (u *uplink) submit(from *Conn, commands []link.Command) {
 	}
 	for i := range commands {
 		command := &commands[i]
+		if from != nil {
+			command.From = uint64(from.id)
+		}
 		if !command.Op.Numbered() {
 			continue
 		}
@@ -65,96 +85,140 @@ func (u *uplink) submit(from *Conn, commands []link.Command) {
 		command.Flags &^= volatile
 		kept.Command = *command
 		u.kept.push(kept)
-		u.bytes += commandCost + len(command.Data)
+		u.bytes += kept.cost()
+		if kept.from != nil {
+			from.sendingBytes += kept.cost()
+		}
 	}
 	if u.attachment != nil {
 		u.attachment.Submit(commands)
 	}
 }
 
-// full returns a channel to wait on if more than limit bytes are kept.
-func (u *uplink) full(limit int) <-chan struct{} {
+// full returns a turn to wait for if more than limit bytes are kept. passOn must follow the wait.
+func (u *uplink) full(limit int) turn {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.bytes <= limit {
 		return nil
 	}
-	if u.room == nil {
-		u.room = make(chan struct{})
+	return u.line.join()
+}
+
+// passOn ends the wait for a turn, and lets the next reader go on if there is still room.
+func (u *uplink) passOn(t turn) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.line.leave(t)
+	u.callNext()
+}
+
+func (u *uplink) callNext() {
+	if u.bytes <= window && len(u.line) > 0 {
+		u.line.call(0)
 	}
-	return u.room
 }
 
 func (u *uplink) idle() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return u.kept.len == 0
+	return u.kept.len == 0 && len(u.behind) == 0
 }
 
 // command returns the command with a number, unless it is done.
 func (u *uplink) command(seq uint64) (keptCommand, bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if seq <= u.done || seq > u.done+uint64(u.kept.len) {
-		return keptCommand{}, false
+	if seq > u.done && seq <= u.done+uint64(u.kept.len) {
+		return *u.kept.at(int(seq - u.done - 1)), true
 	}
-	return *u.kept.at(int(seq - u.done - 1)), true
+	for _, commands := range u.behind {
+		if i := commands.search(func(k *keptCommand) bool { return k.Seq >= seq }); i < commands.len && commands.at(i).Seq == seq {
+			return *commands.at(i), true
+		}
+	}
+	return keptCommand{}, false
 }
 
 // progress says that so many more of a connection's commands are done.
 type progress struct {
-	conn *Conn
-	done int
+	conn        *Conn
+	done, bytes int
 }
 
-// finish forgets the commands up to seq, and appends to dst how far that takes each connection.
-func (u *uplink) finish(dst []progress, seq uint64) []progress {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for ; u.done < seq && u.kept.len > 0; u.done++ {
-		kept := u.kept.pop()
-		u.bytes -= commandCost + len(kept.Data)
-		if last := len(dst) - 1; last >= 0 && dst[last].conn == kept.from {
-			dst[last].done++
-		} else if kept.from != nil {
-			dst = append(dst, progress{kept.from, 1})
-		}
+func addProgress(dst []progress, kept *keptCommand) []progress {
+	if kept.from == nil {
+		return dst
 	}
-	if u.bytes <= window {
-		u.makeRoom()
+	if len(dst) == 0 || dst[len(dst)-1].conn != kept.from {
+		dst = append(dst, progress{conn: kept.from})
 	}
+	last := &dst[len(dst)-1]
+	last.done++
+	last.bytes += kept.cost()
 	return dst
 }
 
-func (u *uplink) makeRoom() {
-	if u.room != nil {
-		close(u.room)
-		u.room = nil
+// finish forgets the commands up to seq, except those of laggards, and appends to dst how far that takes each connection.
+func (u *uplink) finish(dst []progress, seq uint64, except laggards) []progress {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for from, commands := range u.behind {
+		for commands.len > 0 && !except.include(commands.at(0)) {
+			dst = addProgress(dst, commands.at(0))
+			commands.pop()
+		}
+		if commands.len == 0 {
+			delete(u.behind, from)
+		}
 	}
+	for ; u.done < seq && u.kept.len > 0; u.done++ {
+		kept := u.kept.at(0)
+		u.bytes -= kept.cost()
+		if except.include(kept) {
+			u.putBehind(kept)
+		} else {
+			dst = addProgress(dst, kept)
+		}
+		u.kept.pop()
+	}
+	u.callNext()
+	return dst
+}
+
+func (u *uplink) putBehind(kept *keptCommand) {
+	if u.behind[kept.From] == nil {
+		put(&u.behind, kept.From, &fifo[keptCommand]{})
+	}
+	u.behind[kept.From].push(*kept)
+}
+
+// unfinished lists all that is kept, so that each connection's commands are in order.
+func (u *uplink) unfinished() []*fifo[keptCommand] {
+	return append(slices.Collect(maps.Values(u.behind)), &u.kept)
 }
 
 // resume goes on over a new attachment, in the order that package link lays down.
 func (u *uplink) resume(attachment link.Attachment, held claims) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	var commands []link.Command
-	for kept := range u.kept.all {
-		if kept.Op == link.Settle && kept.ID != link.Feed {
-			commands = append(commands, link.Command{Op: link.Claim, ID: kept.ID, Tag: kept.Tag, Count: kept.Count})
+	var claimed, again []link.Command
+	for _, commands := range u.unfinished() {
+		for i := range commands.len {
+			kept := commands.at(i)
+			if kept.Op == link.Settle && kept.ID != link.Feed {
+				claimed = append(claimed, link.Command{Op: link.Claim, ID: kept.ID, Tag: kept.Tag, Count: kept.Count})
+			}
+			switch {
+			case !kept.volatile || !kept.submitted:
+				again = append(again, kept.Command)
+			case i == commands.len-1: // something must bring the Done that covers the gap
+				again = append(again, link.Command{Op: link.Sync, Seq: kept.Seq, From: kept.From})
+			}
+			kept.submitted, kept.dropped = true, kept.volatile && kept.submitted
 		}
 	}
-	commands = append(commands, held.runs...)
-	for i := range u.kept.len {
-		kept := u.kept.at(i)
-		switch {
-		case !kept.volatile || !kept.submitted:
-			commands = append(commands, kept.Command)
-		case i == u.kept.len-1: // something must bring the Done that covers the gap
-			commands = append(commands, link.Command{Op: link.Sync, Seq: kept.Seq})
-		}
-		kept.submitted, kept.dropped = true, kept.volatile && kept.submitted
-	}
-	attachment.Submit(append(commands, link.Command{Op: link.Resumed}))
+	attachment.Submit(slices.Concat(claimed, held.runs, again, []link.Command{{Op: link.Resumed}}))
 	u.attachment = attachment
 }
 
@@ -163,8 +227,10 @@ func (u *uplink) recall() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.attachment = nil
-	for kept := range u.kept.all {
-		kept.submitted = kept.dropped
+	for _, commands := range u.unfinished() {
+		for kept := range commands.all {
+			kept.submitted = kept.dropped
+		}
 	}
 }
 
@@ -178,8 +244,8 @@ func (u *uplink) detach() {
 func (u *uplink) expire() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.expired, u.attachment, u.kept, u.bytes = true, nil, fifo[keptCommand]{}, 0
-	u.makeRoom()
+	u.expired, u.attachment, u.kept, u.behind, u.bytes = true, nil, fifo[keptCommand]{}, nil, 0
+	u.callNext()
 }
 
 // claims are the Claim commands for one shard.

@@ -11,7 +11,7 @@ import (
 )
 
 // version is the first field of a hello, and changes with any of the forms below.
-const version = 1
+const version = 2
 
 var errMalformed = errors.New("malformed link frame")
 
@@ -34,13 +34,13 @@ func readHello(payload []byte) (link.Hello, error) {
 }
 
 func appendCommand(w packed.Writer, c *link.Command) packed.Writer {
-	return w.Byte(byte(c.Op)).Byte(byte(c.Flags)).Byte(byte(c.Outcome)).Uint(c.Seq).Uint(c.ID).Uint(c.Tx).Uint(c.Upload).
+	return w.Byte(byte(c.Op)).Byte(byte(c.Flags)).Byte(byte(c.Outcome)).Uint(c.Seq).Fixed(c.From).Uint(c.ID).Uint(c.Tx).Uint(c.Upload).
 		Uint(c.Tag.Queue).Uint(c.Tag.Key).Uint(c.Count).Uint(c.Bytes).Bytes(c.Data)
 }
 
 func readCommand(r *packed.Reader, c *link.Command) (ok bool) {
 	c.Op, c.Flags, c.Outcome = link.Op(r.Byte()), link.Flags(r.Byte()), link.Outcome(r.Byte())
-	c.Seq, c.ID, c.Tx, c.Upload = r.Uint(), r.Uint(), r.Uint(), r.Uint()
+	c.Seq, c.From, c.ID, c.Tx, c.Upload = r.Uint(), r.Fixed(), r.Uint(), r.Uint(), r.Uint()
 	c.Tag.Queue, c.Tag.Key, c.Count, c.Bytes = r.Uint(), r.Uint(), r.Uint(), r.Uint()
 	c.Data = readData(r)
 	return !r.Failed() && c.Op != 0 && c.Op.Numbered() == (c.Seq != 0)

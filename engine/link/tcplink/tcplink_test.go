@@ -179,7 +179,7 @@ func TestSilentLeaderIsGivenUp(t *testing.T) {
 }
 
 var (
-	everyCommandField = link.Command{Seq: 1, ID: 2, Tx: 3, Upload: 4, Tag: link.Tag{Queue: 5, Key: 1 << 60}, Count: 7, Bytes: 8,
+	everyCommandField = link.Command{Seq: 1, From: 1<<63 | 9, ID: 2, Tx: 3, Upload: 4, Tag: link.Tag{Queue: 5, Key: 1 << 60}, Count: 7, Bytes: 8,
 		Data: []byte("data"), Op: link.Settle, Flags: link.Retry, Outcome: link.Nack}
 	everyEventField = link.Event{ID: 1, Count: 2, Tag: link.Tag{Queue: 3, Key: 4}, From: "queue://a", Data: []byte("data"),
 		Kind: link.Deliver, Code: link.InUse, Redelivered: true}
