@@ -55,6 +55,7 @@ type Collector struct {
 	webhook  *alert.Webhook // nil if there is none
 	recorder *history.Recorder
 	monitor  *alert.Monitor
+	shared   *source.Shared
 	sources  []*source.Source
 	sql      *sqlhttp.Handler
 	reader   clickhouse.Options
@@ -89,8 +90,8 @@ func New(config Config) (c *Collector, err error) {
 	if c.monitor, err = alert.NewMonitor(config.Alerts, c.recorder, c.webhook, config.Log); err != nil {
 		return nil, err
 	}
-	shared := &source.Shared{Recorder: c.recorder, Monitor: c.monitor, PollInterval: config.PollInterval, Log: config.Log}
-	c.sources, err = shared.Open(brokers)
+	c.shared = &source.Shared{Recorder: c.recorder, Monitor: c.monitor, PollInterval: config.PollInterval, Log: config.Log}
+	c.sources, err = c.shared.Open(brokers)
 	return c, err
 }
 
@@ -196,6 +197,12 @@ func (c *Collector) Reader() clickhouse.Options { return c.reader }
 
 // Readable returns nil while the history can be read, or else why it cannot.
 func (c *Collector) Readable() error { return c.recorder.Readable() }
+
+// Public returns nil if the history tells nothing that its brokers keep from a client without a login.
+func (c *Collector) Public() error { return c.shared.Public(c.sources) }
+
+// Passwords returns those by which the collector logs in to its brokers, by user name.
+func (c *Collector) Passwords() map[string]string { return source.Passwords(c.sources) }
 
 // SQL is the handler for /sql.
 func (c *Collector) SQL() http.Handler { return c.sql }

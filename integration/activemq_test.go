@@ -107,7 +107,7 @@ func TestActiveMQ(t *testing.T) {
 
 func watchOddActiveMQs(t *testing.T, mq *activeMQ) {
 	secure, authority := behindTLS(t, mq.locked)
-	collect := harness.Launch(t, "collect", append(quickPolls,
+	collect := harness.Launch(t, "collect", append(quickPolls, "--allow-anonymous",
 		"--broker", "stomp://"+mq.hub+"?mirror=true", "--broker", "stomp://"+mq.peer+"?mirror=true", "--broker", "stomp://"+mq.mute,
 		"--broker", "stomp+ssl://ann:p%40ss@"+secure+"?ca="+authority,
 		"--broker", "stomp+ssl://ann:p%40ss@"+secure, "--broker", "stomp://ann:wrong@"+mq.locked)...)

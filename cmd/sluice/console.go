@@ -22,5 +22,6 @@ func (p *process) addConsole() (err error) {
 		}})
 	}
 	p.routes.Console = c.Handler()
+	p.guardHistory()
 	return nil
 }

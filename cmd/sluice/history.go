@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 
 	"github.com/sluicemq/sluice/collector"
+	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
 )
 
@@ -34,4 +38,33 @@ func (p *process) addCollector() (err error) {
 		return nil
 	}})
 	return nil
+}
+
+// guardHistory keeps a collector that has no users of its own as closed as its brokers are. Whoever knows a login in
+// their URLs may read the history, since the brokers tell that user all the same things.
+func (p *process) guardHistory() {
+	if p.kind != config.Collect || p.config.AllowAnonymous {
+		return
+	}
+	users := access.Users{}
+	for name, password := range p.collector.Passwords() {
+		users[name] = &access.User{Name: name, Hash: access.Hash(password), Monitor: true}
+	}
+	gate := access.NewGate()
+	gate.Failed = p.reportFailedLogin
+	gate.SetUsers(users)
+	guard := func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch private := p.collector.Public(); {
+			case private == nil || access.Caller(r.Context()) != access.Anonymous:
+				next.ServeHTTP(w, r)
+			case len(users) > 0:
+				gate.Guard(next).ServeHTTP(w, r)
+			default:
+				http.Error(w, fmt.Sprintf("the history is closed, because %v, and this collector has no users: put a login in its --broker URL, "+
+					"give it --nodes, list users in its --config file, or pass --allow-anonymous", private), http.StatusForbidden)
+			}
+		})
+	}
+	p.routes.SQL, p.routes.Console = guard(p.routes.SQL), guard(p.routes.Console)
 }

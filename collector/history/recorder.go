@@ -71,6 +71,11 @@ func (r *Recorder) Close() error { return errors.Join(r.conn.Close(), r.spool.db
 // Write returns once the rows and the notes are on disk. It does not wait for ClickHouse.
 func (r *Recorder) Write(batch *Batch, notes Notes) error { return r.spool.put(batch, notes) }
 
+// Note is Write for notes alone. It works even when there is no room for rows.
+func (r *Recorder) Note(notes Notes) error {
+	return r.spool.db.Update(func(tx *bbolt.Tx) error { return putNotes(tx, notes) })
+}
+
 // Recall reads a note into value, which it leaves alone if there is none.
 func (r *Recorder) Recall(name string, value any) error {
 	return r.spool.db.View(func(tx *bbolt.Tx) error { return readNote(tx, name, value) })

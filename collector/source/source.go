@@ -23,6 +23,7 @@ type Shared struct {
 	Log          *slog.Logger
 
 	names        names
+	logins       logins
 	subscription string // the name of this collector's durable subscription on each Sluice
 }
 
@@ -31,7 +32,8 @@ const subscriptionNote = "subscription"
 // Open makes a source for each broker. It does not connect yet.
 func (shared *Shared) Open(brokers []Broker) (sources []*Source, err error) {
 	shared.subscription = "sluice-collector-" + rand.Text()
-	err = shared.Recorder.Recall(subscriptionNote, &shared.subscription)
+	shared.logins.needed = map[string]bool{}
+	err = errors.Join(shared.Recorder.Recall(subscriptionNote, &shared.subscription), shared.Recorder.Recall(loginsNote, &shared.logins.needed))
 	for _, broker := range brokers {
 		s := &Source{Shared: shared, broker: broker, log: shared.Log.With("broker", broker.String()), warned: map[string]bool{}, state: errConnecting}
 		err = errors.Join(err, shared.Recorder.Recall(s.nameNote(), &s.lastName))
@@ -133,6 +135,9 @@ func (s *Source) Run(ctx context.Context) {
 // attend returns why the session ended. A server that never got as far as a poll gives way to the next.
 func (s *Source) attend(ctx context.Context, server server) error {
 	c, err := dial(ctx, server)
+	if unwritten := s.logins.learn(s.Recorder, s.broker, err); unwritten != nil {
+		s.log.Error("cannot note whether the broker needs a login", "error", unwritten)
+	}
 	if err != nil {
 		return failover.Next(err)
 	}
