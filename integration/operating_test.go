@@ -10,8 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/Azure/go-amqp"
+
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/stomptest"
 )
@@ -190,6 +194,90 @@ func TestOperatorReplaysDeadLettersToTheirQueues(t *testing.T) {
 	o.feed("", "send", "/topic/news", "4")
 	o.sees("with 1 message.", "subscriptions", "delete", id)
 	o.sees("Deleted", "delete", "/topic/news")
+}
+
+func TestAPlaceNamesOneMessageAndNeverAnother(t *testing.T) {
+	t.Parallel()
+	o, node := shardedOperator(t)
+	placesIn := func(queue string) (places []string) {
+		for _, m := range pageOf[admin.Message](o, "browse", queue) {
+			places = append(places, m.Place)
+		}
+		return places
+	}
+	isStale := func(place string) { o.isRefused("browse it again", "purge", "q", "--place", place) }
+
+	sender := amqptest.Dial(t, o.server.AMQP).Sender("q")
+	for i, id := range []any{uint64(42), "42", "42", "42"} {
+		sender.Send(&amqp.Message{Properties: &amqp.MessageProperties{MessageID: id}, Value: strconv.Itoa(i + 1)})
+	}
+	if err := sender.Link.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	places := placesIn("q")
+	o.sees("place "+places[1]+"\n", "browse", "q")
+	node.Kill()
+	node.Restart()
+	o.sees("Purged 1 message.", "purge", "q", "--place", places[1])
+	o.sees("Moved 1 message.", "move", "q", "parked", "--place", places[2])
+	o.holdsInOrder("q", "1\n4\n")
+	o.holdsInOrder("parked", "3\n")
+	isStale(places[1])
+	isStale(placesIn("parked")[0])
+	isStale(places[0] + "0") // which arrived at another time, as in a restored broker
+	o.isRefused("not the place of a message", "purge", "q", "--place", "42")
+	o.isRefused("--place is empty", "purge", "q", "--place", "")
+	if got := callAs(t, node, "", "POST /api/v1/queues/q/messages//purge"); strings.HasPrefix(got, "200") {
+		t.Errorf("a request without its place gave %s", got)
+	}
+
+	first := o.queue("q").Shard
+	for _, shard := range []link.ShardID{3 - first, first} {
+		o.feed("", "cluster", "move", "/queue/q", fmt.Sprint(shard))
+		o.holdsInOrder("q", "1\n4\n")
+		isStale(places[0])
+	}
+	places = placesIn("q")
+	o.sees("with 2 messages", "delete", "q")
+	o.feed("5\n6\n", "send", "q", "--lines")
+	isStale(places[0])
+	o.holdsInOrder("q", "5\n6\n")
+}
+
+func TestEverySpellingOfAQueueNamesTheSameOne(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t)
+	o := operator{t, node}
+	for _, spelling := range []string{"orders", "/queue/orders", "queue://orders"} {
+		expectText(t, callAs(t, node, "", "POST "+admin.Root+admin.PathOf("queues", spelling)+`/messages {"body":"sent","reply_to":"/queue/back"}`), "200")
+		o.feed("moved", "send", "source")
+		expectText(t, callAs(t, node, "", `POST /api/v1/queues/source/move {"to":"`+spelling+`"}`), "200")
+		o.sees("orders", "queues", spelling)
+	}
+	o.holdsInOrder("orders", strings.Repeat("sent\nmoved\n", 3))
+	expectText(t, callAs(t, node, "", `POST /api/v1/queues/%2Ftopic%2Fnews/messages {"body":"x"}`), "400", "is a topic, where a queue is needed")
+	expectText(t, callAs(t, node, "", `POST /api/v1/queues/orders/move {"to":"/queue/orders"}`), "400", "another queue")
+	o.isRefused("selector", "move", "orders", "unmade", "--selector", "region =")
+	o.isRefused("browse it again", "move", "orders", "unmade", "--place", "0-1-1-1")
+	o.isRefused("there is no queue", "move", "absent", "unmade")
+
+	for _, name := range []string{"/", ".", "..", "/queue/orders", "queue://orders"} {
+		o.feed("odd", "send", "/queue/"+name)
+	}
+	var names []string
+	for _, q := range pageOf[admin.Destination](o, "queues") {
+		names = append(names, q.Name)
+		if q.Messages == 1 {
+			o.holdsInOrder(q.Name, "odd\n")
+			o.sees("with 1 message.", "delete", q.Name)
+		}
+	}
+	if want := []string{".", "..", "/", "orders", "queue:///queue/orders", "queue://queue://orders", "source"}; !slices.Equal(names, want) {
+		t.Errorf("the queues were %q, want %q", names, want)
+	}
+	if left := pageOf[admin.Destination](o, "queues"); len(left) != 2 || left[0].Messages != 6 {
+		t.Errorf("the queues are %+v, want orders and source", left)
+	}
 }
 
 func TestMoveLosesAndDoublesNothingWhenTheNodeIsKilled(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 func queuesCommand() *cobra.Command {
@@ -38,7 +39,11 @@ func moveCommand() *cobra.Command {
 It stays in use meanwhile, and keeps its messages and their order. Ctrl-C ends the wait, not the move.`,
 		Example: "  sluice cluster move orders 2",
 	}, func(ctx context.Context, api admin.Client, args []string) error {
-		name := args[0]
+		queue, err := admin.ReadAddressOf(message.Queue, args[0])
+		if err != nil {
+			return err
+		}
+		name := queue.Name()
 		to, err := strconv.Atoi(args[1])
 		if err != nil {
 			return fmt.Errorf("%.40q is not a shard's number: see `sluice cluster status`", args[1])

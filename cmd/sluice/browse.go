@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 func browseCommand() *cobra.Command {
@@ -27,12 +28,12 @@ func browseCommand() *cobra.Command {
 	limit := command.Flags().Int("limit", 20, "show at most `N`; 0 shows all")
 	bodyBytes := command.Flags().Int("body-bytes", 200, "show `N` bytes of each body")
 	return report(command, func(ctx context.Context, api admin.Client, args []string) (admin.Page[admin.Message], error) {
-		name, err := queueName(args[0])
+		queue, err := admin.ReadAddressOf(message.Queue, args[0])
 		if err != nil {
 			return admin.Page[admin.Message]{}, err
 		}
 		query := url.Values{"selector": {*selector}, "body_bytes": {strconv.Itoa(*bodyBytes)}}
-		return fetchPages[admin.Message](ctx, api, admin.PathOf("queues", name)+"/messages", query, *limit)
+		return fetchPages[admin.Message](ctx, api, admin.DestinationPath(queue)+"/messages", query, *limit)
 	}, func(page admin.Page[admin.Message], _ []string) {
 		out := bufio.NewWriter(os.Stdout)
 		for _, m := range page.Items {
@@ -56,6 +57,7 @@ func printBrowsed(out io.Writer, m admin.Message) {
 		facts = append(facts, "in flight")
 	}
 	fmt.Fprintln(out, strings.Join(facts, ", "))
+	fmt.Fprintf(out, "  place %s\n", m.Place)
 	if m.Origin != "" {
 		fmt.Fprintf(out, "  dead letter from %s: %s\n", printable(string(m.Origin)), printable(m.Reason))
 	}

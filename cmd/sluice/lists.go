@@ -86,7 +86,7 @@ func topicsCommand() *cobra.Command {
 }
 
 func consumersCommand() *cobra.Command {
-	path := func(args []string) string { return admin.PathOf(splitDestination(args[0])) + "/consumers" }
+	path := func(args []string) string { return destinationPath(args[0]) + "/consumers" }
 	return listCommand(&cobra.Command{
 		Use:     "consumers DESTINATION [FILTER]",
 		Short:   "List those who read a queue or a topic",

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 const aboutClearing = `
@@ -22,7 +24,7 @@ func purgeCommand() *cobra.Command {
 		Use:     "purge QUEUE",
 		Short:   "Remove a queue's messages for good",
 		Long:    "Remove a queue's messages for good. They count as dropped.",
-		Example: "  sluice purge orders\n  sluice purge orders --selector \"JMSMessageID = 'ID:6f1c09a2b37e45d8:7'\"",
+		Example: "  sluice purge orders\n  sluice purge orders --selector \"region = 'eu'\"\n  sluice purge orders --place 0-5-6000002000000007-1a2f3c09b37",
 	})
 }
 
@@ -49,19 +51,23 @@ func clearCommand(action admin.Action, did string, command *cobra.Command) *cobr
 	command.Long += aboutClearing
 	selector := selectorFlag(command)
 	limit := command.Flags().Int64("limit", 0, "at most `N` messages (default: all)")
+	place := command.Flags().String("place", "", "only the one message at this `PLACE`, as browse shows it")
 	return report(command, func(ctx context.Context, api admin.Client, args []string) (o admin.Outcome, err error) {
-		names := make([]string, 2)
+		queues := make([]message.Address, 2)
 		for i, arg := range args {
-			if names[i], err = queueName(arg); err != nil {
+			if queues[i], err = admin.ReadAddressOf(message.Queue, arg); err != nil {
 				return o, err
 			}
 		}
-		if command.Flags().Changed("selector") && *selector == "" { // an unset shell variable, most likely
-			return o, fmt.Errorf("--selector is empty: leave it out to %s every message", action)
+		for _, name := range []string{"selector", "place"} {
+			if flag := command.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" { // an unset shell variable, most likely
+				return o, fmt.Errorf("--%s is empty: leave it out to %s every message", name, action)
+			}
 		}
 		var meter meter
 		defer meter.end()
-		return api.Clear(ctx, action, names[0], admin.Selection{Selector: *selector, Limit: *limit, To: names[1]}, func(o admin.Outcome) {
+		what := admin.Clearing{Action: action, Queue: queues[0], Place: *place, Selector: *selector, Limit: *limit, Target: queues[1]}
+		return api.Clear(ctx, what, func(o admin.Outcome) {
 			meter.show(o.Examined, o.Total, did+" "+messageCount(o.Count))
 		})
 	}, func(o admin.Outcome, _ []string) {
@@ -103,11 +109,11 @@ func pauseCommand(pause bool) *cobra.Command {
 	}
 	return report(&cobra.Command{Use: verb + " QUEUE", Short: short, Example: "  sluice " + verb + " orders"},
 		func(ctx context.Context, api admin.Client, args []string) (admin.Destination, error) {
-			name, err := queueName(args[0])
+			queue, err := admin.ReadAddressOf(message.Queue, args[0])
 			if err != nil {
 				return admin.Destination{}, err
 			}
-			return admin.Ask[admin.Destination](ctx, api, http.MethodPost, admin.PathOf("queues", name)+"/"+verb, nil)
+			return admin.Ask[admin.Destination](ctx, api, http.MethodPost, admin.DestinationPath(queue)+"/"+verb, nil)
 		}, func(d admin.Destination, _ []string) {
 			fmt.Printf("%s %s, which has %s.\n", did, d.Name, messageCount(d.Messages))
 		})
@@ -120,7 +126,7 @@ func deleteCommand() *cobra.Command {
 		Long:    "Delete a queue or a topic that has no consumers. Its messages count as dropped. The next client to name it makes it anew.",
 		Example: "  sluice delete orders\n  sluice delete /topic/prices",
 	}, func(ctx context.Context, api admin.Client, args []string) (admin.Outcome, error) {
-		return admin.Ask[admin.Outcome](ctx, api, http.MethodDelete, admin.PathOf(splitDestination(args[0])), nil)
+		return admin.Ask[admin.Outcome](ctx, api, http.MethodDelete, destinationPath(args[0]), nil)
 	}, func(o admin.Outcome, args []string) {
 		fmt.Printf("Deleted %s with %s.\n", args[0], messageCount(o.Count))
 	})

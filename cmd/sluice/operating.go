@@ -55,26 +55,8 @@ func report[T any](command *cobra.Command, ask func(context.Context, admin.Clien
 	})
 }
 
-// splitDestination reads a destination as either protocol spells it. A bare name is a queue's.
-func splitDestination(text string) (list, name string) {
-	for _, spelling := range [][2]string{{"/topic/", "topics"}, {"topic://", "topics"}, {"/queue/", "queues"}, {"queue://", "queues"}} {
-		if name, found := strings.CutPrefix(text, spelling[0]); found {
-			return spelling[1], name
-		}
-	}
-	if message.Address(text).IsTopic() {
-		return "topics", text
-	}
-	return "queues", text
-}
-
-func queueName(text string) (string, error) {
-	list, name := splitDestination(text)
-	if list != "queues" {
-		return "", fmt.Errorf("%q is a topic, and this command is for queues", text)
-	}
-	return name, nil
-}
+// destinationPath is the API's path of an argument that names a queue or a topic.
+func destinationPath(arg string) string { return admin.DestinationPath(admin.ReadAddress(message.Queue, arg)) }
 
 // completeDestination offers the broker's queues, or its topics after /topic/, for an argument that takes one.
 func completeDestination(command *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
@@ -85,8 +67,12 @@ func completeDestination(command *cobra.Command, args []string, typed string) (n
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
 	defer cancel()
-	list, start := splitDestination(typed)
-	page, _ := admin.Ask[admin.Page[admin.Destination]](ctx, admin.Client{URLs: c.URLs}, http.MethodGet, "/"+list+"?filter="+url.QueryEscape(start), nil)
+	begun := admin.ReadAddress(message.Queue, typed)
+	list, start := "/queues", begun.Name()
+	if begun.IsTopic() {
+		list = "/topics"
+	}
+	page, _ := admin.Ask[admin.Page[admin.Destination]](ctx, admin.Client{URLs: c.URLs}, http.MethodGet, list+"?filter="+url.QueryEscape(start), nil)
 	for _, d := range page.Items { // none if the broker cannot be asked
 		if rest, found := strings.CutPrefix(d.Name, start); found {
 			names = append(names, typed+rest)

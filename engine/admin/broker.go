@@ -140,6 +140,7 @@ type Browsing struct {
 
 // Message is one that was browsed.
 type Message struct {
+	Place      string            `json:"place"`
 	ID         string            `json:"id"`
 	Timestamp  int64             `json:"timestamp"`
 	Expires    int64             `json:"expires"`
@@ -193,7 +194,11 @@ type Selection struct {
 type Clearing struct {
 	Action Action
 	Queue  message.Address
-	Selection
+	// Place, unless empty, is that of the only message to take.
+	Place    string
+	Selector string
+	Limit    int64
+	Target   message.Address // of a move
 	// By must have the right to send wherever a message is replayed to.
 	By *access.User
 }

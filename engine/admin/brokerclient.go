@@ -15,7 +15,7 @@ import (
 	"github.com/sluicemq/sluice/internal/failover"
 )
 
-// PathOf is the path below Root of a named thing, such as a queue.
+// PathOf is the path below Root of a named thing, such as a connection.
 func PathOf(list, name string) string {
 	return "/" + list + "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E") // or ".." would climb
 }
@@ -67,9 +67,13 @@ func Ask[T any](ctx context.Context, c Client, method, path string, document any
 	return answer, nil
 }
 
-// Clear is that of Broker, for the named queue.
-func (c Client) Clear(ctx context.Context, action Action, queue string, s Selection, progress func(Outcome)) (o Outcome, err error) {
-	body, err := c.Open(ctx, http.MethodPost, PathOf("queues", queue)+"/"+string(action), s)
+// Clear is that of Broker.
+func (c Client) Clear(ctx context.Context, what Clearing, progress func(Outcome)) (o Outcome, err error) {
+	path := DestinationPath(what.Queue)
+	if what.Place != "" {
+		path += PathOf("messages", what.Place)
+	}
+	body, err := c.Open(ctx, http.MethodPost, path+"/"+string(what.Action), Selection{Selector: what.Selector, Limit: what.Limit, To: string(what.Target)})
 	if err != nil {
 		return o, err
 	}
@@ -77,7 +81,7 @@ func (c Client) Clear(ctx context.Context, action Action, queue string, s Select
 	for decoder := json.NewDecoder(body); ; progress(o) {
 		switch err := decoder.Decode(&o); {
 		case err != nil:
-			return o, fmt.Errorf("the %s was cut off after at least %d messages; run it again for the rest (%w)", action, o.Count, err)
+			return o, fmt.Errorf("the %s was cut off after at least %d messages; run it again for the rest (%w)", what.Action, o.Count, err)
 		case o.Error != "":
 			return o, errors.New(o.Error)
 		case o.Done:

@@ -90,6 +90,9 @@ func brokerRoutes(b Broker) map[string]route {
 func destinationRoutes(b Broker, scheme message.Scheme, on func(method, path string, r route)) {
 	on("GET", "", func(x *exchange) func() (any, error) {
 		l := x.listing()
+		if address := ReadAddress(scheme, l.Filter); address.Scheme() == scheme {
+			l.Filter = address.Name()
+		}
 		return func() (any, error) { return b.Destinations(x.Context(), scheme == message.Topic, l) }
 	})
 	on("GET", "/{name}", func(x *exchange) func() (any, error) {
@@ -109,6 +112,9 @@ func destinationRoutes(b Broker, scheme message.Scheme, on func(method, path str
 		x.name(scheme)
 		x.may(access.Send, x.address)
 		draft := read[Draft](x)
+		if draft.ReplyTo != "" {
+			draft.ReplyTo = ReadAddress(message.Queue, string(draft.ReplyTo))
+		}
 		return func() (any, error) { return b.Send(x.Context(), x.address, draft) }
 	})
 }
@@ -129,15 +135,20 @@ func queueRoutes(b Broker, on func(method, path string, r route)) {
 		})
 	}
 	for _, action := range []Action{Purging, Moving, Replaying} {
-		on("POST", "/"+string(action), func(x *exchange) func() (any, error) {
+		clearing := func(x *exchange) func() (any, error) {
 			x.name(message.Queue)
 			x.may(access.Manage, x.address)
-			c := Clearing{Action: action, Queue: x.address, Selection: read[Selection](x), By: x.rights()}
-			if action == Moving && c.To != "" {
-				x.may(access.Send, message.Queue.Address(c.To))
+			s := read[Selection](x)
+			c := Clearing{Action: action, Queue: x.address, Place: x.PathValue("place"), Selector: s.Selector, Limit: s.Limit, By: x.rights()}
+			if s.To != "" {
+				c.Target = x.destination(message.Queue, s.To)
+				x.may(access.Send, c.Target)
 			}
 			return func() (any, error) { return x.clear(b, c) }
-		})
+		}
+		on("POST", "/"+string(action), clearing)
+		// A place is in the path, so that a caller who leaves it out by mistake does not clear the whole queue.
+		on("POST", "/messages/{place}/"+string(action), clearing)
 	}
 }
 
@@ -200,11 +211,14 @@ func (x *exchange) rights() *access.User {
 }
 
 func (x *exchange) name(scheme message.Scheme) *exchange {
-	if x.address = message.Address(x.PathValue("name")); !x.address.IsTemporary() || x.address.IsTopic() != (scheme == message.Topic) {
-		x.address = scheme.Address(x.PathValue("name"))
-	}
-	x.note(link.Invalid, x.address.Check())
+	x.address = x.destination(scheme, x.PathValue("name"))
 	return x
+}
+
+func (x *exchange) destination(kind message.Scheme, text string) message.Address {
+	address, err := ReadAddressOf(kind, text)
+	x.note(link.Invalid, err)
+	return address
 }
 
 func (x *exchange) listing() Listing {

@@ -106,6 +106,25 @@ paths:
       description: *long
       requestBody: *selection
       responses: *progress
+  /api/v1/queues/{name}/messages/{place}/purge:
+    parameters: &placed [{$ref: "#/components/parameters/name"}, {name: place, in: path, required: true, description: As browsing gives it., schema: {type: string}}]
+    post:
+      summary: Remove one message. Needs the manage right.
+      description: &one Answers 404 once the message has left that place, and skips it while a consumer holds it.
+      responses: *progress
+  /api/v1/queues/{name}/messages/{place}/move:
+    parameters: *placed
+    post:
+      summary: Move one message to the queue `to`. Needs the manage right, and the send right on `to`.
+      description: *one
+      requestBody: *selection
+      responses: *progress
+  /api/v1/queues/{name}/messages/{place}/replay:
+    parameters: *placed
+    post:
+      summary: Return one dead letter to the queue that it came from. Needs the manage right, and the send right on that.
+      description: *one
+      responses: *progress
   /api/v1/queues/{name}/pause:
     parameters: *named
     post:
@@ -256,7 +275,14 @@ components:
   securitySchemes:
     basic: {type: http, scheme: basic}
   parameters:
-    name: {name: name, in: path, required: true, description: "A bare name, or the address of a temporary destination.", schema: {type: string}}
+    name:
+      name: name
+      in: path
+      required: true
+      description: >
+        A bare name, or an address: `orders`, `queue://orders` or `/queue/orders`. A URL cannot hold the bare
+        names `/`, `.` and `..`, so a program should give the `address` that lists show.
+      schema: {type: string}
     filter: {name: filter, in: query, description: "Text that a name must contain, in any case, or a pattern such as `orders.>`.", schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1, maximum: 1000}}
     after: {name: after, in: query, description: "The `next` of the page before. Names sort upwards, `oldest` from the oldest, and other numbers downwards.", schema: {type: string}}
@@ -305,7 +331,7 @@ components:
         - *counts
         - type: object
           properties:
-            name: {type: string, description: What to put in a path.}
+            name: {type: string, description: "The bare name, or the address if it is temporary or its name looks like an address."}
             address: {type: string, example: "queue://orders"}
             shard: *number
             created: *number
@@ -378,7 +404,8 @@ components:
     Message:
       type: object
       properties:
-        id: {type: string, description: "`JMSMessageID = '<id>'` selects it."}
+        place: {type: string, description: "Names this message alone while it stays in this queue on this shard, and none afterwards."}
+        id: {type: string, description: Other messages may have the same.}
         timestamp: *number
         expires: *number
         priority: *number
@@ -411,7 +438,7 @@ components:
       properties:
         selector: *text
         limit: {type: integer, description: "At most this many; 0 is all."}
-        to: {type: string, description: "For a move: the name of a queue."}
+        to: {type: string, description: "For a move: the name or address of a queue."}
     Closing:
       type: object
       properties:

@@ -2,7 +2,11 @@
 
 export type Kind = "queue" | "topic";
 
-export const pathOf = (kind: Kind, name: string) => `api/v1/${kind}s/${encodeURIComponent(name)}`;
+/** Whether the API reads this as an address, such as queue://orders or /queue/orders, rather than as a bare name. */
+export const isAddress = (text: string) => /^((temp-)?(queue|topic):\/\/|\/(temp-)?(queue|topic)\/)/.test(text);
+
+/** The path holds an address, since a URL cannot hold the bare names "/", "." and "..". */
+export const pathOf = (kind: Kind, name: string) => `api/v1/${kind}s/${encodeURIComponent(isAddress(name) ? name : `${kind}://${name}`)}`;
 
 export interface Counts {
   messages: number;
@@ -84,6 +88,7 @@ export interface Connection {
 }
 
 export interface Message {
+  place: string;
   id: string;
   timestamp: number;
   expires: number;

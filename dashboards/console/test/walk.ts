@@ -108,6 +108,40 @@ test("a dead letter is replayed to where it came from", async () => {
   await see("refund 1", card("Messages"));
 });
 
+test("an opened message is the only one that goes, though others have its id", async () => {
+  await page.goto(`${UP}/#/queue?name=twins.dead`);
+  const letter = (from: string) => page.locator("details", { hasText: `from ${from}` });
+  await letter("twins.b").locator("summary").click();
+  await letter("twins.c").locator("summary").click();
+  await press("Remove", letter("twins.b"));
+  await confirm("Remove", "Removed 1 message.");
+  await letter("twins.b").waitFor({ state: "detached" });
+
+  const place = await letter("twins.c").locator("dt:text-is('Place') + dd").textContent();
+  await page.request.post(`${UP}/api/v1/queues/twins.dead/messages/${place}/purge`);
+  await press("Remove", letter("twins.c"));
+  await press("Remove", dialog());
+  await see("browse it again", dialog());
+  await press("Cancel", dialog());
+  await page.reload();
+  await letter("twins.a").waitFor();
+  assert.equal(await card("Messages").locator("details").count(), 1);
+});
+
+test("a queue may be written as an address, and have a name that a URL cannot hold", async () => {
+  for (const name of ["/", ".", ".."]) {
+    await page.goto(NODE);
+    await send(`/queue/${name}`, "first");
+    await send(`queue://${name}`, "second");
+    await send(name, "third");
+    await follow(name, card("Queues"));
+    await reads(stat("Depth"), /^3$/);
+    await see("third", card("Messages"));
+    await press("Delete queue");
+    await confirm("Delete", `Deleted ${name}.`);
+  }
+});
+
 test("a zombie is closed", async () => {
   await follow("Connections");
   await see("demo-checkout", card("Open connections"));

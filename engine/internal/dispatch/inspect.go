@@ -68,15 +68,8 @@ func (l *Leader) Overview(o *admin.Overview) Census {
 func (l *Leader) row(d *queue) admin.Destination {
 	var f figures
 	f.add(l, d)
-	return admin.Destination{Name: d.listedName(), Address: d.address, Counts: f.counts(), Shard: l.Shard, Created: d.created,
+	return admin.Destination{Name: admin.NameOf(d.address), Address: d.address, Counts: f.counts(), Shard: l.Shard, Created: d.created,
 		Paused: d.paused, Moving: d.phase != hosted}
-}
-
-func (d *queue) listedName() string {
-	if d.address.IsTemporary() {
-		return string(d.address)
-	}
-	return d.address.Name()
 }
 
 // Destinations pages through the queues or the topics that are here, and visits what is left of those that are leaving.
@@ -85,7 +78,7 @@ func (l *Leader) Destinations(topics, temporary bool, here *admin.Pager[admin.De
 		switch {
 		case d.gone || d.topic != topics || d.address.IsTemporary() && !temporary || d.address.IsAdvisory():
 		case d.here():
-			if !here.Skips(d.listedName()) {
+			if !here.Skips(admin.NameOf(d.address)) {
 				here.Offer(l.row(d))
 			}
 		case d.phase < away:

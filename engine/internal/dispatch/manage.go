@@ -34,6 +34,8 @@ func (l *Leader) Provide(address message.Address) (link.ShardID, *link.Error) {
 		return 0, link.Errorf(link.Invalid, "%q takes requests only over STOMP or AMQP", address.Name())
 	} else if refusal := l.checkTargets([]message.Address{address}); refusal != nil {
 		return 0, refusal
+	} else if l.destinations[address] == nil && l.diskFull != "" {
+		return 0, l.diskRefusal() // rather than leave an empty destination behind
 	}
 	_, _ = l.destination(address, nil) // checkTargets has found a temporary one
 	return l.Find(address)

@@ -91,9 +91,15 @@ func (s *scanner) read(p *index.Page, k index.Key, body bool) (m *message.Messag
 	return &s.offering, true
 }
 
+// locate needs the page to be warm.
+func (s *scanner) locate(p *index.Page, k index.Key) locator {
+	return locator{shard: s.Shard, queue: s.q.ID, key: k, arrived: p.Ref(k).Time}
+}
+
 // Sighting is a browsed message. It is good only during the call that gets it.
 type Sighting struct {
 	*message.Message
+	Place      string
 	Start      []byte // its Body, or its first chunk
 	Deliveries uint32
 	InFlight   bool
@@ -106,7 +112,7 @@ func (l *Leader) Browse(scan *Scan, address message.Address, selection string, s
 		return refusal
 	}
 	s.step(true, func(p *index.Page, k index.Key, m *message.Message) bool {
-		seen := Sighting{Message: m, Start: m.Body, Deliveries: p.Marks[k].Deliveries, InFlight: inFlight(p, k)}
+		seen := Sighting{Message: m, Place: s.locate(p, k).String(), Start: m.Body, Deliveries: p.Marks[k].Deliveries, InFlight: inFlight(p, k)}
 		if len(m.Chunks) > 0 {
 			first := chunkExtent(m.Chunks[0])
 			if seen.Start = l.cached(first); seen.Start == nil {
@@ -122,6 +128,36 @@ func (l *Leader) Browse(scan *Scan, address message.Address, selection string, s
 
 func inFlight(p *index.Page, k index.Key) bool { return p.Held(k) && !p.Taken.Resting.Has(k) }
 
+// clearer is scanner for a purge, a move or a replay. One that names a place covers that alone.
+func (l *Leader) clearer(scan *Scan, c admin.Clearing) (*scanner, *link.Error) {
+	s, refusal := l.scanner(scan, c.Queue, c.Selector)
+	if refusal != nil || c.Place == "" || s.Examined > 0 {
+		return s, refusal
+	}
+	at, refusal := parseLocator(c.Place)
+	if refusal != nil {
+		return nil, refusal
+	}
+	if at.shard != l.Shard || at.queue != s.q.ID || s.q.Find(at.key) == nil {
+		return nil, leftItsPlace(c)
+	}
+	s.At, s.Ends, s.Total = at.key, []index.Key{at.key + 1}, 1
+	return s, nil
+}
+
+func leftItsPlace(c admin.Clearing) *link.Error {
+	return link.Errorf(link.NotFound, "queue %q has no message at %s any more: browse it again", c.Queue.Name(), c.Place)
+}
+
+// CheckMove returns the refusal that the first step of a move would meet here, and changes nothing.
+func (l *Leader) CheckMove(c admin.Clearing) *link.Error {
+	_, refusal := l.clearer(&Scan{}, c)
+	if refusal == nil && l.diskFull != "" {
+		return l.diskRefusal()
+	}
+	return refusal
+}
+
 // Clear takes a step of a purge, a move or a replay. A message leaves its queue in the same entry in which it
 // enters the next one or the courier to that, so no crash can lose or double it.
 func (l *Leader) Clear(scan *Scan, c admin.Clearing) (refusal *link.Error) {
@@ -129,7 +165,7 @@ func (l *Leader) Clear(scan *Scan, c admin.Clearing) (refusal *link.Error) {
 	if json.Unmarshal(l.recall(scan.Request), &logged) == nil && logged.Examined > scan.Examined {
 		*scan = logged
 	}
-	s, refusal := l.scanner(scan, c.Queue, c.Selector)
+	s, refusal := l.clearer(scan, c)
 	if refusal != nil {
 		return refusal
 	}
@@ -141,7 +177,11 @@ func (l *Leader) Clear(scan *Scan, c admin.Clearing) (refusal *link.Error) {
 		if s.Stalled = s.q.absent > 0 && k < s.q.Lane(k.Lane()).Suspect; s.Stalled {
 			return false // an edge may yet claim it
 		}
-		refusal = s.clear(c, p, k, m)
+		if c.Place != "" && s.locate(p, k).String() != c.Place {
+			refusal = leftItsPlace(c)
+		} else {
+			refusal = s.clear(c, p, k, m)
+		}
 		return refusal == nil
 	})
 	if s.Done = s.Done || c.Limit > 0 && s.Count >= c.Limit; s.Count > before {
@@ -153,11 +193,11 @@ func (l *Leader) Clear(scan *Scan, c admin.Clearing) (refusal *link.Error) {
 }
 
 func (s *scanner) clear(c admin.Clearing, p *index.Page, k index.Key, m *message.Message) *link.Error {
-	to := message.Queue.Address(c.To)
+	to := c.Target
 	if c.Action == admin.Replaying {
 		to = homeward(m, c.Queue, c.By)
 	}
-	if inFlight(p, k) || to == "" {
+	if inFlight(p, k) || to == "" && c.Action != admin.Purging {
 		s.Skipped++
 		return nil
 	}

@@ -216,20 +216,20 @@ func (b Broker) Clear(ctx context.Context, c admin.Clearing, progress func(admin
 }
 
 func (b Broker) checkClearing(ctx context.Context, c admin.Clearing) error {
-	to := message.Queue.Address(c.To)
 	switch {
 	case c.Limit < 0:
 		return link.Errorf(link.Invalid, "the limit is a number of messages, or 0 for all")
-	case (c.To != "") != (c.Action == admin.Moving):
+	case (c.Target != "") != (c.Action == admin.Moving):
 		return link.Errorf(link.Invalid, `a move needs a queue to move "to", and nothing else takes one`)
 	case c.Action != admin.Moving:
 		return nil
-	case to == c.Queue || message.Address(c.To).Scheme() != "":
-		return link.Errorf(link.Invalid, "cannot move messages to %q: give the bare name of another queue", c.To)
+	case c.Target == c.Queue || c.Target.IsTemporary():
+		return link.Errorf(link.Invalid, "cannot move messages to %q: name another queue, which is not a temporary one", admin.NameOf(c.Target))
 	}
-	_, err := b.ask(ctx, Question{Topic: finding, Address: c.Queue})
+	// The target is made last, so that a move which is refused leaves nothing behind.
+	_, err := b.askHost(ctx, Question{Topic: checkingMove, Address: c.Queue, Clearing: c})
 	if err == nil {
-		_, err = b.ask(ctx, Question{Topic: providing, Address: to})
+		_, err = b.ask(ctx, Question{Topic: providing, Address: c.Target})
 	}
 	return err
 }

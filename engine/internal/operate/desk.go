@@ -40,6 +40,7 @@ const (
 
 	finding       topic = "find"
 	providing     topic = "provide"
+	checkingMove  topic = "check a move"
 	describing    topic = "describe"
 	sending       topic = "send"
 	pausing       topic = "pause"
@@ -131,6 +132,8 @@ func answerAtOnce(l *dispatch.Leader, q Question, a *Answer) (refusal *link.Erro
 		a.Host, refusal = l.Find(q.Address)
 	case providing:
 		a.Host, refusal = l.Provide(q.Address)
+	case checkingMove:
+		refusal = l.CheckMove(q.Clearing)
 	case describing:
 		a.Destination, refusal = l.Destination(q.Address)
 	case sending:

@@ -75,7 +75,7 @@ func compose(to message.Address, draft admin.Draft) (*message.Message, *link.Err
 // preview copies what it shows.
 func preview(seen dispatch.Sighting, most int) admin.Message {
 	shown := admin.Message{
-		ID: strings.Clone(seen.Property("JMSMessageID").String()), Timestamp: seen.Timestamp, Expires: seen.Expires, Priority: seen.Priority,
+		Place: seen.Place, ID: strings.Clone(seen.Property("JMSMessageID").String()), Timestamp: seen.Timestamp, Expires: seen.Expires, Priority: seen.Priority,
 		Persistent: seen.Persistent, Deliveries: seen.Deliveries, InFlight: seen.InFlight, Headers: headers(seen.Message),
 	}
 	if d := seen.Death; d != nil {

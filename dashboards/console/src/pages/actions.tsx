@@ -51,46 +51,51 @@ export const Send = ({ kind, name = "", onDone }: { kind: Kind; name?: string } 
   </Action>
 );
 
-/** The messages of a queue that a selector picks, and the words for them. */
+/** The messages of a queue that a selector picks, or the one at a place, and the words for them. */
 export interface Selection extends Done {
   queue: string;
-  selector: string;
+  pick: { selector: string } | { place: string };
   what: string;
   label: string;
 }
 
-export const Purge = ({ queue, selector, what, label, onDone }: Selection) => (
+function clear(action: string, queue: string, pick: Selection["pick"], to?: string): Promise<Outcome> {
+  const path = pathOf("queue", queue);
+  return "place" in pick ? post(`${path}/messages/${pick.place}/${action}`, { to }) : post(`${path}/${action}`, { ...pick, to });
+}
+
+export const Purge = ({ queue, pick, what, label, onDone }: Selection) => (
   <Action
     label={label}
     title={`${label} from ${queue}?`}
     verb={label}
     danger
     onDone={onDone}
-    act={async () => report("Removed", await post(`${pathOf("queue", queue)}/purge`, { selector }))}
+    act={async () => report("Removed", await clear("purge", queue, pick))}
   >
     <p>This removes {what} for good. A message that a consumer holds is left alone.</p>
   </Action>
 );
 
-export const Replay = ({ queue, selector, what, label, onDone }: Selection) => (
+export const Replay = ({ queue, pick, what, label, onDone }: Selection) => (
   <Action
     label={label}
     title={`Replay from ${queue}?`}
     verb="Replay"
     onDone={onDone}
-    act={async () => report("Replayed", await post(`${pathOf("queue", queue)}/replay`, { selector }))}
+    act={async () => report("Replayed", await clear("replay", queue, pick))}
   >
     <p>This takes {what}, and returns each dead letter to the queue that it came from, where consumers will get it again.</p>
   </Action>
 );
 
-export const Move = ({ queue, selector, what, label, onDone }: Selection) => (
+export const Move = ({ queue, pick, what, label, onDone }: Selection) => (
   <Action
     label={label}
     title={`Move from ${queue}?`}
     verb="Move"
     onDone={onDone}
-    act={async (field) => report("Moved", await post(`${pathOf("queue", queue)}/move`, { selector, to: field("to") }))}
+    act={async (field) => report("Moved", await clear("move", queue, pick, field("to")))}
   >
     <p>This moves {what} to another queue. A message that a consumer holds is left alone.</p>
     <label>

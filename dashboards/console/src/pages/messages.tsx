@@ -14,6 +14,7 @@ const shownBytes = 16 << 10;
 function factsOf(message: Message): [string, string][] {
   const own: [string, string | number | undefined][] = [
     ["Id", message.id],
+    ["Place", message.place],
     ["Priority", String(message.priority)],
     ["Deliveries", message.deliveries],
     ["Expires", message.expires && moment(message.expires)],
@@ -28,7 +29,7 @@ function factsOf(message: Message): [string, string][] {
 }
 
 function Item({ queue, message, onDone }: { queue: string; message: Message; onDone: () => void }) {
-  const one = { queue, selector: `JMSMessageID = '${message.id.replaceAll("'", "''")}'`, what: `the message ${message.id}`, onDone };
+  const one = { queue, pick: { place: message.place }, what: "this one message", onDone };
   return (
     <details class="message">
       <summary>
@@ -54,6 +55,7 @@ function Item({ queue, message, onDone }: { queue: string; message: Message; onD
         </dl>
         <div class="actions wide">
           {message.origin && <Replay {...one} label="Replay" />}
+          <Move {...one} label="Move" />
           <Purge {...one} label="Remove" />
         </div>
       </div>
@@ -69,7 +71,7 @@ export function Messages({ queue, sent }: { queue: string; sent: number }) {
   useEffect(() => (sent > 0 ? listing.refresh() : undefined), [sent]);
   // A selector that was typed but not applied counts too: it would be cruel to purge all instead.
   const what = typed.trim() ? `the messages where ${typed}` : "every message in the queue";
-  const all = { queue, selector: typed.trim(), what, onDone: listing.refresh };
+  const all = { queue, pick: { selector: typed.trim() }, what, onDone: listing.refresh };
   const actions = (
     <>
       <form
@@ -98,8 +100,8 @@ export function Messages({ queue, sent }: { queue: string; sent: number }) {
       <Loaded from={listing}>
         {({ items, total, next }) => (
           <>
-            {items.map((message, i) => (
-              <Item key={`${i} ${message.id}`} queue={queue} message={message} onDone={listing.refresh} />
+            {items.map((message) => (
+              <Item key={message.place} queue={queue} message={message} onDone={listing.refresh} />
             ))}
             {items.length === 0 && (
               <Empty title={next ? "No match so far: Next searches on" : selector ? "Nothing matches" : "No messages"} />

@@ -1,3 +1,4 @@
+import { isAddress } from "../broker";
 import { bare } from "../format";
 import { href } from "../route";
 
@@ -6,7 +7,7 @@ export function AddressLink({ address }: { address: string }) {
   const [, kind, name] = /^(queue|topic):\/\/(.+)$/s.exec(address) ?? [];
   if (!kind || !name) return <>{address}</>;
   return (
-    <a href={href(kind, { name })} title={address}>
+    <a href={href(kind, { name: isAddress(name) ? address : name })} title={address}>
       {bare(address)}
     </a>
   );
