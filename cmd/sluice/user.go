@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/redirect"
 )
 
 func userCommand() *cobra.Command {
@@ -199,7 +200,7 @@ func prepareClient(command *cobra.Command, _ []string) error {
 	if transport.TLSClientConfig, err = c.ClientTLS(); err != nil {
 		return err
 	}
-	http.DefaultClient.Transport = transport
+	http.DefaultClient.Transport = redirect.KeepMethod{Next: transport}
 	if c.User == "" || c.Password != "" || len(transport.TLSClientConfig.Certificates) > 0 || !isTerminal(os.Stdin) {
 		return nil
 	}

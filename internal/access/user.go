@@ -108,7 +108,7 @@ func (u *User) check(right Right, address message.Address) error {
 	case address == message.SchedulerTopic: // it shows and cancels the messages of every destination
 		return u.Need(Administer)
 	case address.IsStatistics():
-		name, one := strings.CutPrefix(address.Name(), advisory.StatisticsDestination)
+		name, one := advisory.StatisticsSubject(address.Name())
 		if about := address.Scheme().Address(name); one && (u.holds(Receive, about) || u.holds(Manage, about)) {
 			return nil
 		}
