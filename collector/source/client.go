@@ -71,7 +71,7 @@ func (c *client) logIn() error {
 	case answer.Command != frame.Connected:
 		return fmt.Errorf("it answers CONNECT with %.20q", answer.Command)
 	default:
-		c.version, c.isSluice = c.frames.Version(), strings.HasPrefix(strings.ToLower(answer.Get("server")), "sluice")
+		c.version, c.isSluice = c.frames.Version(), strings.Contains(strings.ToLower(answer.Get("server")), "sluice")
 		return nil
 	}
 }
