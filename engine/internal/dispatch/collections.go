@@ -9,6 +9,9 @@ import (
 
 // Maps are walked in a fixed order wherever that order reaches the log or a client.
 func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {
+	if len(m) == 0 {
+		return nil
+	}
 	values := make([]V, 0, len(m))
 	for _, k := range slices.Sorted(maps.Keys(m)) {
 		values = append(values, m[k])

@@ -1,46 +1,14 @@
 package dispatch
 
 import (
+	"slices"
+
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// later is what a command returns when it has to wait for a load or for room in the entry. It is then run
-// again, with the rest of its edge's input behind it, so what it has done so far must bear repeating.
-var later = &link.Error{Text: "later"}
-
-// takeInput acts on an edge's commands until the entry has a length.
-func (l *Leader) takeInput(e *edge, upTo int) {
-	for l.log.Len() < upTo && l.now >= l.stillUntil && !e.departed && l.failure == nil {
-		if e.job != nil {
-			if !e.job() {
-				return
-			}
-			e.job = nil
-		}
-		if e.taken == len(e.input) {
-			clear(e.input)
-			e.input, e.taken = e.input[:0], 0
-			return
-		}
-		c := &e.input[e.taken]
-		if numbered := c.Op.Numbered(); !numbered || c.Seq > e.seq {
-			before := l.log.Len()
-			refusal := l.execute(e, c)
-			if refusal == later {
-				return
-			}
-			if numbered {
-				l.finish(e, c, refusal)
-				l.weighHaste(c, before)
-			}
-		}
-		e.taken++
-	}
-}
-
 func (l *Leader) finish(e *edge, c *link.Command, refusal *link.Error) {
-	e.seq = c.Seq
+	e.noteProgress()
 	if refusal != nil {
 		l.answer(e, c, refusal.Code, []byte(refusal.Text))
 		if c.Op == link.Send && c.Tx != 0 {
@@ -61,6 +29,9 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 	case link.Discard:
 		l.discard(e, c.Upload)
 	case link.OpenConnection:
+		if l.dismissing() {
+			return later
+		}
 		return l.openConnection(e, c)
 	case link.CloseConnection, link.Vacate, link.Sync, link.CreateTemporary, link.DeleteTemporary:
 		if conn := l.connections[message.ConnectionID(c.ID)]; conn != nil && conn.edge == e {
@@ -81,6 +52,9 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 	case link.Forward:
 		return l.runErrand(e, c)
 	case link.Subscribe:
+		if l.dismissing() {
+			return later
+		}
 		return l.subscribe(e, c)
 	case link.Describe, link.Forget:
 		return l.executeOnSubscription(e, c)
@@ -102,7 +76,7 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 			l.tell(conn.edge, link.Event{Kind: link.Throttled, ID: c.ID, Count: c.Count})
 		}
 	case link.Seen:
-		l.forgetAnswers(e, c.Count)
+		l.forgetAnswers(e, 1+slices.IndexFunc(e.answers, func(a answer) bool { return a.seq == c.Count }))
 	case link.FailedLogin:
 		return l.adviseFailedLogin(c)
 	case link.Leave:
@@ -116,6 +90,9 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Error {
 	switch c.Op {
 	case link.CloseConnection:
+		if !l.closeProducers(conn) {
+			return later
+		}
 		l.closeConnection(conn, string(c.Data))
 	case link.Vacate:
 		l.vacate(conn)

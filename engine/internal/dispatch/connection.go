@@ -19,6 +19,7 @@ type connection struct {
 	consumers   map[uint64]*consumer
 	temporaries map[uint64]*queue
 	unsecured   []*producer      // those that may have loose messages waiting
+	closing     []*producer      // those that its end has yet to close
 	commits     []*blockedCommit // in the order in which they came
 }
 
@@ -50,6 +51,17 @@ func (l *Leader) addConnection(e *edge, id message.ConnectionID, r registration,
 		l.clientIDs[info.ClientID] = append(l.clientIDs[info.ClientID], conn)
 	}
 	return conn
+}
+
+// closeProducers reports whether it has closed them all.
+func (l *Leader) closeProducers(conn *connection) bool {
+	if conn.closing == nil {
+		conn.closing = sortedValues(conn.producers)
+	}
+	for ; len(conn.closing) > 0 && l.hasRoom(); conn.closing = conn.closing[1:] {
+		l.closeProducer(conn.closing[0])
+	}
+	return len(conn.closing) == 0
 }
 
 // closeConnection returns, unmarked, whatever its consumers still hold.

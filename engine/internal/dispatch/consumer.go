@@ -19,6 +19,7 @@ type consumer struct {
 	connection *connection // nil for a feed
 
 	taps         []*tap
+	untapped     []*queue          // those that its wildcards may cover, and that have yet to be looked at
 	subscription *queue            // where its topic messages wait, if not in the feed
 	fed          []message.Address // the topics that it gets through the feed
 	feeding      map[message.Address]int
@@ -68,6 +69,9 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 		}
 	}
 	consumer := l.addConsumer(conn, c.ID, l.register(c.Data), f, q)
+	if len(consumer.untapped) > 0 {
+		l.carryOn(func() bool { return l.tapWildcards(consumer) })
+	}
 	var queueID uint64
 	if q != nil {
 		queueID = q.ID
@@ -138,18 +142,54 @@ func (l *Leader) addConsumer(conn *connection, id uint64, r registration, f *fil
 		if !f.Durable {
 			tally(l.audience, source, 1)
 		}
-		if !source.IsTopic() {
-			for _, d := range l.destinationsLike(source) {
-				if reads(source, d.address) {
-					l.tap(c, d)
-				}
+		switch {
+		case !source.IsTopic() && isWildcard(source):
+			c.untapped = append(c.untapped, l.names.candidates(source)...)
+		case !source.IsTopic():
+			if d := l.destinations[source]; d != nil {
+				l.tap(c, d)
 			}
-		} else if subscription == nil {
+		case subscription == nil:
 			c.fed = append(c.fed, source)
 			l.feed(c.edge, source, 1)
 		}
 	}
 	return c
+}
+
+// tapWildcards connects a new consumer to the queues that its wildcards cover, and reports whether it has finished.
+func (l *Leader) tapWildcards(c *consumer) bool {
+	for ; len(c.untapped) > 0; c.untapped = c.untapped[1:] {
+		if !l.turns.step() {
+			return false
+		}
+		if d := c.untapped[0]; !d.gone && c.reads(d) {
+			l.tap(c, d)
+		}
+	}
+	c.untapped = nil
+	return true
+}
+
+func (c *consumer) reads(d *queue) bool {
+	return slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) })
+}
+
+// shedTaps does the long part of closing a consumer of many queues, and reports whether it has finished.
+func (l *Leader) shedTaps(c *consumer) bool {
+	c.resetCredit()
+	c.browsed = true
+	if c.held > 0 && !l.returnHeld([]*consumer{c}, link.Unsent, true) {
+		return false
+	}
+	for last := len(c.taps) - 1; last > 0; last-- {
+		if !l.hasRoom() {
+			return false
+		}
+		l.untap(c.taps[last])
+		c.taps = c.taps[:last]
+	}
+	return true
 }
 
 // feed counts an edge's plain subscriptions to a pattern. Its feed is routed to while there are any.
@@ -167,6 +207,9 @@ func (l *Leader) feed(e *edge, pattern message.Address, n int) {
 func (l *Leader) unsubscribe(c *consumer, forget bool) *link.Error {
 	if c.connection == nil {
 		return link.Errorf(link.Invalid, "the feed cannot be unsubscribed")
+	}
+	if !l.shedTaps(c) {
+		return later
 	}
 	l.closeConsumer(c)
 	if q := c.subscription; forget && c.Durable && !q.gone {

@@ -31,29 +31,45 @@ func (l *Leader) grant(c *consumer, messages, bytes uint64) {
 
 // feedHungry serves only as many of a consumer's queues as its new credit reaches.
 func (l *Leader) feedHungry() {
+	if len(l.hungry) == 0 {
+		return
+	}
 	for _, c := range l.hungry { // first, so that those who share a queue take turns
 		if c.hasCredit() && len(c.starved) > 0 {
 			c.starved[0].enlist()
 		}
 	}
-	for i, c := range l.hungry {
-		for c.hungry = false; c.hasCredit() && len(c.starved) > 0; {
-			t := c.starved[0]
-			if t.starved = false; len(c.starved) > 1 {
-				c.starved = c.starved[1:]
-			} else {
-				c.starved[0], c.starved = nil, c.starved[:0]
-			}
-			if t.enlist(); !t.queue.gone && !t.gone {
-				l.dispatch(t.queue)
-			}
-		}
-		if c.Browser {
+	served, round := 0, len(l.hungry)
+	for ends := l.turns.beginShare(); served < round && l.turns.beginTurn(ends, round-served); l.turns.read() {
+		c := l.hungry[served]
+		served++
+		c.hungry = !l.feedConsumer(c)
+		if c.hungry {
+			l.hungry = append(l.hungry, c)
+		} else if c.Browser {
 			l.endBrowse(c)
 		}
-		l.hungry[i] = nil
 	}
-	l.hungry = l.hungry[:0]
+	l.hungry = dropFirst(l.hungry, served)
+}
+
+func (l *Leader) feedConsumer(c *consumer) (finished bool) {
+	for c.hasCredit() && len(c.starved) > 0 {
+		if !l.turns.step() {
+			return false
+		}
+		t := c.starved[0]
+		if t.starved = false; len(c.starved) > 1 {
+			c.starved = c.starved[1:]
+		} else {
+			c.starved[0], c.starved = nil, c.starved[:0]
+		}
+		t.enlist()
+		if q := t.queue; !q.gone && !t.gone && !q.deferred { // one that is deferred has its own turn to come
+			l.dispatch(q)
+		}
+	}
+	return true
 }
 
 func (l *Leader) drain(c *consumer) {
@@ -85,5 +101,5 @@ func (c *consumer) expectsMore() bool {
 			return true
 		}
 	}
-	return len(c.starved) > 0 || slices.ContainsFunc(c.taps, func(t *tap) bool { return t.queue.stalled || t.queue.ready })
+	return len(c.starved) > 0 || slices.ContainsFunc(c.taps, func(t *tap) bool { return t.queue.stalled || t.queue.prompt || t.queue.deferred })
 }

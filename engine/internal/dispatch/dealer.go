@@ -46,9 +46,11 @@ func (d *dealer) activate(p *pool) {
 // dispatch deals a queue's messages out to its consumers.
 func (l *Leader) dispatch(q *queue) {
 	q.stalled = false
+	l.turns.renew()
 	for _, t := range q.browsers {
 		l.browse(t)
 	}
+	l.turns.renew()
 	d := q.dealer
 	switch {
 	case d == nil || !q.here() || q.paused:
@@ -59,6 +61,7 @@ func (l *Leader) dispatch(q *queue) {
 		}
 	case q.free() > 0:
 		l.sort(q)
+		l.turns.renew()
 		d.pruneScouts()
 		for _, p := range d.scouts {
 			d.activate(p)
@@ -76,7 +79,7 @@ func (l *Leader) deal(q *queue) {
 	d := q.dealer
 	var waitingPools []*pool // for a load, like the owners
 	var waitingOwners []*tap
-	for q.free() > 0 && len(d.called)+len(d.active) > 0 {
+	for q.free() > 0 && len(d.called)+len(d.active) > 0 && !l.turns.over {
 		if last := len(d.called) - 1; last >= 0 {
 			t := d.called[last]
 			if t.called, d.called[last], d.called = false, nil, d.called[:last]; l.serveOwner(t) == undecided {

@@ -88,13 +88,14 @@ const (
 // examine decides whether a message is for a tap, and removes it if it is for nobody.
 func (l *Leader) examine(t *tap, from *trail, p *index.Page, k index.Key) ([]byte, finding) {
 	q, browser := t.queue, t.consumer.Browser
-	if !l.warm(q, p) {
+	if !l.inTime(q) || !l.warm(q, p) {
 		return nil, undecided
 	}
 	ref := p.Ref(k)
 	if ref.Due != 0 && ref.Due <= l.now {
 		if !browser {
-			if !l.proceed(q, p) {
+			if l.entryFull() {
+				l.wake(q)
 				return nil, undecided
 			}
 			l.expire(q, p, k)
@@ -197,8 +198,14 @@ func (l *Leader) browse(t *tap) {
 }
 
 func (l *Leader) endBrowse(c *consumer) {
-	if !c.browsed && !c.closed && !slices.ContainsFunc(c.taps, func(t *tap) bool { return !t.finished }) {
-		c.browsed = true
-		l.tell(c.edge, link.Event{Kind: link.Browsed, ID: c.id})
+	if c.browsed || c.closed || len(c.untapped) > 0 {
+		return
 	}
+	for _, t := range slices.Backward(c.taps) { // the last is likely to finish last
+		if !t.finished {
+			return
+		}
+	}
+	c.browsed = true
+	l.tell(c.edge, link.Event{Kind: link.Browsed, ID: c.id})
 }

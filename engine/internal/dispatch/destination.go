@@ -51,7 +51,7 @@ func (l *Leader) createDestination(address message.Address, creator *connection)
 
 func (l *Leader) tapListeners(d *queue) {
 	for _, c := range l.listeners.of(d.address) {
-		if slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) }) {
+		if c.reads(d) {
 			l.tap(c, d)
 		}
 	}

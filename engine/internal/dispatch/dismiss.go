@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -18,9 +17,9 @@ func (l *Leader) expireEdges() {
 }
 
 // dismiss ends an edge's session with all that it had. That may take many entries, and the next leader goes on with
-// it if need be. No input is taken meanwhile, because each of those entries is full.
+// it if need be. Its clients may come back meanwhile, so new connections and consumers wait for their names to be free.
 func (l *Leader) dismiss(e *edge, reason string) {
-	e.departed, e.job, e.farewell = true, nil, reason
+	e.departed, e.input.jobs, e.farewell = true, nil, reason
 	l.log.Set(edgeKey(e.id), e.encode())
 	for _, c := range e.consumers {
 		c.resetCredit()
@@ -28,7 +27,10 @@ func (l *Leader) dismiss(e *edge, reason string) {
 	clients := slices.DeleteFunc(sortedValues(e.consumers), func(c *consumer) bool { return c.connection == nil })
 	e.remains = append(e.remains, func() bool { return l.returnHeld(clients, link.Abandon, true) })
 	for _, conn := range sortedBy(maps.Keys(e.connections), func(c *connection) uint64 { return c.order }) {
-		oneByOne(l, e, sortedValues(conn.consumers), l.closeConsumer)
+		for _, c := range sortedValues(conn.consumers) {
+			e.remains = append(e.remains, func() bool { return l.hasRoom() && l.shedTaps(c) })
+			oneByOne(l, e, []*consumer{c}, l.closeConsumer)
+		}
 		oneByOne(l, e, sortedValues(conn.producers), l.closeProducer)
 		oneByOne(l, e, sortedValues(conn.temporaries), func(d *queue) {
 			if !d.gone {
@@ -47,6 +49,10 @@ func (l *Leader) dismiss(e *edge, reason string) {
 	l.clearAway(e)
 }
 
+func (l *Leader) dismissing() bool {
+	return slices.ContainsFunc(l.edges, func(e *edge) bool { return len(e.remains) > 0 })
+}
+
 // oneByOne adds a job to what remains of a dismissal.
 func oneByOne[T any](l *Leader, e *edge, items []T, do func(T)) {
 	e.remains = append(e.remains, func() bool {
@@ -57,7 +63,7 @@ func oneByOne[T any](l *Leader, e *edge, items []T, do func(T)) {
 	})
 }
 
-// clearAway goes on with a dismissal until it is finished or the entry is full.
+// clearAway goes on with a dismissal until it is finished or has no more room.
 func (l *Leader) clearAway(e *edge) {
 	for len(e.remains) > 0 && e.remains[0]() {
 		e.remains = e.remains[1:]
@@ -68,7 +74,7 @@ func (l *Leader) erase(e *edge) {
 	if e.feed != nil {
 		l.drop(e.feed)
 	}
-	l.forgetAnswers(e, math.MaxUint64)
+	l.forgetAnswers(e, len(e.answers))
 	l.log.Unset(edgeKey(e.id))
 	l.log.Unset(progressKey(e.id))
 }

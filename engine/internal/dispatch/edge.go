@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/advisory"
-	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
@@ -29,16 +28,16 @@ type edge struct {
 	courier    bool
 	aim        message.Address // of a courier's errands
 
-	port    *Port // nil while it is away
-	input   []link.Command
-	taken   int         // how much of input has been acted on
-	job     func() bool // an answer too long for one entry; input waits until it reports true
-	nextJob index.Key   // how far its request to the scheduler has come
-	outbox  outbox
+	port         *Port // nil while it is away
+	input        input
+	queuingSince int64               // when its input was last empty
+	laggards     map[uint64]*laggard // by connection
+	outbox       outbox
 
-	// The numbers of the last command that was acted on, reported as done, and recorded in the log.
-	seq, reported, logged uint64
-	answers               []answer // those that the edge may not have seen
+	// seq is the number of the last command that was acted on or set aside.
+	seq                  uint64
+	unreported, unlogged bool     // its progress is
+	answers              []answer // those that the edge may not have seen, in the order in which they were given
 
 	// resuming is set until the edge has claimed what it holds. Its queues hold back suspect messages.
 	resuming bool
@@ -103,10 +102,13 @@ func (l *Leader) Attach(hello link.Hello, sink link.Sink) *Port {
 		e = l.admitEdge(hello)
 	default:
 		e.closePort(errReplaced)
-		e.input, e.taken, e.nextJob, e.outbox = nil, 0, 0, outbox{}
+		e.input, e.outbox = input{jobs: e.input.jobs}, outbox{}
+		for _, g := range e.laggards {
+			g.input = input{jobs: g.jobs}
+		}
 		l.awaitClaims(e)
 	}
-	e.port, e.deadline, e.reported = &Port{sink: sink, edge: e}, 0, e.seq
+	e.port, e.deadline = &Port{sink: sink, edge: e}, 0
 	for _, a := range e.answers {
 		l.tell(e, a.event())
 	}
@@ -115,7 +117,7 @@ func (l *Leader) Attach(hello link.Hello, sink link.Sink) *Port {
 			l.refer(t)
 		}
 	}
-	l.tell(e, link.Event{Kind: link.Welcome, Count: e.seq, Data: l.description()})
+	l.tellProgress(e, link.Welcome, l.description())
 	if !hello.Resume {
 		l.endClaims(e)
 	}
@@ -146,19 +148,6 @@ func (e *edge) encode() []byte {
 		w = w.String(e.farewell)
 	}
 	return w
-}
-
-// Submit adds to an edge's input. It takes the slice, and returns one that the caller may use again.
-func (l *Leader) Submit(p *Port, commands []link.Command) (spare []link.Command) {
-	switch e := p.edge; {
-	case e.port != p || e.departed:
-	case e.taken == len(e.input):
-		commands, e.input, e.taken = e.input, commands, 0
-	default:
-		e.input, e.taken = append(slices.Delete(e.input, 0, e.taken), commands...), 0
-	}
-	clear(commands)
-	return commands[:0]
 }
 
 // Detach says that an attachment has ended. The edge keeps its session for a moment.
@@ -216,26 +205,41 @@ func (l *Leader) answer(e *edge, c *link.Command, code link.Code, data []byte) {
 	l.tell(e, a.event())
 }
 
-func (l *Leader) forgetAnswers(e *edge, upTo uint64) {
-	seen := 0
-	for ; seen < len(e.answers) && e.answers[seen].seq <= upTo; seen++ {
-		l.log.Unset(answerKey(e.id, e.answers[seen].seq))
+// forgetAnswers forgets the first so many.
+func (l *Leader) forgetAnswers(e *edge, seen int) {
+	for _, a := range e.answers[:seen] {
+		l.log.Unset(answerKey(e.id, a.seq))
 	}
-	e.answers = slices.Delete(e.answers, 0, seen)
+	e.answers = dropFirst(e.answers, seen)
 }
+
+func (e *edge) noteProgress() { e.unreported, e.unlogged = true, true }
 
 func (l *Leader) reportProgress(e *edge) {
-	if e.reported != e.seq {
+	if e.unreported {
 		leisure := l.leisure // the commands themselves have said whether anyone waits
-		l.tell(e, link.Event{Kind: link.Done, Count: e.seq})
-		e.reported, l.leisure = e.seq, leisure
+		l.tellProgress(e, link.Done, nil)
+		l.leisure = leisure
 	}
 }
 
-// logProgress puts the edge's number into the same entry as the effects of its commands.
-func (l *Leader) logProgress(e *edge) {
-	if e.logged != e.seq && !e.departed {
-		e.logged = e.seq
-		l.log.Set(progressKey(e.id), packed.Writer(nil).Uint(e.seq).String(string(e.aim)))
+func (l *Leader) tellProgress(e *edge, kind link.Kind, data []byte) {
+	for _, g := range sortedValues(e.laggards) {
+		l.tell(e, link.Event{Kind: link.Behind, ID: g.connection, Count: g.seq + 1})
 	}
+	l.tell(e, link.Event{Kind: kind, Count: e.seq, Data: data})
+	e.unreported = false
+}
+
+// logProgress puts the edge's numbers into the same entry as the effects of its commands.
+func (l *Leader) logProgress(e *edge) {
+	if !e.unlogged || e.departed {
+		return
+	}
+	w := packed.Writer(nil).Uint(e.seq).String(string(e.aim))
+	for _, g := range sortedValues(e.laggards) {
+		w = w.Uint(g.connection).Uint(g.seq)
+	}
+	l.log.Set(progressKey(e.id), w)
+	e.unlogged = false
 }

@@ -22,7 +22,7 @@ type edge struct {
 	expired         bool
 
 	outgoing, undone  []link.Command
-	done              uint64
+	behind            map[uint64]uint64 // the exceptions to the next Done
 	answers           map[uint64]link.Event
 	consumers         map[uint64]*consumer
 	feed              *consumer
@@ -30,7 +30,7 @@ type edge struct {
 }
 
 func (r *rig) edge() *edge {
-	e := &edge{rig: r, id: uint64(len(r.edges)) + r.term<<32, answers: map[uint64]link.Event{}, consumers: map[uint64]*consumer{}}
+	e := &edge{rig: r, id: uint64(len(r.edges)) + r.term<<32, behind: map[uint64]uint64{}, answers: map[uint64]link.Event{}, consumers: map[uint64]*consumer{}}
 	e.feed = &consumer{client: &client{edge: e}, credit: math.MaxInt32}
 	e.consumers[link.Feed], r.edges = e.feed, append(r.edges, e)
 	e.attach()
@@ -62,11 +62,16 @@ func (e *edge) Events(events []link.Event) {
 	for _, event := range events {
 		switch event.Kind {
 		case link.Welcome, link.Done:
-			e.done = max(e.done, event.Count)
-			e.undone = slices.DeleteFunc(e.undone, func(c link.Command) bool { return c.Seq <= e.done })
+			e.undone = slices.DeleteFunc(e.undone, func(c link.Command) bool {
+				first, lags := e.behind[c.From]
+				return c.Seq <= event.Count && (!lags || c.Seq < first)
+			})
+			clear(e.behind)
 			if event.Kind == link.Welcome {
 				e.resume()
 			}
+		case link.Behind:
+			e.behind[event.ID] = event.Count
 		case link.Answer:
 			e.answers[event.Count] = event
 			e.push(link.Command{Op: link.Seen, Count: event.Count})
@@ -117,11 +122,20 @@ func (e *edge) push(c link.Command) uint64 {
 	return c.Seq
 }
 
+func (c *client) push(command link.Command) uint64 {
+	command.From = uint64(c.connection)
+	return c.edge.push(command)
+}
+
+func (e *edge) isDone(seq uint64) bool {
+	return !slices.ContainsFunc(e.undone, func(c link.Command) bool { return c.Seq == seq })
+}
+
 // ask returns the command's Answer, which is empty if it was simply done.
 func (e *edge) ask(c link.Command) link.Event {
 	e.t.Helper()
 	seq := e.push(c)
-	if e.step(); e.done < seq {
+	if e.step(); !e.isDone(seq) {
 		e.t.Fatalf("command %d was never done", c.Op)
 	}
 	return e.answers[seq]
@@ -132,6 +146,18 @@ func (e *edge) must(c link.Command) {
 	if answer := e.ask(c); answer.Code != 0 {
 		e.t.Fatalf("refused: %s", answer.Data)
 	}
+}
+
+func (c *client) ask(command link.Command) link.Event {
+	c.t.Helper()
+	command.From = uint64(c.connection)
+	return c.edge.ask(command)
+}
+
+func (c *client) must(command link.Command) {
+	c.t.Helper()
+	command.From = uint64(c.connection)
+	c.edge.must(command)
 }
 
 func (e *edge) newID() uint64 {
@@ -155,7 +181,7 @@ type client struct {
 
 func (e *edge) connect(clientID string) *client {
 	c := &client{edge: e, connection: message.ConnectionID(e.id<<16 + e.newID()), producers: map[message.Address]uint64{}}
-	e.must(link.Command{Op: link.OpenConnection, ID: uint64(c.connection),
+	c.must(link.Command{Op: link.OpenConnection, ID: uint64(c.connection),
 		Data: link.Encode(link.Connection{ClientID: clientID, Sole: clientID != "", Peer: "tcp://127.0.0.1:1"})})
 	return c
 }

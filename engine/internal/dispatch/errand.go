@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -28,7 +27,7 @@ func (l *Leader) runErrand(e *edge, c *link.Command) *link.Error {
 	task, in := errand(c.Count), packed.NewReader(c.Data)
 	switch task.kind() {
 	case errandAim:
-		e.aim, e.logged = message.Address(c.Data), math.MaxUint64
+		e.aim, e.unlogged = message.Address(c.Data), true
 		l.logProgress(e) // or its Done might outlive it
 	case errandChunk:
 		l.stage(e, &link.Command{Upload: courierUpload, Data: c.Data})
@@ -59,7 +58,7 @@ func (l *Leader) runErrand(e *edge, c *link.Command) *link.Error {
 	case errandSurvey:
 		l.answerSurvey(e, in.Uint(), message.Address(in.Rest()))
 	case errandJobs:
-		return l.manageJobs(e, l.decode(c.Data)) // which home has checked
+		return l.manageJobs(c, l.decode(c.Data)) // which home has checked
 	case errandVerdict:
 		l.takeVerdict(in.Uint(), in.Uint(), verdict(in.Uint()))
 	case errandInquire:

@@ -13,29 +13,39 @@ func (l *Leader) followMortality(d *queue) {
 	}
 }
 
-func (l *Leader) removeIdle() {
-	if since := l.now - l.idleLookAt; 0 <= since && since < int64(len(l.mortal)/mortalsPerTick*tickEvery) {
+func (l *Leader) findIdle() {
+	if since := l.now - l.idleLookAt; len(l.idle) > 0 || 0 <= since && since < int64(len(l.mortal)/mortalsPerTick*tickEvery) {
 		return
 	}
 	l.idleLookAt = l.now
-	var idle []*queue
 	for d := range l.mortal {
-		limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
-		switch busy = busy || l.audience[d.address] > 0 || d.paused && d.here(); {
-		case d.phase == away: // it only passes messages on
-			limit, busy = chillEvery, d.Length > 0
-		case d.address.IsAdvisory(): // it only numbers its events
-			limit, busy = chillEvery, len(l.routesOf(d)) > 0
-		}
-		if busy {
-			d.lastUsed = l.now
-		} else if l.now-d.lastUsed >= limit {
-			idle = append(idle, d)
+		if l.isIdle(d) {
+			l.idle = append(l.idle, d)
 		}
 	}
-	for _, d := range oldestFirst(idle) {
+	oldestFirst(l.idle)
+}
+
+// isIdle also notes the use of a destination that is busy.
+func (l *Leader) isIdle(d *queue) bool {
+	limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
+	switch busy = busy || l.audience[d.address] > 0 || d.paused && d.here(); {
+	case d.phase == away: // it only passes messages on
+		limit, busy = chillEvery, d.Length > 0
+	case d.address.IsAdvisory(): // it only numbers its events
+		limit, busy = chillEvery, len(l.routesOf(d)) > 0
+	}
+	if busy {
+		d.lastUsed = l.now
+	}
+	return !busy && l.now-d.lastUsed >= limit
+}
+
+func (l *Leader) removeIdle() {
+	for ; len(l.idle) > 0 && l.hasRoom(); l.idle = dropFirst(l.idle, 1) {
+		d := l.idle[0]
 		// In a cluster of shards it may next be made on another, so its producers must first let go of it.
-		if !d.gone && l.hasRoom() && (!l.broker.Sharded || d.topic || !l.dismissCarriers(d)) {
+		if _, mortal := l.mortal[d]; mortal && l.isIdle(d) && (!l.broker.Sharded || d.topic || !l.dismissCarriers(d)) {
 			l.removeDestination(d)
 		}
 	}

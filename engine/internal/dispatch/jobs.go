@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
@@ -57,18 +58,20 @@ func readJobRequest(m *message.Message) (r jobRequest, refusal *link.Error) {
 }
 
 // manageJobs reads the schedule once. It may take many calls, so that the request is done only when all of it is.
-func (l *Leader) manageJobs(e *edge, request *message.Message) *link.Error {
+// The command's Tag keeps the place.
+func (l *Leader) manageJobs(c *link.Command, request *message.Message) *link.Error {
 	r, refusal := readJobRequest(request)
 	if refusal == nil && r.action == browseJobs && l.atHome() {
 		refusal = l.checkTargets([]message.Address{request.ReplyTo})
 	}
 	q := l.schedule
-	for ; refusal == nil; e.nextJob++ {
-		page, k := q.Lane(0).Seek(e.nextJob, false)
+	for ; refusal == nil; c.Tag.Key++ {
+		page, k := q.Lane(0).Seek(index.Key(c.Tag.Key), false)
 		if page == nil {
 			break
 		}
-		if e.nextJob = k; !l.proceed(q, page) {
+		c.Tag.Key = uint64(k)
+		if !l.proceed(q, page) {
 			return later
 		}
 		due := page.Ref(k).Due
@@ -88,7 +91,6 @@ func (l *Leader) manageJobs(e *edge, request *message.Message) *link.Error {
 			l.remove(q, page, k)
 		}
 	}
-	e.nextJob = 0
 	for _, s := range l.shards { // each has the jobs of its own queues
 		if refusal == nil {
 			l.post(s.ID, "", errandJobs, request.Append(nil))

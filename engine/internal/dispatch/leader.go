@@ -6,8 +6,10 @@
 // decision sees the exact effect of all earlier ones, and no client hears of anything that a crash could
 // undo. If the term ends first, the Leader and its state are thrown away together.
 //
-// A Leader does no I/O, reads no clock and belongs to one goroutine. When it needs a page or a body that is
+// A Leader does no I/O, is told the time, and belongs to one goroutine. When it needs a page or a body that is
 // not in memory, it asks its Loader, leaves that queue alone, and carries on with the others.
+//
+// All work draws on one budget of time (turns.go).
 //
 // To follow a message, read leader.go, producer.go, routing.go, queue.go, dealer.go, deliver.go and settle.go.
 package dispatch
@@ -15,6 +17,7 @@ package dispatch
 import (
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
@@ -45,6 +48,9 @@ type Config struct {
 	DiskBytes func() int64
 	Nodes     func() []advisory.Node
 	Log       *slog.Logger
+	// Stopwatch says how much time has passed since any fixed moment. It decides only where work pauses. Without
+	// one, work pauses only when the entry is full.
+	Stopwatch func() time.Duration
 	Limits
 	// ReconnectTimeout, unless zero, is for how many milliseconds the last leader's edges keep what they held.
 	ReconnectTimeout int64
@@ -94,13 +100,18 @@ type Leader struct {
 	surveys    map[uint64]*survey
 	lastSurvey uint64
 
-	ready      []*queue    // with something to do
+	turns      turns
+	entryLimit int // the length up to which the present turn may fill the entry
+	agenda     agenda
+	laggards   []*laggard  // in the order of their turns
+	acting     *input      // whose command is being acted on
 	hungry     []*consumer // with new credit
 	draining   []*consumer
 	timers     timers
 	loose      looseSet
 	leased     map[*queue]struct{}
 	mortal     map[*queue]struct{} // destinations that go when idle
+	idle       []*queue            // those of them that were found to be
 	idleLookAt int64
 	diskGuard
 	stillUntil int64
@@ -122,12 +133,13 @@ func New(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, err
 		}
 	}
 	l.advise(l.startNotice())
+	l.turns.stopwatch = config.Stopwatch
 	return l, nil
 }
 
 func inherit(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, error) {
 	l := &Leader{
-		Config: config, log: state.NewJournal(s), committed: pos, now: now, started: now,
+		Config: config, log: state.NewJournal(s), committed: pos, now: now, started: now, entryLimit: entryTarget,
 		connections: map[message.ConnectionID]*connection{}, clientIDs: map[string][]*connection{},
 		queues: map[uint64]*queue{}, destinations: map[message.Address]*queue{},
 		named: map[subscriptionName]*queue{}, chores: map[message.Address]*queue{},
@@ -148,31 +160,28 @@ func (l *Leader) Begin(now int64, pos seglog.Pos) {
 		}
 		l.Secure()
 	}
-	l.now = now
+	l.now, l.turns.unfinished = now, false
+	l.turns.read()
+	l.turns.begin(callsTurn)
 }
 
-// Work acts on all the input that fits into the open entry. After an error the shard cannot go on.
+// Work acts on as much as fits into the open entry and a few milliseconds. After an error the shard cannot go on.
 func (l *Leader) Work() error {
-	if l.now >= l.nextTick {
-		l.tick()
+	l.agenda.deferring = true
+	l.keepHouse()
+	l.agenda.deferring = false
+	l.takeNewInput()
+	l.agenda.deferring = true
+	l.serveLaggards()
+	if len(l.concluding) > 0 {
+		l.turns.beginShare()
+		l.concluding = slices.DeleteFunc(l.concluding, l.resolveAlone)
 	}
-	for _, e := range l.edges {
-		l.clearAway(e)
-	}
-	l.log.ChillIfCrowded()
-	l.fireTimers()
-	share := entryTarget
-	if len(l.ready) > 0 || len(l.concluding) > 0 { // a flood of input must not shut out schedules, expiry and the like
-		share /= 2
-	}
-	for i := range l.edges {
-		l.takeInput(l.edges[(l.firstEdge+i)%len(l.edges)], share)
-	}
-	l.firstEdge++
-	l.concluding = slices.DeleteFunc(l.concluding, l.resolveAlone)
+	l.turns.begin(timeShare)
 	l.answerSurveys()
 	l.brief()
 	l.serveQueues()
+	l.agenda.deferring = false
 	l.answerDrains()
 	for _, e := range l.edges {
 		l.reportProgress(e)
@@ -238,14 +247,27 @@ func (l *Leader) Secure() {
 // End tells every edge that the term is over.
 func (l *Leader) End(reason error) {
 	for _, e := range l.edges {
-		if e.port != nil && e.reported == e.seq && len(e.outbox.held) == 0 && !e.resuming {
+		if e.port != nil && !e.unreported && len(e.outbox.held) == 0 && !e.resuming {
 			e.port.sink.Events([]link.Event{{Kind: link.Parting}})
 		}
 		e.closePort(reason)
 	}
 }
 
-func (l *Leader) hasRoom() bool { return l.log.Len() < entryTarget }
+// keepHouse does what is due by the clock, and goes on with what that has begun.
+func (l *Leader) keepHouse() {
+	l.turns.begin(timeShare)
+	if l.now >= l.nextTick {
+		l.tick()
+		l.turns.beginShare()
+	}
+	for _, e := range l.edges {
+		l.clearAway(e)
+	}
+	l.removeIdle()
+	l.log.ChillIfCrowded()
+	l.fireTimers()
+}
 
 func (l *Leader) tick() {
 	l.nextTick = l.now + tickEvery
@@ -253,7 +275,7 @@ func (l *Leader) tick() {
 	l.watchDisk()
 	l.spillWaiting()
 	l.tightenIdleLeases()
-	l.removeIdle()
+	l.findIdle()
 	l.moveBudget = min(l.moveBudget, 0) + moveRate*tickEvery/1000
 	l.wakeMoving()
 	if l.now >= l.nextChill {

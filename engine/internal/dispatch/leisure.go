@@ -11,7 +11,7 @@ const hurried = -1
 // Pending reports whether the open entry holds something, and whether nobody waits for that.
 func (l *Leader) Pending() (some, leisurely bool) {
 	some = l.log.Len() > 0
-	return some, some && l.leisure == l.log.Len() && l.hasRoom()
+	return some, some && l.leisure == l.log.Len() && !l.entryFull()
 }
 
 func (l *Leader) hurry() {

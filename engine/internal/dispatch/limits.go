@@ -14,6 +14,9 @@ import (
 // adviseFullEvery keeps a queue that hovers at its limit from flooding listeners, in milliseconds.
 const adviseFullEvery = 1000
 
+// pickPatience is for how many milliseconds a queue may stay over its limit while its consumers are still picking.
+const pickPatience = 1000
+
 var errStillBlocked = link.Errorf(link.Blocked, "an earlier message is still waiting")
 
 // Limits are a node's own. The zero value has none.
@@ -150,6 +153,15 @@ func (l *Leader) enforceLimits(q *queue) {
 			l.unblock(q, max(1, q.room(size)/int64(len(q.blocked))))
 		}
 	}
+	if !l.turns.over {
+		q.lateSince = 0
+	} else if q.lateSince == 0 {
+		q.lateSince = l.now
+	}
+	if l.turns.over && l.now-q.lateSince < pickPatience {
+		return
+	}
+	l.turns.renew()
 	for q.overflows() {
 		p, k, _ := q.oldest(true)
 		if !l.proceed(q, p) {

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/message"
@@ -30,11 +31,24 @@ func (n *names) near(prefix string) [2][]*queue {
 		n.sorted, n.wasted = len(n.list), 0
 	}
 	first, _ := slices.BinarySearchFunc(n.list[:n.sorted], prefix, func(d *queue, prefix string) int { return cmp.Compare(string(d.address), prefix) })
-	end := first
-	for end < n.sorted && strings.HasPrefix(string(n.list[end].address), prefix) {
-		end++
-	}
+	end := first + sort.Search(n.sorted-first, func(i int) bool { return !strings.HasPrefix(string(n.list[first+i].address), prefix) })
 	return [2][]*queue{n.list[first:end], n.list[n.sorted:]}
+}
+
+// candidates lists the destinations that a pattern covers among some that it does not, without looking at each. They
+// are oldest first, unless they are so many that sorting them would take long.
+func (n *names) candidates(pattern message.Address) []*queue {
+	lists := n.near(fixedPrefix(pattern))
+	found := slices.Concat(lists[:]...)
+	if len(found) <= 1024 {
+		oldestFirst(found)
+	}
+	return found
+}
+
+// fixedPrefix leaves out the dot before the first wildcard, which may stand for no segment at all.
+func fixedPrefix(pattern message.Address) string {
+	return strings.TrimSuffix(string(pattern[:strings.IndexAny(string(pattern), "*>")]), ".")
 }
 
 // destinationsLike lists the destinations that a pattern covers, oldest first, leaving out advisory topics.
@@ -45,8 +59,7 @@ func (l *Leader) destinationsLike(pattern message.Address) (found []*queue) {
 		}
 		return nil
 	}
-	// A last wildcard may stand for no segment at all, so the dot before it is no part of the prefix.
-	prefix := strings.TrimSuffix(string(pattern[:strings.IndexAny(string(pattern), "*>")]), ".")
+	prefix := fixedPrefix(pattern)
 	for _, list := range l.names.near(prefix) {
 		for _, d := range list {
 			if !d.gone && strings.HasPrefix(string(d.address), prefix) && pattern.Matches(d.address) && !d.address.IsAdvisory() {

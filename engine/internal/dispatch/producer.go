@@ -145,6 +145,9 @@ func (l *Leader) send(e *edge, c *link.Command) *link.Error {
 		return errStillBlocked
 	}
 	refusal := l.take(p, c)
+	if refusal == later {
+		return later
+	}
 	blocked := refusal != nil && refusal.Code == link.Blocked
 	if c.Tx == 0 {
 		l.setBlocked(p, blocked)
@@ -168,7 +171,7 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 		return l.answerStatistics(p, m)
 	}
 	if p.addresses[0] == message.SchedulerTopic {
-		return l.manageJobs(p.connection.edge, m)
+		return l.manageJobs(c, m)
 	}
 	if refusal := l.findTargets(p); refusal != nil {
 		return refusal

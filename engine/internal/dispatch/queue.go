@@ -30,12 +30,13 @@ type queue struct {
 	waits     waits
 
 	// Scheduling its work.
-	ready   bool
-	stalled bool // it has more to deliver, but waits for a load or for claims
-	loading bool
-	queued  bool // for its turn to load
-	sweeps  sweeps
-	timer   int // its place in Leader.timers, from 1
+	prompt, deferred bool  // it is in that list of the agenda
+	lateSince        int64 // since when its turns have been too short for its deliveries
+	stalled          bool  // it has more to deliver, but waits for a load or for claims
+	loading          bool
+	queued           bool // for its turn to load
+	sweeps           sweeps
+	timer            int // its place in Leader.timers, from 1
 
 	// Taking messages.
 	routes   routes  // of a destination
@@ -109,31 +110,6 @@ func (l *Leader) drop(q *queue) {
 // free is the number of messages that nobody holds.
 func (q *queue) free() int64 { return q.Length - q.held }
 
-func (l *Leader) wake(q *queue) {
-	if !q.ready {
-		q.ready, l.ready = true, append(l.ready, q)
-	}
-}
-
-// serveQueues works off the queues that have something to do. Those that need room in the entry, and find
-// none, wake themselves for the next round.
-func (l *Leader) serveQueues() {
-	l.feedHungry()
-	for served := 0; served < len(l.ready) || l.nextToLoad(); {
-		round := len(l.ready)
-		for ; served < round; served++ {
-			q := l.ready[served]
-			q.ready, l.ready[served] = false, nil
-			l.serve(q)
-		}
-		if !l.hasRoom() {
-			l.ready = append(l.ready[:0], l.ready[served:]...)
-			return
-		}
-	}
-	l.ready = l.ready[:0]
-}
-
 func (l *Leader) serve(q *queue) {
 	switch {
 	case q.gone:
@@ -146,6 +122,7 @@ func (l *Leader) serve(q *queue) {
 	case !q.here():
 		l.sweep(q)
 		l.dispatch(q)
+		l.turns.renew()
 		l.passOn(q)
 	default:
 		l.sweep(q)

@@ -76,10 +76,10 @@ func TestNothingIsConfirmedOrDeliveredBeforeItIsCommitted(t *testing.T) {
 	r.work()
 	r.work()
 	s.expect()
-	r.equal("done before the commit", c.done >= seq, false)
+	r.equal("done before the commit", c.isDone(seq), false)
 	r.commit()
 	s.expect("x")
-	r.equal("done after it", c.done, seq)
+	r.equal("done after it", c.isDone(seq), true)
 }
 
 func TestTransientMessageSkipsTheLogOnlyIfItIsTakenPromptly(t *testing.T) {

@@ -98,7 +98,9 @@ func (l *Leader) recoverOnEdge(e *edge, key string, value []byte) error {
 	case keyProgress:
 		in := packed.NewReader(value)
 		e.seq, e.aim = in.Uint(), message.Address(in.String())
-		e.logged, e.reported = e.seq, e.seq
+		for in.More() {
+			l.addLaggard(e, in.Uint(), in.Uint())
+		}
 	case keyAnswer:
 		e.answers = append(e.answers, answer{seq: keyNumber(key, 1), code: link.Code(value[0]), data: value[1:]})
 	case keyConnection:
@@ -117,7 +119,7 @@ func (l *Leader) recoverOnEdge(e *edge, key string, value []byte) error {
 			return errors.Join(err, errDangling)
 		}
 		filter, err := newFilter(info)
-		l.addConsumer(l.connections[info.Connection], keyNumber(key, 1), r, filter, l.queues[queue])
+		l.tapWildcards(l.addConsumer(l.connections[info.Connection], keyNumber(key, 1), r, filter, l.queues[queue]))
 		return err
 	default:
 		return errors.New("this release does not know that kind")

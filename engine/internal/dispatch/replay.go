@@ -22,7 +22,7 @@ func (l *Leader) replay(c *consumer, fresh bool) {
 		l.publishTo(q, &p)
 	}
 	facts := l.presentState(c.Sources)
-	c.edge.job = func() bool {
+	l.carryOn(func() bool {
 		for ; len(facts) > 0 && !q.gone; facts = facts[1:] {
 			if !l.hasRoom() {
 				return false
@@ -37,7 +37,7 @@ func (l *Leader) replay(c *consumer, fresh bool) {
 			l.enqueue(q, &p) // past the selector
 		}
 		return true
-	}
+	})
 }
 
 // fact makes the advisory about something that was there when a replay began, if it still is.

@@ -37,8 +37,11 @@ type rig struct {
 	uncommitted, committed  []entry
 	kept                    map[seglog.Pos][]byte
 	logged, loaded, trips   int
+	unfinished              bool
 	// stormy has the leader die after every step that a test takes.
 	stormy bool
+	// Each look at the stopwatch finds that pace more has elapsed.
+	pace, elapsed time.Duration
 }
 
 type entry struct {
@@ -55,14 +58,21 @@ func newRig(t tester) *rig {
 	return r
 }
 
-// inAnyWeather runs a scenario twice: undisturbed, and with a new leader, whose memory is cold, at each step.
+// slowPace ends a turn after a few steps.
+const slowPace = 600 * time.Microsecond
+
+// inAnyWeather runs a scenario three times: undisturbed, with a new leader, whose memory is cold, at each step, and
+// with a leader so slow that all its work is cut into pieces.
 func inAnyWeather(t *testing.T, scenario func(r *rig)) {
 	t.Helper()
 	t.Parallel()
-	for _, stormy := range []bool{false, true} {
-		t.Run(map[bool]string{false: "calm", true: "failovers"}[stormy], func(t *testing.T) {
+	for _, weather := range []string{"calm", "failovers", "slow"} {
+		t.Run(weather, func(t *testing.T) {
 			r := newRig(t)
-			r.stormy = stormy
+			r.stormy = weather == "failovers"
+			if weather == "slow" {
+				r.pace = slowPace
+			}
 			scenario(r)
 			r.checkpoint()
 		})
@@ -74,6 +84,11 @@ func (r *rig) check(err error) {
 	if err != nil {
 		r.t.Fatalf("%v", err)
 	}
+}
+
+func (r *rig) stopwatch() time.Duration {
+	r.elapsed += r.pace
+	return r.elapsed
 }
 
 func (r *rig) Load(load *dispatch.Load) { r.loads = append(r.loads, load) }
@@ -88,7 +103,7 @@ func (r *rig) elect() {
 	r.ahead, err = state.Restore(r.aheadDisk)
 	r.check(err)
 	r.leader, err = dispatch.New(dispatch.Config{Term: r.term, Node: "n", Random: r.term, Loader: r,
-		DiskBytes: func() int64 { return 0 }, Log: slog.New(slog.DiscardHandler)}, r.ahead, r.now, r.next)
+		Stopwatch: r.stopwatch, DiskBytes: func() int64 { return 0 }, Log: slog.New(slog.DiscardHandler)}, r.ahead, r.now, r.next)
 	r.check(err)
 }
 
@@ -108,6 +123,7 @@ func (r *rig) work() bool {
 		e.submit()
 	}
 	r.check(r.leader.Work())
+	r.unfinished = r.leader.Unfinished()
 	return r.cut()
 }
 
@@ -173,7 +189,7 @@ func (r *rig) settle() {
 	r.t.Helper()
 	for range 100_000 {
 		wrote := r.work()
-		busy := wrote || len(r.loads) > 0 || len(r.uncommitted) > 0
+		busy := wrote || r.unfinished || len(r.loads) > 0 || len(r.uncommitted) > 0
 		r.commit()
 		r.finishLoads()
 		if !busy && !slices.ContainsFunc(r.edges, func(e *edge) bool { return len(e.outgoing) > 0 }) {

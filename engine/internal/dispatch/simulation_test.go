@@ -34,6 +34,7 @@ func TestNoMessageIsLostRepeatedOrReordered(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := &simulation{rig: newRig(t), owed: map[string]bool{}, seen: map[string]bool{}, consumed: map[string]bool{}, lastFresh: map[string]int{}}
 		s.policy("queue://>", "max-failures", "0")
+		s.pace = rapid.SampledFrom([]time.Duration{0, slowPace / 10, slowPace}).Draw(t, "pace")
 		for range 2 {
 			e := s.edge()
 			s.producers = append(s.producers, e.connect(""))
@@ -67,6 +68,7 @@ func (s *simulation) act(t *rapid.T) {
 			reader.settling(batch[0], outcome)
 		}
 	case "work":
+		s.now += 3
 		s.work()
 	case "commit":
 		s.commit()

@@ -62,7 +62,7 @@ func (l *Leader) sort(q *queue) {
 		trail := s.trail(lane.Number)
 		for page, k := trail.next(lane); page != nil; page, k = trail.next(lane) {
 			var data []byte
-			if l.warm(q, page) {
+			if l.inTime(q) && l.warm(q, page) {
 				data = l.body(q, page, k, maxReadAhead)
 			}
 			if data == nil {

@@ -110,6 +110,9 @@ func (l *Leader) sweepMessages(q *queue, p *index.Page) (next int64, finished bo
 	}
 	var expiry, soonest int64
 	for k := range p.Keys(p.Free()) {
+		if ref := p.Ref(k); (ref.Flags&index.Unfiltered != 0 || ref.Due != 0 && ref.Due <= l.now) && !l.proceed(q, p) {
+			return 0, false
+		}
 		if p.Ref(k).Flags&index.Unfiltered != 0 {
 			data := l.body(q, p, k, maxReadAhead)
 			if data == nil {

@@ -101,7 +101,7 @@ func TestLargeCommitIsFinishedByTheNextLeaderWithoutItsEdge(t *testing.T) {
 		t.Fatalf("the commit took an entry of %d bytes", size)
 	}
 	r.commit()
-	r.equal("done after one entry", c.done, c.seq-1)
+	r.equal("done after one entry", c.isDone(c.seq), false)
 	c.vanish()
 	r.failover()
 	r.sleep(time.Minute)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -156,6 +157,8 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	if t.leader == nil {
 		config := dispatch.Config{Shard: s.id(), Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Random: rand.Uint64(), Loader: t, Dialer: t, Log: s.config.Log,
 			DiskBytes: func() int64 { return s.Status().DiskBytes }}
+		began := time.Now()
+		config.Stopwatch = func() time.Duration { return time.Since(began) }
 		config.ReconnectTimeout, config.Limits = s.config.ReconnectTimeout.Milliseconds(), s.config.Limits
 		if t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos); err != nil {
 			return err
@@ -165,6 +168,10 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	t.takeInbox()
 	if err = t.leader.Work(); s.leaving.Load() > 0 {
 		t.leader.Secure()
+	}
+	if t.leader.Unfinished() {
+		s.Wake()
+		runtime.Gosched() // on a busy or a single core, the edges have to get a word in
 	}
 	return err
 }

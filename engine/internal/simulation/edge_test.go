@@ -127,10 +127,10 @@ func (u *uplink) Events(events []link.Event) {
 }
 
 func (u *uplink) finish(upTo uint64) {
-	if upTo > u.done && len(u.answers) > 0 {
-		u.push(link.Command{Op: link.Seen, Count: upTo})
-	}
 	for ; u.done < upTo; u.done++ {
+		if _, answered := u.answers[u.done+1]; answered {
+			u.push(link.Command{Op: link.Seen, Count: u.done + 1})
+		}
 		if then := u.whenDone[u.done+1]; then != nil && u.answers[u.done+1].Code == 0 {
 			then()
 		}

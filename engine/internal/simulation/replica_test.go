@@ -4,6 +4,7 @@ import (
 	"io"
 	"log"
 	"log/slog"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -45,6 +46,7 @@ type replica struct {
 	unsavedAt   uint64
 
 	leader   *dispatch.Leader
+	elapsed  time.Duration
 	term     uint64
 	proposed uint64
 }
@@ -166,12 +168,21 @@ func (r *replica) advance() {
 		if check(r.leader.Work()); !r.syncing {
 			r.cut()
 		}
+		if r.leader.Unfinished() {
+			r.whileLeading(1, func() {})
+		}
 	}
 	if !r.syncing && r.raft.HasReady() {
 		ready := r.raft.Ready()
 		r.syncing = true
 		r.later(r.world.delay()/4, func() { r.synced(ready) })
 	}
+}
+
+// stopwatch ends the leader's turns at random.
+func (r *replica) stopwatch() time.Duration {
+	r.elapsed += time.Duration(r.world.random.Int64N(400)) * time.Microsecond
+	return r.elapsed
 }
 
 func (r *replica) begin() { r.leader.Begin(r.world.now, position(r.proposed+1)) }
@@ -219,7 +230,7 @@ func (r *replica) lead(term uint64) {
 	var err error
 	r.term, r.proposed = term, r.applied
 	r.leader, err = dispatch.New(dispatch.Config{Shard: r.shard, Term: term, Node: "n", Random: r.world.random.Uint64(), Loader: r, Dialer: r,
-		Log: slog.New(slog.DiscardHandler)}, r.state, r.world.now, position(r.proposed+1))
+		Stopwatch: r.stopwatch, Log: slog.New(slog.DiscardHandler)}, r.state, r.world.now, position(r.proposed+1))
 	check(err)
 	if r.shard == link.Home {
 		r.whileLeading(r.world.random.Int64N(1500), func() { r.leader.SetShards([]dispatch.ShardLoad{{ID: 1}, {ID: 2}}) })

@@ -1,0 +1,97 @@
+package dispatch
+
+import "time"
+
+// The shard's time is one budget. All work is done in turns, and asks hasRoom or proceed before each step. Work
+// whose turn is over keeps its place, and goes on in a later call of Work.
+//
+// Each call gives one share of time to new input, and one to the queues which that input has woken. Whatever has
+// outlasted a turn, be it a connection or a queue, then takes turns with its like in a share of their own. So a
+// client that asks little never waits behind those that ask much.
+const (
+	timeShare = time.Millisecond
+	leastTurn = 50 * time.Microsecond
+	// callsTurn is for the calls between Begin and Work, each of which an operator pays for with a commit.
+	callsTurn = 5 * time.Millisecond
+	// The stopwatch is read after two steps of a turn, in case they are long, and then ever more rarely.
+	firstStride, lastStride = 2, 32
+)
+
+// turns measures out the time. The zero value never runs out.
+type turns struct {
+	stopwatch         func() time.Duration
+	now, until        time.Duration // the last reading, and the end of the turn
+	stride, countdown int
+	over              bool // the turn is
+	unfinished        bool // some work has run out of time since Begin
+}
+
+func (t *turns) read() time.Duration {
+	if t.stopwatch != nil {
+		t.now = t.stopwatch()
+	}
+	return t.now
+}
+
+// begin starts a turn as of the last reading.
+func (t *turns) begin(length time.Duration) {
+	t.until, t.over = t.now+max(length, leastTurn), false
+	t.stride, t.countdown = firstStride, firstStride+1
+}
+
+// beginShare starts a share of time with one turn that may take it all, and returns when it ends.
+func (t *turns) beginShare() (ends time.Duration) {
+	t.read()
+	t.begin(timeShare)
+	return t.until
+}
+
+// beginTurn starts the turn of one of several that wait for a share, unless that has ended.
+func (t *turns) beginTurn(shareEnds time.Duration, waiting int) bool {
+	if t.now >= shareEnds {
+		t.unfinished = true
+		return false
+	}
+	t.begin(timeShare / time.Duration(waiting))
+	return true
+}
+
+// renew gives the next stage of some work a little time, if the last stage has taken it all.
+func (t *turns) renew() {
+	if t.over {
+		t.begin(leastTurn)
+	}
+}
+
+// step reports whether there is time for one more.
+func (t *turns) step() bool {
+	t.countdown--
+	return t.countdown > 0 || t.look()
+}
+
+func (t *turns) look() bool {
+	if t.over || t.read() > t.until {
+		t.over, t.unfinished, t.countdown = true, true, 0
+		return false
+	}
+	t.stride = min(2*t.stride, lastStride)
+	t.countdown = t.stride
+	return true
+}
+
+// hasRoom reports whether the open entry and the present turn allow one more step of work.
+func (l *Leader) hasRoom() bool { return l.log.Len() < l.entryLimit && l.turns.step() }
+
+func (l *Leader) entryFull() bool { return l.log.Len() >= entryTarget }
+
+// inTime reports whether a queue's work that writes little or nothing can go on. If not, the queue will be woken.
+func (l *Leader) inTime(q *queue) bool {
+	if l.turns.step() {
+		return true
+	}
+	l.wake(q)
+	return false
+}
+
+// Unfinished reports whether Work has more to do that waits for nothing, and should be called again soon.
+func (l *Leader) Unfinished() bool { return l.turns.unfinished && !l.entryFull() }
