@@ -15,7 +15,6 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/policy"
-	"github.com/sluicemq/sluice/internal/access"
 )
 
 // Config describes a node.
@@ -23,11 +22,9 @@ type Config struct {
 	// Dir is the data directory, which the node locks. Its own files are in a folder "engine".
 	Dir  string
 	Name string
-	// Policies, unless nil, replace those that the cluster has.
+	// Policies, unless nil, are proposed before the first client is let in.
 	Policies *policy.Set
-	// Users, unless nil, replace those that the cluster has from config files.
-	Users *[]access.Seed
-	Log   *slog.Logger
+	Log      *slog.Logger
 
 	// Cluster, unless nil, is where nodes and gateways reach this node. Run closes it.
 	Cluster net.Listener
@@ -66,8 +63,8 @@ type Limits = cluster.Limits
 type Node struct {
 	*cluster.Node
 	dir      directory
-	policies *proposer[policy.Set]
-	users    *proposer[[]access.Seed]
+	policies *proposer
+	users    *proposer
 }
 
 // Open locks the data directory and recovers what is in it. Run must follow.
@@ -89,7 +86,10 @@ func Open(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{dir: dir, policies: newProposer("policies", config.Policies, log), users: newProposer("users", config.Users, log)}
+	n := &Node{dir: dir, policies: newProposer("policies", "sluice policy list", log), users: newProposer("users", "sluice user list", log)}
+	if config.Policies != nil {
+		n.ProposePolicies(Source{}, config.Policies)
+	}
 	member.Dir, member.Fence = dir.Engine(), dir.fence
 	if n.Node, err = cluster.Open(member); err != nil {
 		return nil, dir.release(err)
@@ -102,25 +102,14 @@ func Open(config Config) (*Node, error) {
 func (n *Node) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.Node.Run(ctx) })
-	group.Go(func() error { return n.policies.run(ctx, n.Node.SetPolicies) })
-	group.Go(func() error { return n.users.run(ctx, n.sow) })
+	group.Go(func() error { return n.policies.run(ctx, n.Node) })
+	group.Go(func() error { return n.users.run(ctx, n.Node) })
 	group.Go(func() error { return n.dir.guard(ctx) })
 	return n.dir.release(group.Wait())
 }
 
 // Ready reports why the node cannot serve clients, if it cannot.
 func (n *Node) Ready() error { return cmp.Or(n.Node.Ready(), n.policies.ready(), n.users.ready()) }
-
-// SetPolicies proposes a set of policies for the whole cluster.
-func (n *Node) SetPolicies(set policy.Set) { n.policies.propose(set) }
-
-// SeedUsers proposes the users that the cluster is to have from config files.
-func (n *Node) SeedUsers(seeds []access.Seed) { n.users.propose(seeds) }
-
-func (n *Node) sow(ctx context.Context, seeds []access.Seed) error {
-	_, err := n.EditUsers(ctx, func(users access.Users) error { return users.Sow(seeds) })
-	return err
-}
 
 // Attach implements link.Leader for the edge in the node's own process.
 func (n *Node) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (link.Attachment, error) {

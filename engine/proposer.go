@@ -9,43 +9,67 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/cluster"
+	"github.com/sluicemq/sluice/engine/internal/ledger"
+	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 const proposeAgainAfter = 10 * time.Millisecond
 
+// Source is where a node has read a section of its settings.
+type Source struct {
+	File    string // the path of its config file, if it has one
+	Profile string // empty, unless the section is a profile's
+}
+
+// ProposePolicies has the cluster apply what has been edited in this node's policies since it last proposed them.
+// They are nil if its settings have no such section.
+func (n *Node) ProposePolicies(from Source, set *policy.Set) {
+	n.policies.propose(&proposal{from, set == nil, func(l *ledger.Ledger, f ledger.File) (ledger.Effect, error) { return l.ReadPolicies(f, set) }})
+}
+
+// ProposeUsers is ProposePolicies for users.
+func (n *Node) ProposeUsers(from Source, seeds *[]access.Seed) {
+	n.users.propose(&proposal{from, seeds == nil, func(l *ledger.Ledger, f ledger.File) (ledger.Effect, error) { return l.ReadUsers(f, seeds) }})
+}
+
+type proposal struct {
+	from   Source
+	absent bool // there is no such section, so clients need not wait for it
+	read   func(*ledger.Ledger, ledger.File) (ledger.Effect, error)
+}
+
 // proposer brings a section of this process's settings to the leader, trying until it is committed or refused.
-type proposer[T any] struct {
+type proposer struct {
 	section  string
+	command  string // that lists what is in force
 	log      *slog.Logger
-	pending  atomic.Pointer[T]
-	accepted atomic.Bool // some value of this process's has been committed
+	pending  atomic.Pointer[proposal]
+	accepted atomic.Bool // some proposal of this process's has been committed
 	changed  chan struct{}
 }
 
-func newProposer[T any](section string, first *T, log *slog.Logger) *proposer[T] {
-	p := &proposer[T]{section: section, log: log, changed: make(chan struct{}, 1)}
-	if first != nil {
-		p.propose(*first)
-	}
-	return p
+func newProposer(section, command string, log *slog.Logger) *proposer {
+	return &proposer{section: section, command: command, log: log, changed: make(chan struct{}, 1)}
 }
 
-func (p *proposer[T]) propose(value T) {
-	p.pending.Store(&value)
+func (p *proposer) propose(next *proposal) {
+	p.pending.Store(next)
 	select {
 	case p.changed <- struct{}{}:
 	default:
 	}
 }
 
-func (p *proposer[T]) ready() error {
-	if p.pending.Load() != nil && !p.accepted.Load() {
+func (p *proposer) ready() error {
+	if pending := p.pending.Load(); pending != nil && !pending.absent && !p.accepted.Load() {
 		return fmt.Errorf("the configured %s are not in force yet", p.section)
 	}
 	return nil
 }
 
-func (p *proposer[T]) run(ctx context.Context, commit func(context.Context, T) error) error {
+func (p *proposer) run(ctx context.Context, node *cluster.Node) error {
 	var retry <-chan time.Time
 	for {
 		select {
@@ -54,18 +78,33 @@ func (p *proposer[T]) run(ctx context.Context, commit func(context.Context, T) e
 		case <-p.changed:
 		case <-retry:
 		}
-		value := p.pending.Load()
-		if value == nil {
+		next := p.pending.Load()
+		if next == nil {
 			continue
 		}
-		switch err := commit(ctx, *value); {
+		var effect ledger.Effect
+		_, err := node.EditLedger(ctx, func(l *ledger.Ledger) (err error) {
+			effect, err = next.read(l, node.ConfigFile(next.from.File, next.from.Profile))
+			return err
+		})
+		switch {
 		case errors.Is(err, admin.ErrUnavailable):
 			retry = time.After(proposeAgainAfter)
 		case err != nil:
 			p.log.Error("the configured "+p.section+" are refused", "reason", err)
 		default:
 			p.accepted.Store(true)
-			p.pending.CompareAndSwap(value, nil)
+			p.pending.CompareAndSwap(next, nil)
+			p.report(next, effect)
 		}
+	}
+}
+
+func (p *proposer) report(done *proposal, effect ledger.Effect) {
+	if len(effect.Overruled) > 0 {
+		p.log.Warn("some configured "+p.section+" are not in force, since only a new edit to an entry is applied: see `"+p.command+"`", "entries", effect.Overruled)
+	}
+	if !done.absent {
+		p.log.Info("the configured "+p.section+" have been read", "applied", effect.Applied)
 	}
 }

@@ -276,7 +276,6 @@ func TestSeededUsersFollowTheConfigFile(t *testing.T) {
 	file := harness.File(t, root+strings.TrimPrefix(usersSection("old", "renewed"), "users:\n"))
 	node := harness.Node(t, "--config", file)
 	stays, old, renewed := dialAs(t, node, "root"), dialAs(t, node, "old"), dialAs(t, node, "renewed")
-	expectText(t, callAs(t, node, "root", "DELETE /api/v1/users/old"), "config file")
 	expectText(t, callAs(t, node, "root", "POST /api/v1/users/added {}"), "200")
 
 	if err := os.WriteFile(file, []byte(root+strings.TrimPrefix(usersSection("renewed"), "users:\n")), 0o600); err != nil {

@@ -146,7 +146,7 @@ func TestHangUpReloadsPolicies(t *testing.T) {
 		c.ReceiveText("copied")
 	}
 
-	reload(mirror+"amqp-idle-timeout: 5s\n", "policies reloaded")
+	reload(mirror+"amqp-idle-timeout: 5s\n", "applied=[queue://orders]")
 	node.AwaitLog(`"restart required" settings=[amqp-idle-timeout]`)
 	requireMirrored()
 

@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
 	"syscall"
@@ -22,6 +22,9 @@ import (
 
 // seedPatience is for a cluster whose processes start together, while one of them brings the users.
 const seedPatience = 3 * time.Second
+
+// collectorSalt lasts as long as the process, so that a reload leaves the hash of an unchanged password as it is.
+var collectorSalt = rand.Text()
 
 var errNoUsers = errors.New("there are no users, so anyone who reached it could do anything: " +
 	"start on 127.0.0.1 and run `sluice user add NAME --admin`, or list users in the --config file, or pass --allow-anonymous")
@@ -91,10 +94,8 @@ func (p *process) addLogins() error {
 		} else if err := p.addRemoteNodes(); err != nil {
 			return err
 		}
-		if err := p.seedUsers(p.seeds); err != nil {
-			return err
-		}
 	}
+	p.seedUsers(p.seeds)
 	if p.cluster != nil {
 		p.routes.Users = admin.UsersHandler(p.cluster)
 	}
@@ -145,32 +146,24 @@ func (p *process) demandUsers(ctx context.Context) error {
 }
 
 // seedUsers applies the users section of the config file, which is nil if there is none.
-func (p *process) seedUsers(seeds *[]access.Seed) error {
-	switch {
-	case seeds == nil:
-	case p.node != nil:
-		p.node.SeedUsers(*seeds)
-	case p.leader == nil: // a collector on its own
-		before, _ := p.gate.Users()
+func (p *process) seedUsers(seeds *[]access.Seed) {
+	if p.node != nil {
+		p.node.ProposeUsers(engine.Source{File: p.config.File()}, seeds)
+	} else if p.leader == nil && seeds != nil { // a collector on its own
 		users := access.Users{}
-		maps.Copy(users, before)
-		if err := users.Sow(*seeds); err != nil {
-			return err
+		for _, seed := range *seeds {
+			users[seed.Name] = seed.Hashed(collectorSalt)
 		}
 		p.gate.SetUsers(users)
+		p.log.Info("the configured users have been read", "count", len(users))
 	}
-	return nil
 }
 
 func (p *process) reloadUsers(next *config.Config) {
-	seeds, err := next.Seeds()
-	if err == nil {
-		err = p.seedUsers(seeds)
-	}
-	if err != nil {
+	if seeds, err := next.Seeds(); err != nil {
 		p.log.Error("the users stay as they were: " + err.Error())
-	} else if seeds != nil && (p.node != nil || p.leader == nil) {
-		p.log.Info("users reloaded", "count", len(*seeds))
+	} else if seeds != nil {
+		p.seedUsers(seeds)
 	}
 }
 

@@ -32,7 +32,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentPreRunE = prepareClient
 	root.SetFlagErrorFunc(explainFlag)
-	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), userCommand(), checkStorageCommand(), repairCommand(), sqlCommand(), demoCommand(), benchCommand(), versionCommand())
+	root.AddCommand(upCommand(), nodeCommand(), gatewayCommand(), collectCommand(), clusterCommand(), profileCommand(), userCommand(), policyCommand(), checkStorageCommand(), repairCommand(), sqlCommand(), demoCommand(), benchCommand(), versionCommand())
 	addOperating(root)
 	return root
 }
@@ -56,7 +56,7 @@ func nodeCommand() *cobra.Command {
 		Short: "Run a broker node, alone or in a cluster",
 		Long: `Run a broker node, which stores messages and accepts clients, without history.
 
-SIGHUP makes it read the policies in its --config file again.`,
+SIGHUP makes it apply what has been edited in the users and policies of its --config file.`,
 		Example: `  sluice node
   sluice node --config sluice.yaml --cluster 127.0.0.1:7000
   sluice node --cluster mq1:7000 --peers mq1:7000,mq2:7000,mq3:7000

@@ -104,13 +104,21 @@ func (p *process) refreshProfile() {
 	}
 }
 
-// firstPolicies are those that a node proposes as it starts, or nil.
-func (p *process) firstPolicies() *policy.Set {
-	if p.current.unconfirmed {
-		local, _ := p.config.WithProfile("") // they were read that way first
-		return local.Policies
+// proposeFirstPolicies is for a node that is about to run.
+func (p *process) proposeFirstPolicies() {
+	if c := p.config; !p.current.unconfirmed || c.Policies != nil && !c.PoliciesFromProfile {
+		p.proposePolicies(c, c.Policies)
 	}
-	return p.config.Policies
+}
+
+func (p *process) proposePolicies(c *config.Config, set *policy.Set) {
+	from := engine.Source{File: c.File()}
+	if c.PoliciesFromProfile {
+		from.Profile = c.Profile
+	}
+	if p.node != nil {
+		p.node.ProposePolicies(from, set)
+	}
 }
 
 func (p *process) copyPath() string {
@@ -143,8 +151,9 @@ func replaceFile(path string, content []byte) error {
 	return os.Rename(temp.Name(), path)
 }
 
-// addProfile serves the profiles' API, and keeps a process that has a profile registered under it.
+// addProfile proposes a node's policies, serves the profiles' API, and keeps a process that has a profile registered under it.
 func (p *process) addProfile() error {
+	p.proposeFirstPolicies()
 	p.routes.Profiles = admin.ProfileHandler{Cluster: p.cluster, Check: config.CheckProfile, Hide: config.HideSecrets}.Handler()
 	if p.config.Profile != "" {
 		p.parts = append(p.parts, lifecycle.Part{Name: "profile", Run: func(ctx context.Context) error {
@@ -194,19 +203,12 @@ func (p *process) Take(profile *admin.Profile) {
 	if problem != now.self.Problem && problem != "" {
 		p.log.Warn("staying on the local copy of the profile", "profile", now.self.Profile, "reason", problem)
 	}
-	p.proposePolicies(before.Policies, now.config.Policies)
-	now.self.Problem, now.unconfirmed = problem, false
-}
-
-// proposePolicies follows a change of the profile. Policies that it has dropped go, so that a rollback undoes them.
-func (p *process) proposePolicies(before, after *policy.Set) {
-	switch {
-	case p.node == nil, before == nil && after == nil:
-	case after == nil:
-		p.node.SetPolicies(policy.Set{})
-	case before == nil, p.current.unconfirmed, !bytes.Equal(before.Encode(), after.Encode()):
-		p.node.SetPolicies(*after)
+	if before.Policies != nil && now.config.Policies == nil {
+		p.proposePolicies(now.config, &policy.Set{}) // those that the profile has dropped go, so that a rollback undoes them
+	} else if before != now.config || now.unconfirmed {
+		p.proposePolicies(now.config, now.config.Policies)
 	}
+	now.self.Problem, now.unconfirmed = problem, false
 }
 
 // reread reads the config file again, and adopts the result.

@@ -19,7 +19,7 @@ func (p *process) addNode() (err error) {
 		c.Advertise = asNamed(c.Cluster.Host, p.sockets.cluster)
 	}
 	p.node, err = engine.Open(engine.Config{
-		Dir: c.Data, Name: c.Name, Policies: p.firstPolicies(), Users: p.seeds, Log: p.log,
+		Dir: c.Data, Name: c.Name, Log: p.log,
 		Cluster: p.sockets.cluster, Advertise: c.Advertise, AMQP: p.sockets.amqp.Addr().String(),
 		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
 		ReplaceAfter:     c.ReplaceAfter,

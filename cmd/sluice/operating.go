@@ -56,7 +56,9 @@ func report[T any](command *cobra.Command, ask func(context.Context, admin.Clien
 }
 
 // destinationPath is the API's path of an argument that names a queue or a topic.
-func destinationPath(arg string) string { return admin.DestinationPath(admin.ReadAddress(message.Queue, arg)) }
+func destinationPath(arg string) string {
+	return admin.DestinationPath(admin.ReadAddress(message.Queue, arg))
+}
 
 // completeDestination offers the broker's queues, or its topics after /topic/, for an argument that takes one.
 func completeDestination(command *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {

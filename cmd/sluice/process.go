@@ -170,9 +170,8 @@ func (p *process) reload() {
 	case p.node == nil:
 		p.log.Info("nothing to reload: a gateway reads neither policies nor alerts")
 	case next.Policies == nil:
-		p.log.Info("no policies section, so the stored policies stay; `policies: []` removes them")
+		p.log.Info("no policies section, so the stored policies stay; `policies: []` removes those of this file")
 	default:
-		p.node.SetPolicies(*next.Policies)
-		p.log.Info("policies reloaded", "count", next.Policies.Len())
+		p.proposePolicies(next, next.Policies)
 	}
 }

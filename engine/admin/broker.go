@@ -11,6 +11,8 @@ import (
 // Broker is the destinations and clients of all shards. Its refusals are of type *link.Error. openapi.yaml
 // explains the documents.
 type Broker interface {
+	Policies
+
 	Overview(ctx context.Context) (Overview, error)
 	Destinations(ctx context.Context, topics bool, l Listing) (Page[Destination], error)
 	Destination(ctx context.Context, address message.Address) (Destination, error)

@@ -44,7 +44,7 @@ type exchange struct {
 // route reads a request, and returns the call that answers it. That is made only if the request had no fault.
 type route func(*exchange) func() (any, error)
 
-// BrokerHandler serves all that openapi.yaml says of destinations and clients, and that document.
+// BrokerHandler serves all that openapi.yaml says of destinations, clients and policies, and that document.
 func BrokerHandler(b Broker) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+Root+"/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
@@ -68,6 +68,7 @@ func brokerRoutes(b Broker) map[string]route {
 		destinationRoutes(b, scheme, func(method, rest string, r route) { on(method, path+rest, r) })
 	}
 	queueRoutes(b, func(method, rest string, r route) { on(method, "/queues/{name}"+rest, r) })
+	policyRoutes(b, func(method, rest string, r route) { on(method, "/policies"+rest, r) })
 	on("GET", "/subscriptions", func(x *exchange) func() (any, error) {
 		l := x.listing()
 		return func() (any, error) { return b.Subscriptions(x.Context(), l) }

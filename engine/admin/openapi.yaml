@@ -168,6 +168,26 @@ paths:
       summary: Close a connection. The client and the advisory get the reason. Needs the admin right.
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Closing"}}}}
       responses: {"200": *outcome, default: *failure}
+  /api/v1/policies:
+    get:
+      summary: List the policies in force, with where each came from. Needs the monitor right.
+      parameters: [{name: destination, in: query, description: List only the settings that decide about this queue or topic., schema: {type: string}}]
+      responses: &policies
+        "200": {description: The policies in force., content: &policyList {application/json: {schema: {$ref: "#/components/schemas/Policies"}}}}
+        default: *failure
+    put:
+      summary: Replace them all. Needs the admin right, as do all changes to them.
+      requestBody: {required: true, content: *policyList}
+      responses: *policies
+  /api/v1/policies/{pattern}:
+    parameters: [{name: pattern, in: path, required: true, description: "Such as `queue://orders.>` or `topic://prices.*`. A bare one is for queues.", schema: {type: string}}]
+    patch:
+      summary: Add a policy, or change some of its settings. One with no setting left is removed.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PolicyChange"}}}}
+      responses: *policies
+    delete:
+      summary: Remove a policy.
+      responses: *policies
   /api/v1/whoami:
     get:
       summary: Show the caller. While there are no users, that is an admin without a name.
@@ -452,6 +472,23 @@ components:
         total: {type: integer, description: The length of the queue at the start.}
         done: *flag
         error: *text
+    Policy:
+      type: object
+      properties:
+        pattern: {type: string, example: "queue://orders.>"}
+        settings: &settings {type: object, additionalProperties: *text, description: As in a config file., example: {max-length: "1000", backoff: 1s}}
+        source: {type: string, readOnly: true, enum: [file, profile, command, ""], description: "What last changed it, or empty if an earlier release did."}
+        by: {type: string, readOnly: true, description: "The node and its file as `NODE:PATH`, the profile, or the user."}
+        changed: {type: integer, readOnly: true}
+    Policies:
+      type: object
+      properties:
+        policies: {type: array, items: {$ref: "#/components/schemas/Policy"}}
+    PolicyChange:
+      type: object
+      properties:
+        set: *settings
+        unset: *texts
     Grant:
       type: object
       properties:
@@ -473,7 +510,7 @@ components:
           properties:
             name: *text
             has_password: *flag
-            seeded: {type: boolean, description: "It is set in a config file, and cannot be changed here."}
+            seeded: {type: boolean, description: "A config file, rather than a command, last changed it."}
     Users:
       type: object
       properties:

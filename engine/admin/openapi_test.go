@@ -114,6 +114,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachDocument(t *testing.T) {
 		"Outcome": Outcome{}, "Destinations": Page[Destination]{}, "Consumers": Page[Consumer]{}, "Subscriptions": Page[Subscription]{},
 		"Connections": Page[Connection]{}, "Messages": Page[Message]{},
 		"Status": Status{}, "Member": Member{}, "Shard": Shard{}, "Move": Relocation{}, "Placements": queueList{}, "Placement": Queue{},
+		"Policies": PolicyList{}, "Policy": Policy{}, "PolicyChange": PolicyChange{},
 		"Profiles": ProfileAnswer{}, "Profile": Profile{}, "Process": Process{},
 	} {
 		actual := map[string]string{}

@@ -38,8 +38,7 @@ func Hash(password string) string { return HashWith(password, rounds) }
 
 // HashWith is Hash at another cost.
 func HashWith(password string, rounds int) string {
-	h := hash{rounds: rounds, salt: rand.Text()}
-	return fmt.Sprintf("%s:%d:%s:%x", hashScheme, rounds, h.salt, h.derive(password))
+	return hash{rounds: rounds, salt: rand.Text()}.of(password)
 }
 
 // CheckHash refuses what Hash did not write.
@@ -64,6 +63,10 @@ func parseHash(text string) (h hash, err error) {
 		return h, errors.New("it is not a password hash: make one with `sluice user hash`")
 	}
 	return h, nil
+}
+
+func (h hash) of(password string) string {
+	return fmt.Sprintf("%s:%d:%s:%x", hashScheme, h.rounds, h.salt, h.derive(password))
 }
 
 func (h hash) derive(password string) []byte {

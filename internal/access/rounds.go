@@ -2,4 +2,5 @@
 
 package access
 
-const rounds = 600_000 // about a tenth of a second
+// rounds take about a tenth of a second. With another number, each password in a config file would seem to be edited.
+const rounds = 600_000

@@ -20,7 +20,7 @@ type User struct {
 	Name string `json:"name"`
 	// Hash is that of the password. Without one, the user logs in by client certificate.
 	Hash string `json:"hash,omitempty"`
-	// Seeded marks a user that a config file owns.
+	// Seeded marks a user whom a config file, rather than a command, last changed.
 	Seeded bool `json:"seeded,omitempty"`
 
 	Admin   bool `json:"admin"`

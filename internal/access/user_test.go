@@ -36,17 +36,15 @@ func TestAWildcardNeverReachesPastARight(t *testing.T) {
 	})
 }
 
-func TestSowingKeepsAHashWhileItsPasswordIsTheSame(t *testing.T) {
-	hash := access.HashWith("same", 1)
-	users := access.Users{"kept": {Name: "kept", Hash: hash, Seeded: true}, "dropped": {Seeded: true}, "added": {}}
-	if err := users.Sow([]access.Seed{{User: access.User{Name: "kept"}, Password: "same"}}); err != nil {
-		t.Fatal(err)
-	}
-	if len(users) != 2 || users["added"] == nil || users["kept"].Hash != hash {
-		t.Errorf("the users are %s", users.Encode())
-	}
-	if access.HashWith("same", 1) == hash {
+func TestEqualPasswordsHaveDifferentHashes(t *testing.T) {
+	if first, second := access.HashWith("same", 1), access.HashWith("same", 1); first == second {
 		t.Error("hashes have no salt")
+	}
+	hashOf := func(name string) string {
+		return access.Seed{User: access.User{Name: name}, Password: "same"}.Hashed("salt").Hash
+	}
+	if hashOf("ann") == hashOf("bob") {
+		t.Error("the users of a config file share a salt")
 	}
 }
 

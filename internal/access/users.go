@@ -131,7 +131,7 @@ func (users Users) Add(u *User) error {
 		return errors.New("the first user turns logins on, and so must be an admin: add --admin")
 	}
 	users[u.Name] = u
-	return users.checkSize()
+	return users.CheckSize()
 }
 
 // Encode returns the user as JSON, hash included.
@@ -143,12 +143,11 @@ func (users Users) Change(name string, change func(*User) error) error {
 	switch {
 	case old == nil:
 		return fmt.Errorf("%w %.200q: see `sluice user list`", ErrNoUser, name)
-	case old.Seeded:
-		return fmt.Errorf("user %q is set in a node's config file: change it there, and send that node SIGHUP", name)
 	case change == nil:
 		delete(users, name)
 	default:
 		users[name] = new(*old)
+		users[name].Seeded = false
 		if err := change(users[name]); err != nil {
 			return err
 		}
@@ -156,10 +155,11 @@ func (users Users) Change(name string, change func(*User) error) error {
 	if old.Admin && !slices.ContainsFunc(users.Sorted(), func(u *User) bool { return u.Admin }) {
 		return fmt.Errorf("user %q is the last admin: make another first", name)
 	}
-	return users.checkSize()
+	return users.CheckSize()
 }
 
-func (users Users) checkSize() error {
+// CheckSize refuses more users than can be stored.
+func (users Users) CheckSize() error {
 	if len(users.Encode()) > maxEncoded {
 		return fmt.Errorf("the users and their rights would take more than %d KiB: remove some, or use wider patterns", maxEncoded>>10)
 	}
@@ -172,20 +172,15 @@ type Seed struct {
 	Password string // instead of a hash
 }
 
-// Sow replaces the seeded users. It is slow, if the seeds have passwords.
-func (users Users) Sow(seeds []Seed) error {
-	before := maps.Clone(users)
-	maps.DeleteFunc(users, func(_ string, u *User) bool { return u.Seeded })
-	for _, seed := range seeds {
-		u := seed.User
-		switch old := before[u.Name]; {
-		case seed.Password == "":
-		case old != nil && matches(old.Hash, seed.Password):
-			u.Hash = old.Hash // a new one would close the user's connections
-		default:
-			u.Hash = Hash(seed.Password)
-		}
-		u.Seeded, users[u.Name] = true, &u
+// Hashed returns the seed's user, who is the same each time for the same salt. It is slow, if the seed has a password.
+func (s Seed) Hashed(salt string) *User {
+	u := s.User
+	u.Seeded = true
+	if s.Password != "" {
+		u.Hash = hash{rounds: rounds, salt: salt + u.Name}.of(s.Password)
 	}
-	return users.checkSize()
+	return &u
 }
+
+// HasPasswordOf reports whether the seed gives, in plain text, the password that a user has. It is slow.
+func (s Seed) HasPasswordOf(u *User) bool { return s.Password != "" && matches(u.Hash, s.Password) }

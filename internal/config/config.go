@@ -69,9 +69,11 @@ func (from sources) load() (*Config, error) {
 	if err := c.readProfile(from.profile); err != nil {
 		return nil, fmt.Errorf("the profile: %w", err)
 	}
+	ofProfile := c.Policies
 	if err := c.read(from.file); err != nil {
 		return nil, fmt.Errorf("%s: %w", from.path, err)
 	}
+	c.PoliciesFromProfile = c.Policies != nil && c.Policies == ofProfile
 	for _, s := range settings {
 		if source, values := override(from.flags, s); len(values) > 0 {
 			if err := c.assign(s, values); err != nil {
@@ -82,6 +84,9 @@ func (from sources) load() (*Config, error) {
 	c.derive()
 	return c, nil
 }
+
+// File is the path of the config file, or empty.
+func (c *Config) File() string { return c.sources.path }
 
 // Changed lists the settings of a command that are written differently in next, and that need a restart.
 func (c *Config) Changed(next *Config, command Command) []string {

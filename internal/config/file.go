@@ -153,6 +153,16 @@ func (c *Config) readSetting(s setting, e entry) error {
 	return nil
 }
 
+// PoliciesOf checks the text of a config file, and returns its policies.
+func PoliciesOf(text string) (*policy.Set, error) {
+	c := &Config{written: map[string][]string{}}
+	err := c.read([]byte(text))
+	if err == nil && c.Policies == nil {
+		err = errors.New("it has no policies section: to remove them all, write `policies: []`")
+	}
+	return c.Policies, err
+}
+
 func policyKeys() []string { return append([]string{"queue", "topic"}, policy.Keys()...) }
 
 func readPolicies(section entry) (*policy.Set, error) {

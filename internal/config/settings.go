@@ -31,6 +31,8 @@ type Config struct {
 	WebSocketOrigins []string
 	// Policies is nil when the file has no such section, which is not the same as an empty one.
 	Policies *policy.Set
+	// PoliciesFromProfile says that they are the profile's, since the file has no such section.
+	PoliciesFromProfile bool
 
 	Collecting
 

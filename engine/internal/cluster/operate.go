@@ -20,8 +20,13 @@ type operatorAnswer struct {
 	Failure string
 }
 
-// Broker is the cluster's destinations and clients.
-func (c *Client) Broker() admin.Broker { return operate.Broker(c.askShard) }
+// Broker is the cluster's destinations, clients and policies.
+func (c *Client) Broker() admin.Broker {
+	return struct {
+		operate.Broker
+		admin.Policies
+	}{c.askShard, c}
+}
 
 func (c *Client) askShard(ctx context.Context, q operate.Question) (operate.Answer, error) {
 	var a operatorAnswer

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/ledger"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/policy"
 )
 
 // request is for a shard's leader. An empty one reads the roster.
@@ -26,8 +26,7 @@ type request struct {
 	Renew            *renewal
 	Rebalance        bool
 	Move             *queueMove
-	Policies         *[]byte
-	Users            *usersRequest
+	Ledger           *ledgerSwap
 }
 
 // releasing says that a node's replica is no longer in its Raft group, and so may be deleted.
@@ -43,15 +42,9 @@ type grounds struct{ Version, Term uint64 }
 type response struct {
 	Roster roster
 	Queues []admin.Queue
-	Users  string
+	Ledger ledger.Stored
 	// A Refusal is final. After a Failure the request is worth repeating.
 	Refusal, Failure string
-}
-
-// SetPolicies makes a set the cluster's policies, and returns once that is committed.
-func (c *Client) SetPolicies(ctx context.Context, set policy.Set) error {
-	encoded := append([]byte{}, set.Encode()...) // nil would not survive JSON
-	return c.ask(ctx, request{Policies: &encoded})
 }
 
 func (n *Node) serveRequest(ctx context.Context, conn net.Conn, _ wire.Greeting) {
@@ -66,18 +59,12 @@ func (n *Node) carryOut(ctx context.Context, q request) (a response) {
 	held, err := n.slots.held(q.Shard)
 	switch {
 	case err != nil:
-	case q.Users != nil:
-		return n.swapUsers(ctx, *q.Users)
+	case q.Ledger != nil:
+		return n.swapLedger(ctx, *q.Ledger)
 	case q.Queues:
 		a.Queues, err = n.slots.all()[q.Shard].listQueues(ctx)
 	case q.Move != nil:
 		err = n.startMove(ctx, held, *q.Move)
-	case q.Policies != nil:
-		set, malformed := policy.Decode(*q.Policies)
-		if malformed != nil {
-			return response{Refusal: malformed.Error()}
-		}
-		err = held.SetPolicies(ctx, set)
 	default:
 		p := n.survey.look()
 		return n.editRoster(ctx, func(r *roster) error { return n.amend(r, q, p) })

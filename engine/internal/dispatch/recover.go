@@ -38,6 +38,7 @@ func (l *Leader) recover() error {
 	if l.broker.ID == "" && l.atHome() {
 		l.broker = link.Broker{ID: message.ConnectionID(l.Random).String(), Name: l.Node}
 		l.log.Set(catalogKey(keyBroker), link.Encode(l.broker))
+		l.SetRecord(LedgerRecord, []byte("{}")) // a cluster that lacks one was founded by an earlier release
 	}
 	if l.schedule == nil {
 		l.create(spec{role: asSchedule})
