@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -20,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/handover"
 	"github.com/sluicemq/sluice/internal/messenger"
 )
 
@@ -85,16 +85,29 @@ func sendCommand() *cobra.Command {
 			return err
 		}
 		defer client.Close()
-		var unread error
-		sent, err := client.Send(ctx, how, func(yield func(messenger.Message) bool) {
-			unread = readBodies(ctx, args[1:], *byLine, func(body []byte) (more bool) {
-				for i := 0; i < *count && (more || i == 0); i++ {
-					more = yield(messenger.Message{Headers: headers, Body: body})
+		var whole []byte
+		sent, err := client.Send(ctx, how, func(out *messenger.Outbox) (err error) {
+			post := func(body []byte) (err error) {
+				for i := 0; i < *count && err == nil; i++ {
+					err = out.Post(messenger.Message{Headers: headers, Body: body})
 				}
-				return more
-			})
+				return err
+			}
+			input := handover.Reader(ctx, os.Stdin, out.Flush)
+			if len(args) > 1 {
+				input = strings.NewReader(args[1])
+			}
+			if *byLine {
+				return postLines(input, post)
+			} else if whole, err = io.ReadAll(input); err != nil {
+				return err
+			}
+			return post(whole)
 		})
-		if err = cmp.Or(err, unread); err == nil {
+		if err != nil && sent == 0 && len(whole) > 0 && len(args) == 1 && handover.IsPipe(os.Stdin) {
+			return keepUnsent(whole, err)
+		}
+		if err == nil {
 			fmt.Fprintf(os.Stderr, "Sent %s to %s.\n", messageCount(sent), how.To)
 		} else if sent > 0 {
 			err = fmt.Errorf("after %s: %w", messageCount(sent), err)
@@ -115,39 +128,40 @@ func readHeaders(pairs []string) (map[string]string, error) {
 	return headers, nil
 }
 
-// readBodies reads the argument if there is one, and otherwise standard input until it or ctx ends.
-func readBodies(ctx context.Context, arg []string, byLine bool, take func([]byte) bool) error {
-	input, feed := io.Pipe()
-	defer input.Close()
-	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
-	go func() { // a read of standard input cannot be interrupted, so it may outlast the command
-		source := io.Reader(os.Stdin)
-		if len(arg) > 0 {
-			source = strings.NewReader(arg[0])
+// postLines posts each whole line before it reads on.
+func postLines(input io.Reader, post func([]byte) error) error {
+	for lines := bufio.NewReaderSize(input, 64<<10); ; {
+		line, err := lines.ReadBytes('\n')
+		if err == nil || errors.Is(err, io.EOF) && len(line) > 0 {
+			err = cmp.Or(post(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))), err)
 		}
-		_, err := io.Copy(feed, source)
-		feed.CloseWithError(err)
-	}()
-	if !byLine {
-		body, err := io.ReadAll(input)
-		if err == nil {
-			take(body)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
 		}
-		return err
 	}
-	lines := bufio.NewScanner(input)
-	lines.Buffer(nil, math.MaxInt32)
-	for more := true; more && lines.Scan() && ctx.Err() == nil; {
-		more = take(bytes.Clone(lines.Bytes()))
+}
+
+// keepUnsent saves a body that has been taken out of a pipe, for it may be the only copy.
+func keepUnsent(body []byte, cause error) error {
+	file, err := os.CreateTemp("", "sluice-unsent-")
+	if err == nil {
+		_, err = file.Write(body)
+		err = errors.Join(err, file.Sync(), file.Close())
 	}
-	return cmp.Or(lines.Err(), ctx.Err())
+	if err != nil {
+		return fmt.Errorf("%w; nor can the body be kept: %w", cause, err)
+	}
+	return fmt.Errorf("%w; the body is kept in %s", cause, file.Name())
 }
 
 func receiveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "receive DESTINATION",
 		Short: "Consume messages and print them",
-		Long:  "Print each message's body on a line, and then acknowledge it. It goes on until Ctrl-C, --count or --wait ends it.",
+		Long:  `Print each message's body on a line, and acknowledge it once it is synced to the file, or taken from the pipe, that it is
+printed to. It goes on until Ctrl-C, --count or --wait ends it. To move messages to another queue, use sluice move.`,
 		Example: `  sluice receive orders --count 1
   sluice receive '/topic/prices.>' --json
   sluice receive scans --server amqp://mq1:5672 --count 1 --raw > scan.pdf`,
@@ -173,7 +187,14 @@ func receiveCommand() *cobra.Command {
 					return err
 				}
 			}
-			return out.Flush()
+			err := out.Flush()
+			if err == nil {
+				err = handover.Await(ctx, os.Stdout)
+			}
+			if err != nil {
+				return fmt.Errorf("left %s unacknowledged: %w", messageCount(len(messages)), err)
+			}
+			return nil
 		})
 		if err == nil && count < how.Count {
 			err = fmt.Errorf("only %d of %s came", count, messageCount(how.Count))

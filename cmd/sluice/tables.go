@@ -69,6 +69,8 @@ func condition(m admin.Member) string {
 	switch {
 	case !m.Up:
 		state = "down (" + m.Problem + ")"
+	case m.Problem != "":
+		state = "not ready (" + m.Problem + ")"
 	case !m.Ready:
 		state = "not ready"
 	}

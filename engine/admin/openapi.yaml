@@ -546,7 +546,7 @@ components:
         lag: {type: integer, description: Committed log entries that it lacks.}
         copied: *number
         to_copy: {type: integer, description: "The size of a snapshot that is on its way to it, of which `copied` has arrived."}
-        problem: {type: string, description: Why it is not up.}
+        problem: {type: string, description: "Why it is not up, or cannot write or catch up."}
     Shard:
       type: object
       properties:

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"net"
 	"time"
 	"unicode/utf8"
@@ -43,31 +42,24 @@ func amqpName(destination string) string {
 	return respell(destination, "/queue/", "", "/topic/", "topic://")
 }
 
-func (c amqpClient) Send(ctx context.Context, how Sending, messages iter.Seq[Message]) (confirmed int, err error) {
+func (c amqpClient) Send(ctx context.Context, how Sending, feed func(*Outbox) error) (int, error) {
 	sender, err := c.session.NewSender(ctx, amqpName(how.To), nil)
 	if err != nil {
 		return 0, plainly(err)
 	}
 	var receipts []amqp.SendReceipt
-	confirm := func(allBut int) (err error) {
-		for ; len(receipts) > allBut; receipts, confirmed = receipts[1:], confirmed+1 {
-			if err := accepted(receipts[0].Wait(ctx)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	for m := range messages {
+	var out Outbox
+	out.write = func(m Message) error {
 		receipt, err := sender.SendWithReceipt(ctx, amqpMessage(how, m), nil)
-		if err != nil {
-			return confirmed, plainly(cmp.Or(confirm(0), err))
-		}
 		receipts = append(receipts, receipt)
-		if err := confirm(window); err != nil {
-			return confirmed, plainly(err)
-		}
+		return err
 	}
-	err = confirm(0)
+	out.confirm = func() error {
+		oldest := receipts[0]
+		receipts = receipts[1:]
+		return accepted(oldest.Wait(ctx))
+	}
+	confirmed, err := out.drain(feed)
 	return confirmed, plainly(err)
 }
 

@@ -6,7 +6,6 @@ package messenger
 import (
 	"context"
 	"fmt"
-	"iter"
 	"strings"
 	"time"
 
@@ -51,8 +50,8 @@ func (r Receiving) most(taken int) int {
 // Client is a connection, good for one Send or Receive. A destination is a queue's name, or has a prefix such as
 // /topic/ or topic://.
 type Client interface {
-	// Send returns how many were confirmed.
-	Send(ctx context.Context, how Sending, messages iter.Seq[Message]) (int, error)
+	// Send returns how many of the messages that feed posts were confirmed.
+	Send(ctx context.Context, how Sending, feed func(*Outbox) error) (int, error)
 	// Receive shows all that have arrived at once. It ends without an error when ctx does, or its wait.
 	Receive(ctx context.Context, how Receiving, show func([]Message) error) (int, error)
 	Close()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"maps"
 	"math"
 	"net"
@@ -84,25 +83,19 @@ func stompName(destination string) string {
 	return respell(destination, "/", "/", "topic://", "/topic/", "queue://", "/queue/", "", "/queue/")
 }
 
-func (c *stompClient) Send(ctx context.Context, how Sending, messages iter.Seq[Message]) (confirmed int, err error) {
+func (c *stompClient) Send(ctx context.Context, how Sending, feed func(*Outbox) error) (int, error) {
 	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
-	sent := 0
-	confirm := func(allBut int) {
-		for err == nil && confirmed < sent-allBut {
-			if _, err = c.await(ctx, frame.Receipt); err == nil {
-				confirmed++
-			}
-		}
+	var out Outbox
+	out.write = func(m Message) error {
+		_ = c.write(sendFrame(how, m, out.written+1)) // the reader has the reason
+		return nil
 	}
-	for m := range messages {
-		sent++
-		if c.write(sendFrame(how, m, sent)) != nil {
-			break // the reader has the reason
-		} else if confirm(window); err != nil {
-			break
-		}
+	out.confirm = func() error {
+		_, err := c.await(ctx, frame.Receipt)
+		return err
 	}
-	if confirm(0); err == nil {
+	confirmed, err := out.drain(feed)
+	if err == nil {
 		err = c.leave(ctx)
 	}
 	return confirmed, err
