@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os/exec"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/datadir"
 )
 
@@ -17,7 +18,12 @@ type (
 	HeldError = datadir.HeldError
 	// Finding is the result of one test of CheckStorage.
 	Finding = datadir.Finding
+	// DiskSpace describes a file system, and the reserve that a node keeps free on it.
+	DiskSpace = budget.Space
 )
+
+// MeasureDisk looks at the file system that holds dir. minFree is the setting min-free-disk, or zero.
+func MeasureDisk(dir string, minFree int64) (DiskSpace, error) { return budget.Measure(dir, minFree) }
 
 // TryLock takes a data directory for the named node, or fails at once.
 func TryLock(dir, name string) (*Lock, error) { return datadir.Lock(dir, name) }
@@ -37,6 +43,7 @@ func HoldStorage(dir string, in io.Reader, out io.Writer) error { return datadir
 // directory is a locked data directory.
 type directory struct {
 	*Lock
+	disk *budget.Disk
 	// fence is nil unless the node runs with a shared store.
 	fence func() error
 }
@@ -47,9 +54,10 @@ func openDirectory(config Config, log *slog.Logger) (d directory, err error) {
 			return d, err
 		}
 	}
+	d.disk = budget.Open(budget.Config{Dir: config.Dir, MinFree: config.Limits.MinFreeDisk, Log: log, Interrupt: config.Interrupt})
 	wasShared, err := d.WasShared()
 	if err == nil && (config.SharedStore || wasShared) {
-		if err = d.TakeOver(); err == nil {
+		if err = d.disk.Account(context.Background(), budget.Recording).Do(d.TakeOver); err == nil {
 			if err := d.Sweep(); err != nil {
 				log.Warn("cannot delete the files of an earlier epoch", "reason", err)
 			}

@@ -54,6 +54,8 @@ type Config struct {
 	SharedStore bool
 	// Lock, unless nil, is Dir's, which the caller has waited for. The node closes it.
 	Lock *Lock
+	// Interrupt, once it is closed, ends any wait for room on the disk, which even Open may have to make.
+	Interrupt <-chan struct{}
 }
 
 // Limits are those that a node sets as a leader.
@@ -90,7 +92,7 @@ func Open(config Config) (*Node, error) {
 	if config.Policies != nil {
 		n.ProposePolicies(Source{}, config.Policies)
 	}
-	member.Dir, member.Fence = dir.Engine(), dir.fence
+	member.Dir, member.Disk, member.Fence = dir.Engine(), dir.disk, dir.fence
 	if n.Node, err = cluster.Open(member); err != nil {
 		return nil, dir.release(err)
 	}

@@ -24,6 +24,7 @@ func (p *process) addNode() (err error) {
 		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
 		ReplaceAfter:     c.ReplaceAfter,
 		ReconnectTimeout: c.ReconnectTimeout, Limits: nodeLimits(c), SharedStore: p.lock != nil, Lock: p.lock,
+		Interrupt: p.command.Context().Done(),
 	})
 	if err != nil {
 		return err

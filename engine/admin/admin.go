@@ -85,7 +85,7 @@ type Member struct {
 	// Copied and ToCopy count the bytes of a snapshot that is on its way to it.
 	Copied  int64  `json:"copied"`
 	ToCopy  int64  `json:"to_copy"`
-	Problem string `json:"problem,omitempty"` // why it is not up
+	Problem string `json:"problem,omitempty"` // why it is not up, or cannot write or catch up
 }
 
 // Find returns the members that have this name, address or id.

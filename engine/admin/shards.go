@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 // Shard is one Raft group. The first is the home shard.
@@ -79,7 +81,7 @@ func routeShards(mux *http.ServeMux, cluster Cluster) {
 		if shard, err := strconv.Atoi(strings.TrimSpace(string(body))); err != nil {
 			reply(w, http.StatusBadRequest, failure{"the body must be a shard's number"})
 		} else {
-			accept(w, cluster, cluster.Move(r.Context(), r.PathValue("queue"), shard))
+			accept(w, cluster, cluster.Move(r.Context(), ReadAddress(message.Queue, r.PathValue("queue")).Name(), shard))
 		}
 	})
 	mux.HandleFunc("POST "+Path+"/rebalance", func(w http.ResponseWriter, r *http.Request) {
@@ -95,7 +97,7 @@ func (c Client) Queues(ctx context.Context) ([]Queue, error) {
 
 // Move is that of Cluster.
 func (c Client) Move(ctx context.Context, queue string, shard int) (Status, error) {
-	return call(ctx, c, changePatience, http.MethodPut, Path+"/queues/"+url.PathEscape(queue)+"/shard", strconv.Itoa(shard), isStatus)
+	return call(ctx, c, changePatience, http.MethodPut, Path+"/queues/"+url.PathEscape(string(message.Queue.Address(queue)))+"/shard", strconv.Itoa(shard), isStatus)
 }
 
 // Rebalance is that of Cluster.

@@ -64,7 +64,7 @@ func measure(t *testing.T, s *harness.Server) usage {
 
 func diskUse(dir string) (total int64) {
 	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
-		if err == nil { // files come and go
+		if err == nil && info.Name() != "ballast" { // files come and go, and the ballast never grows
 			total += info.Size()
 		}
 		return nil

@@ -81,7 +81,7 @@ func writeSample(t *testing.T, archive string) {
 	last.Send("/queue/orders", "never committed", "transaction", "t")
 	last.Send("/queue/orders", strconv.Itoa(backlog), "colour", "red")
 	node.Kill()
-	tar(t, "-czf", archive, "--owner=0", "--group=0", "--numeric-owner", "--exclude=*.log", "--exclude=./lock", "-C", s.Data, ".")
+	tar(t, "-czf", archive, "--owner=0", "--group=0", "--numeric-owner", "--exclude=*.log", "--exclude=./lock", "--exclude=./ballast", "-C", s.Data, ".")
 }
 
 func awaitHistory(t *testing.T, s *harness.Server) {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"iter"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -186,7 +185,8 @@ func (s *Store) Loose() (loose bool) {
 	return loose
 }
 
-// Shrink rewrites the file without its free space. It counts as a write, and waits for readers.
+// Shrink rewrites the file without its free space. It counts as a write, and waits for readers. The caller must
+// sync the directory before the next write. After a failure the store is as it was.
 func (s *Store) Shrink() error {
 	temp := s.path + vfs.TempSuffix
 	if err := os.RemoveAll(temp); err != nil {
@@ -194,7 +194,7 @@ func (s *Store) Shrink() error {
 	}
 	small, err := openBolt(temp, false)
 	if err != nil {
-		return err
+		return errors.Join(err, os.RemoveAll(temp))
 	}
 	if err = guard(s.path, func() error { return bolt.Compact(small, s.db, shrinkPiece) }); err == nil {
 		err = os.Rename(temp, s.path)
@@ -206,15 +206,15 @@ func (s *Store) Shrink() error {
 	large := s.db
 	s.db = small
 	s.mu.Unlock()
-	return errors.Join(large.Close(), vfs.OS{}.SyncDir(filepath.Dir(s.path)))
+	return large.Close()
 }
 
 // Close waits for readers and closes the file.
 func (s *Store) Close() error { return s.db.Close() }
 
 // Import durably creates a checkpoint file from the size bytes that View.WriteTo wrote.
-func Import(path string, from io.Reader, size int64) error {
-	return vfs.Replace(vfs.OS{}, path, func(file vfs.File) error {
+func Import(fs vfs.FS, path string, from io.Reader, size int64) error {
+	return vfs.Replace(fs, path, func(file vfs.File) error {
 		_, err := io.CopyN(&vfs.Writer{File: file}, from, size)
 		return err
 	})

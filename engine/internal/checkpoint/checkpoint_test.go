@@ -11,6 +11,8 @@ import (
 	"runtime"
 	"strconv"
 	"testing"
+
+	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
 func must(t *testing.T, err error) {
@@ -47,7 +49,7 @@ func TestCopyHoldsTheKeysAndTheNote(t *testing.T) {
 	must(t, s.Scan(func(v *View) error {
 		_, err := v.WriteTo(&stream)
 		must(t, err)
-		return Import(path, &stream, v.Size())
+		return Import(vfs.OS{}, path, &stream, v.Size())
 	}))
 	must(t, open(t, path).Scan(func(v *View) error {
 		found := map[string]string{"note": string(v.Note())}

@@ -13,11 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/internal/operate"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 )
@@ -109,11 +111,25 @@ func (n *Node) serveBackup(ctx context.Context, conn net.Conn, _ wire.Greeting) 
 	}
 	held, err := n.slots.held(step.Shard)
 	if err == nil {
-		err = backUp(ctx, conn, held, step.Alone)
+		copying, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		context.AfterFunc(copying, func() { _ = conn.Close() })
+		go n.giveWay(copying, held, stop)
+		err = backUp(copying, conn, held, step.Alone)
+		err = cmp.Or(context.Cause(copying), err)
 	}
 	if err != nil {
 		n.config.Log.Warn("a backup was not finished", "shard", step.Shard, "reason", err)
 		_ = wire.Send(conn, backupStep{Failure: err.Error()}) // in the midst of a snapshot, this breaks it
+	}
+}
+
+// giveWay ends a backup that keeps a nearly full disk from being freed.
+func (n *Node) giveWay(ctx context.Context, held *shard.Shard, stop context.CancelCauseFunc) {
+	for pause(ctx, nil, pulse) {
+		if n.config.Disk.Level() >= budget.Low && held.Status().Withheld {
+			stop(errors.New("the disk is nearly full, and the backup kept space from being freed: make it again"))
+		}
 	}
 }
 
@@ -155,7 +171,7 @@ func backUp(ctx context.Context, conn net.Conn, held *shard.Shard, alone bool) (
 
 // Restore fills an empty directory from a backup. Its node is the only member of a new cluster, with all the shards.
 func Restore(dir, name string, archive *operate.Archive, progress func(bytes int)) error {
-	d, err := openDirectory(dir)
+	d, err := openDirectory(dir, vfs.OS{})
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/admin"
@@ -71,7 +70,7 @@ func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience ti
 func (c *Client) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (attachment link.Attachment, err error) {
 	err = c.withLeader(ctx, hello.Shard, attachPatience, func(ctx, reign context.Context, address string) (err error) {
 		if address == inProcess {
-			attachment, err = c.local.slots.Attach(ctx, hello, sink)
+			attachment, err = attachDuring(ctx, reign, &c.local.slots, hello, sink)
 			return err
 		}
 		conn, err := c.survey.dial(ctx, address, forLink)
@@ -81,30 +80,6 @@ func (c *Client) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (
 		return err
 	})
 	return attachment, err
-}
-
-// reignConn is a stream to a leader that fails as soon as another leads, for a frozen one never says so itself.
-type reignConn struct {
-	net.Conn
-	reign context.Context
-	stop  func() bool
-}
-
-func during(reign context.Context, conn net.Conn) net.Conn {
-	return reignConn{conn, reign, context.AfterFunc(reign, func() { _ = conn.Close() })}
-}
-
-func (c reignConn) Read(b []byte) (int, error) {
-	n, err := c.Conn.Read(b)
-	if err != nil && c.reign.Err() != nil {
-		err = errSuperseded
-	}
-	return n, err
-}
-
-func (c reignConn) Close() error {
-	c.stop()
-	return c.Conn.Close()
 }
 
 // ask has the leader carry out a request, which must be safe to repeat.

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/link"
@@ -40,48 +38,56 @@ type sealed struct {
 
 // directory is a node's files: its identity, and a folder for each replica.
 type directory struct {
-	dir string
+	dir   string
+	files vfs.FS
 
 	mu       sync.Mutex
 	identity identity
 }
 
 // openDirectory reads a node's identity, or makes one for a new directory.
-func openDirectory(dir string) (*directory, error) {
-	d, err := readDirectory(dir)
+func openDirectory(dir string, files vfs.FS) (*directory, error) {
+	d := &directory{dir: dir, files: files}
+	err := d.read()
 	if errors.Is(err, fs.ErrNotExist) {
 		return d, d.create()
 	}
 	return d, err
 }
 
+// readDirectory is for a node that is not running.
 func readDirectory(dir string) (*directory, error) {
-	d := &directory{dir: dir, identity: identity{Replicas: map[link.ShardID]uint64{}}}
-	path := filepath.Join(dir, identityName)
+	d := &directory{dir: dir, files: vfs.OS{}}
+	return d, d.read()
+}
+
+func (d *directory) read() error {
+	d.identity.Replicas = map[link.ShardID]uint64{}
+	path := filepath.Join(d.dir, identityName)
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return d, err
+		return err
 	}
 	var file sealed
 	if json.Unmarshal(text, &file) != nil || crc32.ChecksumIEEE(file.Identity) != file.Checksum || json.Unmarshal(file.Identity, &d.identity) != nil {
-		return nil, fmt.Errorf("%s is damaged: %s", path, restoreOrAdd)
+		return fmt.Errorf("%s is damaged: %s", path, restoreOrAdd)
 	}
 	if d.identity.Roster.hasRemoved(d.identity.Node) {
-		return nil, errRemoved
+		return errRemoved
 	}
 	for shard, replica := range d.identity.Replicas {
 		if files, _ := os.ReadDir(d.path(shard)); replica != 0 && len(files) == 0 {
-			return nil, fmt.Errorf("%s is missing or empty: %s", d.path(shard), restoreOrAdd)
+			return fmt.Errorf("%s is missing or empty: %s", d.path(shard), restoreOrAdd)
 		}
 	}
-	return d, nil
+	return nil
 }
 
 func (d *directory) create() error {
 	if _, err := os.Stat(d.path(link.Home)); err == nil {
 		return fmt.Errorf("%s is missing: %s", filepath.Join(d.dir, identityName), restoreOrAdd)
 	}
-	if err := (vfs.OS{}).MakeDir(d.dir); err != nil {
+	if err := d.files.MakeDir(d.dir); err != nil {
 		return err
 	}
 	return d.change(func(id *identity) { id.Node = newID() })
@@ -89,17 +95,6 @@ func (d *directory) create() error {
 
 func (d *directory) path(shard link.ShardID) string {
 	return filepath.Join(d.dir, fmt.Sprintf("shard-%d", shard))
-}
-
-// limit is the most that the replicas can take: what they have and what is free, or less if that is configured.
-// It is zero if neither is known.
-func (d *directory) limit(used, configured int64) int64 {
-	var disk syscall.Statfs_t
-	if syscall.Statfs(d.dir, &disk) != nil {
-		return configured
-	}
-	possible := used + int64(disk.Bavail*uint64(disk.Bsize))
-	return min(possible, cmp.Or(configured, possible))
 }
 
 func (d *directory) replica(shard link.ShardID) uint64 {
@@ -115,7 +110,7 @@ func (d *directory) change(edit func(*identity)) error {
 	edit(&d.identity)
 	inner := encode(d.identity)
 	text := append(encode(sealed{crc32.ChecksumIEEE(inner), inner}), '\n')
-	return vfs.Replace(vfs.OS{}, filepath.Join(d.dir, identityName), func(file vfs.File) error { return file.Write(0, text) })
+	return vfs.Replace(d.files, filepath.Join(d.dir, identityName), func(file vfs.File) error { return file.Write(0, text) })
 }
 
 func encode(value any) []byte {

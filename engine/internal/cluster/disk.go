@@ -4,17 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"syscall"
+	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
-)
-
-const (
-	// The reserve is many times what the log can grow by between two looks at the disk.
-	defaultReserve = 1 << 30
-	watchDiskEvery = 50 * time.Millisecond
 )
 
 // Limits are a node's own. Zero is no limit, but for MinFreeDisk, where it is the default.
@@ -26,34 +21,79 @@ type Limits struct {
 
 func (n *Node) shardLimits(shard link.ShardID) dispatch.Limits {
 	l := n.config.Limits
-	return dispatch.Limits{MaxDestinations: l.MaxDestinations, MaxTransactionBytes: l.MaxTransactionBytes, DiskFull: func() string { return n.fullDisk(shard) }}
-}
-
-// watchDisk keeps n.cramped up to date, until ctx ends.
-func (n *Node) watchDisk(ctx context.Context) {
-	for again := true; again; again = pause(ctx, nil, watchDiskEvery) {
-		var disk syscall.Statfs_t
-		if syscall.Statfs(n.config.Dir, &disk) != nil {
-			continue // the log will fail too, and say why
-		}
-		free, was := int64(disk.Bavail*uint64(disk.Bsize)), n.cramped.Load()
-		reserve := cmp.Or(n.config.Limits.MinFreeDisk, min(defaultReserve, int64(disk.Blocks*uint64(disk.Bsize))/4))
-		if was {
-			reserve += reserve / 8 // so as not to flap
-		}
-		if n.cramped.Store(free < reserve); was != (free < reserve) {
-			n.survey.changed.ring()
-		}
+	return dispatch.Limits{
+		MaxDestinations: l.MaxDestinations, MaxTransactionBytes: l.MaxTransactionBytes,
+		DiskFull: func() string {
+			if node := n.diskAt(shard, budget.Low); node != "" {
+				return fmt.Sprintf("the disk of node %s has less than min-free-disk left", node)
+			}
+			return ""
+		},
+		DiskExhausted: func() bool { return n.diskAt(shard, budget.Exhausted) != "" },
 	}
 }
 
-// fullDisk names a node that holds a shard and is nearly out of space. It does no I/O.
-func (n *Node) fullDisk(shard link.ShardID) string {
+// diskAt names a node that stores a shard's log on a disk which is at least so full. It does no I/O. A replica that has
+// no room for its snapshot is sent no log, so it holds nobody back.
+func (n *Node) diskAt(shard link.ShardID, level budget.Level) string {
+	if n.config.Disk.Level() >= level {
+		return n.self.Name // its own report may be behind, or not yet made
+	}
 	p := n.survey.look()
 	for _, h := range p.holders(shard, holds) {
-		if seen := p.up(h.ID); seen != nil && seen.Cramped {
-			return fmt.Sprintf("the disk of node %s has less than min-free-disk left", h.Name)
+		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.Shards[shard].Shortage == "" {
+			return h.Name
 		}
 	}
 	return ""
+}
+
+// diskLimit is the most that the replicas can take: what they have and what is free, or less if that is configured.
+func (n *Node) diskLimit(used int64) int64 {
+	possible := used + n.config.Disk.Space().Free
+	return min(possible, cmp.Or(n.config.DiskLimit, possible))
+}
+
+// watchDisk makes news of each change in the state of the disk, until ctx ends.
+func (n *Node) watchDisk(ctx context.Context) {
+	for pause(ctx, n.config.Disk.Changes(), time.Hour) {
+		n.survey.changed.ring()
+	}
+}
+
+// yieldWhenStalled hands a shard's leadership over whenever this node's disk stalls and others can go on without it.
+func (n *Node) yieldWhenStalled(ctx context.Context, s *slot) {
+	for news := n.survey.changed.next(); pause(ctx, news, pulse); {
+		news = n.survey.changed.next()
+		held := s.Load()
+		if held == nil || !n.config.Disk.Stalled() {
+			continue
+		}
+		if heir := n.survey.look().heir(s.shard, n.self.ID); holds(heir) {
+			trying, cancel := context.WithTimeout(ctx, stepPatience)
+			if held.TransferLeadership(trying, heir.Replica) == nil {
+				s.log.Warn("handed the leadership over, because this node cannot write", "node", heir.Name)
+			}
+			cancel()
+		}
+	}
+}
+
+// heir picks a successor for a node that leads a shard, provided that a majority of the voters can write without it.
+func (p picture) heir(shard link.ShardID, node string) holder {
+	leader := p.leader(shard)
+	if leader == nil || leader.Node != node {
+		return holder{}
+	}
+	group := leader.Shards[shard].Group
+	sound := p.holders(shard, func(h holder) bool {
+		r, seen := findReplica(group, h.Replica), p.up(h.ID)
+		return h.ID != node && r.Voter && r.Reachable && r.Lag <= keepingPace && seen != nil && seen.Trouble == ""
+	})
+	if len(sound) <= countVoters(group)/2 {
+		return holder{}
+	}
+	return slices.MaxFunc(sound, func(a, b holder) int {
+		return cmp.Compare(findReplica(group, a.Replica).Match, findReplica(group, b.Replica).Match)
+	})
 }

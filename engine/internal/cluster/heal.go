@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/sluicemq/sluice/engine/internal/seglog"
@@ -40,7 +39,7 @@ func (n *Node) quarantine(s *slot, failure error) error {
 	s.Store(nil)
 	n.settled.Store(false)
 	s.log.Error("this node's replica is damaged, and neither votes nor leads until it has healed", "damage", damage.Finding())
-	return vfs.Replace(vfs.OS{}, n.directory.quarantinePath(s.shard), func(file vfs.File) error {
+	return vfs.Replace(n.directory.files, n.directory.quarantinePath(s.shard), func(file vfs.File) error {
 		return file.Write(0, []byte(damage.Finding()))
 	})
 }
@@ -51,24 +50,48 @@ func (d *directory) quarantinePath(shard link.ShardID) string {
 
 // quarantined says why a shard's replica here is out of service, if it is.
 func (d *directory) quarantined(shard link.ShardID) error {
-	finding, err := os.ReadFile(d.quarantinePath(shard))
+	finding, err := vfs.ReadFile(d.files, d.quarantinePath(shard))
 	if err != nil {
 		return nil
 	}
 	return fmt.Errorf("this node's replica is damaged, and waits for a majority of the others to copy from (%s)", finding)
 }
 
-// heal asks for a replica in quarantine to be replaced, until ctx ends. That deletes it, so it waits until the
-// others have shown that they can do without.
+// heal asks for a replica that cannot go on to be replaced by an empty one, until ctx ends. That deletes it, so it waits
+// until the others have shown that they can do without.
 func (n *Node) heal(ctx context.Context, s *slot) {
 	for pause(ctx, nil, pulse) {
-		if s.Load() != nil || n.directory.quarantined(s.shard) == nil {
+		damaged := s.Load() == nil && n.directory.quarantined(s.shard) != nil
+		if !damaged && !n.blocksItself(s) {
 			continue
 		}
-		if old := n.directory.replica(s.shard); n.survey.look().standsWithout(s.shard, old) {
-			_ = n.ask(ctx, request{Renew: &renewal{n.self.ID, s.shard, old}}) // it is asked again
+		old := n.directory.replica(s.shard)
+		if !n.survey.look().standsWithout(s.shard, old) {
+			continue
+		}
+		err := n.ask(ctx, request{Renew: &renewal{n.self.ID, s.shard, old}}) // after a failure it is asked again
+		if err == nil && !damaged {
+			s.log.Warn("this node has no room to catch up beside its stale replica, so that is deleted and copied afresh")
 		}
 	}
+}
+
+// blocksItself reports whether a replica has no room to catch up, and would have if it were deleted first.
+func (n *Node) blocksItself(s *slot) bool {
+	held := s.Load()
+	if held == nil {
+		return false
+	}
+	status := held.Status()
+	if status.Applied == 0 || status.Shortage == "" && !n.config.Disk.Starved() {
+		return false
+	}
+	leader := n.survey.look().leader(s.shard)
+	if leader == nil {
+		return false
+	}
+	current := leader.Shards[s.shard]
+	return status.Applied < current.Applied && current.SnapshotBytes > 0 && current.SnapshotBytes <= status.DiskBytes+n.config.Disk.Room()
 }
 
 // standsWithout reports whether a shard has a leader and a majority that do not include one replica.
@@ -77,14 +100,11 @@ func (p picture) standsWithout(shard link.ShardID, replica uint64) bool {
 	if leader == nil || p.replica(shard, leader.Node) == replica {
 		return false
 	}
-	voters, others := 0, 0
-	for _, m := range leader.Shards[shard].Group {
-		if m.Voter {
-			voters++
-		}
+	group, others := leader.Shards[shard].Group, 0
+	for _, m := range group {
 		if m.Voter && m.Reachable && m.ID != replica {
 			others++
 		}
 	}
-	return others > voters/2
+	return others > countVoters(group)/2
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"os"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/replica"
@@ -100,7 +99,7 @@ func (n *Node) fill(s *slot) error {
 		}
 	}
 	if held != wanted || wanted == 0 {
-		if err := os.RemoveAll(dir); err != nil || wanted == 0 {
+		if err := n.directory.files.Remove(dir); err != nil || wanted == 0 {
 			return err
 		}
 	}
@@ -108,7 +107,7 @@ func (n *Node) fill(s *slot) error {
 		s.log.Warn(reason.Error())
 		return nil
 	}
-	config := replica.Config{Dir: dir, ID: wanted, Shard: uint64(s.shard), Transport: n.transport, Log: s.log, Fence: n.config.Fence, Cramped: n.cramped.Load}
+	config := replica.Config{Dir: dir, ID: wanted, Shard: uint64(s.shard), Transport: n.transport, Log: s.log, Fence: n.config.Fence, Disk: n.config.Disk}
 	if founders := r.Shards[s.shard].Founders; slices.ContainsFunc(founders, func(m replica.Member) bool { return m.ID == wanted }) {
 		config.Founders = founders
 	}

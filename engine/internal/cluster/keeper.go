@@ -15,6 +15,8 @@ const (
 	// A leadership moves for balance only when both nodes have been as they are for this long. So it is not
 	// handed back to a node that is just stopping, or to one that keeps failing.
 	steadyAfter = 2 * time.Second
+	// A disk that has stalled often does so again, so its node waits longer.
+	steadyAfterStall = time.Minute
 )
 
 var errStalePlan = errors.New("the cluster has changed meanwhile")
@@ -72,7 +74,8 @@ func (n *Node) advance(ctx context.Context, s *slot, status replica.Status, lead
 	p := n.survey.look()
 	steady := func(m member) bool {
 		seen := p.up(m.ID)
-		return seen != nil && seen.Ready && min(time.Since(seen.since), time.Since(leadingSince)) >= steadyAfter
+		return seen != nil && seen.Ready && time.Since(seen.troubled) >= steadyAfterStall &&
+			min(time.Since(seen.since), time.Since(leadingSince)) >= steadyAfter
 	}
 	next := situation{p.roster, s.shard, status.Members, status.ID, p.absence, steady}.next()
 	if next.action == rest {

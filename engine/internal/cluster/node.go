@@ -14,8 +14,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/profile"
 	"github.com/sluicemq/sluice/engine/internal/transport"
+	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link/tcplink"
 )
@@ -34,6 +36,7 @@ type Config struct {
 	ReplaceAfter     time.Duration
 	Log              *slog.Logger
 
+	Disk             *budget.Disk
 	Limits           Limits
 	ReconnectTimeout time.Duration
 	Fence            func() error // that of replica.Config; set on a shared store
@@ -72,7 +75,6 @@ type Node struct {
 	saved    atomic.Pointer[roster]
 	latest   atomic.Pointer[report]
 	reported bell
-	cramped  atomic.Bool // its disk is nearly full
 	settled  atomic.Bool // it has caught up since it started
 	stopping atomic.Bool
 	removed  chan struct{}
@@ -87,7 +89,7 @@ func Open(config Config) (n *Node, err error) {
 	if config.Listener != nil {
 		n.self.Address = cmp.Or(config.Advertise, config.Listener.Addr().String())
 	}
-	if n.directory, err = openDirectory(config.Dir); err != nil {
+	if n.directory, err = openDirectory(config.Dir, config.Disk.Account(context.Background(), budget.Recording).FS(vfs.OS{})); err != nil {
 		return nil, err
 	}
 	if err := n.checkAlone(); err != nil {
@@ -139,7 +141,7 @@ func (n *Node) Run(ctx context.Context) error {
 	defer helpers.Wait()
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){n.survey.run, n.announce, n.watchDisk, n.enrol, n.desk.Run, n.balance, n.balanceQueues} {
+	for _, run := range []func(context.Context){n.survey.run, n.announce, n.config.Disk.Run, n.watchDisk, n.enrol, n.desk.Run, n.balance, n.balanceQueues} {
 		helpers.Go(func() { run(lasting) })
 	}
 	if n.config.Listener != nil {
@@ -154,6 +156,7 @@ func (n *Node) Run(ctx context.Context) error {
 		helpers.Go(func() { n.keepReplicas(lasting, s) })
 		helpers.Go(func() { s.takeCensuses(lasting, &n.survey.changed) })
 		helpers.Go(func() { n.heal(ctx, s) })
+		helpers.Go(func() { n.yieldWhenStalled(lasting, s) })
 		work.Go(func() error { return n.host(ctx, s) })
 	}
 	for _, s := range n.slots.all() {

@@ -150,3 +150,12 @@ func findReplica(group []replica.MemberStatus, id uint64) replica.MemberStatus {
 	}
 	return replica.MemberStatus{}
 }
+
+func countVoters(group []replica.MemberStatus) (voters int) {
+	for _, m := range group {
+		if m.Voter {
+			voters++
+		}
+	}
+	return voters
+}

@@ -2,11 +2,13 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
@@ -23,7 +25,9 @@ const (
 type report struct {
 	Node, Name, Address, AMQP string
 	Peers                     []string // with which it means to found a cluster
-	Ready, Cramped            bool
+	Ready                     bool
+	Disk                      budget.Level
+	Trouble                   string // why it cannot write
 	Memory, DiskLimit         int64
 	// Placing and Planned come from home's leader: the shards that it gives queues to, and the moves that it has in mind.
 	Placing int
@@ -40,12 +44,28 @@ type replicaReport struct {
 	Syncs     replica.Syncs
 	Group     []replica.MemberStatus
 	Obstacle  string // to the leader's moving of replicas
+	// These are those of replica.Status.
+	Shortage      string
+	SnapshotBytes int64
 	holdings
+}
+
+// problem says what keeps a node that is up from doing its part, if anything does.
+func (r report) problem() string {
+	if r.Trouble != "" {
+		return r.Trouble
+	}
+	for _, shard := range slices.Sorted(maps.Keys(r.Shards)) {
+		if shortage := r.Shards[shard].Shortage; shortage != "" {
+			return fmt.Sprintf("shard %d: %s", shard, shortage)
+		}
+	}
+	return ""
 }
 
 // differs reports whether more than figures have changed.
 func (r report) differs(old report) bool {
-	return r.Node != old.Node || r.Ready != old.Ready || r.Cramped != old.Cramped || r.Placing != old.Placing ||
+	return r.Node != old.Node || r.Ready != old.Ready || r.Disk != old.Disk || r.Trouble != old.Trouble || r.Placing != old.Placing ||
 		!maps.EqualFunc(r.Shards, old.Shards, func(a, b replicaReport) bool { return a.Term == b.Term && slices.EqualFunc(a.Group, b.Group, sameSeat) })
 }
 
@@ -75,7 +95,10 @@ func (n *Node) announce(ctx context.Context) {
 func (n *Node) describe() report {
 	r := report{
 		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: asSeenFrom(n.self.Address, n.config.AMQP), Peers: n.config.Peers,
-		Ready: n.Ready() == nil, Cramped: n.cramped.Load(), Memory: lifecycle.MemoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
+		Ready: n.Ready() == nil, Disk: n.config.Disk.Level(), Memory: lifecycle.MemoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
+	}
+	if trouble := n.config.Disk.Trouble(); trouble != nil {
+		r.Trouble = trouble.Error()
 	}
 	r.Placing = int(n.balancer.placing.Load())
 	r.Planned, _ = n.balancer.planned.Load().([]queueMove)
@@ -86,6 +109,7 @@ func (n *Node) describe() report {
 			continue
 		}
 		held := replicaReport{Applied: status.Applied, Bytes: status.DiskBytes, Elections: status.Term, Syncs: status.Syncs, Group: status.Members}
+		held.Shortage, held.SnapshotBytes = status.Shortage, status.SnapshotBytes
 		if status.Leading {
 			held.Term = status.Term
 			held.Obstacle, _ = s.obstacle.Load().(string)
@@ -95,7 +119,7 @@ func (n *Node) describe() report {
 		}
 		r.Shards[s.shard], used = held, used+held.Bytes
 	}
-	r.DiskLimit = n.directory.limit(used, n.config.DiskLimit)
+	r.DiskLimit = n.diskLimit(used)
 	return r
 }
 

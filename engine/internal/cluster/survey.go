@@ -42,10 +42,11 @@ var (
 // sighting is what is known of one address.
 type sighting struct {
 	report
-	address string
-	fault   error     // nil while reports arrive
-	since   time.Time // when it last came up or became ready
-	stop    context.CancelFunc
+	address  string
+	fault    error     // nil while reports arrive
+	since    time.Time // when it last came up or became ready
+	troubled time.Time // when it last said that it cannot write
+	stop     context.CancelFunc
 }
 
 // dead tells a process that has ended from one that is only silent.
@@ -240,6 +241,9 @@ func (s *survey) note(seen *sighting, r report) {
 	news := seen.fault != nil || r.differs(seen.report)
 	if seen.fault != nil || r.Ready != seen.Ready {
 		seen.since = time.Now()
+	}
+	if r.Trouble != "" {
+		seen.troubled = time.Now()
 	}
 	seen.report, seen.fault, s.lastSeen[r.Node] = r, nil, time.Now()
 	if news {

@@ -67,10 +67,9 @@ func Lock(root, name string) (*Dir, error) {
 	case err != nil:
 		err = fmt.Errorf("cannot lock the data directory %s: %w", root, err)
 	default:
-		if err = file.Truncate(0); err == nil {
-			_, err = fmt.Fprintln(file, d.holder)
-		}
-		err = cmp.Or(err, stamp(root))
+		// The name is only a hint for people, and a full disk may have no room for it.
+		written, _ := fmt.Fprintln(file, d.holder)
+		err = cmp.Or(file.Truncate(int64(written)), stamp(root))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())

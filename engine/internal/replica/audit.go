@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 
@@ -30,15 +31,19 @@ type Inspector interface {
 func (r *Replica) tickAudit() {
 	if g := r.disk.current; r.ticks%auditEvery == firstAudit && len(r.members) > 1 {
 		live := r.upkeep.saved.Live
-		r.background.Go(func() { r.endIfDamaged(r.audit(r.alive, g, live)) })
+		r.background.Go(func() { r.endIfDamaged(r.audit(r.alive, g, maps.Keys(live))) })
 	}
 }
 
 // auditSnapshot keeps damage from being copied to another member. Nothing may be reclaimed meanwhile.
-func (r *Replica) auditSnapshot(ctx context.Context, g *generation, of note) error {
-	err := r.whileCurrent(ctx, g, func() error { return g.log.Verify(of.Mark) })
+func (r *Replica) auditSnapshot(ctx context.Context, g *generation, end seglog.Mark, of manifest) error {
+	var segments []uint32
+	for _, f := range of.files {
+		segments = append(segments, f.Segment())
+	}
+	err := r.whileCurrent(ctx, g, func() error { return g.log.Verify(end) })
 	if err == nil {
-		err = r.audit(ctx, g, of.Live)
+		err = r.audit(ctx, g, slices.Values(segments))
 	}
 	r.endIfDamaged(err)
 	return err
@@ -50,13 +55,13 @@ func (r *Replica) endIfDamaged(err error) {
 	}
 }
 
-// audit reads the checkpoint, and all that it refers to in the segments that are live.
-func (r *Replica) audit(ctx context.Context, g *generation, live map[uint32]int64) error {
+// audit reads the checkpoint, and all that it refers to in some segments.
+func (r *Replica) audit(ctx context.Context, g *generation, segments iter.Seq[uint32]) error {
 	inspector, ok := r.machine.(Inspector)
 	if err := r.whileCurrent(ctx, g, g.store.Verify); err != nil || !ok {
 		return err
 	}
-	for some := range slices.Chunk(slices.Sorted(maps.Keys(live)), auditSegments) {
+	for some := range slices.Chunk(slices.Sorted(segments), auditSegments) {
 		extents, err := r.survivors(ctx, g, some)
 		for err == nil && len(extents) > 0 {
 			n := 0

@@ -4,35 +4,62 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
-const backupPoll = 2 * time.Millisecond
+const pinPoll = 2 * time.Millisecond
 
 // Backup writes a snapshot that holds all that is committed now. Its content is fixed by the time of the first
-// write, and size is told its length before that. No space is reclaimed until it returns.
+// write, and size is told its length before that. No space is reclaimed until it returns: see Status.Withheld.
 func (r *Replica) Backup(ctx context.Context, w io.Writer, size func(int64) error) error {
-	var g *generation
-	var wanted, term uint64
-	if err := r.inLoop(ctx, func() { g, wanted = r.disk.current, r.applied.Index; r.upkeep.streams++ }); err != nil {
+	g, _, release, err := r.pinFiles(ctx, true)
+	if err != nil {
 		return err
 	}
-	defer func() { _ = r.inLoop(r.alive, func() { r.upkeep.streams-- }) }()
-	for ready := false; !ready; time.Sleep(backupPoll) {
+	defer release()
+	return r.writeSnapshot(w, g, r.Status().Term, func(m manifest) (manifest, error) {
+		if err := size(m.size()); err != nil {
+			return m, err
+		}
+		_, err := w.Write(m.encode())
+		return m, err
+	})
+}
+
+// pinFiles waits until nothing is being reclaimed, and keeps it so until release is called. If fresh is set, it also
+// waits for a checkpoint of all that is committed now.
+func (r *Replica) pinFiles(ctx context.Context, fresh bool) (g *generation, saved note, release func(), err error) {
+	u := &r.upkeep
+	var wanted uint64
+	err = r.inLoop(ctx, func() {
+		g = r.disk.current
+		u.pins++
+		if fresh {
+			wanted = r.applied.Index
+		}
+	})
+	if err != nil {
+		return nil, saved, nil, err
+	}
+	release = func() { _ = r.inLoop(r.alive, func() { u.pins-- }) }
+	for ready := false; ; time.Sleep(pinPoll) {
 		err := r.inLoop(ctx, func() {
-			u := &r.upkeep
-			if term, ready = r.election.vote.term, u.saved.Mark.Index >= wanted && !u.reclaiming.running && !u.shrinking; u.saved.Mark.Index < wanted {
+			saved = u.saved
+			ready = saved.Mark.Index >= wanted && !u.reclaiming.running && !u.shrinking
+			if saved.Mark.Index < wanted {
 				u.checkpoint = r.ticks - ticksPerSecond // which makes one due
 			}
 		})
 		if err != nil {
-			return err
+			release()
+			return nil, saved, nil, err
+		} else if ready {
+			return g, saved, release, nil
 		}
 	}
-	m := &meter{}
-	return r.writeSnapshot(&announcing{w, func() error { return size(m.total.Load()) }}, g, term, m)
 }
 
 // inLoop runs a function on Run's goroutine and waits for it.
@@ -49,28 +76,12 @@ func (r *Replica) inLoop(ctx context.Context, f func()) error {
 	return err
 }
 
-// announcing calls a function before its first write.
-type announcing struct {
-	io.Writer
-	first func() error
-}
-
-func (a *announcing) Write(b []byte) (int, error) {
-	if first := a.first; first != nil {
-		a.first = nil
-		if err := first(); err != nil {
-			return 0, err
-		}
-	}
-	return a.Writer.Write(b)
-}
-
 // Restore makes the directory of a lone replica from what Backup wrote, without the keys to drop.
 func Restore(dir string, self Member, from io.Reader, drop ...[]byte) error {
-	d := &disk{fs: vfs.OS{}, dir: dir, id: self.ID}
+	d := newDisk(Config{FS: vfs.OS{}, Dir: dir, ID: self.ID, Log: slog.Default()})
 	m, err := readManifest(from)
 	if err == nil {
-		err = d.fs.MakeDir(dir)
+		_, err = d.makeGeneration(1)
 	}
 	if err != nil {
 		return err

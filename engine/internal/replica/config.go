@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
@@ -30,8 +31,8 @@ type Config struct {
 	// Fence, if set, fails once another process may have taken over a lone replica's files. It is asked after
 	// each sync of the log, and before each checkpoint and each round of reclaiming.
 	Fence func() error
-	// Cramped, if set, reports whether the disk is so full that no file should be kept for reuse.
-	Cramped func() bool
+	// Disk is the node's budget. Without one, a lack of space or of file descriptors ends the replica.
+	Disk *budget.Disk
 
 	// The rest is for tests.
 	FS    vfs.FS

@@ -2,17 +2,20 @@ package replica
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/checkpoint"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
@@ -27,12 +30,18 @@ const (
 
 // disk is a replica's directory: a state file, and the generation that it names.
 type disk struct {
-	fs      vfs.FS
-	dir     string
-	id      uint64
-	state   state // as it was found
-	fence   func() error
-	cramped func() bool
+	dir   string
+	id    uint64
+	state state // as it was found
+	fence func() error
+	log   *slog.Logger
+
+	// Every write draws on the budget, through the file system or the account for its purpose.
+	budget                         *budget.Disk
+	fs, logFS, packFS, copyFS      vfs.FS
+	recording, compacting, copying budget.Account
+	// giveUp fails the writes that wait for room, now and from now on.
+	giveUp context.CancelFunc
 
 	// mu lets any goroutine use current. Run's goroutine replaces it, while no write is under way.
 	mu      sync.RWMutex
@@ -44,8 +53,18 @@ type state struct {
 	vote       vote
 }
 
+func newDisk(c Config) *disk {
+	ctx, giveUp := context.WithCancel(context.Background())
+	d := &disk{dir: c.Dir, id: c.ID, fence: c.Fence, log: c.Log, budget: c.Disk, giveUp: giveUp}
+	d.recording, d.compacting = c.Disk.Account(ctx, budget.Recording), c.Disk.Account(ctx, budget.Compacting)
+	d.copying = c.Disk.Account(ctx, budget.Copying)
+	d.fs, d.packFS, d.copyFS = d.recording.FS(c.FS), d.compacting.FS(c.FS), d.copying.FS(c.FS)
+	d.logFS = c.Disk.Account(ctx, budget.Logging).FS(c.FS)
+	return d
+}
+
 func openDisk(c Config) (*disk, error) {
-	d := &disk{fs: c.FS, dir: c.Dir, id: c.ID, fence: c.Fence, cramped: c.Cramped}
+	d := newDisk(c)
 	if err := d.fs.MakeDir(d.dir); err != nil {
 		return nil, err
 	}
@@ -60,7 +79,7 @@ func openDisk(c Config) (*disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.current, err = openGeneration(d.fs, d.path(d.state.generation), d.state.generation); err != nil {
+	if d.current, err = d.openGeneration(d.state.generation); err != nil {
 		return nil, err
 	}
 	if err := d.sweep(d.state.generation); err != nil {
@@ -101,6 +120,13 @@ func (d *disk) create(c Config) error {
 		return &seglog.DamageError{Path: filepath.Join(d.dir, stateName), Cause: "the file is missing"}
 	}
 	d.state = state{generation: 1, vote: vote{term: first.Mark.Term}}
+	if err := d.recording.Do(func() error { return d.makeFirstGeneration(first) }); err != nil {
+		return err
+	}
+	return d.saveState(1, d.state.vote)
+}
+
+func (d *disk) makeFirstGeneration(first note) error {
 	dir, err := d.makeGeneration(1)
 	if err != nil {
 		return err
@@ -110,10 +136,7 @@ func (d *disk) create(c Config) error {
 		return err
 	}
 	noChanges := func(func(key, value []byte) bool) {}
-	if err := errors.Join(store.Write(first.encode(), noChanges), store.Close(), d.fs.SyncDir(dir)); err != nil {
-		return err
-	}
-	return d.saveState(1, d.state.vote)
+	return errors.Join(store.Write(first.encode(), noChanges), store.Close(), d.fs.SyncDir(dir))
 }
 
 // used reports whether the directory holds more than an interrupted create can have left.

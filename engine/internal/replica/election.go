@@ -59,6 +59,7 @@ func (r *Replica) observe(ready raft.Ready) {
 	r.election.leader = ready.Lead
 	if ready.Lead != r.id {
 		r.cancelTransfers()
+		clear(r.lacksRoom)
 	}
 	if len(r.members) != 1 {
 		if ready.Lead == 0 {
@@ -75,14 +76,27 @@ func (r *Replica) tickElection() {
 	e := &r.election
 	if e.leader == r.id {
 		r.raft.Tick()
+		if r.lead == nil && r.disk.budget.Stalled() {
+			r.declineToLead()
+		}
 		return
 	}
 	if e.silent++; e.silent >= leaseTicks && e.leader != 0 {
 		_ = r.raft.ForgetLeader()
 	}
-	if self, _ := r.members.find(r.id); e.silent >= e.timeout && self.voter && !r.stopping {
+	if self, _ := r.members.find(r.id); e.silent >= e.timeout && self.voter && !r.stopping && !r.disk.budget.Stalled() {
 		e.wait(retryTicks, retryTicks)
 		_ = r.raft.Campaign()
+	}
+}
+
+// declineToLead is for a replica that was elected on a stalled disk, and so cannot begin to lead. It passes the
+// leadership on once a majority of the voters has stored the first entry of its term.
+func (r *Replica) declineToLead() {
+	if r.raft.BasicStatus().GetCommit() > r.disk.current.log.Last().Index {
+		if to := r.successor(); to != 0 {
+			r.raft.TransferLeader(to)
+		}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/checkpoint"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
-	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
@@ -28,9 +27,14 @@ type generation struct {
 	committed uint64
 }
 
-func openGeneration(fs vfs.FS, dir string, number uint64) (*generation, error) {
+func (d *disk) openGeneration(number uint64) (*generation, error) {
+	dir := d.path(number)
 	path := filepath.Join(dir, checkpointName)
-	store, err := checkpoint.Open(path)
+	var store *checkpoint.Store
+	err := d.recording.Do(func() (err error) {
+		store, err = checkpoint.Open(path)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +48,7 @@ func openGeneration(fs vfs.FS, dir string, number uint64) (*generation, error) {
 	if err == nil {
 		g.committed = g.opened.Mark.Index
 		lastChange := g.committed
-		g.log, err = seglog.Open(fs, dir, g.opened.Checkpoint, func(e seglog.Entry) {
+		g.log, err = seglog.Open(d.logFS, dir, g.opened.Checkpoint, func(e seglog.Entry) {
 			if raftpb.EntryType(e.Kind) == raftpb.EntryConfChange {
 				g.committed, lastChange = lastChange, e.Index
 			}
@@ -52,6 +56,14 @@ func openGeneration(fs vfs.FS, dir string, number uint64) (*generation, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
+	}
+	switch tail := g.log.CutTail(); {
+	case tail.Torn:
+		d.log.Warn("cut off the end of the log: its last write is not whole, as a crash leaves one that was never confirmed",
+			"file", tail.Path, "offset", tail.Offset, "cause", tail.Cause)
+	case tail.Path != "":
+		d.log.Info("cut off the end of the log: it holds no record, only scraps of a torn write or of the file's earlier use",
+			"file", tail.Path, "offset", tail.Offset)
 	}
 	return g, nil
 }

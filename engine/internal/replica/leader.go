@@ -36,7 +36,8 @@ type leadership struct {
 	caughtUp uint64
 }
 
-// handover passes the leadership on, once all that the machine has written is committed.
+// handover passes the leadership on, once all that the machine has written is committed. A leader whose disk has
+// stalled cannot wait for that, and need not: Raft hands over only to a follower that has stored every entry.
 type handover struct {
 	to       uint64
 	deadline int // a tick; zero until Raft has been asked
@@ -218,9 +219,9 @@ func (r *Replica) successor() (best uint64) {
 	return best
 }
 
-// withFollowers visits each other member, if the machine leads.
+// withFollowers visits each other member, if Raft leads.
 func (r *Replica) withFollowers(visit func(id uint64, p tracker.Progress)) {
-	if r.lead == nil {
+	if r.election.leader != r.id {
 		return
 	}
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
@@ -248,7 +249,7 @@ func (r *Replica) handOver(to uint64, answer result) {
 
 func (r *Replica) advanceHandover() bool {
 	h := r.lead.handover
-	if h == nil || h.deadline != 0 || !r.allCommitted() {
+	if h == nil || h.deadline != 0 || !r.allCommitted() && !r.disk.budget.Stalled() {
 		return false
 	}
 	h.deadline = r.ticks + electionTicks

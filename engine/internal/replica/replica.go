@@ -3,7 +3,8 @@
 // One goroutine, Run's, owns Raft and the machine. It hands batches of entries to a writer goroutine and goes on
 // working and replicating while that one syncs; whatever the machine gathers meanwhile is the next entry. An
 // entry counts as committed here only once it is durable both locally and on a majority. Checkpoints,
-// reclaiming and snapshots run in the background. Any failure of the disk ends the replica.
+// reclaiming and snapshots run in the background. A lack of space makes writes wait, as package budget decides.
+// Any other failure of the disk ends the replica.
 package replica
 
 import (
@@ -19,6 +20,7 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 )
@@ -26,6 +28,7 @@ import (
 const (
 	tickEvery      = 50 * time.Millisecond
 	ticksPerSecond = int(time.Second / tickEvery)
+	heartbeatTicks = 2
 	// stopTicks bounds a clean stop's wait for its last commit and its successor.
 	stopTicks = 5 * ticksPerSecond
 )
@@ -76,6 +79,8 @@ type Replica struct {
 	lead    *leadership // nil unless the machine leads
 	// transfers are the snapshots being sent, by follower. A new leader may need one to commit anything.
 	transfers map[uint64]*transfer
+	// lacksRoom has the followers that refused their last snapshot.
+	lacksRoom map[uint64]bool
 	// offered is a snapshot that Raft is being asked to accept.
 	offered *generation
 }
@@ -91,7 +96,7 @@ func Open(config Config, machine Machine) (*Replica, error) {
 	}
 	r := &Replica{
 		id: config.ID, shard: config.Shard, log: config.Log, clock: config.Clock, transport: config.Transport,
-		disk: disk, machine: machine, transfers: map[uint64]*transfer{},
+		disk: disk, machine: machine, transfers: map[uint64]*transfer{}, lacksRoom: map[uint64]bool{},
 		wake: make(chan struct{}, 1), inbox: make(chan *raftpb.Message, 64), calls: make(chan func() error),
 		election: election{random: rand.New(rand.NewPCG(config.Seed, config.ID)), vote: disk.state.vote},
 		writer:   writer{todo: make(chan *write, 1), done: make(chan error, 1)},
@@ -119,7 +124,7 @@ func (r *Replica) start() (err error) {
 		Logger:                    raftLogger{r.log},
 		AsyncStorageWrites:        true,
 		ElectionTick:              electionTicks,
-		HeartbeatTick:             2,
+		HeartbeatTick:             heartbeatTicks,
 		PreVote:                   true,
 		CheckQuorum:               true,
 		DisableProposalForwarding: true,
@@ -143,12 +148,20 @@ func (r *Replica) adopt(g *generation) error {
 // what its machine has taken and hands over to a peer, and any replica writes a last checkpoint.
 func (r *Replica) Run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, r.close()) }()
+	defer func() {
+		if ctx.Err() != nil && budget.IsShortage(err) {
+			r.log.Warn("stopped without a last write; nothing that was confirmed is lost", "reason", err)
+			err = nil
+		}
+	}()
 	defer catchFatal(&err)
+	defer context.AfterFunc(ctx, r.disk.giveUp)()
 	if r.transport != nil {
 		if r.port, err = r.transport.Attach(r.shard, r.id, handler{r}, r.log); err != nil {
 			return err
 		}
 		r.port.SetMembers(r.members.addresses())
+		r.background.Go(r.keepAlive)
 	}
 	r.background.Go(r.writeBatches)
 	r.campaignSoon(0)
@@ -235,7 +248,7 @@ func (r *Replica) stop() error {
 			return err
 		}
 	}
-	if to := r.successor(); to != 0 {
+	if to := r.successor(); r.lead != nil && to != 0 {
 		r.handOver(to, nil)
 		// Our vote may be needed, so we stay until there is a new leader or the attempt has failed.
 		if err := waitFor(func() bool {
@@ -253,6 +266,7 @@ func (r *Replica) stop() error {
 
 func (r *Replica) close() error {
 	r.end()
+	r.disk.giveUp()
 	if r.port != nil {
 		r.port.Close()
 	}

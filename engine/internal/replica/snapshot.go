@@ -10,17 +10,19 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
-	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/sluicemq/sluice/engine/internal/checkpoint"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/transport"
-	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
-// A snapshot is a manifest, the checkpoint file, and the log files that the checkpoint refers to.
+// A snapshot is a manifest, the checkpoint file, and the log files that the checkpoint refers to. A follower replies to
+// the manifest with the files that it holds already, or says that it has no room for the others. The leader's next
+// byte tells whether they follow: it first only asks, because checking what it is to send takes long.
 const (
+	onlyAsking, filesFollow = 0, 1
+
 	maxManifest   = 16 << 20
 	copyBuffer    = 256 << 10
 	snapshotRetry = time.Second
@@ -59,16 +61,61 @@ func readManifest(from io.Reader) (manifest, error) {
 	return m, nil
 }
 
-// meter counts the bytes of a snapshot that are written to it.
-type meter struct{ done, total atomic.Int64 }
-
-func (m *meter) start(of manifest) {
-	total := of.checkpoint
-	for _, f := range of.files {
+func (m manifest) size() int64 {
+	total := m.checkpoint
+	for _, f := range m.files {
 		total += f.Size
 	}
-	m.total.Store(total)
+	return total
 }
+
+func (m manifest) without(held []byte) manifest {
+	all := m.files
+	m.files = nil
+	for i, f := range all {
+		if held[i] == 0 {
+			m.files = append(m.files, f)
+		}
+	}
+	return m
+}
+
+// reply is a follower's answer to a manifest.
+type reply struct {
+	refusal string
+	held    []byte // for each file, 1 if it need not be sent
+}
+
+func (a reply) write(to io.Writer) error {
+	_, err := to.Write(transport.AppendFrame(nil, packed.Writer{}.String(a.refusal).Bytes(a.held)))
+	return err
+}
+
+// refusalError is a follower's reason for not taking a snapshot.
+type refusalError struct{ error }
+
+// negotiate shows a follower a manifest, and returns the part that it lacks.
+func negotiate(stream io.ReadWriter, m manifest, verdict byte) (manifest, error) {
+	if _, err := stream.Write(m.encode()); err != nil {
+		return m, err
+	}
+	r, err := transport.ReadFrame(stream, maxManifest)
+	if err != nil {
+		return m, err
+	}
+	switch answer := (reply{r.String(), r.Bytes()}); {
+	case r.Failed() || len(answer.held) != len(m.files):
+		return m, errors.New("the reply does not match the manifest")
+	case answer.refusal != "":
+		return m, refusalError{errors.New(answer.refusal)}
+	default:
+		_, err = stream.Write([]byte{verdict})
+		return m.without(answer.held), err
+	}
+}
+
+// meter counts the bytes of a snapshot that are written to it.
+type meter struct{ done, total atomic.Int64 }
 
 func (m *meter) Write(b []byte) (int, error) {
 	m.done.Add(int64(len(b)))
@@ -93,31 +140,65 @@ func (r *Replica) sendSnapshot(to, term uint64) {
 	ctx, cancel := context.WithCancel(r.alive)
 	t := &transfer{cancel: cancel}
 	r.transfers[to] = t
-	r.upkeep.streams++
-	r.log.Info("sending a snapshot", "member", to)
+	r.upkeep.pins++
+	refusedBefore := r.lacksRoom[to]
 	r.background.Go(func() {
 		defer cancel()
 		status := raft.SnapshotFinish
-		err := r.auditSnapshot(ctx, g, saved)
-		if err == nil {
-			err = r.port.Stream(ctx, to, func(w io.Writer) error { return r.writeSnapshot(w, g, term, &t.meter) })
-		}
-		_ = r.post(r.alive, func() error { r.upkeep.streams--; return nil })
+		err := r.deliver(ctx, to, g, saved, term, &t.meter)
+		_, refused := errors.AsType[refusalError](err)
+		_ = r.post(r.alive, func() error {
+			r.upkeep.pins--
+			r.lacksRoom[to] = refused
+			return nil
+		})
 		if err != nil {
 			status = raft.SnapshotFailure
-			r.log.Warn("snapshot not delivered", "member", to, "cause", err)
+			if !refused || !refusedBefore {
+				r.log.Warn("snapshot not delivered", "member", to, "cause", err)
+			}
 			select {
 			case <-r.clock.After(snapshotRetry):
 			case <-ctx.Done():
 			}
 		}
 		_ = r.post(r.alive, func() error {
-			if delete(r.transfers, to); r.election.vote.term == term {
+			delete(r.transfers, to)
+			if r.election.vote.term == term {
 				r.raft.ReportSnapshot(to, status)
 			}
 			return nil
 		})
 	})
+}
+
+// deliver asks a follower what it lacks, checks that for damage, and sends it.
+func (r *Replica) deliver(ctx context.Context, to uint64, g *generation, saved note, term uint64, sent *meter) error {
+	whole := g.manifest(saved, term)
+	var lacking manifest
+	err := r.port.Stream(ctx, to, func(stream io.ReadWriter) (err error) {
+		lacking, err = negotiate(stream, whole, onlyAsking)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	r.log.Info("sending a snapshot", "member", to, "bytes", lacking.size(), "of", whole.size())
+	if err := r.auditSnapshot(ctx, g, saved.Mark, lacking); err != nil {
+		return err
+	}
+	return r.port.Stream(ctx, to, func(stream io.ReadWriter) error {
+		return r.writeSnapshot(io.MultiWriter(stream, sent), g, term, func(m manifest) (manifest, error) {
+			m, err := negotiate(stream, m, filesFollow)
+			sent.total.Store(m.size())
+			return m, err
+		})
+	})
+}
+
+// manifest describes the snapshot of a checkpoint, but for the exact size of the checkpoint's own file.
+func (g *generation) manifest(of note, term uint64) manifest {
+	return manifest{term, g.store.Size(), g.log.Files(of.Checkpoint)}
 }
 
 func (r *Replica) cancelTransfers() {
@@ -126,32 +207,29 @@ func (r *Replica) cancelTransfers() {
 	}
 }
 
-func (r *Replica) writeSnapshot(w io.Writer, g *generation, term uint64, sent *meter) error {
-	var files []seglog.File
-	counted := io.MultiWriter(w, sent)
+// writeSnapshot has announce send the manifest, and writes the part of it that announce returns.
+func (r *Replica) writeSnapshot(w io.Writer, g *generation, term uint64, announce func(manifest) (manifest, error)) error {
+	var wanted manifest
 	err := g.store.Scan(func(v *checkpoint.View) error {
 		n, err := decodeNote(v.Note())
 		if err != nil {
 			return err
 		}
-		files = g.log.Files(n.Checkpoint)
-		m := manifest{term, v.Size(), files}
-		sent.start(m)
-		if _, err := w.Write(m.encode()); err != nil {
+		if wanted, err = announce(manifest{term, v.Size(), g.log.Files(n.Checkpoint)}); err != nil {
 			return err
 		}
-		_, err = v.WriteTo(counted)
+		_, err = v.WriteTo(w)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for _, f := range files {
+	for _, f := range wanted.files {
 		file, err := r.disk.fs.Open(filepath.Join(g.dir, f.Name))
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(copyFile(counted, io.NewSectionReader(file, 0, f.Size), f), file.Close()); err != nil {
+		if err := errors.Join(copyFile(w, io.NewSectionReader(file, 0, f.Size), f), file.Close()); err != nil {
 			return err
 		}
 	}
@@ -164,94 +242,4 @@ func copyFile(to io.Writer, from io.Reader, f seglog.File) error {
 		return fmt.Errorf("%s ends after %d of %d bytes", f.Name, n, f.Size)
 	}
 	return err
-}
-
-// Receive stores a snapshot as the next generation, beside the one in use, and offers it to Raft.
-func (h handler) Receive(ctx context.Context, leader uint64, stream io.Reader) (err error) {
-	r := h.r
-	r.receiving.Lock()
-	defer r.receiving.Unlock()
-	m, err := readManifest(stream)
-	if err != nil {
-		return err
-	}
-	received := &meter{}
-	received.start(m)
-	r.board.incoming.Store(received)
-	defer r.board.incoming.Store(nil)
-
-	// Only an offer replaces the generation, and we hold the lock on offers.
-	old := r.disk.current.number
-	g, err := r.disk.receive(old+1, m, io.TeeReader(stream, received))
-	if err != nil {
-		return errors.Join(err, r.disk.sweep(old))
-	}
-	outcome := make(result, 1)
-	err = r.post(ctx, func() (err error) {
-		defer func() { outcome.set(err) }()
-		defer catchFatal(&err)
-		return r.offer(g, leader, m.term)
-	})
-	var failure error
-	if err == nil {
-		failure = <-outcome
-	}
-	if r.disk.current != g {
-		err = errors.Join(err, g.close())
-	}
-	if failure != nil {
-		return failure // the state file may name either generation, so both stay
-	}
-	return errors.Join(err, r.disk.sweep(r.disk.current.number))
-}
-
-func (d *disk) receive(number uint64, m manifest, from io.Reader) (*generation, error) {
-	dir, err := d.makeGeneration(number)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkpoint.Import(filepath.Join(dir, checkpointName), from, m.checkpoint); err != nil {
-		return nil, err
-	}
-	for _, f := range m.files {
-		err := vfs.Replace(d.fs, filepath.Join(dir, f.Name), func(file vfs.File) error {
-			return copyFile(&vfs.Writer{File: file}, from, f)
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return openGeneration(d.fs, dir, number)
-}
-
-// offer lets Raft decide whether a snapshot is still wanted. If it is, install is called.
-func (r *Replica) offer(g *generation, leader, term uint64) error {
-	r.offered = g
-	defer func() { r.offered = nil }()
-	_ = r.raft.Step(&raftpb.Message{
-		Type: raftpb.MsgSnap.Enum(), From: &leader, To: &r.id, Term: &term, Snapshot: g.opened.snapshot(),
-	})
-	return r.drainRaft()
-}
-
-// install turns to the offered generation. Replacing the state file is the one step that decides.
-func (r *Replica) install() error {
-	r.cancelTransfers()
-	for r.writer.busy() {
-		if err := r.written(<-r.writer.done); err != nil {
-			return err
-		}
-	}
-	if err := errors.Join(r.resignIfDeposed(), r.upkeep.saving.wait(), r.upkeep.reclaiming.abort()); err != nil {
-		return err
-	}
-	if err := r.disk.saveState(r.offered.number, r.election.vote); err != nil {
-		return err
-	}
-	if err := r.disk.swap(r.offered); err != nil {
-		return err
-	}
-	r.log.Info("installed a snapshot", "index", r.offered.opened.Mark.Index)
-	defer r.publish()
-	return r.adopt(r.offered)
 }

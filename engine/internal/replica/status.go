@@ -25,6 +25,13 @@ type Status struct {
 	Syncs     Syncs
 	// Snapshot is the one being received.
 	Snapshot Progress
+	// Shortage says why the replica cannot take the snapshot that it needs, if it cannot.
+	Shortage string
+	// SnapshotBytes is about what a member with no data would be sent.
+	SnapshotBytes int64
+	// Withheld says that a snapshot or a backup keeps dead segments from being deleted. Like SnapshotBytes, it may be
+	// a second old.
+	Withheld bool
 	// Changed is closed as soon as Leader, Leading or the membership is no longer as shown here.
 	Changed <-chan struct{}
 }
@@ -51,6 +58,8 @@ type Syncs struct {
 // board is where Run's goroutine posts its status for the others.
 type board struct {
 	incoming atomic.Pointer[meter]
+	shortage atomic.Pointer[string]
+	standing atomic.Pointer[standing]
 
 	mu      sync.Mutex
 	status  Status
@@ -67,6 +76,9 @@ func (r *Replica) Status() Status {
 	r.board.mu.Unlock()
 	if m := r.board.incoming.Load(); m != nil {
 		s.Snapshot = m.progress()
+	}
+	if reason := r.board.shortage.Load(); reason != nil {
+		s.Shortage = *reason
 	}
 	_ = r.disk.use(func(g *generation) error {
 		s.DiskBytes = g.log.DiskBytes() + g.store.Size()
@@ -85,7 +97,9 @@ func (r *Replica) publish() {
 	s := Status{
 		ID: r.id, Leader: r.election.leader, Term: r.election.vote.term, Leading: r.lead != nil,
 		Applied: r.applied.Index, Checkpointed: r.upkeep.saved.Mark.Index, Members: r.memberStatus(),
+		SnapshotBytes: r.upkeep.snapshotBytes, Withheld: r.upkeep.withheld,
 	}
+	r.noteStanding()
 	b := &r.board
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -94,6 +108,9 @@ func (r *Replica) publish() {
 	} else if s.Leader != b.status.Leader || s.Leading != b.status.Leading || !slices.Equal(r.members, b.members) {
 		close(b.changed)
 		b.changed = make(chan struct{})
+	}
+	if s.Applied != b.status.Applied {
+		b.shortage.Store(nil) // it is catching up from some leader's log after all
 	}
 	s.Changed = b.changed
 	b.status, b.members = s, r.members

@@ -8,6 +8,7 @@ import (
 
 	"go.etcd.io/raft/v3/tracker"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/checkpoint"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 )
@@ -19,6 +20,8 @@ const (
 	// also hold as many as a snapshot would send it.
 	absentSegments  = 4
 	laggingSegments = 16
+	// shrinkRetry is the wait after there was no room to shrink the checkpoint file.
+	shrinkRetry = 30 * ticksPerSecond
 )
 
 // upkeep is the state of checkpointing and reclaiming.
@@ -28,12 +31,17 @@ type upkeep struct {
 	saving     job
 	checkpoint int  // the tick of the last one
 	shrinking  bool // what saving does is to shrink the file, which a snapshot would hold up
+	shrinkAt   int  // the first tick at which to try that
 
 	reclaimer  *seglog.Reclaimer
 	reclaiming job
 	round      int    // the tick of the last one
 	roundAt    uint32 // the segment that replay started in at that time
-	streams    int    // snapshots being sent, for which the files must stay as they are
+	pins       int    // snapshots on their way in or out, for which the files must stay as they are
+
+	// These are the figures of the same names in Status.
+	snapshotBytes int64
+	withheld      bool
 }
 
 type capture struct {
@@ -121,7 +129,7 @@ func (r *Replica) saveIfCommitted() {
 	store := r.disk.current.store
 	n := note{seglog.Checkpoint{Mark: c.mark, SegmentSize: u.saved.SegmentSize, Live: c.Live}, r.members}
 	r.begin(&u.saving, func(context.Context) error {
-		return store.Write(n.encode(), c.changes)
+		return r.disk.recording.Do(func() error { return store.Write(n.encode(), c.changes) })
 	}, func() {
 		u.saved = n
 		r.machine.Checkpointed()
@@ -132,32 +140,70 @@ func (r *Replica) saveIfCommitted() {
 func (r *Replica) tickUpkeep() {
 	u, g := &r.upkeep, r.disk.current
 	replay := u.saved.Mark.Next.Segment()
-	if u.reclaiming.running || u.shrinking || u.streams > 0 || r.stopping || r.ticks-u.round < ticksPerSecond && replay == u.roundAt {
+	if r.ticks%ticksPerSecond == 0 {
+		u.snapshotBytes = g.manifest(u.saved, 0).size()
+		u.withheld = u.pins > 0 && u.reclaimer.HasDead(u.saved.Checkpoint, r.oldestNeeded())
+	}
+	if u.reclaiming.running || u.shrinking || u.pins > 0 || r.stopping || r.ticks-u.round < ticksPerSecond && replay == u.roundAt {
 		return
 	}
 	u.round, u.roundAt = r.ticks, replay
-	if !u.saving.running && u.unsaved == nil && g.store.Loose() {
-		u.shrinking = true
-		r.begin(&u.saving, func(context.Context) error { return g.store.Shrink() }, func() { u.shrinking = false })
-		return
+	if !u.saving.running && u.unsaved == nil && r.ticks >= u.shrinkAt && g.store.Loose() {
+		r.shrink(g)
+	} else {
+		r.reclaim(g)
 	}
-	u.reclaimer.Cramped = r.disk.cramped != nil && r.disk.cramped()
+}
+
+func (r *Replica) cramped() bool { return r.disk.budget.Level() >= budget.Low }
+
+func (r *Replica) shrink(g *generation) {
+	u, noRoom := &r.upkeep, false
+	u.shrinking = true
+	r.begin(&u.saving, func(context.Context) error {
+		err := r.disk.compacting.Do(g.store.Shrink)
+		noRoom = budget.IsShortage(err)
+		if noRoom {
+			return nil
+		}
+		return errors.Join(err, r.disk.fs.SyncDir(g.dir))
+	}, func() {
+		u.shrinking = false
+		if noRoom {
+			u.shrinkAt = r.ticks + shrinkRetry
+		}
+	})
+}
+
+func (r *Replica) reclaim(g *generation) {
+	u, noRoom := &r.upkeep, false
+	u.reclaimer.Cramped = r.cramped()
 	plan := u.reclaimer.Plan(u.saved.Checkpoint, r.oldestNeeded())
 	if plan == nil {
 		return
 	}
 	r.begin(&u.reclaiming, func(ctx context.Context) error {
-		return plan.Run(ctx, func(segments map[uint32]bool, visit func(seglog.Extent)) error {
+		err := plan.Run(ctx, r.disk.packFS, func(segments map[uint32]bool, visit func(seglog.Extent)) error {
 			return g.store.Scan(func(v *checkpoint.View) error { return r.machine.Survivors(v, segments, visit) })
 		})
-	}, nil)
+		noRoom = budget.IsShortage(err)
+		if noRoom {
+			return nil
+		}
+		return err
+	}, func() {
+		if noRoom {
+			u.reclaimer = seglog.NewReclaimer(g.log) // the old one takes those segments to be packed
+		}
+	})
 }
 
-// oldestNeeded is the first segment whose entries are worth keeping whole.
+// oldestNeeded is the first segment whose entries are worth keeping whole. A disk that is nearly full keeps next to
+// nothing for the sake of others, who can be sent a snapshot instead.
 func (r *Replica) oldestNeeded() uint32 {
 	saved := r.upkeep.saved
 	replay := saved.Mark.Next.Segment()
-	if r.lead == nil && len(r.members) > 1 {
+	if r.lead == nil && len(r.members) > 1 && !r.cramped() {
 		return replay - 1 // in case we come to lead one that is slightly behind
 	}
 	var live int64
@@ -166,9 +212,14 @@ func (r *Replica) oldestNeeded() uint32 {
 	}
 	oldest := replay
 	r.withFollowers(func(id uint64, p tracker.Progress) {
-		allowance := uint32(absentSegments)
-		if r.reachable(id) {
+		var allowance uint32
+		switch following := r.reachable(id) && !r.lacksRoom[id]; {
+		case following && r.cramped():
+			allowance = 1
+		case following:
 			allowance = laggingSegments + uint32(live/int64(saved.SegmentSize))
+		case !r.cramped():
+			allowance = absentSegments
 		}
 		// One that is too far behind will be sent a snapshot, which it follows up from a recent segment.
 		needs, _ := r.disk.current.log.SegmentAfter(p.Match)

@@ -48,6 +48,12 @@ type File struct {
 	Size int64
 }
 
+// Segment is the number of the segment that the file holds.
+func (f File) Segment() uint32 {
+	segment, _, _ := parseName(f.Name)
+	return segment
+}
+
 // handle is an open segment or pack.
 type handle struct {
 	vfs.File

@@ -24,6 +24,7 @@ type Log struct {
 	files       *files
 	index       index
 	shared      bool // see StopRecycling
+	cut         Tail
 
 	// Only the appending goroutine touches these.
 	active  *handle

@@ -98,8 +98,9 @@ func mergeExtents(extents []Extent) []Extent {
 	return runs
 }
 
-// pack replaces a segment, or its earlier pack, by a file that holds only the survivors.
-func (l *Log) pack(ctx context.Context, segment uint32, survivors []Extent) error {
+// replace puts a file that holds only the survivors in the place of a segment, or of its earlier pack.
+func (p *Plan) replace(ctx context.Context, fs vfs.FS, segment uint32, survivors []Extent) error {
+	l := p.log
 	runs := mergeExtents(survivors)
 	size := uint32(packPreambleSize + len(runs)*rowSize + 4)
 	table := append(make([]byte, 0, size), encodePackPreamble(segment, len(runs))...)
@@ -108,7 +109,7 @@ func (l *Log) pack(ctx context.Context, segment uint32, survivors []Extent) erro
 		size += run.Len
 	}
 	table = le.AppendUint32(table, checksum(table))
-	err := vfs.Replace(l.files.fs, l.files.path(segment, packSuffix), func(file vfs.File) error {
+	err := vfs.Replace(fs, l.files.path(segment, packSuffix), func(file vfs.File) error {
 		w := bufio.NewWriterSize(&vfs.Writer{File: file}, copyChunk)
 		_, _ = w.Write(table) // a failure shows in Flush
 		if err := l.copyRuns(ctx, w, runs); err != nil {
@@ -120,7 +121,7 @@ func (l *Log) pack(ctx context.Context, segment uint32, survivors []Extent) erro
 		return err
 	}
 	if old := l.files.swap(segment, stored{packSuffix, int64(size)}); old.suffix == segmentSuffix {
-		return l.files.discard(segment, old, l.spareLimit())
+		return l.files.discard(segment, old, p.spareLimit)
 	}
 	return nil
 }

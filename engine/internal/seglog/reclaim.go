@@ -6,6 +6,8 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
 const (
@@ -24,11 +26,11 @@ type Reclaimer struct {
 	sparse  map[uint32]sighting
 	last    Mark
 	idleFor int
-	// Cramped says that the disk is nearly full, so that spare files go at once.
+	// Cramped says that the disk is nearly full, so that no spare files are kept, and fuller segments are packed.
 	Cramped bool
 }
 
-// sighting is what earlier rounds saw of a segment that is less than half full.
+// sighting is what earlier rounds saw of a segment that is worth packing.
 type sighting struct {
 	live   int64
 	rounds int
@@ -40,6 +42,7 @@ type Plan struct {
 	log        *Log
 	free, pack []uint32
 	dropSpares bool
+	spareLimit int64 // the size of the largest file that may become a spare
 }
 
 // Survivors lists the extents that are still referred to within some segments.
@@ -60,6 +63,10 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 		r.last, r.idleFor = r.log.Last(), 0
 	}
 	p := &Plan{log: r.log, dropSpares: spares > 0 && (r.idleFor >= patience || r.Cramped)}
+	quartersLive := int64(3) // of a segment that is not worth packing
+	if !r.Cramped {
+		quartersLive, p.spareLimit = 2, r.log.spareLimit()
+	}
 	var sparse []uint32
 	excess := -slackSegments * int64(c.SegmentSize)
 	for segment, s := range all {
@@ -70,7 +77,7 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 			delete(r.sparse, segment)
 		default:
 			excess += s.size - 2*live
-			if 2*live < s.size && s.size > smallPack && r.sight(segment, live) {
+			if 4*live < quartersLive*s.size && s.size > smallPack && r.sight(segment, live) {
 				sparse = append(sparse, segment)
 			}
 		}
@@ -93,6 +100,19 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 	return p
 }
 
+// HasDead reports whether Plan would find a segment to delete.
+func (r *Reclaimer) HasDead(c Checkpoint, keep uint32) bool {
+	f := r.log.files
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for segment := range f.stored {
+		if segment < min(keep, c.Mark.Next.Segment()) && c.Live[segment] <= 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // sight notes a sparse segment and reports whether packing would gain anything. One that has lost an eighth
 // since it was last noted is being drained, so its wait starts again.
 func (r *Reclaimer) sight(segment uint32, live int64) bool {
@@ -106,11 +126,11 @@ func (r *Reclaimer) sight(segment uint32, live int64) bool {
 }
 
 // Run carries out the plan, alongside appends and reads. Survivors must come from the plan's checkpoint or a
-// later one.
-func (p *Plan) Run(ctx context.Context, survivors Survivors) error {
+// later one. Packs are written through fs, and the log stays sound if that fails.
+func (p *Plan) Run(ctx context.Context, fs vfs.FS, survivors Survivors) error {
 	f := p.log.files
 	for _, segment := range p.free {
-		if err := f.discard(segment, f.swap(segment, stored{}), p.log.spareLimit()); err != nil {
+		if err := f.discard(segment, f.swap(segment, stored{}), p.spareLimit); err != nil {
 			return err
 		}
 	}
@@ -141,7 +161,7 @@ func (p *Plan) Run(ctx context.Context, survivors Survivors) error {
 	})
 	for _, segment := range p.pack {
 		if err == nil {
-			err = p.log.pack(ctx, segment, extents[segment])
+			err = p.replace(ctx, fs, segment, extents[segment])
 		}
 	}
 	return err

@@ -46,7 +46,7 @@ func (n *tenant) reclaim(t *testing.T, rounds int) error {
 		if plan == nil {
 			continue
 		}
-		err := plan.Run(t.Context(), func(segments map[uint32]bool, visit func(Extent)) error {
+		err := plan.Run(t.Context(), plan.log.files.fs, func(segments map[uint32]bool, visit func(Extent)) error {
 			for i, e := range slices.Backward(n.extents) {
 				if n.wanted(i) && segments[e.Pos.Segment()] {
 					visit(e)

@@ -1,6 +1,7 @@
 package seglog
 
 import (
+	"bytes"
 	"errors"
 	"io"
 
@@ -43,8 +44,8 @@ func (l *Log) recover(from Mark, found func(Entry)) error {
 	}
 	for s.batch = (Extent{}); ; {
 		e, err := s.next(false)
-		if _, ended := errors.AsType[*DamageError](err); ended {
-			if err := l.cutTail(s, err); err != nil {
+		if damage, ended := errors.AsType[*DamageError](err); ended {
+			if err := l.cutTail(s, damage); err != nil {
 				return err
 			}
 			return l.writeAgain(s.batch)
@@ -83,7 +84,7 @@ func (l *Log) indexBefore(s *scanner, from Mark) error {
 }
 
 // cutTail ends the log where the scanner stopped, unless there is proof that what follows had been synced.
-func (l *Log) cutTail(s *scanner, damage error) error {
+func (l *Log) cutTail(s *scanner, damage *DamageError) error {
 	end := s.mark.Next
 	switch newest := l.files.newest(); {
 	case newest < end.Segment():
@@ -96,7 +97,33 @@ func (l *Log) cutTail(s *scanner, damage error) error {
 	} else if synced {
 		return damage
 	}
+	if err := l.noteTail(s.file, s.mark, damage); err != nil {
+		return err
+	}
 	return l.cutSegment(end)
+}
+
+// Tail describes bytes that followed the last whole record.
+type Tail struct {
+	DamageError
+	// Torn says that they had a part of a later record. Otherwise they may be what a recycled file held before.
+	Torn bool
+}
+
+// CutTail is what Open has cut off. It is zero if that was nothing but padding.
+func (l *Log) CutTail() Tail { return l.cut }
+
+func (l *Log) noteTail(file *handle, end Mark, damage *DamageError) error {
+	start := make([]byte, len(padding))
+	n, err := file.ReadAt(start, int64(end.Next.Offset()))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	record, _, err := findHeader(file, end, func(Pos, header) bool { return true })
+	if record != 0 || !bytes.Equal(start[:n], padding[:n]) {
+		l.cut = Tail{*damage, record != 0 || headerIndex(start) == end.Index+1}
+	}
+	return err
 }
 
 // writeAgain makes the last write durable, which may so far have reached only the page cache. A sync alone

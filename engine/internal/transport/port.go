@@ -92,8 +92,8 @@ func (p *Port) Connected(id uint64) bool {
 	return peer != nil && peer.isConnected()
 }
 
-// Stream gives what write writes to a peer's Handler.Receive, and succeeds if that does.
-func (p *Port) Stream(ctx context.Context, to uint64, write func(io.Writer) error) error {
+// Stream lets talk converse with a peer's Handler.Receive, and succeeds if both do.
+func (p *Port) Stream(ctx context.Context, to uint64, talk func(io.ReadWriter) error) error {
 	conn, err := p.connect(ctx, kindSnapshot, to, 0)
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func (p *Port) Stream(ctx context.Context, to uint64, write func(io.Writer) erro
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	stream := patientConn{conn, stall}
-	if err := write(stream); err != nil {
+	if err := talk(stream); err != nil {
 		return err
 	}
 	return readAnswer(stream)

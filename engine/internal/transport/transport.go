@@ -39,8 +39,8 @@ type Handler interface {
 	Deliver(ctx context.Context, m *raftpb.Message)
 	// Gone says that a peer's connection has ended and a new one was refused: it has surely stopped.
 	Gone(ctx context.Context, peer uint64)
-	// Receive takes what a peer writes in Port.Stream. A newer stream breaks off an older one.
-	Receive(ctx context.Context, peer uint64, stream io.Reader) error
+	// Receive is the other end of a peer's Port.Stream. A newer stream breaks off an older one.
+	Receive(ctx context.Context, peer uint64, stream io.ReadWriter) error
 }
 
 // Transport joins the replicas of one process to their peers.

@@ -32,7 +32,7 @@ func (b inbox) Deliver(ctx context.Context, m *raftpb.Message) {
 
 func (b inbox) Gone(context.Context, uint64) { signal(b.gone) }
 
-func (inbox) Receive(context.Context, uint64, io.Reader) error { return errors.New("disk full") }
+func (inbox) Receive(context.Context, uint64, io.ReadWriter) error { return errors.New("disk full") }
 
 // newNetwork returns two transports, at the addresses "a" and "b".
 func newNetwork() (a, b *Transport) {
@@ -81,7 +81,7 @@ func TestShardsShareATransportAndANewcomerCanAnswer(t *testing.T) {
 			if m = appendOf(2, 1, nil); !newcomer.Send(m) || !proto.Equal(<-leaderInbox.messages, m) {
 				t.Error("the answer did not arrive as sent")
 			}
-			if leader.Stream(t.Context(), 2, func(io.Writer) error { return nil }) == nil {
+			if leader.Stream(t.Context(), 2, func(io.ReadWriter) error { return nil }) == nil {
 				t.Error("a snapshot that the receiver failed was reported as delivered")
 			}
 		}

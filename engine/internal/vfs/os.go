@@ -1,7 +1,9 @@
 package vfs
 
 import (
+	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,6 +25,9 @@ func (OS) Create(path string) (File, error) { return open(path, os.O_CREATE|os.O
 
 // Rename implements FS.
 func (OS) Rename(from, to string) error { return os.Rename(from, to) }
+
+// Link implements FS.
+func (OS) Link(from, to string) error { return os.Link(from, to) }
 
 // Remove implements FS.
 func (OS) Remove(path string) error { return os.RemoveAll(path) }
@@ -66,6 +71,23 @@ func (OS) SyncDir(dir string) error {
 		return err
 	}
 	return errors.Join(file.Sync(), file.Close())
+}
+
+// Allocate makes a file, or grows it, so that it takes up size bytes of the disk.
+func Allocate(path string, size int64) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := preallocate(file, size); !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	end, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		_, err = io.CopyN(file, rand.Reader, size-end) // zeros might be compressed away
+	}
+	return err
 }
 
 type osFile struct {

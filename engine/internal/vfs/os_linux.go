@@ -3,9 +3,12 @@ package vfs
 import (
 	"errors"
 	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
+
+func preallocate(file *os.File, size int64) error { return unix.Fallocate(int(file.Fd()), 0, 0, size) }
 
 // Sync leaves out the file's times, which would cost a journal commit at each write.
 func (f *osFile) Sync() error {

@@ -15,6 +15,8 @@ type FS interface {
 	// Create is Open for a file that starts empty, whether or not it existed.
 	Create(path string) (File, error)
 	Rename(from, to string) error
+	// Link gives a file a second name.
+	Link(from, to string) error
 	// Remove removes a file, or a directory with all that it holds. It need not exist.
 	Remove(path string) error
 	// MakeDir durably creates a directory and its parents, unless they exist.

@@ -9,6 +9,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/sluicemq/sluice/engine/internal/budget"
 )
 
 const (
@@ -41,7 +43,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	defer streams.Wait()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for {
-		switch socket, err := listener.Accept(); {
+		switch socket, err := budget.WithDescriptor(listener.Accept); {
 		case err == nil:
 			streams.Go(func() { s.serve(ctx, socket) })
 		case errors.Is(err, net.ErrClosed):

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/packed"
 	"github.com/sluicemq/sluice/internal/nonblock"
@@ -56,7 +57,7 @@ func Dial(ctx context.Context, secret *Secret, address string, greeting Greeting
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it has not answered for %v", patience))
 	defer cancel()
 	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error { return secret.Allows(resolved) }}
-	socket, err := dialer.DialContext(ctx, "tcp", address)
+	socket, err := budget.WithDescriptor(func() (net.Conn, error) { return dialer.DialContext(ctx, "tcp", address) })
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return nil, failure.Err // callers name the address
 	} else if err != nil {

@@ -206,6 +206,18 @@ func (f *FS) Rename(from, to string) error {
 	})
 }
 
+// Link implements vfs.FS.
+func (f *FS) Link(from, to string) error {
+	return f.change("link", from, func() error {
+		node, err := f.track(from)
+		if err != nil {
+			return err
+		}
+		f.names[to] = node
+		return os.Link(from, to)
+	})
+}
+
 // Remove implements vfs.FS. A directory goes at once and for good.
 func (f *FS) Remove(path string) error {
 	return f.change("remove", path, func() error {
