@@ -130,7 +130,7 @@ func readHeaders(pairs []string) (map[string]string, error) {
 
 // postLines posts each whole line before it reads on.
 func postLines(input io.Reader, post func([]byte) error) error {
-	for lines := bufio.NewReaderSize(input, 64<<10); ; {
+	for lines := bufio.NewReaderSize(input, handover.ReadSize); ; {
 		line, err := lines.ReadBytes('\n')
 		if err == nil || errors.Is(err, io.EOF) && len(line) > 0 {
 			err = cmp.Or(post(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))), err)

@@ -13,6 +13,9 @@ import (
 	"os"
 )
 
+// ReadSize is the most that one Read gives. The less a caller asks for, the more often it waits to settle.
+const ReadSize = 1 << 20
+
 // Await returns once all that has been written to out is on disk, or has been taken by the reader of its pipe.
 func Await(ctx context.Context, out *os.File) error {
 	switch info, err := out.Stat(); {
@@ -38,7 +41,7 @@ func Reader(ctx context.Context, in *os.File, settle func() error) io.Reader {
 	if !IsPipe(in) {
 		return interruptible(ctx, in.Read)
 	}
-	source := &lagging{pipe: in}
+	source := newLagging(in)
 	read := interruptible(ctx, source.Read)
 	return readerFunc(func(b []byte) (int, error) {
 		if err := settle(); err != nil {
@@ -55,7 +58,7 @@ func (read readerFunc) Read(b []byte) (int, error) { return read(b) }
 // interruptible leaves a read behind when ctx ends, since one of standard input cannot be ended. The bytes that
 // it may yet get go to a buffer of its own.
 func interruptible(ctx context.Context, read readerFunc) readerFunc {
-	buffer := make([]byte, 64<<10)
+	buffer := make([]byte, ReadSize)
 	return func(b []byte) (int, error) {
 		if ctx.Err() != nil {
 			return 0, ctx.Err()

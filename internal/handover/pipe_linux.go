@@ -37,6 +37,15 @@ type lagging struct {
 	left int64
 }
 
+func newLagging(pipe *os.File) io.Reader {
+	enlarge(pipe)
+	return &lagging{pipe: pipe}
+}
+
+func enlarge(pipe *os.File) {
+	_, _ = unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, ReadSize) // a small pipe is only slower
+}
+
 func (l *lagging) Read(b []byte) (int, error) {
 	if _, err := io.CopyN(io.Discard, l.pipe, l.left); err != nil {
 		return 0, err
@@ -48,6 +57,7 @@ func (l *lagging) Read(b []byte) (int, error) {
 	}
 	defer copied.Close()
 	defer into.Close()
+	enlarge(into)
 	for {
 		switch n, err := unix.Tee(int(l.pipe.Fd()), int(into.Fd()), len(b), 0); {
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.EAGAIN):

@@ -4,11 +4,10 @@ package handover
 
 import (
 	"context"
+	"io"
 	"os"
 )
 
 func awaitEmpty(context.Context, *os.File) error { return nil }
 
-type lagging struct{ pipe *os.File }
-
-func (l *lagging) Read(b []byte) (int, error) { return l.pipe.Read(b) }
+func newLagging(pipe *os.File) io.Reader { return pipe }

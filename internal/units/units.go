@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	sizeForm = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]*)$`)
+	sizeForm = regexp.MustCompile(`^(\d+(?:\.\d+)?)[\s\p{Zs}]*([a-z]*)$`)
 	daysForm = regexp.MustCompile(`^(\d+)d(\d.*)?$`)
 
 	sizeUnits = map[string]int64{
