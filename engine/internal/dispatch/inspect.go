@@ -11,20 +11,15 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// piece is how many destinations, clients or messages an operator's request gets through at a time. Clients
-// have their turn in between.
-const piece = 4096
-
-// Census goes through the next piece of a list. It belongs to the Leader that began it.
+// Census goes on through a list for one turn. It belongs to the Leader that began it.
 type Census func() (finished bool)
 
-func census[T any](items []T, visit func(T)) Census {
+func census[T any](l *Leader, items []T, visit func(T)) Census {
 	return func() bool {
-		n := min(piece, len(items))
-		for _, item := range items[:n] {
-			visit(item)
+		for inTime := true; inTime && len(items) > 0; inTime = l.turns.step() {
+			visit(items[0])
+			items = items[1:]
 		}
-		items = items[n:]
 		return len(items) == 0
 	}
 }
@@ -54,7 +49,7 @@ func (l *Leader) Overview(o *admin.Overview) Census {
 	for _, e := range l.edges {
 		o.Producers, o.Consumers = o.Producers+int64(len(e.producers)), o.Consumers+int64(len(e.consumers))-int64(number(e.feed != nil))
 	}
-	return census(slices.Clone(l.names.list), func(d *queue) {
+	return census(l, slices.Clone(l.names.list), func(d *queue) {
 		if !d.gone && !d.address.IsAdvisory() && !d.address.IsTemporary() {
 			counts := l.row(d).Counts
 			if o.Add(counts); d.topic {
@@ -74,7 +69,7 @@ func (l *Leader) row(d *queue) admin.Destination {
 
 // Destinations pages through the queues or the topics that are here, and visits what is left of those that are leaving.
 func (l *Leader) Destinations(topics, temporary bool, here *admin.Pager[admin.Destination], leaving func(admin.Destination)) Census {
-	return census(slices.Clone(l.names.list), func(d *queue) {
+	return census(l, slices.Clone(l.names.list), func(d *queue) {
 		switch {
 		case d.gone || d.topic != topics || d.address.IsTemporary() && !temporary || d.address.IsAdvisory():
 		case d.here():
@@ -126,7 +121,7 @@ func (l *Leader) notHere(address message.Address) *link.Error {
 // Consumers pages through those that read a destination.
 func (l *Leader) Consumers(of message.Address, pager *admin.Pager[admin.Consumer]) Census {
 	readers := sortedBy(slices.Values(l.listeners.of(of)), func(c *consumer) uint64 { return c.order })
-	return census(slices.Compact(readers), func(c *consumer) {
+	return census(l, slices.Compact(readers), func(c *consumer) {
 		if c.closed {
 			return
 		}
@@ -142,7 +137,7 @@ func (l *Leader) Consumers(of message.Address, pager *admin.Pager[admin.Consumer
 
 // Subscriptions pages through the durable and the shared ones.
 func (l *Leader) Subscriptions(pager *admin.Pager[admin.Subscription]) Census {
-	return census(values(l.named), func(q *queue) {
+	return census(l, values(l.named), func(q *queue) {
 		if f := q.filter; !q.gone {
 			_, _, oldest := q.oldest(false)
 			pager.Offer(admin.Subscription{ID: strconv.FormatUint(q.ID, 10), Name: f.Name, ClientID: q.clientID, Topics: f.Sources, Selector: f.Selector,
@@ -153,7 +148,7 @@ func (l *Leader) Subscriptions(pager *admin.Pager[admin.Subscription]) Census {
 
 // Connections pages through the clients.
 func (l *Leader) Connections(pager *admin.Pager[admin.Connection]) Census {
-	return census(values(l.connections), func(c *connection) {
+	return census(l, values(l.connections), func(c *connection) {
 		pager.Offer(admin.Connection{ID: c.id.String(), ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.edge.name,
 			Consumers: int64(len(c.consumers)), Producers: int64(len(c.producers)), Since: c.since})
 	})

@@ -53,18 +53,17 @@ func (l *Leader) scanner(s *Scan, address message.Address, selection string) (*s
 	return &scanner{Scan: s, Leader: l, q: q, selector: compiled}, nil
 }
 
-// step visits a piece of the selected messages. visit gets them read if the selector or read asks for that, and
+// step visits the selected messages for one turn. visit gets them read if the selector or read asks for that, and
 // returns false to end the step before its message.
 func (s *scanner) step(read bool, visit func(*index.Page, index.Key, *message.Message) bool) {
 	s.Stalled = false
-	budget := piece
 	for _, end := range s.Ends {
 		if end <= s.At {
 			continue
 		}
 		lane := s.q.Lane(end.Lane())
 		for p, k := lane.Seek(s.At, false); p != nil && k < end; p, k = lane.Seek(k+1, false) {
-			if budget--; budget < 0 || !s.hasRoom() {
+			if !s.hasRoom() {
 				return
 			}
 			m, ready := s.read(p, k, read || s.selector != nil)
