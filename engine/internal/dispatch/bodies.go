@@ -21,6 +21,7 @@ type bodies struct {
 	recentSize int
 	lastHit    int
 	agedUpTo   seglog.Pos
+	lastRead   storedMessage // since the open entry began
 
 	loaded, older map[seglog.Pos][]byte
 	loadedSize    int
@@ -37,6 +38,7 @@ type recentEntry struct {
 func (r recentEntry) end() seglog.Pos { return r.pos + seglog.Pos(len(r.data)) }
 
 func (l *Leader) remember(pos seglog.Pos, entry []byte) {
+	l.lastRead = storedMessage{}
 	l.recent, l.recentSize = append(l.recent, recentEntry{pos, entry}), l.recentSize+cap(entry)+overheadOfBody
 	l.forgetRecent(func() bool { return l.recentSize > recentBytes })
 }

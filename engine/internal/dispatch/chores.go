@@ -37,6 +37,8 @@ var families = [...]advisory.Family{
 
 func (c chore) kind() chore { return c & 0xff }
 
+func (c chore) buries() bool { return c.kind() >= buryExpired }
+
 // after adds the number of failed deliveries.
 func (c chore) after(failures uint32) chore { return c | chore(failures)<<8 }
 
@@ -52,7 +54,7 @@ func (l *Leader) retire(q *queue, p *index.Page, k index.Key, counter state.Coun
 	}
 	parcel := l.repack(q, p, k)
 	if parcel.data == nil {
-		parcel.data = l.cached(parcel.ref.Extent())
+		parcel.data = l.read(&parcel.ref, parcel.amendment)
 	}
 	l.remove(q, p, k)
 	if c.kind() >= buryExpired || !q.address.IsAdvisory() {
@@ -65,7 +67,8 @@ func (l *Leader) addChore(origin message.Address, p *parcel, c chore) {
 		return
 	}
 	q := l.chores[origin]
-	if q == nil && p.data != nil {
+	waits := l.exhausted && c.buries()
+	if q == nil && p.data != nil && !waits {
 		l.perform(origin, c, l.decode(p.data))
 		return
 	}
@@ -74,24 +77,29 @@ func (l *Leader) addChore(origin message.Address, p *parcel, c chore) {
 	}
 	moved := *p
 	moved.loose, moved.ref.Note, moved.ref.Flags = false, uint32(c), 0
+	moved.lane = int(number(l.exhausted && !waits)) // so that a consumed message is not kept behind those that wait
 	l.enqueue(q, &moved)
 }
 
 func (l *Leader) doChores(q *queue) {
-	for q.Length > 0 {
-		p, k := q.Lane(0).Seek(0, false)
-		if !l.proceed(q, p) {
-			return
+	for _, lane := range q.Lanes {
+		for p, k := lane.Seek(0, false); p != nil && l.proceed(q, p); p, k = lane.Seek(0, false) {
+			c := chore(p.Ref(k).Note)
+			if c.buries() && !l.mayMove(q) {
+				break
+			}
+			data := l.body(q, p, k, maxReadAhead)
+			if data == nil {
+				return
+			}
+			l.perform(q.address, c, l.decode(data))
+			l.remove(q, p, k)
 		}
-		data := l.body(q, p, k, maxReadAhead)
-		if data == nil {
-			return
-		}
-		l.perform(q.address, chore(p.Ref(k).Note), l.decode(data))
-		l.remove(q, p, k)
 	}
-	delete(l.chores, q.address)
-	l.drop(q)
+	if q.Length == 0 {
+		delete(l.chores, q.address)
+		l.drop(q)
+	}
 }
 
 func (l *Leader) perform(origin message.Address, c chore, m *message.Message) {

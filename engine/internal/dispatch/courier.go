@@ -68,6 +68,8 @@ const (
 
 func (e errand) kind() errand { return e & 0xff }
 
+func (e errand) bringsMessage() bool { return errandChunk <= e.kind() && e.kind() <= errandMove }
+
 func (e errand) withHistory(m index.Mark) errand {
 	return e | redeliveredErrand | errand(min(m.Deliveries, maxCarried))<<deliveriesShift | errand(min(m.Failures, maxCarried))<<failuresShift
 }
@@ -105,7 +107,7 @@ func (l *Leader) forward(to link.ShardID, about message.Address, e errand, p *pa
 	for _, chunk := range p.chunks {
 		l.enqueue(c.queue, &parcel{ref: index.Ref{Pos: chunk.Pos, Len: chunk.Len, Size: chunk.Len, Note: uint32(errandChunk)}})
 	}
-	item := parcel{ref: index.Ref{Pos: p.ref.Pos, Len: p.ref.Len, Time: p.ref.Time, Note: uint32(e)}}
+	item := parcel{ref: index.Ref{Pos: p.ref.Pos, Len: p.ref.Len, Time: p.ref.Time, Note: uint32(e)}, amendment: p.amendment}
 	if item.ref.Pos == 0 {
 		at := l.log.Body(p.data)
 		item.ref.Pos, item.ref.Len = at.Pos, at.Len

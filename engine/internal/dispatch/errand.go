@@ -25,6 +25,9 @@ func (e *edge) origin() link.ShardID { return link.ShardID(e.id >> 1) }
 // runErrand does what another shard's courier has brought. Nothing can be refused, for the sender is gone.
 func (l *Leader) runErrand(e *edge, c *link.Command) *link.Error {
 	task, in := errand(c.Count), packed.NewReader(c.Data)
+	if l.exhausted && task.bringsMessage() {
+		return later
+	}
 	switch task.kind() {
 	case errandAim:
 		e.aim, e.unlogged = message.Address(c.Data), true

@@ -19,8 +19,9 @@ const roundLength = 1 << 15
 
 // dueJob is a scheduled message whose time has come. It has a copy of the reference, so that its page may go cold.
 type dueJob struct {
-	key index.Key
-	ref index.Ref
+	key       index.Key
+	ref       index.Ref
+	amendment []byte
 }
 
 func (a dueJob) compare(b dueJob) int {
@@ -85,7 +86,7 @@ func (l *Leader) gather(q *queue, r *round) bool {
 func (r *round) take(p *index.Page) (next int64) {
 	for k := range p.Keys(p.Live) {
 		if ref := p.Ref(k); ref.Due < r.upTo.at || ref.Due == r.upTo.at && p.Base <= r.upTo.base {
-			r.jobs = append(r.jobs, dueJob{k, *ref})
+			r.jobs = append(r.jobs, dueJob{k, *ref, p.Amendment(k)})
 		} else {
 			next = index.Earlier(next, ref.Due)
 		}
@@ -118,7 +119,7 @@ func (l *Leader) fireRound(q *queue, r *round) bool {
 			l.wake(q)
 			return false
 		}
-		data := l.cached(job.ref.Extent())
+		data := l.read(&job.ref, job.amendment)
 		if data == nil {
 			l.loadBodies(q, func(yield func(seglog.Extent) bool) {
 				for _, job := range r.jobs[:min(len(r.jobs), maxReadAhead)] {

@@ -181,9 +181,10 @@ func (g *laggard) add(c *link.Command) {
 	}
 }
 
-// serveLaggards gives them turns, round and round, until each has caught up.
+// serveLaggards gives them turns, round and round, until each has caught up. Those that add references faster than
+// checkpoints can take them out of memory are among them, so they wait for that.
 func (l *Leader) serveLaggards() {
-	if len(l.laggards) == 0 {
+	if len(l.laggards) == 0 || l.log.Overladen() {
 		return
 	}
 	served, round := 0, len(l.laggards)

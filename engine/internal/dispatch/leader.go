@@ -9,7 +9,7 @@
 // A Leader does no I/O, is told the time, and belongs to one goroutine. When it needs a page or a body that is
 // not in memory, it asks its Loader, leaves that queue alone, and carries on with the others.
 //
-// All work draws on one budget of time (turns.go).
+// All work draws on one budget of time (turns.go), and one of room on disk (disk.go).
 //
 // To follow a message, read leader.go, producer.go, routing.go, queue.go, dealer.go, deliver.go and settle.go.
 package dispatch
@@ -132,6 +132,7 @@ func New(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, err
 			l.dismiss(e, e.farewell)
 		}
 	}
+	l.watchDisk()
 	l.advise(l.startNotice())
 	l.turns.stopwatch = config.Stopwatch
 	return l, nil
@@ -202,6 +203,7 @@ func (l *Leader) Cut() []byte {
 	pos, _ := l.log.Entry()
 	entry := l.log.Cut()
 	l.leisure = 0
+	l.unwatched += len(entry)
 	l.remember(pos, entry)
 	return entry
 }
@@ -260,6 +262,8 @@ func (l *Leader) keepHouse() {
 	if l.now >= l.nextTick {
 		l.tick()
 		l.turns.beginShare()
+	} else if l.unwatched >= watchDiskAfter {
+		l.watchDisk()
 	}
 	for _, e := range l.edges {
 		l.clearAway(e)

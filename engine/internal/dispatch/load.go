@@ -51,7 +51,7 @@ func (l *Leader) body(q *queue, p *index.Page, k index.Key, ahead int) []byte {
 	if ref.Pos == 0 {
 		return p.Body(k)
 	}
-	if data := l.cached(ref.Extent()); data != nil {
+	if data := l.read(ref, p.Amendment(k)); data != nil {
 		return data
 	}
 	l.loadBodies(q, l.extentsFrom(q, k, ahead))

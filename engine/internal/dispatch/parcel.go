@@ -12,10 +12,11 @@ import (
 // parcel is a message on its way into queues. Its bytes are written to the log by the first queue that
 // needs them there, and shared by the rest.
 type parcel struct {
-	ref    index.Ref // Pos is zero until then
-	lane   int
-	chunks []seglog.Extent
-	loose  bool // it may stay out of the log for a moment
+	ref       index.Ref // Pos is zero until then
+	lane      int
+	chunks    []seglog.Extent
+	amendment []byte // to the bytes at ref.Pos
+	loose     bool   // it may stay out of the log for a moment
 
 	// Both are nil for a message that is moved unread.
 	data    []byte
@@ -48,12 +49,14 @@ func (l *Leader) wrap(m *message.Message, data []byte) parcel {
 
 // rewrap makes a parcel of a message that the leader has made or changed.
 func (l *Leader) rewrap(m *message.Message) parcel {
-	return l.wrap(m, m.Append(make([]byte, 0, m.MaxLen())))
+	p := l.wrap(m, m.Append(make([]byte, 0, m.MaxLen())))
+	l.amend(&p)
+	return p
 }
 
 // repack makes a parcel of a message in a queue, without reading it. Its page must be warm.
 func (l *Leader) repack(q *queue, p *index.Page, k index.Key) parcel {
-	parcel := parcel{ref: *p.Ref(k), lane: k.Lane(), chunks: q.Chunks[k]}
+	parcel := parcel{ref: *p.Ref(k), lane: k.Lane(), chunks: q.Chunks[k], amendment: p.Amendment(k)}
 	parcel.ref.Time, parcel.ref.Holder = l.now, 0
 	parcel.ref.Flags &^= index.Unfiltered | index.Passing
 	if parcel.ref.Pos == 0 {

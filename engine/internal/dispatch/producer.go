@@ -141,7 +141,7 @@ func (l *Leader) send(e *edge, c *link.Command) *link.Error {
 		}
 		e.lastProducer = p
 	}
-	if p.blocked && c.Tx == 0 && c.Flags&(link.Retry|link.Force) == 0 {
+	if p.blocked && c.Tx == 0 && c.Flags&link.Retry == 0 {
 		return errStillBlocked
 	}
 	refusal := l.take(p, c)
@@ -182,7 +182,7 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 	}
 	switch {
 	case refusal != nil:
-	case l.diskFull != "" && c.Flags&link.Force == 0:
+	case !l.admits(c):
 		refusal = l.holdBack(p, c)
 	case c.Tx == 0:
 		refusal = l.admit(p, c, m, due != 0)
@@ -215,6 +215,9 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 		default:
 			parcel.loose = loose
 			l.publish(d, &parcel)
+		}
+		if i+1 < len(p.targets) && parcel.ref.Pos != 0 && parcel.amendment == nil {
+			l.lastRead = storedMessage{parcel.ref.Extent(), parcel.data} // for the other targets to share
 		}
 	}
 	return nil

@@ -116,7 +116,9 @@ func (l *Leader) serve(q *queue) {
 	case q.role == asChores:
 		l.doChores(q)
 	case q.role == asSchedule:
-		l.runSchedule(q)
+		if l.mayMove(q) {
+			l.runSchedule(q)
+		}
 	case q.role == asCourier:
 		l.runCourier(q.courier)
 	case !q.here():
@@ -139,7 +141,7 @@ func (l *Leader) nextKey(q *queue, lane int) index.Key {
 // enqueue adds a message to one queue.
 func (l *Leader) enqueue(q *queue, p *parcel) {
 	ref, lane := &p.ref, p.lane
-	if q.role != asDestination && q.role != asSubscription || q.topic {
+	if q.role != asDestination && q.role != asSubscription && q.role != asChores || q.topic {
 		lane = 0 // these are in order of arrival
 	}
 	var page *index.Page
@@ -152,6 +154,9 @@ func (l *Leader) enqueue(q *queue, p *parcel) {
 			ref.Pos, ref.Len = at.Pos, at.Len
 		}
 		page = l.log.Put(q.Queue, k, ref, p.chunks)
+		if p.amendment != nil {
+			l.log.Amend(q.Queue, page, k, p.amendment)
+		}
 	}
 	if ref.Flags&index.Unfiltered != 0 {
 		l.watch(q, page, l.now)

@@ -39,7 +39,9 @@ type rig struct {
 	logged, loaded, trips   int
 	unfinished              bool
 	// stormy has the leader die after every step that a test takes.
-	stormy bool
+	stormy    bool
+	diskFull  string
+	exhausted bool
 	// Each look at the stopwatch finds that pace more has elapsed.
 	pace, elapsed time.Duration
 }
@@ -103,6 +105,7 @@ func (r *rig) elect() {
 	r.ahead, err = state.Restore(r.aheadDisk)
 	r.check(err)
 	r.leader, err = dispatch.New(dispatch.Config{Term: r.term, Node: "n", Random: r.term, Loader: r,
+		Limits:    dispatch.Limits{DiskFull: func() string { return r.diskFull }, DiskExhausted: func() bool { return r.exhausted }},
 		Stopwatch: r.stopwatch, DiskBytes: func() int64 { return 0 }, Log: slog.New(slog.DiscardHandler)}, r.ahead, r.now, r.next)
 	r.check(err)
 }

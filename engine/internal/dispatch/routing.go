@@ -92,7 +92,7 @@ func (l *Leader) takers(d *queue, p *parcel) []*queue {
 	if m == nil {
 		data := p.data
 		if data == nil {
-			data = l.cached(p.ref.Extent())
+			data = l.read(&p.ref, p.amendment)
 		}
 		if data == nil {
 			return r.all
@@ -148,6 +148,9 @@ func (l *Leader) publishTo(q *queue, p *parcel) {
 	case p.message == nil:
 		p.ref.Flags |= index.Unfiltered
 	case !l.passes(q, p.message):
+		return
+	}
+	if !l.mayAdd(q, p) {
 		return
 	}
 	if p.ref.Note = 0; q.topic {

@@ -61,7 +61,7 @@ func nextMatch(line string, after int64) (int64, error) {
 // fire publishes a copy of a scheduled message, and schedules the next. The Note of the reference counts the
 // copies, so the body is not written again.
 func (l *Leader) fire(p *index.Page, due *dueJob, data []byte) {
-	job := parcel{ref: due.ref, chunks: l.schedule.Chunks[due.key]}
+	job := parcel{ref: due.ref, chunks: l.schedule.Chunks[due.key], amendment: due.amendment}
 	job.ref.Time = l.now
 	m := l.decode(data)
 	s := *m.Schedule

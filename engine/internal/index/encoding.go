@@ -80,6 +80,10 @@ func (p *Page) EncodeRefs() []byte {
 	previous := &Ref{}
 	for k := range p.Keys(logged) {
 		w, previous = p.Ref(k).Append(w, previous), p.Ref(k)
+		if amendment := p.Amendment(k); amendment != nil {
+			w[len(w)-1] |= byte(amended) // the flags come last
+			w = w.Bytes(amendment)
+		}
 	}
 	return slices.Clone(w)
 }
@@ -115,6 +119,10 @@ func (p *Page) Unpack(room []Ref) error {
 			refs = append(refs, Ref{})
 		}
 		ref.Read(&in)
+		if ref.Flags&amended != 0 {
+			ref.Flags &^= amended
+			p.Amend(k, in.Bytes())
+		}
 		refs = append(refs, ref)
 	}
 	if in.Failed() {
@@ -124,7 +132,7 @@ func (p *Page) Unpack(room []Ref) error {
 	return nil
 }
 
-// Warm is Keep and Unpack in one, and keeps no hold on data.
+// Warm is Keep and Unpack in one. It keeps a hold on data only for amendments.
 func (p *Page) Warm(data []byte) error {
 	err := p.Keep(data)
 	if err == nil {

@@ -103,7 +103,8 @@ func (l *Lane) Remove(p *Page, k Key) {
 	if !p.Live.Empty() {
 		return
 	}
-	if p.refs, p.packed = nil, nil; p.Taken != nil { // lists of changed pages may keep it for a while yet
+	p.refs, p.packed, p.amendments = nil, nil, nil
+	if p.Taken != nil { // lists of changed pages may keep it for a while yet
 		p.Taken.bodies = nil
 	}
 	if i := l.search(k); i == 0 && len(l.Pages) > 1 {

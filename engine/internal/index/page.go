@@ -63,6 +63,7 @@ const (
 	Dead       // a dead letter
 	Passing    // on its way to another shard, where its queue has yet to count it
 	Unfiltered // enqueued unread, so the queue's selector has yet to see it
+	amended    // only where a page is stored: an amendment follows the reference
 )
 
 // Mark is the history of a message that has been delivered and came back.
@@ -109,9 +110,10 @@ type Page struct {
 	// The lowest and highest segment that its references have pointed into.
 	LowSegment, HighSegment uint32
 
-	refs   []Ref // for the keys from first; nil while the page is cold
-	first  Key
-	packed []byte // the same as a checkpoint has them, at a fifth of the size; nil if they are not at hand
+	refs       []Ref          // for the keys from first; nil while the page is cold
+	amendments map[Key][]byte // nil while the page is cold
+	first      Key
+	packed     []byte // the same as a checkpoint has them, at a fifth of the size; nil if they are not at hand
 
 	Stored Stored
 	Listed bool // among the pages that may go cold
@@ -153,6 +155,23 @@ func (p *Page) Packed() bool { return p.packed != nil }
 
 // Ref returns the reference of a live key. It is valid until the page is next added to.
 func (p *Page) Ref(k Key) *Ref { return &p.refs[k-p.first] }
+
+// Amendment returns what has changed in a live message since its bytes were stored, or nil. Only the leader knows
+// what it says. It is kept with the references, so the page must be warm.
+func (p *Page) Amendment(k Key) []byte {
+	if p.amendments == nil {
+		return nil
+	}
+	return p.amendments[k]
+}
+
+// Amend sets it for a key that has just been put.
+func (p *Page) Amend(k Key, amendment []byte) {
+	if p.amendments == nil {
+		p.amendments = map[Key][]byte{}
+	}
+	p.amendments[k] = amendment
+}
 
 // Body returns the bytes of a loose message.
 func (p *Page) Body(k Key) []byte { return p.Taken.bodies[k-p.first] }
@@ -262,7 +281,7 @@ func (p *Page) Chill(keepPacked bool) (room []Ref, chilled bool) {
 	} else {
 		p.packed = nil
 	}
-	room, p.refs = p.refs, nil
+	room, p.refs, p.amendments = p.refs, nil, nil
 	return room, true
 }
 

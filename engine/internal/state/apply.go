@@ -45,7 +45,7 @@ func (s *State) applyRecord(record byte, in *packed.Reader, ref *index.Ref) erro
 		s.unset(strings.Clone(in.String()))
 	case recordDefine:
 		s.define(in.Uint(), bytes.Clone(in.Bytes()))
-	case recordPut, recordRemove, recordMark, recordLease, recordCount, recordDrop:
+	case recordPut, recordAmend, recordRemove, recordMark, recordLease, recordCount, recordDrop:
 		id := in.Uint()
 		if s.Queues[id] == nil && !s.lenient {
 			return fmt.Errorf("there is no queue %d", id)
@@ -84,6 +84,12 @@ func (s *State) applyToQueue(record byte, q *Queue, in *packed.Reader, ref *inde
 	p := q.Find(k)
 	if p == nil && !s.lenient {
 		return fmt.Errorf("queue %d has no message %#x", q.ID, k)
+	}
+	if record == recordAmend {
+		if amendment := in.Bytes(); p != nil && !p.Cold() {
+			s.amend(p, k, bytes.Clone(amendment))
+		}
+		return nil
 	}
 	if record == recordMark {
 		if mark := index.ReadMark(in); p != nil {

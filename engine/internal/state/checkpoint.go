@@ -94,8 +94,14 @@ func (c *changes) forgetQueue(q *Queue) {
 // ladenAbove is a number of references. A checkpoint holds each about three times while it is written.
 const ladenAbove = 1 << 18
 
+// sizeOfRef is about what one takes when packed.
+const sizeOfRef = 16
+
 // Laden reports whether so many references await the next checkpoint that it should not wait for its time.
 func (s *State) Laden() bool { return s.changes.growth > ladenAbove }
+
+// Overladen reports whether references are being added so much faster than checkpoints take them that this should wait.
+func (s *State) Overladen() bool { return s.changes.growth > 4*ladenAbove }
 
 // Checkpoint returns what has changed since the last one.
 func (s *State) Checkpoint() replica.Checkpoint {

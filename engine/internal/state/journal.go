@@ -22,6 +22,7 @@ const (
 	recordDrop              // queue
 	recordSet               // key, value
 	recordUnset             // key
+	recordAmend             // queue, key, amendment
 )
 
 // ChecksumLen is what a stored body takes beyond its own bytes.
@@ -124,6 +125,12 @@ func (j *Journal) Put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Ext
 	j.entry = appendExtents(ref.Append(j.begin(recordPut).Uint(q.ID).Fixed(uint64(k)), &j.lastRef), chunks)
 	j.lastRef = *ref
 	return j.put(q, k, ref, chunks)
+}
+
+// Amend follows the Put of a message that is not quite as it is stored.
+func (j *Journal) Amend(q *Queue, p *index.Page, k index.Key, amendment []byte) {
+	j.entry = j.begin(recordAmend).Uint(q.ID).Fixed(uint64(k)).Bytes(amendment)
+	j.amend(p, k, amendment)
 }
 
 // PutLoose adds a message without logging it, so followers never hear of it.

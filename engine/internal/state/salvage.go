@@ -74,6 +74,9 @@ func (s *Salvage) restorePage(view replica.View, q *Queue, base index.Key, refs 
 	for k := range p.Keys(p.Live) {
 		in := packed.NewReader(view.Get(slotKey(keyChunks, q.ID, k)))
 		page := s.put(q, k, p.Ref(k), readExtents(&in))
+		if amendment := p.Amendment(k); amendment != nil {
+			s.amend(page, k, amendment)
+		}
 		if mark, ok := p.Marks[k]; ok {
 			s.mark(q, page, k, mark)
 		}

@@ -174,6 +174,11 @@ func (s *State) put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Exten
 	return p
 }
 
+func (s *State) amend(p *index.Page, k index.Key, amendment []byte) {
+	p.Amend(k, amendment)
+	s.changes.growth += len(amendment) / sizeOfRef
+}
+
 // remove takes the message's extent and size from the caller, so that the page may be cold.
 func (s *State) remove(q *Queue, p *index.Page, k index.Key, at seglog.Extent, size uint32) {
 	if p.Stored.RefsChanged {
