@@ -1,6 +1,10 @@
 package dispatch
 
-import "github.com/sluicemq/sluice/engine/message"
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
 
 // mortalsPerTick spaces out the looks for idle destinations, so that they cost little however many there are.
 const mortalsPerTick = 500
@@ -33,7 +37,10 @@ func (l *Leader) isIdle(d *queue) bool {
 	case d.phase == away: // it only passes messages on
 		limit, busy = chillEvery, d.Length > 0
 	case d.address.IsAdvisory(): // it only numbers its events
-		limit, busy = chillEvery, len(l.routesOf(d)) > 0
+		limit, busy = chillEvery, l.audience[d.address] > 0
+		if len(l.routesOf(d)) > 0 {
+			limit = time.Minute.Milliseconds()
+		}
 	}
 	if busy {
 		d.lastUsed = l.now
