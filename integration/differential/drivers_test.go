@@ -1,0 +1,133 @@
+package differential
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/integration/harness"
+)
+
+// library is a client library, and the file in drivers/ or build/ that drives it.
+type library struct {
+	name   string
+	amqp   bool
+	driver []string
+}
+
+var (
+	stompPy = &library{name: "stomp.py", driver: []string{python, "drivers/python.py"}}
+	stompJS = &library{name: "stompjs", driver: []string{"node", "build/node.js"}}
+	stompit = &library{name: "stompit", driver: []string{"node", "build/node.js"}}
+	php     = &library{name: "php", driver: []string{"php", "drivers/php.php"}}
+	ruby    = &library{name: "ruby", driver: []string{"ruby", "drivers/ruby.rb"}}
+	perl    = &library{name: "perl", driver: []string{"perl", "drivers/perl.pl"}}
+	jms     = &library{name: "jms", amqp: true}
+	proton  = &library{name: "proton", amqp: true, driver: []string{python, "drivers/python.py"}}
+	rhea    = &library{name: "rhea", amqp: true, driver: []string{"node", "build/node.js"}}
+	goamqp  = &library{name: "go-amqp", amqp: true}
+
+	stompLibraries = []*library{stompPy, stompJS, stompit, php, ruby, perl}
+	amqpLibraries  = []*library{jms, proton, rhea, goamqp}
+	allLibraries   = slices.Concat(stompLibraries, amqpLibraries)
+)
+
+// python is the one for which Debian installs its packages.
+const python = "/usr/bin/python3"
+
+// need skips the test if the command fails, except in CI.
+func need(t *testing.T, what string, command ...string) {
+	t.Helper()
+	if err := exec.Command(command[0], command[1:]...).Run(); err != nil && os.Getenv("CI") == "" {
+		t.Skipf("needs %s: see docs/compatibility.md", what)
+	} else if err != nil {
+		t.Fatalf("needs %s: %v", what, err)
+	}
+}
+
+// drivers is the folder in which each driver has a socket, named after its library.
+type drivers string
+
+func startDrivers(t *testing.T) drivers {
+	need(t, "a JDK and Maven", "sh", "-c", "command -v javac && command -v mvn")
+	need(t, "Node and `npm ci` in integration/", "node", "-e", `require("stompit")`)
+	need(t, "stomp.py and Qpid Proton", python, "-c", "import stomp, proton")
+	need(t, "PHP and its extension stomp", "php", "--ri", "stomp")
+	need(t, "Ruby and its gem stomp", "ruby", "-rstomp", "-e", "")
+	need(t, "Perl and Net::Stomp", "perl", "-MNet::Stomp", "-e", "")
+	if output, err := exec.Command("make", "-s").CombinedOutput(); err != nil {
+		t.Fatalf("building the drivers: %v\n%s", err, output)
+	}
+	dir := t.TempDir()
+	harness.StartProgram(t, "java", "", java(t, "Driver", filepath.Join(dir, jms.name))...)
+	for _, lib := range allLibraries {
+		if lib.driver != nil {
+			harness.StartProgram(t, lib.driver[0], "", absolute(t, lib.driver[1]), filepath.Join(dir, lib.name), lib.name)
+		}
+	}
+	return drivers(dir)
+}
+
+// java gives the arguments that run a class of java/. Its options suit a short life on few cores.
+func java(t *testing.T, arguments ...string) []string {
+	jars, err := os.ReadFile("build/classpath")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return append([]string{
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx1g", "-Djava.net.preferIPv4Stack=true",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", absolute(t, "build/classes") + ":" + strings.TrimSpace(string(jars)),
+	}, arguments...)
+}
+
+func absolute(t *testing.T, path string) string {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// driver is one client of a library. An error means that the driver is broken, not that the broker refused.
+type driver interface {
+	call(request frame) (answer frame, err error)
+	io.Closer
+}
+
+func (d drivers) open(lib *library) (driver, error) {
+	if lib == goamqp {
+		return &goAMQP{}, nil
+	}
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
+		conn, err := net.Dial("unix", filepath.Join(string(d), lib.name))
+		if err == nil {
+			answers := json.NewDecoder(conn)
+			answers.UseNumber()
+			return &remoteDriver{conn, answers}, nil
+		}
+		if time.Now().After(deadline) {
+			return nil, fmt.Errorf("the driver of %s does not listen: %w", lib.name, err)
+		}
+	}
+}
+
+type remoteDriver struct {
+	net.Conn
+	answers *json.Decoder
+}
+
+func (d *remoteDriver) call(request frame) (answer frame, err error) {
+	_ = d.SetDeadline(time.Now().Add(3 * harness.Patience)) // fails only if the write will
+	if err = json.NewEncoder(d).Encode(request); err == nil {
+		err = d.answers.Decode(&answer)
+	}
+	return answer, err
+}
