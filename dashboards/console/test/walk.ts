@@ -143,6 +143,7 @@ test("a queue may be written as an address, and have a name that a URL cannot ho
 });
 
 test("a zombie is closed", async () => {
+  await page.goto(UP);
   await follow("Connections");
   await see("demo-checkout", card("Open connections"));
   await press("Close", card("Zombies").getByRole("row", { name: /demo-shipping-old/ }));
