@@ -18,9 +18,10 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp"
 	"github.com/sluicemq/sluice/gateway/websocket"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/descriptors"
 )
 
-// acceptPause is the wait after a failed accept, which mostly means that the process is out of file descriptors.
+// acceptPause is the wait after a failed accept, which mostly means that the whole machine is short of something.
 const acceptPause = 250 * time.Millisecond
 
 // The services by which clients come.
@@ -94,6 +95,7 @@ func (g *Gateway) listen(listener net.Listener, via session.Transport, start fun
 
 // Accept serves each client of a listener on a goroutine of its own, until the listener is closed.
 func Accept(listener net.Listener, log *slog.Logger, serve func(net.Conn)) {
+	listener = descriptors.Guard(listener, descriptors.Messaging, log)
 	for {
 		switch socket, err := listener.Accept(); {
 		case err == nil:

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/descriptors"
 )
 
 const (
@@ -103,7 +104,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	}
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- server.Serve(descriptors.Guard(listener, descriptors.HTTP, log)) }()
 	select {
 	case err := <-failed:
 		return err
