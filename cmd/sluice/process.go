@@ -115,7 +115,7 @@ func (p *process) run(ctx context.Context) error {
 		p.routes.Broker, p.routes.Backups = p.cluster.Broker(), p.cluster
 	}
 	// HTTP is first to start and so last to stop: /healthz holds while the others finish their work.
-	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader(), lifecycle.Memory()})
+	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader(), lifecycle.Memory(p.config.MaxMemory())})
 
 	if p.standby == nil {
 		p.announce(os.Stdout)

@@ -51,7 +51,7 @@ func (in *intake) reset() {
 	if in.upload != nil {
 		in.upload.Discard()
 	}
-	in.conn.keptFronts -= in.kept
+	in.keep(0)
 	in.arrival, in.gathered = arrival{}, nil
 }
 
@@ -104,8 +104,9 @@ func (in *intake) takeFront(piece []byte, last bool) ([]byte, *fault) {
 	return piece[size:], nil
 }
 
-// keep counts the front against the connection's bound.
+// keep counts the front against the connection's bound and the edge's memory.
 func (in *intake) keep(size int) bool {
+	in.conn.Keep(size - in.kept)
 	in.conn.keptFronts, in.kept = in.conn.keptFronts+size-in.kept, size
 	return in.conn.keptFronts <= maxKeptFronts
 }

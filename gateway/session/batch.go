@@ -15,7 +15,6 @@ const arenaSize = 64 << 10
 type batching struct {
 	batch        *batch
 	issued, done uint64
-	sendingBytes int    // of its commands that uplinks keep
 	unsynced     bool   // a message was sent that may not be on disk
 	era          uint64 // while it lasts, only Settles have been added, so any of them may grow
 }

@@ -41,12 +41,12 @@ type Conn struct {
 	writing
 	timers
 	ending
+	account account
 
 	lastMessage uint64
 	producers   map[uint64]*Producer
 	uploads     map[*Upload]struct{}
 	uploadBytes int
-	parkedBytes int
 	txs         map[uint64]*Tx
 	txSettled   int // deliveries that its transactions hold
 	chores      []chore
@@ -55,7 +55,7 @@ type Conn struct {
 	consumers map[uint64]*Consumer
 	thirsty   []*Consumer // whose credit at the leader may be out of date
 	lastTurn  uint64      // orders held deliveries across ledgers
-	onFeed    int         // consumers
+	awaited   int         // subscribers for which their audience waits
 }
 
 // stage is how far a connection has come with the leader.
@@ -164,6 +164,7 @@ func (c *Conn) unlock() {
 		c.catchUp()
 	}
 	c.startWriter()
+	c.postUsage()
 	c.nudgeReader()
 	c.mu.Unlock()
 }
@@ -220,6 +221,7 @@ func (c *Conn) guard(f func()) (ok bool) {
 // keepUp is called about once a second.
 func (c *Conn) keepUp() {
 	c.checkShards()
+	c.checkMemory()
 	c.replies.trim()
 	c.refusals.trim()
 	if len(c.flying) == 0 {

@@ -48,7 +48,7 @@ type Consumer struct {
 	crediting
 	transfer
 	queued      fifo[queuedDelivery] // from the leader, and not yet begun
-	queuedBytes uint64
+	queuedBytes int
 	subscriber  *subscriber // its part in the feed, if it has one
 	browsing    bool        // the client is yet to hear that there is no more
 	awake       bool
@@ -103,6 +103,7 @@ func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 	}
 	put(&c.consumers, k.id, k)
 	c.edge.listen(k.id, k)
+	c.edge.budget.consumers.Add(1)
 	how.Connection, reply = c.id, c.keep(reply)
 	k.terms, k.onTopic = link.Encode(how.Subscription), slices.ContainsFunc(how.Sources, message.Address.IsTopic)
 	k.narrow = len(how.Sources) == 1 && !k.onTopic && !how.Sources[0].IsPattern()
@@ -116,6 +117,7 @@ func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 		c.tell(reply, err)
 	})
 	k.grant()
+	k.thirst() // the consumers that come with it may leave it less
 	return k
 }
 
@@ -143,7 +145,7 @@ func (k *Consumer) hear(event *link.Event) {
 		if k.stopped {
 			return // it goes back with the Unsubscribe
 		}
-		k.queuedBytes += uint64(len(event.Data))
+		k.countQueued(1, len(event.Data))
 		k.queued.push(queuedDelivery{
 			data: event.Data, from: event.From, tag: event.Tag,
 			count: uint32(min(event.Count, math.MaxUint32)), redelivered: event.Redelivered,
@@ -162,6 +164,11 @@ func (k *Consumer) hear(event *link.Event) {
 	default:
 	}
 	k.Wake()
+}
+
+func (k *Consumer) countQueued(deliveries, bytes int) {
+	k.queuedBytes += bytes
+	k.c.account.queued += deliveries*heldCost + bytes
 }
 
 // Wake says that a Receiver that was not Ready, or had stalled, can go on. It is cheap and always harmless.
@@ -216,7 +223,8 @@ func (k *Consumer) stop() {
 	for i := range k.sources {
 		k.allow(&k.sources[i], 0, 0)
 	}
-	k.queued, k.queuedBytes = fifo[queuedDelivery]{}, 0
+	k.countQueued(-k.queued.len, -k.queuedBytes)
+	k.queued = fifo[queuedDelivery]{}
 	if k.subscriber != nil {
 		k.subscriber.leave()
 	}
@@ -237,6 +245,8 @@ func (k *Consumer) finishClosing() (finished bool) {
 func (k *Consumer) forget() {
 	delete(k.c.consumers, k.id)
 	k.c.edge.ignore(k.id)
+	k.c.edge.budget.consumers.Add(-1)
+	k.setBusy(false)
 }
 
 // cancel closes the consumer against the client's wish.
@@ -267,7 +277,7 @@ func (k *Consumer) suspend(claims *claims) {
 		s.ration = ration{}
 	}
 	if k.fetch.shard == claims.shard {
-		k.fetch = fetch{}
+		k.setFetch(fetch{})
 	}
 	if k.browser {
 		return
@@ -293,14 +303,18 @@ func (k *Consumer) keepUp() {
 	if k.subscribed && !k.stopped {
 		k.report()
 	}
+	k.thirst() // the budget may allow it more or less by now
+	if k.waiting() > 0 && k.c.account.held >= k.c.mayHold {
+		k.Wake()
+	}
 	if !k.moved {
+		k.setBusy(false)
 		k.queued.trim()
 		k.ledger.entries.trim()
 		k.ledger.oldest(k)
 		k.numbers.trim()
 	}
 	if len(k.sources) > 1 && (k.browsing || k.drain == drainDue) { // a shard that it waits for may be down by now
-		k.thirst()
 		k.Wake()
 	}
 	k.moved = false

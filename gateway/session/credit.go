@@ -3,10 +3,11 @@ package session
 import "github.com/sluicemq/sluice/engine/link"
 
 // The bytes that wait at the edge for one consumer are bounded, whatever its credit. One that has shown that it reads
-// a lot gets as much room as a producer has, or it would fall behind and be served from disk.
+// a lot gets as much room as a producer has, or it would fall behind and be served from disk. All get less when
+// they are many, or memory is short.
 const (
 	leastConsumerWindow = 2 << 20
-	mostConsumerWindow  = window
+	mostConsumerWindow  = fullWindow
 )
 
 // crediting turns what a client allows into what the leader may send.
@@ -15,6 +16,7 @@ type crediting struct {
 	prefetch int
 	credit   uint32
 
+	busy      bool // a delivery has begun in the last second or two
 	thirsty   bool
 	lowered   bool // the client has taken credit back, and the leader is yet to hear
 	recalling bool // the leader has heard, and deliveries may still be on their way
@@ -116,9 +118,9 @@ func (k *Consumer) grant() {
 
 // grantTo reports whether it has taken credit back, so that a surplus may have to be returned.
 func (k *Consumer) grantTo(s *source) (recalled bool) {
-	room := min(max(s.receivedBytes/8, leastConsumerWindow), mostConsumerWindow)
-	bytes := s.receivedBytes + room - min(k.queuedBytes, room)
-	moreBytes := bytes >= s.grantedBytes+leastConsumerWindow/4
+	room := k.window(s)
+	bytes := s.receivedBytes + room - min(uint64(k.queuedBytes), room)
+	moreBytes := bytes > s.grantedBytes+min(room, leastConsumerWindow)/4
 	if s.asked != 0 {
 		if moreBytes {
 			k.allow(s, s.granted, bytes)
@@ -130,12 +132,39 @@ func (k *Consumer) grantTo(s *source) (recalled bool) {
 	recall := k.explicit && (k.lowered && count < s.granted || wanted < 0 && !k.browser)
 	if recall || count > s.granted || moreBytes && wanted > 0 {
 		k.allow(s, count, bytes)
+	} else if s.grantedBytes > s.receivedBytes+2*room {
+		k.allow(s, s.granted, bytes)
 	}
 	if recalled = recall && !k.browser; !recalled && k.drain == drainDue && k.queued.len == 0 && k.credit > 0 {
 		s.asked = k.drains
 		k.c.issue(link.Command{Op: link.Drain, ID: k.id, Tag: onShard(s.shard)})
 	}
 	return recalled
+}
+
+// window is how many bytes from a source may wait at the edge. It is never zero, so that one message always can.
+// The few consumers that are busy share the free memory, and what the many others are promised is as much again.
+func (k *Consumer) window(s *source) uint64 {
+	b := k.c.edge.budget
+	if k.moved {
+		k.setBusy(true)
+	}
+	peers := &b.consumers
+	if k.busy {
+		peers = &b.busyConsumers
+	}
+	affordable := max(b.free(forOutput)/max(peers.Load(), 1), b.evenPart(forOutput)/int64(max(len(k.c.consumers), 1)), 1)
+	return min(max(s.receivedBytes/8, leastConsumerWindow), mostConsumerWindow, uint64(affordable))
+}
+
+func (k *Consumer) setBusy(busy bool) {
+	switch count := &k.c.edge.budget.busyConsumers; {
+	case busy && !k.busy:
+		count.Add(1)
+	case k.busy && !busy:
+		count.Add(-1)
+	}
+	k.busy = busy
 }
 
 func (k *Consumer) allow(s *source, count, bytes uint64) {
@@ -148,7 +177,7 @@ func (k *Consumer) returnSurplus() {
 	keep := int(min(int64(k.credit), int64(k.queued.len)))
 	for i := keep; i < k.queued.len; i++ {
 		d := k.queued.at(i)
-		k.queuedBytes -= uint64(len(d.data))
+		k.countQueued(-1, -len(d.data))
 		k.settle(d.tag, link.Unsent, 0)
 	}
 	k.queued.truncate(keep)
@@ -161,12 +190,15 @@ func (k *Consumer) leaderDrained(s *source) {
 		s.dry = k.drains
 	}
 	s.asked, s.granted = 0, s.received
+	if k.subscriber != nil {
+		k.subscriber.awaitAudience()
+	}
 	k.thirst()
 }
 
 // finishDrain tells the client that its drain is over, if it is.
 func (k *Consumer) finishDrain() {
-	if k.drain >= drainDue && k.credit == 0 || k.drain == drainDry && k.waiting() == 0 {
+	if k.drain >= drainDue && k.credit == 0 || k.drain == drainDry && k.waiting() == 0 && (k.subscriber == nil || k.subscriber.drainsAwaited == 0) {
 		k.drain, k.credit, k.lowered = notDraining, 0, true
 		k.thirst()
 		k.Receiver.Drained()

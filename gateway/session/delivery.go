@@ -66,15 +66,21 @@ type transfer struct {
 type fetch struct {
 	shard         link.ShardID
 	pos           uint64
+	size          int
 	data          []byte
 	asked, failed bool
+}
+
+func (k *Consumer) setFetch(f fetch) {
+	k.c.account.queued += f.size - k.fetch.size
+	k.fetch = f
 }
 
 // serve delivers until the write is full or the consumer has to wait.
 func (k *Consumer) serve() {
 	c := k.c
 	for !k.stopped {
-		if len(c.Out) >= writeSize {
+		if len(c.Out) >= c.writeSize {
 			k.Wake()
 			return
 		}
@@ -104,7 +110,7 @@ func (k *Consumer) rest() {
 
 // begin makes the next message the one under way, if there is one and the client can take it.
 func (k *Consumer) begin() bool {
-	for k.subscribed && k.waiting() > 0 && k.allowance() > 0 && k.Receiver.Ready() {
+	for k.subscribed && k.waiting() > 0 && k.allowance() > 0 && !k.holdsTooMuch() && k.Receiver.Ready() {
 		var found, wait bool
 		// A consumer with both kinds of source takes from them in turn.
 		if s := k.subscriber; k.queued.len == 0 || k.waiting() > k.queued.len && s.hasTurn {
@@ -134,7 +140,7 @@ func (k *Consumer) nextQueued() (found, wait bool) {
 		return false, true
 	}
 	d := k.queued.pop()
-	k.queuedBytes -= uint64(len(d.data))
+	k.countQueued(-1, -len(d.data))
 	k.thirst()
 	if unfit != 0 {
 		if !k.browser {
@@ -162,7 +168,7 @@ func (k *Consumer) hasVanished(m *message.Message) bool {
 	if !k.fetch.failed || len(m.Chunks) == 0 || m.Chunks[0].Pos != k.fetch.pos {
 		return false
 	}
-	k.fetch = fetch{}
+	k.setFetch(fetch{})
 	return true
 }
 
@@ -236,7 +242,7 @@ func (k *Consumer) dropTransfer(outcome link.Outcome) {
 		k.settle(k.tag, outcome, 0)
 	}
 	k.endTransfer()
-	k.fetch = fetch{}
+	k.setFetch(fetch{})
 }
 
 func (k *Consumer) loadChunk() bool {
@@ -252,9 +258,11 @@ func (k *Consumer) loadChunk() bool {
 		}
 		return false
 	}
-	d.Body, k.fetch = k.fetch.data, fetch{}
+	d.Body = k.fetch.data
+	k.setFetch(fetch{})
 	k.nextChunk++
-	if d.Last = k.nextChunk == len(chunks); !d.Last {
+	d.Last = k.nextChunk == len(chunks)
+	if !d.Last && k.c.edge.budget.allowance(forOutput) > k.c.account.posted[forOutput]+message.ChunkSize {
 		k.have(chunks[k.nextChunk], shard)
 	}
 	return true
@@ -265,7 +273,8 @@ func (k *Consumer) have(chunk message.Chunk, shard link.ShardID) bool {
 	if k.fetch.asked && k.fetch.pos == chunk.Pos && k.fetch.shard == shard {
 		return k.fetch.data != nil
 	}
-	if k.fetch = (fetch{shard: shard, pos: chunk.Pos, asked: !k.source(shard).suspended}); k.fetch.asked {
+	k.setFetch(fetch{shard: shard, pos: chunk.Pos, size: int(chunk.Len), asked: !k.source(shard).suspended})
+	if k.fetch.asked {
 		k.c.issue(link.Command{Op: link.Fetch, ID: k.id, Tag: onShard(shard), Count: chunk.Pos, Bytes: uint64(chunk.Len)})
 	}
 	return false

@@ -44,15 +44,14 @@ type Edge struct {
 	workers, sockets sync.WaitGroup
 	writers          writers
 
-	lastID      atomic.Uint64 // of producers, consumers, uploads and transactions
-	parkedBytes atomic.Int64
-	topics      topicGauges
-	sharded     atomic.Bool
-	routing     sync.Mutex // a router's turn; taken before a connection's lock
+	lastID  atomic.Uint64 // of producers, consumers, uploads and transactions
+	budget  *budget
+	sharded atomic.Bool
+	routing sync.Mutex // a router's turn; taken before a connection's lock
 
 	mu        sync.Mutex // taken after a connection's lock
 	home      *router
-	conns     map[*Conn]struct{}
+	conns     map[message.ConnectionID]*Conn
 	listeners map[uint64]listener
 	broker    link.Broker
 	users     *string // as the gate last got them; under routing
@@ -69,7 +68,7 @@ type listener interface {
 func Start(config Config) *Edge {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	config.Limits, config.Gate = config.Limits.withDefaults(), cmp.Or(config.Gate, access.NewGate())
-	e := &Edge{config: config, conns: map[*Conn]struct{}{}, listeners: map[uint64]listener{}}
+	e := &Edge{config: config, budget: newBudget(config.Limits.MaxMemory), conns: map[message.ConnectionID]*Conn{}, listeners: map[uint64]listener{}}
 	e.life, e.kill = context.WithCancel(context.Background())
 	e.writers.work, e.writers.end = make(chan *Conn), e.life.Done()
 	e.startOver(nil)
@@ -140,7 +139,8 @@ func (e *Edge) admit(c *Conn) bool {
 		return false
 	}
 	c.legs = []*leg{{router: e.home}}
-	e.conns[c] = struct{}{}
+	e.conns[c.id] = c
+	e.budget.connections.Store(int64(len(e.conns)))
 	e.sockets.Add(1)
 	return true
 }
@@ -158,13 +158,20 @@ func (e *Edge) crowded() *link.Error {
 func (e *Edge) forget(c *Conn) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	delete(e.conns, c)
+	delete(e.conns, c.id)
+	e.budget.connections.Store(int64(len(e.conns)))
+}
+
+func (e *Edge) find(id message.ConnectionID) *Conn {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.conns[id]
 }
 
 // each visits the connections, one at a time and under its lock.
 func (e *Edge) each(visit func(*Conn)) {
 	e.mu.Lock()
-	conns := slices.Collect(maps.Keys(e.conns))
+	conns := slices.Collect(maps.Values(e.conns))
 	e.mu.Unlock()
 	for _, c := range conns {
 		c.lock()

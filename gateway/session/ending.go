@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 const (
@@ -76,7 +77,7 @@ func (c *Conn) orphan(err *link.Error) {
 	for _, t := range c.txs {
 		t.finish(false)
 	}
-	c.park(-c.parkedBytes)
+	c.account.parked = 0
 	c.chores, c.stage = nil, closed
 	for _, l := range c.legs {
 		c.giveUp(l)
@@ -87,12 +88,10 @@ func (c *Conn) orphan(err *link.Error) {
 
 // evict ends the connection that an operator has named, if it is still there.
 func (r *router) evict(event *link.Event) {
-	r.release()
-	r.edge.each(func(c *Conn) {
-		if uint64(c.id) == event.ID {
-			c.dismiss(link.Errorf(link.Unavailable, "%s", event.Data), link.Release)
-		}
-	})
+	if c := r.edge.find(message.ConnectionID(event.ID)); c != nil {
+		r.hold(c)
+		c.guard(func() { c.dismiss(link.Errorf(link.Unavailable, "%s", event.Data), link.Release) })
+	}
 }
 
 func (c *Conn) silence() {
@@ -151,7 +150,7 @@ func (c *Conn) wrapUp() (stepped bool) {
 	if !c.ended || c.stage == closed {
 		return false
 	}
-	if c.hungUp && c.parkedBytes > 0 {
+	if c.hungUp && c.account.parked > 0 {
 		c.silence() // nobody is left to wait with the socket for
 	}
 	if c.stage == open && !c.vacated && len(c.closing) == 0 && slices.ContainsFunc(c.chores, chore.Blocked) {

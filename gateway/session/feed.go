@@ -3,67 +3,57 @@ package session
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/engine/selector"
 )
 
-const (
-	feedWindow = 1 << 20 // bytes that the leader may send ahead
-	// A publisher easily outruns healthy subscribers, so the feed pauses for those that fall behind. It gives up
-	// on them after any pauseLength in which the edge's subscribers together took less than pauseProgress.
-	pauseLength   = 250 * time.Millisecond
-	pauseProgress = 2 << 20
-)
-
-// topicGauges is what the feed shares with the connections.
-type topicGauges struct {
-	bytes    atomic.Int64 // kept for subscribers
-	written  atomic.Int64 // to them, ever
-	departed atomic.Bool  // a subscriber has left since the last sweep
-	pause    atomic.Pointer[chan struct{}]
-}
-
-// audience is the subscribers of one pattern.
-type audience = selector.Index[*subscriber]
+const feedWindow = 1 << 20 // bytes that the leader may send ahead
 
 // feed fans topic messages out to the edge's subscribers. It belongs to the router.
 type feed struct {
 	router      *router
-	gauges      *topicGauges
-	audiences   map[message.Address]*audience // by pattern
+	audiences   map[string]*audience // by name
 	trie        message.Trie[*audience]
 	subscribers []*subscriber
+	departed    atomic.Bool // a subscriber has left since the last sweep
 	sweptAt     time.Time
 
-	matchesOf message.Address // the last destination, whose audiences are in matches
-	matches   []*audience
-	selected  []*subscriber
-	takers    []*subscriber
-	decoded   message.Message
+	matchesOf  message.Address // the last destination, whose audiences are in matches
+	matches    []*audience
+	selected   []*subscriber
+	takers     []*subscriber
+	latecomers []*audience
+	decoded    message.Message
 
 	attached       bool
 	next           uint64                   // lower keys have been seen
 	long           map[uint64]*topicMessage // by key: not acknowledged while a subscriber may fetch their chunks
 	received, upTo uint64                   // bytes on this attachment, and the limit that the leader knows
 
-	awaited      []*subscriber // those that the pause is for
-	pausedAt     time.Time
-	writtenThen  int64
-	pauseTimeout *time.Timer
+	slice        timeSlice
+	lagging      fifo[*audience] // those for which messages wait, in the order of their next turn
+	waitingBytes int64           // of those messages
+	pacer        pacer
 }
 
 func (f *feed) reset(r *router) {
-	*f = feed{router: r, gauges: &r.edge.topics, audiences: map[message.Address]*audience{}, long: map[uint64]*topicMessage{}}
+	*f = feed{router: r, pacer: pacer{router: r}, audiences: map[string]*audience{}, long: map[uint64]*topicMessage{}}
 }
 
+// end lets go of what waits, for the router has stopped.
 func (f *feed) end() {
-	if f.router.shard == link.Home {
-		f.unpause()
+	stop(f.pacer.alarm)
+	for a := range f.lagging.all {
+		for p := range (*a).waiting.all {
+			if p.message != nil {
+				p.message.drop(f.router.edge.budget)
+			}
+		}
 	}
 }
 
@@ -79,14 +69,18 @@ func (f *feed) subscribe(k *Consumer, answer []byte) {
 		k.cancel(link.Errorf(link.Unavailable, "the leader's answer to the subscription is unreadable: %v", err))
 		return
 	}
-	s := newSubscriber(k, terms)
-	for _, source := range terms.Fed {
-		if f.audiences[source] == nil {
-			f.audiences[source] = &audience{}
-			f.trie.Add(source, f.audiences[source])
+	name := fmt.Sprintf("%q", terms.Fed)
+	a := f.audiences[name]
+	if a == nil {
+		a = &audience{name: name, patterns: terms.Fed}
+		f.audiences[name] = a
+		for _, pattern := range a.patterns {
+			f.trie.Add(pattern, a)
 		}
-		f.audiences[source].Add(k.selector, s)
 	}
+	s := newSubscriber(k, terms, f, a)
+	a.index.Add(k.selector, s)
+	a.size++
 	f.subscribers, f.matchesOf = append(f.subscribers, s), ""
 }
 
@@ -121,35 +115,36 @@ func (f *feed) fanOut(event *link.Event) {
 	if from := cmp.Or(event.From, m.To); from != f.matchesOf {
 		f.matchesOf, f.matches = from.Clone(), f.trie.Match(f.matches[:0], from)
 	}
-	f.selected, f.takers = f.selected[:0], f.takers[:0]
+	f.takers, f.latecomers = f.takers[:0], f.latecomers[:0]
+	key, later := event.Tag.Key, 0
 	for _, a := range f.matches {
-		f.selected = a.Match(f.selected, m)
-	}
-	for _, s := range f.selected {
-		if s.wants(m, event.Tag.Key) {
-			if f.router.hold(s.consumer.c); !s.consumer.stopped {
-				f.takers = append(f.takers, s)
-			}
+		switch {
+		case key < a.next:
+		case a.lags() || f.slice.over:
+			f.latecomers, later = append(f.latecomers, a), later+a.size
+		default:
+			f.slice.spend(a.size)
+			f.takers = f.choose(f.takers, a, m, key)
 		}
+		a.next = key + 1
 	}
-	if len(f.takers) == 0 {
+	if len(f.takers)+len(f.latecomers) == 0 {
 		return
 	}
-	t := f.share(event)
-	for _, s := range f.takers {
-		if s.take(t) && !s.listed {
-			s.listed = true
-			f.awaited = append(f.awaited, s)
-		}
+	t := f.share(event, len(f.takers)+len(f.latecomers))
+	t.fansOut = len(f.takers)+later > 1
+	f.hand(t, f.takers)
+	for _, a := range f.latecomers {
+		f.postpone(a, postponed{message: t})
 	}
 }
 
 // share copies a message out of the link's buffer, all of which a slow subscriber would otherwise pin.
-func (f *feed) share(event *link.Event) *topicMessage {
-	t := &topicMessage{data: bytes.Clone(event.Data), from: f.matchesOf, tag: event.Tag, fansOut: len(f.takers) > 1}
+func (f *feed) share(event *link.Event, users int) *topicMessage {
+	t := &topicMessage{data: bytes.Clone(event.Data), from: f.matchesOf, tag: event.Tag}
 	_ = t.Decode(t.data) // it has been decoded before
-	t.users.Store(int32(len(f.takers)))
-	f.gauges.bytes.Add(t.cost())
+	t.users.Store(int32(users))
+	f.router.edge.budget.used[forTopics].Add(t.cost())
 	if len(t.Chunks) > 0 {
 		f.long[t.tag.Key] = t
 	}
@@ -162,10 +157,15 @@ func (f *feed) endBatch() {
 	}
 	f.decoded = message.Message{}
 	f.sweep()
-	if limit := f.router.edge.config.Limits.MaxTopicBytes; f.gauges.bytes.Load() > limit {
+	f.catchUp()
+	f.pacer.pace(&f.lagging)
+	e := f.router.edge
+	limit := min(e.config.Limits.MaxTopicBytes, e.budget.topicLimit())
+	if e.budget.topicBytes()-f.waitingBytes > limit {
 		f.shed(limit)
 	}
-	if f.pace() || !f.attached || f.received+feedWindow*3/4 < f.upTo {
+	// What no publisher can be made to keep, such as a huge transaction, waits at the leader with the rest of the feed.
+	if f.waitingBytes > limit/4 || !f.attached || f.received+feedWindow*3/4 < f.upTo {
 		return
 	}
 	f.upTo = f.received + feedWindow
@@ -183,23 +183,32 @@ func (f *feed) sweep() {
 			delete(f.long, key)
 		}
 	}
-	if !f.gauges.departed.Swap(false) {
+	for _, a := range f.audiences {
+		a.waiting.trim()
+	}
+	if !f.departed.Swap(false) {
 		return
 	}
-	f.matchesOf, f.matches, f.selected, f.takers = "", nil, nil, nil
+	f.matchesOf, f.matches, f.selected, f.takers, f.latecomers = "", nil, nil, nil, nil
 	f.subscribers = slices.DeleteFunc(f.subscribers, func(s *subscriber) bool {
-		if !s.left.Load() {
-			return false
+		left := s.left.Load()
+		if left {
+			f.unsubscribe(s)
 		}
-		for _, source := range s.terms.Fed {
-			a := f.audiences[source]
-			if a.Remove(s); a.Empty() {
-				delete(f.audiences, source)
-				f.trie.Remove(source, a)
-			}
-		}
-		return true
+		return left
 	})
+}
+
+func (f *feed) unsubscribe(s *subscriber) {
+	a := s.audience
+	a.index.Remove(s)
+	a.size--
+	if a.size == 0 {
+		delete(f.audiences, a.name)
+		for _, pattern := range a.patterns {
+			f.trie.Remove(pattern, a)
+		}
+	}
 }
 
 // shed brings the edge back within its bound, at the cost of the subscribers that keep the most.
@@ -209,47 +218,10 @@ func (f *feed) shed(limit int64) {
 	}
 	slices.SortFunc(f.subscribers, func(a, b *subscriber) int { return cmp.Compare(b.burden(), a.burden()) })
 	for _, s := range f.subscribers {
-		if f.gauges.bytes.Load() <= limit-limit/8 || s.burden() == 0 {
+		if f.router.edge.budget.topicBytes()-f.waitingBytes <= limit-limit/8 || s.burden() == 0 {
 			return
 		}
 		s.shed(limit)
-	}
-}
-
-// pace reports whether the feed is to wait for subscribers that have fallen behind.
-func (f *feed) pace() (paused bool) {
-	if len(f.awaited) == 0 {
-		return false
-	}
-	now, written := f.router.now, f.gauges.written.Load()
-	began := f.gauges.pause.Load() == nil
-	over := !began && now.Sub(f.pausedAt) >= pauseLength
-	hopeless := over && written-f.writtenThen < pauseProgress
-	f.awaited = slices.DeleteFunc(f.awaited, func(s *subscriber) bool {
-		if f.router.hold(s.consumer.c); s.behind && hopeless {
-			s.leaveBehind()
-		}
-		s.listed = s.behind
-		return !s.behind
-	})
-	if len(f.awaited) == 0 {
-		f.unpause()
-		return false
-	}
-	if began {
-		pause := make(chan struct{})
-		f.gauges.pause.Store(&pause)
-	}
-	if began || over {
-		f.pausedAt, f.writtenThen = now, written
-		f.pauseTimeout = time.AfterFunc(pauseLength, f.router.edge.wakeRouter)
-	}
-	return true
-}
-
-func (f *feed) unpause() {
-	stop(f.pauseTimeout)
-	if pause := f.gauges.pause.Swap(nil); pause != nil {
-		close(*pause)
+		s.consumer.c.postUsage()
 	}
 }

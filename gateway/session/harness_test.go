@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -73,9 +74,19 @@ func (b *broker) startNode() {
 	b.reach(node)
 }
 
-func (b *broker) startEdge() {
-	edge := session.Start(session.Config{Leader: b, Name: "edge", Limits: b.limits, Log: b.config.Log})
-	b.t.Cleanup(func() { check(b.t, edge.Stop(b.patience())) })
+func (b *broker) startEdge() { b.startEdgeOn(b) }
+
+// addGateway starts a second edge, which is the one that clients dial from now on.
+func (b *broker) addGateway() { b.startEdgeOn(b.node.Node) }
+
+func (b *broker) startEdgeOn(leader link.Leader) {
+	edge := session.Start(session.Config{Leader: leader, Name: "edge", Limits: b.limits, Log: b.config.Log})
+	b.t.Cleanup(func() {
+		check(b.t, edge.Stop(b.patience()))
+		if drawn := edge.Drawn(); slices.Max(drawn[:]) != 0 || slices.Min(drawn[:]) != 0 {
+			b.t.Errorf("the budget still counts %v", drawn)
+		}
+	})
 	b.edge = edge
 	b.stomp, b.amqp = b.listen(stomp.New), b.listen(amqp.Options{}.New)
 	eventually(b.t, "the edge is ready", func() bool { return edge.Ready() == nil })

@@ -55,7 +55,7 @@ func (e *Edge) routerTo(as *identity, shard link.ShardID) *router {
 }
 
 func (e *Edge) startRouter(as *identity, shard link.ShardID) *router {
-	r := &router{edge: e, identity: as, shard: shard, uplink: &uplink{}, laggards: laggards{}, alarm: make(chan struct{}, 1),
+	r := &router{edge: e, identity: as, shard: shard, uplink: &uplink{window: e.budget.window()}, laggards: laggards{}, alarm: make(chan struct{}, 1),
 		outage: errors.New("still attaching"), downSince: time.Now()}
 	r.feed.reset(r)
 	if as.routers[shard] = r; as.life.Err() == nil {

@@ -18,46 +18,63 @@ type input struct {
 	busy  bool   // the last read may have left more in the socket
 	small []byte
 	large *[largeInput]byte
-	huge  []byte // for a frame that is longer still
+	own   []byte // for a frame that is longer still, or in place of large while memory is short
+	room  []byte // for the next read, behind data
 }
 
-func newInput() *input { return &input{small: make([]byte, firstInput)} }
+func newInput() *input {
+	small := make([]byte, firstInput)
+	return &input{small: small, data: small[:0], room: small}
+}
 
+// fill reads once. arrange must come before the next time.
 func (in *input) fill(socket io.Reader) error {
-	buffer := in.arrange()
-	n, err := socket.Read(buffer[len(in.data):])
-	in.data = buffer[:len(in.data)+n]
-	in.busy = len(in.data) == len(buffer)
+	n, err := socket.Read(in.room)
+	in.data = in.data[:len(in.data)+n]
+	in.busy = n == len(in.room)
 	return err
 }
 
-// arrange moves what is left to the start of the buffer that suits the next read.
-func (in *input) arrange() (buffer []byte) {
+func (in *input) size() int {
+	if in.large != nil {
+		return largeInput + len(in.own)
+	}
+	return len(in.own)
+}
+
+// arrange moves what is left to the start of the buffer that suits a read of at most so many bytes.
+func (in *input) arrange(ample bool, most int) {
+	var buffer []byte
 	switch left := len(in.data); {
 	case left > largeInput*3/4:
-		if len(in.huge)-left < largeInput/4 {
-			in.huge = make([]byte, 2*left)
+		if len(in.own)-left < largeInput/4 {
+			in.own = make([]byte, 2*left)
 		}
-		buffer = in.huge
-	case left > len(in.small)/2 || in.busy:
+		buffer = in.own
+	case left <= len(in.small)/2 && !in.busy:
+		if in.size() > 0 && len(in.small) < smallInput {
+			in.small = make([]byte, smallInput)
+		}
+		buffer, in.own = in.small, nil
+	case ample:
 		if in.large == nil {
 			in.borrow()
 		}
-		buffer, in.huge = in.large[:], nil
+		buffer, in.own = in.large[:], nil
 	default:
-		if in.large != nil && len(in.small) < smallInput {
-			in.small = make([]byte, smallInput)
+		if len(in.own) < left+most || len(in.own) > 4*(left+most) {
+			in.own = make([]byte, max(left, most)+most)
 		}
-		buffer, in.huge = in.small, nil
+		buffer = in.own
 	}
 	if len(in.data) > 0 && &in.data[0] != &buffer[0] {
 		copy(buffer, in.data)
 	}
-	if len(buffer) <= smallInput {
+	if in.large != nil && &buffer[0] != &in.large[0] {
 		in.giveBack()
 	}
-	in.data = buffer[:len(in.data)]
-	return buffer
+	left := len(in.data)
+	in.data, in.room = buffer[:left], buffer[left:min(len(buffer), left+most)]
 }
 
 func (in *input) borrow() {

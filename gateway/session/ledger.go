@@ -77,6 +77,7 @@ func (l *Ledger) add(h held) {
 	}
 	k.numbers.push(h.number)
 	k.held++
+	k.c.account.held++
 	l.entries.push(h)
 	l.live++
 }
@@ -173,6 +174,7 @@ func (l *Ledger) remove(h *held, outcome link.Outcome, tx *Tx) {
 	*h = held{number: h.number}
 	l.live--
 	k.held--
+	k.c.account.held--
 	k.thirst()
 	if k.waiting() > 0 {
 		k.Wake()
@@ -203,6 +205,7 @@ func (l *Ledger) restore(all []held) {
 	l.live, l.index = 0, nil
 	for _, h := range all {
 		h.consumer.numbers.truncate(0)
+		h.consumer.c.account.held -= h.consumer.held
 		h.consumer.held = 0
 	}
 	for _, h := range all {

@@ -205,13 +205,8 @@ func (p *Producer) bounce(send *keptCommand, err *link.Error) {
 // park counts a send that has to wait, and takes it out of the arena that it would pin.
 func (p *Producer) park(send parkedSend) parkedSend {
 	send.command.Data, send.reply.Text = bytes.Clone(send.command.Data), strings.Clone(send.reply.Text)
-	p.c.park(send.cost())
+	p.c.account.parked += send.cost()
 	return send
-}
-
-func (c *Conn) park(bytes int) {
-	c.parkedBytes += bytes
-	c.edge.parkedBytes.Add(int64(bytes))
 }
 
 func (p *Producer) conn() *Conn { return p.c }
@@ -274,7 +269,7 @@ func (p *Producer) retry() {
 	p.round, p.room = min(p.room, p.parked.len), 0
 	for i := range p.round {
 		send := p.parked.pop()
-		p.c.park(-send.cost())
+		p.c.account.parked -= send.cost()
 		if send.command.Flags |= flags; i == 0 {
 			send.command.Flags |= link.Retry
 		}
@@ -285,7 +280,7 @@ func (p *Producer) retry() {
 func (p *Producer) refuseParked(err *link.Error) {
 	for p.parked.len > 0 {
 		send := p.parked.pop()
-		p.c.park(-send.cost())
+		p.c.account.parked -= send.cost()
 		p.c.refuse(send.reply, err)
 	}
 }
@@ -293,7 +288,7 @@ func (p *Producer) refuseParked(err *link.Error) {
 // mustPass reports whether parked sends go into their queue past its limit, for lack of a better place.
 func (p *Producer) mustPass() bool {
 	c := p.c
-	if c.forced || c.hungUp && c.edge.parkedBytes.Load() > maxEdgeParked/2 { // the dead must not crowd out the living
+	if b := c.edge.budget; c.forced || c.hungUp && b.used[forParked].Load() > b.share(forParked)/2 { // the dead must not crowd out the living
 		return true
 	}
 	if !c.parksTooMuch() {

@@ -10,10 +10,9 @@ import (
 
 // The bounds past which a connection is not read.
 const (
-	maxOut        = 4 << 20
-	maxReplies    = 64 << 10
-	maxParked     = 16 << 20
-	maxEdgeParked = 256 << 20
+	maxOut     = 4 << 20
+	maxReplies = 64 << 10
+	maxParked  = 16 << 20
 	// lightLoad is what a connection may have on its way to the leaders without counting as a heavy sender.
 	lightLoad = 16 << 10
 	maxChores = 10_000 // blocked producers and commits under way
@@ -26,6 +25,10 @@ type reading struct {
 	heldBack bool          // it waits for mustWait to end
 	heard    time.Time     // when it last went to read
 	hungUp   bool          // it has had its last input
+
+	throttled bool      // subscribers are behind with what it has published
+	ample     bool      // it may take large buffers
+	permitted time.Time // when it got its permit, if it has one
 
 	sent, published bool // what the input held: messages, and messages for topics
 }
@@ -43,7 +46,7 @@ func (c *Conn) read() {
 			c.lose(err)
 			return
 		}
-		c.yield(in.busy)
+		c.yield(in)
 	}
 }
 
@@ -72,6 +75,10 @@ func (c *Conn) consume(in *input) (stalled bool) {
 	if c.ended {
 		in.data = nil // reading on keeps a reset from overtaking the last frames
 	}
+	c.account.unread = len(in.data)
+	if stalled || c.ended {
+		c.dropPermit()
+	}
 	c.stalled, c.deaf, c.heard = stalled, stalled, c.now
 	return stalled
 }
@@ -91,12 +98,16 @@ func (c *Conn) paused() bool {
 	if c.stage == opening || c.checking || len(c.closing) > 0 || c.pending.len > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
 		return true
 	}
+	if unsent := c.unsentReplies(); unsent > lightLoad && int64(unsent) > c.edge.budget.allowance(forOutput) {
+		return true
+	}
 	// What a client that has gone left in the socket is bounded, and reading it is how its consumers get released.
 	return !c.broken && (len(c.chores) > maxChores || c.parksTooMuch())
 }
 
 func (c *Conn) parksTooMuch() bool {
-	return c.parkedBytes > 0 && (c.parkedBytes > maxParked || c.edge.parkedBytes.Load() > maxEdgeParked)
+	b, parked := c.edge.budget, c.account.parked
+	return parked > 0 && (parked > maxParked || b.free(forParked) < 0)
 }
 
 func (c *Conn) nudgeReader() {
@@ -105,20 +116,17 @@ func (c *Conn) nudgeReader() {
 	}
 }
 
-// yield waits while the leader, or the subscribers of a publisher, cannot take more.
-func (c *Conn) yield(busy bool) {
+// yield waits while the leader, or the subscribers of a publisher, cannot take more, or memory for the next read is short.
+func (c *Conn) yield(in *input) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if pause := c.edge.topics.pause.Load(); pause != nil && busy && c.published && c.onFeed == 0 {
-		c.awaitTurn(*pause)
-	}
 	for c.heldBack = true; !c.ended && c.mustWait(); {
 		c.sleep(nil)
 	}
 	c.heldBack = false
-	limit := 2 * window
-	if c.sent && c.sendingBytes > lightLoad {
-		limit = window
+	limit := c.edge.budget.window()
+	if !c.sent || c.account.sending <= lightLoad {
+		limit *= 2
 	}
 	for _, l := range c.legs {
 		if l.idle() && len(c.legs) > 1 {
@@ -130,10 +138,21 @@ func (c *Conn) yield(busy bool) {
 		}
 	}
 	c.sent, c.published = false, false
+	c.rationInput(in)
 }
 
-// mustWait reports whether the connection's own doing keeps it from being read.
-func (c *Conn) mustWait() bool { return c.sendingBytes > window*len(c.legs) }
+// mustWait reports whether the connection has sent too much to be read now.
+func (c *Conn) mustWait() bool {
+	b, a := c.edge.budget, &c.account
+	switch {
+	case c.throttled && c.published && c.awaited == 0: // a subscriber that is waited for must be able to acknowledge
+		return true
+	case a.sending > lightLoad && int64(a.sending) > b.maySend(len(c.legs)):
+		return true
+	}
+	// Nobody knows yet whether a long message will have to be parked too.
+	return a.unfinished() > borrowAbove && c.permitted.IsZero() && b.overdrawn(forParked)
+}
 
 // awaitTurn waits until the turn comes or the connection ends.
 func (c *Conn) awaitTurn(t turn) {
@@ -164,6 +183,7 @@ func (c *Conn) lose(err error) {
 	c.lock()
 	defer c.unlock()
 	c.hungUp = true
+	c.dropPermit()
 	if !c.ended {
 		c.Fail(reason, Then(func(*link.Error) {}))
 	}

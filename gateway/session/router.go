@@ -3,10 +3,12 @@ package session
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 const (
@@ -83,6 +85,9 @@ func (r *router) attend() error {
 		if closed != nil {
 			return closed
 		}
+		if r.feed.slice.over {
+			runtime.Gosched() // on one core, nothing else would run until the router is preempted
+		}
 		select {
 		case <-r.alarm:
 		case <-r.life.Done():
@@ -98,6 +103,7 @@ func (r *router) route(attachment link.Attachment, events []link.Event) error {
 		return err
 	}
 	r.now = time.Now()
+	r.feed.slice.begin()
 	r.address(events)
 	for i := range events {
 		switch event := &events[i]; {
@@ -121,6 +127,8 @@ func (r *router) route(attachment link.Attachment, events []link.Event) error {
 			_ = r.learn(event.Data) // Welcome has shown that it can be read
 		case event.Kind == link.Evicted:
 			r.evict(event)
+		case event.Kind == link.Throttled:
+			r.throttle(message.ConnectionID(event.ID), time.Duration(event.Count)*time.Millisecond)
 		case event.Kind == link.Fence:
 			r.commands = append(r.commands, link.Command{Op: link.Fenced, Count: event.Count})
 		case event.Kind == link.Parting:
@@ -207,7 +215,7 @@ func (r *router) finish(seq uint64) {
 	clear(r.laggards)
 	for _, p := range r.progress {
 		r.hold(p.conn)
-		p.conn.sendingBytes -= p.bytes
+		p.conn.account.sending -= p.bytes
 		p.conn.finished(r.shard, p.done)
 	}
 	clear(r.progress)

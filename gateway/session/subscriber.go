@@ -8,7 +8,11 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-const firstPause = 2 << 20 // the backlog at which the feed first waits for a subscriber
+const (
+	firstPause = 2 << 20 // the backlog at which an audience first waits for a subscriber
+	// crowdedBacklog is the messages at which it does so when subscribers are so many that their backlogs fill the budget.
+	crowdedBacklog = 128
+)
 
 // topicMessage is a message from the feed, decoded once for all its subscribers.
 type topicMessage struct {
@@ -17,6 +21,7 @@ type topicMessage struct {
 	from      message.Address
 	tag       link.Tag
 	fansOut   bool
+	waitedFor int32 // by so many audiences; the router's own
 	users     atomic.Int32
 	encodings [slots]atomic.Pointer[[]byte]
 }
@@ -33,13 +38,18 @@ func (t *topicMessage) weight() int64 {
 }
 
 func (t *topicMessage) release(c *Conn) {
-	if t.users.Add(-1) > 0 {
-		return
-	}
-	c.edge.topics.bytes.Add(-t.cost())
-	if len(t.Chunks) > 0 {
+	if t.drop(c.edge.budget) {
 		c.issue(feedAck(t.tag))
 	}
+}
+
+// drop ends one use of the message, and reports whether the leader is now to hear that its chunks can go.
+func (t *topicMessage) drop(b *budget) (acknowledge bool) {
+	if t.users.Add(-1) > 0 {
+		return false
+	}
+	b.used[forTopics].Add(-t.cost())
+	return len(t.Chunks) > 0
 }
 
 // topicDelivery is one subscriber's use of a topic message.
@@ -52,11 +62,10 @@ type topicDelivery struct {
 type subscriber struct {
 	consumer *Consumer
 	terms    link.Subscribed
+	feed     *feed
+	audience *audience
 	left     atomic.Bool
-
-	// The router's own.
-	next   uint64 // the least key that is news, which also keeps overlapping patterns from matching twice
-	listed bool
+	trial    trial
 
 	backlog      fifo[*topicMessage]
 	again        fifo[topicDelivery] // to be redelivered, ahead of the backlog
@@ -65,7 +74,11 @@ type subscriber struct {
 	hasTurn      bool
 	slow         bool // it has been advised so, and has not caught up since
 
-	behind   bool  // the feed waits for it
+	takenBytes    int64 // ever
+	drainsAwaited int   // places among the messages that wait for its audience
+
+	behind   bool  // its audience waits for it
+	resumeAt int64 // the backlog at which it has caught up
 	pauseAt  int64 // the backlog at which it will again
 	gaveUpAt int64 // what had been delivered when it last waited in vain
 
@@ -79,34 +92,32 @@ type tally struct {
 	last  *topicMessage
 }
 
-func newSubscriber(k *Consumer, terms link.Subscribed) *subscriber {
+func newSubscriber(k *Consumer, terms link.Subscribed, f *feed, a *audience) *subscriber {
 	if terms.MaxPending <= 0 {
 		terms.MaxPending = math.MaxInt64
 	}
-	s := &subscriber{consumer: k, terms: terms, next: terms.From}
+	s := &subscriber{consumer: k, terms: terms, feed: f, audience: a}
 	s.caughtUp()
 	k.subscriber = s
-	k.c.onFeed++
 	return s
 }
 
 // wants judges a message that the selector has let through. It needs no lock.
 func (s *subscriber) wants(m *message.Message, key uint64) bool {
-	if key < s.next {
-		return false
-	}
-	s.next = key + 1
 	k := s.consumer
-	return !k.noLocal || m.ID.Origin != k.c.id
+	return key >= s.terms.From && (!k.noLocal || m.ID.Origin != k.c.id)
 }
 
-// take adds a message to the backlog, and reports whether the feed should wait for the subscriber.
+// take adds a message to the backlog, and reports whether the audience must now wait for the subscriber.
 func (s *subscriber) take(t *topicMessage) (behind bool) {
 	s.backlog.push(t)
 	s.backlogBytes += t.weight()
+	s.consumer.c.account.backlogged++
 	s.consumer.Wake()
 	if s.backlogBytes > s.pauseAt && s.progress.Delivered != s.gaveUpAt {
-		s.behind = true
+		s.fallBehind(s.firstPause() / 2)
+	} else if s.backlog.len%crowdedBacklog == 0 && s.gaveUpAt < 0 && s.crowdsOthers() {
+		s.fallBehind(s.backlogBytes / 2)
 	}
 	if s.backlogBytes > s.terms.MaxPending {
 		s.enforceBound()
@@ -130,17 +141,49 @@ func (s *subscriber) enforceBound() {
 
 func (s *subscriber) firstPause() int64 { return min(firstPause, s.terms.MaxPending/4) }
 
-func (s *subscriber) caughtUp() {
-	if s.behind {
-		s.consumer.c.edge.wakeRouter()
+func (s *subscriber) crowdsOthers() bool {
+	b := s.consumer.c.edge.budget
+	return b.free(forBacklogs) < 0 && int64(s.backlog.len*len(s.feed.subscribers))*backlogCost > b.share(forBacklogs)/2
+}
+
+func (s *subscriber) fallBehind(resumeAt int64) {
+	s.resumeAt = resumeAt
+	if !s.behind {
+		s.behind = true
+		s.consumer.c.awaited++
+		s.audience.behind.Add(1)
 	}
-	s.behind, s.pauseAt, s.gaveUpAt = false, s.firstPause(), -1
+}
+
+func (s *subscriber) stopWaiting() {
+	if !s.behind {
+		return
+	}
+	s.behind = false
+	s.consumer.c.awaited--
+	if s.audience.behind.Add(-1) == 0 {
+		signal(s.feed.router.alarm)
+	}
+}
+
+func (s *subscriber) caughtUp() {
+	s.stopWaiting()
+	s.pauseAt, s.gaveUpAt = s.firstPause(), -1
 }
 
 // leaveBehind stops waiting for the subscriber. If it moves at all, it gets another chance at twice the backlog.
 func (s *subscriber) leaveBehind() {
-	s.behind, s.pauseAt, s.gaveUpAt = false, 2*s.backlogBytes, s.progress.Delivered
+	s.stopWaiting()
+	s.pauseAt, s.gaveUpAt = max(2*s.backlogBytes, s.firstPause()), s.progress.Delivered
 	s.enforceBound()
+}
+
+// awaitAudience keeps a drain from ending before the subscriber has had what waits for its audience.
+func (s *subscriber) awaitAudience() {
+	if s.audience.waiting.len > 0 {
+		s.drainsAwaited++
+		s.feed.postpone(s.audience, postponed{drained: s})
+	}
 }
 
 func (s *subscriber) burden() int64 {
@@ -157,7 +200,7 @@ func (s *subscriber) shed(limit int64) {
 		return
 	}
 	s.expel(link.Errorf(link.OverLimit, "the subscriber of %s is too slow: it is the furthest behind, and all subscribers together "+
-		"have passed %d bytes: read and acknowledge faster, subscribe durably, or raise max-topic-bytes", s.terms.Fed[0], limit))
+		"have passed %d bytes: read and acknowledge faster, subscribe durably, or raise max-topic-bytes and max-memory", s.terms.Fed[0], limit))
 }
 
 func (s *subscriber) adviseSlow() {
@@ -208,7 +251,9 @@ func (s *subscriber) advise(kind link.NoticeKind, t *tally) {
 
 func (s *subscriber) pop() *topicMessage {
 	t := s.backlog.pop()
-	if s.backlogBytes -= t.weight(); (s.behind || s.gaveUpAt >= 0) && s.backlogBytes <= s.firstPause()/2 {
+	s.backlogBytes -= t.weight()
+	s.consumer.c.account.backlogged--
+	if (s.behind || s.gaveUpAt >= 0) && s.backlogBytes <= s.resumeAt {
 		s.caughtUp()
 	}
 	return t
@@ -252,7 +297,7 @@ func (s *subscriber) count(t *topicMessage) {
 	c := s.consumer.c
 	s.hasTurn = false
 	s.progress.Delivered++
-	c.fedBytes += t.weight()
+	s.takenBytes += t.weight()
 	if s.consumer.autoAck {
 		s.progress.Acked, s.progress.LastAck = s.progress.Acked+1, c.nowMilli
 	} else {
@@ -301,9 +346,8 @@ func (s *subscriber) leave() {
 		s.again.pop().message.release(c)
 	}
 	s.caughtUp()
-	c.onFeed--
 	s.left.Store(true)
-	c.edge.topics.departed.Store(true)
+	s.feed.departed.Store(true)
 }
 
 func (s *subscriber) keepUp() {

@@ -14,8 +14,8 @@ const (
 )
 
 type timers struct {
-	login, beat, watch, hangUp *time.Timer
-	suspected                  bool // of silence, at the last look
+	login, beat, watch, hangUp, unthrottle *time.Timer
+	suspected                              bool // of silence, at the last look
 }
 
 // after takes a step later, under the lock.
@@ -107,7 +107,7 @@ func (c *Conn) hangUpIn(d time.Duration) {
 func (c *Conn) stopTimers() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, t := range [...]*time.Timer{c.login, c.beat, c.watch, c.hangUp} {
+	for _, t := range [...]*time.Timer{c.login, c.beat, c.watch, c.hangUp, c.unthrottle} {
 		stop(t)
 	}
 }

@@ -1,9 +1,9 @@
 package session
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
-	"maps"
 	"slices"
 	"sync"
 
@@ -11,14 +11,17 @@ import (
 )
 
 const (
-	// window is how many bytes of commands may be on their way before heavy senders wait. Others wait at twice
-	// as much, so that acknowledgements and occasional messages get past a flood.
-	window      = 8 << 20
+	// fullWindow is how many bytes of commands may be on their way, given the memory, before heavy senders wait. Others
+	// wait at twice as much, so that acknowledgements and occasional messages get past a flood.
+	fullWindow  = 8 << 20
 	commandCost = 96
+	longestRun  = 4096 // deliveries in a Settle or Claim, so that each is short work for the leader
 )
 
 // uplink numbers an edge's commands for one shard, and keeps them until they are done.
 type uplink struct {
+	window int
+
 	mu         sync.Mutex      // taken last
 	attachment link.Attachment // nil until resumed
 	expired    bool
@@ -87,7 +90,7 @@ func (u *uplink) submit(from *Conn, commands []link.Command) {
 		u.kept.push(kept)
 		u.bytes += kept.cost()
 		if kept.from != nil {
-			from.sendingBytes += kept.cost()
+			from.account.sending += kept.cost()
 		}
 	}
 	if u.attachment != nil {
@@ -114,7 +117,7 @@ func (u *uplink) passOn(t turn) {
 }
 
 func (u *uplink) callNext() {
-	if u.bytes <= window && len(u.line) > 0 {
+	if u.bytes <= u.window && len(u.line) > 0 {
 		u.line.call(0)
 	}
 }
@@ -164,7 +167,7 @@ func (u *uplink) finish(dst []progress, seq uint64, except laggards) []progress 
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for from, commands := range u.behind {
-		for commands.len > 0 && !except.include(commands.at(0)) {
+		for commands.len > 0 && commands.at(0).Seq <= seq && !except.include(commands.at(0)) {
 			dst = addProgress(dst, commands.at(0))
 			commands.pop()
 		}
@@ -193,9 +196,13 @@ func (u *uplink) putBehind(kept *keptCommand) {
 	u.behind[kept.From].push(*kept)
 }
 
-// unfinished lists all that is kept, so that each connection's commands are in order.
-func (u *uplink) unfinished() []*fifo[keptCommand] {
-	return append(slices.Collect(maps.Values(u.behind)), &u.kept)
+// unfinished lists all that is kept, by number.
+func (u *uplink) unfinished() (all []*keptCommand) {
+	for _, commands := range u.behind {
+		all = slices.AppendSeq(all, commands.all)
+	}
+	slices.SortFunc(all, func(a, b *keptCommand) int { return cmp.Compare(a.Seq, b.Seq) })
+	return slices.AppendSeq(all, u.kept.all)
 }
 
 // resume goes on over a new attachment, in the order that package link lays down.
@@ -203,20 +210,18 @@ func (u *uplink) resume(attachment link.Attachment, held claims) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	var claimed, again []link.Command
-	for _, commands := range u.unfinished() {
-		for i := range commands.len {
-			kept := commands.at(i)
-			if kept.Op == link.Settle && kept.ID != link.Feed {
-				claimed = append(claimed, link.Command{Op: link.Claim, ID: kept.ID, Tag: kept.Tag, Count: kept.Count})
-			}
-			switch {
-			case !kept.volatile || !kept.submitted:
-				again = append(again, kept.Command)
-			case i == commands.len-1: // something must bring the Done that covers the gap
-				again = append(again, link.Command{Op: link.Sync, Seq: kept.Seq, From: kept.From})
-			}
-			kept.submitted, kept.dropped = true, kept.volatile && kept.submitted
+	all := u.unfinished()
+	for i, kept := range all {
+		if kept.Op == link.Settle && kept.ID != link.Feed {
+			claimed = append(claimed, link.Command{Op: link.Claim, ID: kept.ID, Tag: kept.Tag, Count: kept.Count})
 		}
+		switch {
+		case !kept.volatile || !kept.submitted:
+			again = append(again, kept.Command)
+		case i == len(all)-1: // something must bring the Done that covers the gap
+			again = append(again, link.Command{Op: link.Sync, Seq: kept.Seq, From: kept.From})
+		}
+		kept.submitted, kept.dropped = true, kept.volatile && kept.submitted
 	}
 	attachment.Submit(slices.Concat(claimed, held.runs, again, []link.Command{{Op: link.Resumed}}))
 	u.attachment = attachment
@@ -227,10 +232,8 @@ func (u *uplink) recall() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.attachment = nil
-	for _, commands := range u.unfinished() {
-		for kept := range commands.all {
-			kept.submitted = kept.dropped
-		}
+	for _, kept := range u.unfinished() {
+		kept.submitted = kept.dropped
 	}
 }
 
@@ -266,5 +269,5 @@ func (c *claims) add(consumer uint64, tag link.Tag) {
 
 // continues reports whether a delivery comes right after the run that a Settle or Claim names.
 func continues(run *link.Command, consumer uint64, tag link.Tag) bool {
-	return run.ID == consumer && run.Tag.Queue == tag.Queue && run.Tag.Key+run.Count == tag.Key
+	return run.ID == consumer && run.Tag.Queue == tag.Queue && run.Tag.Key+run.Count == tag.Key && run.Count < longestRun
 }

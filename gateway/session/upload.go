@@ -63,19 +63,25 @@ func (u *Upload) Append(piece []byte) *link.Error {
 		return u.refusal
 	}
 	u.len += int64(len(piece))
-	if u.len > borrowAbove && cap(u.chunk) < message.ChunkSize && c.uploadBytes == len(u.chunk) {
-		u.chunk = append(borrowChunk(), u.chunk...)
+	if u.len > borrowAbove && cap(u.chunk) < message.ChunkSize && c.uploadBytes == len(u.chunk) && c.ample {
+		u.setChunk(append(borrowChunk(), u.chunk...))
 	}
 	for len(piece) > 0 {
 		if len(u.chunk) == message.ChunkSize {
 			u.stage()
-			u.chunk = borrowChunk()
+			u.setChunk(borrowChunk())
 		}
 		n := min(len(piece), message.ChunkSize-len(u.chunk))
-		u.chunk, piece = append(u.chunk, piece[:n]...), piece[n:]
+		u.setChunk(append(u.chunk, piece[:n]...))
+		piece = piece[n:]
 		c.uploadBytes += n
 	}
 	return nil
+}
+
+func (u *Upload) setChunk(chunk []byte) {
+	u.c.Keep(cap(chunk) - cap(u.chunk))
+	u.chunk = chunk
 }
 
 func (u *Upload) stage() {
@@ -90,7 +96,8 @@ func (u *Upload) stage() {
 
 func (u *Upload) take() (chunk []byte) {
 	u.c.uploadBytes -= len(u.chunk)
-	chunk, u.chunk = u.chunk, nil
+	chunk = u.chunk
+	u.setChunk(nil)
 	return chunk
 }
 

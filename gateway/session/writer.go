@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	writeSize    = 128 << 10 // no delivery begins once a write is this long
-	maxPooledOut = 1 << 20
+	shortWrite, longWrite = 4 << 10, 128 << 10
+	maxPooledOut          = 1 << 20
 	// drainPatience is how long a client may go on sending after our last byte before the socket is reset.
 	drainPatience = 2 * time.Second
 	// brokenPatience is the silence after which a connection that cannot be written to is not read either.
@@ -28,7 +28,10 @@ type writing struct {
 	awake    fifo[*Consumer]
 	underway *Consumer // on a Serial connection, whose message is partly written
 	flying   []flight  // auto-acknowledged deliveries in the present write
-	fedBytes int64     // of topic messages in the present write
+
+	// The budget sets these for each write.
+	writeSize int // no delivery begins once the write is this long
+	mayHold   int // unsettled deliveries
 }
 
 type flight struct {
@@ -78,7 +81,7 @@ func (c *Conn) write() {
 	c.lock()
 	for c.hasOutput() {
 		out := c.produce()
-		c.writeBegan = c.now
+		c.writeBegan, c.account.writing = c.now, cap(*out)
 		c.unlock()
 		var err error
 		if len(*out) > 0 {
@@ -106,6 +109,8 @@ func (c *Conn) write() {
 // produce returns the next bytes to write.
 func (c *Conn) produce() *[]byte {
 	c.stirred = false
+	c.writeSize = int(min(max(c.edge.budget.allowance(forOutput), shortWrite), longWrite))
+	c.mayHold = int(c.edge.budget.allowance(forHeld) / heldCost)
 	if k := c.underway; k != nil {
 		aside := c.takeOut()
 		c.guard(k.continueMessage)
@@ -127,7 +132,7 @@ func (c *Conn) produce() *[]byte {
 // deliver gives the consumers turns at filling the write.
 func (c *Conn) deliver() {
 	for c.awake.len > 0 && c.underway == nil && !c.mute {
-		if len(c.Out) >= writeSize {
+		if len(c.Out) >= c.writeSize {
 			c.stirred = true
 			return
 		}
@@ -139,10 +144,7 @@ func (c *Conn) deliver() {
 
 func (c *Conn) written(n int, err error) {
 	c.writeBegan = time.Time{}
-	if c.fedBytes > 0 {
-		c.edge.topics.written.Add(c.fedBytes)
-		c.fedBytes = 0
-	}
+	c.account.writing = 0
 	if err == nil {
 		if n > 0 {
 			c.wrote = c.now

@@ -34,6 +34,7 @@ func (c *connection) beginSend(f *frame.Frame) error {
 		return err
 	}
 	c.streaming = &longSend{frame: f.Clone(), producer: producer, upload: producer.NewUpload()}
+	c.Keep(headSize(f))
 	c.streaming.text.failed = c.parser.Length != frame.Unsized && f.Get("amq-msg-type") == "" // bytes need no check
 	return nil
 }
@@ -52,7 +53,17 @@ func (c *connection) continueSend(data []byte) (int, error) {
 		return n, nil
 	}
 	c.streaming = nil
+	c.Keep(-headSize(long.frame))
 	return n, c.send(long.frame, long)
+}
+
+// headSize is about the memory that a copy of the frame's headers takes.
+func headSize(f *frame.Frame) (size int) {
+	const perHeader = 32
+	for _, h := range f.Headers {
+		size += perHeader + len(h.Name) + len(h.Value)
+	}
+	return size
 }
 
 // mustBeBytes keeps a promise to consumers' edges, which cannot look ahead in a body that is in chunks: if

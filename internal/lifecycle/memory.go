@@ -34,11 +34,23 @@ func MemoryInUse() int64 {
 	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64() - absent)
 }
 
+// softLimit leaves an eighth of maxMemory for the program's code and what else the runtime does not count. Nothing holds
+// back what destinations and connections take, so it stays well above what is in use, or the collector would never rest.
+func softLimit(maxMemory int64) int64 {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	live, stacks := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+	return max(ballast+maxMemory-maxMemory/8, live+live/3+stacks)
+}
+
 // Memory is a part that paces the garbage collector, and gives garbage back to the system when a burst of work is
 // over. Go collects only while a program allocates, so a broker at rest would stay at its peak size for minutes.
-func Memory() Part {
+// Near maxMemory, the collector works harder rather than let garbage take the process past it.
+func Memory(maxMemory int64) Part {
 	return Part{Name: "memory", Run: func(ctx context.Context) error {
-		if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		paced := os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == ""
+		if paced {
+			defer debug.SetMemoryLimit(debug.SetMemoryLimit(softLimit(maxMemory)))
 			debug.SetGCPercent(growthPercent)
 			defer runtime.KeepAlive(make([]byte, ballast))
 			untouched.Store(ballast)
@@ -51,6 +63,9 @@ func Memory() Part {
 			case <-ctx.Done():
 				return nil
 			case <-looks:
+			}
+			if paced {
+				debug.SetMemoryLimit(softLimit(maxMemory))
 			}
 			metrics.Read(samples)
 			allocated, heap := samples[0].Value.Uint64(), samples[1].Value.Uint64()

@@ -12,7 +12,7 @@ var burst []byte
 
 func TestMemoryGoesBackToTheSystemAfterABurst(t *testing.T) {
 	const size = 96 << 20
-	go func() { _ = lifecycle.Memory().Run(t.Context()) }()
+	go func() { _ = lifecycle.Memory(512 << 20).Run(t.Context()) }()
 	burst = bytes.Repeat([]byte{1}, size)
 	if used := lifecycle.MemoryInUse(); used < size {
 		t.Fatalf("%d bytes are in use", used)
