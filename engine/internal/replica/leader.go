@@ -16,6 +16,8 @@ import (
 const (
 	// maxUncommitted holds back a leader whose disk is faster than its followers.
 	maxUncommitted = 32 << 20
+	// maxInflight bounds what a follower has been sent and has not yet stored.
+	maxInflight = 16 << 20
 	// maxLinger is how long an entry that nobody waits for stays open.
 	maxLinger = 5 * time.Millisecond
 )
@@ -137,14 +139,10 @@ func (r *Replica) cut() error {
 	if len(data) == 0 {
 		return nil
 	}
-	// Raft would copy the data, so it is proposed an empty entry, which is filled in before anyone has seen it.
-	if err := r.raft.Propose(nil); err != nil {
-		return fmt.Errorf("propose an entry: %w", err)
+	if err := r.propose(raftpb.EntryNormal, data); err != nil {
+		return err
 	}
-	ready := r.raft.Ready()
-	ready.Entries[len(ready.Entries)-1].Data = data
-	r.lead.tail = r.after(r.lead.tail, r.lead.term, data)
-	return r.dispatch(ready)
+	return r.dispatch(r.raft.Ready()) // so that the disk need not wait for a checkpoint to be captured
 }
 
 func (r *Replica) allCommitted() bool { return r.lead == nil || r.lead.tail == r.applied }
@@ -270,10 +268,14 @@ func (r *Replica) tickLeadership() {
 	}
 }
 
-// propose adds an entry of the replica's own to the log.
+// propose adds an entry to the log.
 func (r *Replica) propose(kind raftpb.EntryType, data []byte) error {
-	r.lead.tail = r.after(r.lead.tail, r.lead.term, data)
-	return r.raft.Step(&raftpb.Message{
-		Type: raftpb.MsgProp.Enum(), From: &r.id, Entries: []*raftpb.Entry{{Type: &kind, Data: data}},
-	})
+	l := r.lead
+	l.tail = r.after(l.tail, l.term, data)
+	entry := &raftpb.Entry{Index: new(l.tail.Index), Term: &l.term, Type: &kind, Data: data}
+	err := r.raft.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: &r.id, Entries: r.originals.standIns([]*raftpb.Entry{entry})})
+	if err != nil {
+		return fmt.Errorf("propose an entry: %w", err)
+	}
+	return nil
 }

@@ -20,6 +20,7 @@ func (r *Replica) receive(m *raftpb.Message) error {
 			return r.disk.current.log.Damage(r.disk.current.log.Last().Next, "the log lacks entries that this member once stored")
 		}
 		r.heard(m)
+		m.Entries = r.originals.standIns(m.Entries)
 		_ = r.raft.Step(m) // it refuses only answers from those who are no longer members
 		if more == 0 {
 			return nil
@@ -34,13 +35,17 @@ func (r *Replica) drainRaft() error {
 			return err
 		}
 	}
+	clear(r.originals.entries)
 	return nil
 }
 
 // dispatch carries out what Raft asks for. Disk and network come first, so that they work while the machine does.
-func (r *Replica) dispatch(ready raft.Ready) error {
+func (r *Replica) dispatch(ready raft.Ready) (err error) {
 	var committed *raftpb.Message
 	for _, m := range ready.Messages {
+		if m.Entries, err = r.realEntries(m.Entries); err != nil {
+			return err
+		}
 		switch m.GetType() {
 		case raftpb.MsgStorageAppend:
 			if err := r.persist(m); err != nil {

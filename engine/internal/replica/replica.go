@@ -61,18 +61,19 @@ type Replica struct {
 	receiving  sync.Mutex
 
 	// The rest belongs to Run's goroutine.
-	machine  Machine
-	raft     *raft.RawNode
-	port     *transport.Port // nil without a transport
-	timer    <-chan time.Time
-	ticks    int
-	linger   <-chan time.Time // for the open entry
-	lingered bool
-	stopping bool
-	election election
-	writer   writer
-	recent   recent
-	upkeep   upkeep
+	machine   Machine
+	raft      *raft.RawNode
+	port      *transport.Port // nil without a transport
+	timer     <-chan time.Time
+	ticks     int
+	linger    <-chan time.Time // for the open entry
+	lingered  bool
+	stopping  bool
+	election  election
+	writer    writer
+	recent    recent
+	originals originals
+	upkeep    upkeep
 	// applied is the last committed entry that the machine and members reflect.
 	applied seglog.Mark
 	members membership
@@ -98,9 +99,10 @@ func Open(config Config, machine Machine) (*Replica, error) {
 		id: config.ID, shard: config.Shard, log: config.Log, clock: config.Clock, transport: config.Transport,
 		disk: disk, machine: machine, transfers: map[uint64]*transfer{}, lacksRoom: map[uint64]bool{},
 		wake: make(chan struct{}, 1), inbox: make(chan *raftpb.Message, 64), calls: make(chan func() error),
-		election: election{random: rand.New(rand.NewPCG(config.Seed, config.ID)), vote: disk.state.vote},
-		writer:   writer{todo: make(chan *write, 1), done: make(chan error, 1)},
-		upkeep:   upkeep{saving: newJob(), reclaiming: newJob()},
+		election:  election{random: rand.New(rand.NewPCG(config.Seed, config.ID)), vote: disk.state.vote},
+		writer:    writer{todo: make(chan *write, 1), done: make(chan error, 1)},
+		originals: originals{entries: map[entryID]*raftpb.Entry{}},
+		upkeep:    upkeep{saving: newJob(), reclaiming: newJob()},
 	}
 	if err := r.start(); err != nil {
 		return nil, errors.Join(err, disk.close())
@@ -128,10 +130,10 @@ func (r *Replica) start() (err error) {
 		PreVote:                   true,
 		CheckQuorum:               true,
 		DisableProposalForwarding: true,
-		MaxSizePerMsg:             1 << 20,
-		MaxCommittedSizePerReady:  applyBatch,
+		MaxSizePerMsg:             1 << 20 / standInScale,
+		MaxCommittedSizePerReady:  applyBatch / standInScale,
 		MaxInflightMsgs:           64,
-		MaxInflightBytes:          16 << 20,
+		MaxInflightBytes:          maxInflight / standInScale,
 	})
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -17,7 +18,7 @@ const (
 	entryOverhead = 128
 )
 
-// recent holds the newest durable entries, so that they are applied and sent without being read back.
+// recent holds the newest entries from the moment that they are to be stored, so that they are applied and sent without being read back.
 type recent struct {
 	entries []*raftpb.Entry
 	bytes   int
@@ -39,6 +40,16 @@ func (c *recent) add(entries []*raftpb.Entry) {
 		c.entries = c.entries[:n-1]
 	}
 	c.entries, c.bytes = append(c.entries, entries...), c.bytes+weight(entries...)
+}
+
+func (c *recent) find(id entryID) *raftpb.Entry {
+	if len(c.entries) == 0 {
+		return nil
+	}
+	if i := id.index - c.entries[0].GetIndex(); i < uint64(len(c.entries)) && c.entries[i].GetTerm() == id.term {
+		return c.entries[i]
+	}
+	return nil
 }
 
 func (c *recent) trim(applied uint64, forFollowers bool) {
@@ -86,11 +97,11 @@ func (s storage) Term(index uint64) (uint64, error) {
 }
 
 func (s storage) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
-	entries, err := s.r.entries(lo, hi, maxBytes)
+	entries, err := s.r.entries(lo, hi, min(maxBytes, math.MaxUint64/standInScale)*standInScale)
 	if err != nil {
 		panic(fatal{err})
 	}
-	return entries, nil
+	return s.r.originals.standIns(entries), nil
 }
 
 // Snapshot waits for the files to stand still.

@@ -36,6 +36,7 @@ func (r *Replica) persist(m *raftpb.Message) error {
 			return err
 		}
 	}
+	r.recent.add(next.entries)
 	w, empty := &r.writer, next.vote == nil && len(next.entries) == 0
 	switch {
 	case empty && !w.busy():
@@ -73,7 +74,6 @@ func (r *Replica) written(err error) error {
 	if w.queue = w.queue[1:]; w.busy() {
 		w.todo <- w.queue[0]
 	}
-	r.recent.add(finished.entries)
 	r.route(finished.responses...)
 	return nil
 }
