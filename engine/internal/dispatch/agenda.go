@@ -28,7 +28,9 @@ func (l *Leader) serveQueues() {
 	a.deferring = true
 	l.feedHungry()
 	l.serveInTurn(&a.prompt, func(q *queue) { q.prompt = false })
-	l.serveInTurn(&a.deferred, func(q *queue) { q.deferred = false })
+	if !l.log.Overladen() { // as for laggards
+		l.serveInTurn(&a.deferred, func(q *queue) { q.deferred = false })
+	}
 	a.deferring = wasDeferring
 	l.turns.begin(leastTurn)
 }

@@ -20,6 +20,8 @@ const (
 	keyUsers      = 'U'
 	keyRecord     = 'R' // and a name
 	keyConnection = 'c' // edge, connection
+	keySpan       = 'k' // a cohort's queue, the span's first key
+	keyParked     = 'm' // a subscription's queue
 	keyProducer   = 'p' // edge, producer
 	keyConsumer   = 's' // edge, consumer
 	keyTarget     = 't' // the transaction's queue, place in its list

@@ -44,9 +44,10 @@ func (c chore) after(failures uint32) chore { return c | chore(failures)<<8 }
 
 // retire counts and removes a message, with a chore for it.
 func (l *Leader) retire(q *queue, p *index.Page, k index.Key, counter state.Counter, c chore) {
+	readers := q.readers(k)
 	l.log.Count(q.Queue, counter, 1)
 	if q.role != asDestination && counter != state.Dequeued {
-		l.countLoss(q.address, counter, 1)
+		l.countLoss(q.address, counter, readers)
 	}
 	origin := q.address
 	if q.role != asDestination {
@@ -57,7 +58,13 @@ func (l *Leader) retire(q *queue, p *index.Page, k index.Key, counter state.Coun
 		parcel.data = l.read(&parcel.ref, parcel.amendment)
 	}
 	l.remove(q, p, k)
-	if c.kind() >= buryExpired || !q.address.IsAdvisory() {
+	switch {
+	case c.buries() && readers > 1: // each gets a dead letter, which takes many turns
+		parcel.data = nil
+		for range readers {
+			l.addChore(origin, &parcel, c)
+		}
+	case c.buries() || !q.address.IsAdvisory():
 		l.addChore(origin, &parcel, c)
 	}
 }

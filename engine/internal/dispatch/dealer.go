@@ -45,7 +45,7 @@ func (d *dealer) activate(p *pool) {
 
 // dispatch deals a queue's messages out to its consumers.
 func (l *Leader) dispatch(q *queue) {
-	q.stalled = false
+	q.stalled = q.span != nil
 	l.turns.renew()
 	for _, t := range q.browsers {
 		l.browse(t)
@@ -53,7 +53,7 @@ func (l *Leader) dispatch(q *queue) {
 	l.turns.renew()
 	d := q.dealer
 	switch {
-	case d == nil || !q.here() || q.paused:
+	case d == nil || !q.here() || q.paused || q.catchingUp():
 	case q.exclusive != nil:
 		d.unsorted, d.gathering = told, false // no pool follows the sorter
 		for found := wanted; found == wanted && q.free() > 0 && q.exclusive.ready(); {
@@ -73,6 +73,7 @@ func (l *Leader) dispatch(q *queue) {
 		}
 		d.pruneScouts()
 	}
+	l.afterDealing(q)
 }
 
 func (l *Leader) deal(q *queue) {

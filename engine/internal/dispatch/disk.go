@@ -78,7 +78,7 @@ func (l *Leader) mayAdd(q *queue, p *parcel) bool {
 	if !l.exhausted || p.message == nil || q.Bytes() < exhaustedDepth {
 		return true
 	}
-	l.countLoss(q.address, state.Dropped, 1)
+	l.countLoss(q.address, state.Dropped, q.readers(math.MaxUint64))
 	return false
 }
 

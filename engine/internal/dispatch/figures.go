@@ -38,10 +38,10 @@ func (f *figures) add(l *Leader, d *queue) {
 		f.counters[c] += n
 	}
 	f.consumers, f.producers = f.consumers+l.consumerCount(d), f.producers+l.senders[d.address]
-	for _, q := range l.routesOf(d) {
+	for q := range l.queuesOf(d) {
 		if q.address == d.address && !q.topic {
-			_, _, since := q.oldest(false)
-			f.size, f.bytes, f.flying = f.size+q.Length, f.bytes+q.Bytes(), f.flying+q.flying.messages
+			messages, bytes, since := q.depth()
+			f.size, f.bytes, f.flying = f.size+messages, f.bytes+bytes, f.flying+q.flying.messages
 			f.oldest = index.Earlier(f.oldest, since)
 			f.waits.merge(q.waits)
 		}
@@ -111,8 +111,6 @@ func (l *Leader) retireCounters(d *queue) {
 		l.log.Count(l.schedule.Queue, state.Dropped, d.Length)
 	}
 }
-
-func (l *Leader) retireBacklog(q *queue) { l.countLoss(q.address, state.Dropped, q.Length) }
 
 // countOnTopic credits a topic with the deliveries of a subscriber that names it and nothing else.
 func (l *Leader) countOnTopic(sources []message.Address, dispatched, dequeued int64) {

@@ -171,9 +171,6 @@ func (l *Leader) addLaggard(e *edge, connection, seq uint64) *laggard {
 }
 
 func (g *laggard) add(c *link.Command) {
-	if c.Op.Numbered() && c.Seq <= g.seq {
-		return
-	}
 	g.commands = append(g.commands, *c)
 	if e := g.edge; c.Op.Numbered() && c.Seq > e.seq {
 		e.seq = c.Seq
@@ -206,7 +203,11 @@ func (l *Leader) serveLaggards() {
 func (l *Leader) serveLaggard(g *laggard) {
 	l.acting = &g.input
 	for ends := l.turns.until; l.takesInputOf(g.edge) && g.doJobs() && g.taken < len(g.commands); g.taken++ {
-		if !l.hasRoomUntil(ends) || !l.act(g.edge, &g.commands[g.taken], &g.seq) {
+		c := &g.commands[g.taken]
+		if c.Op.Numbered() && c.Seq <= g.seq {
+			continue
+		}
+		if !l.hasRoomUntil(ends) || !l.act(g.edge, c, &g.seq) {
 			break
 		}
 	}

@@ -139,9 +139,9 @@ func (l *Leader) Consumers(of message.Address, pager *admin.Pager[admin.Consumer
 func (l *Leader) Subscriptions(pager *admin.Pager[admin.Subscription]) Census {
 	return census(l, values(l.named), func(q *queue) {
 		if f := q.filter; !q.gone {
-			_, _, oldest := q.oldest(false)
+			messages, bytes, oldest := q.depth()
 			pager.Offer(admin.Subscription{ID: strconv.FormatUint(q.ID, 10), Name: f.Name, ClientID: q.clientID, Topics: f.Sources, Selector: f.Selector,
-				Durable: f.Durable, Shared: f.Shared, Consumers: int64(len(q.taps)), Messages: q.Length, Bytes: q.Bytes(), InFlight: q.flying.messages, Oldest: oldest})
+				Durable: f.Durable, Shared: f.Shared, Consumers: int64(len(q.taps)), Messages: messages, Bytes: bytes, InFlight: q.flying.messages, Oldest: oldest})
 		}
 	})
 }

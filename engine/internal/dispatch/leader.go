@@ -88,6 +88,7 @@ type Leader struct {
 	destinations map[message.Address]*queue
 	names        names
 	named        map[subscriptionName]*queue
+	cohorts      map[string]*cohort
 	chores       map[message.Address]*queue
 	schedule     *queue
 	firing       round

@@ -140,7 +140,7 @@ func (q *queue) whyFull(code link.Code) *link.Error {
 	if q.rules.MaxLength > 0 && (q.Length >= q.rules.MaxLength || q.rules.MaxBytes == 0) {
 		limit = fmt.Sprintf("limit of %d messages: consume from it, or raise max-length", q.rules.MaxLength)
 	}
-	if q.role == asSubscription {
+	if q.filter != nil {
 		return link.Errorf(code, "a subscription to topic %q is full at its %s", q.address.Name(), limit)
 	}
 	return link.Errorf(code, "queue %q is full at its %s", q.address.Name(), limit)

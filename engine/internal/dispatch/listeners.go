@@ -43,7 +43,13 @@ func (l *Leader) consumerCount(d *queue) int {
 		count += int(number(!c.Durable))
 	}
 	for _, q := range l.routesOf(d) {
-		count += int(number(q.filter != nil && q.filter.Durable && !slices.Contains(q.filter.Sources, d.address)))
+		switch {
+		case q.filter == nil || !q.filter.Durable || slices.Contains(q.filter.Sources, d.address):
+		case q.role == asCohort:
+			count += int(q.cohort.spans.parked)
+		default:
+			count++
+		}
 	}
 	return count
 }

@@ -103,7 +103,7 @@ func (l *Leader) Unsubscribe(id string, by *access.User) (int64, *link.Error) {
 	} else if err := by.Check(access.Manage, q.filter.Sources...); err != nil {
 		return 0, link.Errorf(link.Forbidden, "%v", err)
 	}
-	lost := q.Length
+	lost, _, _ := q.depth()
 	defer l.log.LogCounters()
 	return lost, l.forget(q, &connection{id: message.ConnectionID(l.Random), Connection: link.Connection{User: by.Name}})
 }

@@ -31,6 +31,8 @@ func Describe(q *state.Queue) string {
 		return fmt.Sprintf("a queue whose name is lost (number %d)", q.ID)
 	case asDestination:
 		return fmt.Sprintf("%q", s.address)
+	case asCohort:
+		return fmt.Sprintf("the offline subscriptions to %q", s.address)
 	case asSubscription:
 		info, _ := link.Decode[link.Subscription](s.subscription) // one that cannot be read has no name
 		return fmt.Sprintf("subscription %q to %q", info.Name, info.Sources)

@@ -38,7 +38,7 @@ func (l *Leader) adoptPolicies(set policy.Set) {
 
 func (l *Leader) applyRules(q *queue) {
 	q.rules = noRules
-	if q.role == asDestination || q.role == asSubscription {
+	if q.role == asDestination || q.filter != nil {
 		q.rules = l.policies.For(q.address)
 	}
 	l.countPlaced(q, 1)

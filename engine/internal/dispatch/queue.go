@@ -45,6 +45,7 @@ type queue struct {
 	fullAt   int64
 	lastUsed int64
 
+	parking
 	moving
 	transaction *transaction
 	courier     *courier
@@ -70,6 +71,8 @@ func (l *Leader) adopt(stored *state.Queue, s spec) *queue {
 		l.adoptDestination(q)
 	case asSubscription:
 		l.adoptSubscription(q)
+	case asCohort:
+		l.adoptCohortQueue(q)
 	case asSchedule:
 		l.schedule = q
 	case asChores:
@@ -121,12 +124,18 @@ func (l *Leader) serve(q *queue) {
 		}
 	case q.role == asCourier:
 		l.runCourier(q.courier)
+	case q.role == asCohort:
+		l.serveCohort(q)
 	case !q.here():
 		l.sweep(q)
 		l.dispatch(q)
 		l.turns.renew()
 		l.passOn(q)
 	default:
+		if q.cohort != nil {
+			l.followCohort(q)
+			l.turns.renew()
+		}
 		l.sweep(q)
 		l.dispatch(q)
 		l.enforceLimits(q)
@@ -154,6 +163,9 @@ func (l *Leader) enqueue(q *queue, p *parcel) {
 			ref.Pos, ref.Len = at.Pos, at.Len
 		}
 		page = l.log.Put(q.Queue, k, ref, p.chunks)
+		if q.role == asCohort {
+			q.cohort.spans.count(k, ref, 1)
+		}
 		if p.amendment != nil {
 			l.log.Amend(q.Queue, page, k, p.amendment)
 		}
@@ -172,6 +184,9 @@ func (l *Leader) remove(q *queue, p *index.Page, k index.Key) {
 	if ref.Pos == 0 {
 		l.loose.bytes -= int64(ref.Size)
 	}
+	if q.role == asCohort {
+		q.cohort.spans.count(k, ref, -1)
+	}
 	l.log.Remove(q.Queue, p, k, ref)
 	q.lastUsed = l.now
 	if len(q.blocked) > 0 {
@@ -183,14 +198,18 @@ func (l *Leader) remove(q *queue, p *index.Page, k index.Key) {
 func (q *queue) oldest(free bool) (page *index.Page, key index.Key, since int64) {
 	for _, lane := range q.Lanes {
 		if p, k := lane.Seek(0, free); p != nil {
-			t := p.Time
-			if !p.Cold() {
-				t = p.Ref(k).Time
-			}
-			if page == nil || t <= since { // on a tie, the lower priority
+			if t := arrival(p, k); page == nil || t <= since { // on a tie, the lower priority
 				page, key, since = p, k, t
 			}
 		}
 	}
 	return page, key, since
+}
+
+// arrival is when a message was enqueued or, if its page is cold, a time not after that.
+func arrival(p *index.Page, k index.Key) int64 {
+	if p.Cold() {
+		return p.Time
+	}
+	return p.Ref(k).Time
 }

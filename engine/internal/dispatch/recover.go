@@ -78,6 +78,8 @@ func (l *Leader) recoverKey(key string, value []byte) (err error) {
 		if in.More() {
 			e.farewell = in.String()
 		}
+	case keySpan, keyParked:
+		return l.recoverCohort(key, value)
 	case keyTarget, keyRun:
 		q := l.queues[keyNumber(key, 0)]
 		if q == nil || q.transaction == nil {

@@ -191,6 +191,9 @@ func (r *rig) read(at seglog.Extent) []byte {
 func (r *rig) settle() {
 	r.t.Helper()
 	for range 100_000 {
+		if r.ahead.Overladen() {
+			r.checkpoint()
+		}
 		wrote := r.work()
 		busy := wrote || r.unfinished || len(r.loads) > 0 || len(r.uncommitted) > 0
 		r.commit()

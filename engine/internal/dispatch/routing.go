@@ -153,8 +153,9 @@ func (l *Leader) publishTo(q *queue, p *parcel) {
 	if !l.mayAdd(q, p) {
 		return
 	}
-	if p.ref.Note = 0; q.topic {
-		p.ref.Note = uint32(p.lane) // retained in order of arrival, but replayed at its own priority
+	p.ref.Note = 0
+	if q.topic || q.role == asCohort {
+		p.ref.Note = uint32(p.lane) // kept in order of arrival, but handed on at its own priority
 	} else if q.phase >= away {
 		p.ref.Flags |= index.Passing
 	} else {

@@ -26,6 +26,8 @@ const (
 	asTransaction
 	// asCourier holds what is to go to another shard.
 	asCourier
+	// asCohort holds topic messages for many durable subscriptions that are offline.
+	asCohort
 )
 
 // spec is the logged description of a queue.

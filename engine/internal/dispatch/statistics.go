@@ -178,7 +178,8 @@ func (l *Leader) offlineSubscriptions() (offline []*queue) {
 }
 
 func (l *Leader) offlineStatistics(q *queue) advisory.Map {
-	progress := link.Progress{Pending: q.Length, Delivered: q.Counters[state.Dispatched], Acked: q.Counters[state.Dequeued]}
+	pending, _, _ := q.depth()
+	progress := link.Progress{Pending: pending, Delivered: q.Counters[state.Dispatched], Acked: q.Counters[state.Dequeued]}
 	return append(l.subscriptionStatistics(q.filter, q.clientID, progress, 0),
 		advisory.String("connectionId", "NOTSET"), advisory.Bool("slowConsumer", false), advisory.Bool("active", false))
 }

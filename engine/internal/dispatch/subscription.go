@@ -3,6 +3,7 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/selector"
@@ -105,40 +106,54 @@ func (l *Leader) subscriptionFor(conn *connection, f *filter) (q *queue, fresh b
 	return l.create(s), true, nil
 }
 
-func (l *Leader) adoptSubscription(q *queue) {
+func (l *Leader) compileFilter(q *queue) {
 	info, err := link.Decode[link.Subscription](q.subscription)
-	if q.filter, q.broken = newFilter(info); err != nil {
+	q.filter, q.broken = newFilter(info)
+	if err != nil {
 		q.broken = err
 	}
-	if info.Durable || info.Shared {
-		l.named[q.subscriptionName()] = q
-	}
+}
+
+// routeTopics calls route, or unroute, for each topic of a subscription's queue.
+func (l *Leader) routeTopics(q *queue, route func(message.Address, *queue)) {
 	for _, source := range q.filter.Sources {
 		if source.IsTopic() {
-			l.route(source, q)
+			route(source, q)
 		}
-		if info.Durable {
+	}
+}
+
+func (l *Leader) adoptSubscription(q *queue) {
+	l.compileFilter(q)
+	f := q.filter
+	if f.Durable || f.Shared {
+		l.named[q.subscriptionName()] = q
+	}
+	if l.log.Catalog[parkedKey(q)] == nil {
+		l.routeTopics(q, l.route)
+	}
+	if f.Durable {
+		for _, source := range f.Sources {
 			tally(l.audience, source, 1)
 		}
 	}
+	l.enrol(q)
 }
 
 func (l *Leader) dropSubscription(q *queue) {
 	if l.named[q.subscriptionName()] == q {
 		delete(l.named, q.subscriptionName())
 	}
-	for _, source := range q.filter.Sources {
-		if source.IsTopic() {
-			l.unroute(source, q)
-		}
-		if q.filter.Durable {
+	if q.filter.Durable {
+		for _, source := range q.filter.Sources {
 			tally(l.audience, source, -1)
 			l.touch(source)
 		}
+		lost, _, _ := q.depth()
+		l.countLoss(q.address, state.Dropped, lost)
 	}
-	if q.filter.Durable {
-		l.retireBacklog(q)
-	}
+	l.withdraw(q)
+	l.routeTopics(q, l.unroute)
 	l.drop(q)
 }
 

@@ -149,7 +149,7 @@ func (l *Leader) sift(q *queue, p *index.Page, k index.Key, data []byte) bool {
 }
 
 func (l *Leader) expire(q *queue, p *index.Page, k index.Key) {
-	switch kept := q.role == asDestination || q.role == asSubscription && q.filter.Durable; {
+	switch kept := q.role == asDestination || q.filter != nil && q.filter.Durable; {
 	case q.topic:
 		l.remove(q, p, k)
 	case kept && p.Ref(k).Flags&index.Persistent != 0:
