@@ -71,6 +71,7 @@ type Leader struct {
 
 	broker    link.Broker
 	policies  policy.Set
+	outdated  []*queue // whose rules are still those of earlier policies
 	users     access.Users
 	edges     []*edge
 	firstEdge int // edges take turns at going first
@@ -269,6 +270,7 @@ func (l *Leader) keepHouse() {
 	for _, e := range l.edges {
 		l.clearAway(e)
 	}
+	l.updateRules()
 	l.removeIdle()
 	l.log.ChillIfCrowded()
 	l.fireTimers()

@@ -28,11 +28,21 @@ func (l *Leader) adoptPolicies(set policy.Set) {
 		return
 	}
 	l.policies, l.briefed = set, false
-	l.version++
-	for _, q := range sortedValues(l.queues) {
-		l.countPlaced(q, -1)
-		l.applyRules(q)
-		l.wake(q)
+	l.outdated = sortedValues(l.queues)
+	l.updateRules()
+}
+
+// updateRules brings the queues under the present policies, for one turn.
+func (l *Leader) updateRules() {
+	for len(l.outdated) > 0 && l.turns.step() {
+		q := l.outdated[0]
+		l.outdated = dropFirst(l.outdated, 1)
+		if !q.gone {
+			l.countPlaced(q, -1)
+			l.applyRules(q)
+			l.wake(q)
+			l.version++
+		}
 	}
 }
 
