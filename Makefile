@@ -1,11 +1,12 @@
 GOLANGCI_VERSION := v2.15.0
+RABBITMQ_VERSION := 4.2.5
 GOLANGCI         := bin/golangci-lint
 NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/console/node_modules/.package-lock.json
 
 # flag passes a variable on, if it is set.
 flag = $(if $2,--$1 $2)
 
-.PHONY: build dist check-install run cluster test bench chaos sabotage lint acceptance console plugin help
+.PHONY: build dist check-install run cluster test differential rabbitmq bench chaos sabotage lint acceptance console plugin help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
@@ -24,8 +25,19 @@ cluster: build ## run three nodes, a gateway and the collector on this machine
 
 # Never cached: the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
-	go test -race -count=1 -timeout 15m $$(go list ./... | grep -v /grafana-plugin)
+	go test -race -count=1 -timeout 15m $$(go list ./... | grep -v -e /grafana-plugin -e /differential)
+	$(MAKE) differential
 	$(MAKE) -C grafana-plugin test
+
+# It runs alone, since it starts two peers and a dozen other processes. The filter leaves what was skipped, and why.
+differential: SHELL := bash -o pipefail
+differential: $(NODE_MODULES) ## compare Sluice with ActiveMQ and RabbitMQ through real clients; RUN=ActiveMQ/topics runs fewer
+	go test -count=1 -timeout 20m -v -run '$(RUN)' ./integration/differential | grep -v -e '^=== ' -e '^ *--- PASS: .*/'
+
+rabbitmq: bin/rabbitmq ## install RabbitMQ, for the differential suite, from conda-forge with micromamba
+
+bin/rabbitmq:
+	micromamba create -q -y -p "$(CURDIR)/$@" -c conda-forge rabbitmq-server=$(RABBITMQ_VERSION)
 
 bench: build ## measure Sluice beside the peers that are installed; see docs/benchmarking.md for TOPOLOGY and the rest
 	go build -o bin/bench ./deploy/bench

@@ -103,7 +103,9 @@ func (c *client) call(request frame) frame {
 
 // do makes a request, and over STOMP waits for its receipt.
 func (c *client) do(request frame) frame {
-	if c.amqp {
+	// RabbitMQ keeps back the receipts of a transaction's sends and acknowledgements until it commits.
+	pending := c.run.rabbitMQ && request.get("transaction") != "" && (request.Command == "SEND" || request.Command == "ACK")
+	if c.amqp || pending {
 		return c.call(request)
 	}
 	c.requests++

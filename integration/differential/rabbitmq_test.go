@@ -107,6 +107,7 @@ func autoDelete(r *run) {
 	r.saw("first session", c.next())
 	c.unsubscribe(id)
 	time.Sleep(quiet)
+	c = r.connect(stompPy)
 	c.subscribe(c.queue(""), temporary)
 	c.send(c.queue(""), last, temporary)
 	r.saw("left for the next", c.untilLast())
@@ -122,13 +123,15 @@ func sharedTopicQueue(r *run) {
 }
 
 func queueArguments(r *run) {
-	for name, value := range (h{"x-queue-type": "quorum", "x-max-priority": 9, "x-message-ttl": 200, "x-max-length": 1, "x-expires": 600_000}) {
+	values := h{"x-queue-type": "quorum", "x-max-priority": 9, "x-message-ttl": 500, "x-max-length": 2, "x-expires": 600_000}
+	for name, value := range values {
 		r.try(name, func() any {
 			c, declared := r.connect(stompPy), h{name: value}
-			c.sendEach(c.queue(name), "1 2", declared, persistent)
+			c.sendEach(c.queue(name), "1 2 3", declared, persistent)
 			time.Sleep(quiet)
 			c.subscribe(c.queue(name), declared)
-			return c.take(map[string]int{"x-message-ttl": 0, "x-max-length": 1}[name])
+			c.send(c.queue(name), last, declared, persistent)
+			return c.untilLast()
 		})
 	}
 }
@@ -227,8 +230,8 @@ func temporaryReplyQueue(r *run) {
 // namedReplyQueue passes the name of a queue for replies, and the fields that both protocols have.
 func namedReplyQueue(r *run, from, to *library) {
 	requester, responder := r.connect(from), r.connect(to)
-	requester.sendAs("bytes", requester.queue(""), "question", h{"reply-to": requester.queue("back"), "correlation-id": "7", "own": "mine", "n": 5})
 	responder.subscribe(responder.queue(""))
+	requester.sendAs("bytes", requester.queue(""), "question", h{"reply-to": requester.queue("back"), "correlation-id": "7", "own": "mine", "n": 5})
 	request := responder.next()
 	r.saw("request", request)
 	r.sawHeaders("", request, "correlation-id", "own", "n")

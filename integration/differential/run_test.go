@@ -113,7 +113,8 @@ func (r *run) declare(queue string) {
 	if !slices.Contains(r.declared, queue) {
 		r.declared = append(r.declared, queue)
 		c := r.connect(stompPy)
-		c.unsubscribe(c.subscribe(queue, manual))
+		c.subscribe(queue, manual)
+		c.disconnect()
 	}
 }
 

@@ -30,10 +30,11 @@ func bodies(r *run, lib *library) {
 // backlogOfSizedMessages has several frames arrive in one read, where PHP needs a line feed after each.
 func backlogOfSizedMessages(r *run, lib *library) {
 	producer, consumer := r.connect(stompPy), r.connect(lib)
+	queue := consumer.queue("")
 	for _, body := range []string{"1", "2", "3", "4", "5", last} {
 		producer.sendAs("bytes", producer.queue(""), body)
 	}
-	consumer.subscribe(consumer.queue(""))
+	consumer.subscribe(queue)
 	r.saw("received", consumer.untilLast())
 }
 

@@ -76,6 +76,7 @@ class StompJS extends Driver {
           reconnectDelay: 0,
           onConnect: this.onFrame,
           onStompError: this.onFrame,
+          onUnhandledMessage: (message) => this.onMessage(message), // as RabbitMQ's replies are
           onUnhandledReceipt: this.onFrame,
           onWebSocketClose: () => this.put(failure("disconnected")),
         });

@@ -148,8 +148,13 @@ class Proton(MessagingHandler):
         if "condition" in headers:
             delivery.local.condition = proton.Condition(headers["condition"], headers["description"])
         delivery.update(state)
-        delivery.link.flow(1)
+        link = delivery.link
         delivery.settle()
+        self.flush()  # or the new credit would go first
+        link.flow(1)
+        self.flush()
+
+    def flush(self):
         self.connection.wait(lambda: self.connection.conn.transport.pending() <= 0)
 
 
