@@ -63,7 +63,7 @@ func BenchmarkDeepQueue(b *testing.B) {
 			c.post(frame.Disconnect, "receipt", "bye")
 			c.next(frame.Receipt)
 		})
-		step("Move N", func() { r.clear(admin.Moving, "deep", admin.Selection{To: "moved"}) })
+		step("Move N", func() { r.clear(admin.Clearing{Action: admin.Moving, Queue: "queue://deep", Target: "queue://moved"}) })
 		step("Dead-letter N by NACK", func() {
 			c := r.dial()
 			c.postSubscriptions(1, to("/queue/moved"))
@@ -71,10 +71,10 @@ func BenchmarkDeepQueue(b *testing.B) {
 			c.unsubscribe(1)
 			r.awaitDepth("ActiveMQ.DLQ", r.size)
 		})
-		step("Replay N", func() { r.clear(admin.Replaying, "ActiveMQ.DLQ", admin.Selection{}) })
+		step("Replay N", func() { r.clear(admin.Clearing{Action: admin.Replaying, Queue: "queue://ActiveMQ.DLQ"}) })
 		step("Drain N", func() { r.drain("/queue/moved", r.size) })
 		fill()
-		step("Purge N", func() { r.clear(admin.Purging, "deep", admin.Selection{}) })
+		step("Purge N", func() { r.clear(admin.Clearing{Action: admin.Purging, Queue: "queue://deep"}) })
 	}, 2e5, 2e6)
 }
 
@@ -89,10 +89,10 @@ func ask[T any](r *rig, method, path string) T {
 }
 
 // clear must get through N messages.
-func (r *rig) clear(action admin.Action, queue string, s admin.Selection) {
-	outcome, err := r.api().Clear(r.Context(), action, queue, s, func(admin.Outcome) {})
+func (r *rig) clear(what admin.Clearing) {
+	outcome, err := r.api().Clear(r.Context(), what, func(admin.Outcome) {})
 	if check(err); outcome.Count != int64(r.size) {
-		panic(fmt.Errorf("the %s took %d messages, want %d", action, outcome.Count, r.size))
+		panic(fmt.Errorf("the %s took %d messages, want %d", what.Action, outcome.Count, r.size))
 	}
 }
 
