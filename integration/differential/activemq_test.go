@@ -26,9 +26,10 @@ func TestActiveMQ(t *testing.T) {
 			withEach(append([]*library{stompPy, stompJS, stompit, ruby}, amqpLibraries...), rejection), // STOMP 1.0 has no NACK
 			withEach(stompLibraries, cumulativeAck, transactions, durableSubscription, receivedHeaders),
 			withEach(kinds, priorities, consumerPriority, exclusiveConsumer, replyToRequesterThatLeft, virtualTopic, forgedHeaders, scheduleValues),
+			withEach([]*library{stompPy, proton}, abortedAck),
 			between(allLibraries, requestAndReply),
 			between(kinds, messageFields, selectors, replyBySelector, mapMessage, replyToKinds),
-			stompScenarios, plain(outcomes, rejectionReason, expiryInPrefetch, outage, releaseLoop, annotatedSchedule, amqpConnections),
+			stompScenarios, plain(outcomes, rejectionReason, expiryInPrefetch, outage, groupBehindFailure, releaseLoop, annotatedSchedule, amqpConnections),
 		)},
 		comparison{[]*broker{node, gateway, member}, plain(failoverThroughProxy)},
 	)
@@ -344,6 +345,39 @@ func rejectionReason(r *run) {
 	r.sawHeaders("", letter, "original-destination")
 }
 
+// abortedAck acknowledges a message again after a rollback. Over AMQP it stays unsettled, as AMQP.Net Lite leaves it.
+func abortedAck(r *run, lib *library) {
+	c := r.connect(lib)
+	c.send(c.queue(""), "x", persistent)
+	c.subscribe(c.queue(""), manual)
+	message := c.next()
+	for _, end := range []string{"ABORT", "COMMIT"} {
+		c.transaction("BEGIN")
+		c.ack(message, inTransaction)
+		c.transaction(end)
+		r.saw("delivered after "+end, c.take(0))
+	}
+	c.disconnect()
+	r.saw("left", r.connect(lib).drain(c.queue("")))
+}
+
+// groupBehindFailure fails a group's first message often enough for a broker to make it wait.
+func groupBehindFailure(r *run) {
+	c := r.connect(proton)
+	c.sendEach(c.queue(""), "1 2", persistent, h{"JMSXGroupID": "g"})
+	c.subscribe(c.queue(""), manual, h{"credit": 1})
+	var seen []frame
+	for attempt := range 9 {
+		seen = append(seen, c.next())
+		if attempt < 7 {
+			c.nack(seen[attempt], h{"outcome": "failed"})
+		} else {
+			c.ack(seen[attempt])
+		}
+	}
+	r.saw("order", each(seen, "delivery-count"))
+}
+
 // expiryInPrefetch answers as Qpid JMS does when it finds that a message has expired.
 func expiryInPrefetch(r *run) {
 	c, dead := r.connect(proton), r.deadLetters(proton)
@@ -383,13 +417,13 @@ func releaseLoop(r *run) {
 	c.send(c.queue(""), "x", persistent)
 	c.subscribe(c.queue(""), manual)
 	deliveries := 0
-	for ; deliveries < 100; deliveries++ {
-		message := c.receive(3 * quiet)
-		if message.Command == "" {
-			break
+	for end := time.Now().Add(15 * time.Second); deliveries < 100 && time.Now().Before(end); {
+		if message := c.receive(quiet); message.Command != "" {
+			c.nack(message, h{"outcome": "released"})
+			deliveries++
 		}
-		c.nack(message, h{"outcome": "released"})
 	}
+	r.saw("comes again", deliveries > 1)
 	r.saw("spins", deliveries == 100)
 }
 

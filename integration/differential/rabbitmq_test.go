@@ -31,7 +31,7 @@ func TestRabbitMQ(t *testing.T) {
 			withEach([]*library{stompPy, stompJS, stompit, ruby}, plainNack, rabbitHeaders),
 			between([]*library{stompPy, stompJS, php, ruby}, requestAndReply),
 			between([]*library{stompPy, proton, jms}, namedReplyQueue),
-			plain(routingPatterns, exchanges, queueNames, temporaryReplyQueue, priorityHeader, amqpOutcomes, firstAddresses),
+			plain(likeStompPHP, routingPatterns, exchanges, queueNames, temporaryReplyQueue, priorityHeader, amqpOutcomes, firstAddresses),
 		)},
 	)
 }

@@ -152,3 +152,27 @@ func timeToLive(r *run, lib *library) {
 	time.Sleep(quiet)
 	r.saw("left", c.drain(c.queue("")))
 }
+
+// likeStompPHP writes the frames of the Composer package stomp-php, which chooses its dialect by the header server.
+func likeStompPHP(r *run) {
+	identity := h{"client-id": r.name}
+	c, producer := r.connect(stompPy, identity), r.connect(stompPy)
+	dialect, durable := "none", h{"id": r.name}
+	if server := strings.ToLower(c.connected.get("server")); strings.Contains(server, "rabbitmq") {
+		dialect, durable = "RabbitMQ", merge(durable, h{"prefetch-count": 1, "persistent": true})
+	} else if strings.Contains(server, "activemq") {
+		dialect, durable = "ActiveMQ", merge(durable, h{"activemq.prefetchSize": 1, "activemq.subscriptionName": r.name, "durable-subscriber-name": r.name})
+	}
+	r.saw("dialect", dialect)
+	c.subscribe(c.topic(""), durable, manual)
+	c.disconnect()
+	producer.sendEach(producer.topic(""), "1 2", persistent)
+	c = r.reconnect(stompPy, identity)
+	c.subscribe(c.topic(""), durable, manual)
+	producer.send(producer.topic(""), "3", persistent)
+	held := c.take(1)
+	r.saw("held", held)
+	name := map[bool]string{true: "message-id", false: "ack"}[r.rabbitMQ]
+	c.do(frame{Command: "NACK", Headers: h{"id": held[0].get(name)}})
+	r.saw("after NACK", c.take(1))
+}

@@ -10,8 +10,8 @@ import (
 // These scenarios go through ActiveMQ's dialect of STOMP with stomp.py, which writes whatever it is given.
 var stompScenarios = plain(
 	connecting, destinationNames, composites, wildcards, sloppyFrames, escapes, edgeValues, jmsHeaderNames, prefetch, browsing,
-	noLocal, staleAck, lateReplyWithoutReceipts, commitWithLateReply, abortedAck, goingOnAfterError, redeliveredFlag, expiryToDeadLetters,
-	temporaryQueues, selectorSyntax, deepSelector, transformations, endOfGroup, scheduledJobs, advisories,
+	noLocal, staleAck, lateReplyWithoutReceipts, commitWithLateReply, goingOnAfterError, redeliveredFlag, expiryToDeadLetters,
+	temporaryQueues, selectorSyntax, deepSelector, transformations, endOfGroup, scheduledJobs, advisories, likeStompPHP,
 )
 
 func connecting(r *run) {
@@ -20,8 +20,6 @@ func connecting(r *run) {
 	}
 	c := r.connect(stompPy, h{"client-id": r.name})
 	r.sawHeaders("", c.connected, "session", "heart-beat")
-	// This is the test by which stomp-php chooses its dialect.
-	r.saw("server names ActiveMQ", strings.Contains(strings.ToLower(c.connected.get("server")), "activemq"))
 	r.allowed("a client-id that is in use", func() { r.connect(stompPy, h{"client-id": r.name}) })
 	for _, beats := range []string{"60000,70000", "0,50"} {
 		r.saw("heart-beat for "+beats, r.connect(perl, h{"accept-version": "1.1", "heart-beat": beats}).connected.get("heart-beat"))
@@ -268,18 +266,6 @@ func commitWithLateReply(r *run) {
 	responder.disconnect()
 	r.saw("requests left", r.connect(stompPy).drain(responder.queue("")))
 	r.saw("its other sends", r.connect(stompPy).drain(responder.queue("audit")))
-}
-
-func abortedAck(r *run) {
-	_, c, request := r.request()
-	for _, end := range []string{"ABORT", "COMMIT"} {
-		c.transaction("BEGIN")
-		c.ack(request, inTransaction)
-		c.transaction(end)
-		r.saw("delivered after "+end, c.take(0))
-	}
-	c.disconnect()
-	r.saw("left", r.connect(stompPy).drain(c.queue("")))
 }
 
 func goingOnAfterError(r *run) {

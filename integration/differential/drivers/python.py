@@ -7,9 +7,10 @@ import socketserver
 import sys
 import uuid
 
+import cproton
 import proton
 import stomp
-from proton.handlers import MessagingHandler
+from proton.handlers import MessagingHandler, TransactionHandler
 from proton.reactor import Selector
 from proton.utils import BlockingConnection
 
@@ -62,7 +63,7 @@ class StompPy(stomp.ConnectionListener):
             c.send_frame(command, headers)
 
 
-class Proton(MessagingHandler):
+class Proton(MessagingHandler, TransactionHandler):
     FIELDS = {
         "message-id": "id", "correlation-id": "correlation_id", "reply-to": "reply_to", "type": "subject", "to": "address",
         "persistent": "durable", "priority": "priority", "JMSXGroupID": "group_id", "JMSXGroupSeq": "group_sequence",
@@ -84,6 +85,11 @@ class Proton(MessagingHandler):
         self.inbox.append((event.message, event.delivery))
         self.connection.container.yield_()
 
+    def on_transaction_declared(self, event):
+        self.answered = True
+
+    on_transaction_committed = on_transaction_aborted = on_transaction_declared
+
     def do(self, command, destination, headers, body, kind, index, seconds, **_):
         c = self.connection
         if command == "CONNECT":
@@ -104,6 +110,18 @@ class Proton(MessagingHandler):
             return {"destination": receiver.link.remote_source.address}
         elif command == "UNSUBSCRIBE":
             self.receivers[headers["id"]][0].close()
+        elif command in ("BEGIN", "COMMIT", "ABORT"):
+            self.answered = False
+            if command == "BEGIN":
+                self.transaction = c.container.declare_transaction(c.conn, self)
+            else:
+                self.transaction.discharge(command == "ABORT")
+            c.wait(lambda: self.answered)
+        elif command == "ACK" and "transaction" in headers:  # and leaves it unsettled
+            delivery = self.deliveries[index]
+            cproton.pn_data_clear(cproton.pn_disposition_data(delivery.local._impl))  # or Proton appends to the earlier state
+            self.transaction.update(delivery, proton.Delivery.ACCEPTED)
+            self.flush()
         elif command in ("ACK", "NACK"):
             self.settle(self.deliveries[index], "accepted" if command == "ACK" else headers.get("outcome", "rejected"), headers)
         elif command == "DISCONNECT":
