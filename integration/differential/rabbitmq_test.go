@@ -102,10 +102,10 @@ func existingQueue(r *run) {
 func autoDelete(r *run) {
 	temporary := h{"auto-delete": true, "durable": false, "exclusive": false}
 	c := r.connect(stompPy)
-	id := c.subscribe(c.queue(""), temporary, manual)
+	c.subscribe(c.queue(""), temporary, manual)
 	c.send(c.queue(""), "unacknowledged", temporary, h{"persistent": false})
 	r.saw("first session", c.next())
-	c.unsubscribe(id)
+	c.disconnect()
 	time.Sleep(quiet)
 	c = r.connect(stompPy)
 	c.subscribe(c.queue(""), temporary)

@@ -166,6 +166,7 @@ func likeStompPHP(r *run) {
 	r.saw("dialect", dialect)
 	c.subscribe(c.topic(""), durable, manual)
 	c.disconnect()
+	time.Sleep(quiet) // in which a broker may remove the subscription
 	producer.sendEach(producer.topic(""), "1 2", persistent)
 	c = r.reconnect(stompPy, identity)
 	c.subscribe(c.topic(""), durable, manual)
