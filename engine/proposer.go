@@ -102,7 +102,7 @@ func (p *proposer) run(ctx context.Context, node *cluster.Node) error {
 
 func (p *proposer) report(done *proposal, effect ledger.Effect) {
 	if len(effect.Overruled) > 0 {
-		p.log.Warn("some configured "+p.section+" are not in force, since only a new edit to an entry is applied: see `"+p.command+"`", "entries", effect.Overruled)
+		p.log.Warn("the configured "+p.section+" differ from those in force, since only a new edit to an entry is applied: see `"+p.command+"`", "entries", effect.Overruled)
 	}
 	if !done.absent {
 		p.log.Info("the configured "+p.section+" have been read", "applied", effect.Applied)

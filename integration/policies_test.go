@@ -117,3 +117,15 @@ func TestAnAdminChangesPoliciesThroughAGateway(t *testing.T) {
 	late.Subscribe("/topic/prices.eu", "activemq.retroactive", "true")
 	late.ReceiveText("last")
 }
+
+func TestAStandbyTakesOverWithItsFileAsItIsThen(t *testing.T) {
+	t.Parallel()
+	file := harness.File(t, "policies: [{queue: old, max-length: 1}]")
+	p := startPair(t, "--config", file)
+	rewrite(t, file, "policies: [{queue: new, max-length: 1}]")
+	p.active.Kill()
+	p.standby.AwaitReady()
+	if got, want := inForce(t, callAs(t, p.standby, "", "GET /api/v1/policies")), "queue://new map[max-length:1] file b:"+file; got != want {
+		t.Errorf("the policies are %q, want %q", got, want)
+	}
+}

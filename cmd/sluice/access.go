@@ -94,8 +94,8 @@ func (p *process) addLogins() error {
 		} else if err := p.addRemoteNodes(); err != nil {
 			return err
 		}
+		p.seedUsers(p.seeds)
 	}
-	p.seedUsers(p.seeds)
 	if p.cluster != nil {
 		p.routes.Users = admin.UsersHandler(p.cluster)
 	}

@@ -47,7 +47,7 @@ The first start downloads ClickHouse. Messaging does not wait for it, and carrie
 		Example: `  sluice up
   sluice up --config sluice.yaml --data /var/lib/sluice
   sluice up --stomp 0 --amqp 0 --http 0`,
-	}, (*process).addNode, (*process).addEdge, (*process).addCollector, (*process).addProfile)
+	}, (*process).addNode, (*process).proposeSections, (*process).addEdge, (*process).addCollector, (*process).addProfile)
 }
 
 func nodeCommand() *cobra.Command {
@@ -61,7 +61,7 @@ SIGHUP makes it apply what has been edited in the users and policies of its --co
   sluice node --config sluice.yaml --cluster 127.0.0.1:7000
   sluice node --cluster mq1:7000 --peers mq1:7000,mq2:7000,mq3:7000
   sluice node --cluster mq4:7000 --join mq1:7000`,
-	}, (*process).addNode, (*process).addEdge, (*process).addProfile)
+	}, (*process).addNode, (*process).proposeSections, (*process).addEdge, (*process).addProfile)
 }
 
 func gatewayCommand() *cobra.Command {

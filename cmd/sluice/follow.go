@@ -104,11 +104,25 @@ func (p *process) refreshProfile() {
 	}
 }
 
-// proposeFirstPolicies is for a node that is about to run.
-func (p *process) proposeFirstPolicies() {
-	if c := p.config; !p.current.unconfirmed || c.Policies != nil && !c.PoliciesFromProfile {
+// proposeSections brings the users and policies that a node starts with to its cluster. It comes before the edge,
+// which waits for them only if they have been proposed. A standby reads them again, for it may have started long ago.
+func (p *process) proposeSections() error {
+	c, seeds := p.config, p.seeds
+	if p.standby != nil {
+		var err error
+		if c, err = p.reread(); err == nil {
+			seeds, err = c.Seeds()
+		}
+		if err != nil {
+			p.log.Error("the users and policies stay as they were: " + err.Error())
+			return nil
+		}
+	}
+	p.seedUsers(seeds)
+	if !p.current.unconfirmed || c.Policies != nil && !c.PoliciesFromProfile {
 		p.proposePolicies(c, c.Policies)
 	}
+	return nil
 }
 
 func (p *process) proposePolicies(c *config.Config, set *policy.Set) {
@@ -151,9 +165,8 @@ func replaceFile(path string, content []byte) error {
 	return os.Rename(temp.Name(), path)
 }
 
-// addProfile proposes a node's policies, serves the profiles' API, and keeps a process that has a profile registered under it.
+// addProfile serves the profiles' API, and keeps a process that has a profile registered under it.
 func (p *process) addProfile() error {
-	p.proposeFirstPolicies()
 	p.routes.Profiles = admin.ProfileHandler{Cluster: p.cluster, Check: config.CheckProfile, Hide: config.HideSecrets}.Handler()
 	if p.config.Profile != "" {
 		p.parts = append(p.parts, lifecycle.Part{Name: "profile", Run: func(ctx context.Context) error {

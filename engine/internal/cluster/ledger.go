@@ -81,7 +81,8 @@ func (c *Client) EditPolicies(ctx context.Context, from admin.Origin, edit func(
 // question came from instead.
 func (n *Node) ConfigFile(path, profile string) ledger.File {
 	f := ledger.File{ID: n.self.ID, Origin: admin.Origin{Source: admin.FromFile, By: n.self.Name + ":" + path}}
-	if n.config.Fence != nil {
+	f.Shared = n.config.Fence != nil
+	if f.Shared {
 		f.ID += " " + f.Origin.By // the nodes on a shared store have one id, but each has its own file
 	} else if r := n.survey.currentRoster(); len(r.Members) == 1 && len(r.Removed) == 0 {
 		f.Only = r.Members[0].ID == n.self.ID

@@ -17,9 +17,9 @@ import (
 type File struct {
 	// ID is the same each time that node reads it.
 	ID string
-	// Only says that the cluster has never had another node, whose file could be newer.
-	Only   bool
-	Origin admin.Origin
+	// Only says that the cluster has never had another node, and Shared that its nodes take turns on a shared store.
+	Only, Shared bool
+	Origin       admin.Origin
 }
 
 // Effect is what came of reading a section, by users' names or policies' patterns.
@@ -37,8 +37,8 @@ func (l *Ledger) read(s *section, f File, now entries, fromFiles []string) (edit
 	case known:
 	case now == nil && !l.record.Upgraded:
 		return nil, nil
-	case f.Only && !s.knows(now):
-		// The node was upgraded or restored, and what is in force came from an earlier state of this very file.
+	case !s.knows(now) && (f.Only || f.Shared && !l.record.Upgraded):
+		// The node was upgraded or restored, or is a standby, and its file is newer than the one that is in force.
 		last.Entries = entries{}
 		for _, name := range fromFiles {
 			last.Entries[name] = "unknown"
@@ -46,11 +46,15 @@ func (l *Ledger) read(s *section, f File, now entries, fromFiles []string) (edit
 	case l.record.Upgraded:
 		last.Entries = now // nothing tells whether this file is older or newer than what is in force
 	}
-	if now == nil {
+	said := now != nil
+	if !said {
 		now = last.Entries
 	}
 	edited, late = s.compare(last, now)
 	s.remember(f.ID, now)
+	if said && !known {
+		late = append(late, fromFiles...) // so that those which the file lacks are reported, once
+	}
 	return edited, late
 }
 

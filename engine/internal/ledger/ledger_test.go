@@ -66,7 +66,7 @@ func (c *cluster) edit(edit func(*Ledger) error) {
 // read has a node read its file, and checks what is in force then. A node called "only" has never had company.
 func (c *cluster) read(node, text, want string, overruled ...string) {
 	c.Helper()
-	f := File{ID: node, Only: strings.HasPrefix(node, "only"), Origin: admin.Origin{Source: admin.FromFile, By: node}}
+	f := File{ID: node, Only: strings.HasPrefix(node, "only"), Shared: strings.HasPrefix(node, "shared"), Origin: admin.Origin{Source: admin.FromFile, By: node}}
 	seeds, set := parse(c.T, text)
 	c.edit(func(l *Ledger) error {
 		c.Helper()
@@ -149,6 +149,15 @@ func TestTheOnlyNodeAppliesWhatWasEditedDuringAnUpgradeOrSinceABackup(t *testing
 	c.read("only restored", "ann=2 cat=1", "ann=2", "cat")
 }
 
+func TestAStandbysFirstFileIsAppliedOnlyIfItIsNew(t *testing.T) {
+	c := founded(t)
+	c.read("shared a", "ann=1 bob=1", "ann=1 bob=1")
+	c.read("shared a", "ann=1 cat=1", "ann=1 cat=1")
+	c.read("shared b", "ann=1 bob=1", "ann=1 cat=1", "bob", "cat")
+	c.read("shared c", "ann=2", "ann=2")
+	upgraded(t, "ann=2").read("shared b", "ann=1 bob=1", "ann=2", "ann", "bob")
+}
+
 func TestAnUnchangedPasswordKeepsItsHash(t *testing.T) {
 	hash := access.HashWith("same", 1)
 	c := upgraded(t, "")
@@ -177,7 +186,7 @@ func TestTheRecordStaysBounded(t *testing.T) {
 		s.compare(reading{}, now)
 		s.remember(fmt.Sprint(i), now)
 	}
-	if _, hasNewest := s.Files[fmt.Sprint(2*keptFiles-1)]; len(s.Made) != keptEdits || len(s.Files) != keptFiles || !hasNewest {
+	if _, hasNewest := s.Files[fmt.Sprint(2*keptFiles-1)]; len(s.Made) > keptEdits+keptFiles || len(s.Files) != keptFiles || !hasNewest {
 		t.Errorf("it has %d edits, and the files %v", len(s.Made), slices.Sorted(maps.Keys(s.Files)))
 	}
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -22,11 +23,13 @@ func digest(name, text string) string {
 	return base64.RawStdEncoding.EncodeToString(sum[:12])
 }
 
+func (e entries) digest() string { return digest("", fmt.Sprintf("%q", map[string]string(e))) }
+
 // section is what the nodes' files have said of the users, or of the policies.
 type section struct {
 	// Edits counts the entries that files have added, changed or removed.
 	Edits int64 `json:",omitzero"`
-	// Made has the number of the latest edit that gave each digest.
+	// Made has the number of the latest edit that gave each digest, be it of an entry or of a whole section.
 	Made  map[string]int64   `json:",omitzero"`
 	Files map[string]reading `json:",omitzero"`
 }
@@ -37,9 +40,10 @@ type reading struct {
 	Edits   int64 // that had been made by then
 }
 
-// knows reports whether some node's file said exactly this when it was last read.
+// knows reports whether some node's file has ever said exactly this.
 func (s *section) knows(now entries) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(s.Files)), func(r reading) bool { return maps.Equal(r.Entries, now) })
+	_, known := s.Made[now.digest()]
+	return known
 }
 
 // compare returns the names whose entries were edited since a file's last reading. An edit that another file has
@@ -72,6 +76,9 @@ func (s *section) compare(last reading, now entries) (edited, late []string) {
 // remember makes these entries a file's last reading.
 func (s *section) remember(file string, now entries) {
 	maps.DeleteFunc(s.Made, func(_ string, number int64) bool { return number <= s.Edits-keptEdits })
+	if !s.knows(now) {
+		s.Made[now.digest()] = s.Edits
+	}
 	delete(s.Files, file)
 	if len(s.Files) >= keptFiles {
 		stalest := slices.MinFunc(slices.Sorted(maps.Keys(s.Files)), func(a, b string) int { return int(s.Files[a].Edits - s.Files[b].Edits) })
