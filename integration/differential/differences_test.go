@@ -32,9 +32,11 @@ func readDifferences(t *testing.T, peer string) (listed differences) {
 		case line == "[ActiveMQ]" || line == "[RabbitMQ]":
 			section = strings.Trim(line, "[]")
 		case len(fields) != 4 || section == "":
-			t.Fatalf("differences.txt:%d: want `scenarios | key | the peer's value | Sluice's value`, under [ActiveMQ] or [RabbitMQ]", i+1)
+			t.Fatalf("differences.txt:%d: want `scenarios | keys | the peer's value | Sluice's value`, under [ActiveMQ] or [RabbitMQ]", i+1)
 		case section == peer:
-			listed = append(listed, difference{i + 1, regexp.MustCompile("^(" + fields[0] + ")$"), fields[1], fields[2], fields[3]})
+			for key := range strings.SplitSeq(fields[1], "; ") {
+				listed = append(listed, difference{i + 1, regexp.MustCompile("^(" + fields[0] + ")$"), key, fields[2], fields[3]})
+			}
 		}
 	}
 	return listed
