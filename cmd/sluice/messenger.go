@@ -160,7 +160,7 @@ func receiveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "receive DESTINATION",
 		Short: "Consume messages and print them",
-		Long:  `Print each message's body on a line, and acknowledge it once it is synced to the file, or taken from the pipe, that it is
+		Long: `Print each message's body on a line, and acknowledge it once it is synced to the file, or taken from the pipe, that it is
 printed to. It goes on until Ctrl-C, --count or --wait ends it. To move messages to another queue, use sluice move.`,
 		Example: `  sluice receive orders --count 1
   sluice receive '/topic/prices.>' --json

@@ -22,6 +22,12 @@ func check[T comparable](t *testing.T, parse func(string) (T, error), good map[s
 	}
 }
 
+func TestASizeMayHaveANoBreakSpace(t *testing.T) {
+	if n, err := units.Size("2\u00a0KiB"); n != 2048 {
+		t.Errorf("it is read as %d (%v), want 2048", n, err)
+	}
+}
+
 func TestCount(t *testing.T) {
 	check(t, units.Count, map[string]int64{"0": 0, "010": 10, "250_000": 250_000},
 		"", "-1", "1.000", "1,000", "1e3", "9223372036854775808")

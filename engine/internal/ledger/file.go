@@ -92,11 +92,8 @@ func userDigest(u *access.User) string {
 	if u == nil {
 		return ""
 	}
-	text := fmt.Sprintf("%s %t %t", u.Hash, u.Admin, u.Monitor)
-	for _, right := range access.Rights {
-		text += fmt.Sprintf(" %q", slices.Sorted(slices.Values(*u.Patterns(right))))
-	}
-	return digest(u.Name, text)
+	sorted := func(patterns []message.Address) []message.Address { return slices.Sorted(slices.Values(patterns)) }
+	return digest(u.Name, fmt.Sprintf("%s %t %t %q %q %q", u.Hash, u.Admin, u.Monitor, sorted(u.Send), sorted(u.Receive), sorted(u.Manage)))
 }
 
 // ReadPolicies applies the edits to a file's policies, which are nil if it has no such section.
