@@ -40,7 +40,7 @@ func collect(t *testing.T, node *harness.Server, but int) {
 // smudge changes one byte of a letter on a node's disk, and returns the file.
 func smudge(t *testing.T, node *harness.Server, n int) (file string) {
 	harness.Eventually(t, func() error {
-		err := filepath.WalkDir(node.Data, func(path string, _ fs.DirEntry, err error) error {
+		err := filepath.WalkDir(filepath.Join(node.Data, "engine"), func(path string, _ fs.DirEntry, err error) error {
 			if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(letter(n))) {
 				file, err = path, os.WriteFile(path, bytes.Replace(content, []byte(letter(n)), []byte("L"+letter(n)[1:]), 1), 0o600)
 			}
@@ -76,6 +76,33 @@ func TestLoneNodeNamesItsDamageAndRepairSavesTheRest(t *testing.T) {
 	requireOutput(t, harness.Start(t, "repair", node.Data), 0, `a message of "queue://post"`, "is repaired, with 19 messages")
 	node.Restart()
 	collect(t, node, 7)
+}
+
+func TestTornTailIsCutWithALineInTheLog(t *testing.T) {
+	node := harness.Node(t)
+	post(t, node)
+	node.Kill()
+	node.Restart()
+	if strings.Contains(node.Stderr(), "cut off") {
+		t.Error("a log that was whole is said to have been cut")
+	}
+	node.Stop()
+	// With the checkpoint of before, a last write that is not whole is one that a crash has torn.
+	files := filepath.Join(node.Data, "engine", "shard-0", "generation-1")
+	checkpoint, err := os.ReadFile(filepath.Join(files, "checkpoint.db"))
+	must(t, err)
+	node.Restart()
+	stomptest.Dial(t, node.STOMP).Send("/queue/post", letter(letters), "persistent", "true")
+	node.Kill()
+	must(t, os.WriteFile(filepath.Join(files, "checkpoint.db"), checkpoint, 0o600))
+	segment := filepath.Join(files, "0000000001.seg")
+	log, err := os.ReadFile(segment)
+	must(t, err)
+	must(t, os.Truncate(segment, int64(bytes.Index(log, []byte(letter(letters))))))
+	node.Restart()
+	node.AwaitLog("its last write is not whole")
+	node.AwaitLog(segment)
+	collect(t, node, -1)
 }
 
 func TestDamagedReplicaWaitsForAMajorityAndThenHeals(t *testing.T) {

@@ -3,18 +3,26 @@
 package chaos_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
 )
 
-const diskSize = 4 << 30 // of memory, but only what is used
+const diskSize = 1024 * mib
+
+// The flooded queue's dead letters stay apart from those that the history is judged by.
+const (
+	flooded     = "flood"
+	floodPolicy = "policies:\n  - queue: flood\n    dead-letter-queue: flood.dead\n"
+)
 
 // world is three nodes and a gateway, on a network that can fail.
 type world struct {
@@ -22,19 +30,24 @@ type world struct {
 	t       *testing.T
 	network *harness.Network
 	gateway *harness.Server
+	disks   map[*harness.Server]disk // empty without mounts
 	random  *rand.Rand
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0))}
-	w.Cluster, w.network = harness.FoundOnNetwork(t, func(int) []string {
-		disk := t.TempDir()
-		if ownMounts {
-			must(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, fmt.Sprint("size=", diskSize)))
-			t.Cleanup(func() { must(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	w := &world{t: t, disks: map[*harness.Server]disk{}, random: rand.New(rand.NewPCG(seed, 0))}
+	var disks []disk
+	w.Cluster, w.network = harness.FoundOnNetwork(t, func(i int) []string {
+		flags := []string{"--config", harness.File(t, floodPolicy)}
+		if mounts == noMounts {
+			return flags
 		}
-		return []string{"--data", filepath.Join(disk, "data")}
+		disks = append(disks, newDisk(t, diskSize))
+		return append(flags, disks[i].flags()...)
 	})
+	for i, d := range disks {
+		w.disks[w.Nodes[i]] = d
+	}
 	w.gateway = harness.Launch(t, "gateway", "--nodes", w.network.Address(w.Nodes[0])+","+w.network.Address(w.Nodes[1])).AwaitReady()
 	return w
 }
@@ -62,11 +75,16 @@ func (w *world) faults() []fault {
 		{"rolling restart", (*world).roll},
 		{"damaged replica", (*world).damage},
 	}
-	if !ownMounts {
-		w.t.Log("no disk will fill up: that needs `unshare --map-root-user --mount`")
+	if mounts == noMounts {
+		w.t.Log("no disk will fill up or stall: that needs `unshare --map-root-user --mount`")
 		return faults
 	}
-	return append(faults, fault{"full disk", (*world).fillDisk})
+	faults = append(faults, fault{"full disk", (*world).fillDisk}, fault{"filling disk with expiry", (*world).floodDisk})
+	if mounts != loopMounts {
+		w.t.Log("no disk will stall: that needs root, loop devices, mkfs.ext4 and fsfreeze")
+		return faults
+	}
+	return append(faults, fault{"stalled disk", (*world).stallDisk})
 }
 
 // linger lets a fault last, for less or more than it takes the others to notice.
@@ -116,20 +134,53 @@ func (w *world) damage(node *harness.Server) {
 	node.AwaitLog("replica is damaged")
 }
 
-// fillDisk leaves no room at all, and at once, so that the node's own guard comes too late. It may then stop.
+// fillDisk leaves no room at all, and at once, so that the node's own guard comes too late. It must run on, and start again.
 func (w *world) fillDisk(node *harness.Server) {
-	disk := filepath.Dir(node.Data)
-	resize := func(size int64) error {
-		return syscall.Mount("", disk, "", syscall.MS_REMOUNT, fmt.Sprint("size=", size))
-	}
-	harness.Eventually(w.t, func() error {
-		var fs syscall.Statfs_t
-		must(w.t, syscall.Statfs(disk, &fs))
-		return resize(int64(fs.Blocks-fs.Bfree) * fs.Bsize)
-	})
+	d := w.disks[node]
+	d.fill(0)
 	w.linger()
-	w.linger()
+	w.requireAlive()
 	node.Kill()
-	must(w.t, resize(diskSize))
-	node.Relaunch()
+	d.fill(0)
+	node.Restart()
+	d.unfill()
+}
+
+// floodDisk sends messages until producers are held back, and lets them all expire at once into a dead-letter queue.
+func (w *world) floodDisk(node *harness.Server) {
+	d := w.disks[node]
+	d.fill(d.space().Reserve + 32*mib)
+	producer, due := stomptest.Dial(w.t, w.gateway.STOMP), time.Now().Add(3*time.Second)
+	message := stomptest.Message("/queue/"+flooded, quarterMiB, "persistent", "true", "expires", strconv.FormatInt(due.UnixMilli(), 10))
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		for sent := 0; sent < 4*64 && producer.Write(message) == nil; sent++ {
+			time.Sleep(time.Millisecond)
+		}
+	})
+	time.Sleep(time.Until(due))
+	w.linger()
+	d.fill(0)
+	w.linger()
+	purge(w.t, w.gateway, flooded)
+	w.requireAlive()
+	d.unfill()
+	sending.Wait()
+	producer.Disconnect()
+	purge(w.t, w.gateway, flooded+".dead")
+}
+
+func (w *world) stallDisk(node *harness.Server) {
+	w.disks[node].frozenDuring(func() {
+		w.linger()
+		w.linger()
+	})
+}
+
+func (w *world) requireAlive() {
+	for _, node := range w.Nodes {
+		if !node.Running() {
+			w.t.Fatalf("%s has ended", node.Name)
+		}
+	}
 }

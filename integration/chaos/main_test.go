@@ -5,23 +5,37 @@ package chaos_test
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"testing"
 
 	"github.com/sluicemq/sluice/integration/harness"
 )
 
-const ownMountsVariable = "CHAOS_OWN_MOUNTS"
+const mountsVariable = "CHAOS_MOUNTS"
 
-// ownMounts says that this process has a mount namespace to itself, and so can make disks that fill up.
-var ownMounts = os.Getenv(ownMountsVariable) != ""
+// What this process can mount, in a mount namespace that it has to itself.
+const (
+	noMounts    = ""
+	tmpfsMounts = "tmpfs" // which can fill up
+	loopMounts  = "loop"  // which can also stall
+)
+
+var mounts = os.Getenv(mountsVariable)
 
 func TestMain(m *testing.M) {
-	unshare := exec.Command("unshare", "--map-root-user", "--mount", "true")
-	if !ownMounts && unshare.Run() == nil {
-		panic(syscall.Exec(unshare.Path, append(unshare.Args[:3], os.Args...), append(os.Environ(), ownMountsVariable+"=1")))
+	if mounts == noMounts {
+		startAgainIn(loopMounts, "losetup --find && command -v mkfs.ext4 && command -v fsfreeze", "--mount")
+		startAgainIn(tmpfsMounts, "true", "--map-root-user", "--mount")
 	}
 	harness.Main(m)
+}
+
+// startAgainIn replaces the process by one in new namespaces, if a shell command succeeds in such.
+func startAgainIn(mounts, condition string, namespaces ...string) {
+	if trial := exec.Command("unshare", append(namespaces, "sh", "-c", condition)...); trial.Run() == nil {
+		panic(syscall.Exec(trial.Path, slices.Concat([]string{"unshare"}, namespaces, os.Args), append(os.Environ(), mountsVariable+"="+mounts)))
+	}
 }
 
 func must(t *testing.T, err error) {

@@ -33,15 +33,15 @@ func (n *Node) shardLimits(shard link.ShardID) dispatch.Limits {
 	}
 }
 
-// diskAt names a node that stores a shard's log on a disk which is at least so full. It does no I/O. A replica that has
-// no room for its snapshot is sent no log, so it holds nobody back.
+// diskAt names a node that stores a shard's log on a disk which is at least so full. It does no I/O. A node that cannot
+// write, or has no room for its snapshot, takes no log. Like one that is down, it holds nobody back.
 func (n *Node) diskAt(shard link.ShardID, level budget.Level) string {
 	if n.config.Disk.Level() >= level {
 		return n.self.Name // its own report may be behind, or not yet made
 	}
 	p := n.survey.look()
 	for _, h := range p.holders(shard, holds) {
-		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.Shards[shard].Shortage == "" {
+		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.Trouble == "" && seen.Shards[shard].Shortage == "" {
 			return h.Name
 		}
 	}

@@ -267,7 +267,7 @@ func TestLeadershipPassesWithoutATimeOut(t *testing.T) {
 			}
 			g.converge(l)
 			for i := range clocks {
-				clocks[i].left.Store(15) // an election needs 20 ticks to time out
+				clocks[i].left.Store(19) // an election needs 20 ticks to time out, and keepAlive takes some
 			}
 			old, start := g.leader(), time.Now()
 			end(old)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 type group struct {
 	t     *testing.T
 	nodes map[uint64]*node
+	sent  map[uint64]*atomic.Int64 // bytes, by the node that they went to
 
 	mu       sync.Mutex
 	owners   map[string]uint64 // of addresses
@@ -29,7 +31,7 @@ type group struct {
 
 func newGroup(t *testing.T, founders int) *group {
 	g := &group{
-		t: t, nodes: map[uint64]*node{},
+		t: t, nodes: map[uint64]*node{}, sent: map[uint64]*atomic.Int64{},
 		owners: map[string]uint64{}, isolated: map[uint64]bool{}, conns: map[net.Conn][2]uint64{},
 	}
 	var members []replica.Member
@@ -58,7 +60,9 @@ func (g *group) add() (*node, replica.Member) {
 	n.config.Transport = transport.New(func(ctx context.Context, address string) (net.Conn, error) {
 		return g.dial(ctx, id, address)
 	})
-	g.nodes[id] = n
+	g.mu.Lock()
+	g.nodes[id], g.sent[id] = n, &atomic.Int64{}
+	g.mu.Unlock()
 	return n, g.listen(n)
 }
 
@@ -89,10 +93,21 @@ func (g *group) dial(ctx context.Context, from uint64, address string) (net.Conn
 		return nil, errors.New("no route")
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	if err == nil {
-		g.conns[conn] = [2]uint64{from, to}
+	if err != nil {
+		return nil, err
 	}
-	return conn, err
+	g.conns[conn] = [2]uint64{from, to}
+	return countingConn{conn, g.sent[to]}, nil
+}
+
+type countingConn struct {
+	net.Conn
+	sent *atomic.Int64
+}
+
+func (c countingConn) Write(b []byte) (int, error) {
+	c.sent.Add(int64(len(b)))
+	return c.Conn.Write(b)
 }
 
 func (g *group) isolate(n *node) {
