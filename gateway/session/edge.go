@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -218,6 +219,15 @@ func (e *Edge) keepUp() {
 		e.markOutages()
 		e.each((*Conn).keepUp)
 		e.wakeRouter()
+	}
+}
+
+// giveWay lets other goroutines run while many consumers are busy. One whose socket never makes it wait keeps its core
+// for 10 ms, and a dozen such would make everybody else wait long. A few are faster without it.
+func (e *Edge) giveWay() {
+	const few = 4
+	if e.budget.busyConsumers.Load() > few {
+		runtime.Gosched()
 	}
 }
 

@@ -40,7 +40,7 @@ type parkedSend struct {
 	reply   Reply
 }
 
-func (s *parkedSend) cost() int { return 2*commandCost + len(s.command.Data) }
+func (s *parkedSend) cost() int { return commandCost + len(s.command.Data) }
 
 // outlet is the way to a Sender, which a relay's producers share.
 type outlet struct {

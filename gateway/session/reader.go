@@ -46,6 +46,9 @@ func (c *Conn) read() {
 			c.lose(err)
 			return
 		}
+		if in.busy && in.large != nil && !c.sent { // no window stops a flood of acknowledgements
+			c.edge.giveWay()
+		}
 		c.yield(in)
 	}
 }

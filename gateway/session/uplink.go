@@ -14,7 +14,7 @@ const (
 	// fullWindow is how many bytes of commands may be on their way, given the memory, before heavy senders wait. Others
 	// wait at twice as much, so that acknowledgements and occasional messages get past a flood.
 	fullWindow  = 8 << 20
-	commandCost = 96
+	commandCost = 256  // here and in the leader's inbox
 	longestRun  = 4096 // deliveries in a Settle or Claim, so that each is short work for the leader
 )
 

@@ -87,6 +87,9 @@ func (c *Conn) write() {
 		if len(*out) > 0 {
 			_, err = c.socket.Write(*out)
 		}
+		if len(*out) >= longWrite {
+			c.edge.giveWay()
+		}
 		c.lock()
 		c.written(len(*out), err)
 		recycle(out)

@@ -5,6 +5,7 @@ package scale
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -91,6 +92,8 @@ func (r *rig) longestWait(work func()) time.Duration {
 
 // besideLiveTraffic returns, sorted, how long persistent messages took through other destinations during some work.
 func (r *rig) besideLiveTraffic(work func(), destinations ...string) (waits []time.Duration) {
+	// With a thread for each client, the bystander does not wait for the others here.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(32))
 	c := r.dial()
 	live := func(dst []byte, i int) []byte {
 		return frame.V12.AppendHeader(dst, "destination", destinations[i%len(destinations)])
