@@ -35,13 +35,16 @@ func (c *Conn) openBatch() *batch {
 	return c.batch
 }
 
-func (c *Conn) issue(command link.Command) {
+func (c *Conn) issue(command link.Command) { c.add(&command) }
+
+// add is issue without a copy on the way.
+func (c *Conn) add(command *link.Command) {
 	b := c.openBatch()
+	b.commands = append(b.commands, *command)
 	if command.Op.Numbered() {
 		c.issued++
-		command.Seq = c.issued
+		b.commands[len(b.commands)-1].Seq = c.issued
 	}
-	b.commands = append(b.commands, command)
 	if command.Op != link.Settle {
 		c.era++
 	}

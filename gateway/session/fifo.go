@@ -10,10 +10,13 @@ type fifo[T any] struct {
 
 func (f *fifo[T]) at(i int) *T { return &f.items[(f.head+i)&(len(f.items)-1)] }
 
-func (f *fifo[T]) push(item T) {
+func (f *fifo[T]) push(item T) { *f.extend() = item }
+
+// extend adds a zero item at the back, to be filled in place.
+func (f *fifo[T]) extend() *T {
 	f.reserve()
-	*f.at(f.len) = item
 	f.len++
+	return f.at(f.len - 1)
 }
 
 func (f *fifo[T]) pushFront(item T) {

@@ -118,7 +118,11 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 	if m.Timestamp == 0 {
 		m.Timestamp = c.nowMilli
 	}
-	send := parkedSend{link.Command{Op: link.Send, ID: p.id}, c.keep(reply)}
+	var send parkedSend // filled in place, for copying it is a measurable part of a small message's cost
+	send.command.Op, send.command.ID = link.Send, p.id
+	if reply.To != nil {
+		send.reply = c.keep(reply)
+	}
 	if body == nil {
 		send.command.Data = c.openBatch().encode(m)
 	} else {
@@ -145,7 +149,7 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 
 func (p *Producer) issue(send *parkedSend) {
 	c := p.c
-	c.issue(send.command)
+	c.add(&send.command)
 	p.lastSend = c.issued
 	if send.command.Tx == 0 {
 		c.unsynced = send.reply.To == nil

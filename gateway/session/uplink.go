@@ -80,14 +80,15 @@ func (u *uplink) submit(from *Conn, commands []link.Command) {
 		if !command.Op.Numbered() {
 			continue
 		}
-		kept := keptCommand{from: from, volatile: command.Flags&volatile != 0, submitted: u.attachment != nil}
-		if kept.number = command.Seq; kept.number == unawaited {
-			kept.from = nil
-		}
-		command.Seq = u.done + uint64(u.kept.len) + 1
-		command.Flags &^= volatile
+		kept := u.kept.extend()
 		kept.Command = *command
-		u.kept.push(kept)
+		kept.number, kept.volatile, kept.submitted = command.Seq, command.Flags&volatile != 0, u.attachment != nil
+		if kept.number != unawaited {
+			kept.from = from
+		}
+		command.Seq = u.done + uint64(u.kept.len)
+		command.Flags &^= volatile
+		kept.Seq, kept.Flags = command.Seq, command.Flags
 		u.bytes += kept.cost()
 		if kept.from != nil {
 			from.account.sending += kept.cost()
