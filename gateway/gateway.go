@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway/amqp"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp"
 	"github.com/sluicemq/sluice/gateway/websocket"
@@ -42,8 +43,9 @@ type Config struct {
 	Limits      Limits
 	// Origins are the web pages, besides the gateway's own, that may open a WebSocket: "https://*.example.com".
 	Origins []string
-	// Failover, if set, lists the "host:port" addresses that AMQP clients are told to try when this one fails.
-	Failover func() []string
+	// Failover, if set, is that of amqp.Options.
+	Failover func() (own string, others []string)
+	Dialect  dialect.Dialect
 	// Gate checks logins, and is given the cluster's users. Nil stands for a new one.
 	Gate *access.Gate
 	Log  *slog.Logger
@@ -51,17 +53,18 @@ type Config struct {
 
 // Gateway serves clients until it is stopped.
 type Gateway struct {
-	config    Config
-	edge      *session.Edge
-	amqp      func(*session.Conn) session.Protocol
-	listeners []net.Listener
-	accepting sync.WaitGroup
+	config      Config
+	edge        *session.Edge
+	stomp, amqp func(*session.Conn) session.Protocol
+	listeners   []net.Listener
+	accepting   sync.WaitGroup
 }
 
 // Start serves the listeners, and attaches to the leader in the background.
 func Start(config Config) *Gateway {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	g := &Gateway{config: config, amqp: amqp.Options{Failover: config.Failover}.New}
+	g := &Gateway{config: config,
+		stomp: stomp.Options{Dialect: config.Dialect}.New, amqp: amqp.Options{Dialect: config.Dialect, Failover: config.Failover}.New}
 	g.edge = session.Start(session.Config{
 		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Gate: config.Gate, Log: config.Log,
 	})
@@ -71,13 +74,13 @@ func Start(config Config) *Gateway {
 
 // Listen serves more listeners, like those of the Config. It must come before Stop.
 func (g *Gateway) Listen(stompListener, amqpListener net.Listener) {
-	g.listen(stompListener, session.Transport{Scheme: STOMP}, stomp.New)
+	g.listen(stompListener, session.Transport{Scheme: STOMP}, g.stomp)
 	g.listen(amqpListener, session.Transport{Scheme: AMQP}, g.amqp)
 }
 
 // ListenForCollector serves STOMP to this process's own collector, and to nobody else.
 func (g *Gateway) ListenForCollector(listener net.Listener) {
-	g.listen(listener, session.Transport{Scheme: "vm", OnlyCollector: true}, stomp.New)
+	g.listen(listener, session.Transport{Scheme: "vm", OnlyCollector: true}, stomp.Options{}.New)
 }
 
 // AdviseFailedLogin has the broker publish an advisory, if it can be reached.
@@ -112,7 +115,7 @@ func Accept(listener net.Listener, log *slog.Logger, serve func(net.Conn)) {
 // WebSocket returns the handler that serves both protocols over WebSocket.
 func (g *Gateway) WebSocket() http.Handler {
 	return websocket.Handler(func(socket net.Conn, protocol string) {
-		start := stomp.New
+		start := g.stomp
 		if protocol == websocket.AMQP {
 			start = g.amqp
 		}

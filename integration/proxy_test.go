@@ -192,10 +192,10 @@ func TestAProxyHeaderIsBelievedOnlyFromANamedProxy(t *testing.T) {
 	}
 }
 
-func TestAMQPsOpenListsTheOtherNodes(t *testing.T) {
+func TestOnlyANodesOwnClientsAreToldOfTheOtherNodes(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Found(t, 3)
-	for front, nodes := range map[*harness.Server][]*harness.Server{cluster.Gateway(): cluster.Nodes, cluster.Nodes[0]: cluster.Nodes[1:]} {
+	for front, nodes := range map[*harness.Server][]*harness.Server{cluster.Gateway(): nil, cluster.Nodes[0]: cluster.Nodes[1:]} {
 		var want []string
 		for _, node := range nodes {
 			want = append(want, node.AMQP)

@@ -10,7 +10,7 @@ func edgeLimits(c *config.Config) gateway.Limits {
 	return gateway.Limits{
 		MaxMemory: c.MaxMemory(), MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, MaxConnections: c.MaxConnections, MaxLinks: c.MaxLinks,
 		MaxHeaders: c.MaxHeaders, MaxHeaderSize: int(c.MaxHeaderSize), MaxNesting: c.MaxAMQPNesting, MaxSelectorDepth: c.MaxSelectorDepth,
-		LoginTimeout: c.LoginTimeout, IdleTimeout: c.AMQPIdleTimeout, LeaderTimeout: c.LeaderTimeout,
+		LoginTimeout: c.LoginTimeout, IdleTimeout: c.AMQPIdleTimeout, HeartbeatGrace: c.HeartbeatGrace, LeaderTimeout: c.LeaderTimeout,
 	}
 }
 

@@ -85,7 +85,7 @@ func (p *process) addEdge() error {
 	c := p.config
 	edge := gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, STOMP: p.sockets.stomp, AMQP: p.sockets.amqp, Origins: c.WebSocketOrigins, Log: p.log,
-		Failover: p.cluster.Failover, Gate: p.gate,
+		Failover: p.cluster.Failover, Dialect: c.Dialect, Gate: p.gate,
 		Limits: edgeLimits(c),
 	})
 	p.edge, p.routes.WebSocket = edge, edge.WebSocket()

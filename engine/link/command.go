@@ -70,9 +70,11 @@ const (
 	// Forget deletes the durable subscription that is named in the same way.
 	Forget
 	// Settle gives an Outcome to Count deliveries of consumer ID, with consecutive keys from Tag, at once or
-	// when Tx commits. Deliveries that the consumer does not hold are passed over.
+	// when Tx commits. Deliveries that the consumer does not hold are passed over. With Reject, Data is the
+	// client's reason, as text.
 	Settle
-	// Bury dead-letters the feed message in Data, which a subscriber on consumer ID refused with Outcome.
+	// Bury dead-letters the feed message in Data, which a subscriber on consumer ID refused with Outcome, after Count
+	// failures. Its last Bytes bytes are no part of the message, but the client's reason.
 	Bury
 	// Advise has the leader count and publish the Notice in Data about consumer ID.
 	Advise
@@ -143,32 +145,4 @@ const (
 	// Leisurely marks a Settle that nobody waits for, so that it may share the sync of whatever comes in the
 	// next few milliseconds. Any later numbered command without it ends that wait.
 	Leisurely
-)
-
-// Outcome is what became of a delivery. The delivery count is what clients are shown. Failures are what
-// counts towards dead-lettering.
-type Outcome uint8
-
-const (
-	// Ack consumes the message.
-	Ack Outcome = iota + 1
-	// Unsent returns a message that the client never saw, unmarked.
-	Unsent
-	// Release returns it marked as redelivered.
-	Release
-	// Abandon also raises its delivery count. A lost connection gives this to all that it held, but for
-	// the oldest.
-	Abandon
-	// Lose also counts a failure. A lost connection gives this to the oldest message that it held.
-	Lose
-	// Fail also waits for the policy's back-off.
-	Fail
-	// Nack dead-letters the message, or is Fail if the policy sets retries.
-	Nack
-	// Reject dead-letters the message.
-	Reject
-	// Expire returns a message whose time ran out, by the edge's clock, before the client saw it.
-	Expire
-	// Keep leaves deliveries with their consumer, or releases them if it is gone. It is for Abort and Commit only.
-	Keep
 )

@@ -2,7 +2,6 @@ package link
 
 import (
 	"encoding/json"
-	"time"
 
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -65,7 +64,12 @@ type Subscription struct {
 	Exclusive   bool                 `json:"exclusive,omitempty"`
 	Browser     bool                 `json:"browser,omitempty"`
 	Retroactive bool                 `json:"retroactive,omitempty"`
-	Prefetch    int                  `json:"prefetch,omitempty"` // only shown in advisories and statistics
+	Priority    int                  `json:"priority,omitempty"` // of a queue's consumers with credit, the highest is served
+	// Converts has the selector read any string as a number or a boolean where it needs one, as it does a STOMP header.
+	Converts bool `json:"converts,omitempty"`
+	// AutoDelete has the queue removed when its last consumer leaves.
+	AutoDelete bool `json:"autoDelete,omitempty"`
+	Prefetch   int  `json:"prefetch,omitempty"` // only shown in advisories and statistics
 	// MarkReplayEnd asks for one more advisory after the replay of present state.
 	MarkReplayEnd bool `json:"markReplayEnd,omitempty"`
 
@@ -81,12 +85,9 @@ type Subscribed struct {
 	Fed  []message.Address `json:"fed"`  // the sources to match against the feed
 	From uint64            `json:"from"` // feed messages with a lower key are older than the subscription
 	// A subscriber with more than MaxPending bytes waiting is slow. It is closed, or loses its oldest.
-	MaxPending int64 `json:"maxPending"`
-	DropOldest bool  `json:"dropOldest,omitempty"`
-	// The topic's policy on failed deliveries. Backoffs has the wait after each, and its last stands for the rest.
-	MaxFailures int             `json:"maxFailures,omitempty"`
-	NackRetries int             `json:"nackRetries,omitempty"`
-	Backoffs    []time.Duration `json:"backoffs,omitempty"`
+	MaxPending int64      `json:"maxPending"`
+	DropOldest bool       `json:"dropOldest,omitempty"`
+	Redelivery Redelivery `json:"redelivery"`
 }
 
 // Notice is something that happened to a consumer on the feed, where only the edge can see it.

@@ -106,3 +106,19 @@ func (a Address) Check() error {
 	}
 	return nil
 }
+
+// Composite writes several addresses as one, for showing. It is empty for a single one, and for so many that each
+// copy of a message could not carry them all.
+func Composite(members []Address) Address {
+	if len(members) < 2 {
+		return ""
+	}
+	joined := members[0]
+	for _, member := range members[1:] {
+		joined += "," + member
+		if len(joined) > MaxNameLen {
+			return ""
+		}
+	}
+	return joined
+}

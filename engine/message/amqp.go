@@ -9,10 +9,34 @@ import (
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
-// amqpFields gives each Field's place in the properties section.
+// JMSTypeAnnotation is the message annotation by which JMS clients name the class of each message.
+const JMSTypeAnnotation = "x-opt-jms-msg-type"
+
+// The places of the fields in AMQP's properties section.
+const (
+	AMQPMessageID = iota
+	AMQPUserID
+	AMQPTo
+	AMQPSubject
+	AMQPReplyTo
+	AMQPCorrelationID
+	AMQPContentType
+	AMQPContentEncoding
+	AMQPExpiry
+	AMQPCreationTime
+	AMQPGroupID
+	AMQPGroupSequence
+	AMQPReplyToGroupID
+	AMQPFields
+)
+
 var amqpFields = [...]int{
-	TypeField: 3, CorrelationIDField: 5, ContentTypeField: 6, ContentEncodingField: 7, GroupSequenceField: 11,
+	TypeField: AMQPSubject, CorrelationIDField: AMQPCorrelationID, ContentTypeField: AMQPContentType,
+	ContentEncodingField: AMQPContentEncoding, GroupSequenceField: AMQPGroupSequence,
 }
+
+// AMQPPlace is the field's place in the properties section.
+func (f Field) AMQPPlace() int { return amqpFields[f] }
 
 // AMQPSection is the content of one section of an AMQP Head, or null.
 func (m *Message) AMQPSection(want amqptype.Descriptor) amqptype.Value {
@@ -25,32 +49,43 @@ func (m *Message) AMQPSection(want amqptype.Descriptor) amqptype.Value {
 }
 
 func (m *Message) amqpProperty(name string) Scalar {
-	return scalarOf(m.AMQPSection(amqptype.ApplicationProperties).Lookup(name))
+	return ScalarOf(m.AMQPSection(amqptype.ApplicationProperties).Lookup(name))
 }
 
 func (m *Message) amqpProperties(yield func(string, Scalar) bool) {
 	for r := m.AMQPSection(amqptype.ApplicationProperties).Items(); r.More(); {
 		name, ok := r.Next().Text()
-		if value := r.Next(); ok && !yield(name, scalarOf(value)) {
+		if value := r.Next(); ok && !yield(name, ScalarOf(value)) {
 			return
 		}
 	}
 }
 
-func (m *Message) amqpField(f Field) Scalar { return m.amqpFieldAt(amqpFields[f]) }
+func (m *Message) amqpField(f Field) Scalar {
+	value := m.AMQPField(amqpFields[f])
+	switch n, isNumber := value.Uint(); {
+	case f == CorrelationIDField:
+		return idScalar(value)
+	case f == GroupSequenceField && isNumber:
+		return IntScalar(int64(int32(n))) // JMS ends a group with -1
+	}
+	return ScalarOf(value)
+}
 
-func (m *Message) amqpMessageID() Scalar { return m.amqpFieldAt(0) }
-
-func (m *Message) amqpFieldAt(place int) Scalar {
+// AMQPField is a field of the properties section. It is null in a message of another format.
+func (m *Message) AMQPField(place int) amqptype.Value {
+	if m.Format != AMQP {
+		return amqptype.Value{Code: amqptype.Null}
+	}
 	fields := m.AMQPSection(amqptype.Properties).Items()
 	for range place {
 		fields.Next()
 	}
-	return scalarOf(fields.Next())
+	return fields.Next()
 }
 
-// scalarOf spells out as text what a Scalar has no type for. Lists, maps and arrays are null.
-func scalarOf(v amqptype.Value) Scalar {
+// ScalarOf spells out as text what a Scalar has no type for. Lists, maps and arrays are null.
+func ScalarOf(v amqptype.Value) Scalar {
 	_, v = v.Describe()
 	if text, ok := v.Text(); ok {
 		return StringScalar(text)

@@ -38,7 +38,7 @@ func TestAMQPPropertiesReadAsScalars(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	maps.Copy(want, map[string]Scalar{"JMSMessageID": StringScalar("own"), "JMSType": StringScalar("order"),
-		"JMSCorrelationID": IntScalar(7), "JMSXGroupSeq": IntScalar(3), "absent": {}})
+		"JMSCorrelationID": StringScalar("ID:AMQP_ULONG:7"), "JMSXGroupSeq": IntScalar(3), "absent": {}})
 	for name, value := range want {
 		if got := m.Property(name); got != value {
 			t.Errorf("%s is %v, want %v", name, got, value)
@@ -55,7 +55,7 @@ func TestAMQPDecimalsAreSpelledOut(t *testing.T) {
 		"\x84\xb1\xc0\x00\x00\x00\x00\x00\x07": "-7e0", "\x94\x30\x40" + strings.Repeat("\x00", 13) + "\x01": "1e0",
 	} {
 		r := amqptype.NewReader([]byte(encoded))
-		if got := scalarOf(r.Next()).String(); got != want {
+		if got := ScalarOf(r.Next()).String(); got != want {
 			t.Errorf("% x is %s, want %s", encoded, got, want)
 		}
 	}

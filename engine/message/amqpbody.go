@@ -112,7 +112,7 @@ func goValue(v amqptype.Value, budget *int) any {
 }
 
 func goScalar(v amqptype.Value) any {
-	scalar := scalarOf(v)
+	scalar := ScalarOf(v)
 	switch n := scalar.Int(); v.Code {
 	case amqptype.Null:
 		return nil

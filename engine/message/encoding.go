@@ -30,12 +30,15 @@ const (
 	hasDeath
 )
 
+// hasSentTo is a flag that shares the byte of the priority.
+const hasSentTo = 1 << 7
+
 // ErrMalformed reports bytes that Append did not write.
 var ErrMalformed = errors.New("malformed message envelope")
 
 // MaxLen bounds what Append adds for a message without Chunks, Schedule and Death.
 func (m *Message) MaxLen() int {
-	return fixedLen + 6*binary.MaxVarintLen64 + len(m.To) + len(m.ReplyTo) + len(m.Group) + len(m.Head) + len(m.Body)
+	return fixedLen + 7*binary.MaxVarintLen64 + len(m.To) + len(m.SentTo) + len(m.ReplyTo) + len(m.Group) + len(m.Head) + len(m.Body)
 }
 
 // Append appends the stored form. Body comes last, so a caller may leave it out and append it itself.
@@ -43,8 +46,11 @@ func (m *Message) Append(dst []byte) []byte {
 	flags := bit(m.Persistent, isPersistent) | bit(m.EndsGroup, endsGroup) | bit(m.Expires != 0, hasExpires) |
 		bit(m.ReplyTo != "", hasReplyTo) | bit(m.Group != "", hasGroup) | bit(len(m.Chunks) > 0, hasChunks) |
 		bit(m.Schedule != nil, hasSchedule) | bit(m.Death != nil, hasDeath)
-	w := packed.Writer(append(dst, byte(m.Format), byte(m.Kind), m.Priority, flags))
+	w := packed.Writer(append(dst, byte(m.Format), byte(m.Kind), m.Priority|bit(m.SentTo != "", hasSentTo), flags))
 	w = w.Fixed(uint64(m.ID.Origin)).Fixed(m.ID.Number).Fixed(uint64(m.Timestamp)).String(string(m.To))
+	if m.SentTo != "" {
+		w = w.String(string(m.SentTo))
+	}
 	if flags >= hasExpires {
 		w = m.appendOptional(w, flags)
 	}
@@ -85,11 +91,14 @@ func (m *Message) Decode(data []byte) error {
 	flags := data[atFlags]
 	r := packed.NewReader(data[fixedLen:])
 	*m = Message{}
-	m.Format, m.Kind, m.Priority = Format(data[atFormat]), Kind(data[atKind]), min(data[atPriority], MaxPriority)
+	m.Format, m.Kind, m.Priority = Format(data[atFormat]), Kind(data[atKind]), min(data[atPriority]&^hasSentTo, MaxPriority)
 	m.Persistent, m.EndsGroup = flags&isPersistent != 0, flags&endsGroup != 0
 	m.ID = ID{ConnectionID(binary.LittleEndian.Uint64(data[atOrigin:])), binary.LittleEndian.Uint64(data[atNumber:])}
 	m.Timestamp = int64(binary.LittleEndian.Uint64(data[atTimestamp:]))
 	m.To = Address(r.String())
+	if data[atPriority]&hasSentTo != 0 {
+		m.SentTo = Address(r.String())
+	}
 	if flags >= hasExpires {
 		m.decodeOptional(&r, flags)
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 // A Lines head holds each name once: the user's properties, and the headers that stand for a Field.
-// What the envelope holds is not repeated there, and no name in it is Reserved.
+// What the envelope holds is not repeated there.
 
 // escapes and unescapes map between a byte and the letter that follows a backslash in its place.
 var (

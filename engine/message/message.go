@@ -5,7 +5,11 @@
 // message (an Address kept in a map, say) must be cloned.
 package message
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+)
 
 // Format says how Head and Body are written.
 type Format uint8
@@ -57,6 +61,7 @@ type Message struct {
 	Persistent bool
 	EndsGroup  bool    // the group's next message may go to another consumer
 	To         Address // of a composite, one member
+	SentTo     Address // what the producer named instead, if that was a composite or this is a Listed copy
 	ReplyTo    Address // anything that is no address of ours is kept as it was written
 	Group      string
 	Head       []byte
@@ -68,6 +73,9 @@ type Message struct {
 	Chunks   []Chunk // written by the leader
 	Schedule *Schedule
 	Death    *Death
+
+	// Returns is how often a queue has had the message back. It is not stored: the leader sets it for selectors.
+	Returns uint32
 }
 
 // ID identifies a message. Origin is the connection that sent it, which is what no-local compares.
@@ -106,7 +114,7 @@ type Chunk struct {
 
 // Schedule delays or repeats a message.
 type Schedule struct {
-	At     int64  // not before this time
+	At     int64  // not before this time; in a Listed copy, when the job is next due
 	Delay  int64  // milliseconds after the leader took it, or after each cron match
 	Period int64  // milliseconds between repeats
 	Repeat int64  // further copies; -1 repeats for ever
@@ -119,12 +127,37 @@ type Schedule struct {
 // Listed marks a copy that shows a job to somebody who asked the scheduler for it.
 const Listed = -1
 
+// IsListed reports whether the message is such a copy.
+func (m *Message) IsListed() bool { return m.Schedule != nil && m.Schedule.Fired == Listed }
+
+// Properties yields a Listed job's schedule under the names that set it, and when it is next due.
+func (s *Schedule) Properties(yield func(name string, value Scalar) bool) {
+	numbers := [...]int64{s.Delay, s.Period, s.Repeat, s.At}
+	for i, name := range [...]string{ScheduledDelay, ScheduledPeriod, ScheduledRepeat, "sluiceDue"} {
+		if numbers[i] != 0 && !yield(name, IntScalar(numbers[i])) {
+			return
+		}
+	}
+	if s.Cron != "" {
+		yield(ScheduledCron, StringScalar(s.Cron))
+	}
+}
+
 // Death records why a message is a dead letter.
 type Death struct {
 	Origin  Address
 	Reason  string
 	Time    int64
 	Expires int64 // what the message's own Expires was
+}
+
+// Rank is the priority by which the message is queued. Some AMQP libraries, such as go-amqp, write priority 0 unless
+// the program names another, so an AMQP message ranks that low only if a JMS client, which means it, has sent it.
+func (m *Message) Rank() uint8 {
+	if m.Priority == 0 && m.Format == AMQP && m.AMQPSection(amqptype.MessageAnnotations).Lookup(JMSTypeAnnotation).Code == amqptype.Null {
+		return DefaultPriority
+	}
+	return m.Priority
 }
 
 // BodyLen is the length of the body as stored, in Body or in Chunks.

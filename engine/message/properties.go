@@ -33,6 +33,17 @@ func FieldOf(header string) (Field, bool) {
 	return Field(i), i >= 0
 }
 
+// JMSFieldOf finds the field that JMS has a name of its own for. Producers may set a field by that name too.
+func JMSFieldOf(name string) (Field, bool) {
+	switch name {
+	case "JMSCorrelationID":
+		return CorrelationIDField, true
+	case "JMSType":
+		return TypeField, true
+	}
+	return GroupSequenceField, name == "JMSXGroupSeq"
+}
+
 // The properties that a Death or a Schedule implies.
 const (
 	OriginalDestination = "original-destination" // an Address, which STOMP spells in its own way
@@ -44,7 +55,7 @@ const (
 
 var impliedNames = [...]string{OriginalDestination, OriginalExpiration, DeathCause, DeathTime, ScheduledJobID}
 
-// Reserved reports whether only the broker may give a message a property of this name.
+// Reserved reports whether the broker may give a message a property of this name, which then hides the producer's.
 func Reserved(name string) bool { return slices.Contains(impliedNames[:], name) }
 
 // Field is the value of a field, or null.
@@ -57,16 +68,20 @@ func (m *Message) field(f Field, scratch *Scratch) Scalar {
 	return m.linesProperty(f.Header(), scratch)
 }
 
-// ChosenID is the id that an AMQP producer gave the message, or null.
+// ChosenID is the id that an AMQP producer gave the message, as text. It is null if there is none, and in a repeat.
+// Clients know a message by this id if it has one, and otherwise by ID.
 func (m *Message) ChosenID() Scalar {
-	if m.Format == AMQP {
-		return m.amqpMessageID()
+	if m.Schedule != nil && m.Schedule.Fired > 0 {
+		return Scalar{}
 	}
-	return Scalar{}
+	return idScalar(m.AMQPField(AMQPMessageID))
 }
 
+// User is the user-id that an AMQP producer gave, or null. Where there are users, the edge has made it the true one.
+func (m *Message) User() Scalar { return optional(packed.Text(m.AMQPField(AMQPUserID).Data)) }
+
 // Properties yields the user's properties: AMQP's application properties, or the headers that are no
-// Field. A producer's own AMQP property may have a Reserved name.
+// Field. One may have a Reserved name.
 func (m *Message) Properties(yield func(name string, value Scalar) bool) {
 	if m.Format == AMQP {
 		m.amqpProperties(yield)
@@ -136,16 +151,21 @@ func (s *Scratch) Property(m *Message, name string) Scalar {
 		return optional(string(m.ReplyTo))
 	case "JMSXGroupID":
 		return optional(m.Group)
-	case "JMSXGroupSeq":
-		return m.field(GroupSequenceField, s)
-	case "JMSType":
-		return m.field(TypeField, s)
-	case "JMSCorrelationID":
-		return m.field(CorrelationIDField, s)
+	case "JMSXGroupSeq", "JMSType", "JMSCorrelationID":
+		field, _ := JMSFieldOf(name)
+		return m.field(field, s)
+	case UserID:
+		return m.User()
+	case "JMSRedelivered":
+		return BoolScalar(m.Returns > 0)
+	case "JMSXDeliveryCount":
+		return IntScalar(int64(m.Returns) + 1)
 	case "JMSMessageID":
 		return s.messageID(m)
 	case OriginalDestination, OriginalExpiration, DeathCause, DeathTime, ScheduledJobID:
-		return m.implied(name, s)
+		if value := m.implied(name, s); !value.IsNull() {
+			return value
+		}
 	}
 	if m.Format != AMQP {
 		return m.linesProperty(name, s)
@@ -167,7 +187,6 @@ func (s *Scratch) Release() {
 	}
 }
 
-// messageID prefers the ChosenID, which is the one that JMS consumers see.
 func (s *Scratch) messageID(m *Message) Scalar {
 	if chosen := m.ChosenID(); !chosen.IsNull() {
 		return chosen

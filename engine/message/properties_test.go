@@ -27,12 +27,15 @@ func TestLinesKeepFieldsApartFromProperties(t *testing.T) {
 }
 
 func TestOnlyTheBrokerImpliesProperties(t *testing.T) {
-	m := message.Message{Format: message.Lines, Head: message.AppendHeader(nil, message.DeathCause, "forged"), Schedule: &message.Schedule{Delay: 1}}
-	if got := asText(m.Implied); len(got) > 0 || !m.Property(message.DeathCause).IsNull() {
+	m := message.Message{Format: message.Lines, Head: message.AppendHeader(nil, message.DeathCause, "own"), Schedule: &message.Schedule{Delay: 1}}
+	if got := asText(m.Implied); len(got) > 0 || m.Property(message.DeathCause).String() != "own" {
 		t.Errorf("a live message implies %q and has the cause %q", got, m.Property(message.DeathCause))
 	}
 	m.Death = &message.Death{Origin: "queue://a", Reason: "expired", Time: 2, Expires: 1}
 	m.Schedule.Job = message.ID{Origin: 15, Number: 3}
+	if got := m.Property(message.DeathCause).String(); got != "expired" {
+		t.Errorf("a dead letter has the cause %q", got)
+	}
 	want := map[string]string{
 		"original-destination": "queue://a", "originalExpiration": "1", "dlqDeliveryFailureCause": "expired", "dlqTime": "2",
 		"scheduledJobId": "ID:000000000000000f:3",

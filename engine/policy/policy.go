@@ -57,6 +57,7 @@ func (p *Policy) Set(key, text string) error {
 // check refuses settings that contradict each other or the pattern.
 func (p *Policy) check() error {
 	rules := advisoryDefaults
+	rules.Backoff = 0 // the default gives way to any max-backoff
 	p.apply(&rules)
 	switch {
 	case rules.MaxBackoff != 0 && rules.MaxBackoff < rules.Backoff:
@@ -86,6 +87,9 @@ func (p *Policy) apply(rules *Rules) {
 	for i, s := range settings {
 		if p.has(i) {
 			s.assign(rules, &p.values)
+		}
+		if p.has(i) && s.key == "backoff" {
+			rules.Prompt = 0 // a back-off that somebody has chosen begins with the first failure
 		}
 	}
 }

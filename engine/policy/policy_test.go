@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 )
@@ -50,7 +51,8 @@ var everySetting = []string{
 }
 
 func TestDefaults(t *testing.T) {
-	want := policy.Rules{Overflow: policy.Block, MaxFailures: 20, DeadLetterQueue: "queue://ActiveMQ.DLQ", MaxPendingBytes: 64 << 20}
+	want := policy.Rules{Overflow: policy.Block, DeadLetterQueue: "queue://ActiveMQ.DLQ", MaxPendingBytes: 64 << 20,
+		Redelivery: link.Redelivery{MaxFailures: 20, Prompt: 5, Backoff: 2 * time.Second, MaxBackoff: time.Minute}}
 	if got := *(policy.Set{}).For("queue://orders"); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -61,8 +63,9 @@ func TestEveryRuleCanBeSet(t *testing.T) {
 	got := *set.For("topic://a")
 	got.Mirror, got.Together = set.For("queue://a").Mirror, set.For("queue://a").Together
 	want := policy.Rules{
-		MaxLength: 1000, MaxBytes: 10_000_000, Overflow: policy.Reject, MaxFailures: 3, NackRetries: 2,
-		Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour, DeadLetterQueue: "queue://DLQ.a", Mirror: true, Together: "billing",
+		MaxLength: 1000, MaxBytes: 10_000_000, Overflow: policy.Reject,
+		Redelivery:      link.Redelivery{MaxFailures: 3, NackRetries: 2, Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour},
+		DeadLetterQueue: "queue://DLQ.a", Mirror: true, Together: "billing",
 		RemoveIdleAfter: 24 * time.Hour, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
 		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true,
 	}

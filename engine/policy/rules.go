@@ -3,6 +3,7 @@ package policy
 import (
 	"time"
 
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
@@ -12,13 +13,8 @@ type Rules struct {
 	MaxLength, MaxBytes int64
 	Overflow            Overflow
 
-	// MaxFailures is the number of failed deliveries after which a message is dead-lettered. Zero is none.
-	MaxFailures int
-	// NackRetries is how often a NACKed message is delivered again before it is dead-lettered.
-	NackRetries int
-	// The wait after the first failed delivery is Backoff. It doubles with each one, up to MaxBackoff.
-	Backoff, MaxBackoff time.Duration
-	DeadLetterQueue     message.Address
+	link.Redelivery
+	DeadLetterQueue message.Address
 
 	// Mirror copies each message of a queue to the topic VirtualTopic.Mirror.<queue>.
 	Mirror bool

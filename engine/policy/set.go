@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
 )
@@ -15,8 +16,9 @@ const defaultMaxBackoff = time.Minute
 
 var (
 	defaults = Rules{
-		Overflow:        Block,
-		MaxFailures:     20,
+		Overflow: Block,
+		// The waits before the last failure add up to just over ten minutes, which outlasts most outages of a consumer's database.
+		Redelivery:      link.Redelivery{MaxFailures: 20, Prompt: link.PromptRetries, Backoff: 2 * time.Second},
 		DeadLetterQueue: message.Queue.Address("ActiveMQ.DLQ"),
 		MaxPendingBytes: 64 << 20,
 	}

@@ -3,6 +3,7 @@ package selector
 import (
 	"cmp"
 	"math"
+	"regexp"
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/message"
@@ -45,6 +46,8 @@ const (
 	opIsNull
 	opIn
 	opLike
+	opRegex
+	opForeign // the message did not come from the connection in literal
 	opNot
 	opAnd
 	opOr
@@ -58,12 +61,23 @@ type node struct {
 	name     string
 	set      map[string]bool
 	pattern  pattern
+	regex    *regexp.Regexp
+	converts bool // any string may stand for a number or a boolean
 
 	at, height int // for the parser's errors and limits
 }
 
+func (n *node) convert() {
+	n.converts = true
+	for _, operand := range n.operands {
+		operand.convert()
+	}
+}
+
 func (n *node) test(m *message.Message) truth {
 	switch n.op {
+	case opForeign:
+		return truthOf(int64(m.ID.Origin) != n.literal.Int())
 	case opNot:
 		return -n.operands[0].test(m)
 	case opAnd:
@@ -99,12 +113,14 @@ func (n *node) testValues(m *message.Message, scratch *message.Scratch) truth {
 		return truthOf(left.IsText() && n.set[left.String()])
 	case n.op == opLike:
 		return truthOf(left.IsText() && n.pattern.matches(left.String()))
+	case n.op == opRegex:
+		return truthOf(n.regex.MatchString(left.String()))
 	}
 	right := n.operands[1].value(m, scratch)
 	if right.IsNull() {
 		return unknown
 	}
-	if m.Format == message.Lines {
+	if n.converts || m.Format == message.Lines {
 		left, right = asHeader(left), asHeader(right)
 	}
 	return truthOf(compare(n.op, left, right))
@@ -122,8 +138,12 @@ func (n *node) value(m *message.Message, scratch *message.Scratch) message.Scala
 	switch {
 	case n.op == opLiteral:
 		return n.literal
+	case n.op == opProperty && n.converts:
+		return asHeader(scratch.Property(m, n.name))
 	case n.op == opProperty:
 		return scratch.Property(m, n.name)
+	case n.op == opAdd:
+		return add(n.operands[0].value(m, scratch), n.operands[1].value(m, scratch))
 	case n.op < opEqual:
 		return calculate(n.op, asNumber(n.operands[0].value(m, scratch)), asNumber(n.operands[1].value(m, scratch)))
 	}
@@ -186,6 +206,15 @@ func order[T cmp.Ordered](op op, a, b T) bool {
 	default:
 		return a >= b
 	}
+}
+
+// add joins two texts, as ActiveMQ does, unless both can be read as numbers.
+func add(a, b message.Scalar) message.Scalar {
+	sum := calculate(opAdd, asNumber(a), asNumber(b))
+	if !sum.IsNull() || !a.IsText() || !b.IsText() || len(a.String()) > MaxLen {
+		return sum
+	}
+	return message.StringScalar(a.String() + b.String())
 }
 
 // calculate divides without rounding, as ActiveMQ does. Dividing by zero gives null.

@@ -138,7 +138,7 @@ func (x *Index[T]) Match(dst []T, m *message.Message) []T {
 		value := scratch.Property(m, on.name)
 		if value.IsText() {
 			dst = x.try(dst, m, on.texts[value.String()]...)
-		} else if !value.IsNull() && m.Format == message.Lines { // where a text may stand for a number
+		} else if !value.IsNull() { // a text may stand for a number
 			for _, entries := range on.texts {
 				dst = x.try(dst, m, entries...)
 			}

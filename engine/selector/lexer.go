@@ -58,7 +58,7 @@ func (l *lexer) fail(at int, format string, args ...any) {
 // advance returns the present token and reads the next.
 func (l *lexer) advance() token {
 	present := l.token
-	rest := strings.TrimLeftFunc(l.text[l.at:], unicode.IsSpace)
+	rest := skipBlank(l.text[l.at:])
 	l.at = len(l.text) - len(rest)
 	l.token = token{at: l.at}
 	switch first, _ := utf8.DecodeRuneInString(rest); {
@@ -75,6 +75,24 @@ func (l *lexer) advance() token {
 		l.symbol(rest, first)
 	}
 	return present
+}
+
+// skipBlank passes over spaces and over comments, which ActiveMQ allows. Two minus signs begin one only if a line's end follows.
+func skipBlank(text string) string {
+	for {
+		text = strings.TrimLeftFunc(text, unicode.IsSpace)
+		end := "\n"
+		if strings.HasPrefix(text, "/*") {
+			end = "*/"
+		} else if !strings.HasPrefix(text, "--") {
+			return text
+		}
+		_, rest, closed := strings.Cut(text[2:], end)
+		if !closed {
+			return text
+		}
+		text = rest
+	}
 }
 
 func (l *lexer) take(kind tokenKind, text string) {

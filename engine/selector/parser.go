@@ -1,6 +1,9 @@
 package selector
 
 import (
+	"regexp"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/engine/message"
@@ -14,7 +17,7 @@ import (
 //	predicate = sum [comparison sum | IS [NOT] NULL | [NOT] (BETWEEN sum AND sum | IN (strings) | LIKE string [ESCAPE string])]
 //	sum       = product {(+ | -) product}
 //	product   = signed {(* | / | %) signed}
-//	signed    = (+ | -) signed | literal | name | (or)
+//	signed    = (+ | -) signed | literal | name | REGEX(string, sum) | (or)
 type parser struct {
 	lexer
 	maxDepth int
@@ -117,16 +120,14 @@ func (p *parser) in(value *node) *node {
 func (p *parser) like(value *node) *node {
 	n := p.apply(opLike, p.textual(value))
 	var escape token
-	pattern := p.string()
+	pattern := p.pattern()
 	if p.accept("ESCAPE") {
 		if escape = p.string(); utf8.RuneCountInString(escape.text) != 1 {
 			p.fail(escape.at, "ESCAPE takes exactly one character")
 		}
 	}
 	var err error
-	if len(pattern.text) > MaxPatternLen {
-		p.fail(pattern.at, "the pattern is longer than the limit of %d bytes", MaxPatternLen)
-	} else if n.pattern, err = compilePattern(pattern.text, escape.text); err != nil {
+	if n.pattern, err = compilePattern(pattern.text, escape.text); err != nil {
 		p.fail(pattern.at, "%v", err)
 	}
 	return n
@@ -141,7 +142,11 @@ func (p *parser) arithmetic(operators map[string]op, operand func() *node) *node
 		if !found {
 			return left
 		}
-		left = p.apply(op, p.number(left), p.number(operand()))
+		right := operand()
+		if op != opAdd || !mayBeText(left) || !mayBeText(right) {
+			left, right = p.number(left), p.number(right)
+		}
+		left = p.apply(op, left, right)
 	}
 }
 
@@ -156,10 +161,8 @@ func (p *parser) signed() *node {
 	switch {
 	case first.kind == numberToken:
 		return p.numeral(first.at, "")
-	case first.kind == nameToken && (first.text == "JMSRedelivered" || first.text == "JMSXDeliveryCount"):
-		p.fail(first.at, "%s belongs to a delivery, and a selector sees only the message", first.text)
 	case first.kind == nameToken:
-		return &node{op: opProperty, name: p.advance().text, at: first.at}
+		return p.named(p.advance())
 	case first.kind == stringToken:
 		return &node{literal: message.StringScalar(p.advance().text), at: first.at}
 	case p.accept("TRUE") || p.accept("FALSE"):
@@ -173,6 +176,41 @@ func (p *parser) signed() *node {
 	}
 	p.expected("a name or a value")
 	return &node{}
+}
+
+// named reads what begins with a name: a property, or one of ActiveMQ's extensions.
+func (p *parser) named(name token) *node {
+	switch {
+	case p.token.kind == stringToken && slices.Contains([]string{"XPATH", "XQUERY"}, strings.ToUpper(name.text)):
+		p.fail(name.at, "%s reads the body, which selectors do not: put the value in a header", name.text)
+	case !p.accept("("):
+	case strings.EqualFold(name.text, "REGEX"):
+		return p.regex()
+	default:
+		p.fail(name.at, "there is no function %.40s: the only one is REGEX", name.text)
+	}
+	return &node{op: opProperty, name: name.text, at: name.at}
+}
+
+func (p *parser) regex() *node {
+	pattern := p.pattern()
+	p.expect(",")
+	n := p.apply(opRegex, p.nested(p.sum))
+	p.expect(")")
+	var err error
+	if n.regex, err = regexp.Compile(pattern.text); err != nil {
+		p.fail(pattern.at, "%v", err)
+	}
+	return n
+}
+
+func (p *parser) pattern() token {
+	pattern := p.string()
+	if len(pattern.text) > MaxPatternLen {
+		p.fail(pattern.at, "the pattern is longer than the limit of %d bytes", MaxPatternLen)
+		pattern.text = ""
+	}
+	return pattern
 }
 
 func (p *parser) numeral(at int, sign string) *node {
@@ -219,11 +257,15 @@ func (p *parser) condition(n *node) *node { return p.require("a condition", n) }
 func (p *parser) number(n *node) *node    { return p.require("a number", n) }
 func (p *parser) textual(n *node) *node   { return p.require("a string", n) }
 
+func mayBeText(n *node) bool {
+	return n.op == opProperty || n.literal.IsText() || n.op == opAdd && mayBeText(n.operands[0]) && mayBeText(n.operands[1])
+}
+
 // require refuses an operand that can never have the wanted type.
 func (p *parser) require(want string, n *node) *node {
 	got := "a number"
 	switch {
-	case n.op == opProperty:
+	case n.op == opProperty, n.op == opAdd && mayBeText(n) && want != "a condition":
 		return n
 	case n.op >= opEqual || n.literal.Type() == message.BoolType:
 		got = "a condition"

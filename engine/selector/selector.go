@@ -1,7 +1,7 @@
 // Package selector compiles and evaluates JMS message selectors.
 //
-// A selector is compiled once and never changes, so any goroutine may use it. Matching allocates nothing,
-// never fails, and follows SQL's three-valued logic: a message matches only if the selector is true of it.
+// A selector is compiled once and never changes, so any goroutine may use it. Matching allocates nothing
+// unless it joins strings, never fails, and follows SQL's three-valued logic: a message matches only if the selector is true of it.
 // The text of a STOMP header is read as a number or a boolean wherever it is compared with one.
 package selector
 
@@ -21,10 +21,10 @@ import (
 const (
 	MaxLen        = 64 << 10 // bytes
 	MaxDepth      = 200      // of nested operators and parentheses; a run of ANDs or ORs counts once
-	MaxPatternLen = 1 << 10  // bytes of one LIKE pattern
+	MaxPatternLen = 1 << 10  // bytes of one LIKE or REGEX pattern
 )
 
-// convertPrefix is how ActiveMQ's clients ask for strings to be read as numbers. It is accepted and skipped.
+// convertPrefix is how ActiveMQ's clients ask for strings to be read as numbers.
 const convertPrefix = "convert_string_expressions:"
 
 // Selector is a compiled selector. Nil matches every message.
@@ -62,7 +62,24 @@ func CompileWithin(text string, maxDepth int) (*Selector, error) {
 	case root == nil:
 		return nil, nil
 	}
-	return &Selector{root: root}, nil
+	return (&Selector{root: root}).Converting(strings.HasPrefix(text, convertPrefix)), nil
+}
+
+// Converting, with true, has a selector that is not yet in use read every string as it reads a STOMP header.
+func (s *Selector) Converting(converts bool) *Selector {
+	if s != nil && converts {
+		s.root.convert()
+	}
+	return s
+}
+
+// NotFrom returns a selector that also passes over the messages of one connection.
+func (s *Selector) NotFrom(origin message.ConnectionID) *Selector {
+	root := &node{op: opForeign, literal: message.IntScalar(int64(origin))}
+	if s != nil {
+		root = &node{op: opAnd, operands: []*node{root, s.root}}
+	}
+	return &Selector{root: root}
 }
 
 // Matches reports whether the selector is true of m. It runs on goroutines that all clients depend on, and

@@ -63,6 +63,7 @@ var examples = map[string][]string{
 		"JMSPriority = 7", "JMSType = 'order'", "JMSCorrelationID = 'c:1'", "JMSMessageID = 'ID:00000000000000ab:7'",
 		"JMSTimestamp = 1000", "JMSExpiration = 2000", "JMSDeliveryMode = 'PERSISTENT'", "JMSXGroupID = 'g'",
 		"JMSDestination = 'queue://orders'", "JMSReplyTo = 'topic://replies'", `"original-destination" = 'queue://in'`,
+		"REGEX('^e.$', region)", "rush /* or gift */ AND -- not\n amount = 10", "NOT JMSRedelivered AND JMSXDeliveryCount = 1",
 		"originalExpiration = 4 AND dlqTime = 5 AND dlqDeliveryFailureCause = 'expired'", "scheduledJobId LIKE 'ID:%1:2'",
 	},
 	"false": {
@@ -121,7 +122,10 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		{"a = 'x", 5, "never closed"},
 		{"a != 1", 3, "write <>"},
 		{"a = NULL", 5, "IS NULL"},
-		{"NOT JMSRedelivered", 5, "belongs to a delivery"},
+		{"XPATH '/order'", 1, "reads the body"},
+		{"SPLIT(a, ',') = 1", 1, "no function SPLIT"},
+		{"REGEX('(?=a)', s)", 7, "unsupported"},
+		{"a = 1 /* open", 8, "expected"},
 		{"a b", 3, "expected an operator"},
 		{"(a = 1", 7, "expected )"},
 		{"a > 'x'", 5, "expected a number, found a string"},
@@ -253,5 +257,13 @@ func TestInternalFaultIsNoMatch(t *testing.T) {
 	}
 	if s.Matches(nil) || !s.Matches(withHeaders()) {
 		t.Error("a message that makes the selector panic must not match, and the next one must")
+	}
+}
+
+func TestPlusJoinsTextsThatAreNoNumbers(t *testing.T) {
+	for _, text := range []string{"region + '-west' = 'eu-west'", "'x' + region + code LIKE 'xeu0%'", "amount + code = 17"} {
+		if got := truthOf(t, text, order()); got != "true" {
+			t.Errorf("%s is %s", text, got)
+		}
 	}
 }

@@ -47,7 +47,7 @@ func startBrokerWith(t testing.TB, s setup) *broker {
 		stop()
 		must(t, <-stopped)
 	})
-	b.amqp, b.stomp = b.listen("amqp", s.options.New), b.listen("stomp", stomp.New)
+	b.amqp, b.stomp = b.listen("amqp", s.options.New), b.listen("stomp", stomp.Options{}.New)
 	return b
 }
 

@@ -16,13 +16,15 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 	"github.com/sluicemq/sluice/gateway/amqp/frame"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
-// Options are what a listener tells its clients. The zero value is ready.
+// Options are a listener's settings. The zero value is ready.
 type Options struct {
-	// Failover returns the other places, as "host:port", at which clients can reach the same broker.
-	Failover func() []string
+	Dialect dialect.Dialect
+	// Failover returns the "host:port" of this node and those of all the others, if it knows them.
+	Failover func() (own string, others []string)
 }
 
 // New starts a connection.
@@ -58,6 +60,9 @@ type connection struct {
 	run     acceptRun
 	scratch []byte // for a delivery's front
 }
+
+// Name implements session.Protocol.
+func (c *connection) Name() string { return "AMQP 1.0" }
 
 // Input acts on a protocol header or one frame.
 func (c *connection) Input(data []byte) int {
@@ -179,6 +184,9 @@ func (c *connection) Shutdown(err *link.Error) {
 	f := &fault{condition: connectionForced, description: err.Text}
 	if err.Code == link.Invalid || err.Code == link.OverLimit {
 		f.condition = resourceLimit
+	}
+	if c.phase == awaitHeader { // which is how the specification has us name the protocol that we do speak
+		c.Out = append(c.Out, frame.SASLHeader...)
 	}
 	c.sayClose(f)
 }

@@ -92,7 +92,7 @@ func TestPipelinedRequestsAreAnsweredInOrder(t *testing.T) {
 }
 
 func TestOpenDescribesTheBroker(t *testing.T) {
-	b := startBrokerWith(t, setup{options: Options{Failover: func() []string { return []string{"a.example:5672", "[::1]:5673"} }}})
+	b := startBrokerWith(t, setup{options: Options{Failover: func() (string, []string) { return "127.0.0.1:1", []string{"a.example:5672", "[::1]:5673"} }}})
 	properties := b.connect(nil).conn.Properties()
 	equal(t, properties["queue-prefix"], any("queue://"))
 	equal(t, properties["topic-prefix"], any("topic://"))
@@ -100,6 +100,7 @@ func TestOpenDescribesTheBroker(t *testing.T) {
 		map[string]any{"network-host": "a.example", "hostname": "a.example", "port": int32(5672)},
 		map[string]any{"network-host": "::1", "hostname": "::1", "port": int32(5673)},
 	}))
+	equal(t, b.connect(&amqp.ConnOptions{HostName: "balancer.example"}).conn.Properties()["failover-server-list"], nil)
 }
 
 func TestSoleConnectionRefusesASecondUntilTheFirstCloses(t *testing.T) {

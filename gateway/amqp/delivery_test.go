@@ -201,7 +201,7 @@ func TestTheDefaultOutcomeFillsInForAMissingOne(t *testing.T) {
 	r.attachReceiver(0, "in", withDefault(composite(amqptype.Accepted)))
 	r.flow(0, 0, 1)
 	last := r.receiveText("x")
-	equal(t, last.deliveryCount(), 2)
+	equal(t, last.deliveryCount(), 1) // the detach did not count
 	r.send(amqptype.Disposition, roleReceiver, last.number(1), nil, true)
 	r.send(amqptype.Detach, 0, true)
 	r.expect(amqptype.Detach)

@@ -71,18 +71,27 @@ func (ch *channel) onDisposition(d *disposition) {
 		return
 	}
 	tx, f := ch.conn.work(d.state.transaction)
+	held := 0
 	switch {
 	case f != nil:
 		ch.eachHeld(first, last, func(l *outbound, _ uint64) { expel(l, f) })
+		return
 	case d.state.outcome == 0:
 		ch.eachHeld(first, last, func(l *outbound, number uint64) {
-			ch.ledger.Settle(number, number, cmp.Or(l.defaultOutcome, link.Release), tx)
+			held += ch.ledger.Settle(number, number, cmp.Or(l.defaultOutcome, link.Decline), tx)
 		})
+	case d.state.outcome == link.Reject:
+		held = ch.ledger.Reject(first, last, d.state.reason, tx)
 	default:
-		held := ch.ledger.Settle(first, last, d.state.outcome, tx)
-		if !d.settled {
-			ch.settleLater(d, held)
-		}
+		held = ch.ledger.Settle(first, last, d.state.outcome, tx)
+	}
+	switch s := (settlement{ch, uint32(first), uint32(last), d.state.outcome}); {
+	case tx != nil && held > 0:
+		ch.conn.transactions[d.state.transaction].retire(s, d.settled)
+	case d.settled && held == 0:
+		ch.conn.noteSettled(s)
+	case !d.settled && tx == nil:
+		ch.settleLater(s)
 	}
 }
 
@@ -104,15 +113,9 @@ func (ch *channel) eachHeld(first, last uint64, visit func(l *outbound, number u
 }
 
 // settleLater settles deliveries whose receiver waits for us, once their outcome has taken effect.
-func (ch *channel) settleLater(d *disposition, held int) {
-	s := settlement{ch, d.first, d.last, d.state.outcome}
-	if !d.state.transactional {
-		outcome := [1]byte{byte(s.outcome)}
-		ch.conn.Barrier(session.Reply{To: ch, Number: uint64(s.first)<<32 | uint64(s.last), Text: string(outcome[:])})
-	} else if held > 0 {
-		tx := ch.conn.transactions[d.state.transaction]
-		tx.settlements = append(tx.settlements, s)
-	}
+func (ch *channel) settleLater(s settlement) {
+	outcome := [1]byte{byte(s.outcome)}
+	ch.conn.Barrier(session.Reply{To: ch, Number: uint64(s.first)<<32 | uint64(s.last), Text: string(outcome[:])})
 }
 
 // Replied ends settleLater.

@@ -27,18 +27,12 @@ type endpoint struct {
 
 func (e *endpoint) base() *endpoint { return e }
 
-// locate finds the destinations of our terminus, and makes one if it is dynamic.
-func (e *endpoint) locate(t *terminus) ([]message.Address, *fault) {
+// materialize makes the destination of a dynamic terminus. If that is refused, so is the producer or consumer that follows.
+func (e *endpoint) materialize(t *terminus) {
 	if t.dynamic {
-		// If this is refused, then so is the producer or consumer that follows it.
 		e.temporary = e.ch.conn.CreateTemporary(t.scheme(), session.Reply{})
 		t.address = string(e.temporary)
 	}
-	destinations, err := resolve(t.address, t.scheme())
-	if err != nil {
-		return nil, faultf(invalidField, "%v", err)
-	}
-	return destinations, nil
 }
 
 // answer writes our attach. With a fault it has no terminus of ours, and a detach follows.

@@ -11,7 +11,7 @@ import (
 
 // The message annotations that mean something to us.
 const (
-	jmsType        = "x-opt-jms-msg-type"
+	jmsType        = message.JMSTypeAnnotation
 	jmsDestination = "x-opt-jms-dest"
 	jmsReplyTo     = "x-opt-jms-reply-to"
 	deliveryTime   = "x-opt-delivery-time"
@@ -42,7 +42,7 @@ func (in *intake) readFront(front []byte) *fault {
 		case amqptype.Properties:
 			in.readProperties(&items, replyScheme)
 		case amqptype.ApplicationProperties:
-			checkPropertyNames(&items)
+			in.readApplicationProperties(&items)
 		case amqptype.Footer:
 			in.earlyFooter, end = front[start:end], start
 		}
@@ -54,6 +54,10 @@ func (in *intake) readFront(front []byte) *fault {
 		}
 	}
 	m.Head = front[headStart:headEnd]
+	in.explainReplyTo()
+	if in.amendment != nil {
+		m.Head = in.amendment.append(nil, m.Head)
+	}
 	return nil
 }
 
@@ -77,7 +81,7 @@ func (in *intake) readHeader(r *amqptype.Reader) {
 	if m.Persistent = r.Bool(); !r.More() {
 		return
 	}
-	m.Priority = uint8(min(r.UintOr(message.DefaultPriority), message.MaxPriority))
+	m.SetPriority(int64(r.UintOr(message.DefaultPriority)))
 	if ttl := r.UintOr(0); ttl > 0 {
 		m.Expires = in.conn.Now() + int64(ttl)
 	}
@@ -93,7 +97,7 @@ func (in *intake) readAnnotations(r *amqptype.Reader) message.Scheme {
 		case jmsDestination:
 			in.toScheme = jmsScheme(value)
 		case jmsReplyTo:
-			replyScheme = jmsScheme(value)
+			replyScheme, in.hasReplyKind = jmsScheme(value), true
 		case deliveryTime:
 			schedule.At = number(r, key, value, 0)
 		case deliveryDelay:
@@ -121,14 +125,14 @@ func (in *intake) readAnnotations(r *amqptype.Reader) message.Scheme {
 	return cmp.Or(replyScheme, message.Queue)
 }
 
-// number reads an annotation of any numeric type, for JavaScript's numbers may come as doubles.
+// number reads an annotation, which may be null.
 func number(r *amqptype.Reader, key string, value amqptype.Value, least int64) int64 {
-	n, ok := value.Int()
-	if f, isFloat := value.Float(); isFloat && f > -1<<62 && f < 1<<62 {
-		n, ok = int64(f), true
+	if value.Code == amqptype.Null {
+		return 0
 	}
-	if !ok && value.Code != amqptype.Null || n < least {
-		r.Fail(fmt.Errorf("%s must be a number, %d or more", key, least))
+	n, err := message.ScalarOf(value).Whole(least)
+	if err != nil {
+		r.Fail(fmt.Errorf("%s %w", key, err))
 	}
 	return n
 }
@@ -142,25 +146,17 @@ func jmsScheme(value amqptype.Value) message.Scheme {
 
 func (in *intake) readProperties(r *amqptype.Reader, replyScheme message.Scheme) {
 	m := &in.message
-	r.Next()   // message-id
-	r.Binary() // user-id
+	r.Next() // message-id
+	in.vouchFor(r.Binary())
 	in.to = r.Text()
 	r.Text() // subject
-	m.ReplyTo = message.Address(qualify(&in.replyTo, r.Text(), replyScheme))
+	m.ReplyTo = message.Address(in.conn.qualify(&in.replyTo, r.Text(), replyScheme))
 	r.Next() // correlation-id
 	r.Text() // content-type
 	r.Text() // content-encoding
-	if expires := r.Timestamp(); expires != 0 && (m.Expires == 0 || expires < m.Expires) {
+	if expires := r.Timestamp(); expires > 0 && (m.Expires == 0 || expires < m.Expires) {
 		m.Expires = expires
 	}
 	m.Timestamp, m.Group = r.Timestamp(), r.Text()
 	m.EndsGroup = int32(r.UintOr(0)) < 0 // JMS closes a group with sequence -1
-}
-
-func checkPropertyNames(r *amqptype.Reader) {
-	for ; r.More(); r.Next() {
-		if name := r.Next(); !name.Code.IsString() && !name.Code.IsSymbol() {
-			r.Fail(fmt.Errorf("a property's name is a %v, not a string", name.Code))
-		}
-	}
 }

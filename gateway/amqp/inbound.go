@@ -61,11 +61,12 @@ func (ch *channel) attachInbound(a *attach) {
 	case target.kind != amqptype.Target:
 		refuse(l, a, faultf(invalidField, "a sending link needs a target: give one without an address to route each message by its to"))
 	case target.address == "" && !target.dynamic:
-		l.relay = c.NewRelay(l, func(name string) ([]message.Address, error) { return resolve(name, message.Queue) })
+		l.relay = c.NewRelay(l, func(name string) ([]message.Address, error) { return c.names().Targets(name, message.Queue) })
 		c.Barrier(reply)
 	default:
-		if destinations, f := l.locate(target); f != nil {
-			refuse(l, a, f)
+		l.materialize(target)
+		if destinations, err := c.names().Targets(target.address, target.scheme()); err != nil {
+			refuse(l, a, faultf(invalidField, "%v", err))
 		} else {
 			l.producer = c.OpenProducer(destinations, l, reply)
 		}
@@ -199,7 +200,7 @@ func (l *inbound) route() (*session.Producer, *fault) {
 	case l.intake.to == "":
 		return nil, faultf(invalidField, "the link has no address and the message has no to: set one of them")
 	}
-	producer, err := l.relay.Producer(qualify(&l.ch.conn.scratch, l.intake.to, cmp.Or(l.intake.toScheme, l.scheme)))
+	producer, err := l.relay.Producer(l.ch.conn.qualify(&l.ch.conn.scratch, l.intake.to, cmp.Or(l.intake.toScheme, l.scheme)))
 	if err != nil {
 		return nil, faultf(invalidField, "%v", err)
 	}

@@ -40,6 +40,9 @@ type arrival struct {
 	to       string
 	toScheme message.Scheme // what the annotations say that a bare to is
 
+	hasReplyKind bool       // the annotations say what kind of destination the reply-to is
+	amendment    *amendment // nil unless the head has to change
+
 	inBody      bool
 	kept        int                 // bytes of the front that outlast their frames
 	earlyFooter []byte              // rhea writes the footer before the body

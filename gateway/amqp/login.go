@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 	"github.com/sluicemq/sluice/gateway/amqp/frame"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
@@ -120,17 +121,18 @@ func (c *connection) onOpen(fields *amqptype.Reader) *fault {
 	}
 	c.frameSize = int(min(o.maxFrameSize, maxFrameSize))
 	info := link.Connection{ClientID: strings.Clone(o.container), Sole: slices.Contains(o.desired, soleConnection), Protocol: "amqp/1.0"}
+	hostname := strings.Clone(o.hostname)
 	c.Open(info, session.Then(func(err *link.Error) {
 		if err != nil {
 			c.abort(refusal(err))
 			return
 		}
-		c.acceptOpen(heartbeat)
+		c.acceptOpen(heartbeat, hostname)
 	}))
 	return nil
 }
 
-func (c *connection) acceptOpen(heartbeat time.Duration) {
+func (c *connection) acceptOpen(heartbeat time.Duration, hostname string) {
 	idle := c.Limits().IdleTimeout
 	c.send(0, amqptype.Open, func(w amqptype.Writer) amqptype.Writer {
 		w = w.String(cmp.Or(c.Broker().Name, product)).Null().Uint(maxFrameSize).Ushort(math.MaxUint16)
@@ -138,8 +140,10 @@ func (c *connection) acceptOpen(heartbeat time.Duration) {
 		w = w.Symbols(anonymousRelay, delayedDelivery, sharedSubs, soleConnection).Null()
 		properties := len(w)
 		w = w.Symbol("product").String(product).Symbol("version").String(version())
-		w = w.Symbol("queue-prefix").String(string(message.Queue)).Symbol("topic-prefix").String(string(message.Topic))
-		return c.appendFailover(w).Map(properties)
+		if c.options.Dialect != dialect.RabbitMQ { // there JMS programs write whole addresses, such as /queues/orders
+			w = w.Symbol("queue-prefix").String(string(message.Queue)).Symbol("topic-prefix").String(string(message.Topic))
+		}
+		return appendFailover(w, c.otherNodes(hostname)).Map(properties)
 	})
 	if c.phase != closed {
 		c.phase, c.channels = opened, map[uint16]*channel{}
@@ -147,21 +151,30 @@ func (c *connection) acceptOpen(heartbeat time.Duration) {
 	}
 }
 
-func (c *connection) appendFailover(w amqptype.Writer) amqptype.Writer {
-	if c.options.Failover == nil {
+// otherNodes is the failover list for a client that asked for a hostname. Clients replace their own list with ours, so
+// they get one only if they have come straight to this node, by the very address that the list would give for it.
+func (c *connection) otherNodes(hostname string) []string {
+	if c.options.Failover == nil || !c.IsDirect() {
+		return nil
+	}
+	own, others := c.options.Failover()
+	if host, _, _ := net.SplitHostPort(own); host == "" || hostname != host && hostname != own {
+		return nil
+	}
+	return others
+}
+
+// appendFailover gives no scheme, so that clients keep their own, with or without TLS.
+func appendFailover(w amqptype.Writer, addresses []string) amqptype.Writer {
+	if len(addresses) == 0 {
 		return w
 	}
-	before := len(w)
 	w = w.Symbol("failover-server-list")
 	list := len(w)
-	for _, address := range c.options.Failover() {
+	for _, address := range addresses {
 		host, service, _ := net.SplitHostPort(address)
-		if port, err := strconv.ParseUint(service, 10, 16); err == nil {
-			w = w.Symbol("network-host").String(host).Symbol("port").Int(int32(port)).Symbol("hostname").String(host).Map(len(w))
-		}
-	}
-	if len(w) == list {
-		return w[:before]
+		port, _ := strconv.ParseUint(service, 10, 16) // a listener's own
+		w = w.Symbol("network-host").String(host).Symbol("port").Int(int32(port)).Symbol("hostname").String(host).Map(len(w))
 	}
 	return w.List(list)
 }

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -60,19 +61,19 @@ func TestMalformedMessagesAreRejectedAtTheDoor(t *testing.T) {
 		nested = nested.List(0)
 	}
 	for words, sections := range map[string][]encoded{
-		"cut short":                  {textBody("hello")[:7]},
-		"where a described type":     {encoded(encode("bare"))},
-		"not a message section":      {composite(amqptype.Open)},
-		"header:list cannot follow":  {composite(amqptype.Properties), composite(amqptype.Header)},
-		"amqp-value:* cannot follow": {textBody("one"), textBody("two")},
-		"cannot follow amqp:data":    {described(amqptype.Data, []byte("x")), composite(amqptype.Properties)},
-		"data:binary holds a string": {described(amqptype.Data, "x")},
-		"it holds a list":            {composite(amqptype.ApplicationProperties)},
-		"name is a uint":             {described(amqptype.ApplicationProperties, mapping(1, 2))},
-		"where a boolean":            {composite(amqptype.Header, "yes")},
-		"not UTF-8":                  {textBody("caf\xe9")},
-		"nested more than":           {described(amqptype.BodyValue, encoded(nested))},
-		"delay must be a number":     {described(amqptype.MessageAnnotations, mapping(symbol(deliveryDelay), "soon"))},
+		"cut short":                            {textBody("hello")[:7]},
+		"where a described type":               {encoded(encode("bare"))},
+		"not a message section":                {composite(amqptype.Open)},
+		"header:list cannot follow":            {composite(amqptype.Properties), composite(amqptype.Header)},
+		"amqp-value:* cannot follow":           {textBody("one"), textBody("two")},
+		"cannot follow amqp:data":              {described(amqptype.Data, []byte("x")), composite(amqptype.Properties)},
+		"data:binary holds a string":           {described(amqptype.Data, "x")},
+		"it holds a list":                      {composite(amqptype.ApplicationProperties)},
+		"name is a uint":                       {described(amqptype.ApplicationProperties, mapping(1, 2))},
+		"where a boolean":                      {composite(amqptype.Header, "yes")},
+		"not UTF-8":                            {textBody("caf\xe9")},
+		"nested more than":                     {described(amqptype.BodyValue, encoded(nested))},
+		"delay \"soon\" is not a whole number": {described(amqptype.MessageAnnotations, mapping(symbol(deliveryDelay), "soon"))},
 	} {
 		hasError(t, r.deliver(0, nil, sections...).within(0), decodeError, words)
 		hasError(t, r.deliverInPieces(3, sections...).within(0), decodeError, words)
@@ -155,7 +156,7 @@ func TestAnnotationsDelayAndRepeatAMessage(t *testing.T) {
 	for i, queue := range []string{"at", "delay"} {
 		m := c.receiver(queue, nil).take("x")
 		equal(t, time.Since(start) >= time.Duration(i+1)*300*time.Millisecond, true)
-		equal(t, len(m.ApplicationProperties), 0)
+		equal(t, slices.Collect(maps.Keys(m.ApplicationProperties)), []string{"scheduledJobId"})
 	}
 	equal(t, c.receiver("repeat", nil).take("x", "x", "x").Annotations, amqp.Annotations{"x-own": true})
 }

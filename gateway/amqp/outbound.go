@@ -16,6 +16,7 @@ type outbound struct {
 	endpoint
 	subscription   link.Subscription
 	consumer       *session.Consumer
+	namedByAddress bool // the subscription is not the link's own, and outlasts its close
 	lookedUp       bool // the link came without a source, and subscribes only if it is given credit
 	settled        bool // deliveries go out settled
 	defaultOutcome link.Outcome
@@ -37,14 +38,12 @@ func (ch *channel) attachOutbound(a *attach) {
 		l.lookUp(a)
 		return
 	}
-	destinations, f := l.locate(source)
-	if f == nil {
-		l.subscription, f = subscriptionOf(a.name, source, destinations)
-	}
-	if f != nil {
-		refuse(l, a, f)
+	l.materialize(source)
+	if err := ch.conn.readSource(a.name, source, &l.subscription); err != nil {
+		refuse(l, a, faultf(invalidField, "%v", err))
 		return
 	}
+	l.namedByAddress = l.subscription.Durable && source.durable == 0
 	l.settled = l.settled || l.subscription.Browser && a.sendMode == sendMixed
 	l.subscribe(session.Then(func(err *link.Error) { answer(l, a, source.append, refusal(err)) }))
 }
@@ -69,15 +68,11 @@ func (l *outbound) release(forget bool, reply session.Reply) {
 	if l.isStalled {
 		l.ch.stalled = slices.DeleteFunc(l.ch.stalled, func(other *outbound) bool { return other == l })
 	}
-	// The client may never have seen some of what it holds, so a default outcome can count a delivery, but
-	// can neither consume the message nor bring it nearer to the dead-letter queue.
-	outcome := link.Release
-	if l.defaultOutcome == link.Fail {
-		outcome = link.Abandon
-	}
+	// The default outcome does not apply: the application may never have seen what the client has prefetched, and JMS
+	// clients have given their own outcome to all that it did see.
 	switch s := &l.subscription; {
 	case l.consumer != nil:
-		l.consumer.Close(outcome, forget && s.Durable, reply)
+		l.consumer.Close(link.Release, forget && s.Durable && !l.namedByAddress, reply)
 	case l.lookedUp && forget:
 		l.ch.conn.Forget(s.Name, s.Global, reply)
 	default:

@@ -33,14 +33,13 @@ func skip(r *amqptype.Reader, fields int) {
 }
 
 type open struct {
-	container             string
+	container, hostname   string
 	maxFrameSize, idleFor uint32
 	desired               []string
 }
 
 func (o *open) read(r *amqptype.Reader) {
-	o.container = r.Text()
-	skip(r, 1) // hostname
+	o.container, o.hostname = r.Text(), r.Text()
 	o.maxFrameSize = r.UintOr(math.MaxUint32)
 	skip(r, 1) // channel-max: we answer on the client's own channels
 	o.idleFor = r.UintOr(0)

@@ -23,9 +23,6 @@ const (
 // jmsOrigin repeats message.OriginalDestination under a name that JMS allows, for its clients hide others.
 const jmsOrigin = "originalDestination"
 
-// absoluteExpiryAt is the place of absolute-expiry-time among the properties.
-const absoluteExpiryAt = 8
-
 // maxScratch is the most room that a connection keeps between deliveries.
 const maxScratch = 4 << 10
 
@@ -39,7 +36,7 @@ func (c *connection) render(d *session.Delivery) (front []byte, whole bool) {
 		entries, isMap := mapOf(m)
 		whole = isMap
 		front = d.AppendOnce(front, session.AMQP, func(dst []byte) []byte { return appendConverted(dst, d, entries, isMap) })
-	case hasHistory(d) || repeats(m):
+	case hasHistory(d):
 		front = d.AppendOnce(front, session.AMQP, func(dst []byte) []byte { return appendAmended(dst, d) })
 	default:
 		front = append(front, m.Head...)
@@ -69,84 +66,61 @@ func appendHeader(w amqptype.Writer, d *session.Delivery, now int64) amqptype.Wr
 // hasHistory reports whether a delivery is more than the producer's message, and so gains properties that say what.
 func hasHistory(d *session.Delivery) bool {
 	m := d.Message
-	return m.Death != nil || d.From != m.To || m.Schedule != nil && m.Schedule.Fired == message.Listed
+	return m.Death != nil || d.From != m.To || m.Schedule != nil
 }
 
-var repeatAnnotations = []string{deliveryRepeat, deliveryPeriod, deliveryCron}
-
-func repeats(m *message.Message) bool {
-	return m.Schedule != nil && slices.ContainsFunc(repeatAnnotations, func(key string) bool {
-		return m.AMQPSection(amqptype.MessageAnnotations).Lookup(key).Code != amqptype.Null
-	})
+// replaced reports whether a producer's property gives way to the broker's, or has been obeyed and must not be again
+// if the copy is forwarded.
+func replaced(d *session.Delivery, name string) bool {
+	m := d.Message
+	switch {
+	case name == jmsOrigin, name == message.OriginalDestination:
+		return m.Death != nil || d.From != m.To || m.IsListed()
+	case name == message.ScheduledJobID, message.DirectiveOf(name).Schedules():
+		return m.Schedule != nil
+	}
+	return m.Death != nil && message.Reserved(name)
 }
 
-// appendAmended appends the head of an AMQP message that the broker has repeated, copied or dead-lettered.
-// The annotations lose what would make a forwarded copy repeat as well.
+// appendAmended appends the head of an AMQP message that the broker has scheduled, copied or dead-lettered.
 func appendAmended(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
-	m, noted := d.Message, hasHistory(d)
-	for r := amqptype.NewReader(m.Head); r.More(); {
-		encoded := r.Raw()
-		section := amqptype.NewReader(encoded)
-		switch kind, content := section.Described(); {
-		case kind == amqptype.MessageAnnotations && repeats(m):
-			w = w.Describe(kind)
-			w = appendEntries(w, content, func(key string) bool { return slices.Contains(repeatAnnotations, key) }).Map(len(w))
-		case kind == amqptype.Properties && m.Death != nil:
-			w = appendWithoutExpiry(w, content)
-		case kind != amqptype.ApplicationProperties || !noted:
-			w = append(w, encoded...)
-		}
+	m := d.Message
+	a := amendment{properties: mapChange{drop: func(key string) bool { return replaced(d, key) }, add: appendImplied(nil, d)}}
+	if m.Schedule != nil {
+		a.annotations.drop = func(key string) bool { return key == deliveryRepeat || key == deliveryPeriod || key == deliveryCron }
 	}
-	if !noted {
-		return w
+	if m.Schedule != nil && m.Schedule.Fired > 0 { // each repeat has its own id
+		a.fields[message.AMQPMessageID] = amqptype.Writer(nil).String(m.ID.String())
 	}
-	w = w.Describe(amqptype.ApplicationProperties)
-	own := appendEntries(w, m.AMQPSection(amqptype.ApplicationProperties), func(key string) bool {
-		return key == jmsOrigin || message.Reserved(key)
-	})
-	return appendImplied(own, d).Map(len(w))
-}
-
-// appendEntries appends the keys and values of a map as they were written, but for those to drop.
-func appendEntries(w amqptype.Writer, entries amqptype.Value, drop func(key string) bool) amqptype.Writer {
-	for r := entries.Items(); r.More(); {
-		key, value := r.Next(), r.Next()
-		if name, _ := key.Text(); !drop(name) {
-			w = w.Value(key).Value(value)
-		}
+	if m.Death != nil { // JMS clients would throw away a dead letter whose time has passed
+		a.fields[message.AMQPExpiry] = amqptype.Writer(nil).Null()
 	}
-	return w
-}
-
-// appendWithoutExpiry keeps JMS clients from throwing away a dead letter whose time has passed.
-func appendWithoutExpiry(w amqptype.Writer, properties amqptype.Value) amqptype.Writer {
-	start := len(w)
-	for i, r := 0, properties.Items(); r.More(); i++ {
-		if field := r.Next(); i == absoluteExpiryAt {
-			w = w.Null()
-		} else {
-			w = w.Value(field)
-		}
-	}
-	return w.Composite(start, amqptype.Properties)
+	return a.append(w, m.Head)
 }
 
 // appendImplied appends the application properties that say how a message came to be where it is.
 func appendImplied(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 	m := d.Message
-	for name, value := range m.Implied {
+	add := func(name string, value message.Scalar) bool {
 		if w = w.String(name); value.Type() == message.IntType {
 			w = w.Long(value.Int())
 		} else {
 			w = appendText(w, value.String())
 		}
+		return true
 	}
-	if m.Death != nil {
-		w = w.String(jmsOrigin).String(string(m.Death.Origin))
-	} else if d.From != m.To {
-		w = w.String(message.OriginalDestination).String(string(m.To)).String(jmsOrigin).String(string(m.To))
+	m.Implied(add)
+	origin := m.To
+	switch {
+	case m.Death != nil:
+		return w.String(jmsOrigin).String(string(m.Death.Origin))
+	case m.IsListed():
+		origin = m.SentTo
+		m.Schedule.Properties(add)
+	case d.From == m.To:
+		return w
 	}
-	return w
+	return w.String(message.OriginalDestination).String(string(origin)).String(jmsOrigin).String(string(origin))
 }
 
 // mapOf decodes a statistics reply or a STOMP producer's map. One that cannot be decoded goes out as its text.
@@ -191,7 +165,11 @@ func appendProperties(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 	id := m.ID.Append(room[:0])
 	w = append(w.Sized(amqptype.String8, len(id)), id...).Null().String(string(d.From))
 	w = appendField(w, m, message.TypeField, amqptype.String8).StringOrNull(validText(string(m.ReplyTo)))
-	w = appendField(w, m, message.CorrelationIDField, amqptype.String8)
+	if correlation := m.Field(message.CorrelationIDField); correlation.IsNull() {
+		w = w.Null()
+	} else {
+		w = message.AppendAMQPID(w, validText(correlation.String()))
+	}
 	w = appendField(w, m, message.ContentTypeField, amqptype.Symbol8)
 	w = appendField(w, m, message.ContentEncodingField, amqptype.Symbol8)
 	w = appendTime(appendTime(w, m.Expires), m.Timestamp).StringOrNull(validText(m.Group))
@@ -227,7 +205,7 @@ func appendApplicationProperties(w amqptype.Writer, d *session.Delivery) amqptyp
 	w = w.Describe(amqptype.ApplicationProperties)
 	start, noted := len(w), hasHistory(d)
 	for name, value := range d.Message.Properties {
-		if !noted || name != jmsOrigin {
+		if !noted || !replaced(d, name) {
 			w = appendText(appendText(w, name), value.String())
 		}
 	}

@@ -8,6 +8,7 @@ import (
 // state is a delivery state, as far as it matters to us.
 type state struct {
 	outcome       link.Outcome // zero unless the state is terminal
+	reason        string       // of a rejection
 	transactional bool
 	transaction   transactionID
 }
@@ -24,23 +25,39 @@ func (s *state) read(r *amqptype.Reader) {
 	case amqptype.Accepted:
 		s.outcome = link.Ack
 	case amqptype.Rejected:
-		s.outcome = link.Reject
+		s.outcome, s.reason = link.Reject, readReason(&fields)
 	case amqptype.Released:
-		s.outcome = link.Release
+		s.outcome = link.Decline
 	case amqptype.Modified:
 		s.outcome = modifiedOutcome(fields.Bool(), fields.Bool())
 	}
 	r.Fail(fields.Err())
 }
 
+// maxReason bounds what a dead letter keeps of a receiver's description, which may be a whole stack trace.
+const maxReason = 2048
+
+// readReason gives the condition and description of a rejection's error as one text.
+func readReason(r *amqptype.Reader) string {
+	kind, problem := r.Composite()
+	if kind != amqptype.Error {
+		return ""
+	}
+	reason := problem.Text()
+	if description := problem.Text(); description != "" {
+		reason += ": " + description
+	}
+	return validText(reason[:min(len(reason), maxReason)])
+}
+
 func modifiedOutcome(failed, undeliverableHere bool) link.Outcome {
 	switch {
 	case undeliverableHere:
-		return link.Reject
+		return link.Undeliverable
 	case failed:
 		return link.Fail
 	}
-	return link.Release
+	return link.Decline
 }
 
 // outcomeNames are the outcomes that a receiver may use.
@@ -54,6 +71,8 @@ func appendOutcome(w amqptype.Writer, outcome link.Outcome) amqptype.Writer {
 		return w.Composite(start, amqptype.Accepted)
 	case link.Reject:
 		return w.Composite(start, amqptype.Rejected)
+	case link.Undeliverable:
+		return w.Bool(true).Bool(true).Composite(start, amqptype.Modified)
 	case link.Fail:
 		return w.Bool(true).Composite(start, amqptype.Modified)
 	default:

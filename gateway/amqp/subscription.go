@@ -1,54 +1,59 @@
 package amqp
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
 // unsettledState is the strongest durability of a terminus.
 const unsettledState = 2
 
-// subscriptionOf says what a source asks for. It leaves in the source only what is in force.
-func subscriptionOf(linkName string, source *terminus, destinations []message.Address) (link.Subscription, *fault) {
-	topic := slices.ContainsFunc(destinations, message.Address.IsTopic)
-	s := link.Subscription{
-		Sources:       destinations,
-		Browser:       source.copies && !topic,
-		Durable:       topic && source.durable > 0 && !source.dynamic,
-		Shared:        topic && source.has(sharedCapability),
-		Exclusive:     hasOption(source.address, "consumer.exclusive"),
-		Retroactive:   hasOption(source.address, "consumer.retroactive"),
-		MarkReplayEnd: hasOption(source.address, "consumer.replayEnd"),
+// readSource says what a source asks for. It leaves in the source only what is in force.
+func (c *connection) readSource(linkName string, source *terminus, s *link.Subscription) error {
+	if err := c.names().Sources(source.address, source.scheme(), s); err != nil {
+		return err
 	}
+	topic := slices.ContainsFunc(s.Sources, message.Address.IsTopic)
+	s.Browser = s.Browser || source.copies && !topic
+	source.copies = topic || s.Browser
+	if topic && s.Name == "" {
+		nameSubscription(linkName, source, s)
+	}
+	return readFilters(source, s)
+}
+
+func nameSubscription(linkName string, source *terminus, s *link.Subscription) {
+	s.Durable, s.Shared = source.durable > 0 && !source.dynamic, source.has(sharedCapability)
 	if s.Shared {
 		s.Name, _, _ = strings.Cut(linkName, "|")
 		s.Global = source.has(globalCapability)
 	} else if s.Durable {
 		s.Name = linkName
 	}
-	source.copies = topic || s.Browser
+}
+
+// readFilters drops the filters that it does not know, which is how the specification has a broker say so.
+func readFilters(source *terminus, s *link.Subscription) error {
 	source.filters = slices.DeleteFunc(source.filters, func(f filter) bool {
-		return f.kind != amqptype.SelectorFilter && (f.kind != amqptype.NoLocalFilter || !topic)
+		return f.kind != amqptype.SelectorFilter && f.kind != amqptype.NoLocalFilter
 	})
-	var selectors []string
 	for _, f := range source.filters {
 		switch text, isText := f.content.Text(); {
 		case f.kind == amqptype.NoLocalFilter:
 			s.NoLocal = true
 		case !isText:
-			return s, faultf(invalidField, "a selector filter holds a %v, not a string", f.content.Code)
-		case strings.TrimSpace(text) != "":
-			selectors = append(selectors, text)
+			return fmt.Errorf("a selector filter holds a %v, not a string", f.content.Code)
+		default:
+			dialect.Restrict(s, text)
 		}
 	}
-	if s.Selector = strings.Join(selectors, ") AND ("); len(selectors) > 1 {
-		s.Selector = "(" + s.Selector + ")"
-	}
-	return s, nil
+	return nil
 }
 
 // wantedSubscription names the durable subscription that a link without a source looks up.

@@ -82,7 +82,10 @@ func TestADynamicNodeIsPrivateAndEndsWithItsLink(t *testing.T) {
 		refusedWith(t, err, unauthorizedAccess)
 		replies.close()
 		must(t, idle.Close(ctx))
-		refusedWith(t, responder.Send(ctx, &amqp.Message{Value: "late"}, nil), notFound)
+		must(t, responder.Send(ctx, &amqp.Message{Value: "late"}, nil))
+		other.put(address, "later still")
+		_, err = owner.session.NewReceiver(ctx, address, nil)
+		refusedWith(t, err, notFound)
 	}
 }
 

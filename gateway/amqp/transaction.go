@@ -35,8 +35,8 @@ func (id transactionID) append(w amqptype.Writer) amqptype.Writer {
 type transaction struct {
 	*session.Tx
 	coordinator *inbound
-	partial     int          // messages that began, but were neither sent nor aborted
-	settlements []settlement // to tell the client when it is over
+	partial     int // messages that began, but were neither sent nor aborted
+	retirements
 }
 
 var errUnknownTransaction = faultf(unknownTransaction, "the transaction was never declared on this connection, or is over")
@@ -118,38 +118,29 @@ func (l *inbound) discharge(id transactionID, fail bool) *fault {
 	}
 	delete(l.ch.conn.transactions, id)
 	if tx.partial > 0 && !fail {
-		tx.rollBack(nil)
+		tx.rollBack()
 		return faultf(transactionRollback, "the transaction was rolled back, for one of its messages was refused or is incomplete")
 	}
 	if fail {
-		tx.rollBack(func() { l.ch.sendAccepted(r) })
+		tx.rollBack()
+		l.ch.conn.inTurn(func() { l.ch.sendAccepted(r) })
 		return nil
 	}
 	tx.Commit(session.Then(func(err *link.Error) {
-		if tx.settle(err == nil); err != nil {
+		if err != nil {
+			tx.redeliver()
 			l.reject(r, faultf(transactionRollback, "the transaction was rolled back: %s", err.Text))
 		} else {
+			tx.confirm()
 			l.ch.sendAccepted(r)
 		}
 	}))
 	return nil
 }
 
-func (tx *transaction) rollBack(then func()) {
-	tx.Abort(session.Then(func(*link.Error) {
-		if tx.settle(false); then != nil {
-			then()
-		}
-	}))
-}
-
-func (tx *transaction) settle(committed bool) {
-	for _, s := range tx.settlements {
-		if !committed {
-			s.outcome = link.Fail
-		}
-		s.send()
-	}
+func (tx *transaction) rollBack() {
+	tx.Abort(session.Reply{})
+	tx.redeliver()
 }
 
 // abortTransactions rolls back what was declared on a link that is ending.
@@ -158,7 +149,7 @@ func (l *inbound) abortTransactions() {
 	for _, id := range slices.Sorted(maps.Keys(open)) {
 		if tx := open[id]; tx.coordinator == l {
 			delete(open, id)
-			tx.rollBack(nil)
+			tx.rollBack()
 		}
 	}
 }

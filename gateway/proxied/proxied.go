@@ -58,6 +58,9 @@ func (c conn) Certified() string {
 	return ""
 }
 
+// Proxied reports whether the connection began with a header.
+func (c conn) Proxied() bool { return c.ProxyHeader() != nil }
+
 // CloseWrite lets the edge end a connection without losing its last words.
 func (c conn) CloseWrite() error { return CloseWrite(c.Raw()) }
 

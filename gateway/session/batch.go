@@ -68,6 +68,15 @@ func (k *Consumer) settle(tag link.Tag, outcome link.Outcome, tx uint64) {
 	k.run, k.runEra = len(c.batch.commands)-1, c.era
 }
 
+// rule is settle for an outcome that may have a reason.
+func (k *Consumer) rule(tag link.Tag, outcome ruling, tx uint64) {
+	if outcome.reason == "" {
+		k.settle(tag, outcome.Outcome, tx)
+		return
+	}
+	k.c.issue(link.Command{Op: link.Settle, ID: k.id, Tag: tag, Count: 1, Outcome: outcome.Outcome, Tx: tx, Data: []byte(outcome.reason)})
+}
+
 func (c *Conn) closeBatch() {
 	b := c.batch
 	clear(b.commands)

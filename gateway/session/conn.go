@@ -136,7 +136,7 @@ func (c *Conn) register(info []byte, giveUp time.Time, reply Reply) {
 		case err == nil:
 			c.stage = open
 		case err.Code == link.ClientIDInUse && c.now.Before(giveUp) && !c.ended:
-			c.after(clientIDRetry, func() { c.register(info, giveUp, reply) })
+			c.After(clientIDRetry, func() { c.register(info, giveUp, reply) })
 			return
 		default:
 			c.stage = greeting

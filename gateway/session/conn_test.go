@@ -117,7 +117,7 @@ func TestPanicEndsOneConnectionOnly(t *testing.T) {
 	b := startBroker(t, session.Limits{})
 	b.fill("/queue/q", 1)
 	bystander := b.dial()
-	victim := stomptest.Dial(t, b.listen(func(c *session.Conn) session.Protocol { return faulty{stomp.New(c)} }))
+	victim := stomptest.Dial(t, b.listen(func(c *session.Conn) session.Protocol { return faulty{stomp.Options{}.New(c)} }))
 	victim.Subscribe("/queue/q", "ack", "client")
 	receive(t, victim, 0, 1)
 	victim.Post(frame.New(frame.Begin, "transaction", "t"))

@@ -129,6 +129,7 @@ func (k *Consumer) prepare(s *link.Subscription) *link.Error {
 	if k.selector, err = selector.CompileWithin(strings.Clone(s.Selector), k.c.Limits().MaxSelectorDepth); err != nil {
 		return link.Errorf(link.Invalid, "%v", err)
 	}
+	k.selector = k.selector.Converting(s.Converts)
 	return nil
 }
 
@@ -262,9 +263,9 @@ func (k *Consumer) tellCancelled(reason *link.Error) {
 	}
 }
 
-func (k *Consumer) oldestFromLeader() *held {
+func (k *Consumer) oldest(atLeader bool) *held {
 	for number := range k.numbers.all {
-		if h := k.ledger.get(*number); h != nil && h.atLeader() {
+		if h := k.ledger.get(*number); h != nil && h.atLeader() == atLeader {
 			return h
 		}
 	}

@@ -135,7 +135,7 @@ func TestTopicMessageThatExpiresWhileWaitingIsAdvised(t *testing.T) {
 }
 
 func TestTopicMessageThatKeepsFailingIsDeadLettered(t *testing.T) {
-	b := startBroker(t, session.Limits{})
+	b := startBroker(t, session.Limits{}, "topic://t", "backoff", "0")
 	receiver := amqptest.Dial(t, b.amqp).Receiver("topic://t", 5)
 	b.fill("/topic/t", 1)
 	for want := range uint32(20) {

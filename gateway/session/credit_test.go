@@ -42,6 +42,8 @@ func newPuppet(b *broker, source message.Address) *puppet {
 	return p
 }
 
+func (p *puppet) Name() string { return "puppet" }
+
 func (p *puppet) do(step func()) {
 	p.steps <- step
 	must(p.client.Write([]byte{0}))

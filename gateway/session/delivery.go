@@ -152,7 +152,7 @@ func (k *Consumer) nextQueued() (found, wait bool) {
 		k.subscriber.hasTurn = true
 	}
 	k.tag = d.tag
-	k.start(m, cmp.Or(d.from, m.To), d.count, d.redelivered, nil)
+	k.start(m, cmp.Or(d.from, m.To), link.Attempts{Deliveries: d.count}, d.redelivered, nil)
 	return true, false
 }
 
@@ -172,10 +172,10 @@ func (k *Consumer) hasVanished(m *message.Message) bool {
 	return true
 }
 
-func (k *Consumer) start(m *message.Message, from message.Address, count uint32, redelivered bool, topic *topicMessage) {
+func (k *Consumer) start(m *message.Message, from message.Address, attempts link.Attempts, redelivered bool, topic *topicMessage) {
 	l := k.ledger
 	k.delivery = Delivery{
-		Message: m, From: from, Number: l.next, Count: uint64(count), Redelivered: redelivered,
+		Message: m, From: from, Number: l.next, Count: uint64(attempts.Deliveries), Redelivered: redelivered,
 		Body: m.Body, First: true, Last: len(m.Chunks) == 0, topic: topic,
 	}
 	k.nextChunk, k.moved = 0, true
@@ -184,7 +184,7 @@ func (k *Consumer) start(m *message.Message, from message.Address, count uint32,
 	}
 	if !k.autoAck {
 		k.c.lastTurn++
-		l.add(held{number: l.next, turn: k.c.lastTurn, consumer: k, id: m.ID, tag: k.tag, topic: topicDelivery{topic, count}})
+		l.add(held{number: l.next, turn: k.c.lastTurn, consumer: k, id: m.ID, tag: k.tag, topic: topicDelivery{topic, attempts}})
 	}
 	l.next++
 }

@@ -45,10 +45,11 @@ type Edge struct {
 	workers, sockets sync.WaitGroup
 	writers          writers
 
-	lastID  atomic.Uint64 // of producers, consumers, uploads and transactions
-	budget  *budget
-	sharded atomic.Bool
-	routing sync.Mutex // a router's turn; taken before a connection's lock
+	lastID    atomic.Uint64 // of producers, consumers, uploads and transactions
+	budget    *budget
+	sharded   atomic.Bool
+	routing   sync.Mutex // a router's turn; taken before a connection's lock
+	strangers strangers
 
 	mu        sync.Mutex // taken after a connection's lock
 	home      *router

@@ -123,7 +123,7 @@ func (c *Conn) end(reason string, held link.Outcome) {
 		u.Discard()
 	}
 	if len(c.closing) > 0 || len(c.flying) > 0 {
-		c.after(writerPatience, func() {
+		c.After(writerPatience, func() {
 			c.land(link.Abandon)
 			if c.forced {
 				c.cutShort()
@@ -132,16 +132,19 @@ func (c *Conn) end(reason string, held link.Outcome) {
 	}
 }
 
-// blameOldest charges a failure to the one message that the client was most likely working on.
+// blameOldest charges a failure to the message that the client was most likely working on. Those from queues and
+// those from the feed have one each, since listeners to topics often acknowledge nothing.
 func (c *Conn) blameOldest() {
-	var oldest *held
-	for _, k := range c.consumers {
-		if h := k.oldestFromLeader(); h != nil && (oldest == nil || h.turn < oldest.turn) {
-			oldest = h
+	for _, atLeader := range [...]bool{true, false} {
+		var oldest *held
+		for _, k := range c.consumers {
+			if h := k.oldest(atLeader); h != nil && (oldest == nil || h.turn < oldest.turn) {
+				oldest = h
+			}
 		}
-	}
-	if oldest != nil {
-		oldest.consumer.ledger.Settle(oldest.number, oldest.number, link.Lose, nil)
+		if oldest != nil {
+			oldest.consumer.ledger.Settle(oldest.number, oldest.number, link.Lose, nil)
+		}
 	}
 }
 

@@ -88,7 +88,7 @@ func (b *broker) startEdgeOn(leader link.Leader) {
 		}
 	})
 	b.edge = edge
-	b.stomp, b.amqp = b.listen(stomp.New), b.listen(amqp.Options{}.New)
+	b.stomp, b.amqp = b.listen(stomp.Options{}.New), b.listen(amqp.Options{}.New)
 	eventually(b.t, "the edge is ready", func() bool { return edge.Ready() == nil })
 }
 

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
@@ -34,6 +35,12 @@ func (h *held) atLeader() bool { return h.topic.message == nil && !h.consumer.br
 type heldName struct {
 	consumer *Consumer
 	id       message.ID
+}
+
+// ruling is an outcome with the client's reason for it, if it gave one.
+type ruling struct {
+	link.Outcome
+	reason string
 }
 
 // sparse reports whether a table has so many dead entries that sweeping them pays.
@@ -92,6 +99,13 @@ func (l *Ledger) oldest(k *Consumer) *held {
 	return nil
 }
 
+// Rename gives the delivery that has just begun another id to Find it by.
+func (l *Ledger) Rename(number uint64, id message.ID) {
+	if h := l.get(number); h != nil {
+		h.id = id
+	}
+}
+
 // Find returns the oldest held delivery of a message, to consumer k or, if k is nil, to any.
 func (l *Ledger) Find(k *Consumer, id message.ID) (number uint64, ok bool) {
 	if l.live == 0 {
@@ -131,6 +145,15 @@ func (l *Ledger) lookUp(name heldName) (number uint64, ok bool) {
 // Settle gives an outcome to the held deliveries from first to last inclusive, at once or in tx (which may be
 // nil), and returns how many there were. A wide range costs no more than what is held in it.
 func (l *Ledger) Settle(first, last uint64, outcome link.Outcome, tx *Tx) (settled int) {
+	return l.settle(first, last, ruling{Outcome: outcome}, tx)
+}
+
+// Reject is Settle with link.Reject, and with the client's reason, which the dead letters get.
+func (l *Ledger) Reject(first, last uint64, reason string, tx *Tx) (settled int) {
+	return l.settle(first, last, ruling{link.Reject, strings.Clone(reason)}, tx)
+}
+
+func (l *Ledger) settle(first, last uint64, outcome ruling, tx *Tx) (settled int) {
 	for i := l.seek(first); i < l.entries.len && l.entries.at(i).number <= last; i++ {
 		if h := l.entries.at(i); h.consumer != nil {
 			l.remove(h, outcome, tx)
@@ -153,7 +176,7 @@ func (l *Ledger) SettleThrough(number uint64, outcome link.Outcome, tx *Tx) int 
 func (l *Ledger) settleOldest(k *Consumer, through uint64, outcome link.Outcome, tx *Tx) (settled int) {
 	for k.numbers.len > 0 && *k.numbers.at(0) <= through {
 		if h := l.get(k.numbers.pop()); h != nil {
-			l.remove(h, outcome, tx)
+			l.remove(h, ruling{Outcome: outcome}, tx)
 			settled++
 		}
 	}
@@ -161,13 +184,13 @@ func (l *Ledger) settleOldest(k *Consumer, through uint64, outcome link.Outcome,
 	return settled
 }
 
-func (l *Ledger) remove(h *held, outcome link.Outcome, tx *Tx) {
+func (l *Ledger) remove(h *held, outcome ruling, tx *Tx) {
 	k := h.consumer
 	switch {
 	case tx != nil:
 		tx.settle(h, outcome)
 	case h.atLeader():
-		k.settle(h.tag, outcome, 0)
+		k.rule(h.tag, outcome, 0)
 	case h.topic.message != nil:
 		k.subscriber.conclude(h.topic, outcome)
 	}

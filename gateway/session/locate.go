@@ -48,7 +48,7 @@ func (c *Conn) routeMessage(command *link.Command) (gone bool) {
 		if p.progress != located && !c.locate(p) {
 			if p.progress == unlocated { // a queue is on its way somewhere
 				c.asleep = true
-				c.after(locateAgainAfter, func() { c.asleep = false })
+				c.After(locateAgainAfter, func() { c.asleep = false })
 			}
 			return false
 		}
@@ -265,7 +265,7 @@ func (c *Conn) finishComposite(p *path, command *link.Command) (gone bool) {
 		c.postToAll(legs, &link.Command{Op: link.Abort, Tx: commit.Tx})
 		c.turnBack(command, refusal)
 		if producer := c.producers[p.id]; producer != nil && refusal.Code == link.Blocked {
-			c.after(compositeRetry, func() { producer.room = max(producer.room, 1) })
+			c.After(compositeRetry, func() { producer.room = max(producer.room, 1) })
 		}
 	}
 	c.closePath(command.Upload)

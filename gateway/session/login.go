@@ -28,19 +28,40 @@ func (c *Conn) NeedsLogin() bool {
 	return known && !c.edge.config.Gate.Open()
 }
 
+// User is the name that the client has proved. It is empty while the broker has no users.
+func (c *Conn) User() string { return c.user.Name }
+
 // Certified returns the name in the client's verified certificate, or "".
 func (c *Conn) Certified() string {
-	for socket := c.socket; ; {
+	for socket := range c.layers {
 		switch layer := socket.(type) {
 		case *tls.Conn:
 			return access.CertifiedName(new(layer.ConnectionState()))
 		case interface{ Certified() string }: // a passthrough gateway has seen it
 			return layer.Certified()
-		case interface{ NetConn() net.Conn }:
-			socket = layer.NetConn()
-		default:
-			return ""
 		}
+	}
+	return ""
+}
+
+// IsDirect reports whether the client has come by plain TCP or TLS, and no proxy has said that it stands between.
+func (c *Conn) IsDirect() bool {
+	for socket := range c.layers {
+		if layer, ok := socket.(interface{ Proxied() bool }); ok && layer.Proxied() {
+			return false
+		}
+	}
+	return !c.via.WebSocket
+}
+
+// layers yields the socket, and then each that it wraps.
+func (c *Conn) layers(yield func(net.Conn) bool) {
+	for socket := c.socket; yield(socket); {
+		wrapper, ok := socket.(interface{ NetConn() net.Conn })
+		if !ok {
+			return
+		}
+		socket = wrapper.NetConn()
 	}
 }
 

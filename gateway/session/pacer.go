@@ -140,7 +140,7 @@ func (r *router) throttle(id message.ConnectionID, length time.Duration) (found 
 	stop(c.unthrottle)
 	c.throttled = length > 0
 	if c.throttled {
-		c.unthrottle = c.after(length, func() { c.throttled = false })
+		c.unthrottle = c.After(length, func() { c.throttled = false })
 	}
 	return true
 }

@@ -15,17 +15,18 @@ import (
 // Once the leader has answered Blocked, sends are parked. They go again in rounds, each when the one before
 // is done, so that those which come back can be put in front of the rest.
 type Producer struct {
-	c        *Conn
-	id       uint64
-	name     string // in its relay
-	targets  []message.Address
-	toTopic  bool
-	outlet   *outlet
-	refusal  *link.Error // of the producer itself
-	lastSend uint64      // as a command of the connection
-	uploads  int         // that are open
-	retiring bool
-	tended   bool
+	c         *Conn
+	id        uint64
+	name      string // in its relay
+	targets   []message.Address
+	composite message.Address // the targets together, if there are several
+	toTopic   bool
+	outlet    *outlet
+	refusal   *link.Error // of the producer itself
+	lastSend  uint64      // as a command of the connection
+	uploads   int         // that are open
+	retiring  bool
+	tended    bool
 
 	blocked  bool
 	parked   fifo[parkedSend]
@@ -71,6 +72,7 @@ func (c *Conn) openProducer(targets []message.Address, o *outlet, reply Reply) *
 	for _, target := range targets {
 		p.targets, p.toTopic = append(p.targets, target.Clone()), p.toTopic || target.IsTopic()
 	}
+	p.composite = message.Composite(targets)
 	routed := c.edge.sharded.Load()
 	if routed {
 		c.openPath(p.id).producerPath = &producerPath{targets: p.targets}
@@ -100,7 +102,7 @@ func (c *Conn) checkRoom(addresses []message.Address) *link.Error {
 	return checkAddresses(addresses)
 }
 
-// Send sends m, at once or in tx. It sets m.ID, m.To and, if that is zero, m.Timestamp, and keeps nothing of m. The
+// Send sends m, at once or in tx. It sets m.ID, m.To, m.SentTo and, if that is zero, m.Timestamp, and keeps nothing of m. The
 // body is m.Body, of any length, or else all that was written to body, which Send uses up. A reply outside a
 // transaction is a confirm. Without a reply, a refusal goes to the Sender. body and tx may be nil.
 func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
@@ -114,7 +116,7 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 		return
 	}
 	c.lastMessage++
-	m.ID, m.To = message.ID{Origin: c.id, Number: c.lastMessage}, p.targets[0]
+	m.ID, m.To, m.SentTo = message.ID{Origin: c.id, Number: c.lastMessage}, p.targets[0], p.composite
 	if m.Timestamp == 0 {
 		m.Timestamp = c.nowMilli
 	}

@@ -24,6 +24,8 @@ const MaxInput = 4 * message.ChunkSize
 
 // Protocol is one connection's state machine.
 type Protocol interface {
+	// Name is "STOMP" or "AMQP 1.0".
+	Name() string
 	// Input acts on at most ONE frame, or one piece of a long body, at the start of data, and returns how
 	// many bytes it used. Zero asks for more: the same bytes come again, with more behind them. It may
 	// overwrite the bytes that it uses, and must not keep data. The session calls it in a loop, which is
@@ -43,6 +45,7 @@ type Limits struct {
 	MaxMessageSize int64         // of a body; 100 MiB
 	LoginTimeout   time.Duration // from accepting a socket to Open; 30 s
 	IdleTimeout    time.Duration // what AMQP advertises and enforces; 30 s
+	HeartbeatGrace time.Duration // how late a heart-beat may be; half of its interval
 	WebSocketGrace time.Duration // added to the silence allowed over WebSocket, for background tabs; 60 s
 	LeaderTimeout  time.Duration // how long clients are kept waiting for a leader; 10 s
 	MaxTopicBytes  int64         // of topic messages kept for all subscribers together; 256 MiB

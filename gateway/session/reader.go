@@ -1,6 +1,7 @@
 package session
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"time"
@@ -58,6 +59,9 @@ func (c *Conn) consume(in *input) (stalled bool) {
 	c.lock()
 	defer c.unlock()
 	c.guard(func() {
+		if c.stage == greeting && c.heard.IsZero() {
+			c.turnAwayStranger(in.data)
+		}
 		for len(in.data) > 0 && !c.ended {
 			if stalled = c.paused(); stalled {
 				return
@@ -187,6 +191,9 @@ func (c *Conn) lose(err error) {
 	defer c.unlock()
 	c.hungUp = true
 	c.dropPermit()
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		c.logStranger("without TLS", "this port needs TLS: use amqps:// or stomp+ssl://")
+	}
 	if !c.ended {
 		c.Fail(reason, Then(func(*link.Error) {}))
 	}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -55,7 +56,7 @@ func (t *topicMessage) drop(b *budget) (acknowledge bool) {
 // topicDelivery is one subscriber's use of a topic message.
 type topicDelivery struct {
 	message  *topicMessage
-	failures uint32
+	attempts link.Attempts
 }
 
 // subscriber is a consumer's part in the feed.
@@ -82,6 +83,7 @@ type subscriber struct {
 	pauseAt  int64 // the backlog at which it will again
 	gaveUpAt int64 // what had been delivered when it last waited in vain
 
+	failures          uint32
 	progress          link.Progress
 	dropped, outdated tally
 }
@@ -288,7 +290,7 @@ func (s *subscriber) begin() (found, wait bool) {
 		s.discard(t, &s.dropped)
 	default:
 		s.count(t)
-		k.start(&t.Message, t.from, d.failures, redelivered, t)
+		k.start(&t.Message, t.from, d.attempts, redelivered, t)
 	}
 	return !outdated && !vanished, false
 }
@@ -306,32 +308,41 @@ func (s *subscriber) count(t *topicMessage) {
 	}
 }
 
-// conclude applies the client's outcome to a delivery.
-func (s *subscriber) conclude(d topicDelivery, outcome link.Outcome) {
-	k, t := s.consumer, d.message
-	c := k.c
-	if outcome == link.Abandon || outcome == link.Lose || outcome == link.Fail || outcome == link.Nack {
-		d.failures++
-	}
-	failures, waits := int(d.failures), s.terms.Backoffs
+// conclude applies the client's outcome to a delivery, by the same rule as the leader does for a queue.
+func (s *subscriber) conclude(d topicDelivery, outcome ruling) {
+	c, t, before := s.consumer.c, d.message, d.attempts.Failures
+	wait, dead := s.terms.Redelivery.Judge(&d.attempts, outcome.Outcome, s.failures+uint32(s.progress.Acked))
+	s.failures += d.attempts.Failures - before
 	switch {
-	case outcome == link.Ack:
+	case outcome.Outcome == link.Ack:
 		s.progress.Acked, s.progress.LastAck = s.progress.Acked+1, c.nowMilli
-	case outcome == link.Reject, outcome == link.Nack && failures > s.terms.NackRetries,
-		s.terms.MaxFailures > 0 && failures >= s.terms.MaxFailures:
-		c.issue(link.Command{Op: link.Bury, ID: k.id, Data: t.data, Outcome: outcome})
-		t.users.Add(1) // its chunks must outlast the Bury
-		c.then(func() { t.release(c) })
-	case !k.stopped && len(waits) > 0 && (outcome == link.Fail || outcome == link.Nack):
-		c.after(waits[min(failures, len(waits))-1], func() { s.conclude(d, link.Release) })
-		return
-	case !k.stopped:
-		s.again.push(d)
-		k.Wake()
+		s.letGo(t)
+	case c.outdated(&t.Message) && !outcome.Condemns() && !s.consumer.stopped:
+		s.heldBytes -= t.weight()
+		s.discard(t, &s.outdated)
+	case dead:
+		c.issue(link.Command{Op: link.Bury, ID: s.consumer.id, Outcome: outcome.Outcome, Count: uint64(d.attempts.Failures),
+			Data: append(slices.Clip(t.data), outcome.reason...), Bytes: uint64(len(outcome.reason))})
+		c.then(func() { s.letGo(t) }) // its chunks must outlast the Bury
+	case wait > 0 && !s.consumer.stopped:
+		c.After(wait, func() { s.offerAgain(d) })
+	default:
+		s.offerAgain(d)
+	}
+}
+
+func (s *subscriber) offerAgain(d topicDelivery) {
+	if s.consumer.stopped {
+		s.letGo(d.message)
 		return
 	}
+	s.again.push(d)
+	s.consumer.Wake()
+}
+
+func (s *subscriber) letGo(t *topicMessage) {
 	s.heldBytes -= t.weight()
-	t.release(c)
+	t.release(s.consumer.c)
 }
 
 // leave drops all that waits. The router takes the subscriber out of its tables later.

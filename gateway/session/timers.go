@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -18,8 +19,8 @@ type timers struct {
 	suspected                              bool // of silence, at the last look
 }
 
-// after takes a step later, under the lock.
-func (c *Conn) after(d time.Duration, step func()) *time.Timer {
+// After takes a step later, under the lock. The connection may have ended by then.
+func (c *Conn) After(d time.Duration, step func()) *time.Timer {
 	return time.AfterFunc(d, func() {
 		c.lock()
 		defer c.unlock()
@@ -29,7 +30,7 @@ func (c *Conn) after(d time.Duration, step func()) *time.Timer {
 
 func (c *Conn) awaitLogin() {
 	limit := c.Limits().LoginTimeout
-	c.login = c.after(limit, func() {
+	c.login = c.After(limit, func() {
 		if c.stage == greeting {
 			c.dismiss(link.Errorf(link.Invalid, "the client did not log in within %v", limit), link.Abandon)
 		}
@@ -37,7 +38,7 @@ func (c *Conn) awaitLogin() {
 }
 
 // SetHeartbeats takes the negotiated intervals, zero for none: the client wants bytes at least every send, and
-// promises some every expect. The session sends early, and allows for lateness (half of expect again).
+// promises some every expect. The session sends early, and allows for lateness.
 func (c *Conn) SetHeartbeats(send, expect time.Duration) {
 	stop(c.beat)
 	stop(c.watch)
@@ -46,17 +47,18 @@ func (c *Conn) SetHeartbeats(send, expect time.Duration) {
 	}
 	if expect > 0 {
 		expect = min(expect, longestBeat)
-		limit := expect + expect/2
+		limit := expect + cmp.Or(c.Limits().HeartbeatGrace, expect/2)
 		if c.via.WebSocket {
 			limit += c.Limits().WebSocketGrace
 		}
-		c.watchFor(limit)
+		c.watchFor(limit, link.Errorf(link.Invalid, "heart-beat time-out: nothing came from the client for %v, and the agreed "+
+			"intervals are %v from it and %v to it: agree on longer ones, or raise heart-beat-grace", limit, expect, send))
 	}
 }
 
 func (c *Conn) beatEvery(interval time.Duration) {
 	c.wrote = c.now
-	c.beat = c.after(interval, func() {
+	c.beat = c.After(interval, func() {
 		if c.mute || c.broken {
 			return
 		}
@@ -74,9 +76,9 @@ func (c *Conn) beatEvery(interval time.Duration) {
 }
 
 // watchFor ends the connection when the reader has waited for limit in vain.
-func (c *Conn) watchFor(limit time.Duration) {
+func (c *Conn) watchFor(limit time.Duration, reason *link.Error) {
 	stop(c.watch)
-	c.watch = c.after(limit, func() {
+	c.watch = c.After(limit, func() {
 		if c.ended {
 			return
 		}
@@ -92,7 +94,7 @@ func (c *Conn) watchFor(limit time.Duration) {
 			c.suspected = true
 			c.watch.Reset(secondLook)
 		default:
-			c.dismiss(link.Errorf(link.Invalid, "heart-beat time-out: nothing came from the client for %v", limit), link.Abandon)
+			c.dismiss(reason, link.Abandon)
 		}
 	})
 }

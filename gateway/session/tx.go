@@ -28,7 +28,7 @@ type Tx struct {
 // settlement is a delivery that has left its ledger, and so no longer counts against the prefetch.
 type settlement struct {
 	held
-	outcome link.Outcome
+	outcome ruling
 }
 
 // Begin starts a transaction. undo is what its settled deliveries get if it aborts or is refused: with Keep (STOMP)
@@ -39,13 +39,16 @@ func (c *Conn) Begin(undo link.Outcome) *Tx {
 	return t
 }
 
-func (t *Tx) settle(h *held, outcome link.Outcome) {
+// KeepOnAbort changes what Begin was given to Keep.
+func (t *Tx) KeepOnAbort() { t.undo = link.Keep }
+
+func (t *Tx) settle(h *held, outcome ruling) {
 	t.settled = append(t.settled, settlement{*h, outcome})
 	t.c.txSettled++
 	t.counted++
 	if h.atLeader() {
 		t.worked = true
-		h.consumer.settle(h.tag, outcome, t.id)
+		h.consumer.rule(h.tag, outcome, t.id)
 	}
 }
 
@@ -170,12 +173,12 @@ func (t *Tx) conclude(committed bool) {
 	var kept map[*Ledger][]held
 	for i := range t.settled {
 		s := &t.settled[i]
-		outcome := t.undo
+		outcome := ruling{Outcome: t.undo}
 		if committed {
 			outcome = s.outcome
 		}
 		switch k := s.consumer; {
-		case outcome == link.Keep && !k.closed:
+		case outcome.Outcome == link.Keep && !k.closed:
 			put(&kept, k.ledger, append(kept[k.ledger], s.held))
 		case s.topic.message != nil:
 			k.subscriber.conclude(s.topic, outcome)

@@ -159,8 +159,10 @@ func (c *Conn) written(n int, err error) {
 	c.broken = true
 	c.land(link.Abandon)
 	c.cutShort()
-	c.watchFor(brokenPatience)
+	c.watchFor(brokenPatience, errBroken)
 }
+
+var errBroken = link.Errorf(link.Invalid, "connection lost: the socket takes no more")
 
 // land settles the auto-acknowledged deliveries of the present write.
 func (c *Conn) land(outcome link.Outcome) {

@@ -6,8 +6,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
@@ -21,87 +24,90 @@ func (c *connection) ackBase() uint64 { return uint64(c.ID()) >> 24 }
 
 // settle handles ACK and NACK.
 func (c *connection) settle(f *frame.Frame) error {
-	if f.Command == frame.Nack && c.version == frame.V10 {
+	if f.Command == frame.Nack && c.version == frame.V10 && c.names.Dialect != dialect.RabbitMQ {
 		return errors.New("STOMP 1.0 has no NACK: connect with accept-version:1.2")
 	}
 	var tx *session.Tx
-	holder, number, err := c.heldDelivery(f)
+	number, held, err := c.heldDelivery(f)
 	if name, found := f.Lookup("transaction"); found && err == nil {
 		tx, err = c.transaction(name)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case holder == nil:
-	case f.Command == frame.Nack && isTrue(f.Get("requeue")):
-		c.ledger.Settle(number, number, link.Fail, tx)
-	case f.Command == frame.Nack:
-		c.ledger.Settle(number, number, link.Nack, tx)
-	case holder.Receiver.(*subscription).mode == ackCumulative:
-		c.ledger.SettleThrough(number, link.Ack, tx)
+	}
+	outcome, cumulative := link.Ack, true
+	if f.Command == frame.Nack {
+		outcome, cumulative = c.nackOutcome(f), c.names.Dialect == dialect.RabbitMQ
+	}
+	switch {
+	case !held:
+	case cumulative && c.ledger.Holder(number).Receiver.(*subscription).mode == ackCumulative:
+		c.ledger.SettleThrough(number, outcome, tx)
 	default:
-		c.ledger.Settle(number, number, link.Ack, tx)
+		c.ledger.Settle(number, number, outcome, tx)
 	}
 	c.confirm(f)
 	return nil
 }
 
-// heldDelivery finds the delivery that an ACK or NACK names. There is neither a holder nor an error for a browsed
-// one, or for one that a worker finished after UNSUBSCRIBE had returned it, which ActiveMQ forgives too.
-func (c *connection) heldDelivery(f *frame.Frame) (holder *session.Consumer, number uint64, err error) {
+func (c *connection) nackOutcome(f *frame.Frame) link.Outcome {
+	requeue, stated := f.Lookup("requeue")
+	if isTrue(requeue) || !stated && c.names.Dialect == dialect.RabbitMQ {
+		return link.Fail
+	}
+	return link.Nack
+}
+
+// heldDelivery finds the delivery that an ACK or NACK names. That it is no longer held is no error: a worker may finish
+// after UNSUBSCRIBE, or after its library has connected again, and the message then comes anew.
+func (c *connection) heldDelivery(f *frame.Frame) (number uint64, held bool, err error) {
 	if c.version < frame.V12 {
 		return c.heldMessage(f)
 	}
 	id, err := required(f, "id")
 	if err != nil || id == browsedAck {
-		return nil, 0, err
+		return 0, false, err
 	}
-	number, err = strconv.ParseUint(id, 10, 64)
-	number -= c.ackBase()
-	if holder = c.ledger.Holder(number); err != nil || holder == nil && number >= c.unsubscribedAt {
-		return nil, 0, notHeld(f, "ack", id)
+	if number, err = strconv.ParseUint(id, 10, 64); err == nil {
+		number -= c.ackBase()
+		return number, c.ledger.Holder(number) != nil, nil
 	}
-	return holder, number, nil
+	// On RabbitMQ and Artemis the headers ack and message-id are equal, so programs use either.
+	key := ledgerKey(id)
+	if number, held = c.ledger.Find(nil, key); !held && key.Origin == 0 {
+		return 0, false, fmt.Errorf("%s has the id %.100q, which is no ack header of this broker's", f.Command, id)
+	}
+	return number, held, nil
 }
 
 // heldMessage is heldDelivery for the versions that name a message by its id.
-func (c *connection) heldMessage(f *frame.Frame) (holder *session.Consumer, number uint64, err error) {
-	text, err := required(f, "message-id")
+func (c *connection) heldMessage(f *frame.Frame) (number uint64, held bool, err error) {
+	id, err := required(f, "message-id")
 	if err != nil {
-		return nil, 0, err
+		return 0, false, err
 	}
-	name, err := required(f, "subscription")
-	if err != nil && c.version == frame.V11 {
-		return nil, 0, err
+	key, named := ledgerKey(id), c.subscriptions[f.Get("subscription")]
+	for _, s := range named {
+		if number, held = c.ledger.Find(s.consumer, key); held {
+			return number, true, nil
+		}
 	}
-	switch s := c.subscriptions[name]; {
-	case s != nil && s.browser:
-		return nil, 0, nil
-	case s != nil:
-		holder = s.consumer
-	case c.version == frame.V11:
-		return nil, 0, noSubscription(name)
+	if _, stated := f.Lookup("subscription"); len(named) == 0 && (!stated || c.version == frame.V10) {
+		number, held = c.ledger.Find(nil, key)
 	}
-	number, found := c.ledger.Find(holder, parseMessageID(text))
-	if !found {
-		return nil, 0, notHeld(f, "message-id", text)
-	}
-	return c.ledger.Holder(number), number, nil
+	return number, held, nil
 }
 
-// parseMessageID returns the zero ID, which no message has, for a text that is no id.
-func parseMessageID(text string) message.ID {
-	// go-stomp escapes headers even in 1.0.
-	rest, isID := strings.CutPrefix(strings.ReplaceAll(text, `\c`, ":"), "ID:")
-	hex, decimal, _ := strings.Cut(rest, ":")
-	origin, originErr := strconv.ParseUint(hex, 16, 64)
-	number, numberErr := strconv.ParseUint(decimal, 10, 64)
-	if !isID || originErr != nil || numberErr != nil {
-		return message.ID{}
+// ledgerKey is what the ledger knows a message-id by. One that a producer chose is hashed, and has no Origin.
+func ledgerKey(text string) message.ID {
+	text = strings.ReplaceAll(text, `\c`, ":") // go-stomp escapes headers even in 1.0
+	rest, isID := strings.CutPrefix(text, "ID:")
+	if hex, decimal, _ := strings.Cut(rest, ":"); isID && len(hex) == 16 {
+		origin, originErr := strconv.ParseUint(hex, 16, 64)
+		number, numberErr := strconv.ParseUint(decimal, 10, 64)
+		if originErr == nil && numberErr == nil {
+			return message.ID{Origin: message.ConnectionID(origin), Number: number}
+		}
 	}
-	return message.ID{Origin: message.ConnectionID(origin), Number: number}
-}
-
-func notHeld(f *frame.Frame, header, value string) error {
-	return fmt.Errorf("%s names %s %.100q, but no such message awaits acknowledgement on this connection", f.Command, header, value)
+	return message.ID{Number: xxhash.Sum64String(strings.TrimSpace(text))}
 }

@@ -31,7 +31,7 @@ func TestAMQPFieldsAndPropertiesBecomeHeaders(t *testing.T) {
 	c := b.dial()
 	c.Subscribe(queue, "selector", "n < 0 AND b AND JMSType = 'order' AND type = 'order' AND JMSMessageID = 'm1'")
 	f := c.ReceiveText("text")
-	expectHeaders(t, f, "persistent", "true", "priority", "7", "correlation-id", "9", "type", "order", "content-type", "text/csv",
+	expectHeaders(t, f, "persistent", "true", "priority", "7", "correlation-id", "ID:AMQP_ULONG:9", "message-id", "m1", "type", "order", "content-type", "text/csv",
 		"reply-to", "/topic/answers", "s", "a:b\nc\uFFFD", "n", "-5", "f", "1.5", "b", "true", "none", absent, "amqp-message-id", "m1")
 	expectNothingForged(t, f)
 }

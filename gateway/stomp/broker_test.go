@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/engine"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 	"github.com/sluicemq/sluice/gateway"
 )
@@ -23,7 +24,7 @@ type broker struct {
 	stomp, amqp string
 }
 
-func start(t testing.TB) *broker {
+func start(t testing.TB, options ...func(*gateway.Config)) *broker {
 	t.Helper()
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	node, err := engine.Open(engine.Config{Dir: t.TempDir(), Name: "test", Policies: policies(t), Log: log})
@@ -32,6 +33,9 @@ func start(t testing.TB) *broker {
 	stopped := make(chan error, 1)
 	go func() { stopped <- node.Run(running) }()
 	config := gateway.Config{Leader: node, STOMP: listen(t), AMQP: listen(t), Limits: gateway.Limits{MaxMessageSize: maxMessageSize}, Log: log}
+	for _, option := range options {
+		option(&config)
+	}
 	front := gateway.Start(config)
 	t.Cleanup(func() {
 		defer stop()
@@ -43,11 +47,16 @@ func start(t testing.TB) *broker {
 }
 
 func policies(t testing.TB) *policy.Set {
-	retaining, err := policy.New("topic://retaining")
-	must(t, err)
-	must(t, retaining.Set("retain", "1"))
-	set, err := policy.Set{}.With(retaining)
-	must(t, err)
+	var set policy.Set
+	for pattern, setting := range map[message.Address][2]string{
+		"topic://retaining": {"retain", "1"}, "queue://strict": {"max-failures", "1"}, "topic://strict": {"max-failures", "1"},
+	} {
+		p, err := policy.New(pattern)
+		must(t, err)
+		must(t, p.Set(setting[0], setting[1]))
+		set, err = set.With(p)
+		must(t, err)
+	}
 	return &set
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,17 +36,16 @@ func (c *connection) connect(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	clientID, user, passwords := f.Get("client-id"), f.Get("login"), passwordsFor(f.Get("passcode"), version)
-	if version == frame.V10 { // the parser could not know yet that it should trim
-		clientID, user = strings.TrimSpace(clientID), strings.TrimSpace(user)
-	}
+	// ActiveMQ trims the values of CONNECT in every version, so clients write "login: guest".
+	clientID, user, passwords := strings.TrimSpace(f.Get("client-id")), strings.TrimSpace(f.Get("login")), passwordsFor(f.Get("passcode"))
+	request := strings.Clone(cmp.Or(f.Get("request-id"), f.Get("receipt")))
 	c.version, c.parser.Version, c.clientID = version, version, strings.Clone(clientID)
 	info := link.Connection{ClientID: c.clientID, Sole: clientID != "", Protocol: "stomp/" + version.String()}
 	opened := session.Then(func(err *link.Error) {
 		if err != nil {
 			c.end(errorFrame(err))
 		} else {
-			c.welcome(send, expect)
+			c.welcome(send, expect, request)
 		}
 	})
 	c.Login(user, passwords, session.Then(func(*link.Error) { c.Open(info, opened) }))
@@ -53,24 +53,27 @@ func (c *connection) connect(f *frame.Frame) error {
 }
 
 // passwordsFor lists what a passcode may stand for. CONNECT has no escapes, but go-stomp writes them all the same.
-func passwordsFor(passcode string, version frame.Version) []string {
-	if version == frame.V10 {
-		return slices.Compact([]string{passcode, strings.TrimSpace(passcode)})
+func passwordsFor(passcode string) []string {
+	spellings := []string{passcode, strings.TrimSpace(passcode)}
+	if plain, ok := message.AppendUnescaped(nil, spellings[1]); ok {
+		spellings = append(spellings, string(plain))
 	}
-	if plain, ok := message.AppendUnescaped(nil, passcode); ok {
-		return slices.Compact([]string{passcode, string(plain)})
-	}
-	return []string{passcode}
+	return slices.Compact(spellings)
 }
 
-func (c *connection) welcome(send, expect time.Duration) {
-	c.relay = c.NewRelay(c, c.resolve)
+func (c *connection) welcome(send, expect time.Duration, request string) {
+	c.relay = c.NewRelay(c, func(name string) ([]message.Address, error) { return c.names.Targets(name, message.Queue) })
 	c.SetHeartbeats(send, expect)
-	c.write(frame.New(frame.Connected,
+	headers := []string{
 		"version", c.version.String(),
-		"server", "Sluice",
+		"server", c.names.Server(),
 		"session", cmp.Or(c.clientID, c.ID().String()),
-		"heart-beat", fmt.Sprintf("%d,%d", send.Milliseconds(), expect.Milliseconds())))
+		"heart-beat", fmt.Sprintf("%d,%d", send.Milliseconds(), expect.Milliseconds()),
+	}
+	if request != "" {
+		headers = append(headers, "response-id", request, "receipt-id", request)
+	}
+	c.write(frame.New(frame.Connected, headers...))
 }
 
 // parseHeartbeats reads how often the client will send, and how often it wants to hear from us.
@@ -85,9 +88,9 @@ func parseHeartbeats(header string) (sends, wants time.Duration, err error) {
 }
 
 func parseInterval(text string) (time.Duration, bool) {
-	ms, err := strconv.ParseUint(strings.TrimSpace(text), 10, 32)
+	ms, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 	if ms == 0 {
 		return 0, err == nil
 	}
-	return max(time.Duration(ms)*time.Millisecond, minHeartbeat), err == nil
+	return max(time.Duration(min(ms, math.MaxInt32))*time.Millisecond, minHeartbeat), err == nil
 }

@@ -31,7 +31,7 @@ func TestBadLoginsAreRefused(t *testing.T) {
 		"CONNECT\nheart-beat:5000\n\n\x00":    "two numbers",
 		"CONNECT\nheart-beat:-1,0\n\n\x00":    "two numbers",
 		"SEND\ndestination:/queue/q\n\nx\x00": "before CONNECT",
-		"AMQP\x00\x01\x00\x00":                "NUL",
+		"AMQP\x00\x01\x00\x00":                "speaks AMQP 1.0",
 	} {
 		_, r := b.open(wire)
 		expectError(t, r, cause)
@@ -84,41 +84,41 @@ func TestEachFaultGetsOneErrorBehindTheReceiptsThatAreDue(t *testing.T) {
 	b := start(t)
 	const send, subscribe = "SEND\ndestination:/queue/never\n", "SUBSCRIBE\nid:2\ndestination:/queue/never\n"
 	for head, cause := range map[string]string{
-		"SENDER\n":                         "not a STOMP command",
-		"MESSAGE\n":                        "only a server",
-		"CONNECT\n":                        "already",
-		"SEND\n":                           `"destination"`,
-		"SEND\ndestination:/queue/\n":      "no name",
-		"SEND\ndestination:/queue/a,\n":    "no name",
-		"SEND\ndestination:/queue/a\\nb\n": "control character",
+		"SENDER\n":                             "not a STOMP command",
+		"MESSAGE\n":                            "only a server",
+		"CONNECT\n":                            "already",
+		"SEND\n":                               `"destination"`,
+		"SEND\ndestination:/queue/\n":          "no name",
+		"SEND\ndestination:/queue/a,/topic/\n": "no name",
+		"SEND\ndestination:/queue/a\\nb\n":     "control character",
 		"SEND\ndestination:/remote-temp-queue/no\n":          "no",
 		"SEND\ndestination:/topic/ActiveMQ.Advisory.Queue\n": "dvisory",
-		send + "k:\\t\n":                              "does not define",
-		send + "priority:high\n":                      `priority "high" is not a whole number`,
-		send + "expires:soon\n":                       "expires",
-		send + "timestamp:now\n":                      "timestamp",
-		send + "AMQ_SCHEDULED_DELAY:1s\n":             "AMQ_SCHEDULED_DELAY",
-		send + "AMQ_SCHEDULED_PERIOD:-5\n":            "at least 0",
-		send + "AMQ_SCHEDULED_CRON:often\n":           "often",
-		send + "amq-msg-type:map\n":                   "neither text nor bytes",
-		send + "transaction:none\n":                   "not open",
-		send + "content-length:999999999999\n":        "at most",
-		"SUBSCRIBE\ndestination:/queue/never\n":       `"id"`,
-		"SUBSCRIBE\nid:1\ndestination:/queue/never\n": "in use",
-		"SUBSCRIBE\nid:2\n":                           `"destination"`,
-		subscribe + "ack:clint\n":                     "ack mode",
-		subscribe + "selector:a = = 1\n":              "position 5",
-		subscribe + "activemq.prefetchSize:-1\n":      "at least 0",
-		subscribe + "activemq.subscriptionName:d\n":   "client-id",
-		subscribe + "sluice.shared:s\n":               "topic",
-		"UNSUBSCRIBE\nid:2\n":                         "no subscription",
-		"UNSUBSCRIBE\ndestination:/topic/t\n":         `"id"`,
-		"ACK\nid:0\n":                                 "no such message",
-		"NACK\nmessage-id:1\n":                        `"id"`,
-		"BEGIN\ntransaction:open\n":                   "begun already",
-		"BEGIN\n":                                     `"transaction"`,
-		"COMMIT\ntransaction:none\n":                  "not open",
-		"ABORT\ncontent-length:999999\n":              "only SEND",
+		send + "k:\\t\n":                                                     "does not define",
+		send + "priority:high\n":                                             `priority "high" is not a whole number`,
+		send + "expires:soon\n":                                              "expires",
+		send + "timestamp:now\n":                                             "timestamp",
+		send + "AMQ_SCHEDULED_DELAY:1s\n":                                    "AMQ_SCHEDULED_DELAY",
+		send + "AMQ_SCHEDULED_PERIOD:-5\n":                                   "at least 0",
+		send + "AMQ_SCHEDULED_CRON:often\n":                                  "often",
+		send + "amq-msg-type:map\n":                                          "neither text nor bytes",
+		send + "transaction:none\n":                                          "not open",
+		send + "content-length:999999999999\n":                               "at most",
+		"SUBSCRIBE\ndestination:/queue/never\n":                              `"id"`,
+		"SUBSCRIBE\nid:2\n":                                                  `"destination"`,
+		subscribe + "ack:clint\n":                                            "ack mode",
+		subscribe + "selector:a = = 1\n":                                     "position 5",
+		subscribe + "activemq.prefetchSize:-1\n":                             "at least 0",
+		subscribe + "activemq.subscriptionName:d\n":                          "topic",
+		subscribe + "x-message-ttl:5\n":                                      "x-message-ttl",
+		"SEND\ndestination:/exchange/orders/eu\n":                            `exchange "orders"`,
+		"SUBSCRIBE\nid:2\ndestination:/queue/never?consumer.exlusive=true\n": "no option consumer.exlusive",
+		subscribe + "sluice.shared:s\n":                                      "topic",
+		"UNSUBSCRIBE\ndestination:/topic/t\n":                                `"id"`,
+		"ACK\nid:x\n":                                                        "no ack header",
+		"NACK\nmessage-id:1\n":                                               `"id"`,
+		"BEGIN\ntransaction:open\n":                                          "begun already",
+		"BEGIN\n":                                                            `"transaction"`,
+		"COMMIT\ntransaction:none\n":                                         "not open",
 	} {
 		t.Run(head, func(t *testing.T) {
 			c := stomptest.Dial(t, b.stomp)
@@ -144,21 +144,30 @@ func TestRefusalIsHeardWithoutAReceipt(t *testing.T) {
 	}
 }
 
-func TestOlderVersionsKeepTheirOwnRules(t *testing.T) {
+func TestOlderVersionsGoOnAfterAnErrorUnlessTheirSpecificationForbidsIt(t *testing.T) {
 	b := start(t)
 	for _, c := range []struct {
 		version, cause string
 		frame          *frame.Frame
+		fatal          bool
 	}{
-		{"1.0", "no NACK", frame.New(frame.Nack, "message-id", "1")},
-		{"1.0", "1.1 or later", frame.New(frame.Subscribe, "destination", queue, "browser", "true")},
-		{"1.0", "no subscription", frame.New(frame.Unsubscribe, "destination", queue)},
-		{"1.0", "no such message", frame.New(frame.Ack, "message-id", "ID:1:1")},
-		{"1.1", `"subscription"`, frame.New(frame.Ack, "message-id", "ID:1:1")},
-		{"1.1", `"id"`, frame.New(frame.Subscribe, "destination", queue)},
+		{"1.0", "no NACK", frame.New(frame.Nack, "message-id", "1"), false},
+		{"1.0", "1.1 or later", frame.New(frame.Subscribe, "destination", queue, "browser", "true"), false},
+		{"1.0", "position", frame.New(frame.Subscribe, "destination", queue, "selector", "("), false},
+		{"1.0", "wildcards", stomptest.Message("/queue/a.*", "", "receipt", "1"), false},
+		{"1.0", "wildcards", stomptest.Message("/queue/a.*", ""), true},
+		{"1.1", "not open", frame.New(frame.Commit, "transaction", "none"), false},
+		{"1.1", `"id"`, frame.New(frame.Subscribe, "destination", queue), true},
 	} {
 		client := b.dial("accept-version", c.version)
 		client.Post(c.frame)
-		expectError(t, client, c.cause)
+		if c.fatal {
+			expectError(t, client, c.cause)
+			continue
+		}
+		if got := client.Expect(frame.Error).Get("message"); !strings.Contains(got, c.cause) {
+			t.Errorf("got the error %q, want %q", got, c.cause)
+		}
+		client.Send(topic, "still connected")
 	}
 }

@@ -7,11 +7,12 @@ import (
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-// chosenIDHeader shows the id that an AMQP producer chose. It need not be unique, so it cannot be message-id.
+// chosenIDHeader is where RabbitMQ shows the id that an AMQP producer chose.
 const chosenIDHeader = "amqp-message-id"
 
 var slots = [...]session.Slot{frame.V10: session.STOMP10, frame.V11: session.STOMP11, frame.V12: session.STOMP12}
@@ -27,6 +28,7 @@ func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
 			rendered = render(d, s.transformation)
 			body = rendered.body
 		}
+		s.register(d)
 		out = s.appendOwnHeaders(out, d, &rendered)
 		out = d.AppendOnce(out, slots[c.version], func(dst []byte) []byte {
 			return append(c.version.Respell(s.appendSharedHeaders(dst, d), len(dst)), '\n')
@@ -38,10 +40,31 @@ func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
 		out = append(out, body...)
 	}
 	if d.Last {
-		out = append(out, 0)
+		out = append(out, frame.End...)
 	}
 	c.Out = out
 	return len(d.Body), d.Last
+}
+
+// register readies the ledger for the acknowledgement of a delivery.
+func (s *subscription) register(d *session.Delivery) {
+	if s.keeper != nil {
+		s.keeper.keep(&s.conn.ledger, d.Number)
+	}
+	if s.mode == ackAuto {
+		return
+	}
+	if id := s.conn.chosenID(d.Message); !id.IsNull() {
+		s.conn.ledger.Rename(d.Number, ledgerKey(id.String()))
+	}
+}
+
+// chosenID is null if the message-id is the broker's own, as it always is on RabbitMQ and Artemis.
+func (c *connection) chosenID(m *message.Message) message.Scalar {
+	if m.Format != message.AMQP || c.names.Dialect != dialect.ActiveMQ {
+		return message.Scalar{}
+	}
+	return m.ChosenID()
 }
 
 // isWrapped reports whether the content lies inside AMQP sections.
@@ -62,6 +85,8 @@ func (s *subscription) appendOwnHeaders(dst []byte, d *session.Delivery, rendere
 	dst = s.appendAck(append(dst, s.opening...), d.Number)
 	if d.Redelivered || d.Count > 0 {
 		dst = frame.AppendNumber(append(dst, "redelivered:true\n"...), "delivery-count:", int64(d.Count))
+	} else if c.names.Dialect == dialect.RabbitMQ {
+		dst = append(dst, "redelivered:false\n"...)
 	}
 	if isTemporary(d.From) {
 		dst = c.appendTemporary(dst, "destination:", d.From)
@@ -91,8 +116,12 @@ func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []by
 	if !isTemporary(d.From) {
 		dst = appendAddress(dst, "destination:", d.From)
 	}
-	var id [48]byte
-	dst = append(message.AppendEscaped(append(dst, "message-id:"...), packed.Text(m.ID.Append(id[:0]))), '\n')
+	if chosen := s.conn.chosenID(m); chosen.IsNull() {
+		var id [48]byte
+		dst = append(message.AppendEscaped(append(dst, "message-id:"...), packed.Text(m.ID.Append(id[:0]))), '\n')
+	} else {
+		dst = appendProperty(dst, "message-id", chosen)
+	}
 	dst = frame.AppendNumber(dst, "timestamp:", m.Timestamp)
 	dst = frame.AppendNumber(dst, "expires:", m.Expires)
 	dst = append(append(dst, "priority:"...), '0'+m.Priority, '\n')
@@ -105,13 +134,28 @@ func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []by
 	if length, needed := s.contentLength(d); needed {
 		dst = frame.AppendNumber(dst, "content-length:", length)
 	}
-	if m.Death != nil || m.Schedule != nil || d.From != m.To {
+	from := len(dst)
+	if m.Death != nil || m.Schedule != nil || d.From != m.To || m.SentTo != "" {
 		dst = appendHistory(dst, d)
 	}
-	if m.Format == message.AMQP {
-		return appendAMQPHeaders(dst, m)
+	history := dst[from:]
+	switch {
+	case m.Format == message.AMQP:
+		return s.conn.appendAMQPHeaders(dst, m, history)
+	case len(history) == 0:
+		return append(dst, m.Head...)
 	}
-	return append(dst, m.Head...)
+	for name, value := range m.Headers {
+		if !hides(history, name) {
+			dst = append(append(append(append(dst, name...), ':'), value...), '\n')
+		}
+	}
+	return dst
+}
+
+// hides reports whether the broker has written a header in place of the producer's own.
+func hides(history []byte, name string) bool {
+	return message.Reserved(name) && (bytes.HasPrefix(history, []byte(name+":")) || bytes.Contains(history, []byte("\n"+name+":")))
 }
 
 // contentLength is given for bytes, and for a text only if a NUL in it might end the frame early: clients of
@@ -142,10 +186,19 @@ func (s *subscription) holdsNUL(body []byte, length int64) bool {
 func appendHistory(dst []byte, d *session.Delivery) []byte {
 	const origin = message.OriginalDestination + ":"
 	m := d.Message
-	if m.Death != nil {
+	switch {
+	case m.Death != nil:
 		dst = appendAddress(dst, origin, m.Death.Origin)
-	} else if d.From != m.To {
+	case d.From != m.To:
 		dst = appendAddress(dst, origin, m.To)
+	case m.SentTo != "":
+		dst = appendAddress(dst, origin, m.SentTo)
+	}
+	if m.IsListed() {
+		dst = appendAddress(dst, "sluiceDestination:", m.SentTo)
+		for name, value := range m.Schedule.Properties {
+			dst = appendProperty(dst, name, value)
+		}
 	}
 	for name, value := range m.Implied {
 		if name != message.OriginalDestination {
@@ -156,14 +209,17 @@ func appendHistory(dst []byte, d *session.Delivery) []byte {
 }
 
 // appendAMQPHeaders leaves out a property that could pass for one of the broker's headers, or repeats a field.
-func appendAMQPHeaders(dst []byte, m *message.Message) []byte {
+func (c *connection) appendAMQPHeaders(dst []byte, m *message.Message, history []byte) []byte {
 	var room [len(message.Fields) + 3]string
 	written := room[:0]
 	if m.Kind == message.Value { // these describe the rendering
 		written = append(written, advisory.HeaderTransformation, message.ContentTypeField.Header())
 	}
-	if id := m.ChosenID(); !id.IsNull() {
+	if id := message.ScalarOf(m.AMQPField(message.AMQPMessageID)); !id.IsNull() {
 		dst, written = appendProperty(dst, chosenIDHeader, id), append(written, chosenIDHeader)
+	}
+	if user := m.User(); !user.IsNull() && c.User() != "" { // without users, nobody has checked it
+		dst = appendProperty(dst, message.UserID, user)
 	}
 	for _, field := range message.Fields {
 		if value := m.Field(field); !value.IsNull() {
@@ -175,7 +231,7 @@ func appendAMQPHeaders(dst []byte, m *message.Message) []byte {
 		if value.IsText() {
 			text = value.String()
 		}
-		if !value.IsNull() && roleOf(name, text) == forUser && !slices.Contains(written, name) {
+		if !value.IsNull() && roleOf(name, text).passesOn() && !slices.Contains(written, name) && !hides(history, name) {
 			dst = appendProperty(dst, name, value)
 		}
 	}

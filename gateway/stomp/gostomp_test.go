@@ -21,7 +21,7 @@ func TestGoStompHandshake(t *testing.T) {
 	n, err := conn.Read(answer)
 	must(t, err)
 	// It takes a heart-beat before CONNECTED, or a space in the intervals, for a failure.
-	if !regexp.MustCompile(`^CONNECTED\n(.+:.*\n)*heart-beat:60000,60000\n(.+:.*\n)*\n\x00$`).Match(answer[:n]) {
+	if !regexp.MustCompile(`^CONNECTED\n(.+:.*\n)*heart-beat:60000,60000\n(.+:.*\n)*\n\x00\n$`).Match(answer[:n]) {
 		t.Errorf("got %q", answer[:n])
 	}
 }

@@ -10,8 +10,11 @@ import (
 type role uint8
 
 const (
-	forUser   role = iota // passed on to the consumer
-	forBroker             // only the broker's own may be shown to a consumer
+	forUser      role = iota // passed on to the consumer
+	forBroker                // only the broker's own may be shown to a consumer
+	forDirective             // see message.Directive
+	forField                 // a field under its JMS name
+	forHint                  // passed on, and obeyed as well
 
 	forDestination
 	forReceipt
@@ -23,11 +26,6 @@ const (
 	forExpires
 	forTimestamp
 	forReplyTo
-	forGroup
-	forDelay
-	forPeriod
-	forRepeat
-	forCron
 	roles
 )
 
@@ -52,27 +50,27 @@ func roleOf(name, value string) role {
 		return forExpires
 	case "timestamp":
 		return forTimestamp
-	case "reply-to":
+	case "reply-to", "JMSReplyTo":
 		return forReplyTo
-	case "JMSXGroupID":
-		return forGroup
-	case "AMQ_SCHEDULED_DELAY":
-		return forDelay
-	case "AMQ_SCHEDULED_PERIOD":
-		return forPeriod
-	case "AMQ_SCHEDULED_REPEAT":
-		return forRepeat
-	case "AMQ_SCHEDULED_CRON":
-		return forCron
-	case "", "message-id", "subscription", "ack", "redelivered", "delivery-count":
+	case "JMSCorrelationID", "JMSType":
+		return forField
+	case "expiration", "destination-type", "JMSXGroupSeq":
+		return forHint
+	case "", "message-id", "subscription", "ack", "redelivered", "delivery-count",
+		"JMSRedelivered", "JMSXDeliveryCount", message.UserID, message.ScheduledJobID:
 		return forBroker
 	}
-	if message.Reserved(name) || name == "browser" && strings.TrimSpace(value) == "end" {
+	if message.DirectiveOf(name) != 0 {
+		return forDirective
+	}
+	if name == "browser" && strings.TrimSpace(value) == "end" {
 		return forBroker
 	}
 	// Many clients trim names, so to them "content-length " would be the real thing.
-	if trimmed := strings.TrimSpace(name); len(trimmed) < len(name) && roleOf(trimmed, value) != forUser {
+	if trimmed := strings.TrimSpace(name); len(trimmed) < len(name) && (!roleOf(trimmed, value).passesOn() || message.Reserved(trimmed)) {
 		return forBroker
 	}
 	return forUser
 }
+
+func (r role) passesOn() bool { return r == forUser || r == forHint }

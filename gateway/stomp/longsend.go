@@ -29,7 +29,7 @@ func (c *connection) beginSend(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	producer, err := c.relay.Producer(destination)
+	producer, err := c.producerFor(destination, f, true)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func TestFirstRepeatCountsAmongManyHeaders(t *testing.T) {
 }
 
 var brokersOwn = []string{
-	"ack", "redelivered", "delivery-count", "original-destination", "dlqDeliveryFailureCause", "scheduledJobId", "browser",
+	"ack", "redelivered", "delivery-count", "JMSXUserID", "scheduledJobId", "browser",
 	" redelivered", "content-length\r",
 }
 

@@ -2,12 +2,15 @@ package stomp
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
-	"strconv"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
@@ -16,7 +19,7 @@ import (
 func (c *connection) send(f *frame.Frame, long *longSend) error {
 	w := &c.composer
 	defer w.release()
-	if err := w.compose(f); err != nil {
+	if err := cmp.Or(w.compose(f, c.Now()), c.sendAsToRabbitMQ(f)); err != nil {
 		return err
 	}
 	if !w.has(forDestination) {
@@ -41,11 +44,41 @@ func (c *connection) send(f *frame.Frame, long *longSend) error {
 		long.producer.Send(&w.message, long.upload, tx, c.receipt(f))
 		return nil
 	}
-	producer, err := c.relay.Producer(w.value(forDestination))
+	producer, err := c.producerFor(w.value(forDestination), f, w.has(forHint))
 	if err == nil {
 		producer.Send(&w.message, nil, tx, c.receipt(f))
 	}
 	return err
+}
+
+// producerFor looks for Artemis's destination-type only if the frame may have it.
+func (c *connection) producerFor(destination string, f *frame.Frame, hinted bool) (*session.Producer, error) {
+	if hinted {
+		scheme, _ := routingScheme(f.Get("destination-type")) // any other value is the user's own
+		if kind, _, _ := c.names.Split(destination, dialect.Kind{}); scheme == message.Topic && kind.Scheme == "" {
+			destination = string(scheme.Address(destination))
+		}
+	}
+	return c.relay.Producer(destination)
+}
+
+const momentMillis = 100
+
+// sendAsToRabbitMQ applies what only RabbitMQ makes of a SEND.
+func (c *connection) sendAsToRabbitMQ(f *frame.Frame) error {
+	if c.names.Dialect != dialect.RabbitMQ {
+		return nil
+	}
+	if m := &c.composer.message; m.Kind == message.Text && !c.composer.has(forBodyType) {
+		m.Kind = message.Bytes
+	}
+	if f.Get("expiration") == "0" { // it is for a consumer that is ready now, or for none
+		c.composer.message.Expires = c.Now() + momentMillis
+	}
+	if claimed, found := f.Lookup("user-id"); found && c.User() != "" && claimed != c.User() {
+		return fmt.Errorf("user-id is %.100q, but the connection's user is %q", claimed, c.User())
+	}
+	return checkQueueArguments(f)
 }
 
 // composer turns a SEND into a message, in buffers that it uses again.
@@ -58,29 +91,58 @@ type composer struct {
 	err     error
 }
 
-func (w *composer) compose(f *frame.Frame) error {
+func (w *composer) compose(f *frame.Frame, now int64) error {
 	w.headers, w.first, w.err = f.Headers, [roles]uint16{}, nil
 	m := &w.message
 	w.sortHeaders(f)
-	m.Format, m.Kind, m.Head, m.Body = message.Lines, w.kind(), w.head, f.Body
+	m.Format, m.Kind, m.Body = message.Lines, w.kind(), f.Body
 	if m.Kind == message.Text && isMap(f) {
-		w.dropTransformation()
-		m.Kind, m.Head = message.TextMap, w.head
+		w.dropHeader(advisory.HeaderTransformation) // each consumer gets its own
+		m.Kind = message.TextMap
 	}
-	m.Persistent, m.Group = isTrue(w.value(forPersistent)), w.value(forGroup)
+	m.Persistent, m.Priority = isTrue(w.value(forPersistent)), message.DefaultPriority
 	m.Timestamp, m.Expires = w.number(forTimestamp), max(w.number(forExpires), 0)
-	if m.Priority = message.DefaultPriority; w.has(forPriority) {
-		m.Priority = uint8(min(max(w.number(forPriority), 0), message.MaxPriority))
+	if w.has(forPriority) {
+		m.SetPriority(w.number(forPriority))
 	}
-	if m.Group != "" {
-		m.EndsGroup = strings.HasPrefix(f.Get(message.GroupSequenceField.Header()), "-")
+	if w.has(forDirective) || w.has(forField) {
+		w.obeyJMS(f)
 	}
-	if w.has(forDelay) || w.has(forPeriod) || w.has(forRepeat) || w.has(forCron) {
-		m.Schedule = &message.Schedule{
-			Delay: w.atLeast(0, forDelay), Period: w.atLeast(0, forPeriod), Repeat: w.atLeast(-1, forRepeat), Cron: w.value(forCron),
+	if w.has(forHint) {
+		w.takeHints(f, now)
+	}
+	m.Head = w.head
+	return w.err
+}
+
+// obeyJMS lets the JMS names of things override STOMP's own, as ActiveMQ does. It goes backwards, so that of
+// repeats the first counts.
+func (w *composer) obeyJMS(f *frame.Frame) {
+	var fields [len(message.Fields)]*string
+	for i, h := range slices.Backward(f.Headers) {
+		if directive := message.DirectiveOf(h.Name); directive != 0 {
+			w.fail(h.Name, w.message.Obey(directive, message.HeaderScalar(h.Value)))
+		} else if field, found := message.JMSFieldOf(h.Name); found && field.Header() != h.Name {
+			fields[field] = &f.Headers[i].Value
 		}
 	}
-	return w.err
+	for field, value := range fields {
+		if name := message.Field(field).Header(); value != nil {
+			w.dropHeader(name)
+			w.head = message.AppendHeader(w.head, name, *value)
+		}
+	}
+}
+
+func (w *composer) takeHints(f *frame.Frame, now int64) {
+	m := &w.message
+	m.EndsGroup = m.Group != "" && strings.HasPrefix(strings.TrimSpace(f.Get(message.GroupSequenceField.Header())), "-")
+	// RabbitMQ's expiration is a time to live. Anything but a positive number is a header of the user's own.
+	if text := f.Get("expiration"); text != "" && m.Expires == 0 {
+		if life, err := message.HeaderScalar(text).Whole(1); err == nil {
+			m.Expires = now + min(life, math.MaxInt64-now)
+		}
+	}
 }
 
 // isMap reports whether a text is to be a map message. As in ActiveMQ, one that cannot be read stays a text.
@@ -89,11 +151,10 @@ func isMap(f *frame.Frame) bool {
 	return (t == advisory.MapJSON || t == advisory.MapXML) && advisory.IsFlatMap(f.Body)
 }
 
-// dropTransformation takes that line out of the head, for each consumer gets its own.
-func (w *composer) dropTransformation() {
+func (w *composer) dropHeader(name string) {
 	kept := w.head[:0]
 	for line := range bytes.Lines(w.head) {
-		if !bytes.HasPrefix(line, []byte(advisory.HeaderTransformation+":")) {
+		if !bytes.HasPrefix(line, []byte(name+":")) {
 			kept = append(kept, line...)
 		}
 	}
@@ -102,8 +163,8 @@ func (w *composer) dropTransformation() {
 
 // nameJob passes on the job that a request to the scheduler is about, which no other message may claim to be.
 func (w *composer) nameJob(f *frame.Frame) {
-	kind, name := split(w.value(forDestination), spellings[0])
-	if id, found := f.Lookup(message.ScheduledJobID); found && kind.scheme.Address(name) == message.SchedulerTopic {
+	kind, name, _ := dialect.ActiveMQ.Split(w.value(forDestination), dialect.Kind{})
+	if id, found := f.Lookup(message.ScheduledJobID); found && kind.Scheme.Address(name) == message.SchedulerTopic {
 		w.head = message.AppendHeader(w.head, message.ScheduledJobID, id)
 		w.message.Head = w.head
 	}
@@ -125,11 +186,11 @@ func (w *composer) sortHeaders(f *frame.Frame) {
 	}
 	w.head = w.head[:0]
 	for i, h := range f.Headers {
-		if role := roleOf(h.Name, h.Value); role != forUser {
-			if !w.has(role) {
-				w.first[role] = uint16(i + 1)
-			}
-		} else if !repeats(f.Headers[:i], h.Name, seen) {
+		role := roleOf(h.Name, h.Value)
+		if !w.has(role) {
+			w.first[role] = uint16(i + 1)
+		}
+		if role.passesOn() && !repeats(f.Headers[:i], h.Name, seen) {
 			w.head = message.AppendHeader(w.head, h.Name, h.Value)
 		}
 	}
@@ -172,25 +233,14 @@ func (w *composer) number(r role) int64 {
 	if !w.has(r) {
 		return 0
 	}
-	n, err := wholeNumber(w.headers[w.first[r]-1])
-	if err != nil {
-		w.err = err
-	}
+	h := w.headers[w.first[r]-1]
+	n, err := message.HeaderScalar(h.Value).Whole(math.MinInt64)
+	w.fail(h.Name, err)
 	return n
 }
 
-func (w *composer) atLeast(least int64, r role) int64 {
-	n := w.number(r)
-	if n < least {
-		w.err = fmt.Errorf("%s is %d, but must be at least %d", w.headers[w.first[r]-1].Name, n, least)
-	}
-	return n
-}
-
-func wholeNumber(h frame.Header) (int64, error) {
-	n, err := strconv.ParseInt(strings.TrimSpace(h.Value), 10, 64)
+func (w *composer) fail(header string, err error) {
 	if err != nil {
-		return 0, fmt.Errorf("%s %.40q is not a whole number", h.Name, h.Value)
+		w.err = fmt.Errorf("%s %w", header, err)
 	}
-	return n, nil
 }

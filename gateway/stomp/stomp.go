@@ -1,8 +1,8 @@
-// Package stomp is the server side of STOMP 1.0, 1.1 and 1.2, in ActiveMQ's dialect. It translates frames
+// Package stomp is the server side of STOMP 1.0, 1.1 and 1.2, as ActiveMQ, RabbitMQ and Artemis speak it. It translates frames
 // into calls on a session and deliveries into frames, and knows nothing of how queues behave.
 //
 // A RECEIPT comes only once the leader has acted on its frame and on all before it. Any fault gets one short
-// ERROR, behind the receipts that were due, and ends the connection. SEND, MESSAGE, ACK and RECEIPT
+// ERROR, behind the receipts that were due, and ends the connection if the version demands it. SEND, MESSAGE, ACK and RECEIPT
 // allocate nothing for a body of ordinary size.
 package stomp
 
@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
@@ -25,29 +27,37 @@ type connection struct {
 	parser   frame.Parser
 	version  frame.Version // Unagreed until CONNECT
 	clientID string
+	names    dialect.Names
 
 	relay     *session.Relay
 	composer  composer
 	streaming *longSend
 
 	ledger        session.Ledger
-	subscriptions map[string]*subscription
-	unnamed       int // how many 1.0 subscriptions have come without an id
-	// unsubscribedAt is the number of the first delivery since the last UNSUBSCRIBE.
-	unsubscribedAt uint64
-	transactions   map[string]*session.Tx
+	subscriptions map[string][]*subscription // by id
+	replyQueues   map[message.Address]*replyQueue
+	transactions  map[string]*session.Tx
+}
+
+// Options are a listener's settings. The zero value is ready.
+type Options struct {
+	Dialect dialect.Dialect
 }
 
 // New starts the protocol on a connection.
-func New(conn *session.Conn) session.Protocol {
+func (o Options) New(conn *session.Conn) session.Protocol {
 	conn.Serial = true
 	return &connection{
 		Conn:          conn,
 		parser:        frame.Parser{Inline: inlineBody, MaxHeaders: conn.Limits().MaxHeaders, MaxHeadLen: conn.Limits().MaxHeaderSize},
-		subscriptions: map[string]*subscription{},
+		names:         dialect.Names{Dialect: o.Dialect, Temporary: conn.Temporary},
+		subscriptions: map[string][]*subscription{},
 		transactions:  map[string]*session.Tx{},
 	}
 }
+
+// Name implements session.Protocol.
+func (c *connection) Name() string { return "STOMP" }
 
 // Input implements session.Protocol.
 func (c *connection) Input(data []byte) int {
@@ -63,8 +73,13 @@ func (c *connection) Input(data []byte) int {
 	if found {
 		err = c.handle(&c.parser.Frame)
 	}
-	if err != nil {
-		c.refuse(&c.parser.Frame, err)
+	switch f := &c.parser.Frame; {
+	case err == nil:
+	case found && c.survives(f):
+		answer := refusalOf(f, err)
+		c.Barrier(session.Then(func(*link.Error) { c.write(answer) }))
+	default:
+		c.refuse(f, err)
 	}
 	return n
 }
@@ -111,21 +126,41 @@ func (c *connection) Refused(err *link.Error) { c.end(errorFrame(err)) }
 // Unblocked implements session.Sender. STOMP has no credit to grant.
 func (c *connection) Unblocked() {}
 
-// wantsReceipt is the Number of a reply whose Text is a receipt id.
-const wantsReceipt = 1
+// survives reports whether the connection goes on if a frame is refused, as it does on ActiveMQ. The specification
+// forbids that in 1.2, and in 1.1 after SEND and SUBSCRIBE. Nor may a message go missing where its sender is not looking.
+func (c *connection) survives(f *frame.Frame) bool {
+	switch {
+	case c.version == frame.V12 || c.version == frame.Unagreed || c.parser.Streaming():
+		return false
+	case f.Command == frame.Send:
+		return c.version == frame.V10 && f.Get("receipt") != "" && f.Get("transaction") == ""
+	}
+	return c.version == frame.V10 || f.Command != frame.Subscribe
+}
+
+// The bits of a reply's Number.
+const (
+	wantsReceipt    = 1 << iota // its Text is a receipt id
+	survivesRefusal             // the connection does
+)
 
 // receipt is the reply that a frame asks for, if it does.
 func (c *connection) receipt(f *frame.Frame) session.Reply {
-	if id, found := f.Lookup("receipt"); found {
-		return session.Reply{To: c, Number: wantsReceipt, Text: id}
+	if reply := c.receiptOrRefusal(f); reply.Number&wantsReceipt != 0 {
+		return reply
 	}
 	return session.Reply{}
 }
 
 // receiptOrRefusal is receipt for a call whose refusal has no other way to be heard.
 func (c *connection) receiptOrRefusal(f *frame.Frame) session.Reply {
-	reply := c.receipt(f)
-	reply.To = c
+	reply := session.Reply{To: c}
+	if id, found := f.Lookup("receipt"); found {
+		reply.Number, reply.Text = wantsReceipt, id
+	}
+	if c.survives(f) {
+		reply.Number |= survivesRefusal
+	}
 	return reply
 }
 
@@ -138,23 +173,33 @@ func (c *connection) confirm(f *frame.Frame) {
 
 // Replied implements session.Replier.
 func (c *connection) Replied(number uint64, id string, err *link.Error) {
-	switch {
-	case err != nil && number == wantsReceipt:
-		c.end(errorFrame(err, "receipt-id", id))
-	case err != nil:
-		c.end(errorFrame(err))
-	case number == wantsReceipt:
-		c.Out = append(c.version.AppendHeader(append(c.Out, "RECEIPT\n"...), "receipt-id", id), '\n', 0)
+	if err == nil {
+		if number&wantsReceipt != 0 {
+			c.Out = append(c.version.AppendHeader(append(c.Out, "RECEIPT\n"...), "receipt-id", id), "\n"+frame.End...)
+		}
+		return
 	}
+	answer := errorFrame(err)
+	if number&wantsReceipt != 0 {
+		answer = errorFrame(err, "receipt-id", id)
+	}
+	if number&survivesRefusal != 0 {
+		c.write(answer)
+	} else {
+		c.end(answer)
+	}
+}
+
+func refusalOf(f *frame.Frame, err error) *frame.Frame {
+	if id, found := f.Lookup("receipt"); found {
+		return errorFrame(err, "receipt-id", strings.Clone(id))
+	}
+	return errorFrame(err)
 }
 
 // refuse ends the connection over a frame, once the frames before it have been answered.
 func (c *connection) refuse(f *frame.Frame, err error) {
-	var pairs []string
-	if id, found := f.Lookup("receipt"); found {
-		pairs = []string{"receipt-id", strings.Clone(id)}
-	}
-	answer := errorFrame(err, pairs...)
+	answer := refusalOf(f, err)
 	if c.version == frame.Unagreed {
 		c.end(answer)
 		return
@@ -188,4 +233,4 @@ func required(f *frame.Frame, name string) (string, error) {
 	return value, nil
 }
 
-func isTrue(value string) bool { return strings.EqualFold(value, "true") }
+func isTrue(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "true") }

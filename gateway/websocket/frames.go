@@ -16,6 +16,7 @@ type frameWriter struct {
 	ws      *websocket.Conn
 	head    []byte         // the start of a frame whose headers are not complete
 	message io.WriteCloser // of a frame whose body is not complete
+	ended   bool           // the last byte was the NUL of a frame
 	left    int64          // of that body, before its NUL is looked for
 }
 
@@ -36,7 +37,12 @@ func (w *frameWriter) write(p []byte) (err error) {
 }
 
 func (w *frameWriter) beginFrame(p []byte) (n int, err error) {
-	if p[0] == '\n' {
+	trailing := w.ended
+	w.ended = false
+	switch {
+	case p[0] == '\n' && trailing: // it ends the last frame, and a message of its own would pass for a heart-beat
+		return 1, nil
+	case p[0] == '\n':
 		return 1, w.send(p[:1])
 	}
 	blank := bytes.Index(p, []byte("\n\n"))
@@ -68,6 +74,7 @@ func (w *frameWriter) continueFrame(p []byte, bodyAt int) (n int, err error) {
 func (w *frameWriter) frameEnd(p []byte, bodyAt int) (end int, found bool) {
 	from := int(min(int64(bodyAt)+w.left, int64(len(p))))
 	if i := bytes.IndexByte(p[from:], 0); i >= 0 {
+		w.ended = true
 		return from + i + 1, true
 	}
 	return len(p), false

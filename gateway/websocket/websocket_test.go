@@ -71,6 +71,9 @@ func TestEachFrameIsOneMessageHoweverItIsWritten(t *testing.T) {
 	var wire string
 	for _, f := range frames {
 		wire += f
+		if f != "\n" {
+			wire += "\n" // which ends the frame, and is no heart-beat
+		}
 	}
 	for cut := range len(wire) {
 		ws := dial(t, func(conn net.Conn, _ string) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/internal/units"
 )
 
@@ -27,6 +28,8 @@ type Config struct {
 
 	MaxMessageSize   int64
 	MaxTopicBytes    int64
+	Dialect          dialect.Dialect
+	HeartbeatGrace   time.Duration
 	AMQPIdleTimeout  time.Duration
 	WebSocketOrigins []string
 	// Policies is nil when the file has no such section, which is not the same as an empty one.
@@ -100,6 +103,10 @@ var settings = slices.Concat([]setting{
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
 	one("max-topic-bytes", edges, "256MiB", "keep at most `SIZE` of topic messages for all slow subscribers together",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxTopicBytes }),
+	one("dialect", edges, "activemq", "where activemq, rabbitmq and artemis differ, do as `BROKER` does",
+		dialect.Parse, func(c *Config) *dialect.Dialect { return &c.Dialect }),
+	one("heart-beat-grace", edges, "", "let a client's heart-beat be `DURATION` late (default: half its interval)",
+		atLeast(time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.HeartbeatGrace }),
 	one("amqp-idle-timeout", edges, "30s", "close an AMQP connection that is silent for `DURATION`",
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
 	many("websocket-origins", edges, "let web pages from `ORIGIN`, such as https://*.example.com, use /ws; repeat for more",

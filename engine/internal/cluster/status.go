@@ -134,13 +134,19 @@ func (c *Client) Steer(ctx context.Context, name string, course admin.Course) er
 	return c.ask(ctx, request{Steer: &member{ID: m.ID, Draining: course != admin.Stay, Leaving: course == admin.Leave}})
 }
 
-// Failover lists the AMQP addresses of the other nodes that are fit to take clients.
-func (c *Client) Failover() (addresses []string) {
+// Failover gives the AMQP address of this process's node, and those of all the others. It gives none in a gateway, or
+// while one is unknown: a client would forget it for good.
+func (c *Client) Failover() (own string, others []string) {
 	p := c.survey.look()
 	for _, m := range p.Members {
-		if seen := p.up(m.ID); seen != nil && seen.address != inProcess && seen.Ready && !m.Draining && seen.AMQP != "" {
-			addresses = append(addresses, seen.AMQP)
+		switch seen := p.up(m.ID); {
+		case seen == nil || seen.AMQP == "":
+			return "", nil
+		case seen.address == inProcess:
+			own = seen.AMQP
+		default:
+			others = append(others, seen.AMQP)
 		}
 	}
-	return addresses
+	return own, others
 }

@@ -17,6 +17,7 @@ const (
 	keyEdge       = 'E' // edge
 	keyProgress   = 'F' // edge
 	keyAnswer     = 'G' // edge, command
+	keyReason     = 'H' // number: why a message that is yet to be dead-lettered was rejected
 	keyUsers      = 'U'
 	keyRecord     = 'R' // and a name
 	keyConnection = 'c' // edge, connection

@@ -28,6 +28,7 @@ const (
 	buryRejected
 	buryNacked
 	buryFailed
+	buryExplained // rejected, for a reason that the catalogue keeps
 )
 
 var families = [...]advisory.Family{
@@ -39,8 +40,35 @@ func (c chore) kind() chore { return c & 0xff }
 
 func (c chore) buries() bool { return c.kind() >= buryExpired }
 
-// after adds the number of failed deliveries.
-func (c chore) after(failures uint32) chore { return c | chore(failures)<<8 }
+// with adds a number: that of the failed deliveries, or that under which the reason is kept.
+func (c chore) with(n uint32) chore { return c | chore(n)<<8 }
+
+func (c chore) number() uint32 { return uint32(c >> 8) }
+
+// burial is the chore that dead-letters a message for an outcome.
+func (l *Leader) burial(rules *policy.Rules, outcome link.Outcome, failures uint32, reason string) chore {
+	switch {
+	case outcome == link.Reject && reason != "":
+		return l.keepReason(reason)
+	case outcome == link.Reject, outcome == link.Undeliverable:
+		return buryRejected
+	case outcome == link.Nack && int(failures) > rules.NackRetries:
+		return buryNacked
+	}
+	return buryFailed.with(failures)
+}
+
+// keepReason files a client's reason under a free number, for a chore has no room for text.
+func (l *Leader) keepReason(reason string) chore {
+	for n := uint32(l.log.Written()) + uint32(l.log.Len()); ; n++ {
+		if c := buryExplained.with(n); l.log.Catalog[c.reasonKey()] == nil {
+			l.log.Set(c.reasonKey(), []byte(reason))
+			return c
+		}
+	}
+}
+
+func (c chore) reasonKey() string { return catalogKey(keyReason, uint64(c.number())) }
 
 // retire counts and removes a message, with a chore for it.
 func (l *Leader) retire(q *queue, p *index.Page, k index.Key, counter state.Counter, c chore) {
@@ -121,10 +149,13 @@ func (l *Leader) perform(origin message.Address, c chore, m *message.Message) {
 		l.deadLetter(origin, m, "expired at "+time.UnixMilli(m.Expires).UTC().Format(time.RFC3339Nano))
 	case buryRejected:
 		l.deadLetter(origin, m, "rejected by a consumer")
+	case buryExplained:
+		l.deadLetter(origin, m, "rejected by a consumer: "+string(l.log.Catalog[c.reasonKey()]))
+		l.log.Unset(c.reasonKey())
 	case buryNacked:
 		l.deadLetter(origin, m, "NACK from a consumer")
 	case buryFailed:
-		l.deadLetter(origin, m, fmt.Sprintf("delivery failed %d times", c>>8))
+		l.deadLetter(origin, m, fmt.Sprintf("delivery failed %d times", c.number()))
 	default:
 		l.adviseMessage(families[c], origin, m)
 	}
@@ -145,22 +176,19 @@ func (l *Leader) deadLetter(origin message.Address, m *message.Message, reason s
 	parcel := l.rewrap(&dead)
 	l.publish(d, &parcel)
 	if !origin.IsAdvisory() {
-		l.adviseMessage(advisory.MessageDLQd, origin, m)
+		l.adviseMessage(advisory.MessageDLQd, origin, m, advisory.HeaderFailureCause, reason)
 	}
 }
 
 // bury dead-letters a message that an edge's plain topic subscriber refused.
 func (l *Leader) bury(c *link.Command) *link.Error {
 	var m message.Message
-	if err := m.Decode(c.Data); err != nil {
+	end := uint64(len(c.Data)) - min(c.Bytes, uint64(len(c.Data)))
+	if err := m.Decode(c.Data[:end]); err != nil {
 		return invalid(err)
 	}
-	reason := "delivery failed too often"
-	if c.Outcome == link.Reject || c.Outcome == link.Nack {
-		reason = "refused by a subscriber"
-	}
 	l.countLoss(m.To, state.DeadLettered, 1)
-	l.deadLetter(m.To, &m, reason)
+	l.perform(m.To, l.burial(l.policies.For(m.To), c.Outcome, uint32(c.Count), string(c.Data[end:])), &m)
 	return nil
 }
 

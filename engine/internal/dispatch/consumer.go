@@ -82,7 +82,7 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 		rules := l.policies.For(consumer.fed[0])
 		l.answer(e, c, 0, link.Encode(link.Subscribed{Fed: consumer.fed, From: uint64(l.nextKey(e.feed, 0)),
 			MaxPending: rules.MaxPendingBytes, DropOldest: rules.DropForSlow,
-			MaxFailures: rules.MaxFailures, NackRetries: rules.NackRetries, Backoffs: backoffs(rules)}))
+			Redelivery: rules.Redelivery}))
 	}
 	l.adviseConsumer(consumer, false)
 	// The edge hears that the subscription is done before anything is delivered to it.
@@ -187,6 +187,7 @@ func (l *Leader) shedTaps(c *consumer) bool {
 			return false
 		}
 		l.untap(c.taps[last])
+		l.autoDelete(c.taps[last])
 		c.taps = c.taps[:last]
 	}
 	return true
@@ -222,6 +223,7 @@ func (l *Leader) closeConsumer(c *consumer) {
 	l.returnHeld([]*consumer{c}, link.Unsent, false)
 	for _, t := range c.taps {
 		l.untap(t)
+		l.autoDelete(t)
 	}
 	for _, source := range c.Sources {
 		if l.listeners.remove(source, c); !c.Durable {
@@ -254,15 +256,16 @@ func (l *Leader) tap(c *consumer, q *queue) {
 		return
 	}
 	t := &tap{consumer: c, queue: q}
-	if q.role == asDestination {
-		t.selector = c.selector // a subscription's queue has applied it already
+	on := terms{priority: c.Priority}
+	if q.role == asDestination { // a subscription's queue has applied the selector already
+		on, t.selector = c.onQueue()
 	}
 	if c.Browser {
 		for _, lane := range q.Lanes {
 			t.end = append(t.end, lane.Next)
 		}
 	} else {
-		q.join(t)
+		q.join(t, on)
 	}
 	*list, c.taps = slices.Insert(*list, at, t), append(c.taps, t)
 	if c.edge.resuming {
@@ -271,6 +274,7 @@ func (l *Leader) tap(c *consumer, q *queue) {
 	if c.Exclusive && !c.Browser {
 		q.chooseExclusive()
 	}
+	l.markTransient(t)
 	if c.edge.port != nil {
 		l.refer(t)
 	}
@@ -304,8 +308,10 @@ func (l *Leader) untap(t *tap) {
 
 func (q *queue) chooseExclusive() {
 	q.exclusive = nil
-	if i := slices.IndexFunc(q.taps, func(t *tap) bool { return t.consumer.Exclusive }); i >= 0 {
-		q.exclusive = q.taps[i]
+	for _, t := range q.taps {
+		if c := t.consumer; c.Exclusive && (q.exclusive == nil || c.Priority > q.exclusive.consumer.Priority) {
+			q.exclusive = t
+		}
 	}
 	q.releaseGroups()
 }

@@ -75,7 +75,7 @@ func (e errand) withHistory(m index.Mark) errand {
 }
 
 func (e errand) history() (m index.Mark, redelivered bool) {
-	return index.Mark{Deliveries: uint32(e >> deliveriesShift & maxCarried), Failures: uint32(e >> failuresShift)}, e&redeliveredErrand != 0
+	return index.Mark{Attempts: link.Attempts{Deliveries: uint32(e >> deliveriesShift & maxCarried), Failures: uint32(e >> failuresShift)}}, e&redeliveredErrand != 0
 }
 
 func (l *Leader) courierTo(shard link.ShardID) *courier {

@@ -6,11 +6,12 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 )
 
-// dealer decides which of a queue's consumers is offered a message next: the one that has waited longest. It looks
+// dealer decides which of a queue's consumers is offered a message next: of those with the highest priority, the one
+// that has waited longest. It looks
 // only at those that may have both credit and something to take, so a delivery costs the same however many there are.
 type dealer struct {
 	plain     pool
-	selective map[string]*pool // by the selector's text
+	selective map[string]*pool // the others, by the key of their terms
 	scouts    []*pool          // those that no sorter tells of new messages
 	active    pools            // those that may have something to take
 	turns     uint64
@@ -19,7 +20,7 @@ type dealer struct {
 	unsorted  index.Key // the first message that the sorter has yet to see
 	gathering bool      // the newcomers among the pools wait for its next reading
 
-	groups map[uint32]*group
+	groups map[uint64]*group
 	owned  int    // the groups whose owner is still there
 	called []*tap // owners for whom messages have been put aside
 }

@@ -104,6 +104,8 @@ func (l *Leader) examine(t *tap, from *trail, p *index.Page, k index.Key) ([]byt
 	}
 	switch {
 	case browser:
+	case ref.Group != 0 && !(l.widenGroup(q, p, k) && l.countInherited(q)):
+		return nil, undecided
 	case from != t.pool.trail(k.Lane()) && !t.owns(ref), ref.Group != 0 && !t.mayTake(ref, k):
 		return nil, unwanted
 	}
@@ -113,10 +115,21 @@ func (l *Leader) examine(t *tap, from *trail, p *index.Page, k index.Key) ([]byt
 		return nil, undecided
 	case ref.Flags&index.Unfiltered != 0 && !l.sift(q, p, k, data):
 		return nil, unwanted
-	case t.selector != nil && (l.offering.Decode(data) != nil || !t.selector.Matches(&l.offering)):
+	case t.selector != nil && (!l.readOffer(q, p, k, data) || !t.selector.Matches(&l.offering)):
 		return nil, unwanted
 	}
 	return data, wanted
+}
+
+// readOffer decodes a message into l.offering for selectors to judge, and reports whether it could.
+func (l *Leader) readOffer(q *queue, p *index.Page, k index.Key, data []byte) bool {
+	if l.offering.Decode(data) != nil {
+		return false
+	}
+	if mark, delivered := history(q.Lane(k.Lane()), p, k); delivered {
+		l.offering.Returns = max(mark.Deliveries, 1)
+	}
+	return true
 }
 
 // readAhead is how many bodies are worth loading for a tap at once.
@@ -167,7 +180,7 @@ func (l *Leader) hand(t *tap, lane *index.Lane, p *index.Page, k index.Key, data
 // history is what is known of a message's earlier deliveries.
 func history(lane *index.Lane, p *index.Page, k index.Key) (mark index.Mark, delivered bool) {
 	if mark, delivered = p.Marks[k]; !delivered && k < lane.Suspect {
-		return index.Mark{Deliveries: 1}, true
+		return index.Mark{Attempts: link.Attempts{Deliveries: 1}}, true
 	}
 	return mark, delivered
 }

@@ -42,6 +42,7 @@ func TestPoisonMessageIsDeadLetteredAfterTwentyFailures(t *testing.T) {
 			s.settling(got[0], link.Lose)
 			s.settling(got[1], link.Abandon)
 			s.unsubscribe()
+			r.sleep(time.Minute)
 		}
 		c.subscribe(orders).expect("healthy")
 		r.equal("reason", c.subscribe(dlq).expect("poison")[0].Death.Reason, "delivery failed 20 times")

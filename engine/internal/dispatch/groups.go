@@ -3,11 +3,31 @@ package dispatch
 import (
 	"maps"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/sluicemq/sluice/engine/internal/index"
 )
 
 // maxGroups is the number of group owners past which a queue forgets those that hold no message.
 const maxGroups = 1 << 17
+
+// wideHash is set in every hash of a group. Data format 1 has hashes of 32 bits, which two groups too easily share.
+const wideHash = 1 << 63
+
+func groupHash(name string) uint64 { return xxhash.Sum64String(name) | wideHash }
+
+// widenGroup replaces a hash of data format 1 by reading its message, and reports false while that takes a load.
+func (l *Leader) widenGroup(q *queue, p *index.Page, k index.Key) bool {
+	ref := p.Ref(k)
+	if ref.Group == 0 || ref.Group&wideHash != 0 {
+		return true
+	}
+	data := l.body(q, p, k, maxReadAhead)
+	if data != nil {
+		ref.Group = groupHash(l.decode(data).Group)
+	}
+	return data != nil
+}
 
 // group is a message group that a consumer owns. When another of the owner's pool comes to one of its messages,
 // that is put aside in the owner's own place.
@@ -18,7 +38,7 @@ type group struct {
 }
 
 // group returns nil for a group that anybody may take.
-func (d *dealer) group(hash uint32) *group {
+func (d *dealer) group(hash uint64) *group {
 	if g := d.groups[hash]; g != nil && !g.owner.gone {
 		return g
 	}
@@ -29,6 +49,7 @@ func (d *dealer) group(hash uint32) *group {
 func (t *tap) mayTake(ref *index.Ref, k index.Key) bool {
 	d := t.queue.dealer
 	switch g := d.group(ref.Group); {
+	case t.queue.retries.waiting[ref.Group] > 0: // every reader starts again when that is over
 	case g == nil || g.owner == t:
 		return true
 	case g.owner.pool != t.pool:
@@ -99,7 +120,7 @@ func (l *Leader) assignGroup(ref *index.Ref, k index.Key, t *tap) {
 	}
 	t.groups, d.owned = t.groups+1, d.owned+1
 	if put(&d.groups, ref.Group, &group{owner: t}); int64(len(d.groups)) > maxGroups+q.held {
-		busy := map[uint32]bool{}
+		busy := map[uint64]bool{}
 		for p, k := range q.heldMessages {
 			busy[p.Ref(k).Group] = true
 		}
@@ -109,8 +130,8 @@ func (l *Leader) assignGroup(ref *index.Ref, k index.Key, t *tap) {
 }
 
 // releaseGroups frees all groups but some for any consumer to take, also those who have passed them by.
-func (d *dealer) releaseGroups(but map[uint32]bool) {
-	maps.DeleteFunc(d.groups, func(hash uint32, g *group) bool {
+func (d *dealer) releaseGroups(but map[uint64]bool) {
+	maps.DeleteFunc(d.groups, func(hash uint64, g *group) bool {
 		if !but[hash] && !g.owner.gone {
 			g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
 		}

@@ -1,8 +1,10 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
@@ -12,7 +14,7 @@ const mortalsPerTick = 500
 // followMortality lists a destination for removeIdle if a policy says so, or if it is only there for a task.
 func (l *Leader) followMortality(d *queue) {
 	delete(l.mortal, d)
-	if d.role == asDestination && (d.phase == hosted && d.rules.RemoveIdleAfter > 0 || d.address.IsAdvisory() || d.phase == away && !l.atHome()) {
+	if d.role == asDestination && (d.phase == hosted && (d.rules.RemoveIdleAfter > 0 || d.transient) || d.address.IsAdvisory() || d.phase == away && !l.atHome()) {
 		l.mortal[d] = struct{}{}
 	}
 }
@@ -36,6 +38,8 @@ func (l *Leader) isIdle(d *queue) bool {
 	switch busy = busy || l.audience[d.address] > 0 || d.paused && d.here(); {
 	case d.phase == away: // it only passes messages on
 		limit, busy = chillEvery, d.Length > 0
+	case d.transient:
+		limit, busy = 0, len(d.taps) > 0
 	case d.address.IsAdvisory(): // it only numbers its events
 		limit, busy = chillEvery, l.audience[d.address] > 0
 		if len(l.routesOf(d)) > 0 {
@@ -51,10 +55,39 @@ func (l *Leader) isIdle(d *queue) bool {
 func (l *Leader) removeIdle() {
 	for ; len(l.idle) > 0 && l.hasRoom(); l.idle = dropFirst(l.idle, 1) {
 		d := l.idle[0]
-		// In a cluster of shards it may next be made on another, so its producers must first let go of it.
-		if _, mortal := l.mortal[d]; mortal && l.isIdle(d) && (!l.broker.Sharded || d.topic || !l.dismissCarriers(d)) {
-			l.removeDestination(d)
+		if _, mortal := l.mortal[d]; mortal && l.isIdle(d) {
+			l.removeUnused(d)
 		}
+	}
+}
+
+// removeUnused may have to be called again. In a cluster of shards a queue may next be made on another, so its
+// producers must first let go of it.
+func (l *Leader) removeUnused(d *queue) {
+	if !l.broker.Sharded || d.topic || !l.dismissCarriers(d) {
+		l.removeDestination(d)
+	}
+}
+
+// markTransient obeys a consumer that wants its queue to go with it, but only if the queue has never had a message:
+// one mistaken header must not cost others their backlog.
+func (l *Leader) markTransient(t *tap) {
+	if d := t.queue; t.autoDeletes() && !d.transient && len(d.taps) == 1 && d.Length == 0 && d.Counters[state.Enqueued] == 0 {
+		d.transient = true
+		l.log.Define(d.ID, d.encode())
+		l.followMortality(d)
+	}
+}
+
+func (t *tap) autoDeletes() bool {
+	d, c := t.queue, t.consumer
+	return c.AutoDelete && !c.Browser && d.role == asDestination && d.phase == hosted && slices.Contains(c.Sources, d.address)
+}
+
+// autoDelete removes the queue that a tap was the last to leave, if it is transient, or empty and no longer wanted.
+func (l *Leader) autoDelete(t *tap) {
+	if d := t.queue; len(d.taps) == 0 && (d.transient && d.phase == hosted || t.autoDeletes() && d.Length == 0) {
+		l.removeUnused(d)
 	}
 }
 

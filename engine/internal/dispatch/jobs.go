@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -99,13 +98,14 @@ func (l *Leader) manageJobs(c *link.Command, request *message.Message) *link.Err
 	return refusal
 }
 
-// showJob sends a copy of a scheduled message. AMQP's properties are not the broker's to add to.
+// showJob sends a copy of a scheduled message, which says where it is going and when.
 func (l *Leader) showJob(job *message.Message, due int64, replyTo message.Address) {
-	if job.Format == message.Lines {
-		job.Head = appendHeaders(slices.Clip(job.Head), "sluiceDestination", string(job.To), "sluiceDue", strconv.FormatInt(due, 10))
+	d, gone := l.destination(replyTo, nil)
+	if gone != nil {
+		return
 	}
-	job.To, job.Expires, job.Schedule = replyTo, 0, &message.Schedule{Job: job.ID, Fired: message.Listed}
-	d, _ := l.destination(replyTo, nil) // checkTargets has found a temporary one
+	job.Schedule.Job, job.Schedule.Fired, job.Schedule.At = job.ID, message.Listed, due
+	job.Expires, job.SentTo, job.To = 0, job.To, replyTo
 	shown := l.rewrap(job)
 	l.publish(d, &shown)
 }

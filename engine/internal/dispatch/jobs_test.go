@@ -22,7 +22,7 @@ func TestScheduledJobsAreListedAndCancelled(t *testing.T) {
 		c.send(message.SchedulerTopic, "", action("REMOVEALL"), header("ACTION_START_TIME", strconv.FormatInt(r.now+2*time.Hour.Milliseconds(), 10)))
 		c.send(message.SchedulerTopic, "", action("BROWSE"), func(m *message.Message) { m.ReplyTo = "queue://replies" })
 		job := replies.expect("cron", "soon")[0]
-		r.equal("the job's destination", job.Property("sluiceDestination").String(), string(orders))
+		r.equal("the job's destination", job.SentTo, orders)
 		replies.ackAll()
 
 		c.send(message.SchedulerTopic, "", action("REMOVE"), header(message.ScheduledJobID, job.Schedule.Job.String()))

@@ -1,8 +1,6 @@
 package dispatch
 
 import (
-	"hash/crc32"
-
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
@@ -25,7 +23,7 @@ type parcel struct {
 
 // wrap makes a parcel of a message and its encoded form.
 func (l *Leader) wrap(m *message.Message, data []byte) parcel {
-	p := parcel{lane: index.Lanes - 1 - int(m.Priority), data: data, message: m,
+	p := parcel{lane: index.Lanes - 1 - int(m.Rank()), data: data, message: m,
 		ref: index.Ref{Due: m.Expires, Time: l.now, Len: uint32(len(data) + state.ChecksumLen)}}
 	p.ref.Size = p.ref.Len
 	for _, c := range m.Chunks {
@@ -33,7 +31,7 @@ func (l *Leader) wrap(m *message.Message, data []byte) parcel {
 		p.chunks, p.ref.Size = append(p.chunks, at), p.ref.Size+at.Len
 	}
 	if m.Group != "" {
-		p.ref.Group = max(1, crc32.ChecksumIEEE([]byte(m.Group)))
+		p.ref.Group = groupHash(m.Group)
 	}
 	if m.Persistent {
 		p.ref.Flags |= index.Persistent

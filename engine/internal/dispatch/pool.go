@@ -1,14 +1,16 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/selector"
 )
 
-// pool is the taps of a queue that have the same selector, or none. They share one place, and wait in line.
+// pool is the taps of a queue that read it on the same terms. They share one place, and wait in line.
 type pool struct {
 	place
+	terms       terms
 	selector    *selector.Selector
 	first, last *tap // the line, which those without credit leave when their turn comes
 	members     int
@@ -54,29 +56,30 @@ func (p *pool) closeRanks() {
 	}
 }
 
-// join adds a tap to the pool for its selector.
-func (q *queue) join(t *tap) {
+// join adds a tap to the pool for its terms.
+func (q *queue) join(t *tap, on terms) {
 	if q.dealer == nil {
 		q.dealer = &dealer{unsorted: told}
 		q.dealer.scout(&q.dealer.plain)
 	}
 	d := q.dealer
-	if t.pool, t.start = &d.plain, told; t.selector != nil {
-		t.pool = q.poolFor(t.consumer.Selector, t.selector)
-	}
+	t.pool, t.start = q.poolFor(on, t.selector), told
 	t.pool.members++
 	d.turns++
 	t.served = d.turns
 	t.enlist()
 }
 
-func (q *queue) poolFor(text string, compiled *selector.Selector) *pool {
+func (q *queue) poolFor(on terms, compiled *selector.Selector) *pool {
 	d := q.dealer
-	if p := d.selective[text]; p != nil {
+	if compiled == nil && on.priority == 0 {
+		return &d.plain
+	}
+	if p := d.selective[on.key()]; p != nil {
 		return p
 	}
-	p := &pool{selector: compiled}
-	put(&d.selective, text, p)
+	p := &pool{terms: on, selector: compiled}
+	put(&d.selective, on.key(), p)
 	d.scout(p)
 	if d.sorter != nil {
 		d.sorter.pools.Add(compiled, p)
@@ -97,8 +100,8 @@ func (q *queue) part(t *tap) {
 	if p.members, p.departed = p.members-1, p.departed+1; p.departed > p.members {
 		p.closeRanks()
 	}
-	if p.members == 0 && p.selector != nil {
-		delete(d.selective, t.consumer.Selector)
+	if p.members == 0 && p != &d.plain {
+		delete(d.selective, p.terms.key())
 		if p.scouting = false; d.sorter != nil {
 			d.sorter.pools.Remove(p)
 		}
@@ -128,13 +131,16 @@ func (d *dealer) rewind() {
 	}
 }
 
-// pools is a heap, by how long the first in each line has waited.
+// pools is a heap, by priority and then by how long the first in each line has waited.
 type pools []*pool
 
-func (h pools) Len() int           { return len(h) }
-func (h pools) Less(i, j int) bool { return h[i].since < h[j].since }
-func (h pools) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *pools) Push(x any)        { *h = append(*h, x.(*pool)) }
+func (h pools) Len() int      { return len(h) }
+func (h pools) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *pools) Push(x any)   { *h = append(*h, x.(*pool)) }
+
+func (h pools) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(h[j].terms.priority, h[i].terms.priority), cmp.Compare(h[i].since, h[j].since)) < 0
+}
 
 func (h *pools) Pop() any {
 	last := len(*h) - 1

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -21,6 +23,7 @@ type producer struct {
 
 	targets    []*queue // the destinations, then their mirrors
 	targetedAt uint64
+	vanished   int64 // temporary destinations among them that have gone
 	statistics bool
 	blocked    bool
 	unsecured  bool
@@ -44,7 +47,7 @@ func (l *Leader) openProducer(e *edge, c *link.Command) *link.Error {
 	l.log.Set(p.key(), p.encode(0))
 	for _, address := range p.addresses {
 		if !p.statistics && l.atHome() {
-			_, _ = l.destination(address, conn) // checkTargets has found the temporary ones
+			_, _ = l.destination(address, conn) // a temporary one may have gone
 			l.advise(l.producerNotice(p, address, false))
 		}
 	}
@@ -65,10 +68,8 @@ func (l *Leader) checkTargets(targets []message.Address) *link.Error {
 			return link.Errorf(link.Forbidden, "only the broker sends to advisory topic %q", address.Name())
 		case address.IsPattern():
 			return link.Errorf(link.Invalid, "cannot send to %q: wildcards are for subscribing", address)
-		case address.IsTemporary():
-			if _, refusal := l.destination(address, nil); refusal != nil {
-				return refusal
-			}
+		case address.IsTemporary() && !strings.HasPrefix(address.Name(), "ID:"):
+			return link.Errorf(link.NotFound, "%q is no name that a broker gives to a temporary destination: use the request's reply-to as it is", address)
 		}
 	}
 	return l.checkRoomFor(targets)
@@ -111,16 +112,16 @@ func (l *Leader) findTargets(p *producer) *link.Error {
 	if p.targetedAt == l.version && !slices.ContainsFunc(p.targets, func(d *queue) bool { return d.gone }) {
 		return nil
 	}
-	p.targets, p.targetedAt = p.targets[:0], 0
+	p.targets, p.targetedAt, p.vanished = p.targets[:0], 0, 0
 	if len(p.carried) == 0 {
 		return link.Errorf(link.NotFound, "none of the message's destinations is on shard %d", l.Shard)
 	}
 	for _, address := range p.carried {
-		d, refusal := l.destination(address, p.connection)
-		if refusal != nil {
-			return refusal
+		if d, gone := l.destination(address, p.connection); gone == nil {
+			p.targets = append(p.targets, d)
+		} else {
+			p.vanished++
 		}
-		p.targets = append(p.targets, d)
 	}
 	for _, d := range p.targets {
 		if d.rules.Mirror && d.phase < away && !d.topic {
@@ -191,6 +192,9 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 	}
 	if refusal != nil {
 		return refusal
+	}
+	if p.vanished > 0 { // a requester that stops waiting is no fault of the responder's
+		l.countLoss("", state.Dropped, p.vanished)
 	}
 	loose := !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0
 	if loose && !p.unsecured {

@@ -28,6 +28,7 @@ type queue struct {
 	flying    struct{ messages, bytes int64 } // the held ones that are with consumers
 	pace      index.Key                       // deliveries since the last tick
 	waits     waits
+	retries   retries
 
 	// Scheduling its work.
 	prompt, deferred bool  // it is in that list of the agenda

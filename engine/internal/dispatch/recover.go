@@ -71,7 +71,7 @@ func (l *Leader) recoverKey(key string, value []byte) (err error) {
 		err = l.adoptUsers(string(value))
 	case keySettings:
 		err = l.adoptSettings(value)
-	case keyRoster, keyRecord: // read when it is asked for
+	case keyReason, keyRoster, keyRecord: // read when it is asked for
 	case keyEdge:
 		e := l.addEdge(keyNumber(key, 0), in.String(), in.String())
 		e.courier, e.resuming, e.deadline = in.Uint() != 0, true, l.now+cmp.Or(l.ReconnectTimeout, graceAfterElection)

@@ -211,8 +211,7 @@ func (s *scanner) clear(c admin.Clearing, p *index.Page, k index.Key, m *message
 		}
 	}
 	if p.Held(k) {
-		p.Taken.Resting.Clear(k)
-		s.q.unhold(p, k, nil)
+		s.endRest(s.q, p, k)
 	}
 	s.log.Count(s.q.Queue, counter, 1)
 	s.remove(s.q, p, k)

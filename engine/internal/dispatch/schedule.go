@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"math"
 	"strings"
 	"time"
 
@@ -69,7 +70,7 @@ func (l *Leader) fire(p *index.Page, due *dueJob, data []byte) {
 	m.ID.Number += uint64(job.ref.Note) << copyShift
 	if m.Format == message.Lines { // as in ActiveMQ, each copy has the whole time to live
 		if m.Expires > m.Timestamp && m.Timestamp != 0 {
-			m.Expires += l.now - m.Timestamp
+			m.Expires += min(l.now-m.Timestamp, math.MaxInt64-m.Expires)
 		}
 		m.Timestamp = l.now
 	}

@@ -2,16 +2,11 @@ package dispatch
 
 import (
 	"iter"
-	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/policy"
 )
-
-// deadLetterRest is how long a dead letter that is refused again waits. It has nowhere else to go.
-const deadLetterRest = 30 * time.Second
 
 // hold takes a message out of consumers' reach, on behalf of a consumer or, if that is nil, of the broker.
 func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
@@ -93,7 +88,7 @@ func (l *Leader) settleRun(c *consumer, cmd *link.Command) {
 	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
 		if c.holds(p, k) {
 			q.unhold(p, k, c)
-			l.settle(q, p, k, c, cmd.Outcome)
+			l.settle(q, p, k, c, cmd.Outcome, string(cmd.Data))
 		}
 	}
 }
@@ -105,7 +100,7 @@ func (l *Leader) claim(c *consumer, cmd *link.Command) *link.Error {
 		return nil
 	}
 	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
-		if !l.warm(q, p) {
+		if !l.warm(q, p) || !l.widenGroup(q, p, k) {
 			return later
 		}
 		if p.Held(k) {
@@ -149,14 +144,14 @@ func (l *Leader) returnFrom(q *queue, holders map[uint32]*consumer, outcome link
 				return false
 			}
 			q.unhold(p, k, c)
-			l.settle(q, p, k, c, outcome)
+			l.settle(q, p, k, c, outcome, "")
 		}
 	}
 	return true
 }
 
 // settle acts on the outcome of a delivery that is no longer held. Its consumer may be gone, and nil.
-func (l *Leader) settle(q *queue, p *index.Page, k index.Key, c *consumer, outcome link.Outcome) {
+func (l *Leader) settle(q *queue, p *index.Page, k index.Key, c *consumer, outcome link.Outcome, reason string) {
 	switch outcome {
 	case link.Ack:
 		l.consume(q, p, k, c)
@@ -164,8 +159,8 @@ func (l *Leader) settle(q *queue, p *index.Page, k index.Key, c *consumer, outco
 		l.putBack(q, p, k)
 	case link.Expire:
 		l.expire(q, p, k)
-	case link.Release, link.Abandon, link.Lose, link.Fail, link.Nack, link.Reject, link.Keep:
-		l.takeBack(q, p, k, outcome)
+	default:
+		l.takeBack(q, p, k, outcome, reason)
 	}
 }
 
@@ -188,74 +183,4 @@ func (l *Leader) consume(q *queue, p *index.Page, k index.Key, c *consumer) {
 func (l *Leader) putBack(q *queue, p *index.Page, k index.Key) {
 	l.watch(q, p, p.Ref(k).Due)
 	l.reoffer(q, k)
-}
-
-// takeBack records that a client has seen a message and not consumed it.
-func (l *Leader) takeBack(q *queue, p *index.Page, k index.Key, outcome link.Outcome) {
-	mark := p.Marks[k]
-	if outcome != link.Release && outcome != link.Keep {
-		mark.Deliveries++
-	}
-	if outcome >= link.Lose && outcome != link.Keep {
-		mark.Failures++
-	}
-	wait := time.Duration(0)
-	if why, dies := fate(q.rules, outcome, int(mark.Failures)); dies {
-		if p.Ref(k).Flags&index.Dead == 0 {
-			l.retire(q, p, k, state.DeadLettered, why.after(mark.Failures))
-			return
-		}
-		wait = deadLetterRest
-	} else if outcome == link.Fail || outcome == link.Nack {
-		wait = backoff(q.rules, mark.Failures)
-	}
-	if p.Ref(k).Pos == 0 {
-		l.spill(q)
-	}
-	if mark.NotBefore = 0; wait > 0 {
-		mark.NotBefore = l.now + wait.Milliseconds()
-		l.rest(q, p, k, mark.NotBefore)
-	} else {
-		l.putBack(q, p, k)
-	}
-	l.log.Mark(q.Queue, p, k, mark)
-	q.gate = l.log.Written()
-}
-
-// fate says whether an outcome sends a message to the dead-letter queue, and why.
-func fate(rules *policy.Rules, outcome link.Outcome, failures int) (chore, bool) {
-	switch {
-	case outcome == link.Reject:
-		return buryRejected, true
-	case outcome == link.Nack && failures > rules.NackRetries:
-		return buryNacked, true
-	}
-	charged := outcome == link.Lose || outcome == link.Fail || outcome == link.Nack
-	return buryFailed, charged && rules.MaxFailures > 0 && failures >= rules.MaxFailures
-}
-
-func backoff(rules *policy.Rules, failures uint32) time.Duration {
-	wait, limit := rules.Backoff, max(rules.MaxBackoff, rules.Backoff)
-	for ; failures > 1 && wait > 0 && wait < limit; failures-- {
-		wait *= 2
-	}
-	return min(wait, limit)
-}
-
-// backoffs lists the waits until they stop growing.
-func backoffs(rules *policy.Rules) (waits []time.Duration) {
-	for last := time.Duration(0); ; {
-		wait := backoff(rules, uint32(len(waits)+1))
-		if wait <= last {
-			return waits
-		}
-		waits, last = append(waits, wait), wait
-	}
-}
-
-// rest holds a message until its back-off is over.
-func (l *Leader) rest(q *queue, p *index.Page, k index.Key, until int64) {
-	q.hold(p, k, nil)
-	p.Taken.Resting.Set(k)
-	l.watch(q, p, until)
 }

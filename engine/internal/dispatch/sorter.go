@@ -69,7 +69,7 @@ func (l *Leader) sort(q *queue) {
 				d.unsorted = k
 				return
 			}
-			if trail.pass(k); l.offering.Decode(data) != nil {
+			if trail.pass(k); !l.readOffer(q, page, k, data) {
 				continue
 			}
 			s.matched = s.pools.Match(s.matched[:0], &l.offering)

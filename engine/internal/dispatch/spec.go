@@ -48,12 +48,14 @@ type spec struct {
 	host, next link.ShardID // of a destination; host is also where a courier goes
 	ending     bool         // a queue has left home and is yet to arrive, or a transaction ends without its edge
 	paused     bool
+	transient  bool // a queue goes with its last consumer, whatever it holds
 }
 
 func (s *spec) encode() []byte {
 	return packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
 		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(byte(s.verdict)).
-		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.ending)).Uint(number(s.paused))
+		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.ending)).Uint(number(s.paused)).
+		Uint(number(s.transient))
 }
 
 func decodeSpec(data []byte) spec {
@@ -61,5 +63,5 @@ func decodeSpec(data []byte) spec {
 	return spec{role: role(in.Byte()), address: message.Address(in.String()), creator: message.ConnectionID(in.Uint()),
 		created: in.Int(), edge: in.Uint(), number: in.Uint(), clientID: in.String(), subscription: in.Bytes(),
 		verdict: verdict(in.Byte()), phase: phase(in.Byte()), host: link.ShardID(in.Uint()), next: link.ShardID(in.Uint()), ending: in.Uint() != 0,
-		paused: in.Uint() != 0}
+		paused: in.Uint() != 0, transient: in.More() && in.Uint() != 0}
 }

@@ -103,8 +103,7 @@ func (l *Leader) sweepMessages(q *queue, p *index.Page) (next int64, finished bo
 				next = index.Earlier(next, until)
 				continue
 			}
-			p.Taken.Resting.Clear(k)
-			q.unhold(p, k, nil)
+			l.endRest(q, p, k)
 			l.reoffer(q, k)
 		}
 	}

@@ -50,6 +50,7 @@ type stagedRun struct {
 	queue        uint64
 	first, count uint64
 	outcome      link.Outcome
+	reason       string // of a rejection
 }
 
 func (l *Leader) transaction(e *edge, id uint64) *transaction {
@@ -102,7 +103,8 @@ func (l *Leader) stageRun(tx *transaction, c *consumer, q *queue, cmd *link.Comm
 		}
 		q.unhold(p, k, c)
 		q.hold(p, k, nil)
-		run := stagedRun{place: tx.runsPut, consumer: c.id, queue: q.ID, first: uint64(k), count: 1, outcome: cmd.Outcome}
+		run := stagedRun{place: tx.runsPut, consumer: c.id, queue: q.ID, first: uint64(k), count: 1, outcome: cmd.Outcome,
+			reason: string(cmd.Data)}
 		if last := len(tx.runs) - 1; last >= 0 && tx.runs[last].continuedBy(run) {
 			tx.runs[last].count++
 			changed = min(changed, last)
@@ -112,13 +114,13 @@ func (l *Leader) stageRun(tx *transaction, c *consumer, q *queue, cmd *link.Comm
 	}
 	for _, r := range tx.runs[changed:] {
 		l.log.Set(catalogKey(keyRun, tx.ID, r.place),
-			packed.Writer(nil).Uint(r.consumer).Uint(r.queue).Uint(r.first).Uint(r.count).Byte(byte(r.outcome)))
+			packed.Writer(nil).Uint(r.consumer).Uint(r.queue).Uint(r.first).Uint(r.count).Byte(byte(r.outcome)).String(r.reason))
 	}
 }
 
 // continuedBy keeps a run within one page, so that resolving it waits for at most one load.
 func (r *stagedRun) continuedBy(next stagedRun) bool {
-	return r.consumer == next.consumer && r.queue == next.queue && r.outcome == next.outcome &&
+	return r.consumer == next.consumer && r.queue == next.queue && r.outcome == next.outcome && r.reason == next.reason &&
 		r.first+r.count == next.first && next.first%index.PageSize != 0
 }
 
@@ -130,6 +132,9 @@ func (l *Leader) recoverWork(tx *transaction, key string, value []byte) {
 	in := packed.NewReader(value)
 	r := stagedRun{place: keyNumber(key, 1), consumer: in.Uint(), queue: in.Uint(), first: in.Uint(), count: in.Uint(),
 		outcome: link.Outcome(in.Byte())}
+	if in.More() { // data format 1 has no reason
+		r.reason = in.String()
+	}
 	tx.runs, tx.runsPut = append(tx.runs, r), r.place+1
 	if q := l.queues[r.queue]; q != nil {
 		for p, k := range q.run(r.first, r.count) {
@@ -191,9 +196,9 @@ func (l *Leader) admitCommit(tx *transaction, c *link.Command) *link.Error {
 		if t.address == "" {
 			continue
 		}
-		d, refusal := l.destination(t.address, nil)
-		if refusal != nil {
-			return refusal
+		d, gone := l.destination(t.address, nil)
+		if gone != nil {
+			continue // resolveSend counts what is dropped
 		}
 		for _, q := range l.routed(d).limited {
 			if !q.limited() {
@@ -296,7 +301,7 @@ func (l *Leader) resolveRun(tx *transaction, r stagedRun) bool {
 			if q.unhold(p, k, nil); outcome == link.Keep && c != nil {
 				q.hold(p, k, c)
 			} else {
-				l.settle(q, p, k, c, outcome)
+				l.settle(q, p, k, c, outcome, r.reason)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
@@ -14,7 +15,7 @@ var errMalformed = errors.New("malformed index page")
 // Append writes a reference as its difference from another, which may be the zero Ref.
 func (r *Ref) Append(w packed.Writer, from *Ref) packed.Writer {
 	return w.Int(int64(r.Pos - from.Pos)).Int(r.Due - from.Due).Int(r.Time - from.Time).
-		Uint(uint64(r.Len)).Uint(uint64(r.Size - r.Len)).Uint(uint64(r.Group)).Uint(uint64(r.Note)).Byte(byte(r.Flags))
+		Uint(uint64(r.Len)).Uint(uint64(r.Size - r.Len)).Uint(r.Group).Uint(uint64(r.Note)).Byte(byte(r.Flags))
 }
 
 // Read replaces a reference by the one that was written as a difference from it.
@@ -24,7 +25,7 @@ func (r *Ref) Read(in *packed.Reader) {
 	r.Time += in.Int()
 	r.Len = uint32(in.Uint())
 	r.Size = r.Len + uint32(in.Uint())
-	r.Group, r.Note, r.Flags = uint32(in.Uint()), uint32(in.Uint()), Flags(in.Byte())
+	r.Group, r.Note, r.Flags = in.Uint(), uint32(in.Uint()), Flags(in.Byte())
 }
 
 // Append writes a mark.
@@ -34,7 +35,7 @@ func (m Mark) Append(w packed.Writer) packed.Writer {
 
 // ReadMark reads what Mark.Append wrote.
 func ReadMark(in *packed.Reader) Mark {
-	return Mark{Deliveries: uint32(in.Uint()), Failures: uint32(in.Uint()), NotBefore: in.Int()}
+	return Mark{Attempts: link.Attempts{Deliveries: uint32(in.Uint()), Failures: uint32(in.Uint())}, NotBefore: in.Int()}
 }
 
 // SetMark records the history of a live key.

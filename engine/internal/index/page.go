@@ -13,6 +13,7 @@ import (
 	"math/bits"
 
 	"github.com/sluicemq/sluice/engine/internal/seglog"
+	"github.com/sluicemq/sluice/engine/link"
 )
 
 // PageSize is the number of keys that a page covers.
@@ -41,9 +42,9 @@ type Ref struct {
 	Pos   seglog.Pos // zero while the message is loose
 	Due   int64      // when it expires or, in the schedule, fires; zero is never
 	Time  int64      // when it was enqueued
+	Group uint64     // a hash of its group; zero is none
 	Len   uint32     // of its bytes at Pos
 	Size  uint32     // Len and its chunks
-	Group uint32     // a hash of its group; zero is none
 	Note  uint32     // for the queue's own use
 	Flags Flags
 
@@ -68,8 +69,8 @@ const (
 
 // Mark is the history of a message that has been delivered and came back.
 type Mark struct {
-	Deliveries, Failures uint32
-	NotBefore            int64
+	link.Attempts
+	NotBefore int64
 }
 
 // Bitmap has one bit for each key of a page.

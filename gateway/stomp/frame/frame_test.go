@@ -74,7 +74,7 @@ func TestEachVersionWritesItsOwnEscaping(t *testing.T) {
 		frame.V12: `a\cb:c\cd\ne\r\\f` + "\uFFFD",
 	} {
 		got := frame.New(frame.Message, "a:b", "c:d\ne\r\\f\x00").Append(nil, version)
-		if want = "MESSAGE\n" + want + "\n\n\x00"; string(got) != want {
+		if want = "MESSAGE\n" + want + "\n\n\x00\n"; string(got) != want {
 			t.Errorf("%s: got %q, want %q", version, got, want)
 		}
 	}
@@ -87,8 +87,6 @@ func TestBadFramesAreRefusedHoweverTheyAreCut(t *testing.T) {
 		"GET / HTTP/1.1\r\nHost: x\r\n\r\n":                   "not a STOMP command",
 		"AMQP\x00\x01\x00\x00":                                "NUL came before",
 		"SEND\nk:v\n\x00":                                     "NUL came before",
-		"SEND\nno colon\n\n\x00":                              "not name:value",
-		"SEND\n:v\n\n\x00":                                    "not name:value",
 		"SEND\nk:\\t\n\n\x00":                                 "does not define",
 		"SEND\nk:\\r\n\n\x00":                                 "does not define",
 		"SEND\nk:v\\\n\n\x00":                                 "does not define",

@@ -49,7 +49,7 @@ type Parser struct {
 // Next consumes n bytes of input. If they hold a frame, found is true, and then either the frame's Body is
 // complete or the parser is Streaming. Otherwise they were heart-beats, and the rest is not a frame yet.
 func (p *Parser) Next(input []byte) (n int, found bool, err error) {
-	for p.scanned == 0 && n < len(input) && (input[n] == '\n' || input[n] == '\r' || input[n] == 0) {
+	for p.scanned == 0 && n < len(input) && input[n] <= ' ' {
 		n++
 	}
 	input = input[n:]
@@ -138,7 +138,7 @@ func (p *Parser) scanHead(input []byte, split bool) error {
 	return nil
 }
 
-// note adds a line to the frame as it was written. One without a name is kept whole, as the value.
+// note adds a line to the frame as it was written. One without a colon is a name without a value, as on ActiveMQ.
 func (p *Parser) note(line string, first bool) {
 	// 1.1 has no CRLF, so there a CR belongs to the value, unless the command shows otherwise.
 	if first {
@@ -148,12 +148,19 @@ func (p *Parser) note(line string, first bool) {
 		line = line[:len(line)-1]
 	}
 	if first {
-		p.Frame.Command, p.Frame.Headers = Command(line), p.Frame.Headers[:0]
-	} else if colon := strings.IndexByte(line, ':'); colon > 0 {
+		p.Frame.Command, p.Frame.Headers = commandOf(line), p.Frame.Headers[:0]
+	} else if colon := strings.IndexByte(line, ':'); colon >= 0 {
 		p.Frame.Headers = append(p.Frame.Headers, Header{line[:colon], line[colon+1:]})
 	} else {
-		p.Frame.Headers = append(p.Frame.Headers, Header{Value: line})
+		p.Frame.Headers = append(p.Frame.Headers, Header{Name: line})
 	}
+}
+
+func commandOf(line string) Command {
+	if line[len(line)-1] <= ' ' {
+		line = strings.TrimSpace(line)
+	}
+	return Command(line)
 }
 
 // noteAgain notes the lines that have been scanned.
@@ -190,10 +197,7 @@ func (p *Parser) readHead(input []byte, stale bool) error {
 	}
 	p.Length = Unsized
 	for i := range p.Frame.Headers {
-		switch h := &p.Frame.Headers[i]; {
-		case h.Name == "":
-			return fmt.Errorf("header line %.40q is not name:value", h.Value)
-		case h.Name == "content-length" && p.Length == Unsized:
+		if h := &p.Frame.Headers[i]; h.Name == "content-length" && p.Length == Unsized && p.Frame.Command.hasBody() {
 			length, err := strconv.Atoi(strings.TrimSpace(h.Value))
 			if err != nil || length < 0 {
 				return fmt.Errorf("content-length %.40q is not a number of bytes", h.Value)

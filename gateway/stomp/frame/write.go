@@ -7,6 +7,9 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
+// End ends a frame. The line feed is optional, but ActiveMQ and RabbitMQ send it, and PHP's client reads past the NUL for it.
+const End = "\x00\n"
+
 // New makes a frame without a body from alternating header names and values.
 func New(command Command, pairs ...string) *Frame {
 	f := &Frame{Command: command}
@@ -26,7 +29,7 @@ func (f *Frame) Append(dst []byte, v Version) []byte {
 	if _, sized := f.Lookup("content-length"); !sized && bytes.IndexByte(f.Body, 0) >= 0 {
 		dst = AppendNumber(dst, "content-length:", int64(len(f.Body)))
 	}
-	return append(append(append(dst, '\n'), f.Body...), 0)
+	return append(append(append(dst, '\n'), f.Body...), End...)
 }
 
 // AppendNumber appends a header line, given its name and colon.

@@ -1,0 +1,90 @@
+package stomp
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/dialect"
+	"github.com/sluicemq/sluice/gateway/session"
+)
+
+// A request whose reply-to is /temp-queue/NAME subscribes its sender on RabbitMQ. A client of ActiveMQ subscribes for
+// itself, but may do so after the request. So outside RabbitMQ's dialect the client has a moment to subscribe. If it does
+// not, it is subscribed; and its latest replies are kept, to be delivered again should it subscribe after all.
+const (
+	subscribePatience = time.Second
+	keptReplies       = 500
+)
+
+// replyQueue is a temporary destination of the connection that it has named in a reply-to, or subscribed to.
+type replyQueue struct {
+	claimed  bool          // by a SUBSCRIBE
+	implied  *subscription // in place of one
+	received int
+	keptFrom uint64 // the number of a delivery, at most keptReplies ago
+}
+
+// awaitReplies is for a temporary destination that the connection has named in a reply-to.
+func (c *connection) awaitReplies(address message.Address) {
+	if c.replyQueues[address] != nil || address.IsTopic() {
+		return
+	}
+	q := c.addReplyQueue(address)
+	if c.names.Dialect == dialect.RabbitMQ {
+		c.implySubscription(address, q, nil)
+		return
+	}
+	c.After(subscribePatience, func() {
+		if !q.claimed {
+			c.implySubscription(address, q, q)
+		}
+	})
+}
+
+func (c *connection) addReplyQueue(address message.Address) *replyQueue {
+	if c.replyQueues == nil {
+		c.replyQueues = map[message.Address]*replyQueue{}
+	}
+	c.replyQueues[address] = &replyQueue{}
+	return c.replyQueues[address]
+}
+
+// implySubscription gives the subscription the queue's private name as its id. Without a keeper it keeps nothing.
+func (c *connection) implySubscription(address message.Address, q, keeper *replyQueue) {
+	s := &subscription{conn: c, opening: c.appendTemporary([]byte("MESSAGE\n"), "subscription:", address), keeper: keeper}
+	wanted := link.Subscription{Sources: []message.Address{address}, Prefetch: 2*keptReplies + 1}
+	// A client that has not asked for the subscription must not be closed for its refusal, as when it is closing already.
+	s.consumer = c.Subscribe(session.Consuming{Subscription: wanted, AutoAck: keeper == nil, Ledger: &c.ledger, Receiver: s},
+		session.Then(func(*link.Error) {}))
+	q.implied = s
+}
+
+// keep notes a delivery, and now and then acknowledges the older ones.
+func (q *replyQueue) keep(ledger *session.Ledger, number uint64) {
+	q.received++
+	if q.received%keptReplies != 0 {
+		return
+	}
+	if q.received > keptReplies {
+		ledger.SettleThrough(q.keptFrom, link.Ack, nil)
+	}
+	q.keptFrom = number
+}
+
+// claimReplies ends the implied subscriptions to the sources of a SUBSCRIBE.
+func (c *connection) claimReplies(sources []message.Address) {
+	for _, address := range sources {
+		if _, own := c.PrivateName(address); !own {
+			continue
+		}
+		q := c.replyQueues[address]
+		if q == nil {
+			q = c.addReplyQueue(address)
+		}
+		if q.implied != nil {
+			q.implied.consumer.Close(link.Release, false, session.Reply{})
+		}
+		q.claimed, q.implied = true, nil
+	}
+}
