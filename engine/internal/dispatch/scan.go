@@ -32,6 +32,7 @@ type scanner struct {
 	*Leader
 	q        *queue
 	selector *selector.Selector
+	purged   state.Removal
 }
 
 func (l *Leader) scanner(s *Scan, address message.Address, selection string) (*scanner, *link.Error) {
@@ -183,7 +184,11 @@ func (l *Leader) Clear(scan *Scan, c admin.Clearing) (refusal *link.Error) {
 		}
 		return refusal == nil
 	})
-	if s.Done = s.Done || c.Limit > 0 && s.Count >= c.Limit; s.Count > before {
+	l.log.RemoveGathered(&s.purged, s.q.Queue)
+	s.Done = s.Done || c.Limit > 0 && s.Count >= c.Limit
+	if s.Count > before {
+		s.q.lastUsed = l.now
+		l.wake(s.q)                       // for producers that wait for room
 		progress, _ := json.Marshal(scan) // plain numbers
 		l.record(scan.Request, progress)
 		l.log.LogCounters()
@@ -214,7 +219,9 @@ func (s *scanner) clear(c admin.Clearing, p *index.Page, k index.Key, m *message
 		s.endRest(s.q, p, k)
 	}
 	s.log.Count(s.q.Queue, counter, 1)
-	s.remove(s.q, p, k)
+	if c.Action != admin.Purging || !s.log.Gather(&s.purged, s.q.Queue, p, k) {
+		s.remove(s.q, p, k)
+	}
 	s.Count++
 	return nil
 }

@@ -45,7 +45,7 @@ func (s *State) applyRecord(record byte, in *packed.Reader, ref *index.Ref) erro
 		s.unset(strings.Clone(in.String()))
 	case recordDefine:
 		s.define(in.Uint(), bytes.Clone(in.Bytes()))
-	case recordPut, recordAmend, recordRemove, recordMark, recordLease, recordCount, recordDrop:
+	case recordPut, recordAmend, recordRemove, recordRemoveMany, recordMark, recordLease, recordCount, recordDrop:
 		id := in.Uint()
 		if s.Queues[id] == nil && !s.lenient {
 			return fmt.Errorf("there is no queue %d", id)
@@ -72,6 +72,8 @@ func (s *State) applyToQueue(record byte, q *Queue, in *packed.Reader, ref *inde
 	case recordLease:
 		s.lease(q, k)
 		return nil
+	case recordRemoveMany:
+		return s.applyRemoval(q, k, in)
 	case recordPut:
 		ref.Read(in)
 		if chunks := readExtents(in); k >= q.Lane(k.Lane()).Next && k.Lane() < index.Lanes {

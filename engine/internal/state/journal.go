@@ -12,17 +12,18 @@ import (
 
 // An entry is a run of records, each of which starts with one of these.
 const (
-	recordBody   = 1 + iota // length, checksum and bytes, which references point at
-	recordPut               // queue, key, reference as a difference from the entry's last, chunks
-	recordRemove            // queue, key, segment, length, size beyond the length
-	recordMark              // queue, key, mark
-	recordLease             // queue, key
-	recordCount             // queue, every counter
-	recordDefine            // queue, spec
-	recordDrop              // queue
-	recordSet               // key, value
-	recordUnset             // key
-	recordAmend             // queue, key, amendment
+	recordBody       = 1 + iota // length, checksum and bytes, which references point at
+	recordPut                   // queue, key, reference as a difference from the entry's last, chunks
+	recordRemove                // queue, key, segment, length, size beyond the length
+	recordMark                  // queue, key, mark
+	recordLease                 // queue, key
+	recordCount                 // queue, every counter
+	recordDefine                // queue, spec
+	recordDrop                  // queue
+	recordSet                   // key, value
+	recordUnset                 // key
+	recordAmend                 // queue, key, amendment
+	recordRemoveMany            // queue, page, keys, segment, sum of the lengths
 )
 
 // ChecksumLen is what a stored body takes beyond its own bytes.
