@@ -25,10 +25,11 @@ type consumer struct {
 	feeding      map[message.Address]int
 
 	credit
-	gate    seglog.Pos // its next delivery waits for this byte to be committed
-	held    int64
-	browsed bool
-	closed  bool
+	gate     seglog.Pos // its next delivery waits for this byte to be committed
+	held     int64
+	browsing bool // it has begun
+	browsed  bool
+	closed   bool
 
 	progress link.Progress // from its taps
 	reported link.Progress // from its edge
@@ -69,7 +70,7 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 		}
 	}
 	consumer := l.addConsumer(conn, c.ID, l.register(c.Data), f, q)
-	if len(consumer.untapped) > 0 {
+	if len(consumer.untapped) > 0 || consumer.Browser {
 		l.carryOn(func() bool { return l.tapWildcards(consumer) })
 	}
 	var queueID uint64
@@ -168,6 +169,7 @@ func (l *Leader) tapWildcards(c *consumer) bool {
 		}
 	}
 	c.untapped = nil
+	l.beginBrowse(c)
 	return true
 }
 
@@ -260,11 +262,7 @@ func (l *Leader) tap(c *consumer, q *queue) {
 	if q.role == asDestination { // a subscription's queue has applied the selector already
 		on, t.selector = c.onQueue()
 	}
-	if c.Browser {
-		for _, lane := range q.Lanes {
-			t.end = append(t.end, lane.Next)
-		}
-	} else {
+	if !c.Browser {
 		q.join(t, on)
 	}
 	*list, c.taps = slices.Insert(*list, at, t), append(c.taps, t)
@@ -275,10 +273,22 @@ func (l *Leader) tap(c *consumer, q *queue) {
 		q.chooseExclusive()
 	}
 	l.markTransient(t)
-	if c.edge.port != nil {
+	if !c.Browser || c.browsing {
+		l.openTap(t)
+	}
+}
+
+// openTap starts the deliveries through a tap, here or on its queue's shard.
+func (l *Leader) openTap(t *tap) {
+	if t.consumer.Browser {
+		for _, lane := range t.queue.Lanes {
+			t.end = append(t.end, lane.Next)
+		}
+	}
+	if t.consumer.edge.port != nil {
 		l.refer(t)
 	}
-	l.wake(q)
+	l.wake(t.queue)
 }
 
 func findTap(taps []*tap, c *consumer) (at int, found bool) {

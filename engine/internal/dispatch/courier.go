@@ -26,12 +26,13 @@ type courier struct {
 	attachment link.Attachment // nil while there is none
 	welcomed   bool
 
-	aim        message.Address // as of the last item queued
-	committed  index.Key       // items before it may go
-	awaiting   bool            // a commit that will move it on
-	next, done index.Key       // the first items not yet sent, and not yet done
-	flying     int64
-	batch      []link.Command
+	aim         message.Address // as of the last item queued
+	committed   index.Key       // items before it may go
+	awaiting    bool            // a commit that will move it on
+	next, done  index.Key       // the first items not yet sent, and not yet done
+	flying      int64
+	jobsArrived int64 // when the last errandJob was done
+	batch       []link.Command
 }
 
 // errand is what an item of a courier asks of the other shard. The low byte is the kind.
@@ -57,6 +58,7 @@ const (
 	errandJobs     // list or cancel scheduled messages
 	errandVerdict  // from home, on a transaction
 	errandInquire  // of home, about a transaction
+	errandJob      // a scheduled message of the queue that errandAim has named
 )
 
 const (
@@ -68,7 +70,9 @@ const (
 
 func (e errand) kind() errand { return e & 0xff }
 
-func (e errand) bringsMessage() bool { return errandChunk <= e.kind() && e.kind() <= errandMove }
+func (e errand) bringsMessage() bool {
+	return errandChunk <= e.kind() && e.kind() <= errandMove || e.kind() == errandJob
+}
 
 func (e errand) withHistory(m index.Mark) errand {
 	return e | redeliveredErrand | errand(min(m.Deliveries, maxCarried))<<deliveriesShift | errand(min(m.Failures, maxCarried))<<failuresShift
@@ -146,6 +150,9 @@ func (l *Leader) runCourier(c *courier) {
 	for p, k := lane.Seek(0, false); p != nil && k < c.done; p, k = lane.Seek(k+1, false) {
 		if !l.proceed(c.queue, p) {
 			return
+		}
+		if errand(p.Ref(k).Note).kind() == errandJob {
+			c.jobsArrived = l.now
 		}
 		c.flying = max(0, c.flying-int64(p.Ref(k).Size))
 		l.remove(c.queue, p, k)

@@ -101,5 +101,5 @@ func (c *consumer) expectsMore() bool {
 			return true
 		}
 	}
-	return len(c.starved) > 0 || slices.ContainsFunc(c.taps, func(t *tap) bool { return t.queue.stalled || t.queue.prompt || t.queue.deferred })
+	return c.Browser && !c.browsing || len(c.starved) > 0 || slices.ContainsFunc(c.taps, func(t *tap) bool { return t.queue.stalled || t.queue.prompt || t.queue.deferred })
 }

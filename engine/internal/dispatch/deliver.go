@@ -1,8 +1,6 @@
 package dispatch
 
 import (
-	"slices"
-
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
@@ -183,42 +181,4 @@ func history(lane *index.Lane, p *index.Page, k index.Key) (mark index.Mark, del
 		return index.Mark{Attempts: link.Attempts{Deliveries: 1}}, true
 	}
 	return mark, delivered
-}
-
-func (l *Leader) browse(t *tap) {
-	for _, end := range t.end {
-		if t.finished || end == 0 {
-			continue
-		}
-		lane, own := t.queue.Lane(end.Lane()), t.trail(end.Lane())
-		for p, k := lane.Seek(own.cursor, false); p != nil && k < end; p, k = lane.Seek(k+1, false) {
-			if !t.ready() {
-				return
-			}
-			data, found := l.examine(t, own, p, k)
-			if found == undecided {
-				return
-			}
-			if own.pass(k); found == wanted {
-				l.hand(t, lane, p, k, data)
-			}
-		}
-	}
-	if !t.finished {
-		t.finished = true
-		l.endBrowse(t.consumer)
-	}
-}
-
-func (l *Leader) endBrowse(c *consumer) {
-	if c.browsed || c.closed || len(c.untapped) > 0 {
-		return
-	}
-	for _, t := range slices.Backward(c.taps) { // the last is likely to finish last
-		if !t.finished {
-			return
-		}
-	}
-	c.browsed = true
-	l.tell(c.edge, link.Event{Kind: link.Browsed, ID: c.id})
 }

@@ -34,8 +34,8 @@ func (l *Leader) runErrand(e *edge, c *link.Command) *link.Error {
 		l.logProgress(e) // or its Done might outlive it
 	case errandChunk:
 		l.stage(e, &link.Command{Upload: courierUpload, Data: c.Data})
-	case errandPublish, errandMove:
-		l.receive(e, task, c)
+	case errandPublish, errandMove, errandJob:
+		return l.receive(e, task, c)
 	case errandHost:
 		l.host(e.aim, hosted)
 	case errandExpect:
@@ -72,10 +72,14 @@ func (l *Leader) runErrand(e *edge, c *link.Command) *link.Error {
 	return nil
 }
 
-func (l *Leader) receive(e *edge, task errand, c *link.Command) {
+func (l *Leader) receive(e *edge, task errand, c *link.Command) *link.Error {
 	m := &l.sending
-	if l.failure = m.Decode(c.Data); l.failure != nil {
-		return
+	if err := m.Decode(c.Data); err != nil {
+		l.failure = err
+		return nil
+	}
+	if task.kind() == errandMove && l.wouldOvertake(m, int64(c.Bytes)) {
+		return later
 	}
 	var p parcel
 	if len(m.Chunks) == 0 {
@@ -88,6 +92,8 @@ func (l *Leader) receive(e *edge, task errand, c *link.Command) {
 	switch d, gone := l.destination(e.aim, nil); {
 	case gone != nil:
 		l.countLoss(e.aim, state.Dropped, 1)
+	case task.kind() == errandJob:
+		l.receiveJob(task, int64(c.Bytes), &p)
 	case task == errandPublish:
 		l.publish(d, &p)
 	default:
@@ -95,6 +101,7 @@ func (l *Leader) receive(e *edge, task errand, c *link.Command) {
 		l.receiveMoved(d, task, &p)
 	}
 	l.discard(e, courierUpload)
+	return nil
 }
 
 // receiveMoved puts a message that had been delivered before in front, where it would have come back to.

@@ -90,6 +90,9 @@ func (l *Leader) manageJobs(c *link.Command, request *message.Message) *link.Err
 			l.remove(q, page, k)
 		}
 	}
+	if r.action != browseJobs {
+		l.relayCancellation(c)
+	}
 	for _, s := range l.shards { // each has the jobs of its own queues
 		if refusal == nil {
 			l.post(s.ID, "", errandJobs, request.Append(nil))

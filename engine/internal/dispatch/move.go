@@ -18,7 +18,7 @@ import (
 //  2. The old one delivers no more. It still takes messages, and forwards them all in order. The new one
 //     delivers them as they come, but takes none from producers.
 //  3. Once the backlog has gone, the old one is sealed: it asks the producers to leave, forwards the last
-//     messages, and tells the new one, which tells home. The producers, who have paused, then find it there.
+//     messages and the scheduled ones, and tells the new one, which tells home. The producers, who have paused, then find it there.
 //
 // What consumers held stays behind until it is settled. If it comes back, it follows.
 type phase uint8
@@ -45,6 +45,7 @@ type moving struct {
 	backlog     int64 // bytes that were waiting at the start and have yet to go
 	deadline    int64 // for the seal, or for breaking it
 	dismissedAt int64
+	jobs        jobsMoving
 	// fences holds the messages back until the edges have the last deliveries from here. Those could otherwise
 	// be overtaken by the first ones from the new shard.
 	fences map[*edge]uint64
@@ -52,6 +53,9 @@ type moving struct {
 
 func (s *spec) here() bool    { return s.phase <= arriving }
 func (s *spec) accepts() bool { return s.phase == hosted || s.phase == leaving }
+
+// inTransit reports, at home, whether a move is under way.
+func (s *spec) inTransit() bool { return s.phase != hosted && s.phase != away || s.ending }
 
 // bound is the shard that has the queue, or will.
 func (s *spec) bound() link.ShardID {
@@ -104,10 +108,12 @@ func (l *Leader) Move(address message.Address, to link.ShardID) error {
 		return fmt.Errorf("shard %d takes no queues", to)
 	case d.bound() == to:
 		return nil
-	case d.phase != hosted && d.phase != away || d.ending:
+	case d.inTransit():
 		return fmt.Errorf("queue %q is moving already", address.Name())
 	case d.paused:
 		return fmt.Errorf("queue %q is paused: resume it first", address.Name())
+	case len(d.browsers) > 0:
+		return fmt.Errorf("queue %q is being browsed: try again when its browsers have left", address.Name())
 	case turnsAway(d.rules):
 		return fmt.Errorf("queue %q has a limit that blocks or rejects, which could not be kept while it moved", address.Name())
 	case d.phase == hosted:
@@ -116,7 +122,7 @@ func (l *Leader) Move(address message.Address, to link.ShardID) error {
 		l.post(d.host, address, errandLeave, numbers(uint64(to)))
 		l.setPhase(d, switching, d.host, to)
 	}
-	for _, t := range slices.Concat(d.taps, d.browsers) {
+	for _, t := range d.taps {
 		l.refer(t)
 	}
 	l.Log.Info("moving a queue", "queue", address.Name(), "shard", to)
@@ -147,15 +153,17 @@ func (l *Leader) passOn(d *queue) {
 	emptied := l.pump(d)
 	switch {
 	case d.phase == leaving && (emptied || d.backlog <= 0) && l.now >= d.deadline && !l.inTransaction(d):
-		d.deadline = l.now + sealPatience
-		l.setPhase(d, sealed, d.host, 0)
+		if l.handOverDistantJobs(d) {
+			d.deadline = l.now + sealPatience
+			l.setPhase(d, sealed, d.host, 0)
+		}
 	case d.phase != sealed:
 	case l.dismissCarriers(d) || l.inTransaction(d):
 		if l.now >= d.deadline {
 			d.deadline = l.now + resealAfter
 			l.setPhase(d, leaving, d.host, 0)
 		}
-	case emptied:
+	case emptied && l.handOverLastJobs(d):
 		l.handOverCounters(d)
 		l.post(d.host, d.address, errandEnd, nil)
 		d.ending = l.atHome()
@@ -216,6 +224,9 @@ func (l *Leader) arrived(d *queue, at link.ShardID) {
 	if d != nil && d.bound() == at {
 		d.ending = false
 		l.setPhase(d, away, at, 0)
+		for _, t := range d.browsers {
+			l.beginBrowse(t.consumer)
+		}
 	}
 }
 
@@ -237,8 +248,8 @@ type QueueLoad struct {
 	Enqueued        int64 // ever
 	// Together names the queues that a policy keeps on one shard with this one.
 	Together string
-	// Pinned says that it should stay: it is paused, or has a limit that turns producers away, message groups or an
-	// exclusive consumer.
+	// Pinned says that it should stay: it is paused, or has a limit that turns producers away, message groups, an
+	// exclusive consumer or a browser.
 	Pinned   bool
 	Arriving bool
 	// Leaving says that it is on its way to shard To. Messages and Bytes are then what is still here.
@@ -250,7 +261,7 @@ type QueueLoad struct {
 func (l *Leader) Queues() (loads []QueueLoad) {
 	for _, d := range l.destinationsWhere(func(d *queue) bool { return d.address.Scheme() == message.Queue && d.phase < away }) {
 		loads = append(loads, QueueLoad{Address: d.address, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
-			Together: d.rules.Together, Pinned: turnsAway(d.rules) || d.dealer != nil && d.dealer.owned > 0 || d.exclusive != nil || d.paused,
+			Together: d.rules.Together, Pinned: turnsAway(d.rules) || d.dealer != nil && d.dealer.owned > 0 || d.exclusive != nil || d.paused || len(d.browsers) > 0,
 			Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host})
 	}
 	return loads

@@ -172,7 +172,7 @@ func (l *Leader) dismissCarriers(d *queue) (found bool) {
 
 // refer tells a consumer at home where a queue that it taps will deliver from.
 func (l *Leader) refer(t *tap) {
-	if q := t.queue; l.atHome() && q.role == asDestination && q.bound() != link.Home {
+	if q := t.queue; l.atHome() && q.role == asDestination && q.bound() != link.Home && (!t.consumer.Browser || t.consumer.browsing) {
 		l.tell(t.consumer.edge, link.Event{Kind: link.Elsewhere, ID: t.consumer.id, Count: uint64(q.bound())})
 	}
 }

@@ -209,6 +209,7 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 			parcel = l.rewrap(m)
 		}
 		if due != 0 {
+			l.log.Count(d.Queue, state.Scheduled, 1)
 			d, parcel.ref.Due = l.schedule, due
 		}
 		switch {

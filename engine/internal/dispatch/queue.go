@@ -123,6 +123,7 @@ func (l *Leader) serve(q *queue) {
 		if l.mayMove(q) {
 			l.runSchedule(q)
 		}
+		l.wakeMoving() // which may have been waiting to read it
 	case q.role == asCourier:
 		l.runCourier(q.courier)
 	case q.role == asCohort:

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
@@ -143,5 +145,78 @@ func TestLimitedQueueRefusesToMove(t *testing.T) {
 	c.fill(1, "/queue/q")
 	if err := c.shard(0).Move(t.Context(), "queue://q", 3); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestEqualDelaysKeepTheirOrderWhileTheQueueMoves(t *testing.T) {
+	for name, stormy := range map[string]bool{"calm": false, "in a storm": true} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t)
+			c.spread("q")
+			read := c.keepReading(c.consumer("/queue/q", "ack", "client-individual"))
+			producer, sent := c.dial(), 0
+			var stopping atomic.Bool
+			wait := c.background(func() error {
+				for ; !stopping.Load() && t.Context().Err() == nil; sent++ {
+					producer.Send("/queue/q", strconv.Itoa(sent), "AMQ_SCHEDULED_DELAY", "50")
+				}
+				producer.Send("/queue/q", "end", "AMQ_SCHEDULED_DELAY", "50")
+				return nil
+			})
+			calm := func() {}
+			if stormy {
+				calm = c.storm()
+			}
+			for _, to := range []link.ShardID{2, 3, 1, 2, 1} {
+				before := c.figure("q", "enqueueCount")
+				c.eventually("more have fired", func() bool { return c.figure("q", "enqueueCount") > before+20 })
+				c.move("q", to)
+			}
+			calm()
+			stopping.Store(true)
+			wait()
+			if got := read(); got != sent {
+				t.Fatalf("got %d of %d messages", got, sent)
+			}
+		})
+	}
+}
+
+func TestScheduledMessagesMoveWithTheirQueue(t *testing.T) {
+	c := startCluster(t)
+	c.spread("q")
+	producer, long := c.dial(), strings.Repeat("long", 400_000)
+	producer.Send("/queue/q", "tomorrow", "AMQ_SCHEDULED_DELAY", "86400000")
+	producer.Send("/queue/q", long, "AMQ_SCHEDULED_PERIOD", "1000", "AMQ_SCHEDULED_REPEAT", "1")
+	reader := c.consumer("/queue/q")
+	first := reader.ReceiveText(long)
+	c.move("q", 3)
+	if second := reader.ReceiveText(long); second.Get("message-id") == first.Get("message-id") {
+		t.Errorf("both copies have the id %s", first.Get("message-id"))
+	}
+	var overview admin.Overview
+	if err := c.shard(3).Transact(t.Context(), func(l *dispatch.Leader) { l.Overview(&overview) }); err != nil || overview.Scheduled != 1 {
+		t.Errorf("the new shard has %d scheduled messages (%v), want 1", overview.Scheduled, err)
+	}
+}
+
+func TestBrowserSeesEveryMessageOfAMovingQueue(t *testing.T) {
+	c := startCluster(t)
+	c.spread("q")
+	const messages = 20_000
+	c.fill(messages, "/queue/q")
+	browser := c.dial()
+	if err := c.shard(0).Move(t.Context(), "queue://q", 3); err != nil {
+		t.Fatal(err)
+	}
+	browser.Subscribe("/queue/q", "browser", "true")
+	for n := range messages {
+		browser.ReceiveText(strconv.Itoa(n))
+	}
+	if last := browser.Receive(); last.Get("browser") != "end" {
+		t.Fatalf("got %v after the last message", last)
+	}
+	if err := c.shard(0).Move(t.Context(), "queue://q", 2); err == nil || !strings.Contains(err.Error(), "browsed") {
+		t.Fatalf("a move under the browser: got %v", err)
 	}
 }

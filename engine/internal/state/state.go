@@ -47,6 +47,7 @@ const (
 	DeadLettered
 	Dropped
 	Refused
+	Scheduled // sent to it with a delay or a repeat
 	counters
 )
 
