@@ -8,7 +8,7 @@ import (
 )
 
 // Index finds the selectors that match a message without trying them all. It files each under something that a
-// message must have in order to match: a property's value, one of several, or a number within bounds. Only the
+// message must have in order to match: a property's value, one of several, a piece of text, or a number within bounds. Only the
 // selectors that demand nothing of the kind are tried on every message.
 //
 // The zero value is empty. One goroutine at a time may use it.
@@ -27,17 +27,18 @@ type entry[T any] struct {
 	triedIn  uint64
 }
 
-// demand is a text that a property equals, or else bounds that it lies within.
+// demand is a text that a property equals or, if it is a piece, contains; or else bounds that it lies within.
 type demand struct {
-	name, text string
-	isText     bool
-	low, high  float64
+	name, text      string
+	isText, isPiece bool
+	low, high       float64
 }
 
 // shelf is the entries that are filed under one property.
 type shelf[T any] struct {
 	name    string
 	texts   map[string][]*entry[T]
+	pieces  map[string][]*entry[T]
 	numbers map[float64][]*entry[T]
 	ranges  []bounded[T]
 }
@@ -66,10 +67,12 @@ func (x *Index[T]) Add(s *Selector, value T) {
 	for _, d := range e.demands {
 		on := x.shelf(d.name)
 		if on == nil {
-			on = &shelf[T]{name: d.name, texts: map[string][]*entry[T]{}, numbers: map[float64][]*entry[T]{}}
+			on = &shelf[T]{name: d.name, texts: map[string][]*entry[T]{}, pieces: map[string][]*entry[T]{}, numbers: map[float64][]*entry[T]{}}
 			x.shelves = append(x.shelves, on)
 		}
 		switch {
+		case d.isPiece:
+			on.pieces[d.text] = append(on.pieces[d.text], e)
 		case d.isText:
 			on.texts[d.text] = append(on.texts[d.text], e)
 		case d.low == d.high:
@@ -93,6 +96,8 @@ func (x *Index[T]) Remove(value T) {
 	for _, d := range e.demands {
 		on := x.shelf(d.name)
 		switch {
+		case d.isPiece:
+			unfile(on.pieces, d.text, e)
 		case d.isText:
 			unfile(on.texts, d.text, e)
 		case d.low == d.high:
@@ -100,7 +105,7 @@ func (x *Index[T]) Remove(value T) {
 		default:
 			on.ranges = without(on.ranges, bounded[T]{d.low, d.high, e})
 		}
-		if len(on.texts)+len(on.numbers)+len(on.ranges) == 0 {
+		if len(on.texts)+len(on.pieces)+len(on.numbers)+len(on.ranges) == 0 {
 			x.shelves = without(x.shelves, on)
 		}
 	}
@@ -143,6 +148,9 @@ func (x *Index[T]) Match(dst []T, m *message.Message) []T {
 				dst = x.try(dst, m, entries...)
 			}
 		}
+		if len(on.pieces) > 0 && value.IsText() {
+			dst = x.tryPieces(dst, m, on, value.String())
+		}
 		if len(on.numbers)+len(on.ranges) == 0 {
 			continue
 		}
@@ -158,6 +166,15 @@ func (x *Index[T]) Match(dst []T, m *message.Message) []T {
 		}
 	}
 	scratch.Release()
+	return dst
+}
+
+func (x *Index[T]) tryPieces(dst []T, m *message.Message, on *shelf[T], text string) []T {
+	for ; text != ""; text = text[1:] {
+		for n := 1; n <= min(maxPiece, len(text)); n++ {
+			dst = x.try(dst, m, on.pieces[text[:n]]...)
+		}
+	}
 	return dst
 }
 
@@ -191,6 +208,10 @@ func (x *Index[T]) demandsOf(n *node) (demands []demand) {
 				demands = append(demands, demand{name: property.name, text: text, isText: true})
 			}
 		}
+	case opLike:
+		if property := n.operands[0]; property.op == opProperty {
+			return x.rarestPiece(property.name, n.pattern)
+		}
 	case opEqual, opLess, opLessOrEqual, opGreater, opGreaterOrEqual:
 		return compared(n)
 	default:
@@ -217,6 +238,18 @@ func (x *Index[T]) rarest(conditions []*node) (best []demand) {
 	return best
 }
 
+// rarestPiece picks, of the pieces that a pattern spells out, the one that is likely to have the fewest selectors tried.
+func (x *Index[T]) rarestPiece(name string, p pattern) (best []demand) {
+	least := math.MaxInt
+	for _, piece := range p.pieces() {
+		demands := []demand{{name: name, text: piece, isText: true, isPiece: true}}
+		if crowd := x.crowd(demands); crowd < least {
+			best, least = demands, crowd
+		}
+	}
+	return best
+}
+
 // crowd guesses how many selectors would be tried together with one that is filed under some demands.
 func (x *Index[T]) crowd(demands []demand) (n int) {
 	for _, d := range demands {
@@ -225,6 +258,11 @@ func (x *Index[T]) crowd(demands []demand) (n int) {
 			n += 2 + len(x.entries)/2
 		case !d.isText && d.low != d.high:
 			n += 1 + len(x.entries)/64 // bounds are looked through, but much faster than selectors
+		case d.isPiece: // a short one is in many texts, and so may be one that no other selector has yet
+			n += 1 + len(x.entries)>>(2*len(d.text))
+			if on != nil {
+				n += len(on.pieces[d.text])
+			}
 		case on == nil:
 		case d.isText:
 			n += len(on.texts[d.text])

@@ -29,7 +29,8 @@ func drawIndexable(t *rapid.T, depth int) string {
 	case 4:
 		return name + pick(" BETWEEN ", " NOT BETWEEN ") + number() + " AND " + number()
 	case 5:
-		return name + pick(" IS NULL", " = TRUE", " LIKE 'x%'", " = b", " + 1 = 5")
+		return name + pick(" IS NULL", " = TRUE", " = b", " + 1 = 5", " LIKE 'x%'", " LIKE '%'", " LIKE '%_4'", " NOT LIKE '4%'",
+			" LIKE 't%ue'", " LIKE '%1992547409_3'", " LIKE '4!.0' ESCAPE '!'")
 	case 6:
 		return text() + " = " + name
 	case 7:

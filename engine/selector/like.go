@@ -69,3 +69,22 @@ func skipCharacter(text string) string {
 	_, size := utf8.DecodeRuneInString(text)
 	return text[size:]
 }
+
+// maxPiece is the longest piece of a pattern that an Index files it under, in bytes.
+const maxPiece = 6
+
+// pieces lists texts that every match contains: each run of plain bytes or, of a long one, each stretch of maxPiece.
+func (p pattern) pieces() (pieces []string) {
+	var run []byte
+	for i, char := range p {
+		if char < 0 {
+			run = run[:0]
+			continue
+		}
+		run = append(run, byte(char))
+		if len(run) >= maxPiece || i+1 == len(p) || p[i+1] < 0 {
+			pieces = append(pieces, string(run[max(len(run)-maxPiece, 0):]))
+		}
+	}
+	return pieces
+}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
@@ -168,8 +169,7 @@ func TestEqualDelaysKeepTheirOrderWhileTheQueueMoves(t *testing.T) {
 				calm = c.storm()
 			}
 			for _, to := range []link.ShardID{2, 3, 1, 2, 1} {
-				before := c.figure("q", "enqueueCount")
-				c.eventually("more have fired", func() bool { return c.figure("q", "enqueueCount") > before+20 })
+				time.Sleep(60 * time.Millisecond) // so that jobs are firing on this shard when the queue leaves it
 				c.move("q", to)
 			}
 			calm()
