@@ -189,7 +189,7 @@ func (l *Leader) endClaims(e *edge) {
 		return
 	}
 	e.resuming, e.fenced = false, e.fences // what it did not claim never reached it
-	for _, c := range e.consumers {
+	for _, c := range sortedValues(e.consumers) {
 		for _, t := range c.taps {
 			t.queue.absent--
 			l.wake(t.queue)
