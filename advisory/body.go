@@ -149,6 +149,7 @@ type ConsumerInfo struct {
 	ID           ID
 	Destination  string
 	Prefetch     int64
+	Priority     int64
 	Selector     string
 	ClientID     string
 	Subscription string // the name of a durable subscription
@@ -164,13 +165,13 @@ func (c ConsumerInfo) element() element {
 		signed("maximumPendingMessageLimit", 0), flag("browser", c.Browser), flag("dispatchAsync", true),
 		optional("selector", c.Selector), optional("clientId", c.ClientID), optional("subscriptionName", c.Subscription),
 		flag("noLocal", c.NoLocal), flag("exclusive", c.Exclusive), flag("retroactive", c.Retroactive),
-		signed("priority", 0), flag("optimizedAcknowledge", false), flag("noRangeAcks", false))
+		signed("priority", c.Priority), flag("optimizedAcknowledge", false), flag("noRangeAcks", false))
 }
 
 func readConsumerInfo(e element) ConsumerInfo {
 	return ConsumerInfo{
 		ID: readID(e.child("consumerId")), Destination: readDestination(e.child("destination")),
-		Prefetch: e.signedOf("prefetchSize"),
+		Prefetch: e.signedOf("prefetchSize"), Priority: e.signedOf("priority"),
 		Selector: strings.TrimPrefix(e.textOf("selector"), "convert_string_expressions:"),
 		ClientID: e.textOf("clientId"), Subscription: e.textOf("subscriptionName"),
 		Browser: e.flagOf("browser"), NoLocal: e.flagOf("noLocal"),

@@ -103,3 +103,11 @@ func TestTopicNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAMapOfOneEntryHasNoArrayAsOnActiveMQ(t *testing.T) {
+	const want = `{"map":{"entry":{"string":["name","a"]}}}`
+	m := Map{String("name", "a")}
+	if read, err := DecodeMap(m.JSON()); string(m.JSON()) != want || err != nil || read.Text("name") != "a" {
+		t.Errorf("got %s, which reads as %v, %v", m.JSON(), read, err)
+	}
+}

@@ -40,8 +40,8 @@ const mapRoot = "map"
 // JSON encodes the map as jms-map-json, the form that a broker stores. It builds no tree, since a leader writes
 // one for each destination and consumer at every poll.
 func (m Map) JSON() []byte {
-	if len(m) == 0 {
-		return element{name: mapRoot}.json()
+	if len(m) <= 1 { // which ActiveMQ writes without an array
+		return element{name: mapRoot, children: m.entries()}.json()
 	}
 	const usualEntry = 48
 	data := append(make([]byte, 0, usualEntry*len(m)), `{"`+mapRoot+`":{"entry":[`...)

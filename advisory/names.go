@@ -147,9 +147,28 @@ const (
 	RequestEndWithNull = "ActiveMQ.Statistics.Destination.List.End.With.Null"
 	// RequestFirstTimestamp asks for the key "firstMessageTimestamp".
 	RequestFirstTimestamp = "ActiveMQ.Statistics.Destination.Include.First.Message.Timestamp"
+	// RequestReset, set to "true", starts the broker's totals again from zero.
+	RequestReset = "ActiveMQ.Statistics.Broker.Reset"
+	// RequestChangedSince, which only Sluice knows, asks for the destinations that have changed since the answer
+	// that had this KeySurvey, or for all if it is 0.
+	RequestChangedSince = "sluiceChangedSince"
 )
 
-// The statistics keys that Sluice adds. All are longs.
+// The keys of the replies to a request with RequestChangedSince.
+const (
+	// KeyRemoved is true, in place of the figures, for a destination that has gone. A new one of that name may follow.
+	KeyRemoved = "removed"
+	// KeyUnknown is true, in place of the figures, for a queue whose shard does not answer.
+	KeyUnknown = "unknown"
+	// KeySurvey is in the last reply, and numbers the answer.
+	KeySurvey = "survey"
+	// KeyChangesOnly, in the last reply, is false if the answer has named every destination that there is.
+	KeyChangesOnly = "changesOnly"
+	// KeyReplies, in the last reply, counts those before it. A limit on their queue may have dropped some.
+	KeyReplies = "replyCount"
+)
+
+// The other statistics keys that Sluice adds. All are longs.
 const (
 	// KeyOldestMessageAge is how many milliseconds a queue's oldest message has waited; 0 if it is empty.
 	KeyOldestMessageAge = "oldestMessageAge"

@@ -16,6 +16,10 @@ type Node struct {
 	// Syncs counts its log's syncs since it started, and SyncTime is how long they took together.
 	Syncs    int64
 	SyncTime time.Duration
+
+	// These are known only of the node that answers, and go into the statistics of the broker.
+	DataDirectory string
+	DiskRoom      int64 // how much more it can store before it holds producers back
 }
 
 // Map is the node as a statistics reply.

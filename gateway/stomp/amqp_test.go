@@ -58,7 +58,7 @@ func TestAMQPBodiesAreShownAsSTOMPCanCarryThem(t *testing.T) {
 		{amqp.Message{Value: amqp.Null{}}, "", false, nil},
 		{amqp.Message{Value: int64(42)}, "42", false, []string{"content-type", "application/json"}},
 		{amqp.Message{Value: []any{"a", math.NaN(), nil, map[any]any{int32(1): true}}}, `["a","NaN",null,{"1":true}]`, false, nil},
-		{amqp.Message{Value: map[string]any{"qty": uint16(3)}}, `{"map":{"entry":[{"string":"qty","int":3}]}}`, false, []string{"transformation", "jms-map-json"}},
+		{amqp.Message{Value: map[string]any{"qty": uint16(3)}}, `{"map":{"entry":{"string":"qty","int":3}}}`, false, []string{"transformation", "jms-map-json"}},
 		{amqp.Message{Value: map[string]any{"in": []any{true}}}, `{"in":[true]}`, false, []string{"transformation", absent}},
 	} {
 		sender.Send(&sent.message)

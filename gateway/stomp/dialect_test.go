@@ -10,7 +10,7 @@ import (
 
 func TestTransformationOnSendMakesAMapMessage(t *testing.T) {
 	const (
-		asJSON = `{"map":{"entry":[{"string":"n","long":3}]}}`
+		asJSON = `{"map":{"entry":{"string":"n","long":3}}}`
 		asXML  = "<map>\n  <entry>\n    <string>n</string>\n    <long>3</long>\n  </entry>\n</map>"
 		nested = `{"map":{"entry":[{"string":"n","list":{"long":3}}]}}`
 	)

@@ -20,6 +20,10 @@ func (n *Node) statistics() (nodes []advisory.Node) {
 				p.addReplica(&node, m, shard, r)
 			}
 		}
+		if m.Name == n.self.Name {
+			space := n.config.Disk.Space()
+			node.DataDirectory, node.DiskRoom = n.config.Dir, max(space.Free-space.Reserve, 0)
+		}
 		nodes = append(nodes, node)
 	}
 	return nodes

@@ -17,11 +17,15 @@ type notice struct {
 	topic   message.Address
 	body    advisory.Body
 	cause   *connection // if any
+	url     string      // of a listener, if not that of the cause
 	time    int64       // if not now
 	headers []string    // names and values in turn
 	// fromAnyShard marks what is not about registrations, of which other shards have only copies.
 	fromAnyShard bool
 }
+
+// errForgedAdvisory lets a listener tell the broker's advisories from what clients send to the same topics.
+var errForgedAdvisory = link.Errorf(link.Forbidden, "only the broker sends the header %s to an advisory topic: leave it out", advisory.HeaderTime)
 
 func topicAbout(family advisory.Family, subject message.Address) message.Address {
 	return message.Address(family.Topic(string(subject)))
@@ -52,7 +56,7 @@ func (l *Leader) wrapNotice(n notice, more ...string) parcel {
 		url, node = n.cause.Listener, cmp.Or(n.cause.edge.name, node)
 	}
 	head := appendHeaders(make([]byte, 0, 384), advisory.HeaderBrokerID, l.broker.ID, advisory.HeaderBrokerName, l.broker.Name,
-		advisory.HeaderBrokerURL, url, advisory.HeaderNode, node, advisory.HeaderTime, strconv.FormatInt(cmp.Or(n.time, l.now), 10))
+		advisory.HeaderBrokerURL, cmp.Or(n.url, url), advisory.HeaderNode, node, advisory.HeaderTime, strconv.FormatInt(cmp.Or(n.time, l.now), 10))
 	head = appendHeaders(appendHeaders(head, n.headers...), more...)
 	return l.wrapOwn(&message.Message{Kind: message.Advisory, To: n.topic, Head: head, Body: advisory.JSON(n.body)})
 }
@@ -108,7 +112,7 @@ func (c *consumer) advisoryID() advisory.ID { return advisory.NewID(c.connection
 
 func (c *consumer) info(source message.Address) advisory.ConsumerInfo {
 	return advisory.ConsumerInfo{ID: c.advisoryID(), Destination: string(source), Prefetch: int64(c.Prefetch), Selector: c.Selector,
-		ClientID: c.connection.ClientID, Subscription: c.Name,
+		ClientID: c.connection.ClientID, Subscription: c.Name, Priority: int64(c.Priority),
 		Browser: c.Browser, NoLocal: c.NoLocal, Exclusive: c.Exclusive, Retroactive: c.Retroactive}
 }
 
@@ -142,6 +146,12 @@ func (l *Leader) audienceNotice(source message.Address, cause *connection, body 
 }
 
 func (p *producer) advisoryID() advisory.ID { return advisory.NewID(p.connection.id.String(), p.id) }
+
+func (l *Leader) adviseProducer(p *producer, target message.Address, removed bool) {
+	if !target.IsAdvisory() && l.heard(topicAbout(advisory.Producer, target)) {
+		l.advise(l.producerNotice(p, target, removed))
+	}
+}
 
 func (l *Leader) producerNotice(p *producer, target message.Address, removed bool) notice {
 	n := notice{topic: topicAbout(advisory.Producer, target), cause: p.connection, time: p.since,

@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	"slices"
+
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
@@ -34,18 +36,43 @@ type figures struct {
 
 // add counts, for a topic, what waits in the subscriptions that name it first.
 func (f *figures) add(l *Leader, d *queue) {
+	f.consumers, f.producers = f.consumers+l.consumerCount(d), f.producers+l.senders[d.address]
+	f.addMessages(l, d)
+}
+
+func (f *figures) addMessages(l *Leader, d *queue) {
 	for c, n := range d.Counters {
 		f.counters[c] += n
 	}
-	f.consumers, f.producers = f.consumers+l.consumerCount(d), f.producers+l.senders[d.address]
+	if !d.topic {
+		f.addBacklog(d)
+		return
+	}
 	for q := range l.queuesOf(d) {
 		if q.address == d.address && !q.topic {
-			messages, bytes, since := q.depth()
-			f.size, f.bytes, f.flying = f.size+messages, f.bytes+bytes, f.flying+q.flying.messages
-			f.oldest = index.Earlier(f.oldest, since)
-			f.waits.merge(q.waits)
+			f.addBacklog(q)
 		}
 	}
+}
+
+func (f *figures) addBacklog(q *queue) {
+	messages, bytes, since := q.depth()
+	f.size, f.bytes, f.flying = f.size+messages, f.bytes+bytes, f.flying+q.flying.messages
+	f.oldest = index.Earlier(f.oldest, since)
+	f.waits.merge(q.waits)
+}
+
+// heldByPlainSubscribers counts the messages of a topic that wait for the acknowledgement of those who name it alone.
+func (l *Leader) heldByPlainSubscribers(d *queue) (held int64) {
+	if !d.topic {
+		return 0
+	}
+	for _, c := range l.listeners.exact[d.address] {
+		if len(c.fed) == 1 {
+			held += max(c.reported.Delivered-c.reported.Acked, 0)
+		}
+	}
+	return held
 }
 
 // merge adds another shard's figures, if there are any. Home alone counts consumers and producers.
@@ -83,13 +110,17 @@ func readFigures(in *packed.Reader) (f figures) {
 	return f
 }
 
-// totals is the figures of the whole shard.
-func (l *Leader) totals() figures {
-	f := figures{counters: l.schedule.Counters, scheduled: l.schedule.Length, disk: l.DiskBytes()}
-	for _, d := range l.destinations {
-		f.add(l, d)
-	}
-	return f
+// addTotals adds up the whole shard. A destination that goes meanwhile leaves its counts to the schedule, which has
+// been read by then, so it is still counted.
+func (l *Leader) addTotals(f *figures) task {
+	f.merge(&figures{counters: l.schedule.Counters, scheduled: l.schedule.Length, disk: l.DiskBytes()})
+	return each(l, slices.DeleteFunc(slices.Clone(l.names.list), func(d *queue) bool { return d.gone }), func(d *queue) {
+		if d.gone {
+			f.merge(&figures{counters: d.Counters})
+		} else {
+			f.addMessages(l, d)
+		}
+	})
 }
 
 // The broker's totals must not fall, so the schedule, which always exists, keeps the counts that belong to
@@ -104,6 +135,9 @@ func (l *Leader) countLoss(address message.Address, counter state.Counter, n int
 }
 
 func (l *Leader) retireCounters(d *queue) {
+	if l.atHome() && !d.address.IsAdvisory() && !d.address.IsTemporary() {
+		l.surveys.removals.add(d.address)
+	}
 	for c, n := range d.Counters {
 		l.log.Count(l.schedule.Queue, state.Counter(c), n)
 	}

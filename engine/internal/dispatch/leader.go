@@ -99,8 +99,7 @@ type Leader struct {
 	couriers   map[link.ShardID]*courier
 	leavers    map[*queue]struct{}
 	moveBudget int64
-	surveys    map[uint64]*survey
-	lastSurvey uint64
+	surveys    surveys
 
 	turns      turns
 	entryLimit int // the length up to which the present turn may fill the entry

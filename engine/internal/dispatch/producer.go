@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
@@ -24,6 +25,7 @@ type producer struct {
 	targets    []*queue // the destinations, then their mirrors
 	targetedAt uint64
 	vanished   int64 // temporary destinations among them that have gone
+	advises    bool  // it sends to an advisory topic
 	statistics bool
 	blocked    bool
 	unsecured  bool
@@ -48,7 +50,7 @@ func (l *Leader) openProducer(e *edge, c *link.Command) *link.Error {
 	for _, address := range p.addresses {
 		if !p.statistics && l.atHome() {
 			_, _ = l.destination(address, conn) // a temporary one may have gone
-			l.advise(l.producerNotice(p, address, false))
+			l.adviseProducer(p, address, false)
 		}
 	}
 	return nil
@@ -64,8 +66,6 @@ func (l *Leader) checkTargets(targets []message.Address) *link.Error {
 			return invalid(err)
 		case address.IsStatistics():
 			return checkStatistics(targets)
-		case address.IsAdvisory():
-			return link.Errorf(link.Forbidden, "only the broker sends to advisory topic %q", address.Name())
 		case address.IsPattern():
 			return link.Errorf(link.Invalid, "cannot send to %q: wildcards are for subscribing", address)
 		case address.IsTemporary() && !strings.HasPrefix(address.Name(), "ID:"):
@@ -79,6 +79,7 @@ func (l *Leader) addProducer(conn *connection, id uint64, r registration, info l
 	r.payload = slices.Clone(r.payload)
 	p := &producer{registration: r, id: id, connection: conn, addresses: distinct(info.Targets)}
 	p.statistics, p.carried = p.addresses[0].IsStatistics(), p.addresses
+	p.advises = slices.ContainsFunc(p.addresses, message.Address.IsAdvisory)
 	if info.Routed {
 		p.carried = info.Carried
 	}
@@ -102,7 +103,7 @@ func (l *Leader) closeProducer(p *producer) {
 	l.wakeMoving()
 	for _, address := range p.addresses {
 		if tally(l.senders, address, -1); !p.statistics {
-			l.advise(l.producerNotice(p, address, true))
+			l.adviseProducer(p, address, true)
 		}
 	}
 }
@@ -170,6 +171,9 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 	}
 	if p.statistics {
 		return l.answerStatistics(p, m)
+	}
+	if p.advises && !m.Property(advisory.HeaderTime).IsNull() {
+		return errForgedAdvisory
 	}
 	if p.addresses[0] == message.SchedulerTopic {
 		return l.manageJobs(c, m)

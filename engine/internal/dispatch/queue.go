@@ -29,6 +29,7 @@ type queue struct {
 	pace      index.Key                       // deliveries since the last tick
 	waits     waits
 	retries   retries
+	surveyed  surveyMark
 
 	// Scheduling its work.
 	prompt, deferred bool  // it is in that list of the agenda

@@ -17,35 +17,25 @@ func (l *Leader) replay(c *consumer, fresh bool) {
 	if !slices.ContainsFunc(c.Sources, message.Address.IsAdvisory) || !fresh && !c.MarkReplayEnd {
 		return
 	}
-	send := func(n notice, mark string) {
-		p := l.wrapNotice(n, mark, "true")
+	present := l.presentState(c.Sources, func(n notice) {
+		n.url = c.connection.Listener
+		p := l.wrapNotice(n, advisory.HeaderReplay, "true")
 		l.publishTo(q, &p)
-	}
-	facts := l.presentState(c.Sources)
-	l.carryOn(func() bool {
-		for ; len(facts) > 0 && !q.gone; facts = facts[1:] {
-			if !l.hasRoom() {
-				return false
-			}
-			if n, holds := facts[0](); holds {
-				send(n, advisory.HeaderReplay)
-			}
-		}
-		if c.MarkReplayEnd && !q.gone {
+	})
+	work := sequence(present, once(func() {
+		if c.MarkReplayEnd {
 			p := l.wrapNotice(notice{topic: q.address, body: advisory.Null{}}, advisory.HeaderReplayEnd, "true")
 			l.countArrival(q, &p)
 			l.enqueue(q, &p) // past the selector
 		}
-		return true
-	})
+	}))
+	l.carryOn(func() bool { return q.gone || work() })
 }
 
-// fact makes the advisory about something that was there when a replay began, if it still is.
-type fact func() (notice, bool)
-
-// presentState follows ActiveMQ: connections and destinations are replayed only to those who name their
-// topics exactly, and consumers and producers only under patterns that begin with their family.
-func (l *Leader) presentState(sources []message.Address) (facts []fact) {
+// presentState advises of what exists, if it still does when its turn comes. It follows ActiveMQ: connections and
+// destinations are replayed only to those who name their topics exactly, and consumers and producers only under
+// patterns that begin with their family.
+func (l *Leader) presentState(sources []message.Address, send func(notice)) task {
 	covers := func(topic message.Address) bool {
 		return slices.ContainsFunc(sources, func(s message.Address) bool { return s.Matches(topic) })
 	}
@@ -54,57 +44,45 @@ func (l *Leader) presentState(sources []message.Address) (facts []fact) {
 			return strings.HasPrefix(s.Name(), advisory.Prefix+string(family)+".")
 		})
 	}
+	var tasks []task
 	if covers(advisory.MasterBrokerTopic) {
-		facts = append(facts, func() (notice, bool) { return l.startNotice(), true })
+		tasks = append(tasks, once(func() { send(l.startNotice()) }))
 	}
 	if slices.Contains(sources, advisory.ConnectionTopic) { // first, so that a listener knows who made each destination
-		for _, conn := range l.connectionsInOrder() {
-			facts = append(facts, func() (notice, bool) { return conn.openNotice(), l.connections[conn.id] == conn })
-		}
+		tasks = append(tasks, each(l, l.connectionsInOrder(), func(conn *connection) {
+			if l.connections[conn.id] == conn {
+				send(conn.openNotice())
+			}
+		}))
 	}
 	for _, scheme := range []message.Scheme{message.Queue, message.Topic, message.TempQueue, message.TempTopic} {
-		if !slices.Contains(sources, message.Address(advisory.DestinationTopic(string(scheme.Address("x"))))) {
-			continue
-		}
-		for _, d := range l.destinationsWhere(func(d *queue) bool { return d.address.Scheme() == scheme }) {
-			facts = append(facts, func() (notice, bool) { return l.destinationNotice(d, false), !d.gone })
-		}
-	}
-	consumers, producers := within(advisory.Consumer), within(advisory.Producer)
-	if !consumers && !producers {
-		return facts
-	}
-	for _, conn := range l.connectionsInOrder() {
-		if consumers {
-			facts = l.appendConsumerFacts(facts, conn, covers)
-		}
-		if producers {
-			facts = l.appendProducerFacts(facts, conn, covers)
+		if all := scheme.Address(">"); slices.Contains(sources, message.Address(advisory.DestinationTopic(string(all)))) {
+			tasks = append(tasks, each(l, l.names.candidates(all), func(d *queue) {
+				if !d.gone && d.address.Scheme() == scheme && !d.address.IsAdvisory() {
+					send(l.destinationNotice(d, false))
+				}
+			}))
 		}
 	}
-	return facts
-}
-
-func (l *Leader) appendConsumerFacts(facts []fact, conn *connection, covers func(message.Address) bool) []fact {
-	for _, c := range sortedValues(conn.consumers) {
-		for _, source := range c.Sources {
-			if !source.IsAdvisory() && covers(topicAbout(advisory.Consumer, source)) {
-				facts = append(facts, func() (notice, bool) { return l.consumerNotice(c, source, false), !c.closed })
+	if within(advisory.Consumer) {
+		tasks = append(tasks, l.eachConsumer(func(c *consumer) {
+			for _, source := range c.Sources {
+				if !source.IsAdvisory() && covers(topicAbout(advisory.Consumer, source)) {
+					send(l.consumerNotice(c, source, false))
+				}
 			}
-		}
+		}))
 	}
-	return facts
-}
-
-func (l *Leader) appendProducerFacts(facts []fact, conn *connection, covers func(message.Address) bool) []fact {
-	for _, p := range sortedValues(conn.producers) {
-		for _, target := range p.addresses {
-			if !p.statistics && covers(topicAbout(advisory.Producer, target)) {
-				facts = append(facts, func() (notice, bool) { return l.producerNotice(p, target, false), conn.producers[p.id] == p })
+	if within(advisory.Producer) {
+		tasks = append(tasks, l.eachProducer(func(p *producer) {
+			for _, target := range p.addresses {
+				if !p.statistics && !target.IsAdvisory() && covers(topicAbout(advisory.Producer, target)) {
+					send(l.producerNotice(p, target, false))
+				}
 			}
-		}
+		}))
 	}
-	return facts
+	return sequence(tasks...)
 }
 
 func (l *Leader) retaining(f *filter) (topics []*queue) {

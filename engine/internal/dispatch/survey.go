@@ -1,10 +1,10 @@
 package dispatch
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
@@ -12,20 +12,33 @@ import (
 
 const (
 	maxSurveys     = 256
-	surveyPatience = 2000      // milliseconds
-	surveyPiece    = 256 << 10 // bytes
+	maxOwnSurveys  = 16       // of one connection
+	surveyPatience = 2000     // milliseconds
+	surveyPiece    = 32 << 10 // bytes
 )
 
-// survey is a statistics request at home that waits for the figures of the other shards. The queues of a
-// shard that does not answer are left out of the replies, rather than shown as empty.
+// surveys is the requests for statistics that a shard is working on.
+type surveys struct {
+	pending  []*survey // oldest first
+	asked    uint64    // in this term
+	turn     int
+	removals removals
+	reset    state.Counters // the broker's totals when a client last reset them
+}
+
+// survey is one request. At home it first waits for the figures of the other shards. The queues of a shard that
+// does not answer are left out of the replies, rather than shown as empty.
 type survey struct {
-	deadline  int64
-	silent    map[link.ShardID]bool
-	awaited   int
-	queues    map[message.Address]*figures // the broker's totals have no address
-	consumers map[consumerName]*workload
-	reply     func() (finished bool) // set once the figures are in
-	begin     func(*survey) func() bool
+	id          uint64      // rises, also from term to term
+	asker       *connection // nil if it is home that asks
+	changesOnly bool
+	deadline    int64
+	silent      map[link.ShardID]bool
+	awaited     int
+	queues      map[message.Address]*figures // the broker's totals have no address
+	consumers   map[consumerName]*workload
+	plan        func() task // called once the figures are in
+	work        task
 }
 
 type consumerName struct{ edge, id uint64 }
@@ -51,80 +64,119 @@ func (w *workload) add(other *workload) {
 	}
 }
 
-// startSurvey asks the shards that may have a part in the answer. begin is called when they have all spoken.
-func (l *Leader) startSurvey(asked message.Address, begin func(*survey) func() bool) {
-	s := &survey{deadline: l.now + surveyPatience, begin: begin}
-	l.lastSurvey++
-	id := l.Term<<32 | l.lastSurvey
-	for _, shard := range l.shards {
-		if asked.IsTopic() && asked.Name() != advisory.StatisticsBroker && asked.Name() != advisory.StatisticsSubscription {
-			break
-		}
-		if put(&s.silent, shard.ID, true); l.couriers[shard.ID].welcomed {
-			s.awaited++
-			l.post(shard.ID, "", errandSurvey, append(numbers(id), asked...))
-		}
+// crowded reports whether a connection's next request has to wait.
+func (all *surveys) crowded(asker *connection) bool {
+	own := 0
+	for _, s := range all.pending {
+		own += int(number(s.asker == asker))
 	}
-	put(&l.surveys, id, s)
+	return own >= maxOwnSurveys || len(all.pending) >= maxSurveys
 }
 
-// answerSurveys sends the replies that are due, as far as the entry has room.
-func (l *Leader) answerSurveys() {
-	if len(l.surveys) == 0 {
+// startSurvey asks the shards that may have a part in the answer.
+func (l *Leader) startSurvey(s *survey, asked message.Address) {
+	l.surveys.asked++
+	s.id, s.deadline = l.Term<<32|l.surveys.asked, l.now+surveyPatience
+	l.surveys.pending = append(l.surveys.pending, s)
+	if _, ofDestinations := subject(asked); ofDestinations && asked.IsTopic() {
 		return
 	}
-	l.serveQueues() // so that the figures show all that came before the request
-	for _, id := range slices.Sorted(maps.Keys(l.surveys)) {
-		s := l.surveys[id]
-		if s.reply == nil && (s.awaited == 0 || l.now >= s.deadline) {
-			s.reply = s.begin(s)
+	for _, shard := range l.shards {
+		put(&s.silent, shard.ID, true)
+		if l.couriers[shard.ID].welcomed {
+			s.awaited++
+			l.post(shard.ID, "", errandSurvey, append(numbers(s.id), asked...))
 		}
-		if s.reply == nil || !s.reply() {
-			return // replies keep the order of their requests
-		}
-		delete(l.surveys, id)
 	}
 }
 
-// answerSurvey sends figures in pieces, of which the last is empty.
+// answerSurveys works on the surveys for one turn. They take turns at going first, so that a long one delays no other.
+func (l *Leader) answerSurveys() {
+	all := &l.surveys
+	for len(all.pending) > 0 {
+		due, before := all.due(l.now), len(all.pending)
+		all.turn++
+		for i := range due {
+			if s := due[(all.turn+i)%len(due)]; l.advance(s) {
+				all.pending = without(all.pending, s)
+			}
+		}
+		if len(all.pending) == before {
+			return
+		}
+	}
+}
+
+// due lists the surveys that can go on. Those of one asker keep their order. So do all that look for changes, since
+// each leaves its id in the destinations.
+func (all *surveys) due(now int64) (due []*survey) {
+	askers, changes := map[*connection]bool{}, false
+	for _, s := range all.pending {
+		first := !askers[s.asker] && (!s.changesOnly || !changes)
+		if first && (s.awaited == 0 || now >= s.deadline) {
+			due = append(due, s)
+		}
+		askers[s.asker], changes = true, changes || s.changesOnly
+	}
+	return due
+}
+
+func (l *Leader) advance(s *survey) (done bool) {
+	if !l.hasRoom() {
+		return false
+	}
+	if s.work == nil {
+		l.serveQueues() // so that the figures show what came before the request
+		s.awaited, s.work = 0, s.plan()
+	}
+	return s.work()
+}
+
+// answerSurvey sends home this shard's figures in pieces, of which the last is empty.
 func (l *Leader) answerSurvey(e *edge, id uint64, asked message.Address) {
-	l.serveQueues()
 	var w packed.Writer
 	flush := func(atLeast int) {
 		if len(w) >= atLeast {
-			l.tell(e, link.Event{Kind: link.Surveyed, ID: id, Data: w})
+			if !e.departed {
+				l.tell(e, link.Event{Kind: link.Surveyed, ID: id, Data: w})
+			}
 			w = nil
 		}
 	}
-	switch asked.Name() {
-	case advisory.StatisticsBroker:
-		totals := l.totals()
-		w = totals.append(w.Byte(0).String(""))
-	case advisory.StatisticsSubscription:
-		for _, conn := range l.connections {
-			for _, c := range conn.consumers {
+	gather := func() task {
+		switch asked.Name() {
+		case advisory.StatisticsBroker:
+			var totals figures
+			return sequence(l.addTotals(&totals), once(func() { w = totals.append(w.Byte(0).String("")) }))
+		case advisory.StatisticsSubscription:
+			return l.eachConsumer(func(c *consumer) {
 				load := c.workload()
 				w = w.Byte(1).Uint(c.edge.id).Uint(c.id).Int(load.Pending).Int(load.Delivered).Int(load.Acked).Int(load.LastAck).Int(load.held)
 				flush(surveyPiece)
-			}
+			})
 		}
-	default:
-		for _, d := range l.destinationsLike(subject(asked)) {
+		pattern, _ := subject(asked)
+		return l.eachDestination(pattern, func(d *queue) {
 			var f figures
 			f.add(l, d)
 			w = f.append(w.Byte(0).String(string(d.address)))
 			flush(surveyPiece)
-		}
+		})
 	}
-	flush(1)
-	flush(0)
+	l.surveys.pending = append(l.surveys.pending, &survey{plan: func() task {
+		return sequence(gather(), once(func() {
+			flush(1)
+			flush(0)
+		}))
+	}})
 }
 
 func (l *Leader) takeFigures(from link.ShardID, id uint64, data []byte) {
-	s := l.surveys[id]
-	if s == nil || !s.silent[from] {
+	i := slices.IndexFunc(l.surveys.pending, func(s *survey) bool { return s.id == id && s.work == nil && s.silent[from] })
+	if i < 0 {
 		return
 	}
+	s := l.surveys.pending[i]
 	if len(data) == 0 {
 		delete(s.silent, from)
 		s.awaited--
