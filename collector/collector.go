@@ -38,15 +38,30 @@ type Config struct {
 	SpoolSize  int64
 	ClickHouse string // the DSN of an external server; empty for the embedded one
 	Retention  history.Retention
+	// Size is the most that the history takes on disk. If it is 0, the embedded server gets a tenth of the disk,
+	// and an external one has no limit.
+	Size int64
+	// Disk, if not nil, measures the disk of Dir. The history stays well clear of the broker's reserve.
+	Disk func() Disk
 
 	Alerts  alert.Settings
 	Webhook string // may be empty
 	Log     *slog.Logger
 
 	// For the embedded server only.
+	Memory   int64     // what it may allocate; 0 for a default
 	Library  string    // libchdb.so or its npm tarball; empty to download it
 	Progress io.Writer // gets the download's progress bar; may be nil
 }
+
+// Disk is the state of a file system, in bytes.
+type Disk struct{ Free, Size, Reserve int64 }
+
+// margin is how far from the reserve the history stops, so that what it has under way cannot reach that.
+func (d Disk) margin() int64 { return max(d.Reserve/4, 32<<20) }
+
+// LeastSize is that of the smallest history, which has room for little more than the latest inserts.
+const LeastSize = 64 << 20
 
 // Collector watches brokers.
 type Collector struct {
@@ -96,8 +111,17 @@ func New(config Config) (c *Collector, err error) {
 }
 
 func (c *Collector) useEmbedded() (err error) {
+	limits := chdb.Limits{Memory: c.config.Memory}
+	if c.config.Disk != nil {
+		disk := c.config.Disk()
+		c.config.Size = cmp.Or(c.config.Size, max(disk.Size/10, LeastSize))
+		limits.KeepFree = disk.Reserve + disk.margin()/2
+	}
+	// With the spool's eighth, these fit beside what the tables keep to.
+	limits.LargestPart, limits.Temporary = c.config.Size/32, c.config.Size/8
 	c.embedded, err = chdb.New(chdb.Config{
 		Dir: c.config.Dir, Database: history.Database, Library: c.config.Library, Progress: c.config.Progress, Log: c.config.Log,
+		Limits: limits,
 	})
 	if err != nil {
 		return err
@@ -130,14 +154,22 @@ func ParseDSN(dsn string) (*clickhouse.Options, error) {
 }
 
 func (c *Collector) open(writer, reader clickhouse.Options, available func() error) (err error) {
+	space := history.Space{Size: c.config.Size}
+	if c.config.Disk != nil {
+		space.Spare = func() int64 {
+			disk := c.config.Disk()
+			return disk.Free - disk.Reserve - disk.margin()
+		}
+	}
 	c.recorder, err = history.NewRecorder(history.Config{
+		Space:  space,
 		Server: writer, Available: available, Dir: c.config.Dir, SpoolSize: c.config.SpoolSize, Retention: c.config.Retention, Log: c.config.Log,
 	})
 	if err != nil {
 		return err
 	}
 	c.reader = reader
-	c.sql, err = sqlhttp.NewHandler(reader, c.recorder.Readable)
+	c.sql, err = sqlhttp.NewHandler(reader, c.embedded != nil, c.recorder.Readable)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector"
@@ -144,8 +145,8 @@ func TestEveryRecordedFrameBecomesATypedRow(t *testing.T) {
 		}
 	}
 	replies := map[string][]byte{}
-	for request, about := range map[string]string{"Broker": "broker", "Destination.>": "destinations", "Subscription": "subscriptions"} {
-		for _, f := range recorded(t, "statistics-"+strings.TrimSuffix(about, "s")) {
+	for request, about := range map[string]string{"Broker": "broker", "Destination.>": "queues", "Subscription": "subscriptions"} {
+		for _, f := range recorded(t, "statistics-"+strings.ToLower(strings.TrimSuffix(request, ".>"))) {
 			replies["/queue/ActiveMQ.Statistics."+request] = append(replies["/queue/ActiveMQ.Statistics."+request], reply(about, f.Body)...)
 		}
 	}
@@ -170,13 +171,14 @@ func TestEveryRecordedFrameBecomesATypedRow(t *testing.T) {
 	c.expect("SELECT count() > 0 FROM events WHERE kind = 'full' AND headers LIKE '%usageName:%'", "1")
 	c.expect("SELECT DISTINCT depth, store_limit, raw != '' FROM broker_stats", "31 536870912 1")
 	c.expect("SELECT DISTINCT client_id, selector, unacknowledged, raw != '' FROM subscription_stats ORDER BY selector", "worker-1 2 1", "worker-1 n > 1 0 1")
-	c.expect("SELECT DISTINCT depth, in_flight, consumers, raw != '' FROM destination_stats WHERE destination = 'queue://stats.a'", "3 0 0 1")
+	c.expect("SELECT DISTINCT depth, in_flight, consumers, max(raw != '') FROM destination_stats WHERE destination = 'queue://stats.a' GROUP BY ALL", "3 0 0 1")
 }
 
 // A crash can come between spooling and acknowledging, and a subscription can overflow. Neither can be timed on a real broker.
 func TestSluiceAdvisoriesThatComeAgainOrNeverAreNoticed(t *testing.T) {
 	numbered := func(f *frame.Frame, number int) *frame.Frame {
-		f.Headers = append(f.Headers, frame.Header{Name: "message-id", Value: fmt.Sprint("ID:leader:", number)})
+		f.Headers = append(f.Headers, frame.Header{Name: "message-id", Value: fmt.Sprint("ID:leader:", number)},
+			frame.Header{Name: advisory.HeaderTime, Value: fmt.Sprint(time.Now().UnixMilli())})
 		return f
 	}
 	full := func(number, sequence int) *frame.Frame {

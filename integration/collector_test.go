@@ -2,11 +2,19 @@ package integration_test
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
+	"os"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/Azure/go-amqp"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
 )
 
 // Without a ClickHouse, this is the answer to a caller who is let in.
@@ -55,4 +63,69 @@ func TestACollectorWithoutALoginIsOpenOnlyWhileItsBrokerIs(t *testing.T) {
 	awaitHistoryAnswer(t, collect, "", "has users")
 	restartAlone()
 	expectText(t, callAs(t, collect, "", "POST /sql SELECT 1"), "403", "has users")
+}
+
+func TestIdleQueuesStayInTheHistoryAndItsAlerts(t *testing.T) {
+	t.Parallel()
+	up := harness.Up(t, append(quickPolls, "--config", harness.File(t, "alerts:\n  - oldest-message: 3s\n"))...)
+	client := stomptest.Dial(t, up.STOMP)
+	client.Send("/queue/idle", "x")
+	client.Send("/queue/deleted", "x")
+	awaitRows(t, up, "SELECT subject FROM open_alerts WHERE rule = 'oldest_message' ORDER BY subject", "queue://deleted", "queue://idle")
+	awaitRows(t, up, "SELECT count() FROM idle_destinations WHERE until - opened > 2 AND depth = 1", "2")
+	awaitRows(t, up, "SELECT count() > 8, countIf(raw != '') <= 2 FROM destination_stats WHERE destination = 'queue://idle'", "1 1")
+
+	expectText(t, runAs(t, up, "", "", "delete", "deleted"), "status 0")
+	awaitRows(t, up, "SELECT destination, depth, oldest_age_seconds > 3, in_rate < 1 FROM queues", "queue://idle 1 1 1")
+	client.Send("/queue/idle", "x")
+	awaitRows(t, up, "SELECT max(depth), sum(enqueued_delta) >= 1 FROM destination_minutes WHERE destination = 'queue://idle'", "2 1")
+	awaitRows(t, up, "SELECT depth FROM destination_totals WHERE destination = 'queue://' ORDER BY time DESC LIMIT 1", "2")
+}
+
+func TestTheHistoryKeepsWhyAMessageWasRejectedAndNoClientsAdvisory(t *testing.T) {
+	t.Parallel()
+	up := harness.Up(t, quickPolls...)
+	client := stomptest.Dial(t, up.STOMP)
+	client.Send("/topic/ActiveMQ.Advisory.Queue", string(advisory.JSON(advisory.DestinationInfo{Destination: "queue://forged"})))
+	client.Send("/queue/orders", "x")
+	receiver := amqptest.Dial(t, up.AMQP).Receiver("orders", 1)
+	if err := receiver.Link.RejectMessage(t.Context(), receiver.Receive(), &amqp.Error{Condition: "shop:no-price", Description: "it's <free>"}); err != nil {
+		t.Fatal(err)
+	}
+	awaitRows(t, up, `SELECT destination, reason LIKE '%shop:no-price%it''s <free>%' FROM events WHERE kind = 'message_dead_lettered'`, "queue://orders 1")
+	awaitRows(t, up, queuesCreated, "queue://ActiveMQ.DLQ", "queue://orders")
+	awaitRows(t, up, "SELECT count() FROM gaps", "0")
+}
+
+// peakMemory is the most that a process has had in memory, in bytes.
+func peakMemory(t *testing.T, pid int) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kiB int
+	if _, err := fmt.Sscan(rest, &kiB); err != nil {
+		t.Fatal(err)
+	}
+	return kiB << 10
+}
+
+func TestHeavyQueriesAreRefusedWithinTheNodesMemoryWhileRecordingGoesOn(t *testing.T) {
+	t.Parallel()
+	up := harness.Up(t, quickPolls...)
+	var queries sync.WaitGroup
+	for range 8 {
+		queries.Go(func() {
+			if _, err := up.SQL("SELECT uniqExact(toString(number)) FROM numbers(1e9)"); !strings.Contains(fmt.Sprint(err), "raise --max-memory") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+	visit(t, up.STOMP, "a", 20)
+	queries.Wait()
+	awaitRows(t, up, visits, "a 20 20 40")
+	if strings.Contains(up.Stderr(), "takes no history") {
+		t.Error("recording was held up")
+	}
+	if peak := peakMemory(t, childOf(t, up)); peak > 448<<20 { // which leaves 64 MiB to a broker with so little to do
+		t.Errorf("ClickHouse took %d MiB", peak>>20)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/sluicemq/sluice/collector"
+	"github.com/sluicemq/sluice/engine"
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
@@ -19,7 +20,16 @@ func (p *process) addCollector() (err error) {
 		Brokers: c.Brokers, PollInterval: c.PollInterval, Dir: filepath.Join(c.Data, "history"), SpoolSize: c.SpoolSize,
 		ClickHouse: c.ClickHouse, Library: c.ClickHouseLibrary, Retention: c.Retention, Alerts: c.Alerts, Webhook: c.AlertWebhook, Log: p.log,
 	}
+	if err := os.MkdirAll(settings.Dir, 0o700); err != nil {
+		return fmt.Errorf("history directory: %w", err)
+	}
+	settings.Size, settings.Memory = c.HistorySize, c.MaxMemory()
+	settings.Disk = func() collector.Disk {
+		space, _ := engine.MeasureDisk(settings.Dir, c.MinFreeDisk) // a disk that cannot be measured has no room
+		return collector.Disk{Free: space.Free, Size: space.Size, Reserve: space.Reserve}
+	}
 	if p.node != nil {
+		settings.Memory = c.MaxMemory() / 8 * 3 // the rest is for the broker, and the code of both
 		own, err := p.ownBroker()
 		if err != nil {
 			return err

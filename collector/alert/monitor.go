@@ -11,7 +11,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -27,7 +27,8 @@ const (
 
 const (
 	brokerSilent = "broker_silent"
-	firingNote   = "alerts"
+	// What is firing is spread over so many notes, so that one change among very many alerts rewrites few of them.
+	firingNotes = 256
 	// maxQueued bounds the changes that wait for an outlet. The oldest give way.
 	maxQueued = 50_000
 )
@@ -65,6 +66,7 @@ type Monitor struct {
 	settings  Settings
 	watches   map[string]*watch
 	unwritten []history.Alert
+	outdated  [firingNotes]bool
 }
 
 // watch is what is remembered of one broker.
@@ -90,6 +92,8 @@ type alert struct {
 	history.Alert
 	ResolveAfter time.Duration
 	calmSince    time.Time
+	note         uint32 // that lists it
+	holds        bool   // in the round that is being judged
 }
 
 // finding is a condition that holds, or may. It keeps an alert firing, and fires one if it is ripe.
@@ -105,22 +109,32 @@ type findings map[key]finding
 // NewMonitor takes up the alerts that were firing when the store was last used.
 func NewMonitor(settings Settings, store Store, webhook *Webhook, log *slog.Logger) (*Monitor, error) {
 	m := &Monitor{settings: settings, store: store, webhook: webhook, log: log, watches: map[string]*watch{}}
-	var firing []*alert
-	if err := store.Recall(firingNote, &firing); err != nil {
-		return nil, fmt.Errorf("the record of firing alerts: %w", err)
-	}
-	for _, a := range firing {
-		m.watch(a.Broker, time.Now()).firing[key{a.Rule, a.Subject}] = a
-		webhook.update(a.Alert)
+	for note := range uint32(firingNotes) {
+		var firing []*alert
+		if err := store.Recall(noteName(note), &firing); err != nil {
+			return nil, fmt.Errorf("the record of firing alerts: %w", err)
+		}
+		for _, a := range firing {
+			a.note = note
+			m.watch(a.Broker, time.Now()).firing[key{a.Rule, a.Subject}] = a
+			webhook.update(a.Alert)
+		}
 	}
 	return m, nil
+}
+
+func noteName(note uint32) string {
+	if note == 0 {
+		return "alerts"
+	}
+	return fmt.Sprint("alerts ", note)
 }
 
 func (m *Monitor) watch(broker string, now time.Time) *watch {
 	if m.watches[broker] == nil {
 		m.watches[broker] = &watch{
 			broker: broker, settings: m.settings, heard: now, firing: map[key]*alert{},
-			deadLetters: map[string]*tally{}, absences: make([]absence, len(m.settings)),
+			queues: map[string]*trends{}, deadLetters: map[string]*tally{}, absences: make([]absence, len(m.settings)),
 		}
 	}
 	return m.watches[broker]
@@ -188,33 +202,38 @@ func (m *Monitor) judgeSilences(now time.Time, brokers []string) {
 func (m *Monitor) settle(w *watch, now time.Time, found findings, judged func(rule string) bool) {
 	for k, f := range found {
 		if a := w.firing[k]; a != nil {
-			a.calmSince = time.Time{}
+			a.holds = true
 		} else if f.ripe {
 			row := history.Alert{Time: now, Broker: w.broker, Rule: k.rule, Subject: k.subject, State: Firing, Since: f.since, Summary: f.summary}
-			w.firing[k] = &alert{Alert: row, ResolveAfter: f.resolveAfter}
-			m.announce(w, row)
+			w.firing[k] = &alert{Alert: row, ResolveAfter: f.resolveAfter, holds: true, note: rand.Uint32N(firingNotes)}
+			m.announce(w, w.firing[k])
 		}
 	}
 	for k, a := range w.firing {
-		if _, holds := found[k]; holds || !judged(k.rule) {
+		if a.holds {
+			a.holds, a.calmSince = false, time.Time{}
+			continue
+		}
+		if !judged(k.rule) {
 			continue
 		}
 		if a.calmSince = cmp.Or(a.calmSince, now); now.Sub(a.calmSince) >= a.ResolveAfter {
 			delete(w.firing, k)
 			a.Time, a.State = now, Resolved
-			m.announce(w, a.Alert)
+			m.announce(w, a)
 		}
 	}
 }
 
-func (m *Monitor) announce(w *watch, a history.Alert) {
+func (m *Monitor) announce(w *watch, a *alert) {
 	level := slog.LevelWarn
 	if a.State == Resolved {
 		level = slog.LevelInfo
 	}
 	m.log.Log(context.Background(), level, "alert "+a.State, "rule", a.Rule, "broker", a.Broker, "subject", a.Subject, "summary", a.Summary)
-	m.webhook.update(a)
-	m.unwritten, w.outbox = enqueue(m.unwritten, a), enqueue(w.outbox, a)
+	m.webhook.update(a.Alert)
+	m.unwritten, w.outbox = enqueue(m.unwritten, a.Alert), enqueue(w.outbox, a.Alert)
+	m.outdated[a.note] = true
 }
 
 func enqueue(queue []history.Alert, a history.Alert) []history.Alert {
@@ -226,12 +245,22 @@ func (m *Monitor) record() {
 	if len(m.unwritten) == 0 {
 		return
 	}
-	var firing []*alert
+	var firing [firingNotes][]*alert
 	for _, w := range m.watches {
-		firing = slices.AppendSeq(firing, maps.Values(w.firing))
+		for _, a := range w.firing {
+			if m.outdated[a.note] {
+				firing[a.note] = append(firing[a.note], a)
+			}
+		}
 	}
-	if m.store.Write(&history.Batch{Alerts: m.unwritten}, history.Notes{firingNote: firing}) == nil {
-		m.unwritten = nil
+	notes := history.Notes{}
+	for note := range uint32(firingNotes) {
+		if m.outdated[note] {
+			notes[noteName(note)] = firing[note]
+		}
+	}
+	if m.store.Write(&history.Batch{Alerts: m.unwritten}, notes) == nil {
+		m.unwritten, m.outdated = nil, [firingNotes]bool{}
 	}
 }
 

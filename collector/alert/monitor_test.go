@@ -1,8 +1,10 @@
 package alert
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -25,7 +27,7 @@ type scene struct {
 	start   time.Time
 	elapsed time.Duration
 	changes []string
-	note    []byte
+	notes   map[string]string
 	zombies []history.Zombie // at the last poll
 }
 
@@ -33,15 +35,20 @@ func (s *scene) Write(batch *history.Batch, notes history.Notes) (err error) {
 	for _, a := range batch.Alerts {
 		s.changes = append(s.changes, fmt.Sprintf("%v %s %s", a.Time.Sub(s.start), a.Rule, a.State))
 	}
-	s.note, err = json.Marshal(notes[firingNote])
+	for name, value := range notes {
+		data, failed := json.Marshal(value)
+		s.notes[name], err = string(data), errors.Join(err, failed)
+	}
 	return err
 }
 
-func (s *scene) Recall(_ string, value any) error { return json.Unmarshal(s.note, value) }
+func (s *scene) Recall(name string, value any) error {
+	return json.Unmarshal([]byte(cmp.Or(s.notes[name], "null")), value)
+}
 
 // newScene takes entries such as "queue=a.> no-consumer=off".
 func newScene(t *testing.T, entries ...string) *scene {
-	s := &scene{t: t, start: time.Now(), note: []byte("null")}
+	s := &scene{t: t, start: time.Now(), notes: map[string]string{}}
 	var settings Settings
 	for _, text := range entries {
 		var e Entry

@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -55,10 +56,11 @@ type trends struct {
 	in, out  int64 // in this step; what expires or is dead-lettered goes out too
 
 	unattendedSince time.Time
+	polled          time.Time
 }
 
 func (w *watch) judgeQueues(round *Round, found findings) {
-	queues := make(map[string]*trends, len(w.queues))
+	polled := 0
 	for i := range round.Destinations {
 		q := &round.Destinations[i]
 		if !strings.HasPrefix(q.Destination, "queue://") {
@@ -68,14 +70,18 @@ func (w *watch) judgeQueues(round *Round, found findings) {
 		if t == nil || q.Seconds == 0 { // nothing can be said to have lasted through a gap
 			fresh := streak{stepBegan: q.Time}
 			t = &trends{rising: fresh, flooding: fresh, floor: math.MaxInt64, lastFloor: q.Depth}
+			w.queues[q.Destination] = t
 		} else {
 			t.follow(q, &l)
 		}
 		t.unattendedSince = heldSince(t.unattendedSince, q.Depth > 0 && q.Consumers == 0, q.Time)
-		t.judge(q, &l, found)
-		queues[q.Destination] = t
+		t.judge(q, &l, w.firing, found)
+		t.polled = round.Time
+		polled++
 	}
-	w.queues = queues
+	if polled < len(w.queues) {
+		maps.DeleteFunc(w.queues, func(_ string, t *trends) bool { return !t.polled.Equal(round.Time) })
+	}
 }
 
 // follow goes by the floor of the depth, since a queue that keeps coming back down is not building up.
@@ -91,13 +97,15 @@ func (t *trends) follow(q *history.DestinationStats, l *limits) {
 	}
 }
 
-func (t *trends) judge(q *history.DestinationStats, l *limits, found findings) {
+// judge makes a finding only of what is to fire, since very many queues may be in the same state at each poll.
+func (t *trends) judge(q *history.DestinationStats, l *limits, firing map[key]*alert, found findings) {
 	report := func(rule string, since time.Time, ripe bool, what string) {
-		f := finding{since: since, ripe: ripe, resolveAfter: l.resolveAfter}
-		if ripe {
-			f.summary = fmt.Sprintf("%s for %s, at depth %d", what, words(q.Time.Sub(since)), q.Depth)
+		k := key{rule, q.Destination}
+		if a := firing[k]; a != nil {
+			a.holds = true
+		} else if ripe {
+			found[k] = finding{since, true, fmt.Sprintf("%s for %s, at depth %d", what, words(q.Time.Sub(since)), q.Depth), l.resolveAfter}
 		}
-		found[key{rule, q.Destination}] = f
 	}
 	if l.depthRising > 0 && t.rising.possible() {
 		report("depth_rising", t.rising.since, t.rising.lasted(l.depthRising), "building up")

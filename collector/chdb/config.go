@@ -1,6 +1,7 @@
 package chdb
 
 import (
+	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"errors"
@@ -8,11 +9,18 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
 //go:embed config.xml
 var configTemplate string
+
+const (
+	defaultMemory      = 192 << 20
+	lastResort         = 512 << 20 // beyond the memory
+	defaultLargestPart = 150 << 30
+)
 
 // configure writes the files that the engine starts from, and returns its arguments.
 func (s *Server) configure(address string) ([]string, error) {
@@ -24,8 +32,12 @@ func (s *Server) configure(address string) ([]string, error) {
 	if s.config.Native {
 		protocol = "tcp"
 	}
+	memory := cmp.Or(s.config.Memory, defaultMemory)
+	size := func(n int64) string { return strconv.FormatInt(n, 10) }
 	config := strings.NewReplacer(
 		"$database", s.config.Database, "$writerHash", hashOf(s.writer.Password), "$readerHash", hashOf(s.reader.Password),
+		"$lastResort", size(memory+lastResort), "$readers", size(memory/2), "$query", size(memory/8*3), "$spill", size(memory/16), "$merges", size(memory/4), "$cache", size(memory/32),
+		"$keepFree", size(s.config.KeepFree), "$largestPart", size(cmp.Or(s.config.LargestPart, defaultLargestPart)), "$temporary", size(s.config.Temporary),
 	).Replace(configTemplate)
 	in := func(name string) string { return filepath.Join(s.config.Dir, name) }
 	err = errors.Join(

@@ -30,9 +30,22 @@ type Config struct {
 	Library  string    // libchdb.so or its npm tarball; empty to fetch it
 	Progress io.Writer // gets the download's progress bar; may be nil
 	Log      *slog.Logger
+	Limits
 	// Native opens the native protocol in place of HTTP. It is less robust, and serves to stand in
 	// for an external server.
 	Native bool
+}
+
+// Limits bound what a server takes of its machine. Each has a default.
+type Limits struct {
+	// Memory is what the engine may allocate. Half of it is for all readers' queries together.
+	Memory int64
+	// KeepFree is how much of the disk no insert, merge or query may use.
+	KeepFree int64
+	// LargestPart is the size beyond which parts are not merged.
+	LargestPart int64
+	// Temporary is how much disk the queries that do not fit in memory may use together.
+	Temporary int64
 }
 
 // Server is a supervised ClickHouse.

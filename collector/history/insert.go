@@ -14,6 +14,9 @@ import (
 // join makes one batch of several.
 func join(batches []Batch) (all Batch) {
 	for field, rows := range reflect.ValueOf(&all).Elem().Fields() {
+		if !field.IsExported() {
+			continue
+		}
 		part := func(i int) reflect.Value { return reflect.ValueOf(&batches[i]).Elem().FieldByIndex(field.Index) }
 		total := 0
 		for i := range batches {
@@ -30,6 +33,9 @@ func join(batches []Batch) (all Batch) {
 // insert fills each table. ClickHouse passes over an insert whose token it has seen, in the roll-ups too.
 func (b *Batch) insert(ctx context.Context, conn clickhouse.Conn, token string) error {
 	for table, rows := range reflect.ValueOf(b).Elem().Fields() {
+		if !table.IsExported() {
+			continue
+		}
 		if err := insert(ctx, conn, table.Tag.Get("ch"), rows, token); err != nil {
 			return err
 		}

@@ -27,22 +27,26 @@ type Config struct {
 	Available func() error
 	Dir       string // for the spool
 	SpoolSize int64
+	Space     Space
 	Retention Retention
 	Log       *slog.Logger
 }
 
 // Recorder writes the history.
 type Recorder struct {
-	config Config
-	name   string
-	conn   clickhouse.Conn
-	spool  *spool
+	config   Config
+	name     string
+	embedded bool
+	conn     clickhouse.Conn
+	spool    *spool
 
 	// open is nil until it is read from the server, and after any failure. Only Run uses it.
-	open       lifetimes
-	complained bool
+	open                   lifetimes
+	complained             bool
+	measured, warnedOfSize time.Time
+	overgrown              bool // it must wait for merged parts to be deleted
 
-	hasSchema atomic.Bool
+	hasSchema, cramped atomic.Bool
 
 	mu    sync.Mutex
 	state error
@@ -50,7 +54,7 @@ type Recorder struct {
 
 // NewRecorder claims the spool, until Close. It does not connect yet.
 func NewRecorder(config Config) (r *Recorder, err error) {
-	r = &Recorder{config: config, name: "embedded ClickHouse"}
+	r = &Recorder{config: config, name: "embedded ClickHouse", embedded: config.Available != nil}
 	if config.Available == nil {
 		r.name, r.config.Available = "ClickHouse at "+config.Server.Addr[0], func() error { return nil }
 	}
@@ -59,9 +63,13 @@ func NewRecorder(config Config) (r *Recorder, err error) {
 	if r.conn, err = clickhouse.Open(&config.Server); err != nil {
 		return nil, err
 	}
+	if r.embedded && config.Space.Size > 0 {
+		config.SpoolSize = min(config.SpoolSize, config.Space.Size/8)
+	}
 	if r.spool, err = openSpool(config.Dir, config.SpoolSize); err != nil {
 		return nil, errors.Join(err, r.conn.Close())
 	}
+	r.checkDisk()
 	return r, nil
 }
 
@@ -69,12 +77,15 @@ func NewRecorder(config Config) (r *Recorder, err error) {
 func (r *Recorder) Close() error { return errors.Join(r.conn.Close(), r.spool.db.Close()) }
 
 // Write returns once the rows and the notes are on disk. It does not wait for ClickHouse.
-func (r *Recorder) Write(batch *Batch, notes Notes) error { return r.spool.put(batch, notes) }
+func (r *Recorder) Write(batch *Batch, notes Notes) error {
+	if r.cramped.Load() {
+		return ErrNoRoom
+	}
+	return r.spool.put(batch, notes)
+}
 
 // Note is Write for notes alone. It works even when there is no room for rows.
-func (r *Recorder) Note(notes Notes) error {
-	return r.spool.db.Update(func(tx *bbolt.Tx) error { return putNotes(tx, notes) })
-}
+func (r *Recorder) Note(notes Notes) error { return r.spool.note(notes) }
 
 // Recall reads a note into value, which it leaves alone if there is none.
 func (r *Recorder) Recall(name string, value any) error {
@@ -105,6 +116,9 @@ func (r *Recorder) Run(ctx context.Context) {
 	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastFlushLimit, cancel) })()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { r.watchDisk(ctx) })
 	for {
 		last, pause := ctx.Err() != nil, 50*time.Millisecond
 		if r.config.Available() == nil {
@@ -141,6 +155,12 @@ func (r *Recorder) moveLoad(ctx context.Context) (more bool, err error) {
 	if err := r.prepare(ctx); err != nil {
 		return false, err
 	}
+	if r.embedded && r.cramped.Load() || r.spool.bytes.Load() == 0 {
+		return false, nil // Write says why rows are refused
+	}
+	if room, err := r.makeRoom(ctx); !room {
+		return false, err
+	}
 	l, err := r.spool.next()
 	if err != nil || l.Token == "" {
 		return false, err
@@ -152,6 +172,9 @@ func (r *Recorder) moveLoad(ctx context.Context) (more bool, err error) {
 	var changed []lifetime
 	batch.Events, changed = r.open.reconcile(batch.Events)
 	if err := batch.insert(ctx, r.conn, l.Token); err != nil {
+		return false, err
+	}
+	if err := closeOldPeriods(ctx, r.conn, batch.Watches); err != nil {
 		return false, err
 	}
 	// Lifetimes go last. Until they are in, a retry finds the same record, and so derives the same events.

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"os"
@@ -39,7 +40,11 @@ type rig struct {
 
 func newRig(t testing.TB, protocol clickhouse.Protocol) *rig {
 	t.Helper()
-	server := chdbtest.Start(t, protocol)
+	return rigOf(t, chdbtest.Start(t, protocol))
+}
+
+func rigOf(t testing.TB, server *chdbtest.Server) *rig {
+	t.Helper()
 	conn, err := clickhouse.Open(new(server.Writer()))
 	if err != nil {
 		t.Fatal(err)
@@ -139,7 +144,7 @@ func (f forgetful) RoundTrip(request *http.Request) (*http.Response, error) {
 func TestRecorderThatDiesAfterAnyInsertStoresEachRowOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, clickhouse.HTTP)
-	for i, table := range []string{"events", "destination_stats", "lifetimes"} {
+	for i, table := range []string{"events", "stored_stats", "lifetimes"} {
 		var losses atomic.Int32
 		r.config.Server.TransportFunc = func(t *http.Transport) (http.RoundTripper, error) { return forgetful{t, table, &losses}, nil }
 		recorder, stop := r.record()
@@ -198,7 +203,7 @@ func TestSchemaFollowsRetentionAndRefusesANewerOne(t *testing.T) {
 	shorter := usualRetention
 	shorter.Events = day
 	err := errors.Join(
-		migrate(ctx, r.conn, usualRetention), r.conn.Exec(ctx, "TRUNCATE sluice.migrations"), migrate(ctx, r.conn, usualRetention),
+		migrate(ctx, r.conn, usualRetention), migrate(ctx, r.conn, usualRetention),
 		r.conn.Exec(ctx, "INSERT INTO sluice.events (time) SELECT now() - INTERVAL number * 2 DAY FROM system.numbers LIMIT 2"),
 		migrate(ctx, r.conn, shorter), r.conn.Exec(ctx, "INSERT INTO sluice.migrations (version) SELECT 9999"))
 	if err != nil {
@@ -211,5 +216,28 @@ func TestSchemaFollowsRetentionAndRefusesANewerOne(t *testing.T) {
 	}
 	if err := migrate(ctx, r.conn, shorter); err == nil || !strings.Contains(err.Error(), "upgrade Sluice") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// A crash can come between a migration and the note of it.
+func TestEachMigrationCanRunTwiceAndKeepsTheRows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, clickhouse.HTTP)
+	ctx, s := t.Context(), schema{conn: r.conn}
+	files, _ := fs.Glob(migrations, "migrations/*.sql")
+	const poll = "INSERT INTO sluice.%s (time, broker, destination, enqueued_delta) SELECT now(), 'a', 'queue://q', 1"
+	err := r.conn.Exec(ctx, "CREATE DATABASE sluice")
+	for i, file := range files {
+		script, _ := migrations.ReadFile(file)
+		err = errors.Join(err, s.execute(ctx, string(script)), s.execute(ctx, string(script)))
+		if i == 1 {
+			err = errors.Join(err, r.conn.Exec(ctx, fmt.Sprintf(poll, "destination_stats")))
+		}
+	}
+	if err = errors.Join(err, s.execute(ctx, views), r.conn.Exec(ctx, fmt.Sprintf(poll, "stored_stats"))); err != nil {
+		t.Fatal(err)
+	}
+	for _, view := range []string{"stats", "minutes", "hours", "totals"} {
+		r.expect("SELECT sum(enqueued_delta) FROM sluice.destination_"+view, "2")
 	}
 }

@@ -39,17 +39,24 @@ func (keep Retention) apply(ctx context.Context, conn clickhouse.Conn) error {
 
 // byTable spells each clause as ClickHouse prints it.
 func (keep Retention) byTable() map[string]string {
-	ttl := func(from string, d time.Duration) string {
+	seconds := func(d time.Duration) int64 {
 		const longest = 50 * 365 * 24 * time.Hour // ClickHouse's TTL wraps around in 2106
-		return fmt.Sprintf("TTL toDateTime(%s) + toIntervalSecond(%.0f)", from, min(d, longest).Seconds())
+		return int64(min(d, longest).Seconds())
 	}
+	ttl := func(from string, d time.Duration) string {
+		return fmt.Sprintf("TTL toDateTime(%s) + toIntervalSecond(%d)", from, seconds(d))
+	}
+	longestOfAll := max(keep.Polls, keep.Minutes, keep.Hours)
 	events, polls, minutes := ttl("time", keep.Events), ttl("time", keep.Polls), ttl("time", keep.Minutes)
 	return map[string]string{
 		"events": events, "alerts": events,
-		"lifetimes":         ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
-		"destination_stats": polls, "subscription_stats": polls, "zombie_sightings": polls,
-		"destination_minutes": minutes, "destination_totals": minutes,
+		"lifetimes":    ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
+		"stored_stats": polls, "subscription_stats": polls, "zombie_sightings": polls,
+		"stored_minutes": minutes, "stored_totals": minutes,
 		"broker_stats": minutes, "node_stats": minutes, "mirrored_traffic": minutes,
-		"destination_hours": ttl("time", keep.Hours), "watches": ttl("last_poll", keep.Hours),
+		"stored_hours": ttl("time", keep.Hours), "watches": ttl("last_poll", longestOfAll),
+		"idle_periods": ttl("ifNull(closed, opened)", longestOfAll) + " WHERE closed IS NOT NULL",
+		"polls": fmt.Sprintf("TTL toDateTime(time) + toIntervalSecond(multiIf(grain = 0, %d, grain = 60, %d, %d))",
+			seconds(keep.Polls), seconds(keep.Minutes), seconds(keep.Hours)),
 	}
 }

@@ -7,6 +7,7 @@
 package history
 
 import (
+	"cmp"
 	"database/sql"
 	"time"
 
@@ -20,7 +21,10 @@ const Database = "sluice"
 // columns. The tables are filled in this order.
 type Batch struct {
 	Events        []Event             `ch:"events"`
-	Destinations  []DestinationStats  `ch:"destination_stats"`
+	Destinations  []DestinationStats  `ch:"stored_stats"`
+	IdlePeriods   []IdlePeriod        `ch:"idle_periods"`
+	IdleTotals    []Totals            `ch:"stored_totals"`
+	Polls         []Poll              `ch:"polls"`
 	Subscriptions []SubscriptionStats `ch:"subscription_stats"`
 	Brokers       []BrokerStats       `ch:"broker_stats"`
 	Nodes         []NodeStats         `ch:"node_stats"`
@@ -28,6 +32,38 @@ type Batch struct {
 	Zombies       []Zombie            `ch:"zombie_sightings"`
 	Alerts        []Alert             `ch:"alerts"`
 	Watches       []Watch             `ch:"watches"`
+
+	pieces [][]byte // rows that came before these, encoded for the spool
+	err    error    // of encoding them
+}
+
+// pieceRows bounds the memory that a large poll takes, here and in ClickHouse.
+const pieceRows = 2048
+
+func (b *Batch) addDestination(row DestinationStats) {
+	b.Destinations = append(b.Destinations, row)
+	b.packIfLarge()
+}
+
+func (b *Batch) addPeriod(period IdlePeriod) {
+	b.IdlePeriods = append(b.IdlePeriods, period)
+	b.packIfLarge()
+}
+
+// AddSubscriptions adds any number of rows.
+func (b *Batch) AddSubscriptions(rows []SubscriptionStats) {
+	for _, row := range rows {
+		b.Subscriptions = append(b.Subscriptions, row)
+		b.packIfLarge()
+	}
+}
+
+func (b *Batch) packIfLarge() {
+	if len(b.Destinations)+len(b.IdlePeriods)+len(b.Subscriptions) >= pieceRows {
+		piece, err := encode(&Batch{Destinations: b.Destinations, IdlePeriods: b.IdlePeriods, Subscriptions: b.Subscriptions})
+		b.pieces, b.err = append(b.pieces, piece), cmp.Or(b.err, err)
+		b.Destinations, b.IdlePeriods, b.Subscriptions = b.Destinations[:0], b.IdlePeriods[:0], b.Subscriptions[:0]
+	}
 }
 
 // Client is a connection and who is behind it.
@@ -91,6 +127,7 @@ type DestinationStats struct {
 	Producers   int64         `ch:"producers"`
 	Bytes       int64         `ch:"bytes"`
 	OldestAge   sql.NullInt64 `ch:"oldest_age_ms"`
+	OldestSince int64         // when the oldest message came, by the broker's clock; it is only compared
 
 	Enqueued     int64         `ch:"enqueued"`
 	Dequeued     int64         `ch:"dequeued"`
@@ -113,6 +150,54 @@ type Change struct {
 	ExpiredDelta      int64         `ch:"expired_delta"`
 	RedeliveredDelta  sql.NullInt64 `ch:"redelivered_delta"`
 	DeadLetteredDelta int64         `ch:"dead_lettered_delta"`
+}
+
+// IdlePeriod is a run of polls at which a destination was as at the poll before them. A later row with the same
+// Opened replaces it. It ends with its watch at the latest.
+type IdlePeriod struct {
+	Broker      string       `ch:"broker"`
+	Destination string       `ch:"destination"`
+	FirstPoll   time.Time    `ch:"first_poll"` // of its watch
+	Opened      time.Time    `ch:"opened"`     // the poll before its first
+	Closed      sql.NullTime `ch:"closed"`     // its last poll
+
+	Depth        int64         `ch:"depth"`
+	InFlight     int64         `ch:"in_flight"`
+	Consumers    int64         `ch:"consumers"`
+	Producers    int64         `ch:"producers"`
+	Bytes        int64         `ch:"bytes"`
+	OldestAge    sql.NullInt64 `ch:"oldest_age_ms"` // at Opened
+	Enqueued     int64         `ch:"enqueued"`
+	Dequeued     int64         `ch:"dequeued"`
+	Dispatched   int64         `ch:"dispatched"`
+	Expired      int64         `ch:"expired"`
+	Redelivered  sql.NullInt64 `ch:"redelivered"`
+	DeadLettered int64         `ch:"dead_lettered"`
+}
+
+// Totals is the sum of some destinations of one sort at one poll.
+type Totals struct {
+	Time        time.Time     `ch:"time"`
+	Broker      string        `ch:"broker"`
+	Destination string        `ch:"destination"` // only the beginning of the names, such as "queue://"
+	Depth       int64         `ch:"depth"`
+	Unserved    int64         `ch:"unserved"`
+	InFlight    int64         `ch:"in_flight"`
+	Consumers   int64         `ch:"consumers"`
+	Producers   int64         `ch:"producers"`
+	Bytes       int64         `ch:"bytes"`
+	OldestAge   sql.NullInt64 `ch:"oldest_age_ms"`
+	Change
+}
+
+// Poll is the time that a poll has observed, filed under itself or under its minute or hour.
+type Poll struct {
+	Grain     uint16    `ch:"grain"` // 0, 60 or 3600 seconds
+	Time      time.Time `ch:"time"`
+	Broker    string    `ch:"broker"`
+	FirstPoll time.Time `ch:"first_poll"` // of its watch
+	Began     time.Time `ch:"began"`      // the poll before
+	Ended     time.Time `ch:"ended"`
 }
 
 // SubscriptionStats is a consumer, or a durable subscription that has none, at one poll.

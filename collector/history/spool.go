@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/gob"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,10 +21,10 @@ import (
 )
 
 // ErrFull refuses a batch for which the spool has no room.
-var ErrFull = errors.New("the spool is full: bring ClickHouse back, or raise --spool-size")
+var ErrFull = errors.New("the spool is full: bring ClickHouse back, or raise --spool-size and --history-size")
 
 // loadBytes is about how much, uncompressed, goes to ClickHouse at once.
-const loadBytes = 32 << 20
+const loadBytes = 4 << 20
 
 var (
 	batchesBucket = []byte("batches") // by rising number
@@ -60,24 +62,53 @@ func openSpool(dir string, limit int64) (*spool, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", path, err)
 	}
+	db.AllocSize = 1 << 20 // the file grows in steps of this
 	s := &spool{db: db, limit: limit}
-	err = db.Update(func(tx *bbolt.Tx) error {
-		if _, err := tx.CreateBucketIfNotExists(notesBucket); err != nil {
-			return err
+	err = s.measure()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot write to %s: %w", path, err), db.Close())
+	}
+	return s, nil
+}
+
+// measure adds up what waits. It writes only to a new spool, so that an old one opens on a full disk.
+func (s *spool) measure() error {
+	exists := false
+	err := s.db.View(func(tx *bbolt.Tx) error {
+		batches := tx.Bucket(batchesBucket)
+		if batches == nil {
+			return nil
 		}
-		batches, err := tx.CreateBucketIfNotExists(batchesBucket)
-		if err != nil {
-			return err
-		}
+		exists = true
 		return batches.ForEach(func(_, data []byte) error {
 			s.bytes.Add(int64(len(data)))
 			return nil
 		})
 	})
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot write to %s: %w", path, err), db.Close())
+	if err != nil || exists {
+		return err
 	}
-	return s, nil
+	return s.db.Update(func(tx *bbolt.Tx) error {
+		_, noNotes := tx.CreateBucket(notesBucket)
+		_, noBatches := tx.CreateBucket(batchesBucket)
+		return errors.Join(noNotes, noBatches)
+	})
+}
+
+// note writes the notes, unless they are there already.
+func (s *spool) note(notes Notes) error {
+	known := true
+	err := s.db.View(func(tx *bbolt.Tx) error {
+		for name, value := range notes {
+			data, _ := json.Marshal(value) // putNotes reports what cannot be encoded
+			known = known && data != nil && bytes.Equal(data, tx.Bucket(notesBucket).Get([]byte(name)))
+		}
+		return nil
+	})
+	if err != nil || known {
+		return err
+	}
+	return s.db.Update(func(tx *bbolt.Tx) error { return putNotes(tx, notes) })
 }
 
 // put syncs a batch and notes together. The batch that crosses the limit is the last to be taken.
@@ -86,18 +117,25 @@ func (s *spool) put(batch *Batch, notes Notes) error {
 		return ErrFull
 	}
 	data, err := encode(batch)
-	if err != nil {
+	if err = cmp.Or(batch.err, err); err != nil {
 		return err
 	}
+	var size int64
 	err = s.db.Update(func(tx *bbolt.Tx) error {
 		batches := tx.Bucket(batchesBucket)
-		number, err := batches.NextSequence()
-		return errors.Join(err, batches.Put(binary.BigEndian.AppendUint64(nil, number), data), putNotes(tx, notes))
+		for _, piece := range append(slices.Clip(batch.pieces), data) {
+			number, err := batches.NextSequence()
+			if err = errors.Join(err, batches.Put(binary.BigEndian.AppendUint64(nil, number), piece)); err != nil {
+				return err
+			}
+			size += int64(len(piece))
+		}
+		return putNotes(tx, notes)
 	})
 	if err != nil {
 		return fmt.Errorf("cannot write to the spool: %w", err)
 	}
-	s.bytes.Add(int64(len(data)))
+	s.bytes.Add(size)
 	return nil
 }
 

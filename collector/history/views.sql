@@ -1,3 +1,48 @@
+-- Each idle period up to its last poll so far. oldest_age_ms is as of opened.
+CREATE OR REPLACE VIEW sluice.idle_destinations AS
+SELECT period.* EXCEPT closed, ifNull(closed, last_poll) AS until, redelivered * 0 AS redelivered_delta
+FROM sluice.idle_periods AS period FINAL
+JOIN (SELECT broker, first_poll, max(last_poll) AS last_poll FROM sluice.watches GROUP BY broker, first_poll) AS watch USING (broker, first_poll);
+
+-- The rows that the idle periods stand for, in each grain.
+CREATE OR REPLACE VIEW sluice.idle_stats AS
+SELECT grain, time, broker, destination, depth, in_flight, consumers, producers, bytes,
+    period.oldest_age_ms + if(depth > 0, dateDiff('millisecond', opened, least(ended, until)), 0) AS oldest_age_ms,
+    enqueued, dequeued, dispatched, expired, redelivered, dead_lettered,
+    dateDiff('millisecond', greatest(began, opened), least(ended, until)) / 1000 AS seconds,
+    toInt64(0) AS depth_delta, depth_delta AS enqueued_delta, depth_delta AS dequeued_delta, depth_delta AS expired_delta,
+    redelivered_delta, depth_delta AS dead_lettered_delta
+FROM sluice.idle_destinations AS period
+JOIN (
+    SELECT grain, time, broker, first_poll, toDateTime64(min(began), 3, 'UTC') AS began, toDateTime64(max(ended), 3, 'UTC') AS ended
+    FROM sluice.polls GROUP BY grain, time, broker, first_poll
+) AS poll USING (broker, first_poll)
+WHERE ended > opened AND began < until;
+
+CREATE OR REPLACE VIEW sluice.destination_stats AS
+SELECT * FROM sluice.stored_stats
+UNION ALL SELECT * EXCEPT grain, '' AS raw FROM sluice.idle_stats WHERE grain = 0;
+
+CREATE OR REPLACE VIEW sluice.destination_minutes AS
+SELECT * FROM sluice.stored_minutes
+UNION ALL SELECT * EXCEPT (grain, enqueued, dequeued, dispatched, expired, redelivered, dead_lettered) REPLACE (toDateTime(time, 'UTC') AS time)
+FROM sluice.idle_stats WHERE grain = 60;
+
+CREATE OR REPLACE VIEW sluice.destination_hours AS
+SELECT * FROM sluice.stored_hours
+UNION ALL SELECT * EXCEPT (grain, enqueued, dequeued, dispatched, expired, redelivered, dead_lettered) REPLACE (toDateTime(time, 'UTC') AS time)
+FROM sluice.idle_stats WHERE grain = 3600;
+
+-- A poll's totals are stored in pieces, one of which is the sum of the idle destinations.
+CREATE OR REPLACE VIEW sluice.destination_totals AS
+SELECT time, broker, destination, sum(depth) AS depth, sum(unserved) AS unserved, sum(in_flight) AS in_flight,
+    sum(consumers) AS consumers, sum(producers) AS producers, sum(bytes) AS bytes, max(oldest_age_ms) AS oldest_age_ms,
+    max(seconds) AS seconds, sum(depth_delta) AS depth_delta, sum(enqueued_delta) AS enqueued_delta,
+    sum(dequeued_delta) AS dequeued_delta, sum(expired_delta) AS expired_delta, sum(redelivered_delta) AS redelivered_delta,
+    sum(dead_lettered_delta) AS dead_lettered_delta
+FROM sluice.stored_totals
+GROUP BY time, broker, destination;
+
 CREATE OR REPLACE VIEW sluice.connections AS
 SELECT broker, node, connection_id, client_id, user, peer, replaceRegexpOne(peer, ':\\d+$', '') AS host, protocol,
     opened, found, closed, dateDiff('millisecond', opened, ifNull(closed, now64())) / 1000 AS seconds, close_reason
@@ -35,21 +80,30 @@ WHERE next_poll IS NOT NULL OR ended_by != '' OR last_poll <= now() - INTERVAL 1
 
 -- Levels are those of the latest poll, and rates are over the last minute.
 CREATE OR REPLACE VIEW sluice.destinations_now AS
-SELECT broker, destination, latest AS time, now.1 AS depth, now.2 AS in_flight, now.3 AS consumers, now.4 AS producers, now.5 AS bytes,
+SELECT broker, destination, latest AS time, held AS depth, out AS in_flight, reading AS consumers, writing AS producers, size AS bytes,
     added / span AS in_rate, taken / span AS out_rate, if(added + taken = 0, NULL, added / taken) AS imbalance, grown / span AS growth,
-    multiIf(depth = 0, 0, growth < 0, depth / -growth, NULL) AS drain_seconds, now.6 / 1000 AS oldest_age_seconds,
-    now.7 AS redelivered, returned / span AS redelivery_rate, now.8 AS dead_lettered, buried / span AS dead_letter_rate
+    multiIf(depth = 0, 0, growth < 0, depth / -growth, NULL) AS drain_seconds, age / 1000 AS oldest_age_seconds,
+    all_returned AS redelivered, returned / span AS redelivery_rate, all_buried AS dead_lettered, buried / span AS dead_letter_rate
 FROM (
+    WITH time = last_poll AS is_latest
     SELECT broker, destination, max(time) AS latest, nullIf(sum(seconds), 0) AS span,
-        argMax((depth, in_flight, consumers, producers, bytes, oldest_age_ms, redelivered, dead_lettered), time) AS now,
+        maxIf(depth, is_latest) AS held, maxIf(in_flight, is_latest) AS out, maxIf(consumers, is_latest) AS reading, maxIf(producers, is_latest) AS writing,
+        maxIf(bytes, is_latest) AS size, maxIf(oldest_age_ms, is_latest) AS age, maxIf(redelivered, is_latest) AS all_returned, maxIf(dead_lettered, is_latest) AS all_buried,
         sum(enqueued_delta) AS added, sum(dequeued_delta) AS taken, sum(depth_delta) AS grown,
         sum(redelivered_delta) AS returned, sum(dead_lettered_delta) AS buried
-    FROM sluice.destination_stats
-    WHERE time > now() - INTERVAL 1 MINUTE
+    FROM (
+        SELECT * EXCEPT (enqueued, dequeued, dispatched, expired, expired_delta, raw) FROM sluice.stored_stats WHERE time > now() - INTERVAL 1 MINUTE
+        UNION ALL
+        SELECT until, broker, destination, depth, in_flight, consumers, producers, bytes,
+            oldest_age_ms + if(depth > 0, dateDiff('millisecond', opened, until), 0), redelivered, dead_lettered,
+            dateDiff('millisecond', greatest(opened, now() - INTERVAL 1 MINUTE), until) / 1000, 0, 0, 0, redelivered_delta, 0
+        FROM sluice.idle_destinations WHERE until > now() - INTERVAL 1 MINUTE
+    ) AS recent
+    JOIN sluice.brokers USING broker
+    WHERE time <= last_poll
     GROUP BY broker, destination
-) AS recent
-JOIN sluice.brokers USING broker
-WHERE latest >= last_poll;
+    HAVING max(is_latest)
+);
 
 CREATE OR REPLACE VIEW sluice.queues AS
 SELECT * FROM sluice.destinations_now WHERE startsWith(destination, 'queue://');
@@ -67,7 +121,12 @@ SELECT broker, destination, depth, last_used, idle_seconds
 FROM (
     SELECT broker, destination, maxOrNullIf(time, consumers + enqueued_delta + dequeued_delta > 0) AS last_used,
         arraySum(hour -> if(hour.1 > ifNull(last_used, toDateTime(0)), hour.2, 0), groupArray((time, seconds))) AS idle_seconds
-    FROM sluice.destination_hours
+    FROM (
+        SELECT time, broker, destination, consumers, enqueued_delta, dequeued_delta, seconds FROM sluice.stored_hours
+        UNION ALL
+        SELECT toStartOfHour(until), broker, destination, consumers, 0, 0, dateDiff('millisecond', greatest(opened, now() - INTERVAL 7 DAY), until) / 1000
+        FROM sluice.idle_destinations
+    )
     WHERE time > now() - INTERVAL 7 DAY
     GROUP BY broker, destination
     HAVING idle_seconds >= 86400

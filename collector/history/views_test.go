@@ -51,6 +51,7 @@ func newStory() *story {
 	s.queue("draining", 100, 2, 50, 250)
 	s.queue("idle", 0, 0, 0, 0)
 	s.queue("forgotten", 7, 0, 0, 0)
+	s.IdlePeriods = []IdlePeriod{{Broker: "c", Destination: "queue://asleep", FirstPoll: s.ago(2 * day), Opened: s.ago(2 * day), Depth: 3}}
 	s.Destinations = append(s.Destinations,
 		DestinationStats{Time: s.now, Broker: "a", Destination: "queue://just-seen", Depth: 1, Consumers: 1},
 		DestinationStats{Time: s.ago(10 * time.Second), Broker: "a", Destination: "queue://deleted", Depth: 9})
@@ -81,6 +82,7 @@ func newStory() *story {
 	s.Watches = []Watch{
 		{"a", s.ago(3 * time.Hour), s.ago(2 * time.Hour), ""}, {"a", s.ago(time.Hour), s.ago(20 * time.Minute), "it closed the connection"},
 		{"a", s.ago(10 * time.Minute), s.now, ""}, {"b", s.ago(time.Hour), s.ago(5 * time.Minute), ""},
+		{"c", s.ago(2 * day), s.now, ""},
 	}
 	return s
 }
@@ -92,10 +94,10 @@ func TestViews(t *testing.T) {
 	r.expect("SELECT count() FROM sluice.connections", "60")
 	for _, c := range []struct{ view, columns, want string }{
 		{"queues", "substring(destination, 9), depth, in_rate, out_rate, imbalance, growth, drain_seconds, oldest_age_seconds",
-			"('draining',100,5,25,0.2,-20,5,1.5),('forgotten',7,0,0,NULL,0,NULL,1.5),('idle',0,0,0,NULL,0,0,NULL)," +
+			"('asleep',3,0,0,NULL,0,NULL,NULL),('draining',100,5,25,0.2,-20,5,1.5),('forgotten',7,0,0,NULL,0,NULL,1.5),('idle',0,0,0,NULL,0,0,NULL)," +
 				"('just-seen',1,NULL,NULL,NULL,NULL,NULL,NULL),('orders',500,30,10,3,20,NULL,1.5)"},
-		{"consumerless_queues", "destination", "('queue://forgotten')"},
-		{"abandoned_queues", "destination, depth, last_used, idle_seconds", "('queue://forgotten',7,NULL,108010)"},
+		{"consumerless_queues", "destination", "('queue://asleep'),('queue://forgotten')"},
+		{"abandoned_queues", "destination, depth, last_used, idle_seconds", "('queue://asleep',3,NULL,172800),('queue://forgotten',7,NULL,108010)"},
 		{"new_queues", "broker, destination, client_id", "('a','queue://orders','maker')"},
 		{"namesake_queues", "destination, brokers", "('queue://orders',['a','b'])"},
 		{"flapping_clients", "host, client, connections, mean_seconds, usual_reason", "('10.0.0.3','cron',20,2,'lost')"},
@@ -104,7 +106,7 @@ func TestViews(t *testing.T) {
 		{"nodes", "node", "('n1')"},
 		{"zombies", "reason", "('old_twin')"},
 		{"open_alerts", "rule", "('again')"},
-		{"brokers", "broker, watched", "('a',1),('b',0)"},
+		{"brokers", "broker, watched", "('a',1),('b',0),('c',1)"},
 		{"gaps", "broker, intDiv(seconds, 100), ended IS NULL, reason",
 			"('a',6,0,'it closed the connection'),('a',36,0,'the collector did not report'),('b',3,1,'the collector did not report')"},
 		{"unknown_advisories", "topic, advisories", "('ActiveMQ.Advisory.New',1)"},

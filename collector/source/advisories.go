@@ -84,8 +84,12 @@ func (w *session) receiveAdvisory(f *frame.Frame) error {
 		}
 	}
 	if w.client.isSluice {
-		// The copy of a user's message has that message's id, and may overtake others.
 		w.lastFrame = f
+		if event.Time.IsZero() && event.Kind != advisory.NoConsumerFound {
+			w.passOver(f)
+			return nil
+		}
+		// The copy of a user's message has that message's id, and may overtake others.
 		if !w.bookmark.take(f.Get("message-id"), w.heard) && (event.Kind != advisory.NoConsumerFound || f.Get("redelivered") == "true") {
 			return nil
 		}
@@ -105,6 +109,13 @@ func (w *session) receiveAdvisory(f *frame.Frame) error {
 	}
 	w.take(row, &event)
 	return w.checkContinuity(row.Topic, &event)
+}
+
+// passOver leaves out what a client has sent to an advisory topic of a Sluice. It has taken a number there, though.
+func (w *session) passOver(f *frame.Frame) {
+	if topic := strings.TrimPrefix(f.Get("destination"), "/topic/"); w.sequences[topic] > 0 {
+		w.sequences[topic]++
+	}
 }
 
 func (w *session) take(row history.Event, event *advisory.Event) {
@@ -169,14 +180,16 @@ func (w *session) follow(row *history.Event) {
 		if row.Origin == history.Live && strings.HasPrefix(row.Destination, "queue://") {
 			w.round.NewQueues = append(w.round.NewQueues, row.Time)
 		}
-		if _, polled := w.lastDestinations[row.Destination]; !polled && w.lastDestinations != nil { // it has come from nothing
-			w.lastDestinations[row.Destination] = history.DestinationStats{Time: w.watch.LastPoll}
+		if w.ledger != nil && !w.tellsChanges() {
+			w.ledger.Created(row.Destination)
 		}
 	case advisory.DestinationRemoved:
 		_, name, _ := strings.Cut(row.Destination, "://")
 		delete(w.destinations[row.ConnectionID], name) // the reply queues that a connection goes through
 		delete(w.deadLettered, row.Destination)
-		delete(w.lastDestinations, row.Destination)
+		if w.ledger != nil && !w.tellsChanges() {
+			w.ledger.Removed(row.Destination, &w.rows)
+		}
 	case advisory.MessageDeadLettered:
 		w.round.DeadLetters[row.Destination]++
 		w.deadLettered[row.Destination]++

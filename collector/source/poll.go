@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
@@ -19,11 +20,15 @@ const latenessLimit = 15 * time.Second
 const (
 	aboutBroker        = "broker"
 	aboutNodes         = "nodes"
-	aboutDestinations  = "destinations"
+	aboutQueues        = "queues"
+	aboutTopics        = "topics"
 	aboutSubscriptions = "subscriptions"
 )
 
-var errLate = errors.New("a poll was late")
+var (
+	errLate       = errors.New("a poll was late")
+	errIncomplete = errors.New("the broker dropped statistics")
+)
 
 // polls is the state of a session's polling. One poll is under way at a time.
 type polls struct {
@@ -37,16 +42,24 @@ type polls struct {
 	watch   history.Watch
 
 	round    alert.Round
-	brokers  []history.BrokerStats
-	nodes    []history.NodeStats
+	rows     history.Batch // of the poll under way
 	mirrored map[string]history.Traffic
 
-	lastDestinations map[string]history.DestinationStats // nil until a watch has begun
-	lastNodes        map[string]advisory.Node
+	ledger     *history.Ledger   // nil until a watch has begun
+	surveys    map[string]survey // a Sluice's latest answers, about queues and about topics
+	replies    map[string]int64  // in the poll under way, by what they are about
+	incomplete bool              // some were lost
+	lastNodes  map[string]advisory.Node
+}
+
+// survey is the end of an answer that may have left out the destinations which have not changed.
+type survey struct {
+	id          int64
+	changesOnly bool
 }
 
 func newPolls() polls {
-	return polls{round: newRound(), mirrored: map[string]history.Traffic{}, lastNodes: map[string]advisory.Node{}}
+	return polls{round: newRound(), surveys: map[string]survey{}, replies: map[string]int64{}, mirrored: map[string]history.Traffic{}, lastNodes: map[string]advisory.Node{}}
 }
 
 func newRound() alert.Round { return alert.Round{DeadLetters: map[string]int64{}} }
@@ -84,13 +97,18 @@ func (w *session) beginPoll(ctx context.Context, now time.Time) error {
 	}
 	if !w.watch.LastPoll.IsZero() && now.Sub(w.watch.LastPoll) > w.PollInterval+latenessLimit {
 		w.endWatch(errLate)
+	} else if w.incomplete {
+		w.endWatch(errIncomplete)
 	}
+	clear(w.replies)
 	w.polling, w.round.Broker, w.round.Time = true, w.name, now
+	if w.ledger == nil {
+		w.ledger = history.NewLedger(w.name, now)
+	}
 	var requests []*frame.Frame
 	if w.identity != nil {
 		requests = append(requests, request("/queue/"+advisory.StatisticsBroker, aboutBroker),
-			request("/queue/"+advisory.StatisticsDestination+">", aboutDestinations, advisory.RequestFirstTimestamp, "true"),
-			request("/topic/"+advisory.StatisticsDestination+">", aboutDestinations))
+			w.destinationsRequest("/queue/", aboutQueues), w.destinationsRequest("/topic/", aboutTopics))
 	}
 	if w.client.isSluice {
 		requests = append(requests, request("/queue/"+advisory.StatisticsSubscription, aboutSubscriptions), request("/queue/"+advisory.StatisticsNode, aboutNodes))
@@ -100,34 +118,51 @@ func (w *session) beginPoll(ctx context.Context, now time.Time) error {
 	return w.client.write(append(requests, w.echo(afterPoll))...)
 }
 
-// endPoll commits a poll whole, or never.
-func (w *session) endPoll() error {
-	round := w.round
-	round.Connections = w.connections
-	w.remember(round.Destinations)
-	zombies, alerts := w.Monitor.Observe(&round)
-
-	if w.watch.LastPoll.IsZero() {
-		w.watch = history.Watch{Broker: w.name, FirstPoll: round.Time}
+func (w *session) destinationsRequest(kind, about string) *frame.Frame {
+	var headers []string
+	if w.client.isSluice {
+		headers = append(headers, advisory.RequestChangedSince, strconv.FormatInt(w.surveys[about].id, 10))
 	}
-	w.watch.LastPoll = round.Time
-	w.bookmark.advance(round.Time)
-	b := &w.batch
-	b.Destinations, b.Subscriptions, b.Brokers, b.Nodes = round.Destinations, round.Subscriptions, w.brokers, w.nodes
-	b.Zombies, b.Traffic, b.Watches = zombies, append(b.Traffic, w.takeMirrored(round.Time)...), append(b.Watches, w.watch)
-	w.polling, w.round, w.brokers, w.nodes = false, newRound(), nil, nil
-	return errors.Join(w.commit(), w.publish(alerts))
+	if w.client.isSluice || about == aboutQueues {
+		headers = append(headers, advisory.RequestFirstTimestamp, "true")
+	}
+	return request(kind+advisory.StatisticsDestination+">", about, headers...)
 }
 
-// remember keeps what the next poll is compared with. A destination that this one missed keeps its last figures.
-func (w *session) remember(polled []history.DestinationStats) {
-	if w.lastDestinations == nil {
-		w.lastDestinations = map[string]history.DestinationStats{}
+// tellsChanges reports whether the broker's statistics say which destinations have come and gone. Otherwise only
+// its advisories do, which are not in step with the polls.
+func (w *session) tellsChanges() bool { return len(w.surveys) > 0 }
+
+func (w *session) silence(destination string) history.Silence {
+	about := aboutQueues
+	if strings.HasPrefix(destination, "topic://") {
+		about = aboutTopics
 	}
-	for _, row := range polled {
-		row.Raw = ""
-		w.lastDestinations[row.Destination] = row
+	switch s := w.surveys[about]; {
+	case s.changesOnly:
+		return history.MeansUnchanged
+	case s.id != 0:
+		return history.MeansRemoved
 	}
+	return history.MeansMissing
+}
+
+// endPoll commits a poll whole, or never.
+func (w *session) endPoll() error {
+	if !w.polling {
+		return nil
+	}
+	round, rows := w.round, w.rows
+	round.Connections, round.Destinations = w.connections, w.ledger.EndPoll(round.Time, w.silence, &rows)
+	zombies, alerts := w.Monitor.Observe(&round)
+
+	w.watch = w.ledger.Watch()
+	w.bookmark.advance(round.Time)
+	rows.AddSubscriptions(round.Subscriptions)
+	rows.Events, rows.Zombies, rows.Traffic = w.batch.Events, zombies, append(w.batch.Traffic, w.takeMirrored(round.Time)...)
+	rows.Watches = append(w.batch.Watches, rows.Watches...)
+	w.batch, w.rows, w.polling, w.round = rows, history.Batch{}, false, newRound()
+	return errors.Join(w.commit(), w.publish(alerts))
 }
 
 // endWatch begins a gap. No change is worked out across it.
@@ -136,7 +171,8 @@ func (w *session) endWatch(cause error) {
 		w.watch.EndedBy = cause.Error()
 		w.batch.Watches, w.batch.Traffic = append(w.batch.Watches, w.watch), w.takeMirrored(w.watch.LastPoll)
 	}
-	w.watch.LastPoll, w.lastDestinations = time.Time{}, nil
+	w.watch.LastPoll, w.ledger, w.rows, w.incomplete = time.Time{}, nil, history.Batch{}, false
+	clear(w.surveys)
 }
 
 // publish has a Sluice advise its own alerts.

@@ -15,11 +15,11 @@ import (
 
 const (
 	commitInterval = 100 * time.Millisecond
-	commitEvents   = 5000
+	commitEvents   = 2000
 	// A broker that sends heart-beats and nothing else for this long is not being observed.
 	stallLimit = time.Minute
 	// readAhead is how many frames may wait while a batch is synced.
-	readAhead = 4096
+	readAhead = 1024
 )
 
 // The ids of the subscriptions, other than those to ActiveMQ's replayed topics.
@@ -191,8 +191,7 @@ func (w *session) begin(brokerName, brokerID string) error {
 		return err
 	}
 	// The subscription's name is on disk before the broker has it, or a crash would leave one behind for good.
-	w.lost = w.Recorder.Write(&history.Batch{}, history.Notes{subscriptionNote: w.subscription, w.nameNote(): name})
-	return nil
+	return w.Recorder.Note(history.Notes{subscriptionNote: w.subscription, w.nameNote(): name})
 }
 
 func (w *session) bookmarkNote() string { return "bookmark of " + w.name }
@@ -205,15 +204,16 @@ func (w *session) commit() error {
 	if len(batch.Events) == 0 && len(batch.Watches) == 0 && last == nil {
 		return nil
 	}
-	if w.lost != nil {
-		if w.Recorder.Write(&history.Batch{}, nil) == nil {
-			return fmt.Errorf("rows were dropped: %w", w.lost)
-		}
-		return nil
+	if w.lost == nil {
+		w.lost = w.Recorder.Write(&batch, history.Notes{w.bookmarkNote(): w.bookmark})
+	} else if w.Recorder.Write(&history.Batch{}, nil) == nil {
+		return fmt.Errorf("rows were dropped: %w", w.lost)
 	}
-	if w.lost = w.Recorder.Write(&batch, history.Notes{w.bookmarkNote(): w.bookmark}); w.lost != nil {
+	if w.lost != nil {
 		w.setState(w.lost)
-	} else if last != nil {
+	}
+	// Advisories that were left with the broker would take the very room that the history gives up for it.
+	if last != nil && (w.lost == nil || errors.Is(w.lost, history.ErrNoRoom)) {
 		return w.client.write(frame.New(frame.Ack, "id", last.Get("ack")))
 	}
 	return nil

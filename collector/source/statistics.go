@@ -14,7 +14,9 @@ import (
 
 func (w *session) receiveStatistics(f *frame.Frame) {
 	reply, err := advisory.DecodeMap(f.Body)
-	switch about := f.Get("correlation-id"); {
+	about := f.Get("correlation-id")
+	w.replies[about]++
+	switch {
 	case err != nil:
 		w.warnOnce("unreadable statistics are skipped", "error", err)
 	case !w.probed:
@@ -24,7 +26,14 @@ func (w *session) receiveStatistics(f *frame.Frame) {
 		w.addBroker(reply, raw(f.Body))
 	case about == aboutNodes:
 		w.addNode(advisory.ReadNode(reply), raw(f.Body))
-	case about == aboutDestinations:
+	case reply.Value(advisory.KeySurvey) != nil:
+		w.surveys[about] = survey{reply.Count(advisory.KeySurvey), reply.Flag(advisory.KeyChangesOnly)}
+		w.incomplete = w.incomplete || w.replies[about] != reply.Count(advisory.KeyReplies)+1
+	case reply.Flag(advisory.KeyRemoved):
+		w.ledger.Removed(reply.Text("destinationName"), &w.rows)
+	case reply.Flag(advisory.KeyUnknown):
+		w.ledger.Missing(reply.Text("destinationName"), &w.rows)
+	case about == aboutQueues || about == aboutTopics:
 		w.addDestination(reply, raw(f.Body))
 	default:
 		w.addSubscription(reply, raw(f.Body))
@@ -44,7 +53,7 @@ func optionalTime(reply advisory.Map, key string) sql.NullTime {
 }
 
 func (w *session) addBroker(reply advisory.Map, raw string) {
-	w.brokers = append(w.brokers, history.BrokerStats{
+	w.rows.Brokers = append(w.rows.Brokers, history.BrokerStats{
 		Time: w.round.Time, Broker: w.name, Connections: int64(len(w.connections)),
 		Consumers: reply.Count("consumerCount"), Producers: reply.Count("producerCount"),
 		Depth: reply.Count("size"), Enqueued: reply.Count("enqueueCount"), Dequeued: reply.Count("dequeueCount"),
@@ -62,7 +71,7 @@ func (w *session) addNode(n advisory.Node, raw string) {
 	if last := w.lastNodes[n.Name]; last.Reachable && n.Syncs > last.Syncs && n.SyncTime >= last.SyncTime {
 		row.SyncMillis = sql.NullFloat64{Float64: 1000 * (n.SyncTime - last.SyncTime).Seconds() / float64(n.Syncs-last.Syncs), Valid: true}
 	}
-	w.lastNodes[n.Name], w.nodes = n, append(w.nodes, row)
+	w.lastNodes[n.Name], w.rows.Nodes = n, append(w.rows.Nodes, row)
 }
 
 func (w *session) addDestination(reply advisory.Map, raw string) {
@@ -77,6 +86,7 @@ func (w *session) addDestination(reply advisory.Map, raw string) {
 		OldestAge: optional(reply, advisory.KeyOldestMessageAge), Enqueued: reply.Count("enqueueCount"), Dequeued: reply.Count("dequeueCount"),
 		Dispatched: reply.Count("dispatchCount"), Expired: reply.Count("expiredCount"),
 		Redelivered: optional(reply, "redeliveredCount"), DeadLettered: reply.Count("deadLetteredCount"), Raw: raw,
+		OldestSince: reply.Count("firstMessageTimestamp"),
 	}
 	if !w.client.isSluice {
 		first := optionalTime(reply, "firstMessageTimestamp")
@@ -84,24 +94,10 @@ func (w *session) addDestination(reply advisory.Map, raw string) {
 			row.OldestAge.Int64 = max(row.Time.Sub(first.Time).Milliseconds(), 0)
 		}
 	}
-	if last, known := w.lastDestinations[name]; known {
-		row.Change = change(&last, &row)
+	if w.tellsChanges() { // it has named all that there were at the last poll
+		w.ledger.Created(name)
 	}
-	w.round.Destinations = append(w.round.Destinations, row)
-}
-
-// change is zero if a counter has fallen: by how much it rose before and after its reset, nobody knows.
-func change(from, to *history.DestinationStats) history.Change {
-	c := history.Change{
-		Seconds: to.Time.Sub(from.Time).Seconds(), DepthDelta: to.Depth - from.Depth,
-		EnqueuedDelta: to.Enqueued - from.Enqueued, DequeuedDelta: to.Dequeued - from.Dequeued,
-		ExpiredDelta: to.Expired - from.Expired, DeadLetteredDelta: to.DeadLettered - from.DeadLettered,
-		RedeliveredDelta: sql.NullInt64{Int64: to.Redelivered.Int64 - from.Redelivered.Int64, Valid: to.Redelivered.Valid},
-	}
-	if min(c.EnqueuedDelta, c.DequeuedDelta, c.ExpiredDelta, c.DeadLetteredDelta, c.RedeliveredDelta.Int64) < 0 {
-		return history.Change{}
-	}
-	return c
+	w.ledger.Report(row, &w.rows)
 }
 
 func (w *session) addSubscription(reply advisory.Map, raw string) {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -28,11 +29,13 @@ const (
 	timeLimit     = 30 * time.Second
 )
 
+// externalMemory is for each query on an external server. The embedded one has limits of its own.
+const externalMemory = 512 << 20
+
 // limits go with every query. Under readonly=1 a query cannot lift them.
 var limits = clickhouse.Settings{
 	"readonly":           1,
 	"max_execution_time": int(timeLimit.Seconds()),
-	"max_memory_usage":   512 << 20,
 	"max_threads":        2,
 	"cancel_http_readonly_queries_on_client_close": 1,
 }
@@ -49,25 +52,27 @@ type request struct {
 	text       string // as the user wrote it
 	format     string // from its FORMAT clause or the request's default
 	parameters url.Values
+	limits     clickhouse.Settings
 }
 
 // Handler serves queries.
 type Handler struct {
-	conn   clickhouse.Conn
-	ready  func() error
-	answer func(context.Context, http.ResponseWriter, request) error
-	slots  chan struct{}
+	conn     clickhouse.Conn
+	ready    func() error
+	embedded bool
+	answer   func(context.Context, http.ResponseWriter, request) error
+	slots    chan struct{}
 }
 
 // NewHandler queries the server that options name, but only while ready returns nil.
-func NewHandler(options clickhouse.Options, ready func() error) (*Handler, error) {
+func NewHandler(options clickhouse.Options, embedded bool, ready func() error) (*Handler, error) {
 	options.Auth.Database, options.Settings = history.Database, nil
 	options.MaxOpenConns, options.MaxIdleConns = maxConcurrent, 1
 	conn, err := clickhouse.Open(&options)
 	if err != nil {
 		return nil, err
 	}
-	h := &Handler{conn: conn, ready: ready, slots: make(chan struct{}, maxConcurrent)}
+	h := &Handler{conn: conn, ready: ready, embedded: embedded, slots: make(chan struct{}, maxConcurrent)}
 	h.answer = h.answerNatively
 	if options.Protocol == clickhouse.HTTP {
 		h.answer = newRelay(options).answer
@@ -98,11 +103,24 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		http.Error(w, refused.text, refused.status)
 	} else if exception, ok := errors.AsType[*clickhouse.Exception](err); ok {
+		if exception.Code == memoryLimitExceeded {
+			exception.Message = h.memoryAdvice()
+		}
 		w.Header().Set(exceptionCodeHeader, fmt.Sprint(exception.Code))
 		http.Error(w, fmt.Sprintf("Code: %d. DB::Exception: %s", exception.Code, exception.Message), http.StatusBadRequest)
 	} else if err != nil {
 		http.Error(w, "ClickHouse does not answer: "+err.Error(), http.StatusBadGateway)
 	}
+}
+
+// memoryLimitExceeded is ClickHouse's code for a query that it has ended for want of memory.
+const memoryLimitExceeded = 241
+
+func (h *Handler) memoryAdvice() string {
+	if h.embedded {
+		return "the query needs more memory than is left for queries: narrow it, try again when others have ended, or raise --max-memory"
+	}
+	return fmt.Sprintf("the query needs more than %d MiB of memory, or than the server has left: narrow it", externalMemory>>20)
 }
 
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
@@ -132,6 +150,10 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	q.format = cmp.Or(ownFormat, q.parameters.Get("default_format"), "TabSeparated")
+	q.limits = maps.Clone(limits)
+	if !h.embedded {
+		q.limits["max_memory_usage"] = externalMemory
+	}
 	return h.answer(ctx, w, q)
 }
 

@@ -48,7 +48,7 @@ func (h *Handler) fetch(ctx context.Context, q request) (*result, error) {
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	rows, err := h.conn.Query(clickhouse.Context(ctx, clickhouse.WithSettings(maps.Clone(limits)), clickhouse.WithParameters(parameters)), q.text)
+	rows, err := h.conn.Query(clickhouse.Context(ctx, clickhouse.WithSettings(q.limits), clickhouse.WithParameters(parameters)), q.text)
 	if err != nil {
 		cancel()
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -61,6 +62,9 @@ func (r *relay) answer(ctx context.Context, w http.ResponseWriter, q request) er
 		return err
 	}
 	defer response.Body.Close()
+	if response.Header.Get(exceptionCodeHeader) == strconv.Itoa(memoryLimitExceeded) {
+		return &clickhouse.Exception{Code: memoryLimitExceeded}
+	}
 	for _, name := range relayedHeaders {
 		if value := response.Header.Get(name); value != "" {
 			w.Header().Set(name, value)
@@ -75,7 +79,7 @@ func (r *relay) answer(ctx context.Context, w http.ResponseWriter, q request) er
 
 func (r *relay) ask(ctx context.Context, host string, q request) (*http.Response, error) {
 	q.parameters.Set("database", r.options.Auth.Database)
-	for name, value := range limits {
+	for name, value := range q.limits {
 		q.parameters.Set(name, fmt.Sprint(value))
 	}
 	address := url.URL{Scheme: "http", Host: host, Path: r.options.HttpUrlPath, RawQuery: q.parameters.Encode()}

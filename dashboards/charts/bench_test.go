@@ -17,7 +17,7 @@ import (
 
 // polled is what $queues queues, with a consumer each, leave from $from until $to.
 var polled = []string{
-	`INSERT INTO sluice.destination_stats (time, broker, destination, depth, consumers, seconds, enqueued_delta, dequeued_delta)
+	`INSERT INTO sluice.stored_stats (time, broker, destination, depth, consumers, seconds, enqueued_delta, dequeued_delta)
 	SELECT $from + 5 * intDiv(number, $queues), 'a', concat('queue://q', number % $queues), rand() % 100, 1, 5, rand(1) % 100, rand(2) % 100
 	FROM system.numbers LIMIT intDiv($to - $from, 5) * $queues`,
 	`INSERT INTO sluice.subscription_stats (time, broker, destination, connection_id, consumer_id, unacknowledged, acknowledged)
@@ -44,12 +44,12 @@ var month = []string{
 	FROM system.numbers LIMIT 400 * $queues`,
 	`INSERT INTO sluice.alerts (time, broker, rule, subject, state) SELECT $to - intDiv(number * 25920, $queues), 'a', 'inflow',
 		concat('queue://q', number % ($queues - 1)), ['firing', 'resolved'][number % 2 + 1] FROM system.numbers LIMIT 100 * $queues`,
-	`INSERT INTO sluice.destination_totals (time, broker, destination, depth, seconds, enqueued_delta, dequeued_delta)
+	`INSERT INTO sluice.stored_totals (time, broker, destination, depth, seconds, enqueued_delta, dequeued_delta)
 	SELECT $from - 5 * (number + 1), 'a', 'queue://', rand() % 100000, 5, rand(1) % 100000, rand(2) % 100000 FROM system.numbers LIMIT 518400`,
 }
 
 func rolledUp(table string, span, step int) string {
-	return fmt.Sprintf(`INSERT INTO sluice.destination_%s (time, broker, destination, depth, consumers, seconds, enqueued_delta, dequeued_delta)
+	return fmt.Sprintf(`INSERT INTO sluice.stored_%s (time, broker, destination, depth, consumers, seconds, enqueued_delta, dequeued_delta)
 	SELECT $from - %[2]d + %[3]d * intDiv(number, $queues), 'a', concat('queue://q', number %% $queues), rand() %% 100, 1, %[3]d,
 		rand(1) %% 1000, rand(2) %% 1000 FROM system.numbers LIMIT %[4]d * $queues`, table, span, step, span/step)
 }
@@ -85,7 +85,7 @@ func BenchmarkHistory(b *testing.B) {
 				before = server.CPUTime()
 				time.Sleep(3 * time.Second)
 			}
-			handler, err := sqlhttp.NewHandler(server.Reader(), server.Ready)
+			handler, err := sqlhttp.NewHandler(server.Reader(), true, server.Ready)
 			must(b, err)
 			defer handler.Close()
 			front := httptest.NewServer(handler)

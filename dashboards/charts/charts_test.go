@@ -213,11 +213,11 @@ func TestQueries(t *testing.T) {
 	})
 	t.Run("a roll-up stands in for what has expired", func(t *testing.T) {
 		depth := charts.Query{Kind: "queues", Metric: "depth", Filters: filling}
-		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_stats"))
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.stored_stats"))
 		expect(t, open(t, server), depth, halves, "filling: 110 _ 350")
-		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_minutes"))
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.stored_minutes"))
 		expect(t, open(t, server), depth, halves, "filling: 350")
-		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.destination_totals"))
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.stored_totals"))
 		expect(t, open(t, server), charts.Query{Kind: "throughput", Metric: "in", Total: true, Filters: a}, halves, "In: 3")
 	})
 }
@@ -253,4 +253,44 @@ func TestAWrongQueryIsToldTheChoices(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
+}
+
+func TestAnIdleQueueStaysInEveryChart(t *testing.T) {
+	var b history.Batch
+	ledger := history.NewLedger("a", at(0))
+	for second := 0; second < 180; second += 5 {
+		row := history.DestinationStats{Time: at(second), Broker: "a", Destination: "queue://idle", Depth: 7, OldestAge: sql.NullInt64{Valid: true}}
+		if second == 0 {
+			ledger.Report(row, &b)
+		}
+		row.Destination, row.Depth, row.Enqueued, row.OldestAge = "queue://wakes", 1, 1, sql.NullInt64{}
+		if second >= 90 {
+			row.Depth, row.Enqueued = 4, 61
+		}
+		ledger.Report(row, &b)
+		ledger.EndPoll(row.Time, func(string) history.Silence { return history.MeansUnchanged }, &b)
+		b.Brokers = append(b.Brokers, history.BrokerStats{Time: row.Time, Broker: "a"})
+	}
+	server, writer := record(t, clickhouse.HTTP, b)
+	h := open(t, server)
+	halves, minutes := charts.Range{From: at(0), To: at(179), Step: 30 * time.Second}, charts.Range{From: at(0), To: at(179), Step: time.Minute}
+	depth, both := charts.Query{Kind: "queues", Metric: "depth"}, charts.Filters{"destination": {"queue://idle", "queue://wakes"}}
+
+	expect(t, h, depth, halves, "idle: 7 7 7 7 7 7; wakes: 1 1 1 4 4 4")
+	expect(t, h, depth, minutes, "idle: 7 7 7; wakes: 1 4 4")
+	expect(t, h, depth, charts.Range{From: at(0), To: at(179), Step: time.Hour}, "idle: 7; wakes: 4")
+	expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Limit: 1}, charts.Range{From: at(120), To: at(179), Step: time.Minute},
+		"idle: 7 Only the highest 1 are shown.")
+	expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Latest: true}, halves, "idle: 7; wakes: 4")
+	expect(t, h, charts.Query{Kind: "queues", Metric: "oldest_age"}, minutes, "idle: 55 115 175")
+	expect(t, h, charts.Query{Kind: "throughput", Metric: "in"}, minutes, "wakes: 0 1 0; idle: 0 0 0")
+	for _, filters := range []charts.Filters{nil, both} {
+		expect(t, h, charts.Query{Kind: "queues", Metric: "depth", Total: true, Filters: filters}, minutes, "Depth: 8 11 11")
+		expect(t, h, charts.Query{Kind: "throughput", Metric: "in", Total: true, Filters: filters}, minutes, "In: 0 1 0")
+	}
+
+	t.Log("once the only rows that were stored of it have expired")
+	must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.stored_stats"))
+	expect(t, open(t, server), charts.Query{Kind: "queues", Metric: "depth", Limit: 1}, charts.Range{From: at(120), To: at(179), Step: 30 * time.Second},
+		"idle: 7 7 Only the highest 1 are shown.")
 }

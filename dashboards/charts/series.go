@@ -67,7 +67,7 @@ func (h *History) series(ctx context.Context, metric Metric, q Query, r Range) (
 			return Result{}, err
 		}
 	}
-	statement = reading(table.rows(), statement)
+	statement = reading(table.rows(r), statement)
 	found, err := h.Select(ctx, statement, values, maxValues)
 	if err != nil {
 		return Result{}, err

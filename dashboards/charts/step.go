@@ -41,8 +41,10 @@ type extent struct {
 }
 
 const extentSQL = `SELECT
-	(SELECT min(time) FROM destination_stats), (SELECT min(time) FROM destination_minutes), (SELECT min(time) FROM destination_hours),
-	(SELECT min(time) FROM destination_totals),
+	least((SELECT nullIf(min(time), toDateTime(0)) FROM stored_stats), (SELECT minOrNull(time) FROM polls WHERE grain = 0)),
+	least((SELECT nullIf(min(time), toDateTime(0)) FROM stored_minutes), (SELECT minOrNull(time) FROM polls WHERE grain = 60)),
+	least((SELECT nullIf(min(time), toDateTime(0)) FROM stored_hours), (SELECT minOrNull(time) FROM polls WHERE grain = 3600)),
+	(SELECT min(time) FROM stored_totals),
 	(SELECT max(usual) FROM (
 		SELECT arrayReduce('medianExact', arrayPopFront(arrayDifference(arraySort(groupArray(toUnixTimestamp64Milli(time)))))) AS usual
 		FROM (SELECT broker, time FROM broker_stats ORDER BY time DESC LIMIT 200) GROUP BY broker HAVING count() > 3))`

@@ -12,30 +12,42 @@ const destinationTable = "<destinations>"
 // totalsTable has a row for each poll and sort of destination.
 const totalsTable = "destination_totals"
 
-// grain is a table with a row for each destination and so much time.
+// grain is a view with a row for each destination and so much time.
 type grain struct {
-	table  string
+	stored string        // the table behind it, which lacks the idle destinations
 	length time.Duration // zero for a poll
 }
 
 var (
-	polls   = grain{"destination_stats", 0}
-	minutes = grain{"destination_minutes", time.Minute}
-	hours   = grain{"destination_hours", time.Hour}
+	polls   = grain{"stored_stats", 0}
+	minutes = grain{"stored_minutes", time.Minute}
+	hours   = grain{"stored_hours", time.Hour}
 )
 
 // sharedColumns are those that all grains have, and the one more that totalsTable has.
-const sharedColumns = `time, broker, destination, depth, in_flight, consumers, producers, bytes, oldest_age_ms, seconds, depth_delta,
-	enqueued_delta, dequeued_delta, expired_delta, redelivered_delta, dead_lettered_delta, if(consumers = 0, depth, 0) AS unserved`
+const sharedColumns = `toDateTime64(time, 3, 'UTC') AS time, broker, destination, depth, in_flight, consumers, producers, bytes, oldest_age_ms,
+	seconds, depth_delta, enqueued_delta, dequeued_delta, expired_delta, redelivered_delta, dead_lettered_delta, if(consumers = 0, depth, 0) AS unserved`
 
-// rows has one row for each destination and grain.
-func (g grain) rows() string {
-	table := g.table
+// rows has one row for each destination and grain, or more for one that was idle for only a part of it.
+func (g grain) rows(r Range) string {
+	table := g.stored
 	if g != polls {
 		table += " FINAL"
 	}
-	return "(SELECT " + sharedColumns + " FROM " + table + ")"
+	return fmt.Sprintf("(SELECT %[1]s FROM (SELECT * FROM %[2]s WHERE %[3]s)\nUNION ALL SELECT %[1]s FROM (SELECT * FROM idle_stats WHERE grain = %.0[4]f AND %[3]s))",
+		sharedColumns, table, r.bounds(), g.length.Seconds())
 }
+
+// bounds is a little wider than the range, in a form that every table's key can use.
+func (r Range) bounds() string {
+	return fmt.Sprintf("time BETWEEN toDateTime(%d) AND toDateTime(%d)", max(r.From.Unix(), 0), max(r.To.Unix()+1, 0))
+}
+
+// idleSummary has one row for the part of each idle period that is in the range.
+const idleSummary = `SELECT least(until, {to:DateTime64(3, 'UTC')}) AS time, broker, destination, depth, in_flight, consumers, producers, bytes,
+	oldest_age_ms + if(depth > 0, dateDiff('millisecond', opened, time), 0), dateDiff('millisecond', greatest(opened, {from:DateTime64(3, 'UTC')}), time) / 1000,
+	0, 0, 0, 0, redelivered_delta, 0, if(consumers = 0, depth, 0)
+	FROM idle_destinations WHERE opened < time AND time >= {from:DateTime64(3, 'UTC')}`
 
 // summary has the same sums and peaks over a range as rows has, in far fewer rows: it takes the whole hours
 // from their roll-up, the whole minutes on either side from theirs, and only the rest from g.
@@ -43,21 +55,21 @@ func (g grain) summary(r Range) string {
 	var parts []string
 	var covered string // by the coarser parts
 	for _, part := range []grain{hours, minutes, polls} {
-		rows := "SELECT " + sharedColumns + " FROM " + part.table + " WHERE true"
+		rows := "SELECT " + sharedColumns + " FROM (SELECT * FROM " + part.stored + " WHERE " + r.bounds()
 		if covered != "" {
 			rows += " AND NOT (" + covered + ")"
 		}
 		if part == g {
-			parts = append(parts, rows)
+			parts = append(parts, rows+")")
 			break
 		}
 		from, to := r.From.Add(part.length-1).Truncate(part.length), r.To.Truncate(part.length)
 		if from.Before(to) {
 			covered = fmt.Sprintf("time >= toDateTime(%d) AND time < toDateTime(%d)", from.Unix(), to.Unix())
-			parts = append(parts, rows+" AND "+covered)
+			parts = append(parts, rows+" AND "+covered+")")
 		}
 	}
-	return "(" + strings.Join(parts, "\nUNION ALL ") + ")"
+	return "(" + strings.Join(append(parts, idleSummary), "\nUNION ALL ") + ")"
 }
 
 func reading(table, statement string) string {

@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sluicemq/sluice/collector"
 	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/internal/units"
@@ -22,7 +23,7 @@ type Collecting struct {
 	Brokers                       []string
 	PollInterval                  time.Duration
 	ClickHouse, ClickHouseLibrary string
-	SpoolSize                     int64
+	SpoolSize, HistorySize        int64
 	Retention                     history.Retention
 	Alerts                        alert.Settings
 	AlertWebhook                  string
@@ -39,6 +40,8 @@ var collectorSettings = []setting{
 		verbatim, func(c *Config) *string { return &c.ClickHouseLibrary }),
 	one("spool-size", collectors, "1GiB", "let `SIZE` of rows wait on disk while ClickHouse is away",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.SpoolSize }),
+	one("history-size", collectors, "", "keep the history within `SIZE`, by deleting its oldest rows (default: a tenth of the disk, if embedded)",
+		atLeast(collector.LeastSize, units.Size), func(c *Config) *int64 { return &c.HistorySize }),
 	retention("events", "90d", "events, alerts and ended connections", func(c *Config) *time.Duration { return &c.Retention.Events }),
 	retention("polls", "2d", "each poll's statistics", func(c *Config) *time.Duration { return &c.Retention.Polls }),
 	retention("minutes", "30d", "statistics by the minute", func(c *Config) *time.Duration { return &c.Retention.Minutes }),

@@ -28,8 +28,15 @@ type Server struct {
 // Start returns a server that answers in the given protocol until the test ends.
 func Start(t testing.TB, protocol clickhouse.Protocol) *Server {
 	t.Helper()
+	return StartWithin(t, protocol, chdb.Limits{})
+}
+
+// StartWithin is Start with limits.
+func StartWithin(t testing.TB, protocol clickhouse.Protocol, limits chdb.Limits) *Server {
+	t.Helper()
 	server, err := chdb.New(chdb.Config{
-		Dir: t.TempDir(), Database: "sluice", Native: protocol == clickhouse.Native,
+		Limits: limits,
+		Dir:    t.TempDir(), Database: "sluice", Native: protocol == clickhouse.Native,
 		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 	if err != nil {
