@@ -236,7 +236,7 @@ func (c *client) untilLast() (messages []frame) {
 
 // drain is the persistent messages that a queue holds. ActiveMQ keeps no order between them and others.
 func (c *client) drain(queue string) []frame {
-	c.send(queue, last, persistent, h{"priority": 0})
+	c.send(queue, last, persistent, h{"priority": 1})
 	c.subscribe(queue)
 	return c.untilLast()
 }

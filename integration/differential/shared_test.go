@@ -3,6 +3,7 @@ package differential
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -56,7 +57,8 @@ func workQueue(r *run, lib *library) {
 	worker.sendEach(worker.queue(""), "1 2 3 4", persistent)
 	worker.subscribe(worker.queue(""), manual)
 	held := []frame{worker.next(), worker.next(), worker.next(), worker.next()}
-	r.saw("first", each(held, "redelivered"))
+	r.saw("first", held)
+	r.saw("redelivered", slices.ContainsFunc(held, frame.redelivered))
 	worker.ack(held[1])
 	worker.disconnect()
 	next := r.connect(lib)

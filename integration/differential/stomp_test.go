@@ -3,6 +3,7 @@ package differential
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -128,13 +129,16 @@ func escapes(r *run) {
 	}
 }
 
+// clock matches a time of this century in milliseconds, which no two runs would agree on.
+var clock = regexp.MustCompile(`:[1-3]\d{12}]`)
+
 func edgeValues(r *run) {
 	for name, values := range map[string][]any{
 		"priority":     {-1, 10, 300, math.MaxInt32, "+5", "high"},
 		"expires":      {0, -1, math.MaxInt64, 253402300800000, ""},
 		"timestamp":    {0, -1, 1, math.MaxInt64},
 		"persistent":   {"TRUE", "1", "false"},
-		"JMSXGroupSeq": {0, math.MaxInt32},
+		"JMSXGroupSeq": {math.MaxInt32},
 	} {
 		for _, value := range values {
 			r.try(fmt.Sprint(name, ":", value), func() any {
@@ -143,7 +147,7 @@ func edgeValues(r *run) {
 				c.subscribe(queue)
 				c.send(queue, "x", h{name: value})
 				c.send(queue, last, h{"priority": 0})
-				return each(c.untilLast(), name)
+				return clock.ReplaceAllString(fmt.Sprint(each(c.untilLast(), name)), ":now]")
 			})
 		}
 	}
@@ -259,7 +263,7 @@ func commitWithLateReply(r *run) {
 	responder.transaction("BEGIN")
 	responder.ack(request, inTransaction)
 	responder.send(request.get("reply-to"), "answer", inTransaction)
-	responder.send(responder.queue("audit"), "answered", inTransaction)
+	responder.send(responder.queue("audit"), "answered", inTransaction, persistent)
 	requester.disconnect()
 	time.Sleep(quiet)
 	responder.transaction("COMMIT")

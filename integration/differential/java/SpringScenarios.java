@@ -1,10 +1,46 @@
+import java.util.TreeSet;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 import org.apache.qpid.jms.JmsConnectionFactory;
 import org.springframework.jms.core.JmsTemplate;
+import org.springframework.jms.listener.DefaultMessageListenerContainer;
+import org.springframework.jms.listener.SessionAwareMessageListener;
 
 /** Spring's JmsTemplate and @JmsListener, on Qpid JMS. */
 public class SpringScenarios extends Scenario {
     public void shop() throws Exception {
         Shop.run("amqp://" + setting("amqp"), this::saw);
+    }
+
+    /** The listener's database is down for three seconds from its first message. */
+    public void listenerOutage() throws Exception {
+        var factory = new JmsConnectionFactory("amqp://" + setting("amqp"));
+        for (int number = 1; number <= 5; number++) {
+            new JmsTemplate(factory).convertAndSend(setting("name"), "job " + number);
+        }
+        var recovery = new AtomicLong();
+        var done = new LinkedBlockingQueue<String>();
+        var container = new DefaultMessageListenerContainer();
+        container.setConnectionFactory(factory);
+        container.setDestinationName(setting("name"));
+        container.setSessionTransacted(true);
+        container.setErrorHandler(error -> {}); // the rollback is all that is wanted
+        container.setMessageListener((SessionAwareMessageListener<?>) (message, session) -> {
+            recovery.compareAndSet(0, System.currentTimeMillis() + 3000);
+            if (System.currentTimeMillis() < recovery.get()) {
+                throw new IllegalStateException("the database is down");
+            }
+            done.add(message.getBody(String.class));
+        });
+        container.afterPropertiesSet();
+        closeLater(container::shutdown);
+        container.start();
+        var jobs = new TreeSet<String>();
+        for (int i = 0; i < 5; i++) {
+            jobs.add(String.valueOf(done.poll(PATIENCE, TimeUnit.MILLISECONDS)));
+        }
+        saw("done afterwards", jobs);
     }
 
     /** Without a cache, the template makes a connection, a session and a consumer for each message. */
