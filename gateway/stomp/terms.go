@@ -70,7 +70,8 @@ func (c *connection) termsOf(f *frame.Frame) (s link.Subscription, err error) {
 		return s, err
 	}
 	if s.Sources[0].Scheme() == message.Queue {
-		s.AutoDelete = isTrue(f.Get("auto-delete")) || isTrue(f.Get("exclusive"))
+		// A client of ActiveMQ that writes exclusive for activemq.exclusive must not lose its queue.
+		s.AutoDelete = isTrue(f.Get("auto-delete")) || isTrue(f.Get("exclusive")) && c.names.Dialect == dialect.RabbitMQ
 	}
 	s.Prefetch = c.prefetch(f, &s)
 	return s, nil

@@ -48,7 +48,7 @@ func (c chore) number() uint32 { return uint32(c >> 8) }
 // burial is the chore that dead-letters a message for an outcome.
 func (l *Leader) burial(rules *policy.Rules, outcome link.Outcome, failures uint32, reason string) chore {
 	switch {
-	case outcome == link.Reject && reason != "":
+	case outcome == link.Reject && reason != "" && !l.exhausted: // the reasons would pile up while dead letters wait for room
 		return l.keepReason(reason)
 	case outcome == link.Reject, outcome == link.Undeliverable:
 		return buryRejected

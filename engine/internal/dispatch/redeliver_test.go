@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"hash/crc32"
 	"testing"
 	"time"
 
@@ -197,4 +198,27 @@ func TestAReplyToARequesterThatHasLeftIsDroppedAndCounted(t *testing.T) {
 		worker.subscribe(orders).expect("other work")
 		r.equal("dropped", worker.figure("queue://ActiveMQ.Statistics.Broker", "droppedCount"), int64(2))
 	})
+}
+
+func TestAGroupStoredInFormat1GoesOnWithItsLaterMessages(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	c.send(orders, "old", group("g"))
+	narrowed := 0
+	for _, q := range r.follower.Queues {
+		for _, lane := range q.Lanes {
+			for _, p := range lane.Pages {
+				for k := range p.Keys(p.Live) {
+					p.Ref(k).Group = uint64(crc32.ChecksumIEEE([]byte("g")))
+					narrowed++
+				}
+			}
+		}
+	}
+	r.equal("messages narrowed", narrowed, 1)
+	r.failover()
+	first, second := c.subscribe(orders), c.subscribe(orders)
+	c.send(orders, "new", group("g"))
+	first.expect("old", "new")
+	second.expect()
 }
