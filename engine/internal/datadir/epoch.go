@@ -62,8 +62,12 @@ func (d *Dir) Epoch() int64 { return d.epoch }
 //
 // The old folder is read only once the new epoch is durable, so it has all that any earlier holder will ever
 // confirm. The new one counts only once it is whole, so a crash at any point leaves the data to the next node.
-func (d *Dir) TakeOver() error {
-	err := d.beginEpoch()
+// After a failure it may be called again.
+func (d *Dir) TakeOver() (err error) {
+	if !d.begun {
+		err = d.beginEpoch()
+		d.begun = err == nil
+	}
 	if err == nil {
 		err = d.inherit()
 	}

@@ -42,6 +42,7 @@ type Dir struct {
 	root, holder string
 	lock         *os.File
 	epoch        int64 // zero unless the directory is shared
+	begun        bool  // the epoch is durable
 	lost         atomic.Pointer[error]
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
@@ -101,6 +102,22 @@ func TestAFollowerThatStoresNothingIsSentOnlySoMuch(t *testing.T) {
 		}
 	}()
 	g.converge(l)
+}
+
+func TestReplicaThatIsElectedOnAStalledDiskPassesTheLeadershipOn(t *testing.T) {
+	t.Parallel()
+	g, l := startInRealTime(t, func(n *node) {
+		n.config.FS, n.config.Disk = &gatedFS{}, budget.Open(budget.Config{Dir: t.TempDir(), Log: n.config.Log})
+		var watching sync.WaitGroup
+		watching.Go(func() { n.config.Disk.Run(t.Context()) })
+		t.Cleanup(watching.Wait)
+	})
+	stalled := g.follower()
+	gate := &stalled.config.FS.(*gatedFS).gate
+	gate.Lock()
+	defer gate.Unlock()
+	must(t, g.leader().TransferLeadership(t.Context(), stalled.config.ID))
+	g.fill(l, 4, 1)
 }
 
 func TestSnapshotLeavesOutTheSegmentsThatTheFollowerHas(t *testing.T) {
