@@ -5,9 +5,13 @@ package chaos_test
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
@@ -85,6 +89,22 @@ func TestNodeStartsAndFreesSpaceOnADiskThatIsFullToTheLastByte(t *testing.T) {
 	}
 }
 
+func TestLogWaitsForAFileDescriptorAndGoesOn(t *testing.T) {
+	node := harness.Node(t)
+	store(t, node, 63, "bulk")
+	client := stomptest.Dial(t, node.STOMP)
+	var usual unix.Rlimit
+	must(t, unix.Prlimit(node.PID(), unix.RLIMIT_NOFILE, nil, &usual))
+	must(t, unix.Prlimit(node.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}, nil)) // not even a spare one helps
+	for range 4 { // the last of which ends the segment
+		client.Send("/queue/bulk", quarterMiB, "persistent", "true")
+	}
+	client.Post(stomptest.Message("/queue/bulk", "last", "persistent", "true", "receipt", "r"))
+	node.AwaitLog("no file descriptors left")
+	must(t, unix.Prlimit(node.PID(), unix.RLIMIT_NOFILE, &usual, nil))
+	client.Expect(frame.Receipt)
+}
+
 // foundWithOneSmallDisk returns a cluster with one shard of queues, and its node that has the small disk.
 func foundWithOneSmallDisk(t *testing.T, d disk) (*harness.Cluster, *harness.Server) {
 	cluster, _ := harness.FoundOnNetwork(t, func(i int) []string {
@@ -144,6 +164,22 @@ func requireCopiedAfresh(t *testing.T, cluster *harness.Cluster, small *harness.
 		requireOutput(t, harness.Start(t, "cluster", "drain", node.Name, "--url", small.HTTP), 0, "")
 	}
 	collect(t, small, -1)
+}
+
+func TestBackupGivesWayToAFullDisk(t *testing.T) {
+	d := newDisk(t, 640*mib)
+	node := harness.Node(t, d.flags()...)
+	store(t, node, 70, "bulk")
+	backup, err := http.Get(node.URL("/api/v1" + admin.BackupPath))
+	must(t, err)
+	defer backup.Body.Close()
+	d.fill(0)
+	purge(t, node, "bulk")
+	d.awaitFree(50 * mib)
+	node.AwaitLog("the backup kept space from being freed")
+	if _, err := io.Copy(io.Discard, backup.Body); err == nil {
+		t.Error("a part of the backup passed for the whole")
+	}
 }
 
 func TestLeaderWhoseDiskStallsIsReplacedAndSaysWhy(t *testing.T) {

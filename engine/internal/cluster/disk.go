@@ -41,7 +41,7 @@ func (n *Node) diskAt(shard link.ShardID, level budget.Level) string {
 	}
 	p := n.survey.look()
 	for _, h := range p.holders(shard, holds) {
-		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.Trouble == "" && seen.Shards[shard].Shortage == "" {
+		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.stores(shard) {
 			return h.Name
 		}
 	}
@@ -86,9 +86,8 @@ func (p picture) heir(shard link.ShardID, node string) holder {
 		return holder{}
 	}
 	group := leader.Shards[shard].Group
-	sound := p.holders(shard, func(h holder) bool {
-		r, seen := findReplica(group, h.Replica), p.up(h.ID)
-		return h.ID != node && r.Voter && r.Reachable && r.Lag <= keepingPace && seen != nil && seen.Trouble == ""
+	sound := slices.DeleteFunc(p.soundVoters(shard, group, p.replica(shard, node)), func(h holder) bool {
+		return findReplica(group, h.Replica).Lag > keepingPace
 	})
 	if len(sound) <= countVoters(group)/2 {
 		return holder{}

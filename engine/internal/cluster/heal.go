@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/link"
@@ -71,6 +72,7 @@ func (n *Node) heal(ctx context.Context, s *slot) {
 		}
 		err := n.ask(ctx, request{Renew: &renewal{n.self.ID, s.shard, old}}) // after a failure it is asked again
 		if err == nil && !damaged {
+			n.settled.Store(false)
 			s.log.Warn("this node has no room to catch up beside its stale replica, so that is deleted and copied afresh")
 		}
 	}
@@ -100,11 +102,14 @@ func (p picture) standsWithout(shard link.ShardID, replica uint64) bool {
 	if leader == nil || p.replica(shard, leader.Node) == replica {
 		return false
 	}
-	group, others := leader.Shards[shard].Group, 0
-	for _, m := range group {
-		if m.Voter && m.Reachable && m.ID != replica {
-			others++
-		}
-	}
-	return others > countVoters(group)/2
+	group := leader.Shards[shard].Group
+	return len(p.soundVoters(shard, group, replica)) > countVoters(group)/2
+}
+
+// soundVoters lists the voters, but one, that their leader reaches and that are able to store its log.
+func (p picture) soundVoters(shard link.ShardID, group []replica.MemberStatus, but uint64) []holder {
+	return p.holders(shard, func(h holder) bool {
+		r, seen := findReplica(group, h.Replica), p.up(h.ID)
+		return h.Replica != but && r.Voter && r.Reachable && seen != nil && seen.stores(shard)
+	})
 }

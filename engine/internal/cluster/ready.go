@@ -12,12 +12,15 @@ import (
 // majority, every node lacks it alike, and the queues of the rest still work. After a start the node first waits
 // for its replicas to catch up, so that the cluster can lean on it while the next is restarted.
 func (n *Node) Ready() error {
-	p, trouble := n.survey.look(), n.config.Disk.Trouble()
+	p := n.survey.look()
+	trouble, shortage := n.config.Disk.Trouble(), p.at(inProcess).shortage()
 	switch {
 	case n.stopping.Load():
 		return errors.New("the node is stopping")
 	case trouble != nil:
 		return trouble
+	case shortage != "":
+		return errors.New(shortage)
 	case p.Cluster == "":
 		_, err := n.founders(p)
 		return cmp.Or(err, errors.New("the cluster is being founded"))
@@ -55,9 +58,7 @@ func (n *Node) caughtUp(p picture, shard link.ShardID) error {
 		return nil
 	}
 	status := held.Status()
-	if status.Shortage != "" {
-		return errors.New(status.Shortage)
-	} else if copying := status.Snapshot; copying.Total > 0 {
+	if copying := status.Snapshot; copying.Total > 0 {
 		return fmt.Errorf("this node is copying its data: %d%%", 100*copying.Done/copying.Total)
 	} else if !findReplica(status.Members, id).Voter || status.Leader == 0 || status.Applied < leader.Shards[shard].Applied {
 		return errors.New("this node's replica is catching up")

@@ -50,11 +50,13 @@ type replicaReport struct {
 	holdings
 }
 
-// problem says what keeps a node that is up from doing its part, if anything does.
-func (r report) problem() string {
-	if r.Trouble != "" {
-		return r.Trouble
-	}
+// stores reports whether the node is able to store a shard's log.
+func (r report) stores(shard link.ShardID) bool {
+	return r.Trouble == "" && r.Shards[shard].Shortage == ""
+}
+
+// shortage says which of the node's replicas has no room to catch up, if any.
+func (r report) shortage() string {
 	for _, shard := range slices.Sorted(maps.Keys(r.Shards)) {
 		if shortage := r.Shards[shard].Shortage; shortage != "" {
 			return fmt.Sprintf("shard %d: %s", shard, shortage)

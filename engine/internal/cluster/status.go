@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,7 +30,7 @@ func (c *Client) Status() admin.Status {
 		seen := p.up(m.ID)
 		if seen != nil {
 			row.Up, row.Ready, row.Bytes, row.DiskLimit, row.Crowded = true, seen.Ready, p.used(m.ID, seen.Shards), seen.DiskLimit, p.crowded(m.ID)
-			row.Problem = seen.problem()
+			row.Problem = cmp.Or(seen.Trouble, seen.shortage())
 		} else {
 			row.Problem = p.fault(m).Error()
 		}
