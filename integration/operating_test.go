@@ -196,6 +196,33 @@ func TestOperatorReplaysDeadLettersToTheirQueues(t *testing.T) {
 	o.sees("Deleted", "delete", "/topic/news")
 }
 
+// longDescription has what a terminal and a page would each act on.
+var longDescription = "<b>no stock</b> & \x1b[31m\n\tat Shop.order(Shop.java:7)" + strings.Repeat(" é", 400) + " the end"
+
+// reject makes a dead letter whose receiver has said why.
+func reject(t *testing.T, server *harness.Server, queue string) {
+	t.Helper()
+	client := amqptest.Dial(t, server.AMQP)
+	client.Sender(queue).Send(&amqp.Message{Header: &amqp.MessageHeader{Durable: true}, Value: "rejected"})
+	receiver := client.Receiver(queue, 1)
+	if err := receiver.Link.RejectMessage(amqptest.Context(t), receiver.Receive(), &amqp.Error{Condition: "shop:sold-out", Description: longDescription}); err != nil {
+		t.Fatal(err)
+	}
+	receiver.Close()
+}
+
+func TestBrowseShowsWhyAMessageWasRejectedInFull(t *testing.T) {
+	t.Parallel()
+	o := operator{t, harness.Node(t)}
+	reject(t, o.server, "orders")
+	escaped := strings.Trim(strconv.Quote(longDescription), `"`)
+	awaitOutput(t, []string{"dead letter from queue://orders", "shop:sold-out", escaped}, func() string {
+		p := o.start("", "browse", "ActiveMQ.DLQ")
+		p.Wait()
+		return p.Stdout()
+	})
+}
+
 func TestAPlaceNamesOneMessageAndNeverAnother(t *testing.T) {
 	t.Parallel()
 	o, node := shardedOperator(t)

@@ -5,7 +5,7 @@ import { after, afterEach, before, test } from "node:test";
 import type { Browser, Locator, Page } from "playwright-core";
 import { launch } from "./browser";
 
-const { UP = "", NODE_URL: NODE = "", GATEWAY = "", COLLECT = "" } = process.env;
+const { UP = "", NODE_URL: NODE = "", GATEWAY = "", COLLECT = "", DESCRIPTION = "" } = process.env;
 const markup = `<img src=x onerror="alert(1)"> & <b>bold</b>`;
 
 let browser: Browser;
@@ -106,6 +106,14 @@ test("a dead letter is replayed to where it came from", async () => {
   await dialog().waitFor({ state: "detached" });
   await page.goto(`${UP}/#/queue?name=refunds`);
   await see("refund 1", card("Messages"));
+});
+
+test("a rejection's condition and description are shown in full, as text", async () => {
+  await page.goto(`${UP}/#/queue?name=stock.dead`);
+  await card("Messages").locator("summary").click();
+  const reason = await card("Messages").locator("dt:text-is('Because') + dd").innerText();
+  assert.ok(reason.endsWith(`shop:sold-out: ${DESCRIPTION}`), reason);
+  assert.equal(await page.locator("main b").count(), 0);
 });
 
 test("an opened message is the only one that goes, though others have its id", async () => {
