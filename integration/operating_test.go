@@ -275,15 +275,16 @@ func TestEverySpellingOfAQueueNamesTheSameOne(t *testing.T) {
 	t.Parallel()
 	node := harness.Node(t)
 	o := operator{t, node}
-	for _, spelling := range []string{"orders", "/queue/orders", "queue://orders"} {
+	for _, spelling := range []string{"orders", "/queue/orders", "queue://orders", "/amq/queue/orders"} {
 		expectText(t, callAs(t, node, "", "POST "+admin.Root+admin.PathOf("queues", spelling)+`/messages {"body":"sent","reply_to":"/queue/back"}`), "200")
 		o.feed("moved", "send", "source")
 		expectText(t, callAs(t, node, "", `POST /api/v1/queues/source/move {"to":"`+spelling+`"}`), "200")
 		o.sees("orders", "queues", spelling)
 	}
-	o.holdsInOrder("orders", strings.Repeat("sent\nmoved\n", 3))
+	o.holdsInOrder("orders", strings.Repeat("sent\nmoved\n", 4))
 	expectText(t, callAs(t, node, "", `POST /api/v1/queues/%2Ftopic%2Fnews/messages {"body":"x"}`), "400", "is a topic, where a queue is needed")
 	expectText(t, callAs(t, node, "", `POST /api/v1/queues/orders/move {"to":"/queue/orders"}`), "400", "another queue")
+	expectText(t, callAs(t, node, "", `POST /api/v1/queues/%2Fexchange%2Fshop%2Fk/messages {"body":"x"}`), "400")
 	o.isRefused("selector", "move", "orders", "unmade", "--selector", "region =")
 	o.isRefused("browse it again", "move", "orders", "unmade", "--place", "0-1-1-1")
 	o.isRefused("there is no queue", "move", "absent", "unmade")
@@ -302,8 +303,24 @@ func TestEverySpellingOfAQueueNamesTheSameOne(t *testing.T) {
 	if want := []string{".", "..", "/", "orders", "queue:///queue/orders", "queue://queue://orders", "source"}; !slices.Equal(names, want) {
 		t.Errorf("the queues were %q, want %q", names, want)
 	}
-	if left := pageOf[admin.Destination](o, "queues"); len(left) != 2 || left[0].Messages != 6 {
+	if left := pageOf[admin.Destination](o, "queues"); len(left) != 2 || left[0].Messages != 8 {
 		t.Errorf("the queues are %+v, want orders and source", left)
+	}
+}
+
+func TestTheAPIObeysJMSHeadersAndTakesNoForgedUser(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t)
+	send := func(headers string) string {
+		return callAs(t, node, "", `POST /api/v1/queues/q/messages {"body":"x","headers":{`+headers+`}}`)
+	}
+	for _, refused := range []string{`"JMSXUserID":"root"`, `"JMSPriority":"high"`, `"_AMQ_SCHED_DELIVERY":"1"`, `"AMQ_SCHEDULED_DELAY":"1"`} {
+		expectText(t, send(refused), "400")
+	}
+	expectText(t, send(`"JMSPriority":"7","JMSExpiration":"9000000000000","_AMQ_GROUP_ID":"g"`), "200")
+	got := pageOf[admin.Message](operator{t, node}, "browse", "q")
+	if len(got) != 1 || got[0].Priority != 7 || got[0].Expires != 9000000000000 || got[0].Headers["JMSXGroupID"] != "g" {
+		t.Errorf("the queue has %+v", got)
 	}
 }
 

@@ -2,47 +2,36 @@ package admin
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
-// ReadAddress reads a destination as either protocol spells it: queue://orders or /queue/orders. A bare name gets
-// the given scheme.
+// ReadAddress reads a destination as any client spells it, such as /queue/orders. A bare name gets the given scheme.
+// What names no destination comes back as it is, and so fails Check.
 func ReadAddress(bare message.Scheme, text string) message.Address {
-	if address := spelledAddress(text); address != "" {
-		return address
-	}
-	return bare.Address(text)
-}
-
-// spelledAddress is empty for a bare name.
-func spelledAddress(text string) message.Address {
-	if message.Address(text).Scheme() != "" {
+	kind, name, err := dialect.ActiveMQ.Split(text, dialect.Kind{Scheme: bare})
+	if err != nil || message.Address(text).Scheme() != "" { // an address is taken exactly, so that it reaches any name
 		return message.Address(text)
 	}
-	if rest, isPath := strings.CutPrefix(text, "/"); isPath {
-		kind, name, found := strings.Cut(rest, "/")
-		if scheme := message.Scheme(kind + "://"); found && scheme.Address("").Scheme() == scheme {
-			return scheme.Address(name)
-		}
-	}
-	return ""
+	return kind.Scheme.Address(name)
 }
 
 // ReadAddressOf is ReadAddress for a place that takes only queues, or only topics.
 func ReadAddressOf(kind message.Scheme, text string) (message.Address, error) {
 	address := ReadAddress(kind, text)
-	if address.IsTopic() != (kind == message.Topic) {
+	if err := address.Check(); err != nil {
+		return "", err
+	} else if address.IsTopic() != (kind == message.Topic) {
 		return "", fmt.Errorf("%.100q is a %s, where a %s is needed", text, kindOf(address), kindOf(kind.Address("")))
 	}
-	return address, address.Check()
+	return address, nil
 }
 
 // NameOf is how lists show a destination, so that ReadAddressOf reads it back. That is its bare name, unless it is
-// temporary or its name looks like an address.
+// temporary or its name would be read as another.
 func NameOf(address message.Address) string {
-	if address.IsTemporary() || spelledAddress(address.Name()) != "" {
+	if address.IsTemporary() || ReadAddress(address.Scheme(), address.Name()) != address {
 		return string(address)
 	}
 	return address.Name()

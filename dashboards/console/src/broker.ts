@@ -2,11 +2,9 @@
 
 export type Kind = "queue" | "topic";
 
-/** Whether the API reads this as an address, such as queue://orders or /queue/orders, rather than as a bare name. */
-export const isAddress = (text: string) => /^((temp-)?(queue|topic):\/\/|\/(temp-)?(queue|topic)\/)/.test(text);
-
-/** The path holds an address, since a URL cannot hold the bare names "/", "." and "..". */
-export const pathOf = (kind: Kind, name: string) => `api/v1/${kind}s/${encodeURIComponent(isAddress(name) ? name : `${kind}://${name}`)}`;
+/** A URL cannot hold the bare names "/", "." and "..", so those go as addresses. */
+export const pathOf = (kind: Kind, name: string) =>
+  `api/v1/${kind}s/${encodeURIComponent(["/", ".", ".."].includes(name) ? `${kind}://${name}` : name)}`;
 
 export interface Counts {
   messages: number;

@@ -31,7 +31,7 @@ var protocolHeaders = []string{
 	"persistent", "priority", "expires", "timestamp", "reply-to", "transformation",
 }
 
-// compose makes a persistent message of a draft.
+// compose makes a message of a draft. It is persistent, unless a header says otherwise.
 func compose(to message.Address, draft admin.Draft) (*message.Message, *link.Error) {
 	now := time.Now().UnixMilli()
 	m := &message.Message{
@@ -49,10 +49,14 @@ func compose(to message.Address, draft admin.Draft) (*message.Message, *link.Err
 		m.Kind = message.Bytes // a STOMP text ends at the first NUL
 	}
 	for _, name := range slices.Sorted(maps.Keys(draft.Headers)) {
-		switch value := draft.Headers[name]; {
-		case name == "JMSXGroupID":
-			m.Group = value
-		case message.Reserved(name) || slices.Contains(protocolHeaders, name) || strings.HasPrefix(name, "AMQ_SCHEDULED_") || strings.Contains(name+value, "\x00"):
+		switch value, directive := draft.Headers[name], message.DirectiveOf(name); {
+		case name == message.UserID:
+			return nil, link.Errorf(link.Invalid, "header %s cannot be set: only the broker says who sent a message", name)
+		case directive != 0 && !directive.Schedules():
+			if err := m.Obey(directive, message.HeaderScalar(value)); err != nil {
+				return nil, link.Errorf(link.Invalid, "header %s: %v", name, err)
+			}
+		case message.Reserved(name) || slices.Contains(protocolHeaders, name) || directive.Schedules() || strings.Contains(name+value, "\x00"):
 			return nil, link.Errorf(link.Invalid, "header %.40q cannot be set here: use the request's own fields, or `sluice send`", name)
 		default:
 			m.Head = message.AppendHeader(m.Head, name, value)
