@@ -7,6 +7,9 @@ import (
 	"github.com/Azure/go-amqp"
 )
 
+// retries is when a worker gives up on a message. The broker itself would go on trying for ten minutes.
+const retries = 3
+
 type amqpClient struct {
 	conn    *amqp.Conn
 	session *amqp.Session
@@ -55,9 +58,14 @@ func (c *amqpClient) consume(ctx context.Context, destination string, prefetch i
 		if text, ok := m.Value.(string); ok {
 			body = []byte(text)
 		}
-		if work(ctx, body) {
+		switch {
+		case work(ctx, body):
 			err = receiver.AcceptMessage(ctx, m)
-		} else if err = ctx.Err(); err == nil {
+		case ctx.Err() != nil:
+			err = ctx.Err()
+		case m.Header != nil && m.Header.DeliveryCount >= retries:
+			err = receiver.RejectMessage(ctx, m, &amqp.Error{Condition: amqp.ErrCondDecodeError, Description: "the worker cannot make sense of this message"})
+		default:
 			err = receiver.ModifyMessage(ctx, m, &amqp.ModifyMessageOptions{DeliveryFailed: true})
 		}
 	}

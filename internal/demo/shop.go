@@ -10,7 +10,7 @@ import (
 
 // Story tells the user what to look for. Its times are those of the default alert thresholds.
 const Story = `  at once      demo.orders and the topic demo.prices are busy and healthy
-  at once      demo.payments gets a poison message, which fails until it is dead-lettered
+  at once      demo.payments gets a poison message, which fails, is rejected and so dead-lettered
   every 2 min  demo.emails gets a burst, and drains; demo.quotes expire unread
   after 1 min  demo-report, which connects every few seconds, is listed as flapping
   after 2 min  demo-shipping-old, which holds messages and acknowledges none, is a zombie
