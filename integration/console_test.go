@@ -36,7 +36,7 @@ func findChromium(t testing.TB) string {
 // It is not parallel, since a browser and two ClickHouses would starve the other tests of a small machine.
 func TestConsoleInChromium(t *testing.T) {
 	chromium := findChromium(t)
-	up := harness.Up(t, "--config", harness.File(t, impatientAlerts+"\npolicies: [{queue: twins.*, dead-letter-queue: twins.dead}, {queue: stock, dead-letter-queue: stock.dead}]\n"))
+	up := harness.Up(t, "--config", harness.File(t, impatientAlerts+"\npolicies: [{queue: twins.*, dead-letter-queue: twins.dead}, {queue: stock.in, dead-letter-queue: stock.dead}]\n"))
 	startDemo(t, up)
 	shop := stomptest.Dial(t, up.STOMP)
 	for _, region := range []string{"eu", "us", "eu"} {
@@ -47,7 +47,7 @@ func TestConsoleInChromium(t *testing.T) {
 	shop.Nack(shop.Receive())
 	shop.Disconnect()
 	operator{t, up}.feed("one id", "send", "/queue/twins.a,/queue/twins.b,/queue/twins.c", "--ttl", "1s")
-	reject(t, up, "stock")
+	reject(t, up, "stock.in")
 
 	node := harness.Node(t)
 	filler := stomptest.Dial(t, node.STOMP)
