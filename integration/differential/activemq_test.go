@@ -99,7 +99,7 @@ func groups(r *run, lib *library) {
 	consumer.subscribe(consumer.queue(""), manual)
 	consumer.subscribe(consumer.queue(""), manual)
 	owners := map[string]map[string]bool{"a": {}, "b": {}, "": {}}
-	for _, group := range strings.Fields("a a b a b b") {
+	for group := range strings.FieldsSeq("a a b a b b") {
 		producer.send(producer.queue(""), "x", h{"JMSXGroupID": group})
 		message := consumer.next()
 		owners[message.get("JMSXGroupID")][message.get("subscription")] = true

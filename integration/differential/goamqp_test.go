@@ -114,7 +114,10 @@ func (g *goAMQP) send(ctx context.Context, request frame) error {
 		case "priority":
 			m.Header.Priority = uint8(value.(int))
 		case "ttl":
-			m.Header.TTL = time.Duration(value.(int)) * time.Millisecond
+			milliseconds := value.(int)
+			m.Header.TTL = time.Duration(milliseconds) * time.Millisecond
+		case "AMQ_SCHEDULED_REPEAT": // which ActiveMQ ignores as a long
+			m.ApplicationProperties[name] = int32(value.(int))
 		default:
 			m.ApplicationProperties[name] = value
 		}

@@ -21,7 +21,7 @@ sub call ($request) {
     utf8::encode($_) for values %$headers;
     if ($command eq 'CONNECT') {
         my ($host, $port) = split /:/, $destination;
-        $stomp = Net::Stomp->new({ hostname => $host, port => $port, reconnect_attempts => 1 });
+        $stomp = Net::Stomp->new({ hostname => $host, port => $port, reconnect_attempts => 1, bufsize => 1 << 20 });
         return answer($stomp->connect($headers));
     }
     return answer($stomp->receive_frame({ timeout => $request->{seconds} })) if $command eq 'RECEIVE';

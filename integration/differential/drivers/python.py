@@ -137,6 +137,8 @@ class Proton(MessagingHandler, TransactionHandler):
                 message.ttl = value / 1000
             elif name.startswith("x-opt-"):
                 message.annotations[proton.symbol(name)] = value
+            elif name == "AMQ_SCHEDULED_REPEAT":  # which ActiveMQ ignores as a long
+                message.properties[name] = proton.int32(value)
             else:
                 message.properties[name] = value
         return message

@@ -17,7 +17,7 @@
     <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-stomp</artifactId><version>${activemq}</version></dependency>
     <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-amqp</artifactId><version>${activemq}</version></dependency>
     <dependency><groupId>com.thoughtworks.xstream</groupId><artifactId>xstream</artifactId><version>1.4.21</version></dependency>
-    <dependency><groupId>org.codehaus.jettison</groupId><artifactId>jettison</artifactId><version>1.5.4</version></dependency>
+    <dependency><groupId>org.codehaus.jettison</groupId><artifactId>jettison</artifactId><version>1.5.7</version></dependency>
     <dependency><groupId>org.apache.qpid</groupId><artifactId>qpid-jms-client</artifactId><version>${qpid-jms}</version></dependency>
     <dependency><groupId>org.springframework</groupId><artifactId>spring-jms</artifactId><version>${spring}</version></dependency>
     <dependency><groupId>org.springframework</groupId><artifactId>spring-websocket</artifactId><version>${spring}</version></dependency>
