@@ -20,11 +20,11 @@ func (l *Leader) beginBrowse(c *consumer) {
 }
 
 func (l *Leader) browse(t *tap) {
-	if !t.consumer.browsing {
+	if !t.consumer.browsing || t.finished {
 		return
 	}
-	for _, end := range t.end {
-		if t.finished || end == 0 {
+	for _, end := range t.consumer.ends[t] {
+		if end == 0 {
 			continue
 		}
 		lane, own := t.queue.Lane(end.Lane()), t.trail(end.Lane())
@@ -41,10 +41,9 @@ func (l *Leader) browse(t *tap) {
 			}
 		}
 	}
-	if !t.finished {
-		t.finished = true
-		l.endBrowse(t.consumer)
-	}
+	t.finished = true
+	delete(t.consumer.ends, t)
+	l.endBrowse(t.consumer)
 }
 
 func (l *Leader) endBrowse(c *consumer) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
@@ -27,7 +28,8 @@ type consumer struct {
 	credit
 	gate     seglog.Pos // its next delivery waits for this byte to be committed
 	held     int64
-	browsing bool // it has begun
+	ends     map[*tap][]index.Key // a browser sees each lane up to where it ended when the browser began
+	browsing bool                 // it has begun
 	browsed  bool
 	closed   bool
 
@@ -281,9 +283,7 @@ func (l *Leader) tap(c *consumer, q *queue) {
 // openTap starts the deliveries through a tap, here or on its queue's shard.
 func (l *Leader) openTap(t *tap) {
 	if t.consumer.Browser {
-		for _, lane := range t.queue.Lanes {
-			t.end = append(t.end, lane.Next)
-		}
+		put(&t.consumer.ends, t, t.queue.ends())
 	}
 	if t.consumer.edge.port != nil {
 		l.refer(t)

@@ -20,10 +20,7 @@ type tap struct {
 	groups int    // that it owns
 
 	inLine, called, starved, gone bool
-
-	// A browser sees each lane up to where it ended when the browser came.
-	finished bool
-	end      []index.Key
+	finished                      bool // browsing
 }
 
 // offer delivers the next message that a tap with credit can take, if there is one.

@@ -110,7 +110,7 @@ type Leader struct {
 	draining   []*consumer
 	timers     timers
 	loose      looseSet
-	leased     map[*queue]struct{}
+	leases     leases
 	mortal     map[*queue]struct{} // destinations that go when idle
 	idle       []*queue            // those of them that were found to be
 	idleLookAt int64
@@ -146,7 +146,7 @@ func inherit(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader,
 		queues: map[uint64]*queue{}, destinations: map[message.Address]*queue{},
 		named: map[subscriptionName]*queue{}, chores: map[message.Address]*queue{},
 		routing: newRouting(), loose: looseSet{queues: map[*queue]struct{}{}},
-		leased: map[*queue]struct{}{}, mortal: map[*queue]struct{}{},
+		mortal: map[*queue]struct{}{},
 	}
 	l.log.Open(pos)
 	return l, l.recover()
@@ -241,7 +241,7 @@ func (l *Leader) Secure() {
 	for _, q := range inOrder(l.loose.queues) {
 		l.spill(q)
 	}
-	for _, q := range inOrder(l.leased) {
+	for _, q := range l.leases.queues {
 		l.tightenLease(q)
 	}
 	l.log.LogCounters()
@@ -270,6 +270,9 @@ func (l *Leader) keepHouse() {
 		l.clearAway(e)
 	}
 	l.updateRules()
+	l.turns.renew()
+	l.tightenIdleLeases()
+	l.turns.renew()
 	l.removeIdle()
 	l.log.ChillIfCrowded()
 	l.fireTimers()
@@ -280,7 +283,7 @@ func (l *Leader) tick() {
 	l.expireEdges()
 	l.watchDisk()
 	l.spillWaiting()
-	l.tightenIdleLeases()
+	l.leases.due = len(l.leases.queues)
 	l.findIdle()
 	l.moveBudget = min(l.moveBudget, 0) + moveRate*tickEvery/1000
 	l.wakeMoving()

@@ -7,10 +7,18 @@ import "github.com/sluicemq/sluice/engine/internal/index"
 // A queue that comes to rest gives back what it has not used.
 const maxLeaseAhead = 4096
 
+// leases lists the queues that may have leased ahead. They are looked over once in a tick, which may take several turns.
+type leases struct {
+	queues []*queue
+	due    int // how many of the first have yet to be
+}
+
 func (l *Leader) lease(q *queue, upTo index.Key) {
 	l.log.Lease(q.Queue, upTo)
 	q.gate = l.log.Written()
-	l.leased[q] = struct{}{}
+	if !q.leased {
+		q.leased, l.leases.queues = true, append(l.leases.queues, q)
+	}
 }
 
 func (l *Leader) leaseFrom(q *queue, lane *index.Lane, k index.Key) {
@@ -18,11 +26,15 @@ func (l *Leader) leaseFrom(q *queue, lane *index.Lane, k index.Key) {
 }
 
 func (l *Leader) tightenIdleLeases() {
-	for _, q := range inOrder(l.leased) {
-		if q.pace == 0 {
+	for s := &l.leases; s.due > 0 && l.hasRoom(); s.due-- {
+		q := s.queues[0]
+		s.queues = dropFirst(s.queues, 1)
+		q.leased = q.pace > 0 && !q.gone
+		if q.leased {
+			q.pace, s.queues = q.pace/4, append(s.queues, q)
+		} else {
 			l.tightenLease(q)
 		}
-		q.pace /= 4
 	}
 }
 
@@ -32,5 +44,4 @@ func (l *Leader) tightenLease(q *queue) {
 			l.log.Lease(q.Queue, max(lane.Delivered, index.FirstKey(lane.Number, 0)))
 		}
 	}
-	delete(l.leased, q)
 }

@@ -244,6 +244,7 @@ func (l *Leader) removedFrom(d *queue, shard link.ShardID) {
 // QueueLoad describes a queue to whoever balances the shards.
 type QueueLoad struct {
 	Address         message.Address
+	Number          uint64 // on its shard, where older queues have lower ones
 	Messages, Bytes int64
 	Enqueued        int64 // ever
 	// Together names the queues that a policy keeps on one shard with this one.
@@ -257,12 +258,14 @@ type QueueLoad struct {
 	To      link.ShardID
 }
 
-// Queues lists the queues that this shard has, or is still handing over, oldest first.
-func (l *Leader) Queues() (loads []QueueLoad) {
-	for _, d := range l.destinationsWhere(func(d *queue) bool { return d.address.Scheme() == message.Queue && d.phase < away }) {
-		loads = append(loads, QueueLoad{Address: d.address, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
+// Queues adds to a list the queues that this shard has, or is still handing over.
+func (l *Leader) Queues(loads *[]QueueLoad) Census {
+	return census(l, slices.Clone(l.names.list), func(d *queue) {
+		if d.gone || d.address.Scheme() != message.Queue || d.phase >= away {
+			return
+		}
+		*loads = append(*loads, QueueLoad{Address: d.address, Number: d.ID, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
 			Together: d.rules.Together, Pinned: turnsAway(d.rules) || d.dealer != nil && d.dealer.owned > 0 || d.exclusive != nil || d.paused || len(d.browsers) > 0,
 			Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host})
-	}
-	return loads
+	})
 }

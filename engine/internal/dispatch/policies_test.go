@@ -17,7 +17,7 @@ func TestNewPoliciesReachManyQueuesInTurns(t *testing.T) {
 	}
 	c.step()
 	together := func() (n int) {
-		for _, q := range r.leader.Queues() {
+		for _, q := range r.queues() {
 			if q.Together == "all" {
 				n++
 			}

@@ -26,6 +26,7 @@ type queue struct {
 	gate      seglog.Pos // no delivery leaves before this byte is committed
 	held      int64
 	flying    struct{ messages, bytes int64 } // the held ones that are with consumers
+	leased    bool                            // it is among the leases
 	pace      index.Key                       // deliveries since the last tick
 	waits     waits
 	retries   retries
@@ -106,7 +107,6 @@ func (l *Leader) drop(q *queue) {
 	q.gone = true
 	delete(l.queues, q.ID)
 	delete(l.loose.queues, q)
-	delete(l.leased, q)
 	delete(l.mortal, q)
 	delete(l.leavers, q)
 	l.countPlaced(q, -1)
@@ -195,6 +195,14 @@ func (l *Leader) remove(q *queue, p *index.Page, k index.Key) {
 	if len(q.blocked) > 0 {
 		l.wake(q)
 	}
+}
+
+// ends lists the key after the last of each lane.
+func (q *queue) ends() (ends []index.Key) {
+	for _, lane := range q.Lanes {
+		ends = append(ends, lane.Next)
+	}
+	return ends
 }
 
 // oldest finds the message that has been in a queue longest, and when it came.

@@ -267,3 +267,10 @@ func (r *rig) policy(pattern message.Address, settings ...string) {
 	r.leader.SetPolicies(set)
 	r.step()
 }
+
+func (r *rig) queues() (loads []dispatch.QueueLoad) {
+	for next := r.leader.Queues(&loads); !next(); {
+		r.leader.Begin(r.now, r.next)
+	}
+	return loads
+}

@@ -46,10 +46,13 @@ func (p *Page) SetMark(k Key, m Mark) {
 	p.Marks[k] = m
 }
 
-// EncodeSummary writes the part of a page that is always in memory.
-func (p *Page) EncodeSummary() []byte {
-	w := appendBitmap(make(packed.Writer, 0, 64), p.Logged())
+// AppendSummary writes the part of a page that is always in memory.
+func (p *Page) AppendSummary(w packed.Writer) packed.Writer {
+	w = appendBitmap(w, p.Logged())
 	w = w.Int(p.Due).Int(p.Time).Uint(uint64(p.LowSegment)).Uint(uint64(p.HighSegment)).Uint(uint64(len(p.Marks)))
+	if len(p.Marks) == 0 {
+		return w
+	}
 	for _, k := range slices.Sorted(maps.Keys(p.Marks)) {
 		w = p.Marks[k].Append(w.Byte(byte(k)))
 	}

@@ -1,7 +1,9 @@
 package shard
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
@@ -24,9 +26,26 @@ func (s *Shard) Move(ctx context.Context, queue message.Address, to link.ShardID
 	return refusal
 }
 
-// Queues lists the shard's own queues.
+// Queues lists the shard's own queues, oldest first.
 func (s *Shard) Queues(ctx context.Context) ([]dispatch.QueueLoad, error) {
-	return ask(ctx, s, (*dispatch.Leader).Queues)
+	var loads []dispatch.QueueLoad
+	var first *dispatch.Leader
+	var next dispatch.Census
+	for finished := false; !finished; {
+		var err error
+		finished, err = ask(ctx, s, func(l *dispatch.Leader) bool {
+			if l != first {
+				loads = nil
+				first, next = l, l.Queues(&loads)
+			}
+			return next()
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(loads, func(a, b dispatch.QueueLoad) int { return cmp.Compare(a.Number, b.Number) })
+	return loads, nil
 }
 
 func ask[T any](ctx context.Context, s *Shard, question func(*dispatch.Leader) T) (answer T, err error) {

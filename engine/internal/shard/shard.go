@@ -44,6 +44,7 @@ type Shard struct {
 	*replica.Replica
 	config  Config
 	workers sync.WaitGroup
+	oneCore bool
 	// leaving counts the reasons to expect that the leadership will end soon.
 	leaving atomic.Int32
 
@@ -53,7 +54,7 @@ type Shard struct {
 
 // Open recovers a shard from its directory. Run must follow.
 func Open(config Config) (*Shard, error) {
-	s := &Shard{config: config}
+	s := &Shard{config: config, oneCore: runtime.GOMAXPROCS(0) == 1}
 	var err error
 	s.Replica, err = replica.Open(config.Replica, &machine{shard: s})
 	return s, err
@@ -171,7 +172,9 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	}
 	if t.leader.Unfinished() {
 		s.Wake()
-		runtime.Gosched() // on a busy or a single core, the edges have to get a word in
+		if s.oneCore {
+			runtime.Gosched() // or the edges would not get a word in until this goroutine is preempted
+		}
 	}
 	return err
 }

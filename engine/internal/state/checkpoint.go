@@ -2,7 +2,9 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -20,10 +22,16 @@ const (
 	keyRefs      = 'r' // + queue + the page's base
 )
 
-func queueKey(id uint64) []byte { return binary.BigEndian.AppendUint64([]byte{keyQueue}, id) }
+func appendQueueKey(dst []byte, id uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, keyQueue), id)
+}
+
+func appendSlotKey(dst []byte, kind byte, queue uint64, k index.Key) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(dst, kind), queue), uint64(k))
+}
 
 func slotKey(kind byte, queue uint64, k index.Key) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(make([]byte, 0, 17), kind), queue), uint64(k))
+	return appendSlotKey(make([]byte, 0, 17), kind, queue, k)
 }
 
 // RefsKey is where a checkpoint keeps the references of a page.
@@ -32,9 +40,9 @@ func RefsKey(q *Queue, p *index.Page) []byte { return slotKey(keyRefs, q.ID, p.B
 // changes is what the next checkpoint has to write. Whatever came and went since the last one costs nothing.
 type changes struct {
 	catalog map[string]bool // whether the last checkpoint has the key
-	queues  map[*Queue]struct{}
+	queues  map[uint64]*Queue
 	chunks  map[chunkList]struct{}
-	deleted [][]byte
+	deleted []replica.Change
 	writing []*index.Page
 	growth  int // references put, less those of them that were removed again
 }
@@ -45,8 +53,10 @@ type chunkList struct {
 }
 
 func newChanges() changes {
-	return changes{catalog: map[string]bool{}, queues: map[*Queue]struct{}{}, chunks: map[chunkList]struct{}{}}
+	return changes{catalog: map[string]bool{}, queues: map[uint64]*Queue{}, chunks: map[chunkList]struct{}{}}
 }
+
+func (c *changes) delete(key []byte) { c.deleted = append(c.deleted, replica.Change{Key: key}) }
 
 func (c *changes) noteCatalog(key string, existed bool) {
 	if _, noted := c.catalog[key]; !noted {
@@ -56,7 +66,7 @@ func (c *changes) noteCatalog(key string, existed bool) {
 
 func (c *changes) noteQueue(q *Queue) {
 	if !q.changed {
-		q.changed, c.queues[q] = true, struct{}{}
+		q.changed, c.queues[q.ID] = true, q
 	}
 }
 
@@ -77,7 +87,8 @@ func (c *changes) notePage(q *Queue, p *index.Page) {
 func (c *changes) forgetPage(q *Queue, p *index.Page) {
 	if p.Stored.Exists {
 		p.Stored.Exists = false
-		c.deleted = append(c.deleted, slotKey(keySummary, q.ID, p.Base), RefsKey(q, p))
+		c.delete(slotKey(keySummary, q.ID, p.Base))
+		c.delete(RefsKey(q, p))
 	}
 }
 
@@ -86,9 +97,9 @@ func (c *changes) forgetQueue(q *Queue) {
 		c.forgetPage(q, p)
 	}
 	if q.stored {
-		c.deleted = append(c.deleted, queueKey(q.ID))
+		c.delete(appendQueueKey(nil, q.ID))
 	}
-	delete(c.queues, q)
+	delete(c.queues, q.ID)
 }
 
 // ladenAbove is a number of references. A checkpoint holds each about three times while it is written.
@@ -103,15 +114,33 @@ func (s *State) Laden() bool { return s.changes.growth > ladenAbove }
 // Overladen reports whether references are being added so much faster than checkpoints take them that this should wait.
 func (s *State) Overladen() bool { return s.changes.growth > 4*ladenAbove }
 
+// capture is a checkpoint as it is being put together, on the goroutine that all clients wait for. B-trees like their
+// keys in order, so it keeps each kind apart and is given them in order, which spares sorting them all.
+type capture struct {
+	summaries, queues, refs []replica.Change
+	room                    []byte
+	scratch                 packed.Writer
+}
+
+// keep copies the scratch, with one allocation for many.
+func (c *capture) keep(w packed.Writer) []byte {
+	if cap(c.room)-len(c.room) < len(w) {
+		c.room = make([]byte, 0, max(len(w), min(2*cap(c.room), 64<<10), 512))
+	}
+	start := len(c.room)
+	c.room, c.scratch = append(c.room, w...), w[:0]
+	return slices.Clip(c.room[start:])
+}
+
 // Checkpoint returns what has changed since the last one.
 func (s *State) Checkpoint() replica.Checkpoint {
 	c := &s.changes
 	sets := []replica.Change{{Key: []byte{keyLastQueue}, Value: packed.Writer(nil).Uint(s.LastQueue)}}
 	for key, existed := range c.catalog {
 		if value, exists := s.Catalog[key]; exists {
-			sets = append(sets, replica.Change{Key: append([]byte{keyCatalog}, key...), Value: append([]byte{}, value...)})
+			sets = append(sets, replica.Change{Key: CatalogKey(key), Value: append([]byte{}, value...)})
 		} else if existed {
-			c.deleted = append(c.deleted, append([]byte{keyCatalog}, key...))
+			c.delete(CatalogKey(key))
 		}
 	}
 	for list := range c.chunks {
@@ -119,20 +148,17 @@ func (s *State) Checkpoint() replica.Checkpoint {
 		if chunks := list.queue.Chunks[list.key]; chunks != nil {
 			sets = append(sets, replica.Change{Key: key, Value: appendExtents(nil, chunks)})
 		} else {
-			c.deleted = append(c.deleted, key)
+			c.delete(key)
 		}
 	}
-	for q := range c.queues {
-		sets = c.appendQueue(sets, q)
-	}
-	// Deletions go first, because a page may have been emptied and begun again. B-trees like keys in order.
-	result := replica.Checkpoint{Live: make(map[uint32]int64, len(s.live))}
-	slices.SortFunc(c.deleted, bytes.Compare)
-	for _, key := range c.deleted {
-		result.Changes = append(result.Changes, replica.Change{Key: key})
-	}
 	slices.SortFunc(sets, func(a, b replica.Change) int { return bytes.Compare(a.Key, b.Key) })
-	result.Changes = append(result.Changes, sets...)
+	taken := capture{queues: make([]replica.Change, 0, len(c.queues))}
+	for _, id := range slices.Sorted(maps.Keys(c.queues)) {
+		c.captureQueue(&taken, c.queues[id])
+	}
+	// Deletions go first, because a page may have been emptied and begun again.
+	result := replica.Checkpoint{Changes: slices.Concat(c.deleted, sets, taken.summaries, taken.queues, taken.refs),
+		Live: make(map[uint32]int64, len(s.live))}
 	for _, u := range s.live {
 		result.Live[u.segment] = u.bytes
 	}
@@ -142,23 +168,26 @@ func (s *State) Checkpoint() replica.Checkpoint {
 	return result
 }
 
-func (c *changes) appendQueue(sets []replica.Change, q *Queue) []replica.Change {
+func (c *changes) captureQueue(to *capture, q *Queue) {
+	slices.SortFunc(q.changedPages, func(a, b *index.Page) int { return cmp.Compare(a.Base, b.Base) })
 	for _, p := range q.changedPages {
 		if logged := p.Logged(); logged.Empty() {
 			c.forgetPage(q, p)
 			p.Stored = index.Stored{}
 			continue
 		}
-		sets = append(sets, replica.Change{Key: slotKey(keySummary, q.ID, p.Base), Value: p.EncodeSummary()})
+		key := to.keep(appendSlotKey(to.scratch, keySummary, q.ID, p.Base))
+		to.summaries = append(to.summaries, replica.Change{Key: key, Value: to.keep(p.AppendSummary(to.scratch))})
 		if p.Stored.RefsChanged {
-			sets = append(sets, replica.Change{Key: RefsKey(q, p), Value: p.EncodeRefs()})
+			to.refs = append(to.refs, replica.Change{Key: to.keep(appendSlotKey(to.scratch, keyRefs, q.ID, p.Base)), Value: p.EncodeRefs()})
 			p.Stored.Writing, c.writing = true, append(c.writing, p)
 		}
 		p.Stored.Exists, p.Stored.Changed, p.Stored.RefsChanged = true, false, false
 	}
 	q.stored, q.changed, q.changedPages = true, false, nil
 
-	w := q.appendCounters(packed.Writer(nil).Bytes(q.Spec)).Int(q.loggedBytes).Uint(uint64(len(q.Lanes)))
+	key := to.keep(appendQueueKey(to.scratch, q.ID))
+	w := q.appendCounters(to.scratch.Bytes(q.Spec)).Int(q.loggedBytes).Uint(uint64(len(q.Lanes)))
 	for _, lane := range q.Lanes {
 		w = w.Uint(uint64(lane.Number)).Uint(uint64(lane.Tail)).Uint(uint64(lane.Lease))
 	}
@@ -166,7 +195,7 @@ func (c *changes) appendQueue(sets []replica.Change, q *Queue) []replica.Change 
 	for _, u := range q.live {
 		w = w.Uint(uint64(u.segment)).Int(u.bytes)
 	}
-	return append(sets, replica.Change{Key: queueKey(q.ID), Value: w})
+	to.queues = append(to.queues, replica.Change{Key: key, Value: to.keep(w)})
 }
 
 // Checkpointed says that the last checkpoint is on disk, so the pages that it holds may go cold.
