@@ -96,7 +96,7 @@ func TestLogWaitsForAFileDescriptorAndGoesOn(t *testing.T) {
 	var usual unix.Rlimit
 	must(t, unix.Prlimit(node.PID(), unix.RLIMIT_NOFILE, nil, &usual))
 	must(t, unix.Prlimit(node.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}, nil)) // not even a spare one helps
-	for range 4 { // the last of which ends the segment
+	for range 4 {                                                                            // the last of which ends the segment
 		client.Send("/queue/bulk", quarterMiB, "persistent", "true")
 	}
 	client.Post(stomptest.Message("/queue/bulk", "last", "persistent", "true", "receipt", "r"))

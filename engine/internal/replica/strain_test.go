@@ -41,7 +41,8 @@ func TestBusyMachinesCauseNoElection(t *testing.T) {
 	busyDuring(func() { time.Sleep(twoElectionTimeOuts) }, leader)
 	must(t, leader.do(op{id: 0}))
 	busyDuring(func() {
-		must(t, leader.do(op{id: 0}))
+		leader.shelf.submit([]op{{id: 0}}) // for the followers to apply
+		leader.Wake()
 		time.Sleep(twoElectionTimeOuts)
 	}, g.nodes[leader.config.ID%3+1], g.nodes[(leader.config.ID+1)%3+1])
 	must(t, leader.do(op{id: 0}))

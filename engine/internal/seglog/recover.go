@@ -105,7 +105,9 @@ func (l *Log) cutTail(s *scanner, damage *DamageError) error {
 
 // Tail describes bytes that followed the last whole record.
 type Tail struct {
-	DamageError
+	Path   string
+	Offset int64
+	Cause  string
 	// Torn says that they had a part of a later record. Otherwise they may be what a recycled file held before.
 	Torn bool
 }
@@ -121,7 +123,7 @@ func (l *Log) noteTail(file *handle, end Mark, damage *DamageError) error {
 	}
 	record, _, err := findHeader(file, end, func(Pos, header) bool { return true })
 	if record != 0 || !bytes.Equal(start[:n], padding[:n]) {
-		l.cut = Tail{*damage, record != 0 || headerIndex(start) == end.Index+1}
+		l.cut = Tail{damage.Path, damage.Offset, damage.Cause, record != 0 || headerIndex(start) == end.Index+1}
 	}
 	return err
 }
