@@ -27,7 +27,7 @@ func TestJavaScriptClientsCompleteRoundTripsOverWebSocket(t *testing.T) {
 	node := harness.Node(t)
 	for name, server := range map[string]*harness.Server{"node": node, "gateway": harness.Gateway(t, node)} {
 		ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
-		script := exec.CommandContext(ctx, "node", filepath.Join(compiled, "roundtrip.js"), "ws://"+server.HTTP+"/ws")
+		script := exec.CommandContext(ctx, "node", filepath.Join(compiled, "integration/websocket/roundtrip.js"), "ws://"+server.HTTP+"/ws")
 		script.Env = append(os.Environ(), "NODE_PATH="+modules)
 		if output, err := script.CombinedOutput(); err != nil || !strings.HasSuffix(string(output), "done\n") {
 			t.Errorf("through the %s: %v\n%s", name, err, output)
