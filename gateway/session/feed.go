@@ -12,8 +12,6 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-const feedWindow = 1 << 20 // bytes that the leader may send ahead
-
 // feed fans topic messages out to the edge's subscribers. It belongs to the router.
 type feed struct {
 	router      *router
@@ -161,14 +159,16 @@ func (f *feed) endBatch() {
 	f.pacer.pace(&f.lagging)
 	e := f.router.edge
 	limit := min(e.config.Limits.MaxTopicBytes, e.budget.topicLimit())
-	if e.budget.topicBytes()-f.waitingBytes > limit {
+	if f.keptBytes(limit) > limit {
 		f.shed(limit)
 	}
+	// The leader may send as far ahead as publishers may, or a flood would pile up there in front of other topics.
+	window := uint64(e.budget.window())
 	// What no publisher can be made to keep, such as a huge transaction, waits at the leader with the rest of the feed.
-	if f.waitingBytes > limit/4 || !f.attached || f.received+feedWindow*3/4 < f.upTo {
+	if f.waitingBytes > limit/4 || !f.attached || f.received+window*7/8 < f.upTo {
 		return
 	}
-	f.upTo = f.received + feedWindow
+	f.upTo = f.received + window
 	f.router.commands = append(f.router.commands, link.Command{Op: link.Credit, ID: link.Feed, Count: 1 << 62, Bytes: f.upTo})
 }
 
@@ -211,6 +211,12 @@ func (f *feed) unsubscribe(s *subscriber) {
 	}
 }
 
+// keptBytes is what counts against the limit. More than a quarter of that waits for audiences only for a moment, and
+// through no fault of a subscriber.
+func (f *feed) keptBytes(limit int64) int64 {
+	return f.router.edge.budget.topicBytes() - max(f.waitingBytes-limit/4, 0)
+}
+
 // shed brings the edge back within its bound, at the cost of the subscribers that keep the most.
 func (f *feed) shed(limit int64) {
 	for _, s := range f.subscribers {
@@ -218,7 +224,7 @@ func (f *feed) shed(limit int64) {
 	}
 	slices.SortFunc(f.subscribers, func(a, b *subscriber) int { return cmp.Compare(b.burden(), a.burden()) })
 	for _, s := range f.subscribers {
-		if f.router.edge.budget.topicBytes()-f.waitingBytes <= limit-limit/8 || s.burden() == 0 {
+		if f.keptBytes(limit) <= limit-limit/8 || s.burden() == 0 {
 			return
 		}
 		s.shed(limit)

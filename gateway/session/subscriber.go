@@ -356,6 +356,7 @@ func (s *subscriber) leave() {
 	for s.again.len > 0 {
 		s.again.pop().message.release(c)
 	}
+	s.backlog.trim()
 	s.caughtUp()
 	s.left.Store(true)
 	s.feed.departed.Store(true)

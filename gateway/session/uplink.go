@@ -14,8 +14,10 @@ const (
 	// fullWindow is how many bytes of commands may be on their way, given the memory, before heavy senders wait. Others
 	// wait at twice as much, so that acknowledgements and occasional messages get past a flood.
 	fullWindow  = 8 << 20
-	commandCost = 256  // here and in the leader's inbox
-	longestRun  = 4096 // deliveries in a Settle or Claim, so that each is short work for the leader
+	commandCost = 256 // here and in the leader's inbox
+	// leastCost keeps a window of small messages short work, for a newcomer waits behind them.
+	leastCost  = 1024
+	longestRun = 4096 // deliveries in a Settle or Claim, so that each is short work for the leader
 )
 
 // uplink numbers an edge's commands for one shard, and keeps them until they are done.
@@ -54,7 +56,7 @@ type keptCommand struct {
 	dropped   bool // it was left out of a resume
 }
 
-func (k *keptCommand) cost() int { return commandCost + len(k.Data) }
+func (k *keptCommand) cost() int { return max(commandCost+len(k.Data), leastCost) }
 
 // volatile is set by connections on such Sends. It does not travel.
 const volatile link.Flags = 1 << 7

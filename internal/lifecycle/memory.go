@@ -40,7 +40,7 @@ func softLimit(maxMemory int64) int64 {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(samples)
 	live, stacks := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
-	return max(ballast+maxMemory-maxMemory/8, live+live/3+stacks)
+	return max(ballast+maxMemory-maxMemory/8, live+(live-ballast)/4+stacks)
 }
 
 // Memory is a part that paces the garbage collector, and gives garbage back to the system when a burst of work is
