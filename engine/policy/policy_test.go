@@ -46,7 +46,7 @@ func setOf(t *testing.T, entries ...string) policy.Set {
 var everySetting = []string{
 	"queue://a mirror=yes together=billing",
 	"topic://a max-length=1_000 max-bytes=10MB overflow=reject max-failures=3 nack-retries=2 backoff=250ms " +
-		"max-backoff=1h dead-letter-queue=DLQ.{name} remove-idle-after=1d retain=1000 max-pending=1.5KiB " +
+		"max-backoff=1h dead-letter-queue=DLQ.{name} remove-idle-after=1d time-zone=UTC retain=1000 max-pending=1.5KiB " +
 		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true",
 }
 
@@ -66,7 +66,7 @@ func TestEveryRuleCanBeSet(t *testing.T) {
 		MaxLength: 1000, MaxBytes: 10_000_000, Overflow: policy.Reject,
 		Redelivery:      link.Redelivery{MaxFailures: 3, NackRetries: 2, Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour},
 		DeadLetterQueue: "queue://DLQ.a", Mirror: true, Together: "billing",
-		RemoveIdleAfter: 24 * time.Hour, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
+		RemoveIdleAfter: 24 * time.Hour, TimeZone: time.UTC, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
 		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true,
 	}
 	if got != want {

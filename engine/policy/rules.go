@@ -22,6 +22,8 @@ type Rules struct {
 	Together string
 	// RemoveIdleAfter removes a destination that has been empty and unused for so long. Zero is never.
 	RemoveIdleAfter time.Duration
+	// TimeZone is that of the cron lines of its messages, whichever node leads. Nil is UTC.
+	TimeZone *time.Location
 
 	// Retain is how many of a topic's last messages are kept for retroactive subscribers.
 	Retain int

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	_ "time/tzdata" // so that every node knows the zone that one has accepted
 
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/units"
@@ -31,6 +32,7 @@ var settings = []setting{
 	define("mirror", message.Queue, onOff, func(r *Rules) *bool { return &r.Mirror }),
 	define("together", message.Queue, label, func(r *Rules) *string { return &r.Together }),
 	define("remove-idle-after", either, duration, func(r *Rules) *time.Duration { return &r.RemoveIdleAfter }),
+	define("time-zone", either, zone, func(r *Rules) **time.Location { return &r.TimeZone }),
 	define("retain", message.Topic, upTo(maxRetain), func(r *Rules) *int { return &r.Retain }),
 	define("max-pending", message.Topic, bound, func(r *Rules) *int64 { return &r.MaxPendingBytes }),
 	define("slow-subscriber", message.Topic, dropForSlow, func(r *Rules) *bool { return &r.DropForSlow }),
@@ -81,6 +83,7 @@ var (
 	onOff       = notation[bool]{units.Switch, strconv.FormatBool}
 	queueName   = notation[message.Address]{parseQueueName, func(a message.Address) string { return string(a) }}
 	label       = notation[string]{func(text string) (string, error) { return text, nil }, strings.Clone}
+	zone        = notation[*time.Location]{parseZone, (*time.Location).String}
 	overflow    = choice([]string{string(Block), string(Reject), string(DropOldest)}, Block, Reject, DropOldest)
 	dropForSlow = choice([]string{"close", string(DropOldest)}, false, true)
 )
@@ -113,6 +116,14 @@ func parseBound(text string) (int64, error) {
 		err = fmt.Errorf("%q would leave no room: give a size above 0", text)
 	}
 	return n, err
+}
+
+func parseZone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	if err != nil || zone == time.Local {
+		return nil, fmt.Errorf("%q is not the name of a time zone: write it like Europe/Berlin or UTC", name)
+	}
+	return zone, nil
 }
 
 func parseQueueName(text string) (message.Address, error) {

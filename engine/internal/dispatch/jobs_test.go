@@ -43,3 +43,24 @@ func TestMalformedRequestToTheSchedulerCancelsNothing(t *testing.T) {
 	r.sleep(time.Second)
 	c.subscribe(orders).expect("kept")
 }
+
+func TestCronLineIsReadInThePolicysTimeZone(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		r.policy(orders, "time-zone", "Asia/Kolkata")
+		c := r.client()
+		indian, universal := c.subscribe(orders), c.subscribe("queue://other")
+		for _, to := range []message.Address{orders, "queue://other"} {
+			c.send(to, "nine", scheduled(message.Schedule{Cron: "0 9 * * *"}))
+		}
+		for range 2 { // from half a minute past midnight, UTC
+			r.sleep(3*time.Hour + 29*time.Minute)
+			indian.expect()
+			r.sleep(time.Minute)
+			indian.expect("nine")
+			universal.expect()
+			r.sleep(5*time.Hour + 30*time.Minute)
+			universal.expect("nine")
+			r.sleep(15 * time.Hour)
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strings"
@@ -32,7 +33,7 @@ func (l *Leader) firstDue(m *message.Message) (int64, *link.Error) {
 	case s.Repeat == -1 && s.Period == 0:
 		return 0, link.Errorf(link.Invalid, "a message that repeats for ever needs a period")
 	case s.Cron != "":
-		match, err := nextMatch(s.Cron, l.now)
+		match, err := l.nextMatch(s.Cron, m.To)
 		if err != nil {
 			return 0, link.Errorf(link.Invalid, "cron line %q: %v", s.Cron, err)
 		}
@@ -44,7 +45,7 @@ func (l *Leader) firstDue(m *message.Message) (int64, *link.Error) {
 	return 0, nil
 }
 
-func nextMatch(line string, after int64) (int64, error) {
+func (l *Leader) nextMatch(line string, to message.Address) (int64, error) {
 	if len(strings.Fields(line)) != 5 || strings.ContainsAny(line, "=@") {
 		return 0, errors.New("it needs five fields: minute, hour, day, month and weekday")
 	}
@@ -52,7 +53,7 @@ func nextMatch(line string, after int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	next := schedule.Next(time.UnixMilli(after))
+	next := schedule.Next(time.UnixMilli(l.now).In(cmp.Or(l.policies.For(to).TimeZone, time.UTC)))
 	if next.IsZero() {
 		return 0, errors.New("it matches no day in the next five years")
 	}
@@ -81,7 +82,7 @@ func (l *Leader) fire(p *index.Page, due *dueJob, data []byte) {
 		fired := l.rewrap(m)
 		l.publish(d, &fired)
 		job.ref.Note++
-		if job.ref.Due = l.nextDue(&s, job.ref.Due, int64(job.ref.Note)); job.ref.Due != 0 {
+		if job.ref.Due = l.nextDue(&s, m.To, job.ref.Due, int64(job.ref.Note)); job.ref.Due != 0 {
 			l.enqueue(l.schedule, &job)
 		}
 	}
@@ -89,14 +90,14 @@ func (l *Leader) fire(p *index.Page, due *dueJob, data []byte) {
 }
 
 // nextDue is when the copy after the given number is due, or zero. Each cron match starts a run of repeats.
-func (l *Leader) nextDue(s *message.Schedule, last, fired int64) int64 {
+func (l *Leader) nextDue(s *message.Schedule, to message.Address, last, fired int64) int64 {
 	if s.Repeat == -1 || uint64(fired)%(uint64(s.Repeat)+1) != 0 {
 		if next := last + s.Period; next >= l.now {
 			return next
 		}
 		return l.now + s.Period // a broker that was down does not make up for it in a burst
 	}
-	if match, err := nextMatch(s.Cron, l.now); err == nil {
+	if match, err := l.nextMatch(s.Cron, to); err == nil {
 		return match + s.Delay
 	}
 	return 0
