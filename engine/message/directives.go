@@ -88,7 +88,8 @@ func (m *Message) Obey(d Directive, value Scalar) (err error) {
 	case setsTime:
 		m.Schedule.At, err = value.Whole(0)
 	case setsDelay:
-		m.Schedule.Delay, err = value.Whole(0)
+		m.Schedule.Delay, err = value.Whole(math.MinInt64)
+		m.Schedule.Delay = max(m.Schedule.Delay, 0) // a program has subtracted the present from a time just past
 	case setsPeriod:
 		m.Schedule.Period, err = value.Whole(0)
 	case setsRepeat:

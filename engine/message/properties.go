@@ -121,6 +121,10 @@ func (m *Message) implied(name string, scratch *Scratch) Scalar {
 	return Scalar{}
 }
 
+// TypeHeader names for Property what STOMP shows as type: an AMQP subject, or else the property of that name, which
+// for JMS is just a property.
+const TypeHeader = "type:"
+
 // Property is the value that a selector sees under a name: a JMS header, an implied property or one of
 // the user's. It is null if there is none.
 func (m *Message) Property(name string) Scalar { return (*Scratch)(nil).Property(m, name) }
@@ -154,6 +158,11 @@ func (s *Scratch) Property(m *Message, name string) Scalar {
 	case "JMSXGroupSeq", "JMSType", "JMSCorrelationID":
 		field, _ := JMSFieldOf(name)
 		return m.field(field, s)
+	case TypeHeader:
+		if value := m.field(TypeField, s); !value.IsNull() {
+			return value
+		}
+		name = TypeField.Header()
 	case UserID:
 		return m.User()
 	case "JMSRedelivered":
@@ -170,7 +179,7 @@ func (s *Scratch) Property(m *Message, name string) Scalar {
 	if m.Format != AMQP {
 		return m.linesProperty(name, s)
 	}
-	if f, isField := FieldOf(name); isField { // under the name that a STOMP consumer sees
+	if f, isField := FieldOf(name); isField && f != TypeField { // under the name that a STOMP consumer sees
 		if value := m.amqpField(f); !value.IsNull() {
 			return value
 		}

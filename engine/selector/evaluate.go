@@ -69,6 +69,9 @@ type node struct {
 
 func (n *node) convert() {
 	n.converts = true
+	if n.name == message.TypeField.Header() {
+		n.name = message.TypeHeader
+	}
 	for _, operand := range n.operands {
 		operand.convert()
 	}

@@ -1,6 +1,8 @@
 package amqp
 
 import (
+	"strings"
+
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
 	"github.com/sluicemq/sluice/gateway/dialect"
@@ -12,7 +14,7 @@ var jmsSchemes = [...]message.Scheme{message.Queue, message.Topic, message.TempQ
 // qualify writes an address with its scheme, which for a bare name is the fallback. One that cannot be read stays as
 // it is. The result may point into the buffer.
 func (c *connection) qualify(buffer *[]byte, address string, fallback message.Scheme) string {
-	if address == "" || message.Address(address).Scheme() != "" {
+	if a := message.Address(address); a == "" || a.Scheme() != "" && !strings.HasPrefix(a.Name(), "/") {
 		return address
 	}
 	kind, name, err := c.options.Dialect.Split(address, dialect.Kind{Scheme: fallback})

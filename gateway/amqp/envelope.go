@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
@@ -101,7 +102,7 @@ func (in *intake) readAnnotations(r *amqptype.Reader) message.Scheme {
 		case deliveryTime:
 			schedule.At = number(r, key, value, 0)
 		case deliveryDelay:
-			schedule.Delay = number(r, key, value, 0)
+			schedule.Delay = max(number(r, key, value, math.MinInt64), 0)
 		case deliveryPeriod:
 			schedule.Period = number(r, key, value, 0)
 		case deliveryRepeat:

@@ -107,3 +107,10 @@ func TestARollbackRedeliversOnlyWhatTheReceiverHasSettled(t *testing.T) {
 	r.expect(amqptype.Detach)
 	c.expectEmpty("q")
 }
+
+func TestASelectorDoesNotTakeTheSubjectForThePropertyType(t *testing.T) {
+	c := startBroker(t).connect(nil)
+	c.send("q", &amqp.Message{Value: "subject", Properties: &amqp.MessageProperties{Subject: new("order")}},
+		&amqp.Message{Value: "property", Properties: &amqp.MessageProperties{Subject: new("other")}, ApplicationProperties: map[string]any{"type": "order"}})
+	c.receiver("q", &amqp.ReceiverOptions{Filters: []amqp.LinkFilter{amqp.NewSelectorFilter("type = 'order'")}}).take("property")
+}

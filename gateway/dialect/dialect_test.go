@@ -23,10 +23,11 @@ func TestTargets(t *testing.T) {
 			"queue://temp-queue://ID:r": "[temp-queue://ID:r]", "queue:///queue/a": "[queue:///queue/a]", "My::Job": "[queue://My::Job]",
 			"/queue/a%2Fb": "[queue://a%2Fb]", "/queues/a%2Fb": "[queue://a/b]", "/amq/queue/a": "[queue://a]", "/exchange//a": "[queue://a]",
 			"/exchange/amq.topic/k": "[topic://k]", "/exchanges/amq.topic/k": "[topic://k]",
-			"/exchanges/amq.direct/k": "[topic:///exchange/amq.direct/k]", "/exchange/amq.fanout/k": "[topic:///exchange/amq.fanout]",
+			"/exchanges/amq.direct/k": "[topic:///exchange/amq.direct/k]", "/exchange/amq.fanout/k": "[topic:///exchange/amq.fanout.k]",
+			"queue:///queues/a": "[queue://a]", "queue:///exchanges/amq.topic/k": "[topic://k]",
 			"/exchange/orders/k": `no exchange "orders"`, ",": "no name",
 		},
-		dialect.RabbitMQ: {"/queue/a%2Fb?c": "[queue://a/b?c]", "/queue/a,b": "comma", "/queue/a.*": "wildcards"},
+		dialect.RabbitMQ: {"/queue/a%2Fb?c": "[queue://a/b?c]", "/queue/a,b": "comma", "/queue/a.*": "wildcards", "/topic/a.>": "wildcards"},
 		dialect.Artemis:  {"a::a": "[queue://a]", "news::mine": "send to the topic", "VirtualTopic.T::Consumer.A.VirtualTopic.T": "[queue://Consumer.A."},
 	} {
 		for text, want := range cases {
@@ -70,6 +71,15 @@ func TestAHashMatchesAnyNumberOfSegments(t *testing.T) {
 		}
 		if err != nil || strings.Join(got, " ") != want {
 			t.Errorf("%s matches %q (%v), want %q", pattern, got, err, want)
+		}
+	}
+}
+
+func TestADestinationIsShownAsItsSenderWroteIt(t *testing.T) {
+	for _, text := range []string{"/queue/a%2Fb", "/topic/a.b", "/exchange/amq.direct/k", "/exchange/amq.fanout", "/exchange/amq.fanout/k.l"} {
+		kind, name, err := dialect.RabbitMQ.Split(text, dialect.Kind{})
+		if prefix, rest := dialect.RabbitMQ.Spell(kind, name); err != nil || prefix+rest != text {
+			t.Errorf("%s is shown as %s%s (%v)", text, prefix, rest, err)
 		}
 	}
 }

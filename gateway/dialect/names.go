@@ -35,30 +35,41 @@ var spellings = [...]spelling{
 	{"/reply-queue/", Kind{message.Queue, false}, true},
 }
 
-// exchangePrefix begins the names of the topics that stand for RabbitMQ's direct and fanout exchanges.
-const exchangePrefix = "/exchange/"
+// The topics that stand for RabbitMQ's direct and fanout exchanges are named after them. Every routing key of the
+// fanout exchange is a topic under one, and a subscriber gets them all.
+const (
+	exchangePrefix = "/exchange/"
+	fanout         = exchangePrefix + "amq.fanout"
+)
 
-// Prefix is what STOMP puts before a name.
-func (k Kind) Prefix(name string) string {
-	if k.Scheme == message.Topic && strings.HasPrefix(name, exchangePrefix) {
-		return ""
+// Spell writes a destination as STOMP clients are shown it.
+func (d Dialect) Spell(kind Kind, name string) (prefix, rest string) {
+	if kind.Scheme == message.Topic && strings.HasPrefix(name, exchangePrefix) {
+		return "", strings.Replace(name, fanout+".", fanout+"/", 1)
+	}
+	if d == RabbitMQ && kind.Scheme != "" && !strings.HasPrefix(name, "ActiveMQ.") {
+		name = escapes.Replace(name)
 	}
 	for i := range spellings {
-		if spellings[i].Kind == k {
-			return spellings[i].prefix
+		if spellings[i].Kind == kind {
+			return spellings[i].prefix, name
 		}
 	}
-	return ""
+	return "", name
 }
+
+var escapes = strings.NewReplacer("%", "%25", "/", "%2F")
 
 // Split takes one destination apart. A bare name is of the fallback kind. The name mostly points into the text.
 func (d Dialect) Split(text string, fallback Kind) (Kind, string, error) {
 	text = strings.Trim(text, " \t")
 	if address := message.Address(text); address.Scheme() != "" {
-		if inner := message.Address(address.Name()); inner.IsTemporary() {
-			address = inner // Qpid JMS has taken a reply-to for a queue
+		// Qpid JMS puts queue:// before whatever it takes for a queue, be that a reply-to or an address of RabbitMQ's.
+		name := address.Name()
+		if !message.Address(name).IsTemporary() && !strings.HasPrefix(name, "/queues/") && !strings.HasPrefix(name, "/exchanges/") {
+			return Kind{Scheme: address.Scheme()}, strings.TrimLeft(name, " "), nil
 		}
-		return Kind{Scheme: address.Scheme()}, strings.TrimLeft(address.Name(), " "), nil
+		return d.Split(name, fallback)
 	}
 	if !strings.HasPrefix(text, "/") {
 		return fallback, text, nil
@@ -91,7 +102,7 @@ func splitExchange(text string) (Kind, string, error) {
 	case "amq.direct":
 		return topic, exchangePrefix + exchange + "/" + unescape(key), nil
 	case "amq.fanout":
-		return topic, exchangePrefix + exchange, nil
+		return topic, strings.TrimSuffix(fanout+"."+unescape(key), "."), nil
 	}
 	return topic, "", fmt.Errorf("there is no exchange %.100q, for Sluice has only amq.topic, amq.direct and amq.fanout: "+
 		"use a topic, or a virtual topic in place of bindings to queues", exchange)
@@ -159,7 +170,7 @@ func (d Dialect) checkLiteral(text string) error {
 		return nil
 	}
 	kind, name, _ := d.Split(text, Kind{Scheme: message.Queue})
-	if strings.Contains(name, ",") || kind.Scheme == message.Queue && kind.Scheme.Address(name).IsPattern() {
+	if strings.Contains(name, ",") || strings.Contains("."+name+".", ".>.") || kind.Scheme == message.Queue && kind.Scheme.Address(name).IsPattern() {
 		return fmt.Errorf("%.200q cannot be a name, for a comma separates names, and * and > are wildcards: rename it", name)
 	}
 	return nil

@@ -44,6 +44,10 @@ const anyWords = "#"
 // translateWildcards turns # into >. Since that must come last, a selector checks whatever follows.
 func (n Names) translateWildcards(s *link.Subscription) error {
 	for i, source := range s.Sources {
+		if source.IsTopic() && strings.HasPrefix(source.Name(), fanout) {
+			s.Sources[i] = source.Scheme().Address(fanout + ".>")
+			continue
+		}
 		segments := strings.Split(source.Name(), ".")
 		at := slices.Index(segments, anyWords)
 		if at < 0 || source.Scheme() != message.Topic && n.Dialect != Artemis {

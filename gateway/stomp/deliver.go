@@ -114,7 +114,7 @@ func (s *subscription) appendAck(dst []byte, number uint64) []byte {
 func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []byte {
 	m := d.Message
 	if !isTemporary(d.From) {
-		dst = appendAddress(dst, "destination:", d.From)
+		dst = s.conn.appendAddress(dst, "destination:", d.From)
 	}
 	if chosen := s.conn.chosenID(m); chosen.IsNull() {
 		var id [48]byte
@@ -129,14 +129,14 @@ func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []by
 		dst = append(dst, "persistent:true\n"...)
 	}
 	if m.ReplyTo != "" && !isTemporary(m.ReplyTo) {
-		dst = appendAddress(dst, "reply-to:", m.ReplyTo)
+		dst = s.conn.appendAddress(dst, "reply-to:", m.ReplyTo)
 	}
 	if length, needed := s.contentLength(d); needed {
 		dst = frame.AppendNumber(dst, "content-length:", length)
 	}
 	from := len(dst)
 	if m.Death != nil || m.Schedule != nil || d.From != m.To || m.SentTo != "" {
-		dst = appendHistory(dst, d)
+		dst = s.conn.appendHistory(dst, d)
 	}
 	history := dst[from:]
 	switch {
@@ -183,19 +183,19 @@ func (s *subscription) holdsNUL(body []byte, length int64) bool {
 }
 
 // appendHistory tells where a dead letter, a scheduled message or a copy came from.
-func appendHistory(dst []byte, d *session.Delivery) []byte {
+func (c *connection) appendHistory(dst []byte, d *session.Delivery) []byte {
 	const origin = message.OriginalDestination + ":"
 	m := d.Message
 	switch {
 	case m.Death != nil:
-		dst = appendAddress(dst, origin, m.Death.Origin)
+		dst = c.appendAddress(dst, origin, m.Death.Origin)
 	case d.From != m.To:
-		dst = appendAddress(dst, origin, m.To)
+		dst = c.appendAddress(dst, origin, m.To)
 	case m.SentTo != "":
-		dst = appendAddress(dst, origin, m.SentTo)
+		dst = c.appendAddress(dst, origin, m.SentTo)
 	}
 	if m.IsListed() {
-		dst = appendAddress(dst, "sluiceDestination:", m.SentTo)
+		dst = c.appendAddress(dst, "sluiceDestination:", m.SentTo)
 		for name, value := range m.Schedule.Properties {
 			dst = appendProperty(dst, name, value)
 		}

@@ -32,19 +32,20 @@ func (c *connection) replyAddress(header, destination string, room *[]byte) mess
 }
 
 // appendAddress appends a header line, given its name and colon, that every client spells alike.
-func appendAddress(dst []byte, prefix string, address message.Address) []byte {
-	return appendSpelled(dst, prefix, dialect.Kind{Scheme: address.Scheme()}, address.Name())
+func (c *connection) appendAddress(dst []byte, prefix string, address message.Address) []byte {
+	return c.appendSpelled(dst, prefix, dialect.Kind{Scheme: address.Scheme()}, address.Name())
 }
 
 // appendTemporary is appendAddress for a temporary destination, which its owner knows by its private name.
 func (c *connection) appendTemporary(dst []byte, prefix string, address message.Address) []byte {
 	if name, found := c.PrivateName(address); found {
-		return appendSpelled(dst, prefix, dialect.Kind{Scheme: address.Scheme(), Private: true}, name)
+		return c.appendSpelled(dst, prefix, dialect.Kind{Scheme: address.Scheme(), Private: true}, name)
 	}
-	return appendAddress(dst, prefix, address)
+	return c.appendAddress(dst, prefix, address)
 }
 
-func appendSpelled(dst []byte, prefix string, kind dialect.Kind, name string) []byte {
-	dst = append(append(dst, prefix...), kind.Prefix(name)...)
+func (c *connection) appendSpelled(dst []byte, prefix string, kind dialect.Kind, name string) []byte {
+	spelled, name := c.names.Spell(kind, name)
+	dst = append(append(dst, prefix...), spelled...)
 	return append(message.AppendEscaped(dst, name), '\n')
 }
