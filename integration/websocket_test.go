@@ -21,7 +21,7 @@ func TestJavaScriptClientsCompleteRoundTripsOverWebSocket(t *testing.T) {
 		t.Fatal(err)
 	}
 	compiled := t.TempDir()
-	if output, err := exec.CommandContext(t.Context(), compiler, "--outDir", compiled).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(t.Context(), compiler, "--rootDir", "..", "--outDir", compiled).CombinedOutput(); err != nil {
 		t.Fatalf("tsc: %v\n%s", err, output)
 	}
 	node := harness.Node(t)
