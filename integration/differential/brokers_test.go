@@ -47,7 +47,7 @@ func startActiveMQ(t *testing.T) *broker {
 // rabbitMQPrefix is where conda-forge's rabbitmq-server is installed.
 func rabbitMQPrefix(t *testing.T) string {
 	prefix := absolute(t, cmp.Or(os.Getenv("RABBITMQ"), "../../bin/rabbitmq"))
-	need(t, "RabbitMQ 4, which `make rabbitmq` installs", "test", "-x", filepath.Join(prefix, "bin/rabbitmq-server"))
+	harness.Need(t, "RabbitMQ 4, which `make rabbitmq` installs", "test", "-x", filepath.Join(prefix, "bin/rabbitmq-server"))
 	return prefix
 }
 

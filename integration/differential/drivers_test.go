@@ -43,26 +43,16 @@ var (
 // python is the one for which Debian installs its packages.
 const python = "/usr/bin/python3"
 
-// need skips the test if the command fails, except in CI.
-func need(t *testing.T, what string, command ...string) {
-	t.Helper()
-	if err := exec.Command(command[0], command[1:]...).Run(); err != nil && os.Getenv("CI") == "" {
-		t.Skipf("needs %s: see docs/compatibility.md", what)
-	} else if err != nil {
-		t.Fatalf("needs %s: %v", what, err)
-	}
-}
-
 // drivers is the folder in which each driver has a socket, named after its library.
 type drivers string
 
 func startDrivers(t *testing.T) drivers {
-	need(t, "a JDK and Maven", "sh", "-c", "command -v javac && command -v mvn")
-	need(t, "Node and `npm ci` in integration/", "node", "-e", `require("stompit")`)
-	need(t, "stomp.py and Qpid Proton", python, "-c", "import stomp, proton")
-	need(t, "PHP and its extension stomp", "php", "--ri", "stomp")
-	need(t, "Ruby and its gem stomp", "ruby", "-rstomp", "-e", "")
-	need(t, "Perl and Net::Stomp", "perl", "-MNet::Stomp", "-e", "")
+	harness.Need(t, "a JDK and Maven", "sh", "-c", "command -v javac && command -v mvn")
+	harness.Need(t, "Node and `npm ci` in integration/", "node", "-e", `require("stompit")`)
+	harness.Need(t, "stomp.py and Qpid Proton", python, "-c", "import stomp, proton")
+	harness.Need(t, "PHP and its extension stomp", "php", "--ri", "stomp")
+	harness.Need(t, "Ruby and its gem stomp", "ruby", "-rstomp", "-e", "")
+	harness.Need(t, "Perl and Net::Stomp", "perl", "-MNet::Stomp", "-e", "")
 	if output, err := exec.Command("make", "-s").CombinedOutput(); err != nil {
 		t.Fatalf("building the drivers: %v\n%s", err, output)
 	}

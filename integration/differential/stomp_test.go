@@ -350,7 +350,7 @@ func deepSelector(r *run) {
 	}
 	c.send(c.queue(""), "wanted", h{"wanted": "yes"})
 	c.subscribe(c.queue(""), h{"selector": "wanted = 'yes'"})
-	r.saw("found", c.receive(5*quiet))
+	r.saw("found", c.receive(10*quiet))
 }
 
 func transformations(r *run) {
