@@ -63,6 +63,9 @@ func (d Disk) margin() int64 { return max(d.Reserve/4, 32<<20) }
 // LeastSize is that of the smallest history, which has room for little more than the latest inserts.
 const LeastSize = 64 << 20
 
+// roomySize is that of a history which has room for what a busy minute merges.
+const roomySize = 1 << 30
+
 // Collector watches brokers.
 type Collector struct {
 	config   Config
@@ -119,6 +122,7 @@ func (c *Collector) useEmbedded() (err error) {
 	}
 	// With the spool's eighth, these fit beside what the tables keep to.
 	limits.LargestPart, limits.Temporary = c.config.Size/32, c.config.Size/8
+	limits.Tight = 0 < c.config.Size && c.config.Size < roomySize
 	c.embedded, err = chdb.New(chdb.Config{
 		Dir: c.config.Dir, Database: history.Database, Library: c.config.Library, Progress: c.config.Progress, Log: c.config.Log,
 		Limits: limits,

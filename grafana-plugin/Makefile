@@ -25,4 +25,4 @@ draw: $(MODULES)
 	go test -count=1 -run TestDraw . -draw $(abspath ../bin/drawings)
 
 $(MODULES): package-lock.json
-	npm ci --no-audit --no-fund --ignore-scripts
+	npm ci --no-audit --no-fund --ignore-scripts --loglevel=error

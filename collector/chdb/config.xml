@@ -16,10 +16,13 @@
   <merge_tree>
     <!-- Inserts are not synced, so a power cut may tear the latest parts. The rest must still load. -->
     <max_suspicious_broken_parts>100000</max_suspicious_broken_parts>
-    <!-- Parts that have been merged stay until the kernel has written the new one, and no longer. -->
-    <old_parts_lifetime>45</old_parts_lifetime>
-    <cleanup_delay_period>5</cleanup_delay_period>
-    <max_cleanup_delay_period>15</max_cleanup_delay_period>
+    <!-- Parts that have been merged stay until the new one is on disk, and no longer. -->
+    <min_rows_to_fsync_after_merge>$syncMerges</min_rows_to_fsync_after_merge>
+    <old_parts_lifetime>$linger</old_parts_lifetime>
+    <merge_tree_clear_old_parts_interval_seconds>1</merge_tree_clear_old_parts_interval_seconds>
+    <cleanup_delay_period>1</cleanup_delay_period>
+    <cleanup_delay_period_random_add>0</cleanup_delay_period_random_add>
+    <max_cleanup_delay_period>2</max_cleanup_delay_period>
     <max_bytes_to_merge_at_max_space_in_pool>$largestPart</max_bytes_to_merge_at_max_space_in_pool>
     <!-- A merge holds a block of each part, and a buffer for each column. -->
     <max_parts_to_merge_at_once>10</max_parts_to_merge_at_once>

@@ -46,6 +46,8 @@ type Limits struct {
 	LargestPart int64
 	// Temporary is how much disk the queries that do not fit in memory may use together.
 	Temporary int64
+	// Tight deletes the parts that have been merged at once, at the price of syncing each merge.
+	Tight bool
 }
 
 // Server is a supervised ClickHouse.

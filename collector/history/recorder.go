@@ -64,7 +64,7 @@ func NewRecorder(config Config) (r *Recorder, err error) {
 		return nil, err
 	}
 	if r.embedded && config.Space.Size > 0 {
-		config.SpoolSize = min(config.SpoolSize, config.Space.Size/8)
+		config.SpoolSize = min(config.SpoolSize, config.Space.Size/16) // its file takes up to twice that
 	}
 	if r.spool, err = openSpool(config.Dir, config.SpoolSize); err != nil {
 		return nil, errors.Join(err, r.conn.Close())

@@ -79,7 +79,7 @@ func (u usage) weight() int64 {
 }
 
 // makeRoom deletes the oldest rows of the largest tables, and reports whether more may be inserted now. The
-// tables keep to five eighths of the size. The rest is for the spool, merges and the temporary files of queries.
+// tables keep to half of the size. The rest is for the spool, the copies that merges make, and the temporary files of queries.
 func (r *Recorder) makeRoom(ctx context.Context) (room bool, err error) {
 	size := r.config.Space.Size
 	for size > 0 && time.Since(r.measured) >= measureEvery {
@@ -95,13 +95,13 @@ func (r *Recorder) makeRoom(ctx context.Context) (room bool, err error) {
 			active, all = active+t.Active, all+t.All
 		}
 		trimmed := false
-		if active > size/8*5 {
+		if active > size/2 {
 			if trimmed, err = r.trimLargest(ctx, tables); err != nil {
 				return false, fmt.Errorf("trimming it to --history-size: %w", err)
 			}
 		}
 		if !trimmed {
-			r.measured, r.overgrown = time.Now(), all > size/4*3
+			r.measured, r.overgrown = time.Now(), all > size/8*5
 		}
 	}
 	return !r.overgrown, nil

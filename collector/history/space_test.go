@@ -43,7 +43,7 @@ func TestAHistoryAtItsSizeLosesItsOldestRowsAndNothingThatIsOpen(t *testing.T) {
 	r.config.Space.Size = size / 2
 	recorder, _ = r.record()
 	r.write(recorder, Batch{Alerts: []Alert{{Time: time.Now()}}})
-	r.expect(fmt.Sprintf("SELECT sum(bytes_on_disk) BETWEEN %d AND %d FROM system.parts WHERE active", size/8, size/16*5), "1")
+	r.expect(fmt.Sprintf("SELECT sum(bytes_on_disk) BETWEEN %d AND %d FROM system.parts WHERE active", size/16, size/4), "1")
 	const oldestAndNewest = "SELECT countIf(connection_id = 'visitor-0'), countIf(connection_id = 'visitor-11') FROM sluice."
 	r.expect(oldestAndNewest+"events", "(0,2)")
 	r.expect(oldestAndNewest+"connections", "(0,1)")
