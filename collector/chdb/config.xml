@@ -40,6 +40,7 @@
     <default>
       <max_threads>2</max_threads>
       <max_block_size>8192</max_block_size>
+      <min_insert_block_size_bytes>16777216</min_insert_block_size_bytes>
       <max_read_buffer_size_local_fs>65536</max_read_buffer_size_local_fs>
       <input_format_parallel_parsing>0</input_format_parallel_parsing>
       <output_format_parallel_formatting>0</output_format_parallel_formatting>

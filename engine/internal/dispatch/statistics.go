@@ -19,7 +19,7 @@ const (
 )
 
 func checkStatistics(targets []message.Address) *link.Error {
-	name := targets[0].Name()
+	name := plainRequest(targets[0]).Name()
 	_, ofDestinations := subject(targets[0])
 	if len(targets) == 1 && (name == advisory.StatisticsBroker || name == advisory.StatisticsSubscription ||
 		name == advisory.StatisticsNode || name == advisory.StatisticsAlert || ofDestinations) {
@@ -27,6 +27,16 @@ func checkStatistics(targets []message.Address) *link.Error {
 	}
 	return link.Errorf(link.Invalid, "statistics are asked of one of %s, %s, %s and %s<name>",
 		advisory.StatisticsBroker, advisory.StatisticsNode, advisory.StatisticsSubscription, advisory.StatisticsDestination)
+}
+
+// plainRequest drops whatever follows the name of a request for the broker or its subscriptions, as ActiveMQ does.
+func plainRequest(asked message.Address) message.Address {
+	for _, name := range []string{advisory.StatisticsBroker, advisory.StatisticsSubscription} {
+		if strings.HasPrefix(asked.Name(), name) {
+			return asked.Scheme().Address(name)
+		}
+	}
+	return asked
 }
 
 // statisticsRequest is a client's survey, with what it asks and where the replies go.
@@ -42,7 +52,7 @@ type statisticsRequest struct {
 
 func readStatisticsRequest(p *producer, m *message.Message) (*statisticsRequest, *link.Error) {
 	has := func(name string) bool { return !m.Property(name).IsNull() }
-	r := &statisticsRequest{survey: survey{asker: p.connection}, asked: p.addresses[0], replyTo: m.ReplyTo.Clone(),
+	r := &statisticsRequest{survey: survey{asker: p.connection}, asked: plainRequest(p.addresses[0]), replyTo: m.ReplyTo.Clone(),
 		firstTimestamp: has(advisory.RequestFirstTimestamp), endMark: has(advisory.RequestEndWithNull),
 		reset: m.Property(advisory.RequestReset).String() == "true"}
 	if r.replyTo == "" || r.replyTo.IsStatistics() {

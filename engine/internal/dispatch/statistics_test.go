@@ -125,8 +125,11 @@ func TestStatisticsAnswerWhatActiveMQAnswers(t *testing.T) {
 	r.equal("of an advisory topic", c.figure("topic://ActiveMQ.Advisory.Queue", "consumerCount"), int64(1))
 
 	const broker = "queue://" + advisory.StatisticsBroker
+	c.fill("topic://news", 100)
 	c.send(broker, "", replyTo("topic://nobody"), header(advisory.RequestReset, "true"))
+	r.equal("the total starts again", c.figure(broker, "enqueueCount") < 100, true)
 	r.equal("the depth after a reset", c.figure(broker, "size") >= 2, true)
+	r.equal("under a longer name", c.figure(broker+".east", "size") >= 2, true)
 	r.equal("a queue after a reset", c.figure(orders, "enqueueCount"), int64(2))
 }
 
