@@ -6,7 +6,7 @@ NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/conso
 # flag passes a variable on, if it is set.
 flag = $(if $2,--$1 $2)
 
-.PHONY: build dist check-install run cluster test differential rabbitmq bench chaos sabotage lint acceptance console plugin help
+.PHONY: build dist check-install run cluster quick test differential rabbitmq bench chaos sabotage lint acceptance console plugin help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
@@ -22,6 +22,13 @@ run: build ## run the broker with its history; pass flags in ARGS
 
 cluster: build ## run three nodes, a gateway and the collector on this machine
 	deploy/local-cluster
+
+# These packages run the binary, ClickHouse or a browser, or simulate thousands of crashes.
+SLOW := /(integration|docs|deploy|grafana-plugin)(/|$$)|/(collector|chdb|history|charts|simulation|powerloss)$$
+
+# The others wait more than they compute, so many run at once.
+quick: ## run the tests that need only Go, in about a minute; those of unchanged packages are cached
+	@go test -p 16 $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '$(SLOW)')
 
 # Never cached: the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
