@@ -150,3 +150,35 @@ func TestJobsFireDuringAFloodOfSends(t *testing.T) {
 	s.expect("due")
 	r.equal("the flood is over", len(c.undone) == 0, false)
 }
+
+func TestDeliveriesThatAreHeldAreBoundedWhateverTheCredit(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.client()
+	const queues, each, mostHeld = 64, 17_000, 1 << 20
+	var greedy []*consumer
+	for n := range queues {
+		greedy = append(greedy, c.subscribeWith(0, from(message.Address("queue://Consumer.c"+strconv.Itoa(n)+".VirtualTopic.t"))))
+	}
+	c.fill("topic://VirtualTopic.t", each)
+	held := 0
+	for _, s := range greedy[:queues-1] {
+		s.grant(each)
+		r.step()
+		held += len(s.held)
+		s.inbox, s.held, c.delivered = nil, nil, nil
+	}
+	r.equal("held", held, mostHeld+4096)
+	last := greedy[queues-1]
+	last.grant(each)
+	r.step()
+	r.equal("what a newcomer gets", len(last.inbox), 4096)
+	for len(last.held) > 0 {
+		last.ackAll()
+	}
+	r.equal("what it gets as it acknowledges", len(last.inbox), each)
+	greedy[0].unsubscribe()
+	greedy[1].unsubscribe()
+	r.sleep(100 * time.Millisecond)
+	r.equal("what one that was held back gets once others have left", len(greedy[queues-2].inbox), each-4096)
+}

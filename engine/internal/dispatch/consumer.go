@@ -28,6 +28,7 @@ type consumer struct {
 	credit
 	gate     seglog.Pos // its next delivery waits for this byte to be committed
 	held     int64
+	holdings *holdings
 	ends     map[*tap][]index.Key // a browser sees each lane up to where it ended when the browser began
 	browsing bool                 // it has begun
 	browsed  bool
@@ -122,7 +123,7 @@ func (l *Leader) checkSources(conn *connection, info *link.Subscription) *link.E
 
 func (l *Leader) newConsumer(e *edge, id uint64, f *filter) *consumer {
 	l.lastHolder = max(l.lastHolder+1, 1)
-	c := &consumer{filter: f, id: id, holder: l.lastHolder, edge: e}
+	c := &consumer{filter: f, id: id, holder: l.lastHolder, edge: e, holdings: &l.holdings}
 	e.consumers[id] = c
 	return c
 }

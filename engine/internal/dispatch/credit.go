@@ -18,12 +18,49 @@ type credit struct {
 	feedMark index.Key // a drain covers the feed up to here
 }
 
-func (c *credit) hasCredit() bool { return c.sent < c.limit && c.sentBytes < c.byteLimit }
+// The references of a delivery stay in memory until it is settled. So while a shard's consumers hold mostHeld between
+// them, whatever their edges allow, one that has fairHeld gets no more.
+const (
+	mostHeld = 1 << 20
+	fairHeld = 4096
+)
+
+func (c *consumer) hasCredit() bool {
+	return c.sent < c.limit && c.sentBytes < c.byteLimit && (c.held < fairHeld || c.holdings.allowMore())
+}
+
+// holdings counts what all of a shard's consumers hold.
+type holdings struct {
+	messages int64
+	refused  bool // a consumer is waiting for it to fall
+}
+
+func (h *holdings) allowMore() bool {
+	h.refused = h.refused || h.messages >= mostHeld
+	return h.messages < mostHeld
+}
 
 func (c *credit) resetCredit() { *c = credit{starved: c.starved, hungry: c.hungry} }
 
+// watchHeld lets consumers go past fairHeld again once the others have settled.
+func (l *Leader) watchHeld() {
+	if h := &l.holdings; h.refused && h.messages < mostHeld {
+		h.refused = false
+		for _, e := range l.edges {
+			for _, c := range sortedValues(e.consumers) {
+				l.noteCredit(c)
+			}
+		}
+	}
+}
+
 func (l *Leader) grant(c *consumer, messages, bytes uint64) {
 	c.limit, c.byteLimit = messages, bytes
+	l.noteCredit(c)
+}
+
+// noteCredit is for a consumer that may be able to take more.
+func (l *Leader) noteCredit(c *consumer) {
 	if !c.hungry && (len(c.starved) > 0 || c.Browser) {
 		c.hungry, l.hungry = true, append(l.hungry, c)
 	}

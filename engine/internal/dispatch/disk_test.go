@@ -121,3 +121,16 @@ func TestAdvisoriesDoNotPileUpOnAnExhaustedDisk(t *testing.T) {
 	}
 	r.equal("each is kept or counted", int64(r.stored())+c.figure("queue://"+advisory.StatisticsBroker, "droppedCount") >= 2*connections, true)
 }
+
+func TestAmendmentsComeBackFromDisk(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.client()
+	sent := c.fill(orders, 2000, r.expiresIn(time.Second), header("padding", long[:600]))
+	r.sleep(time.Second)
+	r.checkpoint()
+	r.failover()
+	for _, letter := range c.subscribe(dlq).expect(sent...) {
+		r.equal("a letter", []any{letter.To, letter.Death.Origin, letter.Expires}, []any{dlq, orders, int64(0)})
+	}
+}

@@ -81,6 +81,7 @@ type Leader struct {
 
 	connections map[message.ConnectionID]*connection
 	clientIDs   map[string][]*connection
+	holdings    holdings
 	lastHolder  uint32
 	lastOrder   uint64
 	lastMessage uint64 // of the broker's own
@@ -282,6 +283,7 @@ func (l *Leader) tick() {
 	l.nextTick = l.now + tickEvery
 	l.expireEdges()
 	l.watchDisk()
+	l.watchHeld()
 	l.spillWaiting()
 	l.leases.due = len(l.leases.queues)
 	l.findIdle()

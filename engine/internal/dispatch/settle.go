@@ -15,6 +15,7 @@ func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
 		ref := p.Ref(k)
 		ref.Holder = c.holder
 		c.held++
+		c.holdings.messages++
 		q.flying.messages, q.flying.bytes = q.flying.messages+1, q.flying.bytes+int64(ref.Size)
 	}
 }
@@ -25,6 +26,7 @@ func (q *queue) unhold(p *index.Page, k index.Key, c *consumer) {
 		ref := p.Ref(k)
 		ref.Holder = 0
 		c.held--
+		c.holdings.messages--
 		q.flying.messages, q.flying.bytes = q.flying.messages-1, q.flying.bytes-int64(ref.Size)
 	}
 }
@@ -77,6 +79,9 @@ func (l *Leader) settleRun(c *consumer, cmd *link.Command) {
 	q := l.queues[cmd.Tag.Queue]
 	if q == nil {
 		return
+	}
+	if c.held >= fairHeld {
+		l.noteCredit(c)
 	}
 	if cmd.Outcome == link.Ack {
 		c.progress.LastAck = l.now

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
@@ -127,6 +129,25 @@ func TestCopiesAndDeadLettersCrossShardsOnceAndInOrder(t *testing.T) {
 		if got := advised.Receive().Get("sluiceSequence"); got != strconv.Itoa(i+1) {
 			t.Fatalf("advisory %d has the number %s", i+1, got)
 		}
+	}
+}
+
+func TestDeadLettersWaitForRoomOnTheirShard(t *testing.T) {
+	c := startCluster(t)
+	c.spread("orders", "ActiveMQ.DLQ")
+	cramped, text := c.where("ActiveMQ.DLQ"), strings.Repeat("long enough to be amended ", 100)
+	c.exhausted[cramped].Store(true)
+	c.eventually("the shard has noticed", func() bool {
+		var overview admin.Overview
+		return c.shard(cramped).Transact(t.Context(), func(l *dispatch.Leader) { l.Overview(&overview) }) == nil && overview.DiskFull != ""
+	})
+	dead, worker := c.consumer("/queue/ActiveMQ.DLQ"), c.consumer("/queue/orders", "ack", "client-individual")
+	c.dial().Send("/queue/orders", text)
+	worker.Nack(worker.ReceiveText(text))
+	dead.ExpectNothing(quiet)
+	c.exhausted[cramped].Store(false)
+	if got := dead.ReceiveText(text).Get("original-destination"); got != "/queue/orders" {
+		t.Errorf("the dead letter is from %q", got)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,10 +36,11 @@ const (
 // cluster is a home shard and three others in one process. They and the gateways meet over links that a
 // test can cut.
 type cluster struct {
-	t     *testing.T
-	dir   string
-	log   *slog.Logger
-	clock stoppableClock
+	t         *testing.T
+	dir       string
+	log       *slog.Logger
+	clock     stoppableClock
+	exhausted [4]atomic.Bool // the disk of that shard
 	*front
 
 	mu     sync.Mutex
@@ -110,7 +112,10 @@ func (c *cluster) grow() {
 }
 
 func (c *cluster) start(id link.ShardID) {
-	s := must(shard.Open(shard.Config{Node: "n", Log: c.log, Others: c, Replica: replica.Config{
+	limits := dispatch.Limits{DiskExhausted: c.exhausted[id].Load, DiskFull: func() string {
+		return map[bool]string{true: "the disk is full"}[c.exhausted[id].Load()]
+	}}
+	s := must(shard.Open(shard.Config{Node: "n", Log: c.log, Limits: limits, Others: c, Replica: replica.Config{
 		Dir: filepath.Join(c.dir, fmt.Sprint(id)), ID: 1, Shard: uint64(id), Log: c.log, SegmentSize: 1 << 20, Clock: &c.clock,
 		Founders: []replica.Member{{ID: 1, Name: "n"}}}}))
 	ctx, cancel := context.WithCancel(context.Background())
