@@ -28,7 +28,7 @@ func (l *Leader) serveQueues() {
 	a.deferring = true
 	l.feedHungry()
 	l.serveInTurn(&a.prompt, func(q *queue) { q.prompt = false })
-	if !l.log.Overladen() { // as for laggards
+	if l.mayDoLongWork() {
 		l.serveInTurn(&a.deferred, func(q *queue) { q.deferred = false })
 	}
 	a.deferring = wasDeferring

@@ -178,10 +178,9 @@ func (g *laggard) add(c *link.Command) {
 	}
 }
 
-// serveLaggards gives them turns, round and round, until each has caught up. Those that add references faster than
-// checkpoints can take them out of memory are among them, so they wait for that.
+// serveLaggards gives them turns, round and round, until each has caught up.
 func (l *Leader) serveLaggards() {
-	if len(l.laggards) == 0 || l.log.Overladen() {
+	if len(l.laggards) == 0 || !l.mayDoLongWork() {
 		return
 	}
 	served, round := 0, len(l.laggards)

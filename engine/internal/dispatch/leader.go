@@ -164,7 +164,7 @@ func (l *Leader) Begin(now int64, pos seglog.Pos) {
 		l.Secure()
 	}
 	l.now, l.turns.unfinished = now, false
-	l.turns.read()
+	l.turns.began = l.turns.read()
 	l.turns.begin(callsTurn)
 }
 
@@ -191,6 +191,7 @@ func (l *Leader) Work() error {
 	}
 	l.flush()
 	l.forgetDeparted()
+	l.turns.noteOverrun()
 	return l.failure
 }
 

@@ -13,6 +13,9 @@ const (
 	leastTurn = 50 * time.Microsecond
 	// callsTurn is for the calls between Begin and Work, each of which an operator pays for with a commit.
 	callsTurn = 5 * time.Millisecond
+	// A step that cannot be cut, such as one message against thousands of selectors, may overrun its share. Long work
+	// then pauses for one share, so that the calls which pass a bystander's message along do not each pay for a step.
+	overrun = 4 * timeShare
 	// The stopwatch is read after two steps of a turn, in case they are long, and then ever more rarely.
 	firstStride, lastStride = 2, 32
 )
@@ -21,6 +24,7 @@ const (
 type turns struct {
 	stopwatch         func() time.Duration
 	now, until        time.Duration // the last reading, and the end of the turn
+	began, pauseEnds  time.Duration // Work, and the pause of long work
 	stride, countdown int
 	over              bool // the turn is
 	unfinished        bool // some work has run out of time since Begin
@@ -61,6 +65,23 @@ func (t *turns) renew() {
 	if t.over {
 		t.begin(leastTurn)
 	}
+}
+
+// noteOverrun ends a call of Work.
+func (t *turns) noteOverrun() {
+	if t.unfinished && t.now-t.began > overrun && t.began >= t.pauseEnds {
+		t.pauseEnds = t.now + timeShare
+	}
+}
+
+// mayDoLongWork reports whether laggards and deferred queues get their shares in this call. Those that add references
+// faster than checkpoints can take them out of memory are among them, so they also wait for that.
+func (l *Leader) mayDoLongWork() bool {
+	if l.turns.began < l.turns.pauseEnds {
+		l.turns.unfinished = true
+		return false
+	}
+	return !l.log.Overladen()
 }
 
 // step reports whether there is time for one more.
