@@ -24,6 +24,7 @@ func TestMessagesAreReadRightHoweverAlikeTheyAreAndWhereverTheyAreCut(t *testing
 			f.Body = []byte(body)
 			stream = append(f.Append(stream, frame.V12), rapid.StringMatching("\n?").Draw(t, "heart-beat")...)
 			want, acks = append(want, fmt.Sprintf("%d %q", subscription, body)), frame.New(frame.Ack, "id", ack).Append(acks, frame.V12)
+			acks = acks[:len(acks)-1] // the client saves the line feed
 		}
 		c := &Conn{Options: Options{Ack: true}}
 		s := newSTOMP(c).(*stomp)
