@@ -163,7 +163,8 @@ func (c *Conn) mustWait() bool {
 
 // awaitTurn waits until the turn comes or the connection ends.
 func (c *Conn) awaitTurn(t turn) {
-	for !c.ended && !c.sleep(t) {
+	for called := false; !called && !c.ended; {
+		called = c.sleep(t)
 	}
 }
 
