@@ -99,7 +99,7 @@ func (l *Leader) examine(t *tap, from *trail, p *index.Page, k index.Key) ([]byt
 	}
 	switch {
 	case browser:
-	case ref.Group != 0 && !(l.widenGroup(q, p, k) && l.countInherited(q)):
+	case ref.Group != 0 && (!l.widenGroup(q, p, k) || !l.countInherited(q)):
 		return nil, undecided
 	case from != t.pool.trail(k.Lane()) && !t.owns(ref), ref.Group != 0 && !t.mayTake(ref, k):
 		return nil, unwanted

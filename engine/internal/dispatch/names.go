@@ -69,8 +69,3 @@ func (l *Leader) destinationsLike(pattern message.Address) (found []*queue) {
 	}
 	return oldestFirst(found)
 }
-
-func (l *Leader) destinationsWhere(wanted func(*queue) bool) []*queue {
-	return oldestFirst(slices.DeleteFunc(slices.Clone(l.names.list),
-		func(d *queue) bool { return d.gone || !wanted(d) || d.address.IsAdvisory() }))
-}

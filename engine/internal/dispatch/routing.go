@@ -154,11 +154,12 @@ func (l *Leader) publishTo(q *queue, p *parcel) {
 		return
 	}
 	p.ref.Note = 0
-	if q.topic || q.role == asCohort {
+	switch {
+	case q.topic || q.role == asCohort:
 		p.ref.Note = uint32(p.lane) // kept in order of arrival, but handed on at its own priority
-	} else if q.phase >= away {
+	case q.phase >= away:
 		p.ref.Flags |= index.Passing
-	} else {
+	default:
 		l.countArrival(q, p)
 	}
 	l.enqueue(q, p)
