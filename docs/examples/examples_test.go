@@ -120,7 +120,7 @@ func TestTheGuideShowsTheProgramsAsTheyAre(t *testing.T) {
 // follow does what a reader does. It runs each command of the section, and the program where its output is shown.
 func (task task) follow(t *testing.T, program []string) {
 	node := harness.Node(t)
-	ran := false
+	var process *harness.Process
 	for _, b := range task.blocks(t) {
 		switch b.kind {
 		case "sh":
@@ -128,19 +128,21 @@ func (task task) follow(t *testing.T, program []string) {
 				sluice(t, node, strings.Fields(strings.TrimPrefix(line, "bin/sluice"))...)
 			}
 		case "text":
-			task.run(t, node, program, b.text)
-			ran = true
+			process = task.run(t, node, program, b.text)
 		}
 	}
-	if !ran {
+	if process == nil {
 		t.Fatalf("the section %q shows no output", task.heading)
+	}
+	node.Stop()
+	if process.Wait() == 0 {
+		t.Error("the program lost its broker and reported success, so nothing would start it again")
 	}
 }
 
-func (task task) run(t *testing.T, node *harness.Server, program []string, want string) {
+func (task task) run(t *testing.T, node *harness.Server, program []string, want string) *harness.Process {
 	addresses := []string{"--", "STOMP_URL=stomp://" + node.STOMP, "AMQP_URL=amqp://" + node.AMQP, "WS_URL=ws://" + node.HTTP + "/ws"}
 	process := harness.StartProgram(t, "env", "", append(addresses, program...)...)
-	defer process.Kill()
 	harness.Eventually(t, func() error {
 		if !process.Running() {
 			t.Fatal("the program has ended")
@@ -153,6 +155,7 @@ func (task task) run(t *testing.T, node *harness.Server, program []string, want 
 		}
 		return nil
 	})
+	return process
 }
 
 func (task task) lines(output string) []string {

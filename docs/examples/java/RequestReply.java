@@ -43,22 +43,23 @@ public class RequestReply {
         }
     }
 
-    public static void main(String[] args) throws JMSException, TimeoutException {
-        var factory = new JmsConnectionFactory(System.getenv().getOrDefault("AMQP_URL", "amqp://127.0.0.1:5672"));
-        new Thread(() -> {
-            try (JMSContext server = factory.createContext(JMSContext.CLIENT_ACKNOWLEDGE)) {
-                serve(server);
-            } catch (JMSException failure) {
-                throw new IllegalStateException(failure);
-            }
-        }).start();
-
+    static void askTwice(JmsConnectionFactory factory) {
         try (JMSContext client = factory.createContext()) {
             Queue replyTo = client.createTemporaryQueue();
             JMSConsumer replies = client.createConsumer(replyTo);
             for (String text : List.of("hello", "goodbye")) {
                 System.out.println(text + " -> " + ask(client, replyTo, replies, text));
             }
+        } catch (JMSException | TimeoutException failure) {
+            throw new IllegalStateException(failure);
+        }
+    }
+
+    public static void main(String[] args) throws JMSException {
+        var factory = new JmsConnectionFactory(System.getenv().getOrDefault("AMQP_URL", "amqp://127.0.0.1:5672"));
+        new Thread(() -> askTwice(factory)).start();
+        try (JMSContext server = factory.createContext(JMSContext.CLIENT_ACKNOWLEDGE)) {
+            serve(server);
         }
     }
 }

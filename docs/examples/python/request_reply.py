@@ -33,8 +33,12 @@ def ask(client, text):
             return reply.body
 
 
-threading.Thread(target=serve).start()
-with Broker() as client:
-    client.subscribe("/temp-queue/replies")
-    for text in ["hello", "goodbye"]:
-        print(text, "->", ask(client, text))
+def ask_twice():
+    with Broker() as client:
+        client.subscribe("/temp-queue/replies")
+        for text in ["hello", "goodbye"]:
+            print(text, "->", ask(client, text))
+
+
+threading.Thread(target=ask_twice, daemon=True).start()
+serve()

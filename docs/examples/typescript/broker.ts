@@ -12,9 +12,7 @@ export function connect(connectHeaders: StompHeaders = {}): Promise<Client> {
       webSocketFactory: () => new WebSocket(url, "v12.stomp"),
       connectHeaders,
       onConnect: () => resolve(client),
-      onStompError: (frame) => {
-        throw new Error(frame.headers.message);
-      },
+      onStompError: (frame) => console.error(frame.headers.message), // the broker then closes the connection
       onWebSocketClose: () => {
         if (client.active) throw new Error(`no connection to ${url}`);
       },
