@@ -30,7 +30,8 @@ public class Durable {
         // Come back under the same two names.
         try (JMSContext subscriber = factory.createContext(JMSContext.CLIENT_ACKNOWLEDGE)) {
             JMSConsumer consumer = subscribe(subscriber);
-            for (Message message; (message = consumer.receive()) != null; ) {
+            while (true) {
+                Message message = consumer.receive();
                 System.out.println("received " + message.getBody(String.class));
                 message.acknowledge();
             }

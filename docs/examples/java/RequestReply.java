@@ -14,7 +14,8 @@ public class RequestReply {
 
     static void serve(JMSContext server) throws JMSException {
         JMSConsumer requests = server.createConsumer(server.createQueue("shout"));
-        for (Message request; (request = requests.receive()) != null; ) {
+        while (true) {
+            Message request = requests.receive();
             if (request.getJMSReplyTo() != null) {
                 server.createProducer()
                     .setJMSCorrelationID(request.getJMSCorrelationID())

@@ -23,7 +23,8 @@ public class WorkQueue {
             context.commit(); // returns once the messages are on the broker's disk
 
             JMSConsumer consumer = context.createConsumer(jobs);
-            for (Message message; (message = consumer.receive()) != null; ) {
+            while (true) {
+                Message message = consumer.receive();
                 String job = null;
                 int attempt = message.getIntProperty("JMSXDeliveryCount");
                 try {

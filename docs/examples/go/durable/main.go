@@ -11,20 +11,23 @@ import (
 	"github.com/Azure/go-amqp"
 )
 
-var url = cmp.Or(os.Getenv("AMQP_URL"), "amqp://127.0.0.1:5672")
+func connect(ctx context.Context, options *amqp.ConnOptions) (*amqp.Conn, *amqp.Session, error) {
+	conn, err := amqp.Dial(ctx, cmp.Or(os.Getenv("AMQP_URL"), "amqp://127.0.0.1:5672"), options)
+	if err != nil {
+		return nil, nil, err
+	}
+	session, err := conn.NewSession(ctx, nil)
+	return conn, session, err
+}
 
 // subscribe makes the subscription or resumes it, and calls use. It leaves by closing the connection,
 // because closing the receiver would delete the subscription.
 func subscribe(ctx context.Context, use func(*amqp.Receiver) error) error {
-	conn, err := amqp.Dial(ctx, url, &amqp.ConnOptions{ContainerID: "billing"})
+	conn, session, err := connect(ctx, &amqp.ConnOptions{ContainerID: "billing"})
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	session, err := conn.NewSession(ctx, nil)
-	if err != nil {
-		return err
-	}
 	receiver, err := session.NewReceiver(ctx, "topic://orders", &amqp.ReceiverOptions{
 		Name:               "invoices",
 		SourceDurability:   amqp.DurabilityUnsettledState,
@@ -38,15 +41,11 @@ func subscribe(ctx context.Context, use func(*amqp.Receiver) error) error {
 }
 
 func publish(ctx context.Context) error {
-	conn, err := amqp.Dial(ctx, url, nil)
+	conn, session, err := connect(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	session, err := conn.NewSession(ctx, nil)
-	if err != nil {
-		return err
-	}
 	sender, err := session.NewSender(ctx, "topic://orders", nil)
 	if err != nil {
 		return err
