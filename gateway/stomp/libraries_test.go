@@ -218,3 +218,10 @@ func TestHeartBeatGraceIsASettingAndTheTimeOutGivesTheIntervals(t *testing.T) {
 	b := start(t, func(c *gateway.Config) { c.Limits.HeartbeatGrace = 700 * time.Millisecond })
 	expectError(t, b.dial("heart-beat", "100,5000"), "for 800ms, and the agreed intervals are 100ms from it and 5s to it")
 }
+
+func TestTheRefusalOfALoginHasNoEscapes(t *testing.T) {
+	b := start(t)
+	b.dial("client-id", "taken")
+	_, r := b.open("CONNECT\naccept-version:1.2\nclient-id:taken\n\n\x00")
+	expectError(t, r, "tcp://127.0.0.1:")
+}

@@ -222,7 +222,13 @@ func errorFrame(err error, pairs ...string) *frame.Frame {
 	return answer
 }
 
-func (c *connection) write(f *frame.Frame) { c.Out = f.Append(c.Out, c.version) }
+func (c *connection) write(f *frame.Frame) {
+	version := c.version
+	if c.relay == nil { // the client is yet to hear of the version, and so of its escapes
+		version = frame.Unagreed
+	}
+	c.Out = f.Append(c.Out, version)
+}
 
 // required is the value of a header that the frame must have.
 func required(f *frame.Frame, name string) (string, error) {
