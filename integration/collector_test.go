@@ -11,7 +11,6 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -82,19 +81,16 @@ func TestIdleQueuesStayInTheHistoryAndItsAlerts(t *testing.T) {
 	awaitRows(t, up, "SELECT depth FROM destination_totals WHERE destination = 'queue://' ORDER BY time DESC LIMIT 1", "2")
 }
 
-func TestTheHistoryKeepsWhyAMessageWasRejectedAndNoClientsAdvisory(t *testing.T) {
+func TestTheHistoryKeepsWhyAMessageWasRejected(t *testing.T) {
 	t.Parallel()
 	up := harness.Up(t, quickPolls...)
 	client := stomptest.Dial(t, up.STOMP)
-	client.Send("/topic/ActiveMQ.Advisory.Queue", string(advisory.JSON(advisory.DestinationInfo{Destination: "queue://forged"})))
 	client.Send("/queue/orders", "x")
 	receiver := amqptest.Dial(t, up.AMQP).Receiver("orders", 1)
 	if err := receiver.Link.RejectMessage(t.Context(), receiver.Receive(), &amqp.Error{Condition: "shop:no-price", Description: "it's <free>"}); err != nil {
 		t.Fatal(err)
 	}
 	awaitRows(t, up, `SELECT destination, reason LIKE '%shop:no-price%it''s <free>%' FROM events WHERE kind = 'message_dead_lettered'`, "queue://orders 1")
-	awaitRows(t, up, queuesCreated, "queue://ActiveMQ.DLQ", "queue://orders")
-	awaitRows(t, up, "SELECT count() FROM gaps", "0")
 }
 
 // peakMemory is the most that a process has had in memory, in bytes.

@@ -84,12 +84,8 @@ func (w *session) receiveAdvisory(f *frame.Frame) error {
 		}
 	}
 	if w.client.isSluice {
-		w.lastFrame = f
-		if event.Time.IsZero() && event.Kind != advisory.NoConsumerFound {
-			w.passOver(f)
-			return nil
-		}
 		// The copy of a user's message has that message's id, and may overtake others.
+		w.lastFrame = f
 		if !w.bookmark.take(f.Get("message-id"), w.heard) && (event.Kind != advisory.NoConsumerFound || f.Get("redelivered") == "true") {
 			return nil
 		}
@@ -109,13 +105,6 @@ func (w *session) receiveAdvisory(f *frame.Frame) error {
 	}
 	w.take(row, &event)
 	return w.checkContinuity(row.Topic, &event)
-}
-
-// passOver leaves out what a client has sent to an advisory topic of a Sluice. It has taken a number there, though.
-func (w *session) passOver(f *frame.Frame) {
-	if topic := strings.TrimPrefix(f.Get("destination"), "/topic/"); w.sequences[topic] > 0 {
-		w.sequences[topic]++
-	}
 }
 
 func (w *session) take(row history.Event, event *advisory.Event) {

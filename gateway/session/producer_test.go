@@ -60,7 +60,7 @@ func TestConnectionThatEndsBlockedReleasesAtOnceAndLosesNothing(t *testing.T) {
 func TestRefusalComesBetweenTheRightReceipts(t *testing.T) {
 	b := startBroker(t, session.Limits{})
 	c := b.dial()
-	c.Post(stomptest.Message("/queue/q", "x", "receipt", "before"), stomptest.Message("/topic/ActiveMQ.Advisory.Queue", "x", "sluiceTime", "1"),
+	c.Post(stomptest.Message("/queue/q", "x", "receipt", "before"), stomptest.Message("/topic/ActiveMQ.Advisory.Queue", "x"),
 		stomptest.Message("/queue/q", "x", "receipt", "after"))
 	c.Expect(frame.Receipt)
 	expectError(t, c, "only the broker sends")
@@ -70,7 +70,7 @@ func TestRefusedSendSpoilsItsTransaction(t *testing.T) {
 	b := startBroker(t, session.Limits{})
 	c := b.dial()
 	c.Post(frame.New(frame.Begin, "transaction", "t"), stomptest.Message("/queue/q", "half", "transaction", "t"),
-		stomptest.Message("/topic/ActiveMQ.Advisory.Queue", "other half", "transaction", "t", "sluiceTime", "1"), frame.New(frame.Commit, "transaction", "t"))
+		stomptest.Message("/topic/ActiveMQ.Advisory.Queue", "other half", "transaction", "t"), frame.New(frame.Commit, "transaction", "t"))
 	expectError(t, c, "only the broker sends")
 	b.consumer("/queue/q").ExpectNothing(quiet)
 }

@@ -91,8 +91,8 @@ func TestEachFaultGetsOneErrorBehindTheReceiptsThatAreDue(t *testing.T) {
 		"SEND\ndestination:/queue/\n":          "no name",
 		"SEND\ndestination:/queue/a,/topic/\n": "no name",
 		"SEND\ndestination:/queue/a\\nb\n":     "control character",
-		"SEND\ndestination:/remote-temp-queue/no\n":                        "no",
-		"SEND\ndestination:/topic/ActiveMQ.Advisory.Queue\nsluiceTime:1\n": "dvisory",
+		"SEND\ndestination:/remote-temp-queue/no\n":          "no",
+		"SEND\ndestination:/topic/ActiveMQ.Advisory.Queue\n": "dvisory",
 		send + "k:\\t\n":                                                     "does not define",
 		send + "priority:high\n":                                             `priority "high" is not a whole number`,
 		send + "expires:soon\n":                                              "expires",
@@ -134,7 +134,7 @@ func TestEachFaultGetsOneErrorBehindTheReceiptsThatAreDue(t *testing.T) {
 func TestRefusalIsHeardWithoutAReceipt(t *testing.T) {
 	b := start(t)
 	for cause, f := range map[string]*frame.Frame{
-		"dvisory":  stomptest.Message("/topic/ActiveMQ.Advisory.Queue", "", "sluiceTime", "1"),
+		"dvisory":  stomptest.Message("/topic/ActiveMQ.Advisory.Queue", ""),
 		"position": frame.New(frame.Subscribe, "id", "1", "destination", topic, "selector", "("),
 		"unknown":  frame.New(frame.Unsubscribe, "activemq.subscriptionName", "unknown"),
 	} {

@@ -24,9 +24,6 @@ type notice struct {
 	fromAnyShard bool
 }
 
-// errForgedAdvisory lets a listener tell the broker's advisories from what clients send to the same topics.
-var errForgedAdvisory = link.Errorf(link.Forbidden, "only the broker sends the header %s to an advisory topic: leave it out", advisory.HeaderTime)
-
 func topicAbout(family advisory.Family, subject message.Address) message.Address {
 	return message.Address(family.Topic(string(subject)))
 }
@@ -148,7 +145,7 @@ func (l *Leader) audienceNotice(source message.Address, cause *connection, body 
 func (p *producer) advisoryID() advisory.ID { return advisory.NewID(p.connection.id.String(), p.id) }
 
 func (l *Leader) adviseProducer(p *producer, target message.Address, removed bool) {
-	if !target.IsAdvisory() && l.heard(topicAbout(advisory.Producer, target)) {
+	if l.heard(topicAbout(advisory.Producer, target)) {
 		l.advise(l.producerNotice(p, target, removed))
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
@@ -25,7 +24,6 @@ type producer struct {
 	targets    []*queue // the destinations, then their mirrors
 	targetedAt uint64
 	vanished   int64 // temporary destinations among them that have gone
-	advises    bool  // it sends to an advisory topic
 	statistics bool
 	blocked    bool
 	unsecured  bool
@@ -66,6 +64,8 @@ func (l *Leader) checkTargets(targets []message.Address) *link.Error {
 			return invalid(err)
 		case address.IsStatistics():
 			return checkStatistics(targets)
+		case address.IsAdvisory():
+			return link.Errorf(link.Forbidden, "only the broker sends to advisory topic %q", address.Name())
 		case address.IsPattern():
 			return link.Errorf(link.Invalid, "cannot send to %q: wildcards are for subscribing", address)
 		case address.IsTemporary() && !strings.HasPrefix(address.Name(), "ID:"):
@@ -79,7 +79,6 @@ func (l *Leader) addProducer(conn *connection, id uint64, r registration, info l
 	r.payload = slices.Clone(r.payload)
 	p := &producer{registration: r, id: id, connection: conn, addresses: distinct(info.Targets)}
 	p.statistics, p.carried = p.addresses[0].IsStatistics(), p.addresses
-	p.advises = slices.ContainsFunc(p.addresses, message.Address.IsAdvisory)
 	if info.Routed {
 		p.carried = info.Carried
 	}
@@ -171,9 +170,6 @@ func (l *Leader) take(p *producer, c *link.Command) *link.Error {
 	}
 	if p.statistics {
 		return l.answerStatistics(p, m)
-	}
-	if p.advises && !m.Property(advisory.HeaderTime).IsNull() {
-		return errForgedAdvisory
 	}
 	if p.addresses[0] == message.SchedulerTopic {
 		return l.manageJobs(c, m)

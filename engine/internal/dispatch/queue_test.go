@@ -329,6 +329,7 @@ func TestBadNamesAreRefusedWithTheCause(t *testing.T) {
 		"queue://":                          "no name",
 		"queue://a\nb":                      "control character",
 		"queue://a.>":                       "wildcards",
+		"topic://ActiveMQ.Advisory.Queue":   "only the broker",
 		"queue://ActiveMQ.Statistics.Other": "statistics are asked",
 		"temp-queue://gone":                 "no name that a broker gives",
 	} {

@@ -76,7 +76,7 @@ func (l *Leader) presentState(sources []message.Address, send func(notice)) task
 	if within(advisory.Producer) {
 		tasks = append(tasks, l.eachProducer(func(p *producer) {
 			for _, target := range p.addresses {
-				if !p.statistics && !target.IsAdvisory() && covers(topicAbout(advisory.Producer, target)) {
+				if !p.statistics && covers(topicAbout(advisory.Producer, target)) {
 					send(l.producerNotice(p, target, false))
 				}
 			}

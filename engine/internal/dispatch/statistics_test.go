@@ -132,13 +132,3 @@ func TestStatisticsAnswerWhatActiveMQAnswers(t *testing.T) {
 	r.equal("under a longer name", c.figure(broker+".east", "size") >= 2, true)
 	r.equal("a queue after a reset", c.figure(orders, "enqueueCount"), int64(2))
 }
-
-func TestAClientMaySendToAnAdvisoryTopicButNotAsTheBroker(t *testing.T) {
-	const topic = "topic://ActiveMQ.Advisory.Own"
-	r := newRig(t)
-	c := r.client()
-	all := c.subscribe("topic://ActiveMQ.Advisory.Own", "topic://ActiveMQ.Advisory.Producer.>")
-	c.send(topic, "mine")
-	r.equal("a forgery", c.ask(c.sending(topic, "forged", header(advisory.HeaderTime, "1"))).Code, link.Forbidden)
-	all.expect("mine")
-}
