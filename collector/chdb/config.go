@@ -41,7 +41,7 @@ func (s *Server) configure(address string) ([]string, error) {
 	}
 	config := strings.NewReplacer(
 		"$database", s.config.Database, "$writerHash", hashOf(s.writer.Password), "$readerHash", hashOf(s.reader.Password),
-		"$lastResort", size(memory+lastResort), "$readers", size(memory/2), "$query", size(memory/8*3), "$spill", size(memory/16), "$merges", size(memory/4), "$cache", size(memory/32),
+		"$lastResort", size(memory+lastResort), "$readers", size(memory/2), "$query", size(memory/8*3), "$spill", size(memory/6), "$merges", size(memory/4), "$cache", size(memory/32),
 		"$syncMerges", syncMerges, "$linger", linger,
 		"$keepFree", size(s.config.KeepFree), "$largestPart", size(cmp.Or(s.config.LargestPart, defaultLargestPart)), "$temporary", size(s.config.Temporary),
 	).Replace(configTemplate)

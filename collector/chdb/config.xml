@@ -2,7 +2,7 @@
   <timezone>UTC</timezone>
   <!-- This limit would refuse inserts as readily as queries, so it is only a last resort. The readers have their own. -->
   <max_server_memory_usage>$lastResort</max_server_memory_usage>
-  <memory_worker_purge_dirty_pages_threshold_ratio>0.01</memory_worker_purge_dirty_pages_threshold_ratio>
+  <memory_worker_purge_dirty_pages_threshold_ratio>0.04</memory_worker_purge_dirty_pages_threshold_ratio>
   <memory_worker_period_ms>50</memory_worker_period_ms>
   <!-- The cgroup also holds the broker. -->
   <memory_worker_use_cgroup>false</memory_worker_use_cgroup>
@@ -39,7 +39,6 @@
   <profiles>
     <default>
       <max_threads>2</max_threads>
-      <max_block_size>8192</max_block_size>
       <min_insert_block_size_bytes>16777216</min_insert_block_size_bytes>
       <max_read_buffer_size_local_fs>65536</max_read_buffer_size_local_fs>
       <input_format_parallel_parsing>0</input_format_parallel_parsing>
@@ -48,7 +47,7 @@
       <compile_aggregate_expressions>0</compile_aggregate_expressions>
       <compile_sort_description>0</compile_sort_description>
       <!-- Even the smallest allocations count, so that no limit is passed unseen. -->
-      <max_untracked_memory>262144</max_untracked_memory>
+      <max_untracked_memory>1048576</max_untracked_memory>
     </default>
     <!-- Readers cannot take the memory that recording needs. What is too large for theirs goes through the disk. -->
     <reading>

@@ -19,12 +19,7 @@ func destinations(which string) samples {
 			sum(producers) AS producers, sum(bytes) AS bytes, max(oldest_age_ms) AS oldest_age_ms, max(seconds) AS seconds,
 			sum(depth_delta) AS depth_delta, sum(enqueued_delta) AS enqueued_delta, sum(dequeued_delta) AS dequeued_delta,
 			sum(expired_delta) AS expired_delta, sum(redelivered_delta) AS redelivered_delta,
-			sum(dead_lettered_delta) AS dead_lettered_delta, sum(unserved) AS unserved FROM (
-				SELECT time, broker, max(depth) AS depth, max(in_flight) AS in_flight, max(consumers) AS consumers, max(producers) AS producers,
-				max(bytes) AS bytes, max(oldest_age_ms) AS oldest_age_ms, sum(seconds) AS seconds, sum(depth_delta) AS depth_delta,
-				sum(enqueued_delta) AS enqueued_delta, sum(dequeued_delta) AS dequeued_delta, sum(expired_delta) AS expired_delta,
-				sum(redelivered_delta) AS redelivered_delta, sum(dead_lettered_delta) AS dead_lettered_delta, max(unserved) AS unserved
-				FROM (` + rows + ") GROUP BY time, broker, destination) GROUP BY time, broker",
+			sum(dead_lettered_delta) AS dead_lettered_delta, sum(unserved) AS unserved FROM (` + rows + ") GROUP BY time, broker",
 	}
 }
 

@@ -67,6 +67,9 @@ func (h *History) series(ctx context.Context, metric Metric, q Query, r Range) (
 			return Result{}, err
 		}
 	}
+	if label == "" {
+		statement = reading(table.merged(r), statement)
+	}
 	statement = reading(table.rows(r), statement)
 	found, err := h.Select(ctx, statement, values, maxValues)
 	if err != nil {

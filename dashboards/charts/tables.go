@@ -9,8 +9,8 @@ import (
 // destinationTable stands in a definition for the polls of destinations, in whichever form is cheapest to read.
 const destinationTable = "<destinations>"
 
-// totalsTable has a row for each poll and sort of destination.
-const totalsTable = "destination_totals"
+// totalsTable has, for each poll and sort of destination, a few rows that add up.
+const totalsTable = "stored_totals"
 
 // grain is a view with a row for each destination and so much time.
 type grain struct {
@@ -36,6 +36,15 @@ func (g grain) rows(r Range) string {
 	}
 	return fmt.Sprintf("(SELECT %[1]s FROM (SELECT * FROM %[2]s WHERE %[3]s)\nUNION ALL SELECT %[1]s FROM (SELECT * FROM idle_stats WHERE grain = %.0[4]f AND %[3]s))",
 		sharedColumns, table, r.bounds(), g.length.Seconds())
+}
+
+// merged has exactly one row for each destination and grain, as a sum over destinations needs.
+func (g grain) merged(r Range) string {
+	return `(SELECT time, broker, destination, max(depth) AS depth, max(in_flight) AS in_flight, max(consumers) AS consumers,
+		max(producers) AS producers, max(bytes) AS bytes, max(oldest_age_ms) AS oldest_age_ms, sum(seconds) AS seconds,
+		sum(depth_delta) AS depth_delta, sum(enqueued_delta) AS enqueued_delta, sum(dequeued_delta) AS dequeued_delta,
+		sum(expired_delta) AS expired_delta, sum(redelivered_delta) AS redelivered_delta, sum(dead_lettered_delta) AS dead_lettered_delta,
+		max(unserved) AS unserved FROM ` + g.rows(r) + " GROUP BY time, broker, destination)"
 }
 
 // bounds is a little wider than the range, in a form that every table's key can use.
