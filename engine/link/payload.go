@@ -78,6 +78,8 @@ type Subscription struct {
 	Durable bool   `json:"durable,omitempty"`
 	Shared  bool   `json:"shared,omitempty"`
 	Global  bool   `json:"global,omitempty"`
+	// Fixed refuses a subscription of that name that has other terms, where JMS would start it afresh.
+	Fixed bool `json:"fixed,omitempty"`
 }
 
 // Subscribed tells the edge its own part in a subscription. A Subscribe that leaves it none has no Answer.

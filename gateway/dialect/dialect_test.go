@@ -41,7 +41,7 @@ func TestTargets(t *testing.T) {
 func TestOptionsAndQualifiedNamesReachTheSubscription(t *testing.T) {
 	for text, want := range map[string]string{
 		"q?consumer.exclusive=true&consumer.priority=5&jms.own=1&consumer.selector=a%3D1": `"selector":"a=1","exclusive":true,"priority":5`,
-		"news::mine": `["topic://news"],"name":"mine","durable":true,"shared":true,"global":true`,
+		"news::mine": `["topic://news"],"name":"mine","durable":true,"shared":true,"global":true,"fixed":true`,
 		"jobs.#":     `["queue://jobs.\u003e"]`,
 	} {
 		var s link.Subscription

@@ -27,7 +27,7 @@ func (n Names) Sources(text string, fallback message.Scheme, s *link.Subscriptio
 	default:
 		_, text, _ = n.Split(address, Kind{})
 		fallback, s.Name = message.Topic, strings.Clone(queue)
-		s.Durable, s.Shared, s.Global = true, true, true
+		s.Durable, s.Shared, s.Global, s.Fixed = true, true, true, true
 	}
 	if s.Sources, err = n.members(text, fallback); err != nil {
 		return err

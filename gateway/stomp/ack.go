@@ -4,12 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
@@ -96,18 +92,4 @@ func (c *connection) heldMessage(f *frame.Frame) (number uint64, held bool, err 
 		number, held = c.ledger.Find(nil, key)
 	}
 	return number, held, nil
-}
-
-// ledgerKey is what the ledger knows a message-id by. One that a producer chose is hashed, and has no Origin.
-func ledgerKey(text string) message.ID {
-	text = strings.ReplaceAll(text, `\c`, ":") // go-stomp escapes headers even in 1.0
-	rest, isID := strings.CutPrefix(text, "ID:")
-	if hex, decimal, _ := strings.Cut(rest, ":"); isID && len(hex) == 16 {
-		origin, originErr := strconv.ParseUint(hex, 16, 64)
-		number, numberErr := strconv.ParseUint(decimal, 10, 64)
-		if originErr == nil && numberErr == nil {
-			return message.ID{Origin: message.ConnectionID(origin), Number: number}
-		}
-	}
-	return message.ID{Number: xxhash.Sum64String(strings.TrimSpace(text))}
 }

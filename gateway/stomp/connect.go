@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
@@ -40,6 +41,7 @@ func (c *connection) connect(f *frame.Frame) error {
 	clientID, user, passwords := strings.TrimSpace(f.Get("client-id")), strings.TrimSpace(f.Get("login")), passwordsFor(f.Get("passcode"))
 	request := strings.Clone(cmp.Or(f.Get("request-id"), f.Get("receipt")))
 	c.version, c.parser.Version, c.clientID = version, version, strings.Clone(clientID)
+	c.impliesReplies = c.names.Dialect == dialect.RabbitMQ || f.Get("host") == "/"
 	info := link.Connection{ClientID: c.clientID, Sole: clientID != "", Protocol: "stomp/" + version.String()}
 	opened := session.Then(func(err *link.Error) {
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/engine/packed"
 	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
@@ -28,7 +27,9 @@ func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
 			rendered = render(d, s.transformation)
 			body = rendered.body
 		}
-		s.register(d)
+		if s.keeper != nil {
+			s.keeper.keep(&c.ledger, d.Number)
+		}
 		out = s.appendOwnHeaders(out, d, &rendered)
 		out = d.AppendOnce(out, slots[c.version], func(dst []byte) []byte {
 			return append(c.version.Respell(s.appendSharedHeaders(dst, d), len(dst)), '\n')
@@ -44,27 +45,6 @@ func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
 	}
 	c.Out = out
 	return len(d.Body), d.Last
-}
-
-// register readies the ledger for the acknowledgement of a delivery.
-func (s *subscription) register(d *session.Delivery) {
-	if s.keeper != nil {
-		s.keeper.keep(&s.conn.ledger, d.Number)
-	}
-	if s.mode == ackAuto {
-		return
-	}
-	if id := s.conn.chosenID(d.Message); !id.IsNull() {
-		s.conn.ledger.Rename(d.Number, ledgerKey(id.String()))
-	}
-}
-
-// chosenID is null if the message-id is the broker's own, as it always is on RabbitMQ and Artemis.
-func (c *connection) chosenID(m *message.Message) message.Scalar {
-	if m.Format != message.AMQP || c.names.Dialect != dialect.ActiveMQ {
-		return message.Scalar{}
-	}
-	return m.ChosenID()
 }
 
 // isWrapped reports whether the content lies inside AMQP sections.
@@ -83,6 +63,9 @@ func (s *subscription) unwrap(out []byte, d *session.Delivery) []byte {
 func (s *subscription) appendOwnHeaders(dst []byte, d *session.Delivery, rendered *rendering) []byte {
 	c, from := s.conn, len(dst)
 	dst = s.appendAck(append(dst, s.opening...), d.Number)
+	if d.Message.Format == message.AMQP {
+		dst = s.appendChosenID(dst, d)
+	}
 	if d.Redelivered || d.Count > 0 {
 		dst = frame.AppendNumber(append(dst, "redelivered:true\n"...), "delivery-count:", int64(d.Count))
 	} else if c.names.Dialect == dialect.RabbitMQ {
@@ -116,11 +99,8 @@ func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []by
 	if !isTemporary(d.From) {
 		dst = s.conn.appendAddress(dst, "destination:", d.From)
 	}
-	if chosen := s.conn.chosenID(m); chosen.IsNull() {
-		var id [48]byte
-		dst = append(message.AppendEscaped(append(dst, "message-id:"...), packed.Text(m.ID.Append(id[:0]))), '\n')
-	} else {
-		dst = appendProperty(dst, "message-id", chosen)
+	if m.Format != message.AMQP {
+		dst = appendID(dst, m.ID)
 	}
 	dst = frame.AppendNumber(dst, "timestamp:", m.Timestamp)
 	dst = frame.AppendNumber(dst, "expires:", m.Expires)

@@ -162,7 +162,9 @@ func TestExpirationIsATimeToLive(t *testing.T) {
 func TestAReplyToSubscribesItsSenderWhoMayStillSubscribeItself(t *testing.T) {
 	const private = "/temp-queue/back"
 	b := start(t)
-	caller, service := b.dial(), b.dial()
+	caller, service, patient := b.dial("host", "/"), b.dial(), b.dial()
+	patient.Send(topic, "question", "reply-to", private)
+	patient.Send(private, "answer")
 	service.Subscribe(queue)
 	caller.Send(queue, "question", "reply-to", private)
 	replyTo := service.Receive().Get("reply-to")
@@ -179,6 +181,9 @@ func TestAReplyToSubscribesItsSenderWhoMayStillSubscribeItself(t *testing.T) {
 	for range 3000 {
 		caller.ReceiveText("answer")
 	}
+
+	patient.Subscribe(private, "id", "own") // as a client of ActiveMQ may, seconds later
+	expectHeaders(t, patient.ReceiveText("answer"), "subscription", "own", "redelivered", absent)
 }
 
 func TestTheDialectChoosesWhereBrokersClash(t *testing.T) {
@@ -224,4 +229,33 @@ func TestTheRefusalOfALoginHasNoEscapes(t *testing.T) {
 	b.dial("client-id", "taken")
 	_, r := b.open("CONNECT\naccept-version:1.2\nclient-id:taken\n\n\x00")
 	expectError(t, r, "tcp://127.0.0.1:")
+}
+
+func TestASubscriptionOfRabbitMQsKindIsNeverEmptiedByAnotherTopic(t *testing.T) {
+	b := start(t)
+	named := []string{"x-queue-name", "n", "auto-delete", "false"}
+	c := b.dial()
+	c.Subscribe(topic, named...)
+	c.Disconnect()
+	b.dial().Send(topic, "kept")
+	c = b.dial()
+	c.Post(frame.New(frame.Subscribe, append(named, "id", "1", "destination", "/topic/other")...))
+	expectError(t, c, "another topic")
+	c = b.dial()
+	c.Subscribe(topic, named...)
+	c.ReceiveText("kept")
+}
+
+func TestMessagesWithOneChosenIDAreAcknowledgedApart(t *testing.T) {
+	b := start(t)
+	sender := amqptest.Dial(t, b.amqp).Sender("q")
+	for _, text := range []string{"first", "second"} {
+		sender.Send(&amqp.Message{Value: text, Properties: &amqp.MessageProperties{MessageID: "same"}})
+	}
+	c := b.dial("accept-version", "1.1")
+	c.Subscribe(queue, "ack", "client-individual")
+	expectHeaders(t, c.ReceiveText("first"), "message-id", "same")
+	c.Ack(c.ReceiveText("second"))
+	c.Disconnect()
+	b.expectOnly(queue, "first")
 }

@@ -10,8 +10,9 @@ import (
 )
 
 // A request whose reply-to is /temp-queue/NAME subscribes its sender on RabbitMQ. A client of ActiveMQ subscribes for
-// itself, but may do so after the request. So outside RabbitMQ's dialect the client has a moment to subscribe. If it does
-// not, it is subscribed; and its latest replies are kept, to be delivered again should it subscribe after all.
+// itself, and may do so at any time, so the dialect chooses. In the others, a client that has connected to RabbitMQ's
+// virtual host "/" has a moment to subscribe. If it does not, it is subscribed; and its latest replies are kept, to be
+// delivered again should it subscribe after all.
 const (
 	subscribePatience = time.Second
 	keptReplies       = 500
@@ -27,7 +28,7 @@ type replyQueue struct {
 
 // awaitReplies is for a temporary destination that the connection has named in a reply-to.
 func (c *connection) awaitReplies(address message.Address) {
-	if c.replyQueues[address] != nil || address.IsTopic() {
+	if !c.impliesReplies || c.replyQueues[address] != nil || address.IsTopic() {
 		return
 	}
 	q := c.addReplyQueue(address)
@@ -75,7 +76,7 @@ func (q *replyQueue) keep(ledger *session.Ledger, number uint64) {
 // claimReplies ends the implied subscriptions to the sources of a SUBSCRIBE.
 func (c *connection) claimReplies(sources []message.Address) {
 	for _, address := range sources {
-		if _, own := c.PrivateName(address); !own {
+		if _, own := c.PrivateName(address); !own || !c.impliesReplies {
 			continue
 		}
 		q := c.replyQueues[address]

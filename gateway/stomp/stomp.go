@@ -33,10 +33,11 @@ type connection struct {
 	composer  composer
 	streaming *longSend
 
-	ledger        session.Ledger
-	subscriptions map[string][]*subscription // by id
-	replyQueues   map[message.Address]*replyQueue
-	transactions  map[string]*session.Tx
+	ledger         session.Ledger
+	subscriptions  map[string][]*subscription // by id
+	impliesReplies bool
+	replyQueues    map[message.Address]*replyQueue
+	transactions   map[string]*session.Tx
 }
 
 // Options are a listener's settings. The zero value is ready.

@@ -140,7 +140,7 @@ func (c *connection) readName(f *frame.Frame, s *link.Subscription) error {
 		s.Name, s.Durable, s.Shared, s.Global = shared, isTrue(f.Get("sluice.durable")), true, true
 	case onTopic && (f.Get("x-queue-name") != "" || isDurable(f) && outlasts):
 		s.Name = cmp.Or(f.Get("x-queue-name"), f.Get("id")+"@"+f.Get("destination"))
-		s.Durable, s.Shared, s.Global = outlasts, true, true
+		s.Durable, s.Shared, s.Global, s.Fixed = outlasts, true, true, true
 	}
 	return nil
 }

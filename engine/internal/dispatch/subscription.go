@@ -121,6 +121,8 @@ func (l *Leader) subscriptionFor(conn *connection, f *filter) (q *queue, fresh b
 			return nil, false, link.Errorf(link.InUse, "shared subscription %q is in use with another topic or selector", f.Name)
 		case same:
 			return q, false, nil
+		case f.Fixed:
+			return nil, false, link.Errorf(link.InUse, "subscription %q exists with another topic or selector: delete it, or pick another name", f.Name)
 		}
 		_ = l.forget(q, conn) // as JMS has it, a changed subscription starts empty; it has no consumer
 	}

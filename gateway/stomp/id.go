@@ -1,0 +1,73 @@
+package stomp
+
+import (
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/packed"
+	"github.com/sluicemq/sluice/gateway/dialect"
+	"github.com/sluicemq/sluice/gateway/session"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+func appendID(dst []byte, id message.ID) []byte {
+	var room [48]byte
+	return append(message.AppendEscaped(append(dst, "message-id:"...), packed.Text(id.Append(room[:0]))), '\n')
+}
+
+// appendChosenID shows the id that an AMQP producer chose, as ActiveMQ does and the other brokers do not. Before 1.2
+// an ACK has only that id to go by, so one that the subscription holds already gives way to the broker's own.
+func (s *subscription) appendChosenID(dst []byte, d *session.Delivery) []byte {
+	c, chosen := s.conn, d.Message.ChosenID()
+	if chosen.IsNull() || c.names.Dialect != dialect.ActiveMQ {
+		return appendID(dst, d.Message.ID)
+	}
+	if s.mode != ackAuto {
+		key := ledgerKey(chosen.String())
+		if c.version < frame.V12 && !s.chosen.claim(key, d.Number, &c.ledger) {
+			return appendID(dst, d.Message.ID)
+		}
+		c.ledger.Rename(d.Number, key)
+	}
+	return appendProperty(dst, "message-id", chosen)
+}
+
+// chosenIDs remembers which delivery a subscription has shown under each chosen id.
+type chosenIDs struct {
+	numbers map[message.ID]uint64
+	sweepAt int
+}
+
+// claim gives an id to a delivery, unless one that is still held has it.
+func (ids *chosenIDs) claim(key message.ID, number uint64, ledger *session.Ledger) bool {
+	if earlier, found := ids.numbers[key]; found && ledger.Holder(earlier) != nil {
+		return false
+	}
+	if ids.numbers == nil {
+		ids.numbers = map[message.ID]uint64{}
+	}
+	if len(ids.numbers) >= ids.sweepAt {
+		maps.DeleteFunc(ids.numbers, func(_ message.ID, number uint64) bool { return ledger.Holder(number) == nil })
+		ids.sweepAt = 2*len(ids.numbers) + 64
+	}
+	ids.numbers[key] = number
+	return true
+}
+
+// ledgerKey is what the ledger knows a message-id by. One that a producer chose is hashed, and has no Origin.
+func ledgerKey(text string) message.ID {
+	text = strings.ReplaceAll(text, `\c`, ":") // go-stomp escapes headers even in 1.0
+	rest, isID := strings.CutPrefix(text, "ID:")
+	if hex, decimal, _ := strings.Cut(rest, ":"); isID && len(hex) == 16 {
+		origin, originErr := strconv.ParseUint(hex, 16, 64)
+		number, numberErr := strconv.ParseUint(decimal, 10, 64)
+		if originErr == nil && numberErr == nil {
+			return message.ID{Origin: message.ConnectionID(origin), Number: number}
+		}
+	}
+	return message.ID{Number: xxhash.Sum64String(strings.TrimSpace(text))}
+}
