@@ -53,7 +53,7 @@ func TestOptionsAndQualifiedNamesReachTheSubscription(t *testing.T) {
 }
 
 func TestAHashMatchesAnyNumberOfSegments(t *testing.T) {
-	topics := strings.Fields("a a.z a.b.z a.b.c.z a.b az z a.bz ActiveMQ.Advisory.z")
+	topics := strings.Fields("a a.z a.b.z a.b.c.z a.b az z a.bz ActiveMQ.Advisory.z /exchange/amq.direct/a.z")
 	for pattern, want := range map[string]string{
 		"a.#": "a a.z a.b.z a.b.c.z a.b a.bz", "a.#.z": "a.z a.b.z a.b.c.z", "#.z": "a.z a.b.z a.b.c.z z",
 		"a.#.*.z": "a.b.z a.b.c.z", "#": "a a.z a.b.z a.b.c.z a.b az z a.bz",

@@ -50,6 +50,9 @@ func (n Names) translateWildcards(s *link.Subscription) error {
 		}
 		segments := strings.Split(source.Name(), ".")
 		at := slices.Index(segments, anyWords)
+		if source.IsTopic() && strings.HasPrefix(source.Name(), exchangePrefix) && (at >= 0 || source.IsPattern()) {
+			return fmt.Errorf("%.100q has a wildcard, which only amq.topic takes", source.Name())
+		}
 		if at < 0 || source.Scheme() != message.Topic && n.Dialect != Artemis {
 			continue
 		}
@@ -60,8 +63,9 @@ func (n Names) translateWildcards(s *link.Subscription) error {
 		if at < len(segments)-1 {
 			Restrict(s, "REGEX('"+strings.ReplaceAll(wildcardRegex(source.Scheme(), segments), "'", "''")+"', JMSDestination + '.')")
 		}
-		if s.Sources[i].Matches(message.Topic.Address(message.AdvisoryPrefix+"Connection")) && !source.IsAdvisory() {
-			Restrict(s, "JMSDestination NOT LIKE '"+string(message.Topic)+message.AdvisoryPrefix+"%'")
+		if source.IsTopic() && (segments[0] == anyWords || segments[0] == "*") { // these topics are in no topic exchange
+			Restrict(s, fmt.Sprintf("JMSDestination NOT LIKE '%[1]s%[2]s%%' AND JMSDestination NOT LIKE '%[1]s%[3]s%%'",
+				message.Topic, message.AdvisoryPrefix, exchangePrefix))
 		}
 	}
 	return nil

@@ -193,7 +193,7 @@ func (c *Conn) lose(err error) {
 	c.hungUp = true
 	c.dropPermit()
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-		c.logStranger("without TLS", "this port needs TLS: use amqps:// or stomp+ssl://")
+		c.logStranger("no TLS", "this port needs it, so use amqps:// or stomp+ssl://")
 	}
 	if !c.ended {
 		c.Fail(reason, Then(func(*link.Error) {}))

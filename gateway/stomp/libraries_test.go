@@ -187,7 +187,8 @@ func TestAReplyToSubscribesItsSenderWhoMayStillSubscribeItself(t *testing.T) {
 }
 
 func TestTheDialectChoosesWhereBrokersClash(t *testing.T) {
-	c := start(t, asRabbitMQ).dial()
+	b := start(t, asRabbitMQ)
+	c := b.dial()
 	expectHeaders(t, c.Connected, "server", "RabbitMQ/4.0.0 (Sluice)")
 	c.Send(queue, "x")
 	c.Subscribe(queue, "ack", "client")
@@ -201,6 +202,9 @@ func TestTheDialectChoosesWhereBrokersClash(t *testing.T) {
 	c.ReceiveText("x")
 	c.Post(stomptest.Message(queue, "", "x-max-length", "1"))
 	expectError(t, c, "max-length")
+	c = b.dial()
+	c.Post(stomptest.Message(queue, "", "expires", "1000"))
+	expectError(t, c, "long past")
 }
 
 func TestALostConnectionChargesOneMessageOfAQueueAndOneOfATopic(t *testing.T) {

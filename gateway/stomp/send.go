@@ -62,7 +62,10 @@ func (c *connection) producerFor(destination string, f *frame.Frame, hinted bool
 	return c.relay.Producer(destination)
 }
 
-const momentMillis = 100
+const (
+	momentMillis = 100
+	leastTime    = 1e12 // in 2001
+)
 
 // sendAsToRabbitMQ applies what only RabbitMQ makes of a SEND.
 func (c *connection) sendAsToRabbitMQ(f *frame.Frame) error {
@@ -71,6 +74,9 @@ func (c *connection) sendAsToRabbitMQ(f *frame.Frame) error {
 	}
 	if m := &c.composer.message; m.Kind == message.Text && !c.composer.has(forBodyType) {
 		m.Kind = message.Bytes
+	}
+	if expires := c.composer.number(forExpires); expires > 0 && expires < leastTime {
+		return fmt.Errorf("expires is %d, which as Unix milliseconds is long past: rename the header, or use expiration", expires)
 	}
 	if f.Get("expiration") == "0" { // it is for a consumer that is ready now, or for none
 		c.composer.message.Expires = c.Now() + momentMillis

@@ -43,7 +43,7 @@ func (l *Leader) takeBack(q *queue, p *index.Page, k index.Key, outcome link.Out
 	}
 	mark.NotBefore = 0
 	if wait > 0 {
-		mark.NotBefore = l.now + wait.Milliseconds()
+		mark.NotBefore = index.Earlier(l.now+wait.Milliseconds(), ref.Due) // it still expires on time
 		l.rest(q, p, k, mark.NotBefore)
 	} else {
 		l.putBack(q, p, k)

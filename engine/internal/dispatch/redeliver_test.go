@@ -222,3 +222,17 @@ func TestAGroupStoredInFormat1GoesOnWithItsLaterMessages(t *testing.T) {
 	first.expect("old", "new")
 	second.expect()
 }
+
+func TestAMessageExpiresOnTimeWhileItWaitsAndFreesItsGroup(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		r.policy(orders, "backoff", "1m")
+		c := r.client()
+		c.send(orders, "a1", group("a"), r.expiresIn(3*time.Second))
+		s := c.subscribe(orders)
+		s.settleAs(s.expect("a1")[0], link.Fail)
+		c.send(orders, "a2", group("a"))
+		r.sleep(3 * time.Second)
+		s.expect("a2")
+		c.subscribe(dlq).expect("a1")
+	})
+}
