@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,7 +43,6 @@ type Shard struct {
 	*replica.Replica
 	config  Config
 	workers sync.WaitGroup
-	oneCore bool
 	// leaving counts the reasons to expect that the leadership will end soon.
 	leaving atomic.Int32
 
@@ -54,7 +52,7 @@ type Shard struct {
 
 // Open recovers a shard from its directory. Run must follow.
 func Open(config Config) (*Shard, error) {
-	s := &Shard{config: config, oneCore: runtime.GOMAXPROCS(0) == 1}
+	s := &Shard{config: config}
 	var err error
 	s.Replica, err = replica.Open(config.Replica, &machine{shard: s})
 	return s, err
@@ -172,9 +170,6 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	}
 	if t.leader.Unfinished() {
 		s.Wake()
-		if s.oneCore {
-			runtime.Gosched() // or the edges would not get a word in until this goroutine is preempted
-		}
 	}
 	return err
 }
