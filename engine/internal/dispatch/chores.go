@@ -3,6 +3,8 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
@@ -120,7 +122,7 @@ func (l *Leader) doChores(q *queue) {
 	for _, lane := range q.Lanes {
 		for p, k := lane.Seek(0, false); p != nil && l.proceed(q, p); p, k = lane.Seek(0, false) {
 			c := chore(p.Ref(k).Note)
-			if c.buries() && !l.mayMove(q) {
+			if c.buries() && !l.mayBury(q) {
 				break
 			}
 			data := l.body(q, p, k, maxReadAhead)
@@ -135,6 +137,43 @@ func (l *Leader) doChores(q *queue) {
 		delete(l.chores, q.address)
 		l.drop(q)
 	}
+}
+
+// mayBury is mayMove for dead letters, which no queue shows while they wait.
+func (l *Leader) mayBury(q *queue) bool {
+	if _, waited := l.awaiting[q]; l.exhausted && !waited {
+		l.Log.Warn("dead letters wait for room on disk: free some, or drop them by purging where they come from or go to",
+			"from", cmp.Or(q.address, "durable subscriptions"), "to", l.deadLetterQueueOf(q))
+	}
+	return l.mayMove(q)
+}
+
+func (l *Leader) deadLetterQueueOf(chores *queue) message.Address {
+	return l.policies.For(cmp.Or(chores.address, message.Topic.Address(">"))).DeadLetterQueue
+}
+
+// dropWaitingLetters goes with emptying a queue on an exhausted disk. It drops the dead letters that have left that
+// queue or are bound for it, which may be all that fills the disk, and returns their number.
+func (l *Leader) dropWaitingLetters(address message.Address) (dropped int64) {
+	if !l.exhausted {
+		return 0
+	}
+	for _, q := range sortedValues(l.chores) {
+		if q.address == address || l.deadLetterQueueOf(q) == address {
+			dropped += q.Length
+			delete(l.chores, q.address)
+			l.drop(q)
+		}
+	}
+	l.countLoss(address, state.Dropped, dropped)
+	if dropped > 0 && len(l.chores) == 0 {
+		for _, key := range slices.Sorted(maps.Keys(l.log.Catalog)) {
+			if key[0] == keyReason {
+				l.log.Unset(key)
+			}
+		}
+	}
+	return dropped
 }
 
 func (l *Leader) perform(origin message.Address, c chore, m *message.Message) {

@@ -134,3 +134,14 @@ func TestAmendmentsComeBackFromDisk(t *testing.T) {
 		r.equal("a letter", []any{letter.To, letter.Death.Origin, letter.Expires}, []any{dlq, orders, int64(0)})
 	}
 }
+
+func TestPurgingOnAnExhaustedDiskDropsTheDeadLettersThatWaitForRoom(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		r.client().fill(orders, 300, r.expiresIn(time.Second))
+		r.setDisk(true, true)
+		r.sleep(time.Second)
+		r.equal("purged with a selector", r.purge(1, "a = 1"), int64(0))
+		r.equal("purged", r.purge(2, ""), int64(300))
+		r.equal("bodies stored", r.stored(), 0)
+	})
+}

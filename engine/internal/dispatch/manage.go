@@ -88,7 +88,7 @@ func (l *Leader) Delete(address message.Address) (int64, *link.Error) {
 	case l.broker.Sharded && !d.topic && l.dismissCarriers(d): // it may next be made on another shard
 		return 0, link.Errorf(link.Blocked, "%q is being sent to: stop its producers first, or purge it instead", address.Name())
 	}
-	lost := d.Length
+	lost := d.Length + l.dropWaitingLetters(address)
 	l.removeDestination(d)
 	l.log.LogCounters()
 	return lost, nil

@@ -170,6 +170,9 @@ func (l *Leader) Clear(scan *Scan, c admin.Clearing) (refusal *link.Error) {
 		return refusal
 	}
 	before := s.Count
+	if c.Action == admin.Purging && c.Selector == "" && c.Place == "" && c.Limit == 0 && s.Examined == 0 {
+		s.Count += l.dropWaitingLetters(c.Queue)
+	}
 	s.step(c.Action != admin.Purging, func(p *index.Page, k index.Key, m *message.Message) bool {
 		if s.Done = c.Limit > 0 && s.Count >= c.Limit; s.Done {
 			return false
