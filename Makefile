@@ -82,4 +82,4 @@ $(GOLANGCI)-$(GOLANGCI_VERSION):
 	@touch $@
 
 $(NODE_MODULES): %/node_modules/.package-lock.json: %/package-lock.json
-	cd $* && npm ci --no-audit --no-fund
+	cd $* && npm ci --no-audit --no-fund --loglevel=error

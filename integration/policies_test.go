@@ -106,7 +106,7 @@ func TestAnAdminChangesPoliciesThroughAGateway(t *testing.T) {
 	o.isRefused("there is no policy", "policy", "remove", "/topic/orders.eu")
 	o.isRefused("no policies section", "policy", "replace", harness.File(t, "log-level: warn"))
 	expectText(t, callAs(t, node, "", `PUT /api/v1/policies {}`), "400")
-	expectText(t, callAs(t, node, "", `PATCH /api/v1/policies/a {"set": {"max-lenght": 5}}`), "400", "max-lenght")
+	expectText(t, callAs(t, node, "", `PATCH /api/v1/policies/a {"set": {"max-lngth": 5}}`), "400", "max-lngth")
 	o.feed("", "policy", "set", "orders.eu", "--unset", "max-length,mirror")
 	expect("", "remove", "queue://orders.>")
 	o.feed("2", "send", "orders.us")

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -159,7 +160,7 @@ func (w *session) endPoll() error {
 	w.watch = w.ledger.Watch()
 	w.bookmark.advance(round.Time)
 	rows.AddSubscriptions(round.Subscriptions)
-	rows.Events, rows.Zombies, rows.Traffic = w.batch.Events, zombies, append(w.batch.Traffic, w.takeMirrored(round.Time)...)
+	rows.Events, rows.Zombies, rows.Traffic = w.batch.Events, zombies, slices.Concat(w.batch.Traffic, w.takeMirrored(round.Time))
 	rows.Watches = append(w.batch.Watches, rows.Watches...)
 	w.batch, w.rows, w.polling, w.round = rows, history.Batch{}, false, newRound()
 	return errors.Join(w.commit(), w.publish(alerts))

@@ -65,7 +65,7 @@ func CompileWithin(text string, maxDepth int) (*Selector, error) {
 	return (&Selector{root: root}).Converting(strings.HasPrefix(text, convertPrefix)), nil
 }
 
-// Converting, with true, has a selector that is not yet in use read every string as it reads a STOMP header.
+// Converting has a selector that is not yet in use read every string as it reads a STOMP header, if converts is set.
 func (s *Selector) Converting(converts bool) *Selector {
 	if s != nil && converts {
 		s.root.convert()

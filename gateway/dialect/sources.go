@@ -73,18 +73,18 @@ func (n Names) translateWildcards(s *link.Subscription) error {
 
 // wildcardRegex matches the addresses, each with a dot added, that a pattern covers.
 func wildcardRegex(scheme message.Scheme, segments []string) string {
-	regex := "^" + string(scheme)
-	for _, segment := range segments {
+	parts := make([]string, len(segments))
+	for i, segment := range segments {
 		switch segment {
 		case anyWords, ">":
-			regex += `(.*\.)?`
+			parts[i] = `(.*\.)?`
 		case "*":
-			regex += `[^.]*\.`
+			parts[i] = `[^.]*\.`
 		default:
-			regex += regexp.QuoteMeta(segment + ".")
+			parts[i] = regexp.QuoteMeta(segment + ".")
 		}
 	}
-	return regex + "$"
+	return "^" + string(scheme) + strings.Join(parts, "") + "$"
 }
 
 // Restrict adds a condition to a subscription's selector.
