@@ -14,6 +14,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -114,6 +115,9 @@ func New(config Config) (c *Collector, err error) {
 }
 
 func (c *Collector) useEmbedded() (err error) {
+	if err := os.MkdirAll(c.config.Dir, 0o700); err != nil { // to measure its disk
+		return fmt.Errorf("history directory: %w", err)
+	}
 	limits := chdb.Limits{Memory: c.config.Memory}
 	if c.config.Disk != nil {
 		disk := c.config.Disk()

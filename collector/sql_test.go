@@ -108,7 +108,7 @@ func explainsMistakes(c *running) {
 		{"SELECT 1; SELECT 2", "", "Multi-statements"},
 		{" ", "", "empty"},
 		{"SELECT 1 --" + strings.Repeat("x", 1<<16), "", "longer than 64 KiB"},
-		{"SELECT groupArray(repeat('x', 10000)) FROM numbers(1000000)", "", "emory limit"},
+		{"SELECT groupArray(repeat('x', 10000)) FROM numbers(1000000)", "", "the query needs more"},
 		{"SELECT number, throwIf(number = 400000, 'midway') FROM numbers(500000)", "TSV", "midway"},
 	} {
 		_, err := c.query(q.query, q.format)

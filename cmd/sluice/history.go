@@ -20,9 +20,6 @@ func (p *process) addCollector() (err error) {
 		Brokers: c.Brokers, PollInterval: c.PollInterval, Dir: filepath.Join(c.Data, "history"), SpoolSize: c.SpoolSize,
 		ClickHouse: c.ClickHouse, Library: c.ClickHouseLibrary, Retention: c.Retention, Alerts: c.Alerts, Webhook: c.AlertWebhook, Log: p.log,
 	}
-	if err := os.MkdirAll(settings.Dir, 0o700); err != nil {
-		return fmt.Errorf("history directory: %w", err)
-	}
 	settings.Size, settings.Memory = c.HistorySize, c.MaxMemory()
 	settings.Disk = func() collector.Disk {
 		space, _ := engine.MeasureDisk(settings.Dir, c.MinFreeDisk) // a disk that cannot be measured has no room

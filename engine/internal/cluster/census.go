@@ -146,7 +146,7 @@ func (c *Client) Move(ctx context.Context, queue string, to int) error {
 			return q.Name == queue || q.Together != "" && q.Together == queues[at].Together
 		})
 		if set.pinned && queues[at].Shard != to {
-			return fmt.Errorf("queue %q cannot move: it, or one that is kept with it, has message groups, an exclusive consumer or a limit that blocks or rejects", queue)
+			return fmt.Errorf("queue %q cannot move: it, or one that is kept with it, is paused, or has message groups, a browser, an exclusive consumer or a limit that blocks or rejects", queue)
 		}
 		move.Queues = set.Queues
 	}
