@@ -52,7 +52,7 @@ func TestHealthNamesWhatIsWrongWithTheSettings(t *testing.T) {
 	} {
 		expectHealth(t, s, settings{URL: address}, "ERROR: "+want)
 	}
-	idle := harness.Launch(t, "collect", "--broker", "stomp://"+harness.FreeAddress(t))
+	idle := harness.Launch(t, "collect", "--allow-anonymous", "--broker", "stomp://"+harness.FreeAddress(t))
 	awaitHealth(t, s, settings{URL: idle.URL("")}, "ERROR: the history can be read, but no broker has been observed yet…")
 }
 
