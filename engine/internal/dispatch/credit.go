@@ -96,7 +96,8 @@ func (l *Leader) feedConsumer(c *consumer) (finished bool) {
 			return false
 		}
 		t := c.starved[0]
-		if t.starved = false; len(c.starved) > 1 {
+		t.starved = false
+		if len(c.starved) > 1 {
 			c.starved = c.starved[1:]
 		} else {
 			c.starved[0], c.starved = nil, c.starved[:0]

@@ -82,7 +82,8 @@ func (l *Leader) fire(p *index.Page, due *dueJob, data []byte) {
 		fired := l.rewrap(m)
 		l.publish(d, &fired)
 		job.ref.Note++
-		if job.ref.Due = l.nextDue(&s, m.To, job.ref.Due, int64(job.ref.Note)); job.ref.Due != 0 {
+		job.ref.Due = l.nextDue(&s, m.To, job.ref.Due, int64(job.ref.Note))
+		if job.ref.Due != 0 {
 			l.enqueue(l.schedule, &job)
 		}
 	}
