@@ -9,7 +9,7 @@ flag = $(if $2,--$1 $2)
 .PHONY: build dist check-install run cluster quick test differential rabbitmq bench chaos sabotage lint acceptance console plugin help
 
 build: ## build bin/sluice
-	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
+	CGO_ENABLED=0 go build -trimpath -pgo deploy/cpu.pgo -o bin/sluice ./cmd/sluice
 
 dist: ## build archives for Linux and macOS, and Debian packages, into dist/; PLATFORMS=linux/amd64 builds fewer
 	deploy/dist $(PLATFORMS)
