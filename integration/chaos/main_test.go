@@ -28,6 +28,9 @@ func TestMain(m *testing.M) {
 		startAgainIn(loopMounts, "losetup --find && command -v mkfs.ext4 && command -v fsfreeze", "--mount")
 		startAgainIn(tmpfsMounts, "true", "--map-root-user", "--mount")
 	}
+	if mounts != loopMounts && os.Getenv("CI") != "" {
+		panic("disks that fill up and stall need root, unshare, loop devices, mkfs.ext4 and fsfreeze")
+	}
 	harness.Main(m)
 }
 
