@@ -25,7 +25,8 @@ var errTooDeep = fmt.Errorf("it nests deeper than %d levels", maxDepth)
 
 // parse reads JSON or XML, whichever data is.
 func parse(data []byte) (element, error) {
-	switch data = bytes.TrimSpace(data); {
+	data = bytes.TrimSpace(data)
+	switch {
 	case len(data) == 0:
 		return element{}, errors.New("it is empty")
 	case isXML(data):

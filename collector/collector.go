@@ -90,12 +90,14 @@ func New(config Config) (c *Collector, err error) {
 	c = &Collector{config: config}
 	brokers := make([]source.Broker, len(config.Brokers))
 	for i, list := range config.Brokers {
-		if brokers[i], err = source.ParseBroker(list); err != nil {
+		brokers[i], err = source.ParseBroker(list)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if config.Webhook != "" {
-		if c.webhook, err = alert.NewWebhook(config.Webhook, config.Log); err != nil {
+		c.webhook, err = alert.NewWebhook(config.Webhook, config.Log)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -106,7 +108,8 @@ func New(config Config) (c *Collector, err error) {
 	if err := connect(); err != nil {
 		return nil, err
 	}
-	if c.monitor, err = alert.NewMonitor(config.Alerts, c.recorder, c.webhook, config.Log); err != nil {
+	c.monitor, err = alert.NewMonitor(config.Alerts, c.recorder, c.webhook, config.Log)
+	if err != nil {
 		return nil, err
 	}
 	c.shared = &source.Shared{Recorder: c.recorder, Monitor: c.monitor, PollInterval: config.PollInterval, Log: config.Log}

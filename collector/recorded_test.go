@@ -80,11 +80,13 @@ func (p *puppet) serve(conn *puppetConn) {
 			subscribed = true
 			conn.send(p.replayed(clientID)...)
 		case echo == "probe" || echo == "replay" || echo == "poll":
-			if conn.send(message("replies", "", nil, "correlation-id", echo)); echo == "poll" && subscribed && p.live != nil {
+			conn.send(message("replies", "", nil, "correlation-id", echo))
+			if echo == "poll" && subscribed && p.live != nil {
 				p.polled.Do(func() { live.Go(func() { p.live(conn) }) })
 			}
 		case f.Command == frame.Send && p.answer != nil:
-			if _, _ = conn.Write(p.answer(f.Get("destination"))); f.Get("receipt") != "" {
+			_, _ = conn.Write(p.answer(f.Get("destination")))
+			if f.Get("receipt") != "" {
 				conn.send(frame.New(frame.Receipt, "receipt-id", f.Get("receipt")))
 			}
 		}
@@ -188,7 +190,8 @@ func TestSluiceAdvisoriesThatComeAgainOrNeverAreNoticed(t *testing.T) {
 	c := run(t, collector.Config{Brokers: []string{(&puppet{
 		server: "Sluice",
 		replayed: func(clientID string) (frames []*frame.Frame) {
-			if sessions++; sessions > 1 {
+			sessions++
+			if sessions > 1 {
 				frames = append(frames, full(10, 1), full(11, 3), full(12, 4))
 			}
 			end := message("advisories", "", nil, advisory.HeaderReplayEnd, "true")

@@ -39,7 +39,8 @@ func Restore(dir, name string, from io.Reader, progress func(done, total int64))
 		}
 		defer lock.Close()
 		partial := lock.Engine() + ".restoring" // so that no node ever starts on half a backup
-		if err = cluster.Restore(partial, name, archive, count); err == nil {
+		err = cluster.Restore(partial, name, archive, count)
+		if err == nil {
 			err = os.Rename(partial, lock.Engine())
 		}
 		if err == nil {

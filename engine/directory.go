@@ -49,15 +49,18 @@ type directory struct {
 }
 
 func openDirectory(config Config, log *slog.Logger) (d directory, err error) {
-	if d.Lock = config.Lock; d.Lock == nil {
-		if d.Lock, err = TryLock(config.Dir, config.Name); err != nil {
+	d.Lock = config.Lock
+	if d.Lock == nil {
+		d.Lock, err = TryLock(config.Dir, config.Name)
+		if err != nil {
 			return d, err
 		}
 	}
 	d.disk = budget.Open(budget.Config{Dir: config.Dir, MinFree: config.Limits.MinFreeDisk, Log: log, Interrupt: config.Interrupt})
 	wasShared, err := d.WasShared()
 	if err == nil && (config.SharedStore || wasShared) {
-		if err = d.disk.Account(context.Background(), budget.Recording).Do(d.TakeOver); err == nil {
+		err = d.disk.Account(context.Background(), budget.Recording).Do(d.TakeOver)
+		if err == nil {
 			if err := d.Sweep(); err != nil {
 				log.Warn("cannot delete the files of an earlier epoch", "reason", err)
 			}

@@ -93,7 +93,8 @@ func Open(config Config) (*Node, error) {
 		n.ProposePolicies(Source{}, config.Policies)
 	}
 	member.Dir, member.Disk, member.Fence = dir.Engine(), dir.disk, dir.fence
-	if n.Node, err = cluster.Open(member); err != nil {
+	n.Node, err = cluster.Open(member)
+	if err != nil {
 		return nil, dir.release(err)
 	}
 	return n, nil

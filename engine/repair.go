@@ -27,7 +27,8 @@ func Repair(dir string, dryRun bool) (r Repaired, err error) {
 	if err != nil {
 		return r, err
 	}
-	if files, err = datadir.Latest(dir); err == nil { // a standby may have taken over before we had the lock
+	files, err = datadir.Latest(dir)
+	if err == nil { // a standby may have taken over before we had the lock
 		r, err = cluster.Repair(files, dryRun)
 	}
 	return r, errors.Join(err, lock.Close())

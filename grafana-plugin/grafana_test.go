@@ -31,7 +31,8 @@ var pluginDir string
 func TestMain(m *testing.M) {
 	chdb.RunIfChild()
 	var err error
-	if pluginDir, err = os.MkdirTemp("", "sluice-plugin-"); err != nil {
+	pluginDir, err = os.MkdirTemp("", "sluice-plugin-")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(pluginDir)

@@ -175,7 +175,8 @@ func choose(query map[string]any, destination string) (name string) {
 	filters, _ := query["filters"].(map[string]any)
 	for filter, value := range map[string]string{"broker": "sluice", "destination": destination, "node": "*", "user": "*"} {
 		if values, has := filters[filter].([]any); has && values[0] == "$"+filter {
-			if values[0] = value; filter == "destination" && value != "*" {
+			values[0] = value
+			if filter == "destination" && value != "*" {
 				name += " of one"
 			}
 		}

@@ -77,7 +77,8 @@ func atThird(mark string, change tamper) func() tamper {
 		seen := 0
 		return func(f []byte) []byte {
 			if bytes.Contains(f[:min(len(f), 12)], []byte(mark)) {
-				if seen++; seen == 3 {
+				seen++
+				if seen == 3 {
 					return change(f)
 				}
 			}
@@ -92,7 +93,8 @@ func swapping(mark string) func() tamper {
 		var held []byte
 		hold := atThird(mark, func(f []byte) []byte { held = f; return nil })()
 		return func(f []byte) []byte {
-			if f = hold(f); f != nil {
+			f = hold(f)
+			if f != nil {
 				f, held = append(f, held...), nil
 			}
 			return f

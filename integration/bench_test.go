@@ -132,7 +132,8 @@ func TestAnInterruptedBenchLeavesNoMessages(t *testing.T) {
 		}
 		return nil
 	})
-	if p.Signal(os.Interrupt); p.Wait() != 1 || !strings.Contains(p.Stderr(), "backlog: interrupted") {
+	p.Signal(os.Interrupt)
+	if p.Wait() != 1 || !strings.Contains(p.Stderr(), "backlog: interrupted") {
 		t.Fatal("want it to say that it was interrupted")
 	}
 	if left := benchLeftovers(t, node); len(left) != 1 || strings.Fields(left[0])[1] != "0" {
@@ -157,7 +158,8 @@ func TestBenchAllocatesNothingForAMessage(t *testing.T) {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err = bench.Run(t.Context(), bench.Broker{Producers: servers, Consumers: servers}, s, bench.Timing{Patience: time.Minute})
-		if runtime.ReadMemStats(&after); err != nil || after.Mallocs-before.Mallocs > uint64(s.Count/4) {
+		runtime.ReadMemStats(&after)
+		if err != nil || after.Mallocs-before.Mallocs > uint64(s.Count/4) {
 			t.Errorf("%s: %d allocations for %d messages, and the error %v", url, after.Mallocs-before.Mallocs, s.Count, err)
 		}
 	}

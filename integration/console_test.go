@@ -65,7 +65,8 @@ func TestConsoleInChromium(t *testing.T) {
 	walk.Env = append(os.Environ(), "CHROMIUM="+chromium, "DESCRIPTION="+longDescription,
 		"UP="+up.URL(""), "NODE_URL="+node.URL(""), "GATEWAY="+gateway.URL(""), "COLLECT="+collect.URL(""))
 	output, err := walk.CombinedOutput()
-	if t.Logf("%s", output); err != nil {
+	t.Logf("%s", output)
+	if err != nil {
 		t.Fatal(err)
 	}
 

@@ -104,7 +104,8 @@ func shardedOperator(t *testing.T) (operator, *harness.Server) {
 		client := stomptest.Dial(t, node.STOMP)
 		defer client.Disconnect()
 		name := "probe" + client.Connected.Get("session")
-		if client.Send("/queue/"+name, ""); o.queue(name).Shard == 0 {
+		client.Send("/queue/"+name, "")
+		if o.queue(name).Shard == 0 {
 			return fmt.Errorf("new queues still go to the home shard")
 		}
 		return nil
@@ -355,7 +356,8 @@ func TestBackupOfShardsShowsOneMoment(t *testing.T) {
 
 	target := "out"
 	for o.feed("", "send", target); o.queue(target).Shard == o.queue("in").Shard; o.feed("", "send", target) {
-		if target += "+"; len(target) > 20 {
+		target += "+"
+		if len(target) > 20 {
 			t.Fatal("every new queue is put on the same shard")
 		}
 	}

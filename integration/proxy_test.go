@@ -117,7 +117,8 @@ func TestPassthroughTakesHealthyNodesInTurnAndKeepsTheClientsAddress(t *testing.
 	frozen.Kill()
 	frozen.Restart()
 	harness.Eventually(t, func() error {
-		if connect(1); len(clients[frozen.Name]) == 2 {
+		connect(1)
+		if len(clients[frozen.Name]) == 2 {
 			return fmt.Errorf("%s is back but gets no client", frozen.Name)
 		}
 		return nil

@@ -18,7 +18,8 @@ import (
 func awaitBalance(t testing.TB, at *harness.Server, want string, describe func(admin.Status) any) (status admin.Status) {
 	t.Helper()
 	harness.Eventually(t, func() (err error) {
-		if status, err = at.Status(); err != nil {
+		status, err = at.Status()
+		if err != nil {
 			return err
 		}
 		underWay := slices.ContainsFunc(status.Moves, func(m admin.Relocation) bool { return !m.Planned })
@@ -186,7 +187,8 @@ func outcomeOf(t *testing.T, front *harness.Server, job string) (committed bool)
 		client.Subscribe(fmt.Sprint("/queue/q", q))
 	}
 	first := client.ReceiveText(job).Get("destination")
-	if committed = first != "/queue/q0"; committed {
+	committed = first != "/queue/q0"
+	if committed {
 		if second := client.ReceiveText(job).Get("destination"); second == first || second == "/queue/q0" {
 			t.Fatalf("%s is in %s and %s", job, first, second)
 		}

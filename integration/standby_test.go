@@ -26,7 +26,8 @@ type pair struct {
 
 func startPair(t testing.TB, flags ...string) *pair {
 	t.Helper()
-	if flags = append(flags, "--shared-store"); !slices.Contains(flags, "--data") {
+	flags = append(flags, "--shared-store")
+	if !slices.Contains(flags, "--data") {
 		flags = append(flags, "--data", t.TempDir())
 	}
 	return &pair{t, harness.Member(t, "a", flags...).AwaitReady(), harness.Member(t, "b", flags...)}

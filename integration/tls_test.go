@@ -49,7 +49,8 @@ func issue(t *testing.T, issuer *identity, name string) *identity {
 	}
 	signed, certErr := x509.CreateCertificate(rand.Reader, own.cert, issuer.cert, key.Public(), issuer.key)
 	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	if own.cert, err = x509.ParseCertificate(signed); errors.Join(certErr, keyErr, err) != nil {
+	own.cert, err = x509.ParseCertificate(signed)
+	if errors.Join(certErr, keyErr, err) != nil {
 		t.Fatal(certErr, keyErr, err)
 	}
 	own.file = harness.File(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}))+
@@ -64,7 +65,8 @@ func trusting(t *testing.T, authority *identity, own string) *tls.Config {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if config.ServerName = "127.0.0.1"; own != "" { // it is shown whether or not the server asks for its issuer
+	config.ServerName = "127.0.0.1"
+	if own != "" { // it is shown whether or not the server asks for its issuer
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &config.Certificates[0], nil }
 	}
 	return config
@@ -150,7 +152,8 @@ func TestARenewedCertificateIsUsedWithoutARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	harness.Eventually(t, func() error {
-		if expectText(t, getSecurely(t, node, trusting(t, first, ""), "/healthz"), "200"); !strings.Contains(node.Stderr(), "last good certificate") {
+		expectText(t, getSecurely(t, node, trusting(t, first, ""), "/healthz"), "200")
+		if !strings.Contains(node.Stderr(), "last good certificate") {
 			return errors.New("the broken file has not been noticed")
 		}
 		return nil

@@ -136,7 +136,8 @@ func (l *traffic) amqpProducer(front *harness.Server, address string) producer {
 	return func(first int, confirmed func()) (err error) {
 		var receipts [inFlight]amqp.SendReceipt
 		for i := range receipts {
-			if receipts[i], err = link.SendWithReceipt(l.ctx, amqp.NewMessage([]byte(numberedBody(first+i))), nil); err != nil {
+			receipts[i], err = link.SendWithReceipt(l.ctx, amqp.NewMessage([]byte(numberedBody(first+i))), nil)
+			if err != nil {
 				return err
 			}
 		}

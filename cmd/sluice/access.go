@@ -33,13 +33,15 @@ var errNoUsers = errors.New("there are no users, so anyone who reached it could 
 func (p *process) listen() (err error) {
 	c := p.config
 	syscall.Umask(0o077) // for every file of this process, and of the ClickHouse that it starts
-	if p.seeds, err = c.Seeds(); err != nil {
+	p.seeds, err = c.Seeds()
+	if err != nil {
 		return err
 	} else if err = c.CheckTLS(); err != nil {
 		return err
 	}
 	if c.TLS.Cert != "" {
-		if p.sockets.tls, err = certs.NewServer(c.TLS, p.log); err != nil {
+		p.sockets.tls, err = certs.NewServer(c.TLS, p.log)
+		if err != nil {
 			return err
 		}
 	}
@@ -180,7 +182,8 @@ func (p *process) ownBroker() (string, error) {
 	listener := p.sockets.stomp
 	if p.sockets.tls != nil {
 		var err error
-		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
 			return "", err
 		}
 		p.edge.ListenForCollector(listener)

@@ -51,7 +51,8 @@ func backUp(ctx context.Context, api admin.Client, to io.Writer) error {
 	defer body.Close()
 	var meter meter
 	about, err := engine.CheckBackup(io.TeeReader(body, to), meter.showBytes)
-	if meter.end(); err == nil {
+	meter.end()
+	if err == nil {
 		fmt.Fprintf(os.Stderr, "Backed up %s.\n", describeBackup(about))
 	}
 	return err
@@ -86,7 +87,8 @@ A node that starts on it has all the data, and is the first of a new cluster tha
 		}
 		file := os.Stdin
 		if args[0] != "-" {
-			if file, err = os.Open(args[0]); err != nil {
+			file, err = os.Open(args[0])
+			if err != nil {
 				return err
 			}
 		}
@@ -107,7 +109,8 @@ func restore(from io.Reader, c *config.Config, onlyCheck bool) (err error) {
 	} else {
 		about, err = engine.Restore(c.Data, c.Name, from, meter.showBytes)
 	}
-	if meter.end(); err == nil {
+	meter.end()
+	if err == nil {
 		fmt.Printf("%s %s.\n", verdict, describeBackup(about))
 	}
 	return err

@@ -23,7 +23,8 @@ func queuesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if slices.SortStableFunc(queues, func(a, b admin.Queue) int { return strings.Compare(a.Name, b.Name) }); *asJSON {
+		slices.SortStableFunc(queues, func(a, b admin.Queue) int { return strings.Compare(a.Name, b.Name) })
+		if *asJSON {
 			return json.NewEncoder(os.Stdout).Encode(queues)
 		}
 		return printQueues(os.Stdout, queues)
@@ -90,7 +91,8 @@ The cluster makes them by itself too, but waits to see whether an imbalance last
 			if status.Leader == "" && *planOnly {
 				return leaderless(status)
 			}
-			if show.update(status); *planOnly || !status.Rebalancing {
+			show.update(status)
+			if *planOnly || !status.Rebalancing {
 				if len(status.Moves) == 0 || !*planOnly {
 					fmt.Println("Nothing is left to move.")
 				}

@@ -76,7 +76,8 @@ The flags from --kind to --delay change the shape of each.
 }
 
 func (b *benchFlags) findBroker(servers string, login messenger.Login) (err error) {
-	if b.broker.Producers, err = messenger.ParseServers(servers, login); err != nil {
+	b.broker.Producers, err = messenger.ParseServers(servers, login)
+	if err != nil {
 		return fmt.Errorf("--server: %w", err)
 	} else if b.broker.Consumers, err = messenger.ParseServers(cmp.Or(b.consumeFrom, servers), login); err != nil {
 		return fmt.Errorf("--consume-from: %w", err)

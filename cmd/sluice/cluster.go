@@ -58,7 +58,8 @@ func statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if status = withProcesses(ctx, api, status); *asJSON {
+		status = withProcesses(ctx, api, status)
+		if *asJSON {
 			err = json.NewEncoder(os.Stdout).Encode(status)
 		} else {
 			err = cmp.Or(printStatus(os.Stdout, status), printProcesses(os.Stdout, status.Processes))
@@ -130,7 +131,8 @@ func drain(ctx context.Context, api admin.Client, node string) (m admin.Member, 
 		if len(found) == 0 {
 			return m, fmt.Errorf("%s has left the cluster meanwhile", node)
 		}
-		if m = found[0]; m.Replicas == 0 {
+		m = found[0]
+		if m.Replicas == 0 {
 			fmt.Printf("%s holds no data any more.\n", printable(m.Name))
 			if kept := status.Voters(); kept < status.Replicas {
 				fmt.Printf("The cluster has %d of the %d replicas that it wants: join another node.\n", kept, status.Replicas)

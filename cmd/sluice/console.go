@@ -12,7 +12,8 @@ import (
 func (p *process) addConsole() (err error) {
 	c := console.Console{Version: version(), Broker: p.cluster != nil}
 	if p.collector != nil {
-		if c.History, err = charts.Open(p.collector.Reader()); err != nil {
+		c.History, err = charts.Open(p.collector.Reader())
+		if err != nil {
 			return err
 		}
 		c.Readable = p.collector.Readable

@@ -24,10 +24,12 @@ func demoCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			var broker demo.Broker
-			if broker.STOMP, err = demoURL("stomp", "stomp+ssl", stomp); err != nil {
+			broker.STOMP, err = demoURL("stomp", "stomp+ssl", stomp)
+			if err != nil {
 				return err
 			}
-			if broker.AMQP, err = demoURL("amqp", "amqps", amqp); err != nil {
+			broker.AMQP, err = demoURL("amqp", "amqps", amqp)
+			if err != nil {
 				return err
 			}
 			err = broker.Check(command.Context())

@@ -35,7 +35,8 @@ type current struct {
 // fetchProfile completes the settings with those of the process's profile, if it has one.
 func (p *process) fetchProfile(ctx context.Context) error {
 	c, now := p.config, &p.current
-	if now.config = c; c.Profile == "" || !p.kind.Uses("profile") {
+	now.config = c
+	if c.Profile == "" || !p.kind.Uses("profile") {
 		return nil
 	}
 	now.self = admin.Process{ID: rand.Text(), Command: p.command.Name(), Profile: c.Profile, Once: c.ProfileOnce}
@@ -110,7 +111,8 @@ func (p *process) proposeSections() error {
 	c, seeds := p.config, p.seeds
 	if p.standby != nil {
 		var err error
-		if c, err = p.reread(); err == nil {
+		c, err = p.reread()
+		if err == nil {
 			seeds, err = c.Seeds()
 		}
 		if err != nil {
@@ -159,7 +161,8 @@ func replaceFile(path string, content []byte) error {
 	}
 	defer os.Remove(temp.Name())
 	_, err = temp.Write(content)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+	err = errors.Join(err, temp.Sync(), temp.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(temp.Name(), path)
@@ -205,7 +208,8 @@ func (p *process) Take(profile *admin.Profile) {
 		}
 		p.log.Info("the profile has changed", "profile", profile.Name, "version", profile.Version)
 		now.text = profile.Text
-		if p.adopt(next); p.collector != nil {
+		p.adopt(next)
+		if p.collector != nil {
 			p.collector.SetAlerts(next.Alerts)
 		}
 		fallthrough

@@ -36,7 +36,8 @@ func (p *process) addCollector() (err error) {
 	if isTerminal(os.Stderr) {
 		settings.Progress = os.Stderr
 	}
-	if p.collector, err = collector.New(settings); err != nil {
+	p.collector, err = collector.New(settings)
+	if err != nil {
 		return err
 	}
 	p.routes.SQL = p.collector.SQL()

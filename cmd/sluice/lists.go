@@ -22,12 +22,14 @@ func fetchPages[T any](ctx context.Context, api admin.Client, path string, query
 		return all, errors.New("--limit is a number of rows, or 0 for all")
 	}
 	for all.Items = []T{}; ; query.Set("after", all.Next) {
-		if query.Set("limit", strconv.Itoa(admin.MaxPage)); limit > 0 {
+		query.Set("limit", strconv.Itoa(admin.MaxPage))
+		if limit > 0 {
 			query.Set("limit", strconv.Itoa(min(limit-len(all.Items), admin.MaxPage)))
 		}
 		page, err := admin.Ask[admin.Page[T]](ctx, api, http.MethodGet, path+"?"+query.Encode(), nil)
 		page.Items, page.Missing = append(all.Items, page.Items...), append(all.Missing, page.Missing...)
-		if all = page; err != nil || all.Next == "" || limit > 0 && len(all.Items) >= limit {
+		all = page
+		if err != nil || all.Next == "" || limit > 0 && len(all.Items) >= limit {
 			return all, err
 		}
 	}

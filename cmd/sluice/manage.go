@@ -55,7 +55,8 @@ func clearCommand(action admin.Action, did string, command *cobra.Command) *cobr
 	return report(command, func(ctx context.Context, api admin.Client, args []string) (o admin.Outcome, err error) {
 		queues := make([]message.Address, 2)
 		for i, arg := range args {
-			if queues[i], err = admin.ReadAddressOf(message.Queue, arg); err != nil {
+			queues[i], err = admin.ReadAddressOf(message.Queue, arg)
+			if err != nil {
 				return o, err
 			}
 		}

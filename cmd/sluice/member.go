@@ -61,7 +61,8 @@ func (p *process) untilRemoved(ctx context.Context) (context.Context, context.Ca
 }
 
 func (p *process) addRemoteNodes() (err error) {
-	if p.cluster, err = engine.Remote(engine.RemoteConfig{Nodes: p.config.Nodes, Secret: p.config.Secret, Log: p.log}); err != nil {
+	p.cluster, err = engine.Remote(engine.RemoteConfig{Nodes: p.config.Nodes, Secret: p.config.Secret, Log: p.log})
+	if err != nil {
 		return err
 	}
 	p.leader, p.routes.Cluster = p.cluster, admin.Handler(p.cluster)

@@ -36,7 +36,8 @@ func clientCommand(command *cobra.Command, run func(_ context.Context, servers s
 			return err
 		}
 		login := messenger.Login{User: c.User, Password: c.Password}
-		if login.TLS, err = c.ClientTLS(); err != nil {
+		login.TLS, err = c.ClientTLS()
+		if err != nil {
 			return err
 		}
 		if *server == "" && command.Flags().Changed("url") {
@@ -172,7 +173,8 @@ printed to. It goes on until Ctrl-C, --count or --wait ends it. To move messages
 	flags.DurationVar(&how.Wait, "wait", 0, "stop when no message has come for `DURATION`")
 	asJSON, raw := flags.Bool("json", false, "print a line of JSON for each, with its headers"), flags.Bool("raw", false, "print the bodies alone, byte for byte")
 	return messengerCommand(command, func(ctx context.Context, connect func() (messenger.Client, error), args []string) error {
-		if how.From, how.Selector = args[0], *selector; how.Count < 0 || how.Wait < 0 || *asJSON && *raw {
+		how.From, how.Selector = args[0], *selector
+		if how.Count < 0 || how.Wait < 0 || *asJSON && *raw {
 			return errors.New("--count and --wait are above zero, and --json does not go with --raw")
 		}
 		client, err := connect()

@@ -162,7 +162,8 @@ func checkConfig(c *config.Config) error {
 		fmt.Fprintln(os.Stderr, warning)
 	}
 	_, err := c.Seeds()
-	if err = cmp.Or(err, c.CheckTLS()); err == nil && c.TLS.Cert != "" {
+	err = cmp.Or(err, c.CheckTLS())
+	if err == nil && c.TLS.Cert != "" {
 		_, err = certs.NewServer(c.TLS, slog.Default())
 	}
 	if err == nil && c.ClickHouse != "" {

@@ -59,14 +59,16 @@ func newProcess(kind config.Command, command *cobra.Command) (*process, error) {
 	p := &process{kind: kind, command: command, config: c}
 	p.level.Set(c.LogLevel)
 	options := &slog.HandlerOptions{Level: &p.level}
-	if p.log = slog.New(slog.NewTextHandler(os.Stderr, options)); c.LogJSON {
+	p.log = slog.New(slog.NewTextHandler(os.Stderr, options))
+	if c.LogJSON {
 		p.log = slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}
 	if err := engine.CheckFormat(c.Data); err != nil {
 		return nil, err
 	}
 	err = p.fetchProfile(command.Context())
-	switch c = p.config; {
+	c = p.config
+	switch {
 	case err != nil:
 		return nil, err
 	case kind == config.Gateway && len(c.Nodes) == 0:

@@ -53,7 +53,8 @@ type profiles func(admin.ProfileRequest) (admin.ProfileAnswer, error)
 func (ask profiles) version(name, text string) (p admin.Profile, err error) {
 	q := admin.ProfileRequest{Op: admin.Get, Name: name}
 	if text != "" {
-		if q.Version, err = admin.ParseVersion(text); err != nil {
+		q.Version, err = admin.ParseVersion(text)
+		if err != nil {
 			return p, err
 		}
 	}
@@ -86,7 +87,8 @@ func readProfile(path string) (string, error) {
 	file := os.Stdin
 	if path != "-" {
 		var err error
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			return "", err
 		}
 		defer file.Close()
@@ -238,7 +240,8 @@ func withProcesses(ctx context.Context, api admin.Client, status admin.Status) a
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	a, err := api.Profiles(ctx, admin.ProfileRequest{Op: admin.List})
-	if status.Processes = a.Processes; err != nil {
+	status.Processes = a.Processes
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot list the processes on profiles:", err)
 	}
 	return status

@@ -64,7 +64,8 @@ func (s *sockets) open(p port, kind config.Command, c *config.Config) (err error
 			exposed = nil
 		}
 	}
-	if *p.socket, err = bind(p.address.String(), exposed); err != nil {
+	*p.socket, err = bind(p.address.String(), exposed)
+	if err != nil {
 		return fmt.Errorf("--%s %s: %w", p.key, p.address, err)
 	}
 	if p.key != "cluster" && kind.Uses("proxy-protocol") {

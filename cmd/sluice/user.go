@@ -161,7 +161,8 @@ func newPassword() (string, error) {
 		return line.Text(), nil
 	}
 	password, err := askSecret("New password: ")
-	if err = cmp.Or(err, access.CheckPassword(password)); err != nil {
+	err = cmp.Or(err, access.CheckPassword(password))
+	if err != nil {
 		return "", err
 	}
 	if again, err := askSecret("Again: "); again != password {
@@ -197,7 +198,8 @@ func prepareClient(command *cobra.Command, _ []string) error {
 		return err
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	if transport.TLSClientConfig, err = c.ClientTLS(); err != nil {
+	transport.TLSClientConfig, err = c.ClientTLS()
+	if err != nil {
 		return err
 	}
 	http.DefaultClient.Transport = redirect.KeepMethod{Next: transport}

@@ -23,7 +23,8 @@ func (m *Monitor) judgeAbsences(w *watch, round *Round, found findings) {
 			anywhere = anywhere || other.absences[i].present
 		}
 		l := m.settings.of(w.broker, "", e.client.text)
-		if a.since = heldSince(a.since, !anywhere, round.Time); !anywhere && l.absent > 0 {
+		a.since = heldSince(a.since, !anywhere, round.Time)
+		if !anywhere && l.absent > 0 {
 			away := round.Time.Sub(a.since)
 			found[key{"client_absent", e.client.text}] = finding{a.since, away >= l.absent, "not connected for " + words(away), l.resolveAfter}
 		}

@@ -190,7 +190,8 @@ func (m *Monitor) judgeSilences(now time.Time, brokers []string) {
 	}
 	for broker, w := range m.watches {
 		if !slices.Contains(brokers, broker) { // it has been renamed, or is no longer to be watched
-			if m.settle(w, now, nil, func(string) bool { return true }); len(w.firing) == 0 {
+			m.settle(w, now, nil, func(string) bool { return true })
+			if len(w.firing) == 0 {
 				delete(m.watches, broker)
 			}
 		}
@@ -217,7 +218,8 @@ func (m *Monitor) settle(w *watch, now time.Time, found findings, judged func(ru
 		if !judged(k.rule) {
 			continue
 		}
-		if a.calmSince = cmp.Or(a.calmSince, now); now.Sub(a.calmSince) >= a.ResolveAfter {
+		a.calmSince = cmp.Or(a.calmSince, now)
+		if now.Sub(a.calmSince) >= a.ResolveAfter {
 			delete(w.firing, k)
 			a.Time, a.State = now, Resolved
 			m.announce(w, a)

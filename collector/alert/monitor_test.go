@@ -68,7 +68,8 @@ func newScene(t *testing.T, entries ...string) *scene {
 
 func (s *scene) restart(settings Settings) {
 	var err error
-	if s.Monitor, err = NewMonitor(settings, s, nil, slog.New(slog.DiscardHandler)); err != nil {
+	s.Monitor, err = NewMonitor(settings, s, nil, slog.New(slog.DiscardHandler))
+	if err != nil {
 		s.t.Fatal(err)
 	}
 }
@@ -86,7 +87,8 @@ func (s *scene) play(d time.Duration, fill func(*Round)) {
 func (s *scene) expect(changes ...string) {
 	s.t.Helper()
 	slices.Sort(s.changes)
-	if slices.Sort(changes); !slices.Equal(s.changes, changes) {
+	slices.Sort(changes)
+	if !slices.Equal(s.changes, changes) {
 		s.t.Errorf("got %q\nwant %q", s.changes, changes)
 	}
 }

@@ -97,7 +97,8 @@ func lasted(since, now time.Time, limit time.Duration) bool {
 func (w *watch) followClients(round *Round) {
 	clients := make(map[string]*client, len(round.Connections))
 	for id, c := range round.Connections {
-		if clients[id] = w.clients[id]; clients[id] == nil {
+		clients[id] = w.clients[id]
+		if clients[id] == nil {
 			clients[id] = &client{Connection: c, aliveAt: round.Time}
 		}
 	}
@@ -117,7 +118,8 @@ func (w *watch) followConsumers(round *Round) (workers map[shift][]*consumer) {
 			c, owner.aliveAt = &consumer{SubscriptionStats: stats, client: owner}, round.Time
 		}
 		c.follow(stats)
-		if consumers[k] = c; !c.acks[0].IsZero() && c.shift() != (shift{}) {
+		consumers[k] = c
+		if !c.acks[0].IsZero() && c.shift() != (shift{}) {
 			workers[c.shift()] = append(workers[c.shift()], c)
 		}
 	}

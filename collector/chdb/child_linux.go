@@ -59,7 +59,8 @@ func confine(library string) error {
 	for _, path := range append(systemFiles, library) {
 		err = errors.Join(err, allow(ruleset, path, unix.LANDLOCK_ACCESS_FS_READ_FILE))
 	}
-	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
+	err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+	if err != nil {
 		return err
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {

@@ -45,7 +45,8 @@ func (s *Server) download(ctx context.Context, r release) (io.ReadCloser, error)
 	t := &transfer{cancel: cancel, stalled: time.AfterFunc(stallLimit, func() {
 		cancel(fmt.Errorf("%s has sent nothing for %v", address.Host, stallLimit))
 	})}
-	if t.body, err = get(ctx, address); err != nil {
+	t.body, err = get(ctx, address)
+	if err != nil {
 		t.stalled.Stop()
 		cancel(nil)
 		return nil, err

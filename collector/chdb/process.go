@@ -102,7 +102,8 @@ func freeAddress(previous string) (string, error) {
 	const anyPort = "127.0.0.1:0"
 	listener, err := net.Listen("tcp", cmp.Or(previous, anyPort))
 	if err != nil {
-		if listener, err = net.Listen("tcp", anyPort); err != nil {
+		listener, err = net.Listen("tcp", anyPort)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -113,7 +114,8 @@ func freeAddress(previous string) (string, error) {
 func (s *Server) lastWords() string {
 	path := filepath.Join(s.config.Dir, outputFile)
 	output, _ := os.ReadFile(path)
-	if output = bytes.TrimSpace(output); len(output) == 0 {
+	output = bytes.TrimSpace(output)
+	if len(output) == 0 {
 		return ""
 	}
 	return fmt.Sprintf(" saying %.400q", output[bytes.LastIndexByte(output, '\n')+1:])

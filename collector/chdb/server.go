@@ -65,7 +65,8 @@ type Server struct {
 // New claims the directory, until Close.
 func New(config Config) (*Server, error) {
 	var err error
-	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
+	config.Dir, err = filepath.Abs(config.Dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {

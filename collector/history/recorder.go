@@ -60,13 +60,15 @@ func NewRecorder(config Config) (r *Recorder, err error) {
 	}
 	r.state = errors.New(r.name + " has not answered yet")
 	config.Server.Auth.Database = "" // it may not exist yet
-	if r.conn, err = clickhouse.Open(&config.Server); err != nil {
+	r.conn, err = clickhouse.Open(&config.Server)
+	if err != nil {
 		return nil, err
 	}
 	if r.embedded && config.Space.Size > 0 {
 		config.SpoolSize = min(config.SpoolSize, config.Space.Size/16) // its file takes up to twice that
 	}
-	if r.spool, err = openSpool(config.Dir, config.SpoolSize); err != nil {
+	r.spool, err = openSpool(config.Dir, config.SpoolSize)
+	if err != nil {
 		return nil, errors.Join(err, r.conn.Close())
 	}
 	r.checkDisk()
@@ -143,7 +145,8 @@ func (r *Recorder) flush(ctx context.Context) {
 	for more := true; more; {
 		ctx, cancel := context.WithTimeout(ctx, loadLimit)
 		var err error
-		if more, err = r.moveLoad(ctx); err != nil {
+		more, err = r.moveLoad(ctx)
+		if err != nil {
 			r.open = nil // and a server that has been away may come back empty
 		}
 		cancel()
@@ -206,7 +209,8 @@ func (r *Recorder) setState(err error) {
 	case err == nil && r.complained:
 		r.config.Log.Info(r.name + " takes history again")
 	}
-	if r.complained = err != nil; r.complained {
+	r.complained = err != nil
+	if r.complained {
 		err = fmt.Errorf("%s takes no history: %w", r.name, err)
 	}
 	r.mu.Lock()

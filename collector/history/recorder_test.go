@@ -187,7 +187,8 @@ func TestSpoolIsBoundedAndKeepsNotesWithTheirRows(t *testing.T) {
 	for ; err == nil && kept < 1000; kept++ {
 		err = recorder.Write(&batch, Notes{"kept": kept + 1})
 	}
-	if kept--; !errors.Is(err, ErrFull) || recorder.Recall("kept", &noted) != nil || noted != kept || kept == 0 {
+	kept--
+	if !errors.Is(err, ErrFull) || recorder.Recall("kept", &noted) != nil || noted != kept || kept == 0 {
 		t.Fatalf("kept %d, noted %d: %v", kept, noted, err)
 	}
 	r.Resume()
@@ -234,7 +235,8 @@ func TestEachMigrationCanRunTwiceAndKeepsTheRows(t *testing.T) {
 			err = errors.Join(err, r.conn.Exec(ctx, fmt.Sprintf(poll, "destination_stats")))
 		}
 	}
-	if err = errors.Join(err, s.execute(ctx, views), r.conn.Exec(ctx, fmt.Sprintf(poll, "stored_stats"))); err != nil {
+	err = errors.Join(err, s.execute(ctx, views), r.conn.Exec(ctx, fmt.Sprintf(poll, "stored_stats")))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, view := range []string{"stats", "minutes", "hours", "totals"} {

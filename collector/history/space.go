@@ -96,7 +96,8 @@ func (r *Recorder) makeRoom(ctx context.Context) (room bool, err error) {
 		}
 		trimmed := false
 		if active > size/2 {
-			if trimmed, err = r.trimLargest(ctx, tables); err != nil {
+			trimmed, err = r.trimLargest(ctx, tables)
+			if err != nil {
 				return false, fmt.Errorf("trimming it to --history-size: %w", err)
 			}
 		}

@@ -117,7 +117,8 @@ func (s *spool) put(batch *Batch, notes Notes) error {
 		return ErrFull
 	}
 	data, err := encode(batch)
-	if err = cmp.Or(batch.err, err); err != nil {
+	err = cmp.Or(batch.err, err)
+	if err != nil {
 		return err
 	}
 	var size int64
@@ -125,7 +126,8 @@ func (s *spool) put(batch *Batch, notes Notes) error {
 		batches := tx.Bucket(batchesBucket)
 		for _, piece := range append(slices.Clip(batch.pieces), data) {
 			number, err := batches.NextSequence()
-			if err = errors.Join(err, batches.Put(binary.BigEndian.AppendUint64(nil, number), piece)); err != nil {
+			err = errors.Join(err, batches.Put(binary.BigEndian.AppendUint64(nil, number), piece))
+			if err != nil {
 				return err
 			}
 			size += int64(len(piece))

@@ -34,7 +34,8 @@ func (s *story) queue(name string, depth, consumers, in, out int64) {
 func (s *story) connection(clientID, host string, opened, lasted time.Duration) {
 	e := connectionEvent(advisory.ConnectionOpened, "a", fmt.Sprint("ID:", len(s.Events)))
 	e.Time, e.ClientID, e.Peer = s.ago(opened), clientID, host+":50000"
-	if s.Events = append(s.Events, e); lasted > 0 {
+	s.Events = append(s.Events, e)
+	if lasted > 0 {
 		e.Kind, e.Time, e.Reason = advisory.ConnectionClosed, e.Time.Add(lasted), "lost"
 		s.Events = append(s.Events, e)
 	}
@@ -58,7 +59,8 @@ func newStory() *story {
 	for hour := range 30 {
 		row := DestinationStats{Time: s.ago(time.Duration(hour+1) * time.Hour), Broker: "a", Destination: "queue://forgotten", Change: Change{Seconds: 3600}}
 		s.Destinations = append(s.Destinations, row)
-		if row.Destination = "queue://idle"; hour == 5 {
+		row.Destination = "queue://idle"
+		if hour == 5 {
 			row.EnqueuedDelta, row.DeadLetteredDelta = 1, 1
 		}
 		s.Destinations = append(s.Destinations, row)

@@ -108,7 +108,8 @@ func (w *session) receiveAdvisory(f *frame.Frame) error {
 }
 
 func (w *session) take(row history.Event, event *advisory.Event) {
-	if row.Broker = w.name; event.Replay {
+	row.Broker = w.name
+	if event.Replay {
 		row.Origin = history.Replayed
 	} else if !w.client.isSluice && w.present != nil {
 		row.Origin = history.Found

@@ -65,7 +65,8 @@ func ParseBroker(list string) (b Broker, err error) {
 		}
 	}
 	b.name = given.Get("name")
-	if b.mirror, err = units.Switch(cmp.Or(given.Get("mirror"), "off")); err != nil {
+	b.mirror, err = units.Switch(cmp.Or(given.Get("mirror"), "off"))
+	if err != nil {
 		return b, fmt.Errorf("--broker %s: mirror: %w", urls[0].Host, err)
 	}
 	for _, u := range urls {
@@ -107,7 +108,8 @@ func tlsConfig(host string, given url.Values) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, fmt.Errorf("ca: %s holds no PEM certificate", path)
 		}
 	}

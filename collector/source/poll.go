@@ -93,7 +93,8 @@ func (w *session) pollIsDue(now time.Time) bool {
 }
 
 func (w *session) beginPoll(ctx context.Context, now time.Time) error {
-	if w.due = w.due.Add(w.PollInterval); w.due.Before(now) {
+	w.due = w.due.Add(w.PollInterval)
+	if w.due.Before(now) {
 		w.due = now.Add(w.PollInterval)
 	}
 	if !w.watch.LastPoll.IsZero() && now.Sub(w.watch.LastPoll) > w.PollInterval+latenessLimit {

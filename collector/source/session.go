@@ -124,7 +124,8 @@ func (w *session) serve(ctx context.Context, frames <-chan *frame.Frame) error {
 			if !more {
 				return nil
 			}
-			if err = w.receive(f); err == nil && len(w.batch.Events) >= commitEvents {
+			err = w.receive(f)
+			if err == nil && len(w.batch.Events) >= commitEvents {
 				err = w.commit()
 			}
 		case <-ticks:
@@ -175,7 +176,8 @@ func (w *session) receive(f *frame.Frame) error {
 
 // begin settles the name under which the broker is recorded.
 func (w *session) begin(brokerName, brokerID string) error {
-	if w.introduced = true; brokerName == "localhost" && !w.client.isSluice { // what every ActiveMQ is called until someone names it
+	w.introduced = true
+	if brokerName == "localhost" && !w.client.isSluice { // what every ActiveMQ is called until someone names it
 		brokerName = ""
 	}
 	name := cmp.Or(w.broker.name, brokerName, w.broker.String())

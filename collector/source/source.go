@@ -142,7 +142,8 @@ func (s *Source) attend(ctx context.Context, server server) error {
 		return failover.Next(err)
 	}
 	w := newSession(s, c)
-	if err = w.run(ctx); w.watch.FirstPoll.IsZero() && !errors.Is(err, errStandby) {
+	err = w.run(ctx)
+	if w.watch.FirstPoll.IsZero() && !errors.Is(err, errStandby) {
 		return failover.Next(err)
 	}
 	return err

@@ -90,7 +90,8 @@ func (w *session) addDestination(reply advisory.Map, raw string) {
 	}
 	if !w.client.isSluice {
 		first := optionalTime(reply, "firstMessageTimestamp")
-		if row.DeadLettered, row.OldestAge.Valid = w.deadLettered[name], first.Valid || row.Depth == 0; first.Valid {
+		row.DeadLettered, row.OldestAge.Valid = w.deadLettered[name], first.Valid || row.Depth == 0
+		if first.Valid {
 			row.OldestAge.Int64 = max(row.Time.Sub(first.Time).Milliseconds(), 0)
 		}
 	}

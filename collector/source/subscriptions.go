@@ -33,7 +33,8 @@ func (w *session) pollSubscriptionsAside(ctx context.Context) {
 func (w *session) askAside(ctx context.Context) (err error) {
 	var requests []*frame.Frame
 	if w.aside == nil {
-		if w.aside, err = dial(ctx, w.client.server); err != nil {
+		w.aside, err = dial(ctx, w.client.server)
+		if err != nil {
 			return err
 		}
 		w.awaited[w.aside.id] = true

@@ -79,13 +79,15 @@ func (c Client) Prompt(ctx context.Context, screen Screen) error {
 			return err
 		}
 		var statements []string
-		if statements, pending = split(pending + line + "\n"); keys.interrupted.Swap(false) {
+		statements, pending = split(pending + line + "\n")
+		if keys.interrupted.Swap(false) {
 			pending = ""
 		}
 		for _, statement := range statements {
 			c.answer(ctx, statement, keys, terminal)
 		}
-		if terminal.SetPrompt(firstPrompt); pending != "" {
+		terminal.SetPrompt(firstPrompt)
+		if pending != "" {
 			terminal.SetPrompt(secondPrompt)
 		}
 	}

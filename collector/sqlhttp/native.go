@@ -72,7 +72,8 @@ func (h *Handler) fetch(ctx context.Context, q request) (*result, error) {
 			value.SetZero()
 			size += cellCost + len(row[i].text)
 		}
-		if r.rows = append(r.rows, row); size > maxNativeResult {
+		r.rows = append(r.rows, row)
+		if size > maxNativeResult {
 			return nil, refuse(http.StatusBadRequest,
 				"the result is over %d MiB: add a LIMIT, or give --clickhouse an http:// address", maxNativeResult>>20)
 		}

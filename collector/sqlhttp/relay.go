@@ -52,7 +52,8 @@ func (r *relay) answer(ctx context.Context, w http.ResponseWriter, q request) er
 		err      error
 	)
 	for _, host := range r.options.Addr {
-		if response, err = r.ask(ctx, host, q); err == nil {
+		response, err = r.ask(ctx, host, q)
+		if err == nil {
 			break
 		}
 	}

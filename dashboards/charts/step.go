@@ -90,7 +90,8 @@ func (e extent) plan(r Range, rolledUp bool) (step time.Duration, table grain) {
 	} else if rolledUp && lacks(r, e.polls, e.minutes, minutes) {
 		r.Step = max(r.Step, time.Minute)
 	}
-	switch step = r.RoundStep(); {
+	step = r.RoundStep()
+	switch {
 	case step >= time.Hour:
 		return step, hours
 	case step >= time.Minute:

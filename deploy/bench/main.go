@@ -42,7 +42,8 @@ func main() {
 	if err == nil {
 		err = c.run(ctx, os.Stdout)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -60,11 +61,13 @@ func readFlags(args []string) (c *comparison, err error) {
 	beside := flags.StringSlice("beside", nil, "the peers or routes to compare with, or none")
 	cpus := flags.IntSlice("cpus", nil, "the cores of the broker and of the load, and a spare one")
 	new(bench.Shape).AddFlags(flags)
-	if _ = flags.Parse(args); flags.NArg() > 0 { // it exits on an error
+	_ = flags.Parse(args)
+	if flags.NArg() > 0 { // it exits on an error
 		return nil, fmt.Errorf("%q is no flag: join the names of a list with commas", flags.Arg(0))
 	}
 	var known bool
-	if c.topology, known = topologies[*name]; !known {
+	c.topology, known = topologies[*name]
+	if !known {
 		return nil, fmt.Errorf("there is no topology %q: %s", *name, config.Suggest(*name, slices.Sorted(maps.Keys(topologies))))
 	} else if len(*scenarios) == 0 {
 		*scenarios = c.topology.scenarios
@@ -78,7 +81,8 @@ func readFlags(args []string) (c *comparison, err error) {
 }
 
 func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
-	if c.data, err = filepath.Abs(c.data); err != nil {
+	c.data, err = filepath.Abs(c.data)
+	if err != nil {
 		return err
 	} else if c.data, err = os.MkdirTemp(c.data, "bench-"); err != nil {
 		return err

@@ -52,11 +52,13 @@ func startActiveMQ(ctx context.Context, b *broker) error {
 
 // findRabbitMQ returns the start script itself. What packages put on PATH is a wrapper, which runs it as a service.
 func (c *comparison) findRabbitMQ() (script string, err error) {
-	if script = "rabbitmq-server"; c.rabbitMQPrefix != "" {
+	script = "rabbitmq-server"
+	if c.rabbitMQPrefix != "" {
 		script = filepath.Join(c.rabbitMQPrefix, "bin", script)
 	}
 	for _, step := range []func(string) (string, error){exec.LookPath, filepath.EvalSymlinks, filepath.Abs} {
-		if script, err = step(script); err != nil {
+		script, err = step(script)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -95,7 +97,8 @@ func (r rabbitMQ) start(ctx context.Context, b *broker) error {
 		names = append(names, fmt.Sprintf("n%d@localhost", i+1))
 		stomp, amqp := loopback(b.freePort()), loopback(b.freePort())
 		urls := byProtocol("stomp://guest:guest@"+stomp, "amqp://guest:guest@"+amqp)
-		if err = b.startRabbitNode(ctx, env, names, stomp, amqp); i == 0 {
+		err = b.startRabbitNode(ctx, env, names, stomp, amqp)
+		if i == 0 {
 			b.urls, b.flags = urls, []string{"--rabbitmq", "amqp://guest:guest@" + amqp, "--queue-type", r.queueType}
 		} else if i == 1 {
 			b.consumerURLs = urls

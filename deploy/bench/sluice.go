@@ -64,15 +64,18 @@ func (r route) start(ctx context.Context, b *broker) error {
 		stomp, amqp, web = "stomp+ssl://", "amqps://", "https://"
 	}
 	front, err := b.launchSluice(ctx, cpus, args...)
-	if b.flags = append(b.flags, "--url", web+front.http); err == nil {
+	b.flags = append(b.flags, "--url", web+front.http)
+	if err == nil {
 		err = front.awaitReady(web+front.http, trust)
 	}
 	if err == nil && r.gateway {
-		if front, err = b.launchSluice(ctx, b.cores.spare, "gateway", "--nodes", cluster, fmt.Sprint("--passthrough=", r.passthrough)); err == nil {
+		front, err = b.launchSluice(ctx, b.cores.spare, "gateway", "--nodes", cluster, fmt.Sprint("--passthrough=", r.passthrough))
+		if err == nil {
 			err = front.awaitReady(web+front.http, trust)
 		}
 	}
-	if b.urls = byProtocol(stomp+front.stomp, amqp+front.amqp); r.webSocket {
+	b.urls = byProtocol(stomp+front.stomp, amqp+front.amqp)
+	if r.webSocket {
 		b.urls = byProtocol("ws://"+front.http+"/ws", "amqp+ws://"+front.http+"/ws")
 	} else if r.crossed {
 		b.consumerURLs = byProtocol(amqp+front.amqp, stomp+front.stomp)

@@ -66,7 +66,8 @@ func (t *topology) keep(keys []string) error {
 	}
 	kept, known := t.columns[:1:1], []string{"none"}
 	for _, each := range t.columns[1:] {
-		if known = append(known, each.key); slices.Contains(keys, each.key) {
+		known = append(known, each.key)
+		if slices.Contains(keys, each.key) {
 			kept = append(kept, each)
 		}
 	}

@@ -132,7 +132,8 @@ type Pager[T any] struct {
 // Pager starts a page.
 func (o Order[T]) Pager(l Listing) (*Pager[T], *link.Error) {
 	p := &Pager[T]{order: o, rank: o.ranks[l.Sort], match: matcher(l.Filter), limit: cmp.Or(l.Limit, DefaultPage), page: Page[T]{Items: []T{}}}
-	if p.byName = l.Sort == "" || l.Sort == "name"; p.byName {
+	p.byName = l.Sort == "" || l.Sort == "name"
+	if p.byName {
 		p.rank = func(*T) int64 { return 0 }
 	} else if p.rank == nil {
 		return nil, link.Errorf(link.Invalid, "cannot sort by %.40q: pick one of %s", l.Sort, strings.Join(o.Sorts(), ", "))
@@ -183,14 +184,16 @@ func (p *Pager[T]) outside(at place) bool {
 
 // Offer considers a row.
 func (p *Pager[T]) Offer(row T) {
-	if p.row = row; !p.order.texts(&p.row, p.match) {
+	p.row = row
+	if !p.order.texts(&p.row, p.match) {
 		return
 	}
 	p.page.Total++
 	if p.outside(p.place(&p.row)) {
 		return
 	}
-	if p.page.Items = append(p.page.Items, row); len(p.page.Items) > 2*p.limit {
+	p.page.Items = append(p.page.Items, row)
+	if len(p.page.Items) > 2*p.limit {
 		p.trim()
 	}
 }
@@ -211,7 +214,8 @@ func (p *Pager[T]) trim() {
 	for i := range kept {
 		kept[i] = *rows[i]
 	}
-	if p.page.Items = kept; len(rows) > p.limit || p.page.Next != "" && len(kept) > 0 {
+	p.page.Items = kept
+	if len(rows) > p.limit || p.page.Next != "" && len(kept) > 0 {
 		last := p.place(&kept[len(kept)-1])
 		p.last, p.page.Next = &last, base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", last.rank, last.name))
 	}

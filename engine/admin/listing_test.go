@@ -34,7 +34,8 @@ func TestPagesListEachRowOnceAndInOrderThoughMostAreSkipped(t *testing.T) {
 			if page.Total != int64(len(want)) {
 				t.Fatalf("the total is %d, want %d", page.Total, len(want))
 			}
-			if listing.After = page.Next; page.Next == "" {
+			listing.After = page.Next
+			if page.Next == "" {
 				break
 			}
 		}

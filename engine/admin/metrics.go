@@ -64,7 +64,8 @@ func (b brokerMetrics) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("sluice_"+name, help, nil, nil), prometheus.GaugeValue, float64(value))
 	}
 	o, err := b.Overview(ctx)
-	if gauge("up", "Whether the broker has a leader.", flag(err == nil)); err != nil {
+	gauge("up", "Whether the broker has a leader.", flag(err == nil))
+	if err != nil {
 		return
 	}
 	gauge("queues", "Queues.", o.Queues)

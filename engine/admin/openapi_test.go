@@ -66,7 +66,8 @@ func TestOpenAPIHasExactlyTheRoutesThatAreServed(t *testing.T) {
 		}
 	}
 	slices.Sort(served)
-	if slices.Sort(documented); !slices.Equal(served, documented) {
+	slices.Sort(documented)
+	if !slices.Equal(served, documented) {
 		t.Errorf("served:\n%s\ndocumented:\n%s", strings.Join(served, "\n"), strings.Join(documented, "\n"))
 	}
 }
@@ -158,7 +159,8 @@ func TestPagesFromSeveralShardsGiveEachRowOnceInOrder(t *testing.T) {
 			all.Merge(one.Page())
 		}
 		page := all.Page()
-		if listed, l.After = append(listed, page.Items...), page.Next; page.Total != 250 {
+		listed, l.After = append(listed, page.Items...), page.Next
+		if page.Total != 250 {
 			t.Fatalf("the total is %d, want 250", page.Total)
 		} else if page.Next == "" {
 			break

@@ -63,7 +63,8 @@ func (h ProfileHandler) read(op ProfileOp, r *http.Request) (q ProfileRequest, e
 		return q, err
 	}
 	if version := r.URL.Query().Get("version"); version != "" || op == Rollback {
-		if q.Version, err = ParseVersion(version); err != nil {
+		q.Version, err = ParseVersion(version)
+		if err != nil {
 			return q, err
 		}
 	}

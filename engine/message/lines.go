@@ -40,7 +40,8 @@ func AppendEscaped(dst []byte, text string) []byte {
 func AppendUnescaped(dst []byte, text string) ([]byte, bool) {
 	for {
 		before, after, found := strings.Cut(text, `\`)
-		if dst = append(dst, before...); !found {
+		dst = append(dst, before...)
+		if !found {
 			return dst, true
 		}
 		if after == "" || unescapes[after[0]] == 0 {

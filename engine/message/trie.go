@@ -24,7 +24,8 @@ func (a Address) Matches(destination Address) bool {
 			return false
 		}
 		var segment string
-		if segment, name, more = strings.Cut(name, "."); want != anyOne && want != segment {
+		segment, name, more = strings.Cut(name, ".")
+		if want != anyOne && want != segment {
 			return false
 		}
 	}
@@ -62,7 +63,8 @@ func (t *Trie[T]) remove(path []string, value T) {
 			t.values = slices.Delete(t.values, i, i+1)
 		}
 	} else if child := t.children[path[0]]; child != nil {
-		if child.remove(path[1:], value); child.Empty() {
+		child.remove(path[1:], value)
+		if child.Empty() {
 			delete(t.children, path[0])
 		}
 	}

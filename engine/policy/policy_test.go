@@ -126,7 +126,8 @@ func TestAdvisoryTopicsHeedOnlyTheirOwnPolicies(t *testing.T) {
 	if r.MaxLength != 250_000 || r.MaxBytes != 256<<20 || r.Overflow != policy.DropOldest || r.AdviseDelivered {
 		t.Errorf("got %+v", r)
 	}
-	if r = set.For("topic://ActiveMQ.Advisory.Queue"); r.MaxLength != 7 || r.Overflow != policy.DropOldest {
+	r = set.For("topic://ActiveMQ.Advisory.Queue")
+	if r.MaxLength != 7 || r.Overflow != policy.DropOldest {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -185,7 +185,8 @@ func compare(op op, left, right message.Scalar) bool {
 			return a != unknown && b != unknown && (a == b) == (op == opEqual)
 		}
 	}
-	switch left, right = asNumber(left), asNumber(right); {
+	left, right = asNumber(left), asNumber(right)
+	switch {
 	case left.IsNull() || right.IsNull():
 		return false
 	case bothInts(left, right):

@@ -61,7 +61,8 @@ func (x *Index[T]) Add(s *Selector, value T) {
 	if x.entries == nil {
 		x.entries = map[T]*entry[T]{}
 	}
-	if x.entries[value] = e; e.demands == nil {
+	x.entries[value] = e
+	if e.demands == nil {
 		x.others = append(x.others, e)
 	}
 	for _, d := range e.demands {
@@ -90,7 +91,8 @@ func (x *Index[T]) Remove(value T) {
 		x.all = without(x.all, value)
 		return
 	}
-	if delete(x.entries, value); e.demands == nil {
+	delete(x.entries, value)
+	if e.demands == nil {
 		x.others = without(x.others, e)
 	}
 	for _, d := range e.demands {
@@ -119,7 +121,8 @@ func without[T comparable](list []T, item T) []T {
 }
 
 func unfile[K, T comparable](lists map[K][]T, key K, item T) {
-	if lists[key] = without(lists[key], item); len(lists[key]) == 0 {
+	lists[key] = without(lists[key], item)
+	if len(lists[key]) == 0 {
 		delete(lists, key)
 	}
 }
@@ -133,7 +136,8 @@ func (x *Index[T]) shelf(name string) *shelf[T] {
 
 // Match appends to dst the values whose selectors match m, each once.
 func (x *Index[T]) Match(dst []T, m *message.Message) []T {
-	if dst = append(dst, x.all...); len(x.entries) == 0 {
+	dst = append(dst, x.all...)
+	if len(x.entries) == 0 {
 		return dst
 	}
 	x.matches++
@@ -154,7 +158,8 @@ func (x *Index[T]) Match(dst []T, m *message.Message) []T {
 		if len(on.numbers)+len(on.ranges) == 0 {
 			continue
 		}
-		if value = asNumber(asHeader(value)); value.IsNull() {
+		value = asNumber(asHeader(value))
+		if value.IsNull() {
 			continue
 		}
 		number := value.Float()
@@ -181,7 +186,8 @@ func (x *Index[T]) tryPieces(dst []T, m *message.Message, on *shelf[T], text str
 func (x *Index[T]) try(dst []T, m *message.Message, entries ...*entry[T]) []T {
 	for _, e := range entries {
 		if e.triedIn != x.matches {
-			if e.triedIn = x.matches; e.selector.Matches(m) {
+			e.triedIn = x.matches
+			if e.selector.Matches(m) {
 				dst = append(dst, e.value)
 			}
 		}

@@ -107,7 +107,8 @@ func (l *lexer) quoted(kind tokenKind, rest string) {
 		if rest[i] != quote[0] {
 			continue
 		}
-		if i++; !strings.HasPrefix(rest[i:], quote) {
+		i++
+		if !strings.HasPrefix(rest[i:], quote) {
 			l.take(kind, rest[:i])
 			l.token.text = strings.ReplaceAll(rest[1:i-1], quote+quote, quote)
 			return

@@ -19,7 +19,8 @@ func compilePattern(text, escape string) (pattern, error) {
 	for escaped := false; text != "" || escaped; {
 		_, size := utf8.DecodeRuneInString(text)
 		char := text[:size]
-		switch text = text[size:]; {
+		text = text[size:]
+		switch {
 		case char == "":
 			return nil, errors.New("the pattern ends with its escape character")
 		case !escaped && char == escape:
@@ -46,7 +47,8 @@ func (p pattern) matches(text string) bool {
 	for {
 		switch {
 		case len(p) > 0 && p[0] == anyMany:
-			if p = p[1:]; len(p) == 0 {
+			p = p[1:]
+			if len(p) == 0 {
 				return true
 			}
 			resume, resumeText = p, text

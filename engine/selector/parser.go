@@ -31,7 +31,8 @@ var (
 )
 
 func (p *parser) selector() *node {
-	if p.advance(); p.token.kind == endToken {
+	p.advance()
+	if p.token.kind == endToken {
 		return nil
 	}
 	root := p.or()
@@ -122,12 +123,14 @@ func (p *parser) like(value *node) *node {
 	var escape token
 	pattern := p.pattern()
 	if p.accept("ESCAPE") {
-		if escape = p.string(); utf8.RuneCountInString(escape.text) != 1 {
+		escape = p.string()
+		if utf8.RuneCountInString(escape.text) != 1 {
 			p.fail(escape.at, "ESCAPE takes exactly one character")
 		}
 	}
 	var err error
-	if n.pattern, err = compilePattern(pattern.text, escape.text); err != nil {
+	n.pattern, err = compilePattern(pattern.text, escape.text)
+	if err != nil {
 		p.fail(pattern.at, "%v", err)
 	}
 	return n
@@ -198,7 +201,8 @@ func (p *parser) regex() *node {
 	n := p.apply(opRegex, p.nested(p.sum))
 	p.expect(")")
 	var err error
-	if n.regex, err = regexp.Compile(pattern.text); err != nil {
+	n.regex, err = regexp.Compile(pattern.text)
+	if err != nil {
 		p.fail(pattern.at, "%v", err)
 	}
 	return n

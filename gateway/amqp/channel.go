@@ -38,7 +38,8 @@ type channel struct {
 
 func (c *connection) onBegin(number uint16, fields *amqptype.Reader) *fault {
 	var b begin
-	switch b.read(fields); {
+	b.read(fields)
+	switch {
 	case fields.Err() != nil:
 		return malformed(amqptype.Begin, fields.Err())
 	case b.answers:
@@ -68,22 +69,26 @@ func (ch *channel) onFrame(what amqptype.Descriptor, fields *amqptype.Reader, pa
 	switch what {
 	case amqptype.Transfer:
 		var t transfer
-		if t.read(fields); fields.Err() == nil {
+		t.read(fields)
+		if fields.Err() == nil {
 			return ch.onTransfer(&t, payload)
 		}
 	case amqptype.Disposition:
 		var d disposition
-		if d.read(fields); fields.Err() == nil {
+		d.read(fields)
+		if fields.Err() == nil {
 			ch.onDisposition(&d)
 		}
 	case amqptype.Flow:
 		var f flow
-		if f.read(fields); fields.Err() == nil {
+		f.read(fields)
+		if fields.Err() == nil {
 			ch.onFlow(f)
 		}
 	default:
 		var d detach
-		if d.read(fields); fields.Err() == nil {
+		d.read(fields)
+		if fields.Err() == nil {
 			ch.onDetach(d)
 		}
 	}
@@ -98,7 +103,8 @@ func (ch *channel) onAttach(body []byte) *fault {
 	r := amqptype.NewReader(bytes.Clone(body))
 	_, fields := r.Composite()
 	a := new(attach)
-	switch a.read(&fields); {
+	a.read(&fields)
+	switch {
 	case fields.Err() != nil:
 		return malformed(amqptype.Attach, fields.Err())
 	case a.handle > maxHandle:
@@ -108,7 +114,8 @@ func (ch *channel) onAttach(body []byte) *fault {
 	case ch.conn.links == maxLinks:
 		return faultf(resourceLimit, "the connection has %d links: detach some, or open another connection", maxLinks)
 	}
-	if ch.conn.links++; a.receives {
+	ch.conn.links++
+	if a.receives {
 		ch.attachOutbound(a)
 	} else {
 		ch.attachInbound(a)
@@ -126,7 +133,8 @@ func (ch *channel) link(handle uint32) anyLink {
 }
 
 func (ch *channel) onTransfer(t *transfer, payload []byte) *fault {
-	if ch.nextIncoming++; ch.nextIncoming-ch.announced >= incomingWindow/2 && ch.begun {
+	ch.nextIncoming++
+	if ch.nextIncoming-ch.announced >= incomingWindow/2 && ch.begun {
 		ch.sendFlow(nil)
 	}
 	switch l := ch.link(t.handle).(type) {
@@ -139,7 +147,8 @@ func (ch *channel) onTransfer(t *transfer, payload []byte) *fault {
 }
 
 func (ch *channel) onFlow(f flow) {
-	if ch.window = frame.Remaining(f.window, f.nextIncoming, ch.nextOutgoing); ch.window > 0 {
+	ch.window = frame.Remaining(f.window, f.nextIncoming, ch.nextOutgoing)
+	if ch.window > 0 {
 		for _, l := range ch.stalled {
 			l.wake()
 		}

@@ -76,7 +76,8 @@ func finish(l anyLink, forget bool, then func(*fault)) {
 		reply = session.Then(func(err *link.Error) { then(refusal(err)) })
 	}
 	e, wasStopped := l.base(), l.base().stopped
-	switch e.stopped = true; {
+	e.stopped = true
+	switch {
 	case wasStopped:
 		e.barrier(reply)
 	case e.temporary == "":

@@ -31,7 +31,8 @@ func (in *intake) readFront(front []byte) *fault {
 		start := len(front) - len(r.Rest())
 		section, content := r.Described()
 		end := len(front) - len(r.Rest())
-		if r.Fail(in.checkSection(section, content, front[start:end])); r.Err() != nil {
+		r.Fail(in.checkSection(section, content, front[start:end]))
+		if r.Err() != nil {
 			return malformed(section, r.Err())
 		}
 		items := content.Items()
@@ -50,7 +51,8 @@ func (in *intake) readFront(front []byte) *fault {
 		if items.Err() != nil {
 			return malformed(section, items.Err())
 		}
-		if headEnd = end; section <= amqptype.DeliveryAnnotations {
+		headEnd = end
+		if section <= amqptype.DeliveryAnnotations {
 			headStart = end
 		}
 	}
@@ -79,7 +81,8 @@ func (in *intake) checkSection(section amqptype.Descriptor, content amqptype.Val
 
 func (in *intake) readHeader(r *amqptype.Reader) {
 	m := &in.message
-	if m.Persistent = r.Bool(); !r.More() {
+	m.Persistent = r.Bool()
+	if !r.More() {
 		return
 	}
 	m.SetPriority(int64(r.UintOr(message.DefaultPriority)))
@@ -109,7 +112,8 @@ func (in *intake) readAnnotations(r *amqptype.Reader) message.Scheme {
 			schedule.Repeat = number(r, key, value, -1)
 		case deliveryCron:
 			var ok bool
-			if schedule.Cron, ok = value.Text(); !ok {
+			schedule.Cron, ok = value.Text()
+			if !ok {
 				r.Fail(errors.New(deliveryCron + " must be a string"))
 			}
 		}

@@ -114,7 +114,8 @@ func (l *inbound) onTransfer(t *transfer, payload []byte) {
 		l.countPartial(-1)
 	default:
 		if l.problem == nil {
-			if l.problem = l.intake.take(payload, !t.more); l.problem != nil {
+			l.problem = l.intake.take(payload, !t.more)
+			if l.problem != nil {
 				l.intake.reset()
 			}
 		}
@@ -177,7 +178,8 @@ func (l *inbound) submit() *fault {
 	}
 	producer := l.intake.producer
 	if producer == nil {
-		if producer, f = l.route(); f != nil {
+		producer, f = l.route()
+		if f != nil {
 			return f
 		}
 	}

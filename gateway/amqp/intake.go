@@ -61,11 +61,13 @@ func (in *intake) reset() {
 // take takes the payload of one transfer. The message may point into the last one.
 func (in *intake) take(piece []byte, last bool) (f *fault) {
 	if !in.inBody {
-		if piece, f = in.takeFront(piece, last); !in.inBody {
+		piece, f = in.takeFront(piece, last)
+		if !in.inBody {
 			return f
 		}
 	}
-	if f = in.takeBody(piece, last && in.earlyFooter == nil); f == nil && last && in.earlyFooter != nil {
+	f = in.takeBody(piece, last && in.earlyFooter == nil)
+	if f == nil && last && in.earlyFooter != nil {
 		if !in.checker.Between() {
 			return malformed("message body", amqptype.ErrTruncated)
 		}
@@ -161,7 +163,8 @@ func (in *intake) takeBody(piece []byte, last bool) *fault {
 		return nil
 	case in.upload == nil:
 		var f *fault
-		if in.producer, f = in.route(); f != nil {
+		in.producer, f = in.route()
+		if f != nil {
 			return f
 		}
 		in.upload = in.producer.NewUpload()
@@ -176,7 +179,8 @@ func (in *intake) checkBody(piece []byte) error {
 		if err == nil && in.checker.Between() {
 			err = in.endSection()
 		}
-		if piece = piece[n:]; err != nil {
+		piece = piece[n:]
+		if err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,8 @@ func (ch *channel) attachOutbound(a *attach) {
 func (l *outbound) lookUp(a *attach) {
 	l.subscription, l.lookedUp = wantedSubscription(a), true
 	l.ch.conn.Describe(l.subscription.Name, l.subscription.Global, func(stored link.Subscription, err *link.Error) {
-		if answer(l, a, sourceOf(stored).append, refusal(err)); !l.stopped {
+		answer(l, a, sourceOf(stored).append, refusal(err))
+		if !l.stopped {
 			l.subscription = stored
 			l.passCredit()
 		}
@@ -89,7 +90,8 @@ func (l *outbound) onFlow(f flow) {
 		l.credit = frame.Remaining(f.credit, f.deliveryCount, l.deliveryCount)
 	}
 	l.drain = f.drain
-	if l.passCredit(); f.echo {
+	l.passCredit()
+	if f.echo {
 		reply := session.Then(func(*link.Error) { l.sendFlow(l.deliveryCount, l.credit, l.drain) })
 		if l.consumer != nil {
 			l.consumer.Echo(reply)
@@ -144,7 +146,8 @@ func (l *outbound) Deliver(d *session.Delivery) (taken int, complete bool) {
 	front, body := l.front, d.Body
 	if d.First {
 		l.deliveryCount, l.credit = l.deliveryCount+1, l.credit-1
-		if front, l.bodyInFront = l.ch.conn.render(d); !l.fits(d, front) {
+		front, l.bodyInFront = l.ch.conn.render(d)
+		if !l.fits(d, front) {
 			return 0, false
 		}
 	}
@@ -158,12 +161,14 @@ func (l *outbound) Deliver(d *session.Delivery) (taken int, complete bool) {
 		over := ofFront == len(front) && sent+ofBody == len(body)
 		w, start := l.startTransfer(uint32(d.Number), !over || !d.Last)
 		l.ch.conn.endFrame(append(append(w, front[:ofFront]...), body[sent:sent+ofBody]...), start)
-		if front, sent = front[ofFront:], sent+ofBody; over {
+		front, sent = front[ofFront:], sent+ofBody
+		if over {
 			l.front = nil
 			return len(d.Body), d.Last
 		}
 	}
-	if l.front = front; d.First {
+	l.front = front
+	if d.First {
 		l.front = bytes.Clone(front)
 	}
 	return sent, false

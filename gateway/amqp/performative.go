@@ -94,7 +94,8 @@ func (f *flow) read(r *amqptype.Reader) {
 	skip(r, 2) // the client's outgoing side
 	f.handle, f.hasHandle = r.Uint()
 	f.deliveryCount = r.UintOr(0)
-	if f.credit, f.hasCredit = r.Uint(); r.More() {
+	f.credit, f.hasCredit = r.Uint()
+	if r.More() {
 		skip(r, 1) // available
 		f.drain, f.echo = r.Bool(), r.Bool()
 		f.transactional = r.Map().Lookup("txn-id").Code != amqptype.Null

@@ -187,7 +187,8 @@ func (r *raw) next() performative {
 	must(r.t, errors.Join(body.Err(), new(amqptype.Checker).Check(first)))
 	again := amqptype.NewReader(first)
 	p := unpack(again.Next())
-	if p.payload, p.size = body.Rest(), len(whole); p.what == amqptype.Transfer {
+	p.payload, p.size = body.Rest(), len(whole)
+	if p.what == amqptype.Transfer {
 		r.received++
 	}
 	return p

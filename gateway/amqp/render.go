@@ -102,7 +102,8 @@ func appendAmended(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 func appendImplied(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 	m := d.Message
 	add := func(name string, value message.Scalar) bool {
-		if w = w.String(name); value.Type() == message.IntType {
+		w = w.String(name)
+		if value.Type() == message.IntType {
 			w = w.Long(value.Int())
 		} else {
 			w = appendText(w, value.String())
@@ -209,7 +210,8 @@ func appendApplicationProperties(w amqptype.Writer, d *session.Delivery) amqptyp
 			w = appendText(appendText(w, name), value.String())
 		}
 	}
-	if w = appendImplied(w, d); len(w) == start {
+	w = appendImplied(w, d)
+	if len(w) == start {
 		return w[:before]
 	}
 	return w.Map(start)

@@ -145,7 +145,8 @@ func (n Names) members(text string, fallback message.Scheme) (addresses []messag
 		return nil, fallback.Address("").Check()
 	}
 	for _, name := range members {
-		if kind, name, err = n.Split(name, kind); err != nil {
+		kind, name, err = n.Split(name, kind)
+		if err != nil {
 			return nil, err
 		}
 		address := kind.Scheme.Address(name)

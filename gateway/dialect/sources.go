@@ -29,7 +29,8 @@ func (n Names) Sources(text string, fallback message.Scheme, s *link.Subscriptio
 		fallback, s.Name = message.Topic, strings.Clone(queue)
 		s.Durable, s.Shared, s.Global, s.Fixed = true, true, true, true
 	}
-	if s.Sources, err = n.members(text, fallback); err != nil {
+	s.Sources, err = n.members(text, fallback)
+	if err != nil {
 		return err
 	}
 	if err := n.translateWildcards(s); err != nil {

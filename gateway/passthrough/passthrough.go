@@ -132,7 +132,8 @@ func (g *Gateway) open(ctx context.Context, service string, client, server net.A
 		conn, failure := g.config.Cluster.Tunnel(ctx, t.member, service)
 		if failure == nil {
 			t.connect(conn)
-			if failure = proxied.Introduce(t, client, server, certified); failure == nil {
+			failure = proxied.Introduce(t, client, server, certified)
+			if failure == nil {
 				return t, nil
 			}
 		}

@@ -58,17 +58,20 @@ func (c *Conn) commitAcross(t *path, commit link.Command) (refusal *link.Error, 
 	case t.stage == preparing:
 		var shards packed.Writer
 		others(func(l *leg, _ link.Command) {
-			if shards = shards.Uint(uint64(l.shard)); refusal == nil || refusal.Code == link.Blocked {
+			shards = shards.Uint(uint64(l.shard))
+			if refusal == nil || refusal.Code == link.Blocked {
 				refusal = cmp.Or(refusalIn(&l.reply), refusal)
 			}
 		}, link.Prepare)
-		if t.stage = working; refusal != nil {
+		t.stage = working
+		if refusal != nil {
 			return refusal, true
 		}
 		t.stage, commit.Data = deciding, shards
 		c.probe(home, commit)
 	default:
-		if t.stage, refusal = working, refusalIn(&home.reply); refusal == nil {
+		t.stage, refusal = working, refusalIn(&home.reply)
+		if refusal == nil {
 			others(c.inform, link.Commit)
 		}
 		return refusal, true

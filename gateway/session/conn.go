@@ -185,7 +185,8 @@ func (c *Conn) react() {
 	}
 	for _, k := range c.thirsty {
 		k.thirsty = false
-		if k.grant(); k.subscriber != nil {
+		k.grant()
+		if k.subscriber != nil {
 			k.subscriber.adviseLosses()
 		}
 	}
@@ -209,7 +210,8 @@ func (c *Conn) guard(f func()) (ok bool) {
 		c.Out = c.Out[:min(whole, len(c.Out))]
 		c.land(link.Abandon)
 		protocol, fault := c.protocol, link.Errorf(link.Unavailable, "internal fault, which the broker's log describes: connect again")
-		if c.protocol = nil; protocol != nil && !c.mute {
+		c.protocol = nil
+		if protocol != nil && !c.mute {
 			c.guard(func() { protocol.Shutdown(fault) })
 		}
 		c.Fail(fault.Text, Reply{})

@@ -168,7 +168,8 @@ func TestIdleConnectionIsCheapEvenAfterABurst(t *testing.T) {
 	connect()
 	// This counts the leader's part and the client's socket too, but not the reader's stack.
 	each := (inUse() - before) / n
-	if t.Logf("an idle connection takes %d bytes of heap", each); each > 20_000 {
+	t.Logf("an idle connection takes %d bytes of heap", each)
+	if each > 20_000 {
 		t.Error("that is too much")
 	}
 }

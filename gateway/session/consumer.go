@@ -108,7 +108,8 @@ func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 	k.terms, k.onTopic = link.Encode(how.Subscription), slices.ContainsFunc(how.Sources, message.Address.IsTopic)
 	k.narrow = len(how.Sources) == 1 && !k.onTopic && !how.Sources[0].IsPattern()
 	c.ask(link.Command{Op: link.Subscribe, ID: k.id, Data: k.terms}, func(_ []byte, err *link.Error) {
-		if k.subscribed = err == nil; k.subscribed {
+		k.subscribed = err == nil
+		if k.subscribed {
 			k.Wake()
 		} else if !k.closed {
 			k.stopped, k.closed = true, true
@@ -126,7 +127,8 @@ func (k *Consumer) prepare(s *link.Subscription) *link.Error {
 		return refusal
 	}
 	var err error
-	if k.selector, err = selector.CompileWithin(strings.Clone(s.Selector), k.c.Limits().MaxSelectorDepth); err != nil {
+	k.selector, err = selector.CompileWithin(strings.Clone(s.Selector), k.c.Limits().MaxSelectorDepth)
+	if err != nil {
 		return link.Errorf(link.Invalid, "%v", err)
 	}
 	k.selector = k.selector.Converting(s.Converts)

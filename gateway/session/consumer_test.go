@@ -29,7 +29,8 @@ func TestAutoAcknowledgedMessageDoesNotComeBack(t *testing.T) {
 	for i := range 150 {
 		c := b.consumer("/queue/q")
 		producer.Post(numbered("/queue/q", i, i+1, 0)...)
-		if receive(t, c, i, i+1); i%2 == 0 {
+		receive(t, c, i, i+1)
+		if i%2 == 0 {
 			c.Request(frame.New(frame.Unsubscribe, "id", "/queue/q"))
 		} else {
 			c.Disconnect()

@@ -106,7 +106,8 @@ func (k *Consumer) grant() {
 			recall = k.grantTo(s) || recall
 		}
 	}
-	if k.lowered = false; recall {
+	k.lowered = false
+	if recall {
 		k.recalling = true
 		c.sync()
 		c.then(k.returnSurplus)
@@ -135,7 +136,8 @@ func (k *Consumer) grantTo(s *source) (recalled bool) {
 	} else if s.grantedBytes > s.receivedBytes+2*room {
 		k.allow(s, s.granted, bytes)
 	}
-	if recalled = recall && !k.browser; !recalled && k.drain == drainDue && k.queued.len == 0 && k.credit > 0 {
+	recalled = recall && !k.browser
+	if !recalled && k.drain == drainDue && k.queued.len == 0 && k.credit > 0 {
 		s.asked = k.drains
 		k.c.issue(link.Command{Op: link.Drain, ID: k.id, Tag: onShard(s.shard)})
 	}

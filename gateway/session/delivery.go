@@ -284,7 +284,8 @@ func (k *Consumer) fetched(event *link.Event) {
 	if !k.fetch.asked || k.fetch.pos != event.Count || k.fetch.shard != shardOf(event.Tag) {
 		return
 	}
-	if k.fetch.failed = event.Code != 0; !k.fetch.failed {
+	k.fetch.failed = event.Code != 0
+	if !k.fetch.failed {
 		k.fetch.data = event.Data
 	}
 }

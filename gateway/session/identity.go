@@ -58,7 +58,8 @@ func (e *Edge) startRouter(as *identity, shard link.ShardID) *router {
 	r := &router{edge: e, identity: as, shard: shard, uplink: &uplink{window: e.budget.window()}, laggards: laggards{}, alarm: make(chan struct{}, 1),
 		outage: errors.New("still attaching"), downSince: time.Now()}
 	r.feed.reset(r)
-	if as.routers[shard] = r; as.life.Err() == nil {
+	as.routers[shard] = r
+	if as.life.Err() == nil {
 		e.workers.Go(r.run)
 	} else {
 		r.uplink.expire()
@@ -71,10 +72,12 @@ func (e *Edge) startRouter(as *identity, shard link.ShardID) *router {
 func (r *router) setOutage(reason error) (changed bool) {
 	r.edge.mu.Lock()
 	defer r.edge.mu.Unlock()
-	if changed = (r.outage == nil) != (reason == nil); changed {
+	changed = (r.outage == nil) != (reason == nil)
+	if changed {
 		r.downSince = time.Now()
 	}
-	if r.outage = reason; reason == nil {
+	r.outage = reason
+	if reason == nil {
 		r.down.Store(false)
 	}
 	return changed

@@ -118,7 +118,8 @@ func (l *Ledger) Find(k *Consumer, id message.ID) (number uint64, ok bool) {
 	if first != nil && first.id == id {
 		return first.number, true
 	}
-	if number, ok = l.lookUp(heldName{k, id}); !ok {
+	number, ok = l.lookUp(heldName{k, id})
+	if !ok {
 		l.index = nil // another copy of the message may have hidden this one
 		number, ok = l.lookUp(heldName{k, id})
 	}

@@ -77,7 +77,8 @@ func (c *Conn) routeMessage(command *link.Command) (gone bool) {
 		return false
 	default:
 		c.post(carriers[0], command)
-		if carriers[0].loose = true; command.Flags&link.Confirm != 0 {
+		carriers[0].loose = true
+		if command.Flags&link.Confirm != 0 {
 			c.routeSync(carriers[0])
 		}
 	}
@@ -139,7 +140,8 @@ func (c *Conn) locate(p *path) (over bool) {
 		if p.began.IsZero() {
 			p.began = c.now
 		}
-		if p.carriers = c.legs[:1]; home.down.Load() {
+		p.carriers = c.legs[:1]
+		if home.down.Load() {
 			return true
 		}
 		p.progress, p.answers = askingHome, nil
@@ -157,7 +159,8 @@ func (c *Conn) locate(p *path) (over bool) {
 }
 
 func (c *Conn) askShards(p *path) (over bool) {
-	if p.places = p.answers[c.home()]; p.places == nil {
+	p.places = p.answers[c.home()]
+	if p.places == nil {
 		p.progress = located // home has refused the producer, and will refuse its messages
 		return true
 	}
@@ -191,7 +194,8 @@ func (c *Conn) compare(p *path) (over bool) {
 	for _, l := range p.carriers {
 		agreed = agreed && slices.EqualFunc(p.answers[l], p.places, func(a, b link.ShardID) bool { return (a == l.shard) == (b == l.shard) })
 	}
-	if p.progress, p.answers = located, nil; agreed {
+	p.progress, p.answers = located, nil
+	if agreed {
 		p.began = time.Time{}
 		return true
 	}
@@ -261,7 +265,8 @@ func (c *Conn) finishComposite(p *path, command *link.Command) (gone bool) {
 		return false
 	}
 	legs := c.closePath(p.composite)
-	if p.composite = 0; refusal != nil {
+	p.composite = 0
+	if refusal != nil {
 		c.postToAll(legs, &link.Command{Op: link.Abort, Tx: commit.Tx})
 		c.turnBack(command, refusal)
 		if producer := c.producers[p.id]; producer != nil && refusal.Code == link.Blocked {

@@ -75,7 +75,8 @@ func (c *Conn) Login(name string, passwords []string, reply Reply) {
 	}
 	c.checking, c.claimed, reply = true, login.Name, c.keep(reply)
 	conclude := func(user *access.User, denial *link.Error) {
-		if c.checking, c.user, c.denial = false, user, denial; !c.ended {
+		c.checking, c.user, c.denial = false, user, denial
+		if !c.ended {
 			c.tell(reply, denial)
 		}
 	}

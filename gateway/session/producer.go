@@ -64,7 +64,8 @@ func (c *Conn) OpenProducer(targets []message.Address, sender Sender, reply Repl
 
 func (c *Conn) openProducer(targets []message.Address, o *outlet, reply Reply) *Producer {
 	p := &Producer{c: c, id: c.edge.lastID.Add(1), outlet: o}
-	if p.refusal = c.checkRoom(targets); p.refusal != nil {
+	p.refusal = c.checkRoom(targets)
+	if p.refusal != nil {
 		p.retiring = true
 		c.refuse(reply, p.refusal)
 		return p
@@ -184,7 +185,8 @@ func (p *Producer) bounce(send *keptCommand, err *link.Error) {
 	c := p.c
 	if err.Code == link.Blocked && send.Tx == 0 {
 		command := send.Command
-		if command.Flags &= link.Confirm; send.volatile {
+		command.Flags &= link.Confirm
+		if send.volatile {
 			command.Flags |= volatile
 		}
 		p.returned = append(p.returned, p.park(parkedSend{command, c.lift(send.number)}))
@@ -276,7 +278,8 @@ func (p *Producer) retry() {
 	for i := range p.round {
 		send := p.parked.pop()
 		p.c.account.parked -= send.cost()
-		if send.command.Flags |= flags; i == 0 {
+		send.command.Flags |= flags
+		if i == 0 {
 			send.command.Flags |= link.Retry
 		}
 		p.issue(&send)

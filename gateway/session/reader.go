@@ -63,7 +63,8 @@ func (c *Conn) consume(in *input) (stalled bool) {
 			c.turnAwayStranger(in.data)
 		}
 		for len(in.data) > 0 && !c.ended {
-			if stalled = c.paused(); stalled {
+			stalled = c.paused()
+			if stalled {
 				return
 			}
 			used := c.protocol.Input(in.data)

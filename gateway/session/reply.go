@@ -167,7 +167,8 @@ func (c *Conn) openGate() {
 	for _, step := range c.postponed {
 		step()
 	}
-	if c.postponed = nil; len(c.flying) > 0 {
+	c.postponed = nil
+	if len(c.flying) > 0 {
 		return
 	}
 	for ; c.gated > 0; c.gated-- {

@@ -18,7 +18,8 @@ func (k *Consumer) report() {
 	if !c.deaf {
 		p.SilentSince = c.lasting(c.heard)
 	}
-	if p.StalledSince = c.lasting(c.writeBegan); p != k.reported {
+	p.StalledSince = c.lasting(c.writeBegan)
+	if p != k.reported {
 		k.reported = p
 		c.issue(link.Command{Op: link.Report, ID: k.id, Data: link.Encode(p)})
 	}

@@ -129,7 +129,8 @@ func (c *Conn) post(l *leg, command *link.Command) {
 		l.poked = true
 		return
 	}
-	switch l.leisurely = command.Flags&link.Leisurely != 0; {
+	l.leisurely = command.Flags&link.Leisurely != 0
+	switch {
 	case c.givenUp && l.down.Load():
 		b.routed[l.index][len(b.routed[l.index])-1].Seq = unawaited
 	case command.Seq != unawaited:
@@ -139,7 +140,8 @@ func (c *Conn) post(l *leg, command *link.Command) {
 
 // inform posts a command that only keeps a shard's books, and need not be waited for if that is down.
 func (c *Conn) inform(l *leg, command link.Command) {
-	if command.Seq = aside; l.down.Load() {
+	command.Seq = aside
+	if l.down.Load() {
 		command.Seq = unawaited
 	}
 	c.post(l, &command)
@@ -197,7 +199,8 @@ func (c *Conn) waits() bool { return c.replies.len > 0 || c.pending.len > 0 || l
 func (c *Conn) dawdles(l *leg) bool { return l.leisurely && !l.idle() && c.waits() }
 
 func (c *Conn) pass(command *link.Command) bool {
-	if c.waiting = c.asleep || !c.route(command); c.waiting {
+	c.waiting = c.asleep || !c.route(command)
+	if c.waiting {
 		return false
 	}
 	if command.Op.Numbered() {
@@ -238,7 +241,8 @@ func (c *Conn) route(command *link.Command) (gone bool) {
 		return c.routeMessage(command)
 	case link.Settle, link.Credit, link.Drain, link.Fetch:
 		l, local := c.leg(shardOf(command.Tag)), *command
-		if local.Tag = withoutShard(local.Tag); local.Tx != 0 {
+		local.Tag = withoutShard(local.Tag)
+		if local.Tx != 0 {
 			c.openPath(local.Tx).add(l)
 		} else if local.Outcome == link.Ack && !c.waits() {
 			local.Flags |= link.Leisurely

@@ -76,7 +76,8 @@ func (t *Tx) Commit(reply Reply) {
 func (t *Tx) commit(reply Reply) {
 	c := t.c
 	command := link.Command{Op: link.Commit, ID: uint64(c.id), Tx: t.id, Outcome: t.undo}
-	if t.forced = c.forced; t.forced {
+	t.forced = c.forced
+	if t.forced {
 		command.Flags = link.Force
 	}
 	c.issue(command)

@@ -96,7 +96,8 @@ func (c *Conn) write() {
 		c.catchUp()
 	}
 	last := c.mute
-	if c.writerRuns = last; last {
+	c.writerRuns = last
+	if last {
 		c.hangUpIn(drainPatience)
 	}
 	c.unlock()
@@ -122,7 +123,8 @@ func (c *Conn) produce() *[]byte {
 			c.Out, c.outBox = *aside, aside
 			return out
 		}
-		if c.Out = append(c.Out, *aside...); c.broken {
+		c.Out = append(c.Out, *aside...)
+		if c.broken {
 			c.Out = c.Out[:0] // it would be taken for the rest of the message
 		}
 		recycle(aside)

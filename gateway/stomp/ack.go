@@ -64,13 +64,15 @@ func (c *connection) heldDelivery(f *frame.Frame) (number uint64, held bool, err
 	if err != nil || id == browsedAck {
 		return 0, false, err
 	}
-	if number, err = strconv.ParseUint(id, 10, 64); err == nil {
+	number, err = strconv.ParseUint(id, 10, 64)
+	if err == nil {
 		number -= c.ackBase()
 		return number, c.ledger.Holder(number) != nil, nil
 	}
 	// On RabbitMQ and Artemis the headers ack and message-id are equal, so programs use either.
 	key := ledgerKey(id)
-	if number, held = c.ledger.Find(nil, key); !held && key.Origin == 0 {
+	number, held = c.ledger.Find(nil, key)
+	if !held && key.Origin == 0 {
 		return 0, false, fmt.Errorf("%s has the id %.100q, which is no ack header of this broker's", f.Command, id)
 	}
 	return number, held, nil
@@ -84,7 +86,8 @@ func (c *connection) heldMessage(f *frame.Frame) (number uint64, held bool, err 
 	}
 	key, named := ledgerKey(id), c.subscriptions[f.Get("subscription")]
 	for _, s := range named {
-		if number, held = c.ledger.Find(s.consumer, key); held {
+		number, held = c.ledger.Find(s.consumer, key)
+		if held {
 			return number, true, nil
 		}
 	}

@@ -19,7 +19,8 @@ func TestHighestCommonVersionIsAgreed(t *testing.T) {
 	} {
 		_, r := b.open(wire)
 		f := next(t, r, frame.Connected)
-		if expectHeaders(t, f, "version", want, "heart-beat", "0,0"); !strings.HasPrefix(f.Get("session"), "ID:") {
+		expectHeaders(t, f, "version", want, "heart-beat", "0,0")
+		if !strings.HasPrefix(f.Get("session"), "ID:") {
 			t.Errorf("got %v", f)
 		}
 	}

@@ -62,7 +62,8 @@ func TestGoStompSeesNoMessageBehindTheReceiptOfUnsubscribe(t *testing.T) {
 	c.Post(frame.New(frame.Unsubscribe, "id", "1", "receipt", "1"), frame.New(frame.Disconnect, "receipt", "2"))
 	for seen := 1; ; seen++ {
 		f, err := c.Read()
-		if must(t, err); f.Command != frame.Message {
+		must(t, err)
+		if f.Command != frame.Message {
 			expectHeaders(t, f, "receipt-id", "1")
 			expectHeaders(t, c.Expect(frame.Receipt), "receipt-id", "2")
 			b.expectOnly(queue, bodies[seen:]...)

@@ -41,7 +41,8 @@ func (p *pipeline) round() {
 	p.in, p.to = p.in[:0], make([]byte, 0, 2*len(p.sends))
 	for at, due := 0, 2*window; due > 0; {
 		n, found, err := p.parser.Next(p.in[at:])
-		if at += n; found {
+		at += n
+		if found {
 			due--
 			p.acknowledge(&p.parser.Frame)
 		} else if err == nil {

@@ -80,7 +80,8 @@ type textCheck struct {
 
 func (t *textCheck) add(piece []byte) {
 	for ; len(t.partial) > 0 && len(piece) > 0; piece = piece[1:] {
-		if t.partial = append(t.partial, piece[0]); utf8.FullRune(t.partial) {
+		t.partial = append(t.partial, piece[0])
+		if utf8.FullRune(t.partial) {
 			t.failed, t.partial = t.failed || !utf8.Valid(t.partial), t.partial[:0]
 		}
 	}

@@ -29,7 +29,8 @@ func (c *connection) send(f *frame.Frame, long *longSend) error {
 	var tx *session.Tx
 	var err error
 	if w.has(forTransaction) {
-		if tx, err = c.transaction(w.value(forTransaction)); err != nil {
+		tx, err = c.transaction(w.value(forTransaction))
+		if err != nil {
 			return err
 		}
 	}
@@ -178,7 +179,8 @@ func (w *composer) nameJob(f *frame.Frame) {
 
 // release lets go of the input, and of a head that was unusually long.
 func (w *composer) release() {
-	if w.message = (message.Message{}); cap(w.head) > inlineBody {
+	w.message = (message.Message{})
+	if cap(w.head) > inlineBody {
 		w.head = nil
 	}
 }

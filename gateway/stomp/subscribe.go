@@ -55,7 +55,8 @@ func (c *connection) subscribe(f *frame.Frame) error {
 		s.opening = message.AppendHeader(s.opening, "subscription", id)
 	}
 	var known bool
-	if s.mode, known = ackModes[cmp.Or(strings.TrimSpace(f.Get("ack")), "auto")]; !known {
+	s.mode, known = ackModes[cmp.Or(strings.TrimSpace(f.Get("ack")), "auto")]
+	if !known {
 		return fmt.Errorf("ack mode %.40q is none of auto, client and client-individual", f.Get("ack"))
 	}
 	wanted, err := c.termsOf(f)

@@ -55,7 +55,8 @@ func (w *frameWriter) beginFrame(p []byte) (n int, err error) {
 		return end, w.send(p[:end])
 	}
 	// The type comes first, and what is still to come may not be UTF-8.
-	if w.message, err = w.ws.Writer(context.Background(), websocket.MessageBinary); err != nil {
+	w.message, err = w.ws.Writer(context.Background(), websocket.MessageBinary)
+	if err != nil {
 		return 0, err
 	}
 	return w.continueFrame(p, blank+2)
@@ -64,7 +65,8 @@ func (w *frameWriter) beginFrame(p []byte) (n int, err error) {
 func (w *frameWriter) continueFrame(p []byte, bodyAt int) (n int, err error) {
 	end, found := w.frameEnd(p, bodyAt)
 	w.left = max(w.left-int64(end-bodyAt), 0)
-	if _, err = w.message.Write(p[:end]); err == nil && found {
+	_, err = w.message.Write(p[:end])
+	if err == nil && found {
 		err, w.message = w.message.Close(), nil
 	}
 	return end, err

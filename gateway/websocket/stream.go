@@ -58,7 +58,8 @@ func (s *stream) Write(p []byte) (n int, err error) {
 	} else {
 		err = s.ws.Write(context.Background(), websocket.MessageBinary, p)
 	}
-	if err = errors.Join(err, s.uncork()); err != nil {
+	err = errors.Join(err, s.uncork())
+	if err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -40,7 +40,8 @@ func TestSubprotocolChoosesTheProtocol(t *testing.T) {
 	}
 	r, w := httptest.NewRequest(http.MethodGet, "/ws", nil), httptest.NewRecorder()
 	r.Header.Set("Sec-WebSocket-Protocol", "mqtt")
-	if Handler(tell).ServeHTTP(w, r); w.Code != http.StatusBadRequest {
+	Handler(tell).ServeHTTP(w, r)
+	if w.Code != http.StatusBadRequest {
 		t.Errorf("mqtt got status %d", w.Code)
 	}
 }
@@ -131,7 +132,8 @@ func TestOnlyTrustedPagesMayConnect(t *testing.T) {
 		r, w := httptest.NewRequestWithContext(ctx, http.MethodGet, "/ws", nil), httptest.NewRecorder()
 		r.Host = c.host
 		r.Header.Set("Origin", c.origin)
-		if handler.ServeHTTP(w, r); (w.Code != http.StatusForbidden) != c.allowed {
+		handler.ServeHTTP(w, r)
+		if (w.Code != http.StatusForbidden) != c.allowed {
 			t.Errorf("%+v: got status %d", c, w.Code)
 		}
 	}

@@ -32,7 +32,8 @@ type Datasource struct {
 // New is the SDK's factory of instances.
 func New(_ context.Context, given backend.DataSourceInstanceSettings) (instancemgmt.Instance, error) {
 	d := &Datasource{}
-	if d.settings, d.unusable = readSettings(given); d.unusable == nil {
+	d.settings, d.unusable = readSettings(given)
+	if d.unusable == nil {
 		d.history, d.unusable = charts.Open(d.settings.options)
 	}
 	return d, nil

@@ -101,7 +101,8 @@ func wideFrame(result charts.Result, step time.Duration) (*data.Frame, error) {
 	}
 	if schema.Type == data.TimeSeriesTypeLong {
 		var err error
-		if frame, err = data.LongToWide(frame, &data.FillMissing{Mode: data.FillModeNull}); err != nil {
+		frame, err = data.LongToWide(frame, &data.FillMissing{Mode: data.FillModeNull})
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -61,7 +61,8 @@ func expand(sql string, variables map[string][]string, r charts.Range) (*stateme
 		if err != nil {
 			return nil, err
 		}
-		if s.text.WriteString(replacement); macros[word] == timeGroup {
+		s.text.WriteString(replacement)
+		if macros[word] == timeGroup {
 			s.step = step
 		}
 	}
@@ -86,7 +87,8 @@ func (s *statement) replace(word string) (string, error) {
 	case word == "(":
 		s.open = append(s.open, macro{})
 	case word == ")" && len(s.open) > 0:
-		if s.open = s.open[:len(s.open)-1]; inner.after != "" {
+		s.open = s.open[:len(s.open)-1]
+		if inner.after != "" {
 			return inner.after, nil
 		}
 	case word == "," && inner.after != "":
@@ -119,7 +121,8 @@ func (s *statement) bind(ref string) (string, error) {
 	if !known {
 		return "", fmt.Errorf("%s is no variable of this dashboard, and an alert rule has none: define it, or write its value", ref)
 	}
-	if name = "var_" + name; len(values) == 1 {
+	name = "var_" + name
+	if len(values) == 1 {
 		s.values[name] = values[0]
 		return "{" + name + ":String}", nil
 	}

@@ -29,7 +29,8 @@ func readSettings(given backend.DataSourceInstanceSettings) (s settings, err err
 			return s, fmt.Errorf("jsonData is malformed: %w", err)
 		}
 	}
-	if s.direct = plain.Server == "clickhouse"; !s.direct && cmp.Or(plain.Server, "sluice") != "sluice" {
+	s.direct = plain.Server == "clickhouse"
+	if !s.direct && cmp.Or(plain.Server, "sluice") != "sluice" {
 		return s, fmt.Errorf("the server is %q: use sluice or clickhouse", plain.Server)
 	}
 	address, err := readURL(given.URL, s.direct)

@@ -75,7 +75,8 @@ func produceSTOMP(c connection) error {
 		}
 		err = client.Write(frames...)
 		for i := 0; i < len(numbers) && err == nil; i++ {
-			if err = awaitReceipt(client, strconv.Itoa(numbers[i])); err == nil {
+			err = awaitReceipt(client, strconv.Itoa(numbers[i]))
+			if err == nil {
 				c.conclude(c.client, confirmed, numbers[i])
 			}
 		}
@@ -97,7 +98,8 @@ func transact(c connection) error {
 			end = frame.Abort
 			c.conclude("", aborted, numbers...)
 		}
-		if err = client.Write(append(frames, frame.New(end, "transaction", id, "receipt", id))...); err == nil {
+		err = client.Write(append(frames, frame.New(end, "transaction", id, "receipt", id))...)
+		if err == nil {
 			err = awaitReceipt(client, id)
 		}
 		if err == nil && end == frame.Commit {
@@ -115,7 +117,8 @@ func consumeSTOMP(queue string) func(connection) error {
 		}
 		for err == nil {
 			var f *frame.Frame
-			switch f, err = client.Read(); {
+			f, err = client.Read()
+			switch {
 			case err != nil:
 			case f.Command == frame.Receipt:
 				c.note(c.client, event{body: f.Get("receipt-id"), queue: queue})
@@ -155,7 +158,8 @@ func produceAMQP(c connection) error {
 			m.Header = &amqp.MessageHeader{Durable: true, Priority: 4}
 			var receipt amqp.SendReceipt
 			var state amqp.DeliveryState
-			if receipt, err = links[i].SendWithReceipt(c.ctx, m, nil); err == nil {
+			receipt, err = links[i].SendWithReceipt(c.ctx, m, nil)
+			if err == nil {
 				state, err = receipt.Wait(c.ctx)
 			}
 			if _, accepted := state.(*amqp.StateAccepted); accepted {
@@ -173,7 +177,8 @@ func consumeAMQP(queue string) func(connection) error {
 			link, err := session.NewReceiver(c.ctx, queue, &amqp.ReceiverOptions{Credit: 50})
 			for err == nil {
 				var m *amqp.Message
-				if m, err = link.Receive(c.ctx, nil); err == nil {
+				m, err = link.Receive(c.ctx, nil)
+				if err == nil {
 					text, _ := m.Value.(string)
 					c.note(c.client, event{text + string(m.GetData()), c.id, queue, m.Header != nil && !m.Header.FirstAcquirer})
 					err = link.AcceptMessage(c.ctx, m)

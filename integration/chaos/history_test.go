@@ -101,7 +101,8 @@ func (h *history) judge() (v verdict) {
 		case inDoubt:
 			v.inDoubt++
 		case confirmed:
-			if v.confirmed++; s.transaction != nil && s.transaction[0] == n {
+			v.confirmed++
+			if s.transaction != nil && s.transaction[0] == n {
 				v.transactions++
 			}
 			if !seen[n] {

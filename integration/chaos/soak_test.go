@@ -110,7 +110,8 @@ func TestResourcesLevelOff(t *testing.T) {
 		}
 		return nil
 	})
-	if t.Logf("disk: %d MiB at most, %d MiB at the end", peak>>20, diskUse(node.Data)>>20); peak > 3*diskAllowed {
+	t.Logf("disk: %d MiB at most, %d MiB at the end", peak>>20, diskUse(node.Data)>>20)
+	if peak > 3*diskAllowed {
 		t.Error("the disk was not reclaimed under load")
 	}
 	consumer.Subscribe("/queue/stuck")
@@ -149,7 +150,8 @@ func flood(t *testing.T, producer, consumer *stomptest.Client) {
 		must(t, producer.Write(frames...))
 		for range window {
 			m, err := consumer.Read()
-			if must(t, err); len(m.Body) != bulkSize {
+			must(t, err)
+			if len(m.Body) != bulkSize {
 				t.Fatalf("got %s %q %.40q", m.Command, m.Headers, m.Body)
 			}
 			must(t, consumer.Write(frame.New(frame.Ack, "id", m.Get("ack"))))

@@ -116,7 +116,8 @@ type remoteDriver struct {
 
 func (d *remoteDriver) call(request frame) (answer frame, err error) {
 	_ = d.SetDeadline(time.Now().Add(3 * harness.Patience)) // fails only if the write will
-	if err = json.NewEncoder(d).Encode(request); err == nil {
+	err = json.NewEncoder(d).Encode(request)
+	if err == nil {
 		err = d.answers.Decode(&answer)
 	}
 	return answer, err

@@ -41,7 +41,8 @@ func (g *goAMQP) call(request frame) (answer frame, err error) {
 	case "CONNECT":
 		g.receivers, g.inbox = map[string]*amqp.Receiver{}, make(chan goDelivery, 1000)
 		login := amqp.SASLTypePlain(request.get("login"), request.get("passcode"))
-		if g.conn, err = amqp.Dial(ctx, "amqp://"+request.Destination, &amqp.ConnOptions{SASLType: login}); err == nil {
+		g.conn, err = amqp.Dial(ctx, "amqp://"+request.Destination, &amqp.ConnOptions{SASLType: login})
+		if err == nil {
 			g.session, err = g.conn.NewSession(ctx, nil)
 		}
 	case "SEND":

@@ -24,7 +24,8 @@ var binDir string
 // Main is the whole of TestMain for a package that uses the harness.
 func Main(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "sluice-test-"); err != nil {
+	binDir, err = os.MkdirTemp("", "sluice-test-")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)

@@ -32,7 +32,8 @@ func freePort(t testing.TB) string {
 	err = errors.Join(syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
 		syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
 	bound, nameErr := syscall.Getsockname(socket)
-	if err = errors.Join(err, nameErr); err != nil {
+	err = errors.Join(err, nameErr)
+	if err != nil {
 		t.Fatalf("there is no free port: %v", err)
 	}
 	return strconv.Itoa(bound.(*syscall.SockaddrInet4).Port)

@@ -49,7 +49,8 @@ func BenchmarkDeepQueue(b *testing.B) {
 			c.postSubscriptions(1, to("/queue/deep\nbrowser:true"))
 			for range r.size {
 				d := c.take()
-				if c.post(frame.Ack, "id", d.Get("ack")); !ordered(d) {
+				c.post(frame.Ack, "id", d.Get("ack"))
+				if !ordered(d) {
 					panic(fmt.Errorf("%s is out of order", d.Frame))
 				}
 			}
@@ -91,7 +92,8 @@ func ask[T any](r *rig, method, path string) T {
 // clear must get through N messages.
 func (r *rig) clear(what admin.Clearing) {
 	outcome, err := r.api().Clear(r.Context(), what, func(admin.Outcome) {})
-	if check(err); outcome.Count != int64(r.size) {
+	check(err)
+	if outcome.Count != int64(r.size) {
 		panic(fmt.Errorf("the %s took %d messages, want %d", what.Action, outcome.Count, r.size))
 	}
 }

@@ -140,7 +140,8 @@ func offlineDurables(r *rig) func() {
 func atPace(count int, speed float64, step func(i int)) {
 	began := time.Now()
 	for i := range count {
-		if step(i); i%64 == 0 {
+		step(i)
+		if i%64 == 0 {
 			time.Sleep(time.Duration(float64(i*kibibyte)/speed*float64(time.Second)) - time.Since(began))
 		}
 	}

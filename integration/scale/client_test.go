@@ -89,7 +89,8 @@ func (r *rig) together(jobs ...func()) {
 	for _, job := range jobs {
 		running.Go(func() { r.guard(job) })
 	}
-	if running.Wait(); r.Failed() {
+	running.Wait()
+	if r.Failed() {
 		r.FailNow()
 	}
 }
@@ -126,7 +127,8 @@ func (c *client) next(want frame.Command) *frame.Frame {
 	for {
 		n, found, err := c.parser.Next(c.in[c.at:])
 		check(err)
-		if c.at += n; found {
+		c.at += n
+		if found {
 			if c.parser.Frame.Command != want {
 				panic(fmt.Errorf("got %s, want %s", &c.parser.Frame, want))
 			}
@@ -205,7 +207,8 @@ func (c *client) settle(answer frame.Command, count, copies int, right func(deli
 	seen := make([]uint16, count)
 	for range count * copies {
 		d := c.take()
-		if seen[d.number]++; int(seen[d.number]) > copies || !right(d) {
+		seen[d.number]++
+		if int(seen[d.number]) > copies || !right(d) {
 			panic(fmt.Errorf("%s is repeated, out of order or for another consumer", d.Frame))
 		}
 		c.post(answer, "id", d.Get("ack"))

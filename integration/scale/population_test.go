@@ -36,7 +36,8 @@ func BenchmarkQueues(b *testing.B) {
 			listed := 0
 			for after := ""; listed == 0 || after != ""; {
 				page := ask[admin.Page[admin.Destination]](r, http.MethodGet, "/queues?limit=1000&after="+after)
-				if listed, after = listed+len(page.Items), page.Next; len(page.Items) == 0 || (listed == r.size) != (after == "") {
+				listed, after = listed+len(page.Items), page.Next
+				if len(page.Items) == 0 || (listed == r.size) != (after == "") {
 					r.Fatalf("%d of %d queues are listed, and the next page is %q", listed, r.size, after)
 				}
 			}

@@ -57,7 +57,8 @@ func onNodes(b *testing.B, nodes int, shape func(*rig), sizes ...int) {
 						r.nodes = harness.Found(b, nodes).Nodes
 					}
 				})
-				if r.node = r.nodes[0]; nodes > 1 {
+				r.node = r.nodes[0]
+				if nodes > 1 {
 					r.awaitShards()
 				}
 				r.guard(func() { shape(r) })

@@ -62,7 +62,8 @@ func LogIn(conn net.Conn, headers ...string) (c *Client, err error) {
 	if err := c.Write(with(frame.New(frame.Connect, headers...), "accept-version", "1.2", "host", "localhost")); err != nil {
 		return nil, err
 	}
-	if c.Connected, err = c.Read(); err != nil {
+	c.Connected, err = c.Read()
+	if err != nil {
 		return nil, err
 	} else if c.Connected.Command != frame.Connected {
 		return nil, fmt.Errorf("got %s, want %s", describe(c.Connected), frame.Connected)

@@ -199,7 +199,8 @@ func (g *Gate) report(user *User, login Login) {
 		failure.User = user.Name
 	}
 	g.mu.Lock()
-	if g.unreported++; time.Since(g.reportedAt) >= reportEvery {
+	g.unreported++
+	if time.Since(g.reportedAt) >= reportEvery {
 		failure.Count, g.unreported, g.reportedAt = g.unreported, 0, time.Now()
 	}
 	g.mu.Unlock()

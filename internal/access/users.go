@@ -111,7 +111,8 @@ func (g Grant) each(u *User, apply func(Right, []message.Address, message.Addres
 			if err != nil {
 				return fmt.Errorf("%s: %w", right, err)
 			}
-			if held, err = apply(right, held, pattern); err != nil {
+			held, err = apply(right, held, pattern)
+			if err != nil {
 				return err
 			}
 		}

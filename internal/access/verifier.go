@@ -136,7 +136,8 @@ func (t *turns) take(ctx context.Context, login Login) (done func(), err error) 
 	t.mu.Lock()
 	l := t.lines[who]
 	if l == nil {
-		if l = (&line{turn: make(chan struct{}, 1)}); t.lines == nil {
+		l = (&line{turn: make(chan struct{}, 1)})
+		if t.lines == nil {
 			t.lines = map[caller]*line{}
 		}
 		t.lines[who] = l
@@ -147,7 +148,8 @@ func (t *turns) take(ctx context.Context, login Login) (done func(), err error) 
 	leave := func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if l.length--; l.length == 0 {
+		l.length--
+		if l.length == 0 {
 			delete(t.lines, who)
 		}
 	}

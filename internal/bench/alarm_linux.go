@@ -18,12 +18,14 @@ func (a *alarm) sleep(d time.Duration) (err error) {
 	if d <= 0 {
 		return nil
 	} else if a.timer == nil {
-		if a.fd, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC); err != nil {
+		a.fd, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+		if err != nil {
 			return os.NewSyscallError("timerfd_create", err)
 		}
 		a.timer = os.NewFile(uintptr(a.fd), "timer")
 	}
-	if err = unix.TimerfdSettime(a.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil); err == nil {
+	err = unix.TimerfdSettime(a.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil)
+	if err == nil {
 		_, err = a.timer.Read(a.rung[:])
 	}
 	return err

@@ -134,7 +134,8 @@ func (r *run) manage(ctx context.Context, do func(_ *client.RabbitMQ, queue stri
 		return err
 	}
 	for _, c := range r.queues() {
-		if err = cmp.Or(ctx.Err(), do(rabbit, r.source(c).name, c)); err != nil {
+		err = cmp.Or(ctx.Err(), do(rabbit, r.source(c).name, c))
+		if err != nil {
 			break
 		}
 	}
@@ -144,7 +145,8 @@ func (r *run) manage(ctx context.Context, do func(_ *client.RabbitMQ, queue stri
 // declare makes the queues of a broker that does not make them on first use.
 func (r *run) declare() error {
 	return r.manage(r.ctx, func(rabbit *client.RabbitMQ, queue string, c *consumer) error {
-		if r.touched.Store(true); r.Kind == Queue {
+		r.touched.Store(true)
+		if r.Kind == Queue {
 			return rabbit.Declare(queue, r.broker.QueueType)
 		} else if err := rabbit.Declare(queue, "classic"); err != nil { // as RabbitMQ gives a STOMP subscriber
 			return err

@@ -30,7 +30,8 @@ func (r *run) subscribe(ctx context.Context, index int, consumers []*consumer, s
 	r.touched.Store(true)
 	subscriptions := make([]client.Subscription, len(consumers))
 	for i, c := range consumers {
-		if subscriptions[i].Address = r.broker.address(r.broker.Consumers, r.source(c)); selectors {
+		subscriptions[i].Address = r.broker.address(r.broker.Consumers, r.source(c))
+		if selectors {
 			subscriptions[i].Selector = fmt.Sprintf("%s = '%s'", client.PartProperty, partName(c.index))
 		}
 	}

@@ -29,7 +29,8 @@ func (h *histogram) add(d time.Duration) {
 func (h *histogram) percentile(percent float64) time.Duration {
 	left := int64(math.Ceil(float64(h.count) * percent / 100))
 	for i, n := range &h.buckets {
-		if left -= n; left <= 0 {
+		left -= n
+		if left <= 0 {
 			dropped := max(i/steps-1, 0)
 			return time.Duration(i-dropped*steps)<<dropped + 1<<dropped/2
 		}

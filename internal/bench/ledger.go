@@ -101,8 +101,10 @@ func (l *ledger) check(r *receipt, now time.Duration) (fault, how string) {
 	case t.latest != nil:
 		t.latest[lane] = r.sequence + 1
 	}
-	if t.count++; t.count == a.wakeAt {
-		if a.short--; a.short == 0 {
+	t.count++
+	if t.count == a.wakeAt {
+		a.short--
+		if a.short == 0 {
 			a.wake()
 		}
 	}
@@ -126,7 +128,8 @@ func (l *ledger) allowance(producer uint32, sent int64, wake func()) int64 {
 	slowest := int64(math.MaxInt64)
 	a.wakeAt, a.short, a.wake = sent-ahead+min(worthwhile(ahead), ahead-int64(max(l.shape.Transaction-1, 0))), 0, wake
 	for i := range a.tallies {
-		if slowest = min(slowest, a.tallies[i].count); a.tallies[i].count < a.wakeAt {
+		slowest = min(slowest, a.tallies[i].count)
+		if a.tallies[i].count < a.wakeAt {
 			a.short++
 		}
 	}

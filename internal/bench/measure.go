@@ -162,7 +162,8 @@ func (r *run) reportLatency(result *Result) {
 func (r *run) reportCost(result *Result, from, to snapshot) {
 	took, cpu := float64(to.at-from.at), to.broker.cpu-from.broker.cpu
 	result.LoadCPU, result.BrokerCPU = 100*float64(to.ownCPU-from.ownCPU)/took, 100*float64(cpu)/took
-	if result.PeakMB = float64(r.peakRSS) / 1e6; to.delivered > from.delivered {
+	result.PeakMB = float64(r.peakRSS) / 1e6
+	if to.delivered > from.delivered {
 		result.CPUPerDelivery = micros(cpu) / float64(to.delivered-from.delivered)
 	}
 }

@@ -79,7 +79,8 @@ func (p *pump) work() error {
 		case r.finished && (p.Reconnect == 0 || first.sent.Load() == first.quota):
 			return nil
 		case r.finished:
-			if err = p.conn.Close(); err == nil {
+			err = p.conn.Close()
+			if err == nil {
 				err = p.connect()
 			}
 		case r.nextDue > 0 && !r.blocked:
@@ -102,7 +103,8 @@ func (p *pump) offerTurns() round {
 			break
 		}
 		each := p.producers[p.next]
-		if p.next = (p.next + 1) % len(p.producers); stopping {
+		p.next = (p.next + 1) % len(p.producers)
+		if stopping {
 			each.quota = each.sent.Load()
 		}
 		p.takeTurn(each, now, &r)
@@ -133,7 +135,8 @@ func (p *pump) takeTurn(each *producer, now time.Duration, r *round) {
 	each.confirmed.Store(confirmed)
 	switch {
 	case sent < last && due > now:
-		if r.finished = false; r.nextDue == 0 || due < r.nextDue {
+		r.finished = false
+		if r.nextDue == 0 || due < r.nextDue {
 			r.nextDue = due
 		}
 	case sent < last || confirmed < sent:

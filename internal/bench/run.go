@@ -223,14 +223,16 @@ func (r *run) end() error {
 	}
 	closing := closeAll(conns)
 	fault := cmp.Or(context.Cause(r.ctx), closing)
-	if r.fail(nil); !r.touched.Load() {
+	r.fail(nil)
+	if !r.touched.Load() {
 		return fault
 	}
 	ctx := context.WithoutCancel(r.ctx)
 	var found int64
 	var unswept error
 	if fault == nil || r.broker.RabbitMQ == nil { // whose queues are deleted anyway
-		if found, unswept = r.sweep(ctx, fault); found > 0 && fault == nil {
+		found, unswept = r.sweep(ctx, fault)
+		if found > 0 && fault == nil {
 			fault = fmt.Errorf("repeated: %d messages that had been consumed came again, to a new consumer", found)
 		}
 	}

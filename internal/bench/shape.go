@@ -89,7 +89,8 @@ func (n number) String() string { return strconv.Itoa(*n.field) }
 
 func (n number) Set(text string) error {
 	value, err := n.parse(text)
-	if *n.field = int(value); value > max(maxSetting, maxSize) {
+	*n.field = int(value)
+	if value > max(maxSetting, maxSize) {
 		return errors.New("it is over a billion")
 	}
 	return err

@@ -33,7 +33,8 @@ func (f Files) load() (own []tls.Certificate, authorities *x509.CertPool, err er
 		if err != nil {
 			return nil, nil, fmt.Errorf("cannot read the certificate authorities: %w", err)
 		}
-		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(text) {
+		authorities = x509.NewCertPool()
+		if !authorities.AppendCertsFromPEM(text) {
 			return nil, nil, fmt.Errorf("%s holds no PEM certificate of an authority", f.CA)
 		}
 	}
@@ -69,7 +70,8 @@ func NewServer(files Files, log *slog.Logger) (s *Server, err error) {
 func (s *Server) Config(requireClient bool) *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		config := &tls.Config{}
-		switch config.Certificates, config.ClientCAs = s.current(); {
+		config.Certificates, config.ClientCAs = s.current()
+		switch {
 		case config.ClientCAs == nil:
 		case requireClient:
 			config.ClientAuth = tls.RequireAndVerifyClientCert
@@ -88,7 +90,8 @@ func (s *Server) current() ([]tls.Certificate, *x509.CertPool) {
 		return s.own, s.authorities
 	}
 	own, authorities, err := s.files.load()
-	switch s.readAt = time.Now(); {
+	s.readAt = time.Now()
+	switch {
 	case err == nil:
 		if leaf := own[0].Leaf; !leaf.Equal(s.own[0].Leaf) {
 			s.log.Info("using a new certificate", "subject", leaf.Subject, "expires", leaf.NotAfter)

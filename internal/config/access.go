@@ -110,7 +110,8 @@ func (a *Access) Seeds() (*[]access.Seed, error) {
 		if s.passwordFile != "" {
 			text, err := os.ReadFile(s.passwordFile)
 			s.Password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-			if err = cmp.Or(err, access.CheckPassword(s.Password)); err != nil {
+			err = cmp.Or(err, access.CheckPassword(s.Password))
+			if err != nil {
 				return nil, fmt.Errorf("the password-file of user %q: %w", s.Name, err)
 			}
 		}

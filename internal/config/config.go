@@ -50,7 +50,8 @@ func (c *Config) Reload() (*Config, error) { return c.sources.reload() }
 func (from sources) reload() (c *Config, err error) {
 	if _, path := override(from.flags, setting{key: fileFlag}); len(path) > 0 {
 		from.path = path[0]
-		if from.file, err = os.ReadFile(from.path); err != nil {
+		from.file, err = os.ReadFile(from.path)
+		if err != nil {
 			return nil, fmt.Errorf("cannot read the config file: %w", err)
 		}
 	}

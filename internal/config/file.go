@@ -175,7 +175,8 @@ func readPolicies(section entry) (*policy.Set, error) {
 		if err != nil {
 			return nil, err
 		}
-		if set, err = set.With(p); err != nil {
+		set, err = set.With(p)
+		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", item.Line, err)
 		}
 	}

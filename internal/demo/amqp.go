@@ -36,7 +36,8 @@ func (b Broker) amqp(ctx context.Context, name string) (client, error) {
 
 func (c *amqpClient) send(ctx context.Context, destination string, l letter) (err error) {
 	if c.senders[destination] == nil {
-		if c.senders[destination], err = c.session.NewSender(ctx, destination, nil); err != nil {
+		c.senders[destination], err = c.session.NewSender(ctx, destination, nil)
+		if err != nil {
 			return err
 		}
 	}
@@ -51,7 +52,8 @@ func (c *amqpClient) consume(ctx context.Context, destination string, prefetch i
 	receiver, err := c.session.NewReceiver(ctx, destination, &amqp.ReceiverOptions{Credit: int32(prefetch)})
 	for err == nil {
 		var m *amqp.Message
-		if m, err = receiver.Receive(ctx, nil); err != nil {
+		m, err = receiver.Receive(ctx, nil)
+		if err != nil {
 			break
 		}
 		body := m.GetData()

@@ -46,7 +46,8 @@ func (b Broker) stomp(ctx context.Context, name string) (client, error) {
 	}
 	frames := frame.NewReader(conn, maxBody)
 	frames.SetVersion(frame.V12) // in which a refusal is escaped
-	if err = c.write(frame.New(frame.Connect, headers...)); err == nil {
+	err = c.write(frame.New(frame.Connect, headers...))
+	if err == nil {
 		_, err = next(frames)
 	}
 	if err != nil {
@@ -69,7 +70,8 @@ func (c *stompClient) read(frames *frame.Reader) {
 	defer close(c.ended)
 	for c.cause == nil {
 		var f *frame.Frame
-		if f, c.cause = next(frames); c.cause == nil && f.Command == frame.Message {
+		f, c.cause = next(frames)
+		if c.cause == nil && f.Command == frame.Message {
 			select {
 			case c.messages <- f:
 			default:

@@ -25,7 +25,8 @@ func Split(list string) ([]string, error) {
 	if inner, ok := strings.CutPrefix(list, "failover:"); ok && (inner == "" || !unicode.IsDigit(rune(inner[0]))) {
 		list = strings.TrimPrefix(inner, "//")
 		if inner, ok := strings.CutPrefix(list, "("); ok {
-			if list, ok = strings.CutSuffix(inner, ")"); !ok {
+			list, ok = strings.CutSuffix(inner, ")")
+			if !ok {
 				return nil, errors.New("a failover list must end with its closing bracket, and takes no options: write failover:(a,b)")
 			}
 		}

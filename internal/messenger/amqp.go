@@ -112,7 +112,8 @@ func (c amqpClient) Receive(ctx context.Context, how Receiving, show func([]Mess
 	for credited, taken := 0, 1; taken > 0 && err == nil && how.most(count) > 0; count += taken {
 		if how.Count > 0 && credited == count {
 			credited += how.most(count)
-			if err = receiver.IssueCredit(uint32(credited - count)); err != nil {
+			err = receiver.IssueCredit(uint32(credited - count))
+			if err != nil {
 				break
 			}
 		}

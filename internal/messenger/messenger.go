@@ -64,7 +64,8 @@ func Dial(ctx context.Context, list string, login Login) (c Client, err error) {
 		return nil, err
 	}
 	err = failover.Try(servers, func(s Server) (err error) {
-		if c, err = dial(ctx, s); err != nil {
+		c, err = dial(ctx, s)
+		if err != nil {
 			err = fmt.Errorf("cannot connect to %s: %w", s, err)
 		}
 		return failover.Next(err)

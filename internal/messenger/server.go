@@ -61,7 +61,8 @@ func ParseServers(list string, login Login) ([]Server, error) {
 		}
 		s := Server{Login: login, Protocol: schemes[u.Scheme].protocol, url: u, scheme: schemes[u.Scheme]}
 		if password, given := u.User.Password(); u.User != nil {
-			if s.User = u.User.Username(); given {
+			s.User = u.User.Username()
+			if given {
 				s.Password = password
 			}
 		}
@@ -91,7 +92,8 @@ func (s Server) Mechanism() string {
 
 // ConnectFrame logs in over STOMP, with any further headers as names and values in turn.
 func (s Server) ConnectFrame(headers ...string) *frame.Frame {
-	if headers = append(headers, "accept-version", "1.1,1.2", "host", s.Host()); s.User != "" {
+	headers = append(headers, "accept-version", "1.1,1.2", "host", s.Host())
+	if s.User != "" {
 		headers = append(headers, "login", s.User, "passcode", s.Password)
 	}
 	return frame.New(frame.Connect, headers...)

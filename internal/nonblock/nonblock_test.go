@@ -22,7 +22,8 @@ func pair() (near, far net.Conn, stop func(), err error) {
 		return nil, nil, nil, err
 	}
 	defer listener.Close()
-	if near, err = net.Dial("tcp", listener.Addr().String()); err == nil {
+	near, err = net.Dial("tcp", listener.Addr().String())
+	if err == nil {
 		far, err = nonblock.Listener(listener).Accept()
 	}
 	return nonblock.Conn(near), far, func() { _, _ = near.Close(), far.Close() }, err

@@ -47,7 +47,8 @@ func (c *Claim) Write(b []byte) (int, error) {
 func (c *Claim) Release() { c.give(c.left) }
 
 func (c *Claim) give(bytes int64) {
-	if bytes = min(bytes, c.left); bytes > 0 {
+	bytes = min(bytes, c.left)
+	if bytes > 0 {
 		c.left -= bytes
 		c.disk.claimed.Add(-bytes)
 	}

@@ -54,7 +54,8 @@ func Open(path string) (*Store, error) {
 	}
 	s := &Store{path: path, db: db}
 	readAhead(path)
-	if err = s.Scan((*View).verifyAll); err == nil {
+	err = s.Scan((*View).verifyAll)
+	if err == nil {
 		// The last write may be in the page cache only, and if its sync failed, no other sync would store it.
 		err = db.Update(func(*bolt.Tx) error { return nil })
 	}
@@ -119,12 +120,14 @@ func (s *Store) write(tx *bolt.Tx, note []byte, changes iter.Seq2[[]byte, []byte
 	tally, _ := before.note()
 	state, stateErr := tx.CreateBucketIfNotExists(stateBucket)
 	notes, err := tx.CreateBucketIfNotExists(noteBucket)
-	if err = cmp.Or(before.damage, stateErr, err); err != nil {
+	err = cmp.Or(before.damage, stateErr, err)
+	if err != nil {
 		return err
 	}
 	state.FillPercent = 0.9 // queues grow at their ends
 	for key, value := range changes {
-		if tally -= weight(state.Get(key)); value == nil {
+		tally -= weight(state.Get(key))
+		if value == nil {
 			err = state.Delete(key)
 		} else {
 			stored := seal(key, value)
@@ -141,7 +144,8 @@ func (s *Store) write(tx *bolt.Tx, note []byte, changes iter.Seq2[[]byte, []byte
 func (s *Store) Get(key []byte) (value []byte, err error) {
 	err = s.view(func(v *View) error {
 		// Reading a value maps its neighbours too, and a long scan of a queue may go on with no Write to unmap them.
-		if value = v.Get(key); s.gets.Add(1)%unmapAfterGets == 0 {
+		value = v.Get(key)
+		if s.gets.Add(1)%unmapAfterGets == 0 {
 			v.unmap()
 		}
 		return nil
@@ -196,7 +200,8 @@ func (s *Store) Shrink() error {
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(temp))
 	}
-	if err = guard(s.path, func() error { return bolt.Compact(small, s.db, shrinkPiece) }); err == nil {
+	err = guard(s.path, func() error { return bolt.Compact(small, s.db, shrinkPiece) })
+	if err == nil {
 		err = os.Rename(temp, s.path)
 	}
 	if err != nil {

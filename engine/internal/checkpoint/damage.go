@@ -58,7 +58,8 @@ func guard(path string, call func() error) (err error) {
 func (v *View) fetch(find func() (key, stored []byte)) (key, value []byte, ok bool) {
 	err := guard(v.path, func() error {
 		var stored []byte
-		if key, stored = find(); key == nil && stored == nil {
+		key, stored = find()
+		if key == nil && stored == nil {
 			return nil
 		}
 		n := len(stored) - sumLen
@@ -122,7 +123,8 @@ func (v *View) verifyPages() (damage error) {
 		} else if page.Type == "free" {
 			continue
 		}
-		if id += page.OverflowCount; id >= end {
+		id += page.OverflowCount
+		if id >= end {
 			return &seglog.DamageError{Path: v.path, Offset: int64(page.ID * size), Cause: "a page is longer than the file"}
 		}
 	}

@@ -73,7 +73,8 @@ func (v *View) Scan(prefix []byte, visit func(key, value []byte) error) error {
 		if err := visit(key, value); err != nil {
 			return err
 		}
-		if v.touched += len(key) + len(value); v.touched > unmapEvery {
+		v.touched += len(key) + len(value)
+		if v.touched > unmapEvery {
 			v.unmap()
 		}
 	}

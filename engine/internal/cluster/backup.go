@@ -50,7 +50,8 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	defer cancel()
 	streams := make([]net.Conn, max(overview.Shards, len(c.survey.currentRoster().Shards)))
 	for id := range streams {
-		if streams[id], err = c.dialBackup(ctx, link.ShardID(id)); err != nil {
+		streams[id], err = c.dialBackup(ctx, link.ShardID(id))
+		if err != nil {
 			return unreachable{err}
 		}
 		context.AfterFunc(ctx, func() { _ = streams[id].Close() })
@@ -58,7 +59,8 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	about := admin.Backup{Broker: overview.Broker, Time: time.Now().UnixMilli()}
 	for range 3 {
 		bytes, err := stepAll(streams)
-		if about.Bytes += bytes; err != nil {
+		about.Bytes += bytes
+		if err != nil {
 			return unreachable{fmt.Errorf("the backup could not begin, and is worth another try: %w", err)}
 		}
 	}

@@ -66,10 +66,12 @@ func (n *Node) balanceQueues(ctx context.Context) {
 		case err != nil || !home.Status().Leading:
 			t.reset()
 		case !p.queuesMoving() && t.wantsPlan(time.Now()):
-			if plan, err = n.planMoves(ctx, p); err != nil {
+			plan, err = n.planMoves(ctx, p)
+			if err != nil {
 				break
 			}
-			if start = t.planned(time.Now(), len(plan)); len(plan) == 0 {
+			start = t.planned(time.Now(), len(plan))
+			if len(plan) == 0 {
 				n.endRebalance(ctx, p)
 			}
 		}

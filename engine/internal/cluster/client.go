@@ -55,7 +55,8 @@ func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience ti
 			stop := context.AfterFunc(reign, cancel)
 			err = try(trying, reign, leader.address)
 			stop()
-			if cancel(); err == nil {
+			cancel()
+			if err == nil {
 				return nil
 			}
 			err = fmt.Errorf("leader %s: %w", leader.Name, plainly(err))

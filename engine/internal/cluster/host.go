@@ -118,7 +118,8 @@ func (n *Node) fill(s *slot) error {
 	if err != nil {
 		return n.quarantine(s, err)
 	}
-	if s.Store(opened); held == wanted {
+	s.Store(opened)
+	if held == wanted {
 		return nil
 	}
 	return record(wanted)

@@ -73,7 +73,8 @@ func (r *roster) queueShards() int {
 func (l layout) addShard() bool {
 	l.Shards = append(l.Shards, placement{Holders: map[string]uint64{}})
 	last := len(l.Shards) - 1
-	if l.staff(link.ShardID(last)); len(l.Shards[last].Wanted) == 0 {
+	l.staff(link.ShardID(last))
+	if len(l.Shards[last].Wanted) == 0 {
 		l.Shards = l.Shards[:last]
 	}
 	return len(l.Shards) > last
@@ -84,7 +85,8 @@ func (l layout) assignWanted(shard link.ShardID, founding bool) {
 	p := &l.Shards[shard]
 	for _, node := range slices.Concat([]string{p.Leader}, p.Wanted) {
 		if node != "" && p.Holders[node] == 0 {
-			if l.assign(shard, node); founding {
+			l.assign(shard, node)
+			if founding {
 				p.Founders = append(p.Founders, holder{*l.find(node), p.LastReplica}.asReplica())
 			}
 		}

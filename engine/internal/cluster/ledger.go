@@ -24,7 +24,8 @@ func (c *Client) EditLedger(ctx context.Context, edit func(*ledger.Ledger) error
 	a, err := c.exchange(ctx, request{Ledger: &ledgerSwap{}})
 	for err == nil {
 		var l *ledger.Ledger
-		if l, err = a.Ledger.Open(); err != nil {
+		l, err = a.Ledger.Open()
+		if err != nil {
 			break
 		} else if err = edit(l); err != nil {
 			break

@@ -89,7 +89,8 @@ func Open(config Config) (n *Node, err error) {
 	if config.Listener != nil {
 		n.self.Address = cmp.Or(config.Advertise, config.Listener.Addr().String())
 	}
-	if n.directory, err = openDirectory(config.Dir, config.Disk.Account(context.Background(), budget.Recording).FS(vfs.OS{})); err != nil {
+	n.directory, err = openDirectory(config.Dir, config.Disk.Account(context.Background(), budget.Recording).FS(vfs.OS{}))
+	if err != nil {
 		return nil, err
 	}
 	if err := n.checkAlone(); err != nil {

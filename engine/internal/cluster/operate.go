@@ -33,7 +33,8 @@ func (c *Client) askShard(ctx context.Context, q operate.Question) (operate.Answ
 	ctx, cancel := context.WithTimeout(ctx, requestPatience)
 	defer cancel()
 	err := c.withLeader(ctx, q.Shard, requestPatience, func(ctx, _ context.Context, address string) (err error) {
-		if a = (operatorAnswer{}); address == inProcess {
+		a = (operatorAnswer{})
+		if address == inProcess {
 			a.Answer, err = c.local.operatorDesk(q.Shard).Answer(ctx, q)
 			return err
 		}
@@ -43,7 +44,8 @@ func (c *Client) askShard(ctx context.Context, q operate.Question) (operate.Answ
 		}
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-		if err = wire.Ask(conn, q, &a); err == nil && a.Failure != "" {
+		err = wire.Ask(conn, q, &a)
+		if err == nil && a.Failure != "" {
 			err = errors.New(a.Failure)
 		}
 		return err

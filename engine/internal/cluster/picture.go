@@ -107,7 +107,8 @@ func (p picture) attendance(shard link.ShardID) (voters int, faults []string) {
 		if s, known := p.replicaOf(shard, h.member); known && !s.Voter {
 			continue
 		}
-		if voters++; p.up(h.ID) == nil {
+		voters++
+		if p.up(h.ID) == nil {
 			faults = append(faults, fmt.Sprintf("%s at %s: %v", h.Name, h.Address, p.fault(h.member)))
 		}
 	}

@@ -128,7 +128,8 @@ func AskOwnStore(ctx context.Context, config Config, q admin.ProfileRequest) (a 
 	}
 	v, err := (&profile.Desk{Transact: s.Transact}).Do(ctx, q)
 	stop()
-	if err = errors.Join(<-ended, err); err != nil {
+	err = errors.Join(<-ended, err)
+	if err != nil {
 		return a, fmt.Errorf("cannot read this node's store: %w", err)
 	}
 	return v.Result()

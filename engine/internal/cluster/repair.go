@@ -26,7 +26,8 @@ func Repair(dir string, dryRun bool) (all shard.Repaired, err error) {
 		if err == nil && !dryRun {
 			err = os.RemoveAll(d.quarantinePath(number))
 		}
-		if repaired = true; err != nil {
+		repaired = true
+		if err != nil {
 			return all, err
 		}
 	}

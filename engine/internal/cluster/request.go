@@ -124,7 +124,8 @@ func (n *Node) editRoster(ctx context.Context, edit func(*roster) error) respons
 			return stored
 		}
 		a.Roster.arrange(p.outlook(n.config.ReplaceAfter))
-		if a.Roster.prune(); !bytes.Equal(encode(a.Roster), stored) {
+		a.Roster.prune()
+		if !bytes.Equal(encode(a.Roster), stored) {
 			a.Roster.Version++
 		}
 		return encode(a.Roster)

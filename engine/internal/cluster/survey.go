@@ -255,7 +255,8 @@ func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wasUp, wasDead := seen.fault == nil, seen.dead()
-	if seen.fault = fault; wasUp || seen.dead() && !wasDead {
+	seen.fault = fault
+	if wasUp || seen.dead() && !wasDead {
 		s.notice()
 	}
 	return wasUp

@@ -27,7 +27,8 @@ func TestWhenQueuesStartToMove(t *testing.T) {
 		got := never
 		for second := 0; second < 200 && got == never; second++ {
 			now, moves := time.Unix(int64(second), 0), 0
-			if trigger.hurry(c.asked(second)); c.uneven(second) {
+			trigger.hurry(c.asked(second))
+			if c.uneven(second) {
 				moves = 1
 			}
 			if c.deposed(second) {

@@ -119,7 +119,8 @@ func (d *Dir) inherit() error {
 		return err
 	}
 	from, temp := d.newestWhole(earlier), d.Engine()+vfs.TempSuffix
-	if _, err = os.Stat(d.engine(from)); errors.Is(err, fs.ErrNotExist) {
+	_, err = os.Stat(d.engine(from))
+	if errors.Is(err, fs.ErrNotExist) {
 		err = os.Mkdir(temp, 0o700)
 	} else {
 		err = fork(d.engine(from), temp)

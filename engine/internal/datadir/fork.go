@@ -21,7 +21,8 @@ var errDisturbed = errors.New("another process keeps changing its files")
 // Files that are never written again are shared by a hard link, so the backlog's bodies are not copied.
 func fork(from, to string) (err error) {
 	for range forkTries {
-		if err = forkFolder(from, to); !errors.Is(err, errDisturbed) && !errors.Is(err, fs.ErrNotExist) {
+		err = forkFolder(from, to)
+		if !errors.Is(err, errDisturbed) && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if err := os.RemoveAll(to); err != nil {

@@ -60,7 +60,8 @@ func Lock(root, name string) (*Dir, error) {
 	host, _ := os.Hostname() // only a hint for people
 	d := &Dir{root: root, lock: file, holder: fmt.Sprintf("node %s (process %d) on %s", strings.Join(strings.Fields(name), " "), os.Getpid(), host)}
 	// This kind of fcntl lock belongs to the open file. The older kind goes when the process closes any copy of it.
-	switch err = unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK}); {
+	err = unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK})
+	switch {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EACCES):
 		text, _ := io.ReadAll(file) // some file systems let only the holder read
 		holder, _, _ := strings.Cut(string(text), "\n")

@@ -57,7 +57,8 @@ func Hold(dir string, in io.Reader, out io.Writer) error {
 		return err
 	}
 	defer d.Close()
-	if _, err = fmt.Fprintln(out, "locked"); err == nil {
+	_, err = fmt.Fprintln(out, "locked")
+	if err == nil {
 		_, err = io.Copy(io.Discard, in)
 	}
 	return err
@@ -68,7 +69,8 @@ func probeLock(dir string, holder *exec.Cmd) (string, error) {
 	holder.Stderr = &complaint
 	_, inErr := holder.StdinPipe() // it closes if we die, which ends the holder
 	out, err := holder.StdoutPipe()
-	if err = errors.Join(inErr, err); err != nil {
+	err = errors.Join(inErr, err)
+	if err != nil {
 		return "", err
 	} else if err := holder.Start(); err != nil {
 		return "", err

@@ -123,7 +123,8 @@ func (l *Leader) adviseConsumer(c *consumer, removed bool) {
 
 func (l *Leader) consumerNotice(c *consumer, source message.Address, removed bool) notice {
 	n := l.audienceNotice(source, c.connection, c.info(source))
-	if n.time = c.since; removed {
+	n.time = c.since
+	if removed {
 		n.body, n.time = advisory.RemoveConsumer(c.advisoryID()), 0
 	}
 	return n
@@ -236,7 +237,8 @@ func (l *Leader) takeNotice(c *consumer, data []byte) *link.Error {
 	if n.Kind == link.Outdated {
 		counter, family = state.Expired, advisory.Expired
 	}
-	if l.countLoss(m.To, counter, max(n.Count, 1)); !m.To.IsAdvisory() {
+	l.countLoss(m.To, counter, max(n.Count, 1))
+	if !m.To.IsAdvisory() {
 		l.adviseMessage(family, m.To, &m, advisory.HeaderConsumerID, id, advisory.HeaderDiscardedCount, strconv.FormatInt(max(n.Count, 1), 10))
 	}
 	return nil

@@ -61,7 +61,8 @@ func (l *Leader) ageBodies() {
 // cached returns a body if it is in memory.
 func (l *Leader) cached(e seglog.Extent) []byte {
 	var entry recentEntry
-	if entry.pos, entry.data = l.log.Entry(); len(entry.data) == 0 || e.Pos < entry.pos {
+	entry.pos, entry.data = l.log.Entry()
+	if len(entry.data) == 0 || e.Pos < entry.pos {
 		if len(l.recent) == 0 || e.Pos < l.recent[0].pos {
 			if body, ok := l.loaded[e.Pos]; ok {
 				return body

@@ -37,7 +37,8 @@ func TestFewPagesAreWarmHoweverLateTheCheckpoint(t *testing.T) {
 	}
 	var sent []string
 	for range 20 {
-		if sent = append(sent, c.fill(prices, messages/20)...); r.warmPages() > mostWarm {
+		sent = append(sent, c.fill(prices, messages/20)...)
+		if r.warmPages() > mostWarm {
 			t.Fatalf("%d pages are warm", r.warmPages())
 		}
 	}
@@ -71,7 +72,8 @@ func TestOverdueJobsFireInOrderWithFewLoads(t *testing.T) {
 	for _, n := range order {
 		want = append(want, strconv.Itoa(n))
 	}
-	if s.expect(want...); r.trips > jobs/100 {
+	s.expect(want...)
+	if r.trips > jobs/100 {
 		t.Fatalf("%d loads for %d jobs", r.trips, jobs)
 	}
 }
@@ -104,7 +106,8 @@ func TestDeadEdgeIsClearedAwayInBoundedEntriesByAnyLeader(t *testing.T) {
 	sent := heir.fill("topic://VirtualTopic.t", each)
 	doomed.vanish()
 	r.now += 2000
-	if r.work(); len(r.uncommitted) != 1 || len(r.uncommitted[0].data) > 2<<20+64<<10 {
+	r.work()
+	if len(r.uncommitted) != 1 || len(r.uncommitted[0].data) > 2<<20+64<<10 {
 		t.Fatalf("the first entry has %d bytes", len(r.uncommitted[0].data))
 	}
 	r.commit()

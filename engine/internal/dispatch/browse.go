@@ -36,7 +36,8 @@ func (l *Leader) browse(t *tap) {
 			if found == undecided {
 				return
 			}
-			if own.pass(k); found == wanted {
+			own.pass(k)
+			if found == wanted {
 				l.hand(t, lane, p, k, data)
 			}
 		}

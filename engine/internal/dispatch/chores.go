@@ -177,7 +177,8 @@ func (l *Leader) dropWaitingLetters(address message.Address) (dropped int64) {
 }
 
 func (l *Leader) perform(origin message.Address, c chore, m *message.Message) {
-	if origin = cmp.Or(origin, m.To); origin.IsAdvisory() && c.kind() < buryExpired {
+	origin = cmp.Or(origin, m.To)
+	if origin.IsAdvisory() && c.kind() < buryExpired {
 		return
 	}
 	switch c.kind() {

@@ -85,7 +85,8 @@ func (l *Leader) releaseNames(conn *connection) {
 	for _, q := range sortedValues(conn.temporaries) {
 		l.removeDestination(q)
 	}
-	if l.clientIDs[conn.ClientID] = without(l.clientIDs[conn.ClientID], conn); len(l.clientIDs[conn.ClientID]) == 0 {
+	l.clientIDs[conn.ClientID] = without(l.clientIDs[conn.ClientID], conn)
+	if len(l.clientIDs[conn.ClientID]) == 0 {
 		delete(l.clientIDs, conn.ClientID)
 	}
 }

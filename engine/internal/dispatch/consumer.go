@@ -90,7 +90,8 @@ func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
 	}
 	l.adviseConsumer(consumer, false)
 	// The edge hears that the subscription is done before anything is delivered to it.
-	if consumer.gate = l.log.Written(); len(consumer.fed) > 0 {
+	consumer.gate = l.log.Written()
+	if len(consumer.fed) > 0 {
 		e.consumers[link.Feed].gate = consumer.gate
 	}
 	return nil
@@ -205,7 +206,8 @@ func (l *Leader) feed(e *edge, pattern message.Address, n int) {
 		put(&feed.feeding, pattern, 0)
 		l.route(pattern, e.feed)
 	}
-	if tally(feed.feeding, pattern, n); feed.feeding[pattern] == 0 {
+	tally(feed.feeding, pattern, n)
+	if feed.feeding[pattern] == 0 {
 		l.unroute(pattern, e.feed)
 	}
 }
@@ -231,7 +233,8 @@ func (l *Leader) closeConsumer(c *consumer) {
 		l.autoDelete(t)
 	}
 	for _, source := range c.Sources {
-		if l.listeners.remove(source, c); !c.Durable {
+		l.listeners.remove(source, c)
+		if !c.Durable {
 			tally(l.audience, source, -1)
 			l.touch(source)
 		}

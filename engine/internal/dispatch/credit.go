@@ -111,7 +111,8 @@ func (l *Leader) feedConsumer(c *consumer) (finished bool) {
 }
 
 func (l *Leader) drain(c *consumer) {
-	if c.drains++; c.drains == 1 {
+	c.drains++
+	if c.drains == 1 {
 		l.draining = append(l.draining, c)
 	}
 	if len(c.fed) > 0 {

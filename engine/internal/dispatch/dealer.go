@@ -32,7 +32,8 @@ func (t *tap) enlist() {
 	}
 	d := t.queue.dealer
 	t.pool.line(t)
-	if d.activate(t.pool); len(t.trails) > 0 {
+	d.activate(t.pool)
+	if len(t.trails) > 0 {
 		d.call(t)
 	}
 }
@@ -84,7 +85,8 @@ func (l *Leader) deal(q *queue) {
 	for q.free() > 0 && len(d.called)+len(d.active) > 0 && !l.turns.over {
 		if last := len(d.called) - 1; last >= 0 {
 			t := d.called[last]
-			if t.called, d.called[last], d.called = false, nil, d.called[:last]; l.serveOwner(t) == undecided {
+			t.called, d.called[last], d.called = false, nil, d.called[:last]
+			if l.serveOwner(t) == undecided {
 				waitingOwners = append(waitingOwners, t)
 			}
 		} else if p := d.active[0]; l.serveFirst(d, p) == undecided {
@@ -108,8 +110,10 @@ func (l *Leader) serveFirst(d *dealer, p *pool) (found finding) {
 		found = unwanted
 		p.shift()
 	default:
-		if found = l.offer(t); found != wanted {
-			if heap.Pop(&d.active); found == unwanted {
+		found = l.offer(t)
+		if found != wanted {
+			heap.Pop(&d.active)
+			if found == unwanted {
 				d.follow(p)
 			}
 			return found

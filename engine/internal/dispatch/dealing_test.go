@@ -128,7 +128,8 @@ func (g *table) watch() {
 	for _, event := range g.delivered {
 		p := g.players[slices.IndexFunc(g.players, func(p *player) bool { return p.id == event.ID })]
 		c := g.cardOf(p.inbox[0])
-		if p.inbox = p.inbox[1:]; !g.mayTake(p, c) {
+		p.inbox = p.inbox[1:]
+		if !g.mayTake(p, c) {
 			g.t.Fatalf("consumer %d may not have %+v", p.id, c)
 		}
 		for number := range g.free {
@@ -136,7 +137,8 @@ func (g *table) watch() {
 				g.t.Fatalf("consumer %d got %+v before %+v", p.id, c, other)
 			}
 		}
-		if delete(g.free, c.number); c.ends {
+		delete(g.free, c.number)
+		if c.ends {
 			delete(g.owners, c.group)
 		} else if c.group != "" {
 			g.owners[c.group] = p

@@ -40,7 +40,8 @@ func (l *Leader) offer(t *tap) finding {
 			if found == undecided {
 				return undecided
 			}
-			if from.pass(k); found == wanted {
+			from.pass(k)
+			if found == wanted {
 				l.deliver(t, lane, p, k, data)
 				return wanted
 			}
@@ -138,7 +139,8 @@ func (t *tap) readAhead(searching bool) int {
 func (l *Leader) deliver(t *tap, lane *index.Lane, p *index.Page, k index.Key, data []byte) {
 	q, c, ref := t.queue, t.consumer, p.Ref(k)
 	if ref.Pos != 0 && q.role != asFeed {
-		if q.pace++; k >= lane.Lease {
+		q.pace++
+		if k >= lane.Lease {
 			l.leaseFrom(q, lane, k)
 		}
 	}
@@ -174,7 +176,8 @@ func (l *Leader) hand(t *tap, lane *index.Lane, p *index.Page, k index.Key, data
 
 // history is what is known of a message's earlier deliveries.
 func history(lane *index.Lane, p *index.Page, k index.Key) (mark index.Mark, delivered bool) {
-	if mark, delivered = p.Marks[k]; !delivered && k < lane.Suspect {
+	mark, delivered = p.Marks[k]
+	if !delivered && k < lane.Suspect {
 		return index.Mark{Attempts: link.Attempts{Deliveries: 1}}, true
 	}
 	return mark, delivered

@@ -29,7 +29,8 @@ func (l *Leader) createDestination(address message.Address, creator *connection)
 	if creator != nil {
 		s.creator = creator.id
 	}
-	if s.host = l.place(address); s.host == link.Home {
+	s.host = l.place(address)
+	if s.host == link.Home {
 		s.phase = hosted
 	}
 	d := l.create(s)
@@ -62,7 +63,8 @@ func (l *Leader) adoptDestination(d *queue) {
 	l.destinations[d.address] = d
 	l.names.add(d, len(l.destinations))
 	var topic message.Address
-	if topic, d.virtual = d.address.VirtualSource(); d.virtual && l.atHome() {
+	topic, d.virtual = d.address.VirtualSource()
+	if d.virtual && l.atHome() {
 		l.route(topic, d)
 	}
 }

@@ -96,7 +96,8 @@ func (l *Leader) holdBack(p *producer, c *link.Command) *link.Error {
 	}
 	refusal := l.diskRefusal()
 	if sender := (blockedSender{edge: p.connection.edge, id: p.id}); c.Tx == 0 {
-		if refusal.Code = link.Blocked; !slices.Contains(l.heldBack, sender) {
+		refusal.Code = link.Blocked
+		if !slices.Contains(l.heldBack, sender) {
 			l.heldBack = append(l.heldBack, sender)
 		}
 	}

@@ -40,7 +40,8 @@ func (l *Leader) dismiss(e *edge, reason string) {
 		oneByOne(l, e, []*connection{conn}, func(conn *connection) { l.closeConnection(conn, reason) })
 	}
 	oneByOne(l, e, sortedValues(e.transactions), func(tx *transaction) {
-		if tx.edge = nil; !tx.gone {
+		tx.edge = nil
+		if !tx.gone {
 			l.doubt(tx)
 		}
 	})

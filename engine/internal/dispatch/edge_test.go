@@ -135,7 +135,8 @@ func (e *edge) isDone(seq uint64) bool {
 func (e *edge) ask(c link.Command) link.Event {
 	e.t.Helper()
 	seq := e.push(c)
-	if e.step(); !e.isDone(seq) {
+	e.step()
+	if !e.isDone(seq) {
 		e.t.Fatalf("command %d was never done", c.Op)
 	}
 	return e.answers[seq]
@@ -358,7 +359,8 @@ func (c *consumer) expect(texts ...string) []*delivery {
 	for _, d := range inbox {
 		got = append(got, string(d.Body))
 	}
-	if c.inbox = nil; !slices.Equal(got, texts) {
+	c.inbox = nil
+	if !slices.Equal(got, texts) {
 		c.t.Fatalf("got %d: %q, want %d: %q", len(got), got[:min(len(got), 20)], len(texts), texts[:min(len(texts), 20)])
 	}
 	return inbox

@@ -111,7 +111,8 @@ func (l *Leader) receiveMoved(d *queue, task errand, p *parcel) {
 		p.lane = index.FrontLane
 	}
 	k := l.nextKey(d, p.lane)
-	if l.enqueue(d, p); redelivered {
+	l.enqueue(d, p)
+	if redelivered {
 		l.log.Mark(d.Queue, d.Page(k), k, mark)
 	}
 }

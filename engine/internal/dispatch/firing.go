@@ -70,7 +70,8 @@ func (l *Leader) gather(q *queue, r *round) bool {
 		}
 		heap.Pop(&q.sweeps)
 		p.Sweep = 0
-		if l.watch(q, p, r.take(p)); wasCold {
+		l.watch(q, p, r.take(p))
+		if wasCold {
 			l.log.Repack(p)
 		}
 		if len(r.jobs) >= 2*roundLength {

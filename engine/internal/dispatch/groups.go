@@ -109,7 +109,8 @@ func (l *Leader) assignGroup(ref *index.Ref, k index.Key, t *tap) {
 	g := d.group(ref.Group)
 	if g != nil && (g.owner != t || ref.Flags&index.EndsGroup != 0) {
 		g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
-		if delete(d.groups, ref.Group); g.passed || g.lastAside > k {
+		delete(d.groups, ref.Group)
+		if g.passed || g.lastAside > k {
 			d.rewind()
 			l.wake(q)
 		}
@@ -119,7 +120,8 @@ func (l *Leader) assignGroup(ref *index.Ref, k index.Key, t *tap) {
 		return
 	}
 	t.groups, d.owned = t.groups+1, d.owned+1
-	if put(&d.groups, ref.Group, &group{owner: t}); int64(len(d.groups)) > maxGroups+q.held {
+	put(&d.groups, ref.Group, &group{owner: t})
+	if int64(len(d.groups)) > maxGroups+q.held {
 		busy := map[uint64]bool{}
 		for p, k := range q.heldMessages {
 			busy[p.Ref(k).Group] = true
@@ -145,7 +147,8 @@ func (d *dealer) disown(t *tap) {
 	if t.groups == 0 {
 		return
 	}
-	if d.owned -= t.groups; d.owned == 0 {
+	d.owned -= t.groups
+	if d.owned == 0 {
 		d.groups = nil
 	}
 	d.rewind()

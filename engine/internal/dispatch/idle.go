@@ -35,7 +35,8 @@ func (l *Leader) findIdle() {
 // isIdle also notes the use of a destination that is busy.
 func (l *Leader) isIdle(d *queue) bool {
 	limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.taps)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
-	switch busy = busy || l.audience[d.address] > 0 || d.paused && d.here(); {
+	busy = busy || l.audience[d.address] > 0 || d.paused && d.here()
+	switch {
 	case d.phase == away: // it only passes messages on
 		limit, busy = chillEvery, d.Length > 0
 	case d.transient:

@@ -52,7 +52,8 @@ func (l *Leader) Overview(o *admin.Overview) Census {
 	return census(l, slices.Clone(l.names.list), func(d *queue) {
 		if !d.gone && !d.address.IsAdvisory() && !d.address.IsTemporary() {
 			counts := l.row(d).Counts
-			if o.Add(counts); d.topic {
+			o.Add(counts)
+			if d.topic {
 				o.Published, o.Delivered = o.Published+counts.Enqueued, o.Delivered+counts.Dequeued
 			}
 			o.Queues, o.Topics = o.Queues+int64(number(!d.topic)), o.Topics+int64(number(d.topic))

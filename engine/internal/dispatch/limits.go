@@ -36,7 +36,8 @@ func (l *Leader) checkRoomFor(addresses []message.Address) *link.Error {
 		if l.MaxDestinations == 0 || l.destinations[address] != nil || isWildcard(address) || address.IsAdvisory() || address.IsStatistics() {
 			continue
 		}
-		if count++; count > l.MaxDestinations {
+		count++
+		if count > l.MaxDestinations {
 			return link.Errorf(link.OverLimit, "cannot make %q: the broker has its limit of %d destinations: delete some, or raise max-destinations",
 				address, l.MaxDestinations)
 		}
@@ -120,7 +121,8 @@ func (l *Leader) turnAway(q *queue, sender blockedSender, p *producer) *link.Err
 	block := q.rules.Overflow == policy.Block
 	if l.now-q.fullAt >= adviseFullEvery {
 		q.fullAt = l.now
-		if l.advise(fullNotice(q)); block && p != nil {
+		l.advise(fullNotice(q))
+		if block && p != nil {
 			l.advise(p.fastNotice(q.address))
 		}
 	}

@@ -70,7 +70,8 @@ func (l *Leader) extentsFrom(q *queue, from index.Key, count int) iter.Seq[seglo
 				if k < from {
 					continue
 				}
-				if left--; !yield(p.Ref(k).Extent()) || left == 0 {
+				left--
+				if !yield(p.Ref(k).Extent()) || left == 0 {
 					return
 				}
 			}

@@ -91,7 +91,8 @@ func (l *Leader) wakeMoving() {
 // host makes sure that a queue is here, on a shard other than home.
 func (l *Leader) host(address message.Address, p phase) *queue {
 	d, _ := l.destination(address, nil)
-	if d.lastUsed = l.now; d.phase != p {
+	d.lastUsed = l.now
+	if d.phase != p {
 		l.setPhase(d, p, l.Shard, 0)
 	}
 	l.tapListeners(d)

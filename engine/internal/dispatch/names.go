@@ -26,7 +26,8 @@ func (n *names) add(d *queue, existing int) {
 
 // near returns two lists that between them have every destination with a prefix.
 func (n *names) near(prefix string) [2][]*queue {
-	if n.wasted += len(n.list) - n.sorted; n.wasted > 8*len(n.list) {
+	n.wasted += len(n.list) - n.sorted
+	if n.wasted > 8*len(n.list) {
 		slices.SortFunc(n.list, func(a, b *queue) int { return cmp.Compare(a.address, b.address) })
 		n.sorted, n.wasted = len(n.list), 0
 	}

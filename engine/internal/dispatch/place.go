@@ -57,7 +57,8 @@ func (t *trail) next(lane *index.Lane) (*index.Page, index.Key) {
 		return nil, 0
 	}
 	p, k := lane.Seek(t.cursor, true)
-	if t.cursor = k; p == nil {
+	t.cursor = k
+	if p == nil {
 		t.cursor = lane.Next
 	}
 	return p, k
@@ -81,7 +82,8 @@ func (t *trail) remember(k index.Key, share int) (movedBack bool) {
 	switch last := len(t.again) - 1; {
 	case k >= t.cursor:
 	case len(t.again) >= share:
-		if t.cursor = k; last >= 0 {
+		t.cursor = k
+		if last >= 0 {
 			t.cursor = min(k, t.again[0])
 		}
 		t.again = nil

@@ -55,7 +55,8 @@ func (l *Leader) SetShards(loads []ShardLoad) {
 	if len(l.shards) == known {
 		return
 	}
-	if l.briefed = false; l.broker.Sharded {
+	l.briefed = false
+	if l.broker.Sharded {
 		return
 	}
 	l.broker.Sharded = true
@@ -95,10 +96,12 @@ func (l *Leader) countPlaced(d *queue, n int) {
 	put(&l.hosted, d.bound(), l.hosted[d.bound()]+n)
 	if name := d.rules.Together; name != "" {
 		g := cmp.Or(l.together[name], &gathering{})
-		if g.queues += n; n > 0 {
+		g.queues += n
+		if n > 0 {
 			g.shard = d.bound()
 		}
-		if put(&l.together, name, g); g.queues == 0 {
+		put(&l.together, name, g)
+		if g.queues == 0 {
 			delete(l.together, name)
 		}
 	}
@@ -118,13 +121,15 @@ func (l *Leader) locate(p *producer, c *link.Command) {
 		case p.statistics || address.IsTemporary():
 			place = link.Home
 		default:
-			if d, _ = l.destination(address, p.connection); d.accepts() {
+			d, _ = l.destination(address, p.connection)
+			if d.accepts() {
 				place = link.Home
 			} else if d.phase != sealed {
 				place = d.host
 			}
 		}
-		if places = append(places, place); place == l.Shard {
+		places = append(places, place)
+		if place == l.Shard {
 			carried = append(carried, address)
 		}
 	}
@@ -159,7 +164,8 @@ func (l *Leader) dismissCarriers(d *queue) (found bool) {
 		}
 		slices.Sort(ids)
 		for _, id := range ids {
-			if found = true; l.now >= d.dismissedAt+tickEvery {
+			found = true
+			if l.now >= d.dismissedAt+tickEvery {
 				l.tell(e, link.Event{Kind: link.Elsewhere, ID: id})
 			}
 		}
@@ -182,7 +188,8 @@ func (l *Leader) noteInterest(pattern message.Address, n int) {
 	if pattern.IsAdvisory() || pattern.IsPattern() && (pattern.Name()[0] == '*' || pattern.Name()[0] == '>' || strings.HasPrefix(pattern.Name(), "ActiveMQ.")) {
 		before := len(l.interest)
 		put(&l.interest, pattern, l.interest[pattern])
-		if tally(l.interest, pattern, n); len(l.interest) != before {
+		tally(l.interest, pattern, n)
+		if len(l.interest) != before {
 			l.briefed = false
 		}
 	}
@@ -205,7 +212,8 @@ func (l *Leader) brief() {
 
 func (l *Leader) adoptSettings(data []byte) (err error) {
 	in := packed.NewReader(data)
-	if l.broker, err = link.Decode[link.Broker](in.Bytes()); err != nil {
+	l.broker, err = link.Decode[link.Broker](in.Bytes())
+	if err != nil {
 		return err
 	}
 	set, err := policy.Decode(in.Bytes())

@@ -27,7 +27,8 @@ func (p *pool) line(t *tap) {
 	if t.inLine {
 		return
 	}
-	if t.inLine = true; p.last == nil {
+	t.inLine = true
+	if p.last == nil {
 		p.first = t
 	} else {
 		p.last.behind = t
@@ -37,7 +38,8 @@ func (p *pool) line(t *tap) {
 
 func (p *pool) shift() {
 	t := p.first
-	if p.first = t.behind; p.first == nil {
+	p.first = t.behind
+	if p.first == nil {
 		p.last = nil
 	}
 	t.inLine, t.behind = false, nil
@@ -49,7 +51,8 @@ func (p *pool) closeRanks() {
 	p.first, p.last, p.departed = nil, nil, 0
 	for t != nil {
 		next := t.behind
-		if t.inLine, t.behind = false, nil; !t.gone {
+		t.inLine, t.behind = false, nil
+		if !t.gone {
 			p.line(t)
 		}
 		t = next
@@ -92,17 +95,20 @@ func (q *queue) poolFor(on terms, compiled *selector.Selector) *pool {
 // part takes out a tap that is no longer among the queue's.
 func (q *queue) part(t *tap) {
 	d, p := q.dealer, t.pool
-	if t.gone = true; len(q.taps) == 0 {
+	t.gone = true
+	if len(q.taps) == 0 {
 		q.dealer = nil
 		return
 	}
 	d.disown(t)
-	if p.members, p.departed = p.members-1, p.departed+1; p.departed > p.members {
+	p.members, p.departed = p.members-1, p.departed+1
+	if p.departed > p.members {
 		p.closeRanks()
 	}
 	if p.members == 0 && p != &d.plain {
 		delete(d.selective, p.terms.key())
-		if p.scouting = false; d.sorter != nil {
+		p.scouting = false
+		if d.sorter != nil {
 			d.sorter.pools.Remove(p)
 		}
 	}
@@ -110,7 +116,8 @@ func (q *queue) part(t *tap) {
 
 // scout has a pool look for new messages at each dispatch.
 func (d *dealer) scout(p *pool) {
-	if p.scouting = true; !p.listed {
+	p.scouting = true
+	if !p.listed {
 		p.listed, d.scouts = true, append(d.scouts, p)
 	}
 }

@@ -101,7 +101,8 @@ func (l *Leader) closeProducer(p *producer) {
 	l.log.Unset(p.key())
 	l.wakeMoving()
 	for _, address := range p.addresses {
-		if tally(l.senders, address, -1); !p.statistics {
+		tally(l.senders, address, -1)
+		if !p.statistics {
 			l.adviseProducer(p, address, true)
 		}
 	}
@@ -136,7 +137,8 @@ func (l *Leader) findTargets(p *producer) *link.Error {
 func (l *Leader) send(e *edge, c *link.Command) *link.Error {
 	p := e.lastProducer
 	if p == nil || p.id != c.ID {
-		if p = e.producers[c.ID]; p == nil {
+		p = e.producers[c.ID]
+		if p == nil {
 			l.discard(e, c.Upload)
 			return link.Errorf(link.NotFound, "the message was not taken, because its destination was refused")
 		}

@@ -112,7 +112,8 @@ func (l *Leader) replayRetained(q *queue) {
 		surplus := d.Length - int64(d.rules.Retain) // not trimmed yet
 		for _, p := range d.Lane(0).Pages {
 			for k := range p.Keys(p.Live) {
-				if surplus--; surplus < 0 {
+				surplus--
+				if surplus < 0 {
 					parcel := l.repack(d, p, k)
 					parcel.lane = int(parcel.ref.Note)
 					l.publishTo(q, &parcel)

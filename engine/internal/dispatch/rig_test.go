@@ -136,7 +136,8 @@ func (r *rig) cut() bool {
 		return false
 	}
 	r.uncommitted, r.logged = append(r.uncommitted, entry{r.next, data}), r.logged+len(data)
-	if r.next += seglog.Pos(len(data) + 32); r.next.Offset() > rigSegmentSize {
+	r.next += seglog.Pos(len(data) + 32)
+	if r.next.Offset() > rigSegmentSize {
 		r.next = seglog.At(r.next.Segment()+1, 32)
 	}
 	r.leader.Begin(r.now, r.next)
@@ -208,7 +209,8 @@ func (r *rig) settle() {
 // step ends each thing that a test does.
 func (r *rig) step() {
 	r.t.Helper()
-	if r.settle(); r.stormy {
+	r.settle()
+	if r.stormy {
 		r.leader.Secure()
 		r.settle()
 		r.checkpoint()

@@ -110,7 +110,8 @@ func (r *routing) heard(topic message.Address) bool {
 }
 
 func tally(counts map[message.Address]int, address message.Address, n int) {
-	if counts[address] += n; counts[address] == 0 {
+	counts[address] += n
+	if counts[address] == 0 {
 		delete(counts, address)
 	}
 }

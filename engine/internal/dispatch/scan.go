@@ -68,7 +68,8 @@ func (s *scanner) step(read bool, visit func(*index.Page, index.Key, *message.Me
 				return
 			}
 			m, ready := s.read(p, k, read || s.selector != nil)
-			if s.Stalled = !ready; s.Stalled || (s.selector == nil || s.selector.Matches(m)) && !visit(p, k, m) {
+			s.Stalled = !ready
+			if s.Stalled || (s.selector == nil || s.selector.Matches(m)) && !visit(p, k, m) {
 				return
 			}
 			s.At, s.Examined = k+1, s.Examined+1
@@ -78,7 +79,8 @@ func (s *scanner) step(read bool, visit func(*index.Page, index.Key, *message.Me
 }
 
 func (s *scanner) read(p *index.Page, k index.Key, body bool) (m *message.Message, ready bool) {
-	if ready = s.warm(s.q, p); !ready || !body {
+	ready = s.warm(s.q, p)
+	if !ready || !body {
 		return nil, ready
 	}
 	data := s.body(s.q, p, k, maxReadAhead)
@@ -115,7 +117,8 @@ func (l *Leader) Browse(scan *Scan, address message.Address, selection string, s
 		seen := Sighting{Message: m, Place: s.locate(p, k).String(), Start: m.Body, Deliveries: p.Marks[k].Deliveries, InFlight: inFlight(p, k)}
 		if len(m.Chunks) > 0 {
 			first := chunkExtent(m.Chunks[0])
-			if seen.Start = l.cached(first); seen.Start == nil {
+			seen.Start = l.cached(first)
+			if seen.Start == nil {
 				s.Stalled = true
 				s.loadBodies(s.q, slices.Values([]seglog.Extent{first}))
 				return false
@@ -174,10 +177,12 @@ func (l *Leader) Clear(scan *Scan, c admin.Clearing) (refusal *link.Error) {
 		s.Count += l.dropWaitingLetters(c.Queue)
 	}
 	s.step(c.Action != admin.Purging, func(p *index.Page, k index.Key, m *message.Message) bool {
-		if s.Done = c.Limit > 0 && s.Count >= c.Limit; s.Done {
+		s.Done = c.Limit > 0 && s.Count >= c.Limit
+		if s.Done {
 			return false
 		}
-		if s.Stalled = s.q.absent > 0 && k < s.q.Lane(k.Lane()).Suspect; s.Stalled {
+		s.Stalled = s.q.absent > 0 && k < s.q.Lane(k.Lane()).Suspect
+		if s.Stalled {
 			return false // an edge may yet claim it
 		}
 		if c.Place != "" && s.locate(p, k).String() != c.Place {
@@ -210,7 +215,8 @@ func (s *scanner) clear(c admin.Clearing, p *index.Page, k index.Key, m *message
 	}
 	counter := state.Dropped
 	if c.Action != admin.Purging {
-		if m.To, counter = to, state.Dequeued; c.Action == admin.Replaying {
+		m.To, counter = to, state.Dequeued
+		if c.Action == admin.Replaying {
 			m.Death = nil
 		}
 		d, _ := s.destination(to, nil) // it is not a temporary one

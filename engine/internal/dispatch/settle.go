@@ -11,7 +11,8 @@ import (
 // hold takes a message out of consumers' reach, on behalf of a consumer or, if that is nil, of the broker.
 func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
 	p.Take().Held.Set(k)
-	if q.held++; c != nil {
+	q.held++
+	if c != nil {
 		ref := p.Ref(k)
 		ref.Holder = c.holder
 		c.held++
@@ -22,7 +23,8 @@ func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
 
 func (q *queue) unhold(p *index.Page, k index.Key, c *consumer) {
 	p.Taken.Held.Clear(k)
-	if q.held--; c != nil {
+	q.held--
+	if c != nil {
 		ref := p.Ref(k)
 		ref.Holder = 0
 		c.held--
@@ -59,7 +61,8 @@ func (q *queue) run(first, count uint64) iter.Seq2[*index.Page, index.Key] {
 		var p *index.Page
 		for k := index.Key(first); k < index.Key(first+count); k++ {
 			if p == nil || k.Base() != p.Base {
-				if p = q.Page(k); p == nil {
+				p = q.Page(k)
+				if p == nil {
 					k |= index.PageSize - 1
 					continue
 				}

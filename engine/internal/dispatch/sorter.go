@@ -40,7 +40,8 @@ func (d *dealer) gather() {
 	for _, p := range d.scouts {
 		newcomers += int(number(p.newcomer()))
 	}
-	if d.gathering = newcomers > sortAbove; !d.gathering || d.unsorted != told {
+	d.gathering = newcomers > sortAbove
+	if !d.gathering || d.unsorted != told {
 		return
 	}
 	for _, p := range d.scouts {
@@ -69,19 +70,22 @@ func (l *Leader) sort(q *queue) {
 				d.unsorted = k
 				return
 			}
-			if trail.pass(k); !l.readOffer(q, page, k, data) {
+			trail.pass(k)
+			if !l.readOffer(q, page, k, data) {
 				continue
 			}
 			s.matched = s.pools.Match(s.matched[:0], &l.offering)
 			for _, p := range s.matched {
-				if d.activate(p); p.trail(lane.Number).remember(k, share) {
+				d.activate(p)
+				if p.trail(lane.Number).remember(k, share) {
 					p.outrun = true
 					d.scout(p)
 				}
 			}
 		}
 	}
-	if d.unsorted = told; d.gathering {
+	d.unsorted = told
+	if d.gathering {
 		l.wake(q)
 	}
 }

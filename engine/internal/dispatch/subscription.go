@@ -106,7 +106,8 @@ func (l *Leader) subscriptionFor(conn *connection, f *filter) (q *queue, fresh b
 	if refusal != nil {
 		return nil, false, refusal
 	}
-	if q = l.named[name]; q != nil {
+	q = l.named[name]
+	if q != nil {
 		if refusal := l.permitSources(conn, q.filter.Sources); refusal != nil {
 			return nil, false, refusal
 		}

@@ -72,7 +72,8 @@ func (l *Leader) sweep(q *queue) {
 			l.watch(q, p, first.at)
 			return
 		}
-		if l.watch(q, p, next); wasCold {
+		l.watch(q, p, next)
+		if wasCold {
 			l.log.Repack(p)
 		}
 	}

@@ -149,12 +149,14 @@ func (l *Leader) discharge(e *edge, c *link.Command) *link.Error {
 	if tx == nil && len(c.Data) == 0 {
 		return nil
 	}
-	switch tx = l.transaction(e, c.Tx); {
+	tx = l.transaction(e, c.Tx)
+	switch {
 	case tx.decided():
 	case c.Op == link.Commit && tx.verdict == prepared:
 		l.decide(tx, committed)
 	case c.Op == link.Commit && tx.verdict == stillOpen:
-		if tx.refusal = l.admitInTurn(tx, c); tx.refusal == nil {
+		tx.refusal = l.admitInTurn(tx, c)
+		if tx.refusal == nil {
 			l.decide(tx, committed)
 			l.announce(tx, c.Data)
 		} else if tx.refusal.Code == link.Blocked {
@@ -168,7 +170,8 @@ func (l *Leader) discharge(e *edge, c *link.Command) *link.Error {
 	if !l.resolve(tx) {
 		return later
 	}
-	if l.finishTransaction(tx); c.Op == link.Abort || tx.verdict == committed {
+	l.finishTransaction(tx)
+	if c.Op == link.Abort || tx.verdict == committed {
 		return nil
 	}
 	return tx.rolledBack()
@@ -206,7 +209,8 @@ func (l *Leader) admitCommit(tx *transaction, c *link.Command) *link.Error {
 			}
 			needed, size := max(t.messages, 1)-tx.acknowledged(q), t.bytes/max(t.messages, 1)
 			if q.rules.Overflow == policy.Block {
-				if needed = 1; c.Flags&link.Force != 0 || tx.acknowledged(q) > 0 {
+				needed = 1
+				if c.Flags&link.Force != 0 || tx.acknowledged(q) > 0 {
 					continue
 				}
 			}
@@ -249,7 +253,8 @@ func (l *Leader) resolveAlone(tx *transaction) (finished bool) {
 	if tx.gone || tx.awaited && tx.edge != nil {
 		return true
 	}
-	if finished = l.resolve(tx); finished {
+	finished = l.resolve(tx)
+	if finished {
 		l.finishTransaction(tx)
 	}
 	return finished
@@ -298,7 +303,8 @@ func (l *Leader) resolveRun(tx *transaction, r stagedRun) bool {
 			return false
 		}
 		for p, k := range q.run(r.first, r.count) {
-			if q.unhold(p, k, nil); outcome == link.Keep && c != nil {
+			q.unhold(p, k, nil)
+			if outcome == link.Keep && c != nil {
 				q.hold(p, k, c)
 			} else {
 				l.settle(q, p, k, c, outcome, r.reason)

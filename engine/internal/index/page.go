@@ -217,7 +217,8 @@ func (p *Page) seek(from Key, free bool) (Key, bool) {
 		if free && p.Taken != nil {
 			word &^= p.Taken.Held[i]
 		}
-		if word = word >> shift << shift; word != 0 {
+		word = word >> shift << shift
+		if word != 0 {
 			return p.Base + Key(i*64+bits.TrailingZeros64(word)), true
 		}
 	}
@@ -273,7 +274,8 @@ func (p *Page) Chill(keepPacked bool) (room []Ref, chilled bool) {
 		if out := t.Held.Without(&t.Resting); !out.Empty() || !t.Loose.Empty() {
 			return nil, false
 		}
-		if t.bodies = nil; t.Held.Empty() {
+		t.bodies = nil
+		if t.Held.Empty() {
 			p.Taken = nil
 		}
 	}

@@ -41,7 +41,8 @@ func WriteArchive(w io.Writer, about admin.Backup, snapshots []io.Reader) error 
 	put := func(shard int, block []byte, err error) bool {
 		mu.Lock()
 		defer mu.Unlock()
-		if failure = errors.Join(failure, err); failure == nil {
+		failure = errors.Join(failure, err)
+		if failure == nil {
 			be.PutUint32(block, uint32(shard))
 			be.PutUint32(block[4:], uint32(len(block)-blockHead))
 			sum = checksum(sum, block[:8], block[blockHead:])

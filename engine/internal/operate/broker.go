@@ -63,7 +63,8 @@ func (b Broker) askHost(ctx context.Context, q Question) (a Answer, err error) {
 	}
 	err = settle(ctx, func() error {
 		found, err := b.ask(ctx, where)
-		if q.Shard = found.Host; err == nil {
+		q.Shard = found.Host
+		if err == nil {
 			a, err = b.ask(ctx, q)
 		}
 		return err
@@ -180,7 +181,8 @@ func (b Broker) Browse(ctx context.Context, queue message.Address, wanted admin.
 		return page, admin.BadCursor(wanted.After)
 	}
 	a, err := b.askHost(ctx, Question{Topic: browsing, Address: queue, Browsing: wanted, Scan: dispatch.Scan{At: index.Key(at)}})
-	if page.Items, page.Total = append([]admin.Message{}, a.Messages...), a.Scan.Total; !a.Scan.Done {
+	page.Items, page.Total = append([]admin.Message{}, a.Messages...), a.Scan.Total
+	if !a.Scan.Done {
 		page.Next = strconv.FormatUint(uint64(a.Scan.At), 36)
 	}
 	return page, err
@@ -202,7 +204,8 @@ func (b Broker) Clear(ctx context.Context, c admin.Clearing, progress func(admin
 	scan := dispatch.Scan{Request: rand.Uint64()}
 	for err == nil && !scan.Done {
 		var a Answer
-		if a, err = b.askHost(ctx, Question{Topic: clearing, Address: c.Queue, Clearing: c, Scan: scan}); a.Scan.Request != 0 {
+		a, err = b.askHost(ctx, Question{Topic: clearing, Address: c.Queue, Clearing: c, Scan: scan})
+		if a.Scan.Request != 0 {
 			scan = a.Scan
 		}
 		if err == nil && !scan.Done {

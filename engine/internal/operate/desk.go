@@ -210,7 +210,8 @@ func (d Desk) browse(ctx context.Context, q Question, a *Answer) error {
 	room, full := maxPageBytes, false
 	return d.scan(ctx, a, browsePatience, func(l *dispatch.Leader) bool {
 		a.Refusal = l.Browse(&a.Scan, q.Address, q.Browsing.Selector, func(seen dispatch.Sighting) bool {
-			if full = len(a.Messages) >= q.Browsing.Limit || room <= 0; !full {
+			full = len(a.Messages) >= q.Browsing.Limit || room <= 0
+			if !full {
 				a.Messages = append(a.Messages, preview(seen, q.Browsing.BodyBytes))
 				room -= len(seen.Head) + min(len(seen.Start), q.Browsing.BodyBytes)
 			}

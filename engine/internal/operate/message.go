@@ -89,12 +89,14 @@ func preview(seen dispatch.Sighting, most int) admin.Message {
 	body, shown.Size = content(seen)
 	body = body[:min(len(body), most)]
 	text := body
-	if shown.Truncated = int64(len(body)) < shown.Size; shown.Truncated {
+	shown.Truncated = int64(len(body)) < shown.Size
+	if shown.Truncated {
 		for cut := 1; cut < utf8.UTFMax && len(text) > 1 && !utf8.Valid(text); cut++ { // through a character
 			text = text[:len(text)-1]
 		}
 	}
-	if shown.Body, shown.Base64 = string(text), !utf8.Valid(text); shown.Base64 {
+	shown.Body, shown.Base64 = string(text), !utf8.Valid(text)
+	if shown.Base64 {
 		shown.Body = base64.StdEncoding.EncodeToString(body)
 	}
 	return shown

@@ -35,7 +35,8 @@ func (n *node) crash(at point, failure error, work func(more func() bool)) {
 	n.disk.FailAt(at.step, at.later, failure)
 	var err error
 	n.await(fmt.Sprint("the step ", at), func() bool {
-		if err = n.start(); err == nil {
+		err = n.start()
+		if err == nil {
 			deadline := time.Now().Add(patience / 6)
 			work(func() bool { return !n.disk.Failed() && time.Now().Before(deadline) })
 			err = n.stop()
@@ -45,7 +46,8 @@ func (n *node) crash(at point, failure error, work func(more func() bool)) {
 	if err != nil && !errors.Is(err, failure) {
 		n.t.Fatalf("%v at %v: %v", failure, at, err)
 	}
-	if n.disk.FailAfter(0, nil); errors.Is(failure, crashfs.ErrPowerCut) {
+	n.disk.FailAfter(0, nil)
+	if errors.Is(failure, crashfs.ErrPowerCut) {
 		must(n.t, n.disk.Reboot())
 	}
 }

@@ -188,13 +188,15 @@ func TestRandomDamageIsHarmlessOrReportedAndThenRepaired(t *testing.T) {
 			noticed++
 		}
 		r := n.repair()
-		if found, err = n.contents(); err != nil || len(r.Losses) == 0 && !maps.Equal(found, l.sure) {
+		found, err = n.contents()
+		if err != nil || len(r.Losses) == 0 && !maps.Equal(found, l.sure) {
 			t.Fatalf("after the repair of %s, %d of %d messages are served (%v): %+v", path, len(found), len(l.sure), err, r)
 		} else if again := n.repair(); !again.Sound() {
 			t.Fatalf("after the repair of %s: %+v", path, again)
 		}
 	}
-	if t.Logf("%d of %d cases of damage stopped the node", noticed, 60**rounds); noticed == 0 {
+	t.Logf("%d of %d cases of damage stopped the node", noticed, 60**rounds)
+	if noticed == 0 {
 		t.Error("none of the damage mattered")
 	}
 }

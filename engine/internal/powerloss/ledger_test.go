@@ -99,7 +99,8 @@ func (l *ledger) trade(c *client, more func() bool) error {
 			}
 		}
 		messages, err := l.exchange(c, frames...)
-		if held = append(held, messages...); err != nil {
+		held = append(held, messages...)
+		if err != nil {
 			return err
 		}
 	}
@@ -120,11 +121,13 @@ func browse(c *client, queues ...string) (found map[int]bool, err error) {
 		err = c.Write(frame.New(frame.Subscribe, "id", queue, "destination", queue, "browser", "true"))
 		for last := 0; err == nil; {
 			var m *frame.Frame
-			if m, err = c.Read(); err != nil || m.Get("browser") == "end" {
+			m, err = c.Read()
+			if err != nil || m.Get("browser") == "end" {
 				break
 			}
 			before := last
-			if last, err = number(m); err == nil && last <= before {
+			last, err = number(m)
+			if err == nil && last <= before {
 				err = fmt.Errorf("message %d comes after %d in %s", last, before, queue)
 			}
 			found[last] = true

@@ -121,7 +121,8 @@ func (n *node) serve(work func(*client) error) error {
 		cancel()
 		_ = g.Stop(atOnce)
 	}()
-	if n.await("the gateway", func() bool { return g.Ready() == nil || n.life.Err() != nil }); n.life.Err() != nil {
+	n.await("the gateway", func() bool { return g.Ready() == nil || n.life.Err() != nil })
+	if n.life.Err() != nil {
 		return errEnded
 	}
 	conn, err := net.Dial("tcp", listener.Addr().String())

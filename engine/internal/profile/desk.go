@@ -63,7 +63,8 @@ func (d *Desk) with(ctx context.Context, work func(shelf, registry)) error {
 			r, registryErr := openRegistry(l)
 			d.open = books{s, r, errors.Join(shelfErr, registryErr)}
 		}
-		if unreadable = d.open.err; unreadable == nil {
+		unreadable = d.open.err
+		if unreadable == nil {
 			work(d.open.shelf, d.open.registry)
 		}
 	})
@@ -171,7 +172,8 @@ func (s *stream) listen(ctx context.Context, c call) error {
 				r.deregister(ping.ID, "it stopped")
 				return
 			}
-			if r.hear(ping); ping.Interval != s.last.Interval {
+			r.hear(ping)
+			if ping.Interval != s.last.Interval {
 				nudge(s.news)
 			}
 			s.last = ping
@@ -199,7 +201,8 @@ func (s *stream) speak(ctx context.Context) error {
 			return err
 		}
 		u := update{News: sent == nil || *sent != current}
-		if sent = &current; u.News && current.Version != 0 {
+		sent = &current
+		if u.News && current.Version != 0 {
 			u.Profile = &current
 		}
 		_ = s.conn.SetWriteDeadline(time.Now().Add(to.Timeout))

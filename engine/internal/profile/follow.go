@@ -69,7 +69,8 @@ func converse(ctx context.Context, conn net.Conn, f Follower, heard func()) erro
 			}
 			due.Reset(self.Interval)
 		case u := <-updates:
-			if heard(); u.News {
+			heard()
+			if u.News {
 				f.Take(u.Profile)
 				self = f.Registration()
 				due.Reset(0)

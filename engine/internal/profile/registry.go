@@ -44,7 +44,8 @@ func openRegistry(l *dispatch.Leader) (registry, error) {
 
 func (r registry) hear(p Registration) {
 	old, known := r.registered[p.ID]
-	if r.heard[p.ID] = time.Now(); reflect.DeepEqual(old, p) {
+	r.heard[p.ID] = time.Now()
+	if reflect.DeepEqual(old, p) {
 		return
 	}
 	r.registered[p.ID] = p

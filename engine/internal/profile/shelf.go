@@ -101,11 +101,13 @@ func (s shelf) get(name string, version int) (p admin.Profile, err error) {
 		return p, missing(fmt.Sprintf("%q: `sluice profile list` shows those that it has", name))
 	}
 	oldest, newest := history[0].Version, history[len(history)-1].Version
-	if version = cmp.Or(version, newest); version < oldest || version > newest {
+	version = cmp.Or(version, newest)
+	if version < oldest || version > newest {
 		return p, missing(fmt.Sprintf("%q in version %d: it has versions %d to %d", name, version, oldest, newest))
 	}
 	p = history[version-oldest]
-	if p.Text = string(s.Record(textRecord(p))); p.Time.IsZero() {
+	p.Text = string(s.Record(textRecord(p)))
+	if p.Time.IsZero() {
 		p.Text = firstText
 	}
 	return p, nil

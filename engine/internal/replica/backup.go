@@ -99,7 +99,8 @@ func Restore(dir string, self Member, from io.Reader, drop ...[]byte) error {
 			}
 		}
 	})
-	if err = errors.Join(err, g.close()); err != nil {
+	err = errors.Join(err, g.close())
+	if err != nil {
 		return err
 	}
 	return d.saveState(1, vote{term: max(m.term, n.Mark.Term)})

@@ -26,7 +26,8 @@ func (*echo) Pending() (some, leisurely bool) { return true, false }
 func (e *echo) Cut() (entry []byte) {
 	select {
 	case entry = <-e.entries:
-		if e.pending = entry != nil; !e.pending {
+		e.pending = entry != nil
+		if !e.pending {
 			e.done <- struct{}{}
 		}
 	default:

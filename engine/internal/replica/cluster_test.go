@@ -63,7 +63,8 @@ func TestFollowerThatWasBrieflyAwayCatchesUpFromTheLog(t *testing.T) {
 		t.Errorf("the absent member shows as %+v", m)
 	}
 	away.start()
-	if g.converge(l); hasHadSnapshot(away) {
+	g.converge(l)
+	if hasHadSnapshot(away) {
 		t.Error("it was sent a snapshot")
 	}
 }
@@ -185,7 +186,8 @@ func TestARemovalIsAnsweredOnlyWhenARestartWouldKnowOfIt(t *testing.T) {
 	var last *node
 	if err := g.atLeader(func(n *node) error {
 		err := n.Remove(t.Context(), 3-n.config.ID)
-		if last = n; err == nil && n.shelf.saved.Load() == before[n] {
+		last = n
+		if err == nil && n.shelf.saved.Load() == before[n] {
 			t.Error("the answer came before a checkpoint")
 		}
 		return err

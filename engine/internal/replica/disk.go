@@ -79,7 +79,8 @@ func openDisk(c Config) (*disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.current, err = d.openGeneration(d.state.generation); err != nil {
+	d.current, err = d.openGeneration(d.state.generation)
+	if err != nil {
 		return nil, err
 	}
 	if err := d.sweep(d.state.generation); err != nil {

@@ -81,7 +81,8 @@ func (r *Replica) tickElection() {
 		}
 		return
 	}
-	if e.silent++; e.silent >= leaseTicks && e.leader != 0 {
+	e.silent++
+	if e.silent >= leaseTicks && e.leader != 0 {
 		_ = r.raft.ForgetLeader()
 	}
 	if self, _ := r.members.find(r.id); e.silent >= e.timeout && self.voter && !r.stopping && !r.disk.budget.Stalled() {

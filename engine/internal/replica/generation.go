@@ -40,7 +40,8 @@ func (d *disk) openGeneration(number uint64) (*generation, error) {
 	}
 	g := &generation{number: number, dir: dir, store: store}
 	err = store.Scan(func(v *checkpoint.View) (err error) {
-		if g.opened, err = decodeNote(v.Note()); err != nil {
+		g.opened, err = decodeNote(v.Note())
+		if err != nil {
 			return &seglog.DamageError{Path: path, Cause: err.Error()}
 		}
 		return nil

@@ -175,7 +175,8 @@ const inDoubt = -1
 func (l ledger) do(n *node, ops ...op) error {
 	err := n.do(ops...)
 	for _, o := range ops {
-		if l[o.id] = o.size; err != nil {
+		l[o.id] = o.size
+		if err != nil {
 			l[o.id] = inDoubt
 		}
 	}
@@ -188,7 +189,8 @@ func (l ledger) fill(n *node, count, keep int) error {
 		var puts, deletes []op
 		for i := range 4 {
 			id := uint64(len(l) + 1 + i)
-			if puts = append(puts, op{id, 500 + int(id*37%1000)}); id%uint64(keep) != 0 {
+			puts = append(puts, op{id, 500 + int(id*37%1000)})
+			if id%uint64(keep) != 0 {
 				deletes = append(deletes, op{id: id})
 			}
 		}

@@ -123,7 +123,8 @@ func TestIdleReplicaWritesNothing(t *testing.T) {
 	time.Sleep(200 * time.Millisecond) // five of the replica's seconds
 	n.stop()
 	after, err := os.Stat(filepath.Join(n.config.Dir, "generation-1", "checkpoint.db"))
-	if must(t, err); !after.ModTime().Equal(before.ModTime()) {
+	must(t, err)
+	if !after.ModTime().Equal(before.ModTime()) {
 		t.Error("the checkpoint was written again")
 	}
 }

@@ -98,7 +98,8 @@ func (s *shelf) apply(pos seglog.Pos, data []byte) {
 	for r := packed.NewReader(data); r.More(); {
 		id, size := r.Uint(), len(r.Bytes())
 		change := replica.Change{Key: key(id)}
-		if delete(s.items, id); size > 0 {
+		delete(s.items, id)
+		if size > 0 {
 			at := pos + seglog.Pos(r.Offset()-size)
 			s.items[id] = seglog.Extent{Pos: at, Len: uint32(size)}
 			change.Value = packed.Writer{}.Uint(uint64(at)).Uint(uint64(size))

@@ -194,7 +194,8 @@ func (r *Replica) proposeChange() (err error) {
 		}
 		l.changing = c
 		var data []byte
-		if data, err = proto.Marshal(&raftpb.ConfChange{Type: &c.kind, NodeId: &c.id, Context: wanted.encode(nil)}); err == nil {
+		data, err = proto.Marshal(&raftpb.ConfChange{Type: &c.kind, NodeId: &c.id, Context: wanted.encode(nil)})
+		if err == nil {
 			err = r.propose(raftpb.EntryConfChange, data)
 		}
 		return true

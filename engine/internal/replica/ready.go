@@ -43,7 +43,8 @@ func (r *Replica) drainRaft() error {
 func (r *Replica) dispatch(ready raft.Ready) (err error) {
 	var committed *raftpb.Message
 	for _, m := range ready.Messages {
-		if m.Entries, err = r.realEntries(m.Entries); err != nil {
+		m.Entries, err = r.realEntries(m.Entries)
+		if err != nil {
 			return err
 		}
 		switch m.GetType() {

@@ -159,7 +159,8 @@ func (r *Replica) Run(ctx context.Context) (err error) {
 	defer catchFatal(&err)
 	defer context.AfterFunc(ctx, r.disk.giveUp)()
 	if r.transport != nil {
-		if r.port, err = r.transport.Attach(r.shard, r.id, handler{r}, r.log); err != nil {
+		r.port, err = r.transport.Attach(r.shard, r.id, handler{r}, r.log)
+		if err != nil {
 			return err
 		}
 		r.port.SetMembers(r.members.addresses())

@@ -215,7 +215,8 @@ func (r *Replica) writeSnapshot(w io.Writer, g *generation, term uint64, announc
 		if err != nil {
 			return err
 		}
-		if wanted, err = announce(manifest{term, v.Size(), g.log.Files(n.Checkpoint)}); err != nil {
+		wanted, err = announce(manifest{term, v.Size(), g.log.Files(n.Checkpoint)})
+		if err != nil {
 			return err
 		}
 		_, err = v.WriteTo(w)

@@ -47,7 +47,8 @@ func (r *Replica) realEntries(standIns []*raftpb.Entry) ([]*raftpb.Entry, error)
 	for i, e := range standIns {
 		if hasStandIn(e) {
 			id := entryID{e.GetIndex(), e.GetTerm()}
-			if e = r.originals.entries[id]; e == nil {
+			e = r.originals.entries[id]
+			if e == nil {
 				e = r.recent.find(id)
 			}
 			if e == nil {

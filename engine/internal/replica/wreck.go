@@ -51,10 +51,12 @@ func OpenWreck(dir string, self Member) (*Wreck, error) {
 		remains.Damage = &seglog.DamageError{Path: w.checkpointPath(), Cause: err.Error()}
 	}
 	w.note.SegmentSize = cmp.Or(w.note.SegmentSize, seglog.DefaultSegmentSize)
-	if w.Wreck, err = seglog.OpenWreck(w.disk.fs, filepath.Dir(w.checkpointPath()), w.note.SegmentSize); err != nil {
+	w.Wreck, err = seglog.OpenWreck(w.disk.fs, filepath.Dir(w.checkpointPath()), w.note.SegmentSize)
+	if err != nil {
 		return nil, err
 	}
-	if w.values = remains.Values; remains.Damage != nil {
+	w.values = remains.Values
+	if remains.Damage != nil {
 		earliest := w.Earliest()
 		w.Findings, w.Partial = append(w.Findings, remains.Damage), earliest.Next != seglog.Start
 		if !w.Partial {

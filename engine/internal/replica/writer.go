@@ -46,7 +46,8 @@ func (r *Replica) persist(m *raftpb.Message) error {
 		last.responses = append(last.responses, next.responses...)
 	case len(w.queue) > 1 && w.queue[len(w.queue)-1].absorb(next):
 	default:
-		if w.queue = append(w.queue, next); len(w.queue) == 1 {
+		w.queue = append(w.queue, next)
+		if len(w.queue) == 1 {
 			w.todo <- next
 		}
 	}
@@ -71,7 +72,8 @@ func (r *Replica) written(err error) error {
 	w := &r.writer
 	finished := w.queue[0]
 	w.queue[0] = nil
-	if w.queue = w.queue[1:]; w.busy() {
+	w.queue = w.queue[1:]
+	if w.busy() {
 		w.todo <- w.queue[0]
 	}
 	r.route(finished.responses...)

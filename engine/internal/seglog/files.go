@@ -136,8 +136,10 @@ func (f *files) acquire(segment uint32) (h *handle, err error) {
 	if !ok {
 		return nil, nil
 	}
-	if h = f.takeOpen(segment); h == nil {
-		if h, err = f.load(segment, s.suffix); err != nil {
+	h = f.takeOpen(segment)
+	if h == nil {
+		h, err = f.load(segment, s.suffix)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -185,7 +187,8 @@ func (h *handle) closeIfDone() {
 
 func (f *files) load(segment uint32, suffix string) (h *handle, err error) {
 	h = &handle{path: f.path(segment, suffix), segment: segment}
-	if h.File, err = f.fs.Open(h.path); err != nil {
+	h.File, err = f.fs.Open(h.path)
+	if err != nil {
 		return nil, err
 	}
 	if suffix == packSuffix {
@@ -252,7 +255,8 @@ func (f *files) swap(segment uint32, next stored) (old stored) {
 	defer f.mu.Unlock()
 	old = f.stored[segment]
 	f.drop(segment)
-	if delete(f.stored, segment); next.size > 0 {
+	delete(f.stored, segment)
+	if next.size > 0 {
 		f.stored[segment] = next
 	}
 	return old

@@ -82,7 +82,8 @@ func TestPositionsFollowFromTheEntriesAlone(t *testing.T) {
 				}
 			}
 			some, err := l.Entries(1510, 1540, 2000)
-			if must(t, err); len(some) != 3 || !startsWith(entries[1509:], some) {
+			must(t, err)
+			if len(some) != 3 || !startsWith(entries[1509:], some) {
 				t.Errorf("2000 bytes from entry 1510 gave %d entries", len(some))
 			}
 		}
@@ -143,7 +144,8 @@ func TestDamageIsToldFromATornTail(t *testing.T) {
 
 			l, err := Open(crashfs.New(0), dir, empty, func(Entry) {})
 			if victim >= len(entries)-2 {
-				if must(t, err); l.Last().Index != uint64(victim) {
+				must(t, err)
+				if l.Last().Index != uint64(victim) {
 					t.Errorf("a tear in entry %d left %d entries", victim+1, l.Last().Index)
 				}
 				l.Close()

@@ -134,7 +134,8 @@ func (l *Log) copyRuns(ctx context.Context, w *bufio.Writer, runs []Extent) erro
 		for room := uint32(copyChunk); room > 0 && len(runs) > 0; {
 			n := min(runs[0].Len, room)
 			batch, room = append(batch, Extent{runs[0].Pos, n}), room-n
-			if runs[0] = (Extent{runs[0].Pos + Pos(n), runs[0].Len - n}); runs[0].Len == 0 {
+			runs[0] = (Extent{runs[0].Pos + Pos(n), runs[0].Len - n})
+			if runs[0].Len == 0 {
 				runs = runs[1:]
 			}
 		}

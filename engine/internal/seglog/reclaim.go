@@ -59,7 +59,8 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 	all, spares := maps.Clone(f.stored), len(f.spares)
 	f.mu.Unlock()
 
-	if r.idleFor++; r.last != r.log.Last() {
+	r.idleFor++
+	if r.last != r.log.Last() {
 		r.last, r.idleFor = r.log.Last(), 0
 	}
 	p := &Plan{log: r.log, dropSpares: spares > 0 && (r.idleFor >= patience || r.Cramped)}

@@ -107,7 +107,8 @@ func TestSegmentBeingDrainedIsNotPacked(t *testing.T) {
 	n := newTenant(t, vfs.OS{}, 64<<10, 100, 1000)
 	for drained := 34; drained <= 64; drained += 2 {
 		n.wanted = func(i int) bool { return i >= drained }
-		if must(t, n.reclaim(t, 1)); n.count(t, packSuffix) > 0 {
+		must(t, n.reclaim(t, 1))
+		if n.count(t, packSuffix) > 0 {
 			t.Fatalf("packed with %d drained", drained)
 		}
 	}
@@ -120,7 +121,8 @@ func TestShortageOfSpacePacksAtOnceAndFewFilesStayOpen(t *testing.T) {
 	n := newTenant(t, crashfs.New(0), testSegment, 800, 1000)
 	n.wanted = func(i int) bool { return i%8 == 0 }
 	must(t, n.reclaim(t, 1))
-	if n.check(t); n.DiskBytes() > 2*100*1000+(slackSegments+maxSpares+1)*testSegment || len(n.files.open) > maxOpenFiles {
+	n.check(t)
+	if n.DiskBytes() > 2*100*1000+(slackSegments+maxSpares+1)*testSegment || len(n.files.open) > maxOpenFiles {
 		t.Errorf("%d bytes on disk, %d files open", n.DiskBytes(), len(n.files.open))
 	}
 }

@@ -67,7 +67,8 @@ func (w *Wreck) Replay(mark Mark, visit func(Entry, *DamageError)) error {
 		if ok {
 			mark, ok, err = w.passOver(s.file, mark, damage, visit)
 		}
-		if s.close(); err != nil || !ok {
+		s.close()
+		if err != nil || !ok {
 			return err
 		}
 	}
@@ -89,7 +90,8 @@ func (w *Wreck) passOver(file *handle, mark Mark, damage *DamageError, visit fun
 	var pos Pos
 	var h header
 	if readable {
-		if pos, h, err = findHeader(file, mark, func(Pos, header) bool { return true }); err != nil {
+		pos, h, err = findHeader(file, mark, func(Pos, header) bool { return true })
+		if err != nil {
 			return mark, false, err
 		}
 	}

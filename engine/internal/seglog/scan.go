@@ -82,7 +82,8 @@ func (s *scanner) open() (err error) {
 		return nil
 	}
 	s.close()
-	if s.file, err = s.log.files.acquire(pos.Segment()); err != nil {
+	s.file, err = s.log.files.acquire(pos.Segment())
+	if err != nil {
 		return err
 	}
 	if s.file == nil || s.file.pack != nil {

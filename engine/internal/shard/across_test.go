@@ -55,7 +55,8 @@ func TestAMQPWildcardReceiverKeepsToItsCredit(t *testing.T) {
 		seen[receiver.Take().Value] = true
 	}
 	receiver.Close()
-	if c.consumer("/queue/s.>").ExpectNothing(quiet); len(seen) != 300 {
+	c.consumer("/queue/s.>").ExpectNothing(quiet)
+	if len(seen) != 300 {
 		t.Fatalf("got %d different messages of 300", len(seen))
 	}
 }
@@ -244,7 +245,8 @@ func TestTransactionStaysWholeWhereverItsGatewayDies(t *testing.T) {
 				}
 				before, after = point == 2*step, point == 2*step+1
 				step++
-				if decided = decided || to == link.Home && !before; before || after {
+				decided = decided || to == link.Home && !before
+				if before || after {
 					died <- decided
 				}
 				return before, after
@@ -324,7 +326,8 @@ func TestShardWithoutALeaderStallsOnlyItsOwnQueues(t *testing.T) {
 	wide.Disconnect()
 	busy.Send("/queue/s.other", "later")
 	late.ReceiveText("later")
-	if busy.Send("/queue/new", "x"); c.where("new") == link.Nowhere {
+	busy.Send("/queue/new", "x")
+	if c.where("new") == link.Nowhere {
 		t.Error("a new queue went to the shard that is down")
 	}
 	c.start(lost)

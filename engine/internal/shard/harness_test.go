@@ -201,7 +201,8 @@ func (m *mortal) Submit(commands []link.Command) {
 		if !before {
 			m.Attachment.Submit(commands[i : i+1])
 		}
-		if f.dead = before || after; f.dead {
+		f.dead = before || after
+		if f.dead {
 			wires := f.wires
 			time.AfterFunc(50*time.Millisecond, func() { cut(wires) }) // once its last words are out
 		}

@@ -55,7 +55,8 @@ func TestAnAcknowledgementSharesTheNextSyncUnlessAReceiptWaitsForIt(t *testing.T
 		before = syncs()
 		consumer.Post(ack(held))
 		time.Sleep(10 * time.Millisecond) // so that the barrier comes in a batch of its own
-		if barrier(); syncs() == before {
+		barrier()
+		if syncs() == before {
 			t.Error("a receipt came before the acknowledgement ahead of it was synced")
 		}
 		producer.Send("/queue/a", "next")

@@ -54,7 +54,8 @@ func Repair(dir string, id link.ShardID, self replica.Member, dryRun bool) (r Re
 	for _, q := range s.Queues {
 		r.Kept += q.Length
 	}
-	if err = errors.Join(err, wreck.Err()); err != nil || dryRun || r.Sound() {
+	err = errors.Join(err, wreck.Err())
+	if err != nil || dryRun || r.Sound() {
 		return r, err
 	}
 	return r, wreck.Rebuild(s.Checkpoint())

@@ -159,13 +159,15 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 		began := time.Now()
 		config.Stopwatch = func() time.Duration { return time.Since(began) }
 		config.ReconnectTimeout, config.Limits = s.config.ReconnectTimeout.Milliseconds(), s.config.Limits
-		if t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos); err != nil {
+		t.leader, err = dispatch.New(config, m.state, now.UnixMilli(), pos)
+		if err != nil {
 			return err
 		}
 	}
 	t.leader.Begin(now.UnixMilli(), pos)
 	t.takeInbox()
-	if err = t.leader.Work(); s.leaving.Load() > 0 {
+	err = t.leader.Work()
+	if s.leaving.Load() > 0 {
 		t.leader.Secure()
 	}
 	if t.leader.Unfinished() {

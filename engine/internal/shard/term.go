@@ -101,7 +101,8 @@ func (t *term) takeInbox() {
 		if a.port == nil {
 			a.port = t.leader.Attach(a.hello, a.sink)
 		}
-		if a.batch = t.leader.Submit(a.port, a.batch); a.closing {
+		a.batch = t.leader.Submit(a.port, a.batch)
+		if a.closing {
 			t.leader.Detach(a.port)
 		}
 	}
@@ -144,12 +145,14 @@ func (s *Shard) read(load *dispatch.Load) (err error) {
 	if len(load.Extents) == 0 {
 		return nil
 	}
-	if load.Results, err = s.Read(load.Extents); err != nil {
+	load.Results, err = s.Read(load.Extents)
+	if err != nil {
 		return err
 	}
 	for i, stored := range load.Results {
 		var intact bool
-		if load.Results[i], intact = state.Unseal(stored); stored != nil && !intact {
+		load.Results[i], intact = state.Unseal(stored)
+		if stored != nil && !intact {
 			return s.Damage(load.Extents[i])
 		}
 	}

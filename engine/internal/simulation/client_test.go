@@ -100,7 +100,8 @@ func (c *client) run() {
 }
 
 func (c *client) unlocate(p *producer) {
-	if delete(c.stale, p.id); p.via != nil {
+	delete(c.stale, p.id)
+	if p.via != nil {
 		p.via.push(link.Command{Op: link.Unlocate, ID: p.id})
 	}
 	p.via = nil

@@ -75,7 +75,8 @@ func (u *uplink) dial() {
 	if u.dead {
 		return
 	}
-	if u.wire = u.world.dial(nodes+u.place, link.Hello{Shard: u.shard, Edge: u.id, Resume: u.known}, u); u.wire == nil {
+	u.wire = u.world.dial(nodes+u.place, link.Hello{Shard: u.shard, Edge: u.id, Resume: u.known}, u)
+	if u.wire == nil {
 		u.world.after(tick, u.dial)
 	}
 }
@@ -114,7 +115,8 @@ func (u *uplink) Events(events []link.Event) {
 			u.received++
 			u.held = append(u.held, &delivery{u.world.delivered(u, &event), u, event.Tag})
 		case link.Elsewhere:
-			if u.stale[event.ID] = true; event.ID == consumerID {
+			u.stale[event.ID] = true
+			if event.ID == consumerID {
 				u.on(link.ShardID(event.Count)).subscribe()
 			}
 		case link.Fence:

@@ -43,7 +43,8 @@ func (t *transaction) commit() {
 		r.confirmed = true
 	}
 	if t.input != nil {
-		if t.input.gone = true; t.input.deliveries != t.inputSeen {
+		t.input.gone = true
+		if t.input.deliveries != t.inputSeen {
 			fail("message %s came back, though the transaction that acknowledged it was committed", t.input.text)
 		}
 	}
@@ -57,7 +58,8 @@ func (h *history) add(r *record) *record {
 func (h *history) sent(t *transaction) *record {
 	r := h.add(&record{text: strconv.Itoa(len(h.records)), tx: t})
 	if t != nil {
-		if t.outputs = append(t.outputs, r); t.input != nil && len(t.outputs) == 1 {
+		t.outputs = append(t.outputs, r)
+		if t.input != nil && len(t.outputs) == 1 {
 			t.inputSeen = t.input.deliveries
 		}
 	}

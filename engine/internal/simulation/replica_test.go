@@ -115,7 +115,8 @@ func (r *replica) tick() {
 	if r.raft.BasicStatus().RaftState == raft.StateLeader {
 		r.raft.Tick()
 	} else if r.silence++; r.silence > electionTicks {
-		if _ = r.raft.ForgetLeader(); r.world.oneIn(4) {
+		_ = r.raft.ForgetLeader()
+		if r.world.oneIn(4) {
 			_ = r.raft.Campaign()
 		}
 	}
@@ -165,7 +166,8 @@ func (r *replica) advance() {
 	}
 	if r.leader != nil {
 		r.begin()
-		if check(r.leader.Work()); !r.syncing {
+		check(r.leader.Work())
+		if !r.syncing {
 			r.cut()
 		}
 		if r.leader.Unfinished() {
@@ -257,7 +259,8 @@ func (r *replica) moveQueue(queue message.Address, to link.ShardID) {
 
 // changeMembers adds the node that is not a voter, or removes one if all are.
 func (r *replica) changeMembers() {
-	if r.cut(); r.proposed != r.applied {
+	r.cut()
+	if r.proposed != r.applied {
 		return
 	}
 	voters, change := r.raft.Status().Config.Voters.IDs(), raftpb.ConfChangeRemoveNode
@@ -292,7 +295,8 @@ func (r *replica) Load(load *dispatch.Load) {
 		}
 		for _, at := range load.Extents {
 			body, intact := state.Unseal(r.entry(uint64(at.Pos.Segment())).Data[at.Pos.Offset()-1:][:at.Len])
-			if load.Results = append(load.Results, body); !intact {
+			load.Results = append(load.Results, body)
+			if !intact {
 				fail("%+v is not a body", at)
 			}
 		}
@@ -349,7 +353,8 @@ func (w *world) agree(shard link.ShardID) {
 		if r.unsaved != nil {
 			r.unsaved()
 		}
-		if r.checkpoint.Save(r.state); r.checkpoint.String() != leader.checkpoint.String() {
+		r.checkpoint.Save(r.state)
+		if r.checkpoint.String() != leader.checkpoint.String() {
 			fail("shard %d differs:\nnode %d at entry %d\n%v\nnode %d at entry %d\n%v", shard, leader.node, leader.applied, leader.checkpoint, r.node, r.applied, r.checkpoint)
 		}
 	}

@@ -70,7 +70,8 @@ func TestClusterKeepsItsPromisesUnderFaults(t *testing.T) {
 		}
 		faults += w.faults
 	}
-	if t.Logf("%d seeds, %d faults and changes, %d confirmed messages", *seeds, faults, confirmed); confirmed < int(*seeds) {
+	t.Logf("%d seeds, %d faults and changes, %d confirmed messages", *seeds, faults, confirmed)
+	if confirmed < int(*seeds) {
 		t.Fatal("hardly anything was confirmed, so the run shows nothing")
 	}
 }

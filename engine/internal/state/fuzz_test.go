@@ -19,7 +19,8 @@ func sample() (*state.State, []byte) {
 	for i := range index.Key(3) {
 		body, k := j.Body([]byte("body")), index.FirstKey(4, 2)+i
 		p := j.Put(q, k, &index.Ref{Pos: body.Pos, Len: body.Len, Size: 2 * body.Len, Time: 7}, []seglog.Extent{body})
-		if j.Mark(q, p, k, index.Mark{NotBefore: 1}); i == 1 {
+		j.Mark(q, p, k, index.Mark{NotBefore: 1})
+		if i == 1 {
 			j.Remove(q, p, k, p.Ref(k))
 		}
 		j.Lease(q, k)

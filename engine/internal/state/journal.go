@@ -178,7 +178,8 @@ func (j *Journal) Count(q *Queue, c Counter, n int64) {
 // LogCounters writes the counters that have changed.
 func (j *Journal) LogCounters() {
 	for _, q := range j.counted {
-		if q.countersUnlogged = false; j.Queues[q.ID] == q {
+		q.countersUnlogged = false
+		if j.Queues[q.ID] == q {
 			j.entry = q.appendCounters(j.begin(recordCount).Uint(q.ID))
 			j.changes.noteQueue(q)
 		}

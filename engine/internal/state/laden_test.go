@@ -24,7 +24,8 @@ func TestOnlyAGrowingBacklogHastensTheCheckpoint(t *testing.T) {
 	if !j.Laden() {
 		t.Fatal("not laden with a backlog")
 	}
-	if j.Checkpoint(); j.Laden() {
+	j.Checkpoint()
+	if j.Laden() {
 		t.Fatal("still laden after a checkpoint")
 	}
 }

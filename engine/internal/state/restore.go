@@ -56,7 +56,8 @@ func (s *State) restoreQueue(key, value []byte) error {
 		q.live.add(segment, size)
 		s.live.add(segment, size)
 	}
-	if s.Queues[q.ID] = q; in.Failed() {
+	s.Queues[q.ID] = q
+	if in.Failed() {
 		return fmt.Errorf("queue %d: %w", q.ID, errCutShort)
 	}
 	return nil
@@ -77,7 +78,8 @@ func restoreChunks(q *Queue, k index.Key, value []byte) error {
 	if q.Chunks == nil {
 		q.Chunks = map[index.Key][]seglog.Extent{}
 	}
-	if q.Chunks[k] = readExtents(&in); in.Failed() {
+	q.Chunks[k] = readExtents(&in)
+	if in.Failed() {
 		return errCutShort
 	}
 	return nil

@@ -127,7 +127,8 @@ func (p *Port) connect(ctx context.Context, kind byte, to uint64, attempt int) (
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if _, err = conn.Write(h.encode()); err == nil {
+	_, err = conn.Write(h.encode())
+	if err == nil {
 		err = readAnswer(conn)
 	}
 	if err != nil {

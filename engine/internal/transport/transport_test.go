@@ -78,7 +78,8 @@ func TestShardsShareATransportAndANewcomerCanAnswer(t *testing.T) {
 			if !leader.Send(m) || !proto.Equal(<-newcomerInbox.messages, m) {
 				t.Error("the message did not arrive as sent")
 			}
-			if m = appendOf(2, 1, nil); !newcomer.Send(m) || !proto.Equal(<-leaderInbox.messages, m) {
+			m = appendOf(2, 1, nil)
+			if !newcomer.Send(m) || !proto.Equal(<-leaderInbox.messages, m) {
 				t.Error("the answer did not arrive as sent")
 			}
 			if leader.Stream(t.Context(), 2, func(io.ReadWriter) error { return nil }) == nil {
@@ -96,7 +97,8 @@ func TestStuckPeerNeverBlocksTheSenderAndAStoppedOneIsGone(t *testing.T) {
 		time.Sleep(time.Second)
 		m, sent := appendOf(1, 2, make([]byte, 1<<20)), 0
 		for sender.Send(m) {
-			if sent++; sent > 3*maxQueued>>20 {
+			sent++
+			if sent > 3*maxQueued>>20 {
 				t.Fatal("the queue has no bound")
 			}
 		}
@@ -117,7 +119,8 @@ func TestSilentPeerIsDialledAgainButNotTakenForGone(t *testing.T) {
 			signal(dials)
 			return near, nil
 		}), 0, 1, both)
-		if time.Sleep(silence + time.Second); len(dials) != 2 || len(events.gone) != 0 {
+		time.Sleep(silence + time.Second)
+		if len(dials) != 2 || len(events.gone) != 0 {
 			t.Errorf("%d dials, %d reports", len(dials), len(events.gone))
 		}
 	})

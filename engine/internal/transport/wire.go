@@ -148,7 +148,8 @@ func readMessage(from io.Reader) (*raftpb.Message, error) {
 		if r.Failed() || length > seglog.MaxEntrySize {
 			return nil, errMalformed
 		}
-		if e.Data, err = readBytes(from, int(length)); err != nil {
+		e.Data, err = readBytes(from, int(length))
+		if err != nil {
 			return nil, err
 		}
 		m.Entries = append(m.Entries, e)

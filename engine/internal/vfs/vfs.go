@@ -64,7 +64,8 @@ func publish(fs FS, file File, temp, path string, fill func(File) error) error {
 	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return errors.Join(err, fs.Remove(temp))
 	}
 	if err := fs.Rename(temp, path); err != nil {

@@ -70,7 +70,8 @@ func readData(r *packed.Reader) []byte {
 func readAll[T any](dst []T, payload []byte, read func(*packed.Reader, *T) bool) ([]T, error) {
 	var zero T
 	for r := packed.NewReader(payload); r.More(); {
-		if dst = append(dst, zero); !read(&r, &dst[len(dst)-1]) {
+		dst = append(dst, zero)
+		if !read(&r, &dst[len(dst)-1]) {
 			return nil, errMalformed
 		}
 	}

@@ -108,7 +108,8 @@ func receive[T any](s *stream, kind byte, read func(*packed.Reader, *T) bool, ta
 		if err != nil {
 			return err
 		}
-		if items, err = readAll(items[:0], payload, read); err != nil {
+		items, err = readAll(items[:0], payload, read)
+		if err != nil {
 			return err
 		}
 		if len(items) > 0 {

@@ -69,7 +69,8 @@ func dial(t *testing.T, leader link.Leader) (net.Conn, <-chan error) {
 	served := make(chan error, 1)
 	go func() {
 		conn, err := listener.Accept()
-		if _ = listener.Close(); err == nil {
+		_ = listener.Close()
+		if err == nil {
 			err = Serve(t.Context(), conn, leader)
 		}
 		served <- err
@@ -96,7 +97,8 @@ func TestCommandsAndEventsCrossInOrder(t *testing.T) {
 	leader, hello := newMirror(), link.Hello{Edge: 7, Resume: true, Seat: "a", Name: "gateway"}
 	conn, served := dial(t, leader)
 	attachment, sink := attach(t, conn, hello)
-	if <-leader.attached; leader.hello != hello {
+	<-leader.attached
+	if leader.hello != hello {
 		t.Errorf("the leader was greeted with %+v", leader.hello)
 	}
 	data := func(seq uint64) []byte {
@@ -159,7 +161,8 @@ func TestPingsKeepAnIdleLinkAlive(t *testing.T) {
 		go func() { _ = Serve(t.Context(), far, newMirror()) }()
 		attachment, sink := attach(t, near, link.Hello{})
 		defer attachment.Close()
-		if time.Sleep(time.Minute); len(sink.closed) > 0 {
+		time.Sleep(time.Minute)
+		if len(sink.closed) > 0 {
 			t.Errorf("closed: %v", <-sink.closed)
 		}
 	})

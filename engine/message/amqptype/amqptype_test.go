@@ -221,7 +221,8 @@ func TestCapabilitiesComeAsNullSymbolOrArray(t *testing.T) {
 	if !reflect.DeepEqual(got, [][]string{nil, {"a"}, {"b", "c"}}) || r.Err() != nil {
 		t.Fatalf("got %q, %v", got, r.Err())
 	}
-	if r.Symbols(); r.Err() == nil {
+	r.Symbols()
+	if r.Err() == nil {
 		t.Error("a uint passed for a symbol")
 	}
 }
@@ -236,7 +237,8 @@ func TestFieldsLeftOutHaveTheirDefaults(t *testing.T) {
 	if a, b := fields.UintOr(4), fields.UintOr(4); a != 1 || b != 4 || fields.Err() != nil {
 		t.Errorf("got %d, %d, %v", a, b, fields.Err())
 	}
-	if fields.Required("handle"); fields.Err() == nil {
+	fields.Required("handle")
+	if fields.Err() == nil {
 		t.Error("a missing mandatory field passed")
 	}
 }

@@ -87,7 +87,8 @@ func (c *Checker) Feed(piece []byte) error {
 func (c *Checker) FeedValue(piece []byte) (int, error) {
 	taken := 0
 	for taken < len(piece) && c.err == nil {
-		if taken += c.advance(piece[taken:]); c.Between() {
+		taken += c.advance(piece[taken:])
+		if c.Between() {
 			break
 		}
 	}
@@ -117,11 +118,13 @@ func (c *Checker) advance(piece []byte) int {
 	case atConstructor:
 		c.constructor(Code(piece[0]))
 	case inSize:
-		if c.size, c.need = c.size<<8|int64(piece[0]), c.need-1; c.need == 0 {
+		c.size, c.need = c.size<<8|int64(piece[0]), c.need-1
+		if c.need == 0 {
 			c.sizeKnown()
 		}
 	default:
-		if c.count, c.need = c.count<<8|int64(piece[0]), c.need-1; c.need == 0 {
+		c.count, c.need = c.count<<8|int64(piece[0]), c.need-1
+		if c.need == 0 {
 			c.enter()
 		}
 	}
@@ -216,7 +219,8 @@ func (c *Checker) push(inner container) {
 
 // complete ends the value in progress, and each container of which it is the last item.
 func (c *Checker) complete() {
-	if c.step = atConstructor; c.partialLen > 0 {
+	c.step = atConstructor
+	if c.partialLen > 0 {
 		c.fail(errUTF8)
 	}
 	for ; len(c.open) > 0; c.open = c.open[:len(c.open)-1] {
@@ -224,7 +228,8 @@ func (c *Checker) complete() {
 		if top.array && top.element == Described {
 			return // that was the elements' descriptor
 		}
-		if top.left--; top.left > 0 {
+		top.left--
+		if top.left > 0 {
 			if top.array {
 				c.expectSize(top.element)
 			}
@@ -239,7 +244,8 @@ func (c *Checker) complete() {
 func (c *Checker) checkText(text []byte) {
 	for c.partialLen > 0 && len(text) > 0 {
 		c.partial[c.partialLen], text = text[0], text[1:]
-		if c.partialLen++; utf8.FullRune(c.partial[:c.partialLen]) {
+		c.partialLen++
+		if utf8.FullRune(c.partial[:c.partialLen]) {
 			if !utf8.Valid(c.partial[:c.partialLen]) {
 				c.fail(errUTF8)
 			}

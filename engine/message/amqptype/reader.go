@@ -79,7 +79,8 @@ func (r *Reader) Next() Value {
 		return r.content(code)
 	}
 	start := r.data
-	if r.skip(2); r.err != nil {
+	r.skip(2)
+	if r.err != nil {
 		return Value{Code: Null}
 	}
 	return Value{Described, start[:len(start)-len(r.data)]}
@@ -109,7 +110,8 @@ func (r *Reader) skip(values int) {
 			return
 		}
 		code := Code(r.data[0])
-		if r.data = r.data[1:]; code == Described {
+		r.data = r.data[1:]
+		if code == Described {
 			values += 2
 		} else {
 			r.content(code)
@@ -135,7 +137,8 @@ func (r *Reader) enterArray() {
 // Raw reads a value and returns it as it is encoded. Past the last one it returns nothing.
 func (r *Reader) Raw() []byte {
 	start := r.data
-	if r.Next(); r.err != nil {
+	r.Next()
+	if r.err != nil {
 		return nil
 	}
 	return start[:len(start)-len(r.data)]

@@ -161,7 +161,8 @@ func (w Writer) Composite(start int, d Descriptor) Writer {
 func (w Writer) count(start int) (all, used, usedEnd int) {
 	usedEnd = start
 	for r := NewReader(w[start:]); r.More(); {
-		if all++; r.Next().Code != Null {
+		all++
+		if r.Next().Code != Null {
 			used, usedEnd = all, len(w)-len(r.data)
 		}
 	}

@@ -74,7 +74,8 @@ func TestEachVersionWritesItsOwnEscaping(t *testing.T) {
 		frame.V12: `a\cb:c\cd\ne\r\\f` + "\uFFFD",
 	} {
 		got := frame.New(frame.Message, "a:b", "c:d\ne\r\\f\x00").Append(nil, version)
-		if want = "MESSAGE\n" + want + "\n\n\x00\n"; string(got) != want {
+		want = "MESSAGE\n" + want + "\n\n\x00\n"
+		if string(got) != want {
 			t.Errorf("%s: got %q, want %q", version, got, want)
 		}
 	}

@@ -71,7 +71,8 @@ func (p *Parser) Next(input []byte) (n int, found bool, err error) {
 	if stale {
 		_ = p.readHead(input, true) // it was found sound before
 	}
-	if p.Frame.Body = nil; err != nil {
+	p.Frame.Body = nil
+	if err != nil {
 		return n, false, err
 	}
 	if !p.streaming {
@@ -122,7 +123,8 @@ func (p *Parser) scanHead(input []byte, split bool) error {
 		case p.lines > most:
 			return fmt.Errorf("the frame has more headers than the limit of %d", most)
 		default:
-			if p.lines++; split {
+			p.lines++
+			if split {
 				p.note(line, p.lines == 1)
 			}
 		}
@@ -221,7 +223,8 @@ func (p *Parser) decode(head []byte) (err error) {
 		for i, h := range headers {
 			name, nameOK := p.unescape(h.Name)
 			value, valueOK := p.unescape(h.Value)
-			if headers[i] = (Header{name, value}); err == nil && (!nameOK || !valueOK) {
+			headers[i] = (Header{name, value})
+			if err == nil && (!nameOK || !valueOK) {
 				err = fmt.Errorf(`header %.40q holds an escape that STOMP %s does not define: write a backslash as \\`, h.Name, v)
 			}
 		}
@@ -256,7 +259,8 @@ func (p *Parser) scanBody(input []byte) (end int, err error) {
 	case p.Length > int64(p.Inline):
 		p.streaming, p.remaining = true, p.Length
 	case have > p.Length:
-		if end = p.bodyAt + int(p.Length); input[end] != 0 {
+		end = p.bodyAt + int(p.Length)
+		if input[end] != 0 {
 			return 0, errNoNUL
 		}
 		return end + 1, nil

@@ -152,7 +152,8 @@ func (a *amqp) consume(input []byte) (used int, err error) {
 			continue
 		}
 		var f frame.Frame
-		if f, err = frame.Cut(rest, maxFrameSize); f.Size == 0 {
+		f, err = frame.Cut(rest, maxFrameSize)
+		if f.Size == 0 {
 			break
 		} else if used += f.Size; len(f.Body) > 0 {
 			err = a.onFrame(f.Body)
@@ -170,7 +171,8 @@ func (a *amqp) onFrame(data []byte) (err error) {
 	what, fields := body.Composite()
 	switch what {
 	case amqptype.Transfer:
-		if a.form.learn(data[:len(data)-len(body.Rest())], &fields); fields.Err() == nil {
+		a.form.learn(data[:len(data)-len(body.Rest())], &fields)
+		if fields.Err() == nil {
 			err = a.onTransfer(data)
 		}
 	case amqptype.Disposition:
@@ -243,7 +245,8 @@ func (a *amqp) onAttach(r *amqptype.Reader) {
 	delete(a.attaching, l.linkName)
 	a.attached[handle] = l
 	a.asked--
-	if skip(r, 2); l.receives {
+	skip(r, 2)
+	if l.receives {
 		l.deliveryCount = r.UintOr(0)
 		a.thirsty = append(a.thirsty, l)
 	}

@@ -15,7 +15,8 @@ func (a *amqp) subscribe(to Subscription) {
 	} else {
 		source = nulls(source, 2)
 	}
-	if source = nulls(source, 4); to.Selector != "" {
+	source = nulls(source, 4)
+	if to.Selector != "" {
 		source = source.Symbol("selector").Describe(amqptype.SelectorFilter).String(to.Selector).Map(len(source))
 	}
 	l := a.attach(attachment{linkName: linkName{receives: true}, settled: !a.Ack,
@@ -63,7 +64,8 @@ func (a *amqp) onTransfer(body []byte) error {
 	l.settled = l.settled || a.form.settled
 	joined := more || len(l.partial) > 0
 	if joined {
-		if l.partial = append(l.partial, payload...); len(l.partial) > a.Size+overhead {
+		l.partial = append(l.partial, payload...)
+		if len(l.partial) > a.Size+overhead {
 			return errOversize
 		} else if more && !aborted {
 			return nil
@@ -71,7 +73,8 @@ func (a *amqp) onTransfer(body []byte) error {
 		payload, l.partial = l.partial, l.partial[:0]
 	}
 	l.deliveryCount++
-	if l.credit--; l.credit == uint32(a.Prefetch/2) {
+	l.credit--
+	if l.credit == uint32(a.Prefetch/2) {
 		a.thirsty = append(a.thirsty, l)
 	}
 	if aborted {
@@ -82,7 +85,8 @@ func (a *amqp) onTransfer(body []byte) error {
 	if !l.whole {
 		payload = a.expectedBody(payload)
 	}
-	if a.batch = append(a.batch, Delivery{l.subscription, payload}); joined {
+	a.batch = append(a.batch, Delivery{l.subscription, payload})
+	if joined {
 		a.deliver() // before the next message takes its place
 	}
 	return nil

@@ -41,14 +41,16 @@ func (a *amqp) transfer(l *link, template []byte, then func([]byte), parts [3][]
 		out := a.out
 		binary.BigEndian.PutUint32(out[start+idAt:], id)
 		binary.BigEndian.PutUint32(out[start+tagAt:], id)
-		if left -= room; left > 0 {
+		left -= room
+		if left > 0 {
 			out[start+moreAt] = byte(amqptype.True)
 		}
 		for i := range parts {
 			n := min(room, len(parts[i]))
 			out, parts[i], room = append(out, parts[i][:n]...), parts[i][n:], room-n
 		}
-		if a.out = frame.End(out, start); a.window == 0 {
+		a.out = frame.End(out, start)
+		if a.window == 0 {
 			a.out, a.held = a.out[:start], append(a.held, bytes.Clone(a.out[start:]))
 		} else {
 			a.window, a.nextOutgoing = a.window-1, a.nextOutgoing+1
@@ -110,7 +112,8 @@ func (a *amqp) sender(address string) Sender {
 	}
 	settled := !a.Confirm && !a.Transact
 	s := &amqpSender{conn: a, link: a.attach(attachment{settled: settled, source: terminus(amqptype.Source, ""), target: terminus(amqptype.Target, address)})}
-	if s.template = transferTemplate(s.link, settled, nil); a.Confirm {
+	s.template = transferTemplate(s.link, settled, nil)
+	if a.Confirm {
 		s.confirm = s.onConfirm
 	}
 	return s
@@ -122,7 +125,8 @@ func (a *amqp) sections(m Marks) []byte {
 	if m.Priority != nil && *m.Priority != message.DefaultPriority {
 		w = w.Ubyte(*m.Priority)
 	}
-	if w = w.Composite(0, amqptype.Header); a.Delay > 0 {
+	w = w.Composite(0, amqptype.Header)
+	if a.Delay > 0 {
 		w = w.Describe(amqptype.MessageAnnotations)
 		w = w.Symbol("x-opt-delivery-delay").Long(a.Delay.Milliseconds()).Map(len(w))
 	}

@@ -56,7 +56,8 @@ func Open(ctx context.Context, server messenger.Server, options Options) (*Conn,
 	if c.Wake == nil {
 		c.Wake = NewSignal()
 	}
-	if c.protocol = newSTOMP(c); server.Protocol == messenger.AMQP {
+	c.protocol = newSTOMP(c)
+	if server.Protocol == messenger.AMQP {
 		c.protocol = newAMQP(c)
 	}
 	c.forget = context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { _ = socket.Close() }) })

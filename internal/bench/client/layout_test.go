@@ -32,7 +32,8 @@ func TestMessagesAreReadRightHoweverAlikeTheyAreAndWhereverTheyAreCut(t *testing
 		for from, to := 0, 0; to < len(stream); {
 			to = min(to+rapid.IntRange(1, 500).Draw(t, "read"), len(stream))
 			n, err := s.consume(stream[from:to])
-			if from += n; err != nil {
+			from += n
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

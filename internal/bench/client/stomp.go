@@ -73,7 +73,8 @@ func (s *stomp) consume(input []byte) (used int, err error) {
 		switch rest, l := input[used:], &s.layout; {
 		case s.midFrame || rest[0] != '\n' && !l.fits(rest, s.Ack):
 			var n int
-			if n, err = s.parse(rest); s.midFrame {
+			n, err = s.parse(rest)
+			if s.midFrame {
 				return used + n, err
 			}
 			used += n
@@ -81,7 +82,8 @@ func (s *stomp) consume(input []byte) (used int, err error) {
 			used++
 		default:
 			used += l.end
-			if err = s.onBody(packed.Text(l.subscription.of(rest)), rest[l.bodyAt:l.end-1]); s.Ack && !s.leaving {
+			err = s.onBody(packed.Text(l.subscription.of(rest)), rest[l.bodyAt:l.end-1])
+			if s.Ack && !s.leaving {
 				s.out = append(append(append(s.out, "ACK\nid:"...), l.ack.of(rest)...), "\n\n\x00"...)
 			}
 		}
@@ -91,7 +93,8 @@ func (s *stomp) consume(input []byte) (used int, err error) {
 
 func (s *stomp) parse(input []byte) (int, error) {
 	n, found, err := s.parser.Next(input)
-	if s.midFrame = !found; !found {
+	s.midFrame = !found
+	if !found {
 		return n, err
 	}
 	f := &s.parser.Frame
@@ -140,7 +143,8 @@ func (s *stomp) onBody(subscription string, body []byte) error {
 func (s *stomp) onMessage(f *frame.Frame) error {
 	id := f.Get("subscription")
 	if v := s.parser.Version; s.Ack && !s.leaving {
-		if s.out = append(s.out, "ACK\n"...); v == frame.V12 {
+		s.out = append(s.out, "ACK\n"...)
+		if v == frame.V12 {
 			s.out = v.AppendHeader(s.out, "id", f.Get("ack"))
 		} else {
 			s.out = v.AppendHeader(v.AppendHeader(s.out, "subscription", id), "message-id", f.Get("message-id"))
@@ -196,7 +200,8 @@ func (s *stompSender) Ready() bool { return !s.committing }
 func (s *stompSender) Send(marks int, head, tail []byte) {
 	c := s.conn
 	if c.Transact {
-		if s.uncommitted++; s.uncommitted == 1 {
+		s.uncommitted++
+		if s.uncommitted == 1 {
 			s.begin()
 		}
 	}

@@ -26,7 +26,8 @@ func (s Store) Save(from *state.State) map[uint32]int64 {
 // Write applies a checkpoint's changes.
 func (s Store) Write(c replica.Checkpoint) {
 	for _, change := range c.Changes {
-		if s[string(change.Key)] = change.Value; change.Value == nil {
+		s[string(change.Key)] = change.Value
+		if change.Value == nil {
 			delete(s, string(change.Key))
 		}
 	}
