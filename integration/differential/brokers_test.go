@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/jvm"
 )
 
 // broker is where clients connect. Only websocket is a URL, and it may be empty.
@@ -31,16 +31,9 @@ func startSluice(t *testing.T, flags ...string) (node, gateway, member *broker) 
 	return sluice("node", harness.Node(t, flags...)), sluice("gateway", cluster.Gateway(flags...)), sluice("member", cluster.Nodes[0])
 }
 
-func port(address string) string {
-	_, port, _ := net.SplitHostPort(address) // the harness made it
-	return port
-}
-
 func startActiveMQ(t *testing.T) *broker {
 	b := &broker{name: "ActiveMQ", stomp: harness.FreeAddress(t), amqp: harness.FreeAddress(t), converting: harness.FreeAddress(t)}
-	// Without a port for its ids, ActiveMQ listens for a moment on every interface.
-	harness.StartProgram(t, "java", "", java(t, "-Dactivemq.idgenerator.hostname=localhost", "-Dactivemq.idgenerator.localport="+port(b.stomp),
-		"ActiveMQ", "stomp://"+b.stomp, "amqp://"+b.amqp, "amqp://"+b.converting+"?transport.transformer=jms")...).AwaitLog("ActiveMQ is ready")
+	jvm.ActiveMQ(t, jvm.Scheduler, "stomp://"+b.stomp, "amqp://"+b.amqp, "amqp://"+b.converting+"?transport.transformer=jms")
 	return b
 }
 
@@ -52,12 +45,12 @@ func rabbitMQPrefix(t *testing.T) string {
 }
 
 func startRabbitMQ(t *testing.T, prefix string) *broker {
-	web, epmd, dir := harness.FreeAddress(t), port(harness.FreeAddress(t)), t.TempDir()
+	web, epmd, dir := harness.FreeAddress(t), jvm.Port(harness.FreeAddress(t)), t.TempDir()
 	b := &broker{name: "RabbitMQ", stomp: harness.FreeAddress(t), amqp: harness.FreeAddress(t), websocket: "ws://" + web + "/ws"}
 	for name, content := range map[string]string{
 		"plugins": "[rabbitmq_stomp,rabbitmq_web_stomp].",
 		"rabbitmq.conf": fmt.Sprintf("stomp.listeners.tcp.1 = %s\nlisteners.tcp.1 = %s\nweb_stomp.tcp.ip = 127.0.0.1\nweb_stomp.tcp.port = %s\n"+
-			"web_stomp.ws_frame = binary\nlog.connection.level = critical\n", b.stomp, b.amqp, port(web)),
+			"web_stomp.ws_frame = binary\nlog.connection.level = critical\n", b.stomp, b.amqp, jvm.Port(web)),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -69,7 +62,7 @@ func startRabbitMQ(t *testing.T, prefix string) *broker {
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
 		"RABBITMQ_ALLOW_INPUT=1", // so that the script becomes the server, and does not leave it behind
 		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-noinput +sbwt none +sbwtdcpu none +sbwtdio none",
-		"RABBITMQ_NODENAME=peer@localhost", "RABBITMQ_DIST_PORT="+port(harness.FreeAddress(t)),
+		"RABBITMQ_NODENAME=peer@localhost", "RABBITMQ_DIST_PORT="+jvm.Port(harness.FreeAddress(t)),
 		"RABBITMQ_CONFIG_FILE="+filepath.Join(dir, "rabbitmq.conf"), "RABBITMQ_ENABLED_PLUGINS_FILE="+filepath.Join(dir, "plugins"),
 		"RABBITMQ_MNESIA_BASE="+filepath.Join(dir, "data"), "RABBITMQ_LOG_BASE="+dir, "RABBITMQ_LOGS=-")
 	harness.Eventually(t, func() error {

@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/jvm"
 )
 
 // library is a client library, and the file in drivers/ or build/ that drives it.
@@ -47,7 +46,7 @@ const python = "/usr/bin/python3"
 type drivers string
 
 func startDrivers(t *testing.T) drivers {
-	harness.Need(t, "a JDK and Maven", "sh", "-c", "command -v javac && command -v mvn")
+	java := jvm.Build(t, "java")
 	harness.Need(t, "Node and `npm ci` in integration/", "node", "-e", `require("stompit")`)
 	harness.Need(t, "stomp.py and Qpid Proton", python, "-c", "import stomp, proton")
 	harness.Need(t, "PHP and its extension stomp", "php", "--ri", "stomp")
@@ -57,25 +56,13 @@ func startDrivers(t *testing.T) drivers {
 		t.Fatalf("building the drivers: %v\n%s", err, output)
 	}
 	dir := t.TempDir()
-	harness.StartProgram(t, "java", "", java(t, "Driver", filepath.Join(dir, jms.name))...)
+	java.Start(t, "Driver", filepath.Join(dir, jms.name))
 	for _, lib := range allLibraries {
 		if lib.driver != nil {
 			harness.StartProgram(t, lib.driver[0], "", absolute(t, lib.driver[1]), filepath.Join(dir, lib.name), lib.name)
 		}
 	}
 	return drivers(dir)
-}
-
-// java gives the arguments that run a class of java/. Its options suit a short life on few cores.
-func java(t *testing.T, arguments ...string) []string {
-	jars, err := os.ReadFile("build/classpath")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return append([]string{
-		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx1g", "-Djava.net.preferIPv4Stack=true",
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-cp", absolute(t, "build/classes") + ":" + strings.TrimSpace(string(jars)),
-	}, arguments...)
 }
 
 func absolute(t *testing.T, path string) string {

@@ -3,7 +3,7 @@
   <groupId>com.github.sluicemq</groupId>
   <artifactId>differential</artifactId>
   <version>0</version>
-  <description>The class path of ActiveMQ as a peer, and of the Java clients. The Go tests compile the sources.</description>
+  <description>The class path of the Java clients.</description>
 
   <properties>
     <activemq>6.3.3</activemq>
@@ -12,22 +12,13 @@
   </properties>
 
   <dependencies>
-    <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-broker</artifactId><version>${activemq}</version></dependency>
-    <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-kahadb-store</artifactId><version>${activemq}</version></dependency>
-    <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-stomp</artifactId><version>${activemq}</version></dependency>
-    <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-amqp</artifactId><version>${activemq}</version></dependency>
-    <dependency><groupId>com.thoughtworks.xstream</groupId><artifactId>xstream</artifactId><version>1.4.21</version></dependency>
-    <dependency><groupId>org.codehaus.jettison</groupId><artifactId>jettison</artifactId><version>1.5.7</version></dependency>
+    <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-client</artifactId><version>${activemq}</version></dependency>
+    <dependency><groupId>org.apache.activemq</groupId><artifactId>activemq-openwire-legacy</artifactId><version>${activemq}</version></dependency>
+    <dependency><groupId>com.fasterxml.jackson.core</groupId><artifactId>jackson-databind</artifactId><version>2.22.4</version></dependency>
     <dependency><groupId>org.apache.qpid</groupId><artifactId>qpid-jms-client</artifactId><version>${qpid-jms}</version></dependency>
     <dependency><groupId>org.springframework</groupId><artifactId>spring-jms</artifactId><version>${spring}</version></dependency>
     <dependency><groupId>org.springframework</groupId><artifactId>spring-websocket</artifactId><version>${spring}</version></dependency>
     <dependency><groupId>io.projectreactor.netty</groupId><artifactId>reactor-netty-http</artifactId><version>1.2.18</version></dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>2.0.17</version></dependency>
   </dependencies>
-
-  <build>
-    <plugins>
-      <plugin><artifactId>maven-dependency-plugin</artifactId><version>3.8.1</version></plugin>
-    </plugins>
-  </build>
 </project>
