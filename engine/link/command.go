@@ -23,6 +23,8 @@ type Op uint8
 
 const (
 	// OpenConnection registers connection ID, a message.ConnectionID, described by the Connection in Data.
+	// If a connection with the same ClientID, User and Session is open, that one is Evicted and the answer is
+	// Blocked. The edge then asks again at short intervals, until the old connection has gone.
 	OpenConnection Op = iota + 1
 	// CloseConnection ends connection ID with its producers, consumers and temporary destinations. Data is
 	// the reason as text. The edge first settles what it holds and ends its transactions and uploads.
@@ -47,8 +49,10 @@ const (
 	//
 	// A full queue whose policy is to block answers Blocked, and so does every later Send of that producer
 	// until one carries Retry. The edge keeps those, awaits Unblocked and sends them again in order.
+	//
+	// If Count is not zero, it is the message's sequence number and Bytes is a SenderKey. See "Repeated sends".
 	Send
-	// Locate is answered by the Placement of producer ID's targets as this shard knows it. From then on, the
+	// Locate is answered by the Locations of producer ID's targets as this shard knows it. From then on, the
 	// producer's Sends here go to just those targets that the answer puts here.
 	Locate
 	// Unlocate makes them go to none, so that a queue can leave.
@@ -101,6 +105,19 @@ const (
 	// Leave ends the edge for good.
 	Leave
 
+	// EndBranch hands transaction Tx of connection ID over to the Branch in Data. It goes to home in place of a
+	// Commit, and is refused or Blocked as a Commit would be. See "XA" for this command and the next four.
+	EndBranch
+	// PrepareBranch makes the Branch in Data outlast its connections. Only its XID is read.
+	PrepareBranch
+	// CommitBranch commits the Branch in Data, which must be prepared unless it says OnePhase.
+	CommitBranch
+	// RollbackBranch rolls the Branch in Data back. The deliveries that connection ID settled in it get Outcome,
+	// which may be Keep. Those of other connections get Fail.
+	RollbackBranch
+	// Recover is answered by the XIDs of the prepared branches that the user of connection ID may resolve.
+	Recover
+
 	// Credit (unnumbered) lets consumer ID be sent messages until it has had Count of them, or Bytes bytes
 	// of Data, on this attachment. The last one may pass Bytes. A lower limit takes credit back.
 	Credit
@@ -142,7 +159,10 @@ const (
 	Force
 	// Delete makes Unsubscribe delete the durable subscription.
 	Delete
-	// Leisurely marks a Settle that nobody waits for, so that it may share the sync of whatever comes in the
+	// Deferrable marks a Settle that nobody waits for, so that it may share the sync of whatever comes in the
 	// next few milliseconds. Any later numbered command without it ends that wait.
-	Leisurely
+	Deferrable
 )
+
+// Leisurely is the former name of Deferrable.
+const Leisurely = Deferrable

@@ -58,8 +58,8 @@ const (
 	// Elsewhere tells consumer ID to subscribe on shard Count too, or producer ID to locate its targets again.
 	// It may be repeated.
 	Elsewhere
-	// Surveyed brings a Courier figures for statistics.
-	Surveyed
+	// Figures brings a Courier a part of the figures that it asked for in statistics request ID.
+	Figures
 	// Evicted says that an operator has closed connection ID, for the reason in Data.
 	Evicted
 	// Throttled passes a Throttle on to the edge of connection ID, with its Count.
@@ -79,6 +79,8 @@ const (
 	OverLimit                     // a full queue that rejects, or a transaction that is too large
 	Blocked                       // a full queue that blocks: see Send
 	Unavailable                   // no leader, or the edge is shutting down; made by the edge
+	RolledBack                    // an XA branch that has been rolled back, and so cannot be prepared or committed
+	Committed                     // an XA branch that has been committed, and so cannot be rolled back
 )
 
 // Error is a refusal.

@@ -41,6 +41,29 @@
 // the edge grants it credit and settles each delivery with Ack, at once unless the message has chunks
 // that a subscriber has yet to fetch. Its keys only rise, so after resuming the edge passes over those
 // that it has seen. Feed deliveries are not claimed.
+//
+// # Repeated sends
+//
+// A client that reconnects may send a message again. If the Send has a sender key and a sequence number, each
+// destination remembers the highest number that it has taken from that sender, and confirms a Send that is not above it
+// without storing it. A transaction's numbers count once it commits. A sender's numbers start at 1 and rise, perhaps
+// with gaps. Sends in an XA branch must have none, because branches commit in any order.
+//
+// # XA
+//
+// An XA branch consists of ordinary transactions, one for each time that a connection starts and ends work on it. At
+// the end the edge does what it does to commit, except that it sends EndBranch to home in place of Commit, even if
+// home has none of the work, and sends the other shards nothing after their Prepare. From then on home owns the
+// transaction, and tells the other shards how it ends. If EndBranch is refused, home rolls the transaction back on
+// every shard. A transaction without any work need not be ended.
+//
+// Any connection of the same user, on any edge, may then send PrepareBranch, CommitBranch or RollbackBranch to home. The
+// last two are done once every shard has acted. A branch that is not prepared is rolled back when one of its
+// connections closes. The refusals are NotFound for an unknown XID (which is also what a branch without any work
+// is), RolledBack, Committed, Forbidden, InUse for work that comes after the prepare, and Invalid.
+//
+// Home remembers how the latest branches ended, so each of these commands may be repeated. So may the whole branch:
+// if a connection with the same Session ends work on one that is prepared or committed, that work is dropped.
 package link
 
 import "context"

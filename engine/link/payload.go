@@ -9,7 +9,7 @@ import (
 // Payload is what the less frequent commands and events carry in Data. The leader also stores
 // connections, producers and subscriptions in this form, so the JSON names are part of the disk format.
 type Payload interface {
-	Broker | Connection | Producer | Subscription | Subscribed | Notice | Progress | Placement
+	Broker | Connection | Producer | Subscription | Subscribed | Notice | Progress | Locations | Branch | XIDs
 }
 
 // Encode returns a payload as Data.
@@ -38,8 +38,10 @@ type Broker struct {
 type Connection struct {
 	ClientID string `json:"clientId,omitempty"`
 	// Sole asks that no other connection have the ClientID while this one does, and is refused if one has.
-	Sole     bool   `json:"sole,omitempty"`
-	User     string `json:"user,omitempty"`
+	Sole bool   `json:"sole,omitempty"`
+	User string `json:"user,omitempty"`
+	// Session is an id that the client keeps when it reconnects, such as OpenWire's connection id.
+	Session  string `json:"session,omitempty"`
 	Verified bool   `json:"verified,omitempty"` // the edge has checked that the client is the User
 	Peer     string `json:"peer"`               // the socket's far end, as "tcp://ip:port"
 	Listener string `json:"listener"`           // its near end, as "stomp://ip:port"

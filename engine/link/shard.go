@@ -25,8 +25,11 @@ type ShardID uint16
 // Home is the first shard.
 const Home ShardID = 0
 
-// Nowhere is in a Placement for a queue that cannot be sent to for a moment, or not on the shard that was asked.
+// Nowhere is in Locations for a queue that cannot be sent to for a moment, or not on the shard that was asked.
 const Nowhere ShardID = 1<<16 - 1
 
-// Placement has the shard of each of a producer's distinct targets.
-type Placement []ShardID
+// Locations has the shard of each of a producer's distinct targets.
+type Locations []ShardID
+
+// Placement is the former name of Locations.
+type Placement = Locations

@@ -136,7 +136,7 @@ func (l *Leader) Heard(shard link.ShardID, events []link.Event) {
 			c.done = c.next
 		case link.Done:
 			c.done = index.Key(event.Count + 1)
-		case link.Surveyed:
+		case link.Figures:
 			l.takeFigures(shard, event.ID, event.Data)
 		default:
 		}

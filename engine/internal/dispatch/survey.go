@@ -138,7 +138,7 @@ func (l *Leader) answerSurvey(e *edge, id uint64, asked message.Address) {
 	flush := func(atLeast int) {
 		if len(w) >= atLeast {
 			if !e.departed {
-				l.tell(e, link.Event{Kind: link.Surveyed, ID: id, Data: w})
+				l.tell(e, link.Event{Kind: link.Figures, ID: id, Data: w})
 			}
 			w = nil
 		}
