@@ -30,8 +30,8 @@ type Config struct {
 	Cluster net.Listener
 	// Advertise is the address that they dial, if it is not the listener's.
 	Advertise string
-	// AMQP is where the node's edge takes AMQP clients, for other edges to pass on.
-	AMQP string
+	// Clients has the address at which the node's edge takes each protocol, for other edges to pass on.
+	Clients map[string]string
 	// Peers are the founders of a new cluster, this node among them, and Join some members of a running one.
 	// To a node that has a cluster, both are only places to look for it.
 	Peers, Join []string
@@ -78,7 +78,7 @@ func Open(config Config) (*Node, error) {
 	log := cmp.Or(config.Log, slog.Default())
 	member := cluster.Config{
 		Name: config.Name, Log: log, ReconnectTimeout: config.ReconnectTimeout, Limits: config.Limits,
-		Listener: config.Cluster, Advertise: config.Advertise, AMQP: config.AMQP, Peers: config.Peers, Join: config.Join,
+		Listener: config.Cluster, Advertise: config.Advertise, Clients: config.Clients, Peers: config.Peers, Join: config.Join,
 		Secret: secret, Replicas: config.Replicas, Shards: config.Shards, DiskLimit: config.DiskLimit, ReplaceAfter: config.ReplaceAfter,
 	}
 	if err := member.Check(); err != nil {

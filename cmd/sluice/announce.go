@@ -2,70 +2,73 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/server"
 )
 
-// announce prints where the process listens and what to try next. Scripts read the addresses from it.
-func (p *process) announce(out io.Writer) {
+// announce prints where a process listens and what to try next. Scripts read the addresses from it.
+func announce(s server.Summary) {
 	var b strings.Builder
-	row := func(label, format string, args ...any) {
-		fmt.Fprintf(&b, "  %-9s %s\n", label, fmt.Sprintf(format, args...))
+	row := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&b, "  %-9s %s\n", label, value)
+		}
 	}
-	s := p.sockets
-
 	state := "running"
-	if p.standby != nil {
+	if s.StandingBy {
 		state = "standing by, and will take clients once it has the shared store"
 	}
 	fmt.Fprintf(&b, "Sluice %s is %s.\n\n", version(), state)
-	if s.stomp != nil {
-		row("STOMP", "%s://%s", s.scheme("stomp", "+ssl"), s.stomp.Addr())
-		row("AMQP", "%s://%s", s.scheme("amqp", "s"), s.amqp.Addr())
-		row("WebSocket", "%s://%s/ws", s.scheme("ws", "s"), s.http.Addr())
+	for _, e := range s.Clients {
+		switch {
+		case e.URL != "":
+			row(e.Title, e.URL)
+		case e.Off != "":
+			row(e.Title, fmt.Sprintf("off, since %s; --%s PORT picks another", e.Off, e.Name))
+		default:
+			row(e.Title, fmt.Sprintf("off; --%s %d turns it on", e.Name, e.Port))
+		}
 	}
-	row("HTTP", "%s", s.httpURL())
-	if s.cluster != nil {
-		row("Cluster", "%s", s.cluster.Addr())
-	}
-	if dir, err := filepath.Abs(p.config.Data); err == nil && (p.kind != config.Gateway || p.config.Profile != "") {
-		row("Data", "%s", dir)
+	row("WebSocket", s.WebSocketURL)
+	row("HTTP", s.HTTPURL)
+	row("Cluster", s.Cluster)
+	if dir, err := filepath.Abs(s.Data); err == nil && s.Data != "" {
+		row("Data", dir)
 	}
 	b.WriteString("\nTry, in another terminal:\n\n")
-	for _, step := range p.nextSteps() {
+	for _, step := range nextSteps(s) {
 		fmt.Fprintf(&b, "  # %s\n  %s\n", step[0], step[1])
 	}
-	fmt.Fprintf(&b, "\nThe console is at %s. For something to look at, run `sluice demo`.\n", s.httpURL())
-	fmt.Fprint(out, b.String(), "\nCtrl-C stops it.\n")
+	fmt.Fprintf(&b, "\nThe console is at %s. For something to look at, run `sluice demo`.\n", s.HTTPURL)
+	fmt.Print(b.String(), "\nCtrl-C stops it.\n")
 }
 
 // nextSteps lists what to try, and a shell command for each.
-func (p *process) nextSteps() [][2]string {
-	s := p.sockets
-	steps := [][2]string{{"is it ready?", "curl " + quote(s.httpURL()+"/readyz")}}
-	if s.tls != nil || p.seeds != nil {
-		return steps // the others would need a login
+func nextSteps(s server.Summary) [][2]string {
+	steps := [][2]string{{"is it ready?", "curl " + quote(s.HTTPURL+"/readyz")}}
+	if s.NeedsLogin {
+		return steps
 	}
 	sluice := quote(os.Args[0])
-	if s.stomp != nil {
-		server := ""
-		if address := s.stomp.Addr().String(); address != config.DefaultSTOMP {
-			server = " --server " + quote("stomp://"+address)
+	if len(s.Clients) > 0 {
+		flag := ""
+		if url := s.Clients[0].URL; url != "stomp://"+config.DefaultSTOMP {
+			flag = " --server " + quote(url)
 		}
 		steps = append(steps,
-			[2]string{"send a message", sluice + " send hello 'Hello!'" + server},
-			[2]string{"receive it", sluice + " receive hello --count 1" + server},
+			[2]string{"send a message", sluice + " send hello 'Hello!'" + flag},
+			[2]string{"receive it", sluice + " receive hello --count 1" + flag},
 		)
 	}
-	if p.routes.SQL != nil {
+	if s.History {
 		sql := sluice + " sql"
-		if url := s.httpURL(); url != config.DefaultURL {
-			sql += " --url " + quote(url)
+		if s.HTTPURL != config.DefaultURL {
+			sql += " --url " + quote(s.HTTPURL)
 		}
 		steps = append(steps, [2]string{"see what happened", sql + ` "SELECT time, kind, destination FROM events ORDER BY time"`})
 	}

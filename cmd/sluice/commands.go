@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/server"
 )
 
 const aboutSettings = `
@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 }
 
 func upCommand() *cobra.Command {
-	return server(config.Up, &cobra.Command{
+	return serverCommand(config.Up, &cobra.Command{
 		Use:   "up",
 		Short: "Run a broker and record its history",
 		Long: `Run a broker node, the collector and embedded ClickHouse in one go.
@@ -47,11 +47,11 @@ The first start downloads ClickHouse. Messaging does not wait for it, and carrie
 		Example: `  sluice up
   sluice up --config sluice.yaml --data /var/lib/sluice
   sluice up --stomp 0 --amqp 0 --http 0`,
-	}, (*process).addNode, (*process).proposeSections, (*process).addEdge, (*process).addCollector, (*process).addProfile)
+	})
 }
 
 func nodeCommand() *cobra.Command {
-	return server(config.Node, &cobra.Command{
+	return serverCommand(config.Node, &cobra.Command{
 		Use:   "node",
 		Short: "Run a broker node, alone or in a cluster",
 		Long: `Run a broker node, which stores messages and accepts clients, without history.
@@ -61,30 +61,30 @@ SIGHUP makes it apply what has been edited in the users and policies of its --co
   sluice node --config sluice.yaml --cluster 127.0.0.1:7000
   sluice node --cluster mq1:7000 --peers mq1:7000,mq2:7000,mq3:7000
   sluice node --cluster mq4:7000 --join mq1:7000`,
-	}, (*process).addNode, (*process).proposeSections, (*process).addEdge, (*process).addProfile)
+	})
 }
 
 func gatewayCommand() *cobra.Command {
-	return server(config.Gateway, &cobra.Command{
+	return serverCommand(config.Gateway, &cobra.Command{
 		Use:     "gateway --nodes A,B,C",
 		Short:   "Run a stateless front for nodes",
 		Long:    "Accept clients on behalf of a cluster. They stay connected when a node dies or restarts. No message is kept on disk.",
 		Example: "  sluice gateway --nodes 127.0.0.1:7000 --stomp 61614 --amqp 5673 --http 8162",
-	}, (*process).addRemoteNodes, (*process).addFront, (*process).addProfile)
+	})
 }
 
 func collectCommand() *cobra.Command {
-	return server(config.Collect, &cobra.Command{
+	return serverCommand(config.Collect, &cobra.Command{
 		Use:   "collect --broker URL ...",
 		Short: "Record the history of Sluice or ActiveMQ brokers",
 		Long:  "Record the advisories and statistics of Sluice or ActiveMQ brokers in ClickHouse, and answer SQL about them.",
 		Example: `  sluice collect --broker stomp://127.0.0.1:61613 --http 8162
   sluice collect --broker stomp://mq1:61613 --broker stomp://mq2:61613 --clickhouse clickhouse://db:9000`,
-	}, (*process).addCollector)
+	})
 }
 
-// server makes a command run a process with these parts, each of which may need those before it.
-func server(kind config.Command, command *cobra.Command, parts ...func(*process) error) *cobra.Command {
+// serverCommand makes a command run a process of the given kind.
+func serverCommand(kind config.Command, command *cobra.Command) *cobra.Command {
 	config.AddFlags(command.Flags(), kind)
 	command.Long += aboutSettings
 	command.Args = func(_ *cobra.Command, args []string) error {
@@ -94,21 +94,15 @@ func server(kind config.Command, command *cobra.Command, parts ...func(*process)
 		return nil
 	}
 	command.RunE = func(*cobra.Command, []string) error {
-		p, err := newProcess(kind, command)
+		c, err := config.Load(command.Flags())
 		if err != nil {
 			return err
 		}
-		if err := p.standBy(command.Context()); errors.Is(err, context.Canceled) {
-			return nil
-		} else if err != nil {
-			return err
+		options := server.Options{Kind: kind, Command: command.Name(), Version: version(), Config: c, Log: os.Stderr, Announce: announce}
+		if isTerminal(os.Stderr) {
+			options.Progress = os.Stderr
 		}
-		for _, add := range append(parts, (*process).addConsole, (*process).addLogins) {
-			if err := add(p); err != nil {
-				return err
-			}
-		}
-		return p.run(command.Context())
+		return server.Run(command.Context(), options)
 	}
 	return command
 }

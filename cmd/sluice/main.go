@@ -1,6 +1,6 @@
 // Sluice is a message broker for STOMP and AMQP 1.0 that keeps its own history in ClickHouse.
 //
-// This package only wires the parts together: commands.go is what users type, and process.go what runs.
+// This package is flags and printing. What a server does is in internal/server.
 package main
 
 import (

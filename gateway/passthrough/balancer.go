@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/sluicemq/sluice/engine/admin"
 )
 
 const (
@@ -44,21 +42,21 @@ type tunnel struct {
 
 // candidates lists the members that are fittest to take a client, and says why if those are not ready. Even
 // such a node is worth a try, since it tells the client the reason in the client's own protocol.
-func (b *balancer) candidates() ([]admin.Member, error) {
-	status := b.cluster.Status()
-	where := func(fit func(admin.Member) bool) []admin.Member {
-		return slices.DeleteFunc(slices.Clone(status.Members), func(m admin.Member) bool { return !fit(m) })
+func (b *balancer) candidates() ([]Member, error) {
+	members, problem := b.cluster.Members()
+	where := func(fit func(Member) bool) []Member {
+		return slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !fit(m) })
 	}
-	if staying := where(func(m admin.Member) bool { return m.Ready && !m.Draining }); len(staying) > 0 {
+	if staying := where(func(m Member) bool { return m.Ready && !m.Draining }); len(staying) > 0 {
 		return staying, nil
-	} else if ready := where(func(m admin.Member) bool { return m.Ready }); len(ready) > 0 {
+	} else if ready := where(func(m Member) bool { return m.Ready }); len(ready) > 0 {
 		return ready, nil
 	}
-	return where(func(m admin.Member) bool { return m.Up }), fmt.Errorf("no node is ready: %s", cmp.Or(status.Problem, "they are starting"))
+	return where(func(m Member) bool { return m.Up }), fmt.Errorf("no node is ready: %s", cmp.Or(problem, "they are starting"))
 }
 
 // choose takes one of the candidates, and returns the rest.
-func (b *balancer) choose(candidates []admin.Member) (*tunnel, []admin.Member) {
+func (b *balancer) choose(candidates []Member) (*tunnel, []Member) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, m := range candidates {
@@ -66,7 +64,7 @@ func (b *balancer) choose(candidates []admin.Member) (*tunnel, []admin.Member) {
 			b.nodes[m.ID] = &node{tunnels: map[*tunnel]struct{}{}, lastUp: time.Now()}
 		}
 	}
-	slices.SortStableFunc(candidates, func(x, y admin.Member) int {
+	slices.SortStableFunc(candidates, func(x, y Member) int {
 		first, second := b.nodes[x.ID], b.nodes[y.ID]
 		if b.leastConnections && len(first.tunnels) != len(second.tunnels) {
 			return len(first.tunnels) - len(second.tunnels)
@@ -89,10 +87,10 @@ func (b *balancer) watch(ctx context.Context) {
 		case <-ticker.C:
 		case <-ctx.Done():
 		}
-		members := b.cluster.Status().Members
+		members, _ := b.cluster.Members()
 		b.mu.Lock()
 		for id, n := range b.nodes {
-			if slices.ContainsFunc(members, func(m admin.Member) bool { return m.ID == id && m.Up }) {
+			if slices.ContainsFunc(members, func(m Member) bool { return m.ID == id && m.Up }) {
 				n.lastUp = time.Now()
 			}
 			if ctx.Err() != nil || time.Since(n.lastUp) >= abandonAfter {

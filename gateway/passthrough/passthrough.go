@@ -16,7 +16,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/proxied"
 	"github.com/sluicemq/sluice/internal/access"
@@ -29,15 +28,23 @@ const handshakePatience = 30 * time.Second
 
 // Cluster is where connections go.
 type Cluster interface {
-	Status() admin.Status
+	// Members lists the nodes, and says what is wrong with the cluster, if anything is.
+	Members() (members []Member, problem string)
 	// Tunnel connects to one of package gateway's services at a member.
 	Tunnel(ctx context.Context, member, service string) (net.Conn, error)
 }
 
+// Member is a node of the cluster.
+type Member struct {
+	ID                  string
+	Up, Ready, Draining bool
+}
+
 // Config describes a passthrough gateway.
 type Config struct {
-	Cluster     Cluster
-	STOMP, AMQP net.Listener // Run closes them
+	Cluster Cluster
+	// Listeners are keyed by the names of gateway.Protocols. Run closes them.
+	Listeners map[string]net.Listener
 	// LeastConnections sends a client to the node that has the fewest from here, instead of to each in turn.
 	LeastConnections bool
 	// Admits returns nil, or why no client may pass now. A node cannot know that this gateway is off loopback.
@@ -62,7 +69,7 @@ func New(config Config) *Gateway {
 // Run serves until ctx ends, and then closes every connection.
 func (g *Gateway) Run(ctx context.Context) error {
 	var accepting sync.WaitGroup
-	for service, listener := range map[string]net.Listener{gateway.STOMP: g.config.STOMP, gateway.AMQP: g.config.AMQP} {
+	for service, listener := range g.config.Listeners {
 		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		accepting.Go(func() {
 			gateway.Accept(listener, g.config.Log, func(client net.Conn) { g.forward(ctx, client, service) })

@@ -17,16 +17,16 @@ import (
 const readyPatience = 5 * time.Minute
 
 var (
-	announcement = regexp.MustCompile(`(?m)^  (STOMP|AMQP|HTTP|Cluster) +(?:[\w+]+://)?(\S+)`)
+	announcement = regexp.MustCompile(`(?m)^  (STOMP|AMQP|OpenWire|HTTP|Cluster) +(?:[\w+]+://)?(\S+:\d+)`)
 	client       = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 )
 
 // Server is a process that listens. Its addresses are host:port, or "" for a listener that it lacks.
 type Server struct {
 	*Process
-	STOMP, AMQP, HTTP, Cluster string
-	Data                       string
-	Name                       string // of a Member
+	STOMP, AMQP, OpenWire, HTTP, Cluster string
+	Data                                 string
+	Name                                 string // of a Member
 
 	args []string
 }
@@ -58,14 +58,15 @@ func Launch(t testing.TB, command string, flags ...string) *Server {
 		s.Data = flags[i+1]
 	}
 	s.args = append([]string{
-		"SLUICE_STOMP=" + freePort(t), "SLUICE_AMQP=" + freePort(t), "SLUICE_HTTP=" + freePort(t), "SLUICE_DATA=" + s.Data, command,
+		"SLUICE_STOMP=" + freePort(t), "SLUICE_AMQP=" + freePort(t), "SLUICE_OPENWIRE=" + freePort(t), "SLUICE_HTTP=" + freePort(t),
+		"SLUICE_DATA=" + s.Data, command,
 	}, flags...)
 	s.start(t, s.args)
 	return s
 }
 
 func (s *Server) listeners() map[string]*string {
-	return map[string]*string{"STOMP": &s.STOMP, "AMQP": &s.AMQP, "HTTP": &s.HTTP, "Cluster": &s.Cluster}
+	return map[string]*string{"STOMP": &s.STOMP, "AMQP": &s.AMQP, "OpenWire": &s.OpenWire, "HTTP": &s.HTTP, "Cluster": &s.Cluster}
 }
 
 func (s *Server) start(t testing.TB, args []string) {

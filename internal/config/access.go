@@ -44,7 +44,7 @@ var accessSettings = []setting{
 		func(c *Config) *bool { return &c.AllowAnonymous }),
 	many("http-hosts", servers, "also answer HTTP under the host `NAME`, where names are checked; repeat for more",
 		verbatim, func(c *Config) *[]string { return &c.HTTPHosts }),
-	one("tls-cert", servers, "", "speak TLS on the STOMP, AMQP and HTTP listeners, with the certificate in `FILE`",
+	one("tls-cert", servers, "", "speak TLS to clients and over HTTP, with the certificate in `FILE`",
 		verbatim, func(c *Config) *string { return &c.TLS.Cert }),
 	one("tls-key", servers, "", "read that certificate's key from `FILE` (default: the same file)",
 		verbatim, func(c *Config) *string { return &c.TLS.Key }),

@@ -13,6 +13,8 @@ import (
 type Listener struct {
 	Host string
 	Port uint16
+	// Optional marks an address that the user did not ask for. The process starts even if it cannot have it.
+	Optional bool
 }
 
 func (l Listener) String() string { return net.JoinHostPort(l.Host, strconv.Itoa(int(l.Port))) }

@@ -58,8 +58,14 @@ func (from sources) reload() (c *Config, err error) {
 	return from.load()
 }
 
+// blank returns a Config in which nothing is set, not even the defaults.
+func blank() *Config {
+	return &Config{Clients: map[string]*Listener{}, written: map[string][]string{}}
+}
+
 func (from sources) load() (*Config, error) {
-	c := &Config{sources: from, written: map[string][]string{}}
+	c := blank()
+	c.sources = from
 	for _, s := range settings {
 		if s.fallback != "" {
 			if err := c.assign(s, []string{s.fallback}); err != nil {

@@ -42,7 +42,7 @@ func mustLoad(t *testing.T, file string, args ...string) *config.Config {
 }
 
 func addresses(c *config.Config) string {
-	return strings.Join([]string{c.STOMP.String(), c.AMQP.String(), c.HTTP.String(), c.URLs[0].String()}, " ")
+	return strings.Join([]string{c.Clients["stomp"].String(), c.Clients["amqp"].String(), c.HTTP.String(), c.URLs[0].String()}, " ")
 }
 
 func TestDefaults(t *testing.T) {

@@ -155,7 +155,7 @@ func (c *Config) readSetting(s setting, e entry) error {
 
 // PoliciesOf checks the text of a config file, and returns its policies.
 func PoliciesOf(text string) (*policy.Set, error) {
-	c := &Config{written: map[string][]string{}}
+	c := blank()
 	err := c.read([]byte(text))
 	if err == nil && c.Policies == nil {
 		err = errors.New("it has no policies section: to remove them all, write `policies: []`")

@@ -1,10 +1,14 @@
 package config
 
-import "net"
+import (
+	"net"
+
+	"github.com/sluicemq/sluice/gateway"
+)
 
 // OwnSTOMP is the URL at which a client finds a server that has the same settings.
 func (c *Config) OwnSTOMP() string {
-	at, scheme := c.STOMP, "stomp://"
+	at, scheme := *c.Clients[gateway.STOMP], "stomp://"
 	if net.ParseIP(at.Host).IsUnspecified() {
 		at.Host = "localhost"
 	}

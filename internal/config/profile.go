@@ -49,7 +49,7 @@ func (c *Config) WithProfile(text string) (*Config, error) {
 
 // CheckProfile finds the first fault in a profile's text.
 func CheckProfile(text string) error {
-	return (&Config{written: map[string][]string{}}).readProfile(text)
+	return blank().readProfile(text)
 }
 
 func (c *Config) readProfile(text string) error {

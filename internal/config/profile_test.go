@@ -16,7 +16,7 @@ func TestAProfileGivesOnlyWhatNothingLocalDoes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if c.STOMP.Port != 1 || c.AMQP.Port != 2 || c.HTTP.Port != 3 || c.LogLevel != slog.LevelWarn || c.MaxMessageSize != 1024 {
+	if c.Clients["stomp"].Port != 1 || c.Clients["amqp"].Port != 2 || c.HTTP.Port != 3 || c.LogLevel != slog.LevelWarn || c.MaxMessageSize != 1024 {
 		t.Errorf("got %+v", c.Values())
 	}
 	if keys := local.Changed(c, config.Node); !slices.Equal(keys, []string{"max-message-size"}) {

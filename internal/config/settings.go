@@ -16,10 +16,12 @@ import (
 
 // Config is the settings of every command. Each reads its own and ignores the rest.
 type Config struct {
-	Data, Name        string
-	STOMP, AMQP, HTTP Listener
-	Cluster           *Listener // nil when off
-	Nodes             []string
+	Data, Name string
+	// Clients has the address for each of gateway.Protocols, by its name. That of one which is off is nil.
+	Clients map[string]*Listener
+	HTTP    Listener
+	Cluster *Listener // nil when off
+	Nodes   []string
 	Clustering
 	Takeover
 	Limits
@@ -88,10 +90,7 @@ var settings = slices.Concat([]setting{
 		verbatim, func(c *Config) *string { return &c.Data }),
 	one("name", edges, "", "call this process `NAME` (default: the host name)",
 		verbatim, func(c *Config) *string { return &c.Name }),
-	one("stomp", edges, DefaultSTOMP, "listen for STOMP on `ADDR`; port 0 picks a free one",
-		parseListener, func(c *Config) *Listener { return &c.STOMP }),
-	one("amqp", edges, ":5672", "listen for AMQP 1.0 on `ADDR`; without a host, on that of --stomp",
-		parseListener, func(c *Config) *Listener { return &c.AMQP }),
+}, protocolSettings(), []setting{
 	one("http", servers, defaultHTTP, "listen for HTTP on `ADDR`; without a host, on that of --stomp",
 		parseListener, func(c *Config) *Listener { return &c.HTTP }),
 	one("cluster", nodes, "", "listen for other nodes and gateways on `ADDR` (default: off)",
@@ -124,12 +123,7 @@ var settings = slices.Concat([]setting{
 
 // derive fills in the defaults that depend on other settings or on the machine.
 func (c *Config) derive() {
-	c.STOMP.Host = cmp.Or(c.STOMP.Host, defaultHost)
-	for _, l := range []*Listener{&c.AMQP, &c.HTTP, c.Cluster} {
-		if l != nil {
-			l.Host = cmp.Or(l.Host, c.STOMP.Host)
-		}
-	}
+	c.deriveListeners()
 	host, _ := os.Hostname() // a machine that cannot say its name gets ours
 	c.Name = cmp.Or(c.Name, host, "sluice")
 	if c.URLs == nil {

@@ -28,7 +28,8 @@ const defaultReplaceAfter = 5 * time.Minute
 type Config struct {
 	Dir, Name        string
 	Listener         net.Listener
-	Advertise, AMQP  string
+	Advertise        string
+	Clients          map[string]string
 	Peers, Join      []string
 	Secret           *wire.Secret
 	Replicas, Shards int

@@ -23,12 +23,13 @@ const (
 
 // report is what a node says about itself.
 type report struct {
-	Node, Name, Address, AMQP string
-	Peers                     []string // with which it means to found a cluster
-	Ready                     bool
-	Disk                      budget.Level
-	Trouble                   string // why it cannot write
-	Memory, DiskLimit         int64
+	Node, Name, Address string
+	Clients             map[string]string // The address at which its edge takes each protocol.
+	Peers               []string          // with which it means to found a cluster
+	Ready               bool
+	Disk                budget.Level
+	Trouble             string // why it cannot write
+	Memory, DiskLimit   int64
 	// Placing and Planned come from home's leader: the shards that it gives queues to, and the moves that it has in mind.
 	Placing int
 	Planned []queueMove
@@ -96,8 +97,11 @@ func (n *Node) announce(ctx context.Context) {
 
 func (n *Node) describe() report {
 	r := report{
-		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, AMQP: asSeenFrom(n.self.Address, n.config.AMQP), Peers: n.config.Peers,
+		Node: n.self.ID, Name: n.self.Name, Address: n.self.Address, Clients: map[string]string{}, Peers: n.config.Peers,
 		Ready: n.Ready() == nil, Disk: n.config.Disk.Level(), Memory: lifecycle.MemoryInUse(), Shards: map[link.ShardID]replicaReport{}, Roster: n.saved.Load(),
+	}
+	for protocol, listener := range n.config.Clients {
+		r.Clients[protocol] = asSeenFrom(n.self.Address, listener)
 	}
 	if trouble := n.config.Disk.Trouble(); trouble != nil {
 		r.Trouble = trouble.Error()

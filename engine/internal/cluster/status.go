@@ -135,18 +135,18 @@ func (c *Client) Steer(ctx context.Context, name string, course admin.Course) er
 	return c.ask(ctx, request{Steer: &member{ID: m.ID, Draining: course != admin.Stay, Leaving: course == admin.Leave}})
 }
 
-// Failover gives the AMQP address of this process's node, and those of all the others. It gives none in a gateway, or
-// while one is unknown: a client would forget it for good.
-func (c *Client) Failover() (own string, others []string) {
+// Failover gives the address at which this process's node takes a protocol, and those of all the other nodes. It gives
+// none in a gateway, or while one is unknown, since a client would forget that node for good.
+func (c *Client) Failover(protocol string) (own string, others []string) {
 	p := c.survey.look()
 	for _, m := range p.Members {
 		switch seen := p.up(m.ID); {
-		case seen == nil || seen.AMQP == "":
+		case seen == nil || seen.Clients[protocol] == "":
 			return "", nil
 		case seen.address == inProcess:
-			own = seen.AMQP
+			own = seen.Clients[protocol]
 		default:
-			others = append(others, seen.AMQP)
+			others = append(others, seen.Clients[protocol])
 		}
 	}
 	return own, others

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 	"github.com/sluicemq/sluice/internal/web"
 )
 
-// seedPatience is for a cluster whose processes start together, while one of them brings the users.
+// seedPatience is how long a process waits for another, which starts at the same time, to bring the first users.
 const seedPatience = 3 * time.Second
 
 // collectorSalt lasts as long as the process, so that a reload leaves the hash of an unchanged password as it is.
@@ -30,15 +30,17 @@ var errNoUsers = errors.New("there are no users, so anyone who reached it could 
 	"start on 127.0.0.1 and run `sluice user add NAME --admin`, or list users in the --config file, or pass --allow-anonymous")
 
 // listen opens the sockets, behind TLS and the gate that they will share.
-func (p *process) listen() (err error) {
+func (p *process) listen(context.Context) (err error) {
 	c := p.config
-	syscall.Umask(0o077) // for every file of this process, and of the ClickHouse that it starts
+	syscall.Umask(0o077) // This covers every file of this process, and of the ClickHouse that it starts.
 	p.seeds, err = c.Seeds()
 	if err != nil {
 		return err
-	} else if err = c.CheckTLS(); err != nil {
+	}
+	if err := c.CheckTLS(); err != nil {
 		return err
 	}
+	p.sockets = newSockets(p.options.Kind, c, p.log)
 	if c.TLS.Cert != "" {
 		p.sockets.tls, err = certs.NewServer(c.TLS, p.log)
 		if err != nil {
@@ -48,14 +50,15 @@ func (p *process) listen() (err error) {
 	if !c.AllowAnonymous && !p.mayHaveUsers() {
 		p.sockets.offLoopback = errNoUsers
 	}
-	if err := p.sockets.listen(p.kind, c); err != nil {
+	if err := p.sockets.listen(); err != nil {
 		return err
 	}
 	p.gate = access.NewGate()
-	p.gate.Closed, p.gate.Failed = !c.AllowAnonymous && p.exposed() != "", p.reportFailedLogin
+	p.gate.Closed = !c.AllowAnonymous && p.sockets.exposed() != ""
+	p.gate.Failed = p.reportFailedLogin
 	p.routes.Logins = web.Logins{Gate: p.gate, NeedCertificate: c.RequireClientCert}
-	// A page under a rebound name gets past neither a certificate nor a login.
-	p.routes.AnyHost = p.sockets.tls != nil || p.gate.Closed && !isLoopback(p.sockets.http)
+	// Host names are checked against DNS rebinding, which a certificate or a login defeats as well.
+	p.routes.AnyHost = p.sockets.tls != nil || p.gate.Closed && !isLoopback(p.sockets.listener(httpKey))
 	p.routes.Host, p.routes.MoreHosts = c.HTTP.Host, c.HTTPHosts
 	return nil
 }
@@ -63,37 +66,25 @@ func (p *process) listen() (err error) {
 // mayHaveUsers is false if it is plain, before anything has run, that there are none.
 func (p *process) mayHaveUsers() bool {
 	seeded := p.seeds != nil && len(*p.seeds) > 0
-	return seeded || p.hasCompany() || p.kind != config.Collect && engine.Founded(p.config.Data)
+	return seeded || p.sharesUsers() || p.options.Kind != config.Collect && engine.Founded(p.config.Data)
 }
 
-// hasCompany reports whether users could come from another process.
-func (p *process) hasCompany() bool {
+// sharesUsers reports whether users could come from another process.
+func (p *process) sharesUsers() bool {
 	c := p.config
-	if p.kind.Uses("nodes") {
+	if p.options.Kind.Uses("nodes") {
 		return len(c.Nodes) > 0
 	}
 	return len(c.Peers)+len(c.Join) > 0 || c.SharedStore
 }
 
-// exposed names a listener for clients that is off loopback, if there is one.
-func (p *process) exposed() string {
-	for _, port := range p.sockets.ports(p.kind, p.config) {
-		if port.key != "cluster" && !isLoopback(*port.socket) {
-			return fmt.Sprintf("--%s %s", port.key, port.address)
-		}
-	}
-	return ""
-}
-
-func isLoopback(listener net.Listener) bool { return listener.Addr().(*net.TCPAddr).IP.IsLoopback() }
-
-// addLogins comes after the edge, if the process has one. Otherwise the users come through an edge without
-// clients, or from the config file.
-func (p *process) addLogins() error {
-	if p.kind == config.Collect {
-		if !p.hasCompany() {
+// addLogins makes sure that the gate learns of the users. They come through the edge, so a process that has nodes
+// but no edge gets one without listeners. A collector without nodes takes them from its config file.
+func (p *process) addLogins(ctx context.Context) error {
+	if p.options.Kind == config.Collect {
+		if !p.sharesUsers() {
 			p.gate.SetUsers(nil)
-		} else if err := p.addRemoteNodes(); err != nil {
+		} else if err := p.addRemoteNodes(ctx); err != nil {
 			return err
 		}
 		p.seedUsers(p.seeds)
@@ -127,7 +118,7 @@ func (p *process) demandUsers(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
-	if users, _ := p.gate.Users(); len(users) == 0 && p.hasCompany() {
+	if users, _ := p.gate.Users(); len(users) == 0 && p.sharesUsers() {
 		select {
 		case <-time.After(seedPatience):
 		case <-ctx.Done():
@@ -135,13 +126,13 @@ func (p *process) demandUsers(ctx context.Context) error {
 		}
 	}
 	switch users, _ := p.gate.Users(); {
-	case p.exposed() == "":
+	case p.sockets.exposed() == "":
 	case len(users) == 0 && p.gate.Closed:
-		return fmt.Errorf("%s: %w", p.exposed(), errNoUsers)
+		return fmt.Errorf("%s: %w", p.sockets.exposed(), errNoUsers)
 	case len(users) == 0:
-		p.log.Warn("there are no users, so anyone who reaches this process can do anything", "listener", p.exposed())
+		p.log.Warn("there are no users, so anyone who reaches this process can do anything", "listener", p.sockets.exposed())
 	case p.sockets.tls == nil:
-		p.log.Warn("passwords and messages cross the network unencrypted: set --tls-cert", "listener", p.exposed())
+		p.log.Warn("passwords and messages cross the network unencrypted: set --tls-cert", "listener", p.sockets.exposed())
 	}
 	<-ctx.Done()
 	return nil
@@ -151,7 +142,7 @@ func (p *process) demandUsers(ctx context.Context) error {
 func (p *process) seedUsers(seeds *[]access.Seed) {
 	if p.node != nil {
 		p.node.ProposeUsers(engine.Source{File: p.config.File()}, seeds)
-	} else if p.leader == nil && seeds != nil { // a collector on its own
+	} else if p.leader == nil && seeds != nil { // This is a collector without --nodes.
 		users := access.Users{}
 		for _, seed := range *seeds {
 			users[seed.Name] = seed.Hashed(collectorSalt)
@@ -179,7 +170,7 @@ func (p *process) reportFailedLogin(f access.Failure) {
 // ownBroker is the URL by which the collector of `sluice up` logs in. It has no certificate to check or to show,
 // so with TLS it gets a listener of its own.
 func (p *process) ownBroker() (string, error) {
-	listener := p.sockets.stomp
+	listener := p.sockets.listener(gateway.STOMP)
 	if p.sockets.tls != nil {
 		var err error
 		listener, err = net.Listen("tcp", "127.0.0.1:0")

@@ -1,40 +1,38 @@
-package main
+package server
 
 import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 
 	"github.com/sluicemq/sluice/collector"
+	"github.com/sluicemq/sluice/dashboards/charts"
+	"github.com/sluicemq/sluice/dashboards/console"
 	"github.com/sluicemq/sluice/engine"
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
 )
 
-func (p *process) addCollector() (err error) {
+func (p *process) addCollector(context.Context) (err error) {
 	c := p.config
 	settings := collector.Config{
 		Brokers: c.Brokers, PollInterval: c.PollInterval, Dir: filepath.Join(c.Data, "history"), SpoolSize: c.SpoolSize,
 		ClickHouse: c.ClickHouse, Library: c.ClickHouseLibrary, Retention: c.Retention, Alerts: c.Alerts, Webhook: c.AlertWebhook, Log: p.log,
+		Size: c.HistorySize, Memory: c.MaxMemory(), Progress: p.options.Progress,
 	}
-	settings.Size, settings.Memory = c.HistorySize, c.MaxMemory()
 	settings.Disk = func() collector.Disk {
-		space, _ := engine.MeasureDisk(settings.Dir, c.MinFreeDisk) // a disk that cannot be measured has no room
+		space, _ := engine.MeasureDisk(settings.Dir, c.MinFreeDisk) // A disk that cannot be measured has no room.
 		return collector.Disk{Free: space.Free, Size: space.Size, Reserve: space.Reserve}
 	}
 	if p.node != nil {
-		settings.Memory = c.MaxMemory() / 8 * 3 // the rest is for the broker, and the code of both
+		settings.Memory = c.MaxMemory() / 8 * 3 // The rest is for the broker, and for the code of both.
 		own, err := p.ownBroker()
 		if err != nil {
 			return err
 		}
 		settings.Brokers = []string{own}
-	}
-	if isTerminal(os.Stderr) {
-		settings.Progress = os.Stderr
 	}
 	p.collector, err = collector.New(settings)
 	if err != nil {
@@ -48,10 +46,29 @@ func (p *process) addCollector() (err error) {
 	return nil
 }
 
+// addConsole comes after the other parts, since it shows whichever there are.
+func (p *process) addConsole(context.Context) (err error) {
+	c := console.Console{Version: p.options.Version, Broker: p.cluster != nil}
+	if p.collector != nil {
+		c.History, err = charts.Open(p.collector.Reader())
+		if err != nil {
+			return err
+		}
+		c.Readable = p.collector.Readable
+		p.parts = append(p.parts, lifecycle.Part{Name: "console", Run: func(ctx context.Context) error {
+			<-ctx.Done()
+			return c.History.Close()
+		}})
+	}
+	p.routes.Console = c.Handler()
+	p.guardHistory()
+	return nil
+}
+
 // guardHistory keeps a collector that has no users of its own as closed as its brokers are. Whoever knows a login in
 // their URLs may read the history, since the brokers tell that user all the same things.
 func (p *process) guardHistory() {
-	if p.kind != config.Collect || p.config.AllowAnonymous {
+	if p.options.Kind != config.Collect || p.config.AllowAnonymous {
 		return
 	}
 	users := access.Users{}
