@@ -30,7 +30,7 @@ const (
 )
 
 // MaxMemory is the bytes that the process is to stay within. The default leaves half of a small container to the
-// page cache and to an embedded ClickHouse.
+// page cache.
 func (l Limits) MaxMemory() int64 {
 	if l.maxMemory != 0 {
 		return l.maxMemory
@@ -43,7 +43,7 @@ func (l Limits) MaxMemory() int64 {
 }
 
 var limitSettings = []setting{
-	one("max-memory", servers, "", "hold clients back so that this process stays within `SIZE` (default: 512MiB, or half of a smaller cgroup's limit)",
+	one("max-memory", servers, "", "hold clients back so that this process, with its embedded ClickHouse, stays within `SIZE` (default: 512MiB, or half of a smaller cgroup's limit)",
 		atLeast(leastMemory, units.Size), func(c *Config) *int64 { return &c.maxMemory }),
 	one("max-headers", edges, strconv.Itoa(frame.MaxHeaders), "refuse a STOMP frame with more than `N` headers",
 		between(16, 60_000), func(c *Config) *int { return &c.MaxHeaders }),

@@ -109,7 +109,7 @@ func (p *process) addEdge(context.Context) error {
 	p.edge = gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, Origins: c.WebSocketOrigins, Log: p.log,
 		Failover: func() (string, []string) { return p.cluster.Failover(gateway.AMQP) },
-		Dialect:  c.Dialect, Gate: p.gate, Limits: edgeLimits(c),
+		Dialect:  c.Dialect, Gate: p.gate, Limits: edgeLimits(c, p.ownMemory()),
 	})
 	for protocol, listener := range p.sockets.clients() {
 		p.edge.Serve(protocol, listener)
@@ -122,9 +122,9 @@ func (p *process) addEdge(context.Context) error {
 	return nil
 }
 
-func edgeLimits(c *config.Config) gateway.Limits {
+func edgeLimits(c *config.Config, memory int64) gateway.Limits {
 	return gateway.Limits{
-		MaxMemory: c.MaxMemory(), MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, MaxConnections: c.MaxConnections, MaxLinks: c.MaxLinks,
+		MaxMemory: memory, MaxMessageSize: c.MaxMessageSize, MaxTopicBytes: c.MaxTopicBytes, MaxConnections: c.MaxConnections, MaxLinks: c.MaxLinks,
 		MaxHeaders: c.MaxHeaders, MaxHeaderSize: int(c.MaxHeaderSize), MaxNesting: c.MaxAMQPNesting, MaxSelectorDepth: c.MaxSelectorDepth,
 		LoginTimeout: c.LoginTimeout, IdleTimeout: c.AMQPIdleTimeout, HeartbeatGrace: c.HeartbeatGrace, LeaderTimeout: c.LeaderTimeout,
 	}

@@ -15,6 +15,17 @@ import (
 	"github.com/sluicemq/sluice/internal/lifecycle"
 )
 
+// historyShare is the part of max-memory that `sluice up` gives to its embedded ClickHouse.
+func historyShare(c *config.Config) int64 { return c.MaxMemory() / 8 * 3 }
+
+// ownMemory is what max-memory leaves for the process itself.
+func (p *process) ownMemory() int64 {
+	if p.options.Kind == config.Up && p.config.ClickHouse == "" {
+		return p.config.MaxMemory() - historyShare(p.config)
+	}
+	return p.config.MaxMemory()
+}
+
 func (p *process) addCollector(context.Context) (err error) {
 	c := p.config
 	settings := collector.Config{
@@ -27,7 +38,7 @@ func (p *process) addCollector(context.Context) (err error) {
 		return collector.Disk{Free: space.Free, Size: space.Size, Reserve: space.Reserve}
 	}
 	if p.node != nil {
-		settings.Memory = c.MaxMemory() / 8 * 3 // The rest is for the broker, and for the code of both.
+		settings.Memory = historyShare(c)
 		own, err := p.ownBroker()
 		if err != nil {
 			return err

@@ -177,7 +177,7 @@ func (p *process) run(ctx context.Context) error {
 		p.routes.Backups = p.cluster
 	}
 	// HTTP is first to start and so last to stop: /healthz holds while the others finish their work.
-	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader(), lifecycle.Memory(p.config.MaxMemory())})
+	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader(), lifecycle.Memory(p.ownMemory())})
 
 	if p.standby == nil {
 		p.announce()
