@@ -11,8 +11,7 @@ import (
 // Map is a statistics reply, or a message's headers: typed entries in order.
 type Map []Entry
 
-// Entry is one key and its value, which is a string, int64, int32, float64, bool or nil. Encoding also
-// takes int16, int8, float32 and []byte, which decode to the wider type or to base64 text.
+// Entry is one key and its value, which is a string, int8 to int64, float32, float64, bool, []byte or nil.
 type Entry struct {
 	Key   string
 	Value any
@@ -160,13 +159,29 @@ func readTyped(e element) any {
 		if n, err := strconv.ParseInt(e.text, 10, 64); err == nil {
 			return n
 		}
-	case "int", "short", "byte":
+	case "int":
 		if n, err := strconv.ParseInt(e.text, 10, 32); err == nil {
 			return int32(n)
 		}
-	case "double", "float":
+	case "short":
+		if n, err := strconv.ParseInt(e.text, 10, 16); err == nil {
+			return int16(n)
+		}
+	case "byte":
+		if n, err := strconv.ParseInt(e.text, 10, 8); err == nil {
+			return int8(n)
+		}
+	case "double":
 		if f, err := strconv.ParseFloat(e.text, 64); err == nil {
 			return f
+		}
+	case "float":
+		if f, err := strconv.ParseFloat(e.text, 32); err == nil {
+			return float32(f)
+		}
+	case "byte-array":
+		if data, err := base64.StdEncoding.DecodeString(e.text); err == nil {
+			return data
 		}
 	}
 	return e.text

@@ -1,12 +1,10 @@
 package message
 
 import (
-	"encoding/hex"
 	"fmt"
 	"strconv"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
-	"github.com/sluicemq/sluice/engine/packed"
 )
 
 // JMSTypeAnnotation is the message annotation by which JMS clients name the class of each message.
@@ -67,7 +65,7 @@ func (m *Message) amqpField(f Field) Scalar {
 	case f == CorrelationIDField:
 		return idScalar(value)
 	case f == GroupSequenceField && isNumber:
-		return IntScalar(int64(int32(n))) // JMS ends a group with -1
+		return sizedInt(int64(int32(n)), 4) // JMS ends a group with -1
 	}
 	return ScalarOf(value)
 }
@@ -91,16 +89,13 @@ func ScalarOf(v amqptype.Value) Scalar {
 		return StringScalar(text)
 	}
 	if n, ok := v.Int(); ok {
-		return IntScalar(n)
+		return sizedInt(n, intSize(v.Code))
 	}
 	if b, ok := v.Bool(); ok {
 		return BoolScalar(b)
 	}
 	if f, ok := v.Float(); ok {
-		if v.Code == amqptype.Float {
-			f = widen(f)
-		}
-		return FloatScalar(f)
+		return sizedFloat(f, len(v.Data))
 	}
 	if n, ok := v.Uint(); ok {
 		return HeaderScalar(strconv.FormatUint(n, 10))
@@ -115,14 +110,20 @@ func ScalarOf(v amqptype.Value) Scalar {
 	case v.Code == amqptype.UUID:
 		return StringScalar(fmt.Sprintf("%x-%x-%x-%x-%x", d[:4], d[4:6], d[6:8], d[8:10], d[10:]))
 	case v.Code.IsBinary():
-		return StringScalar(hex.EncodeToString(d))
+		return hexScalar(d)
 	}
 	return Scalar{}
 }
 
-// widen gives the double that is spelled like a float, so that 0.1 does not become 0.10000000149.
-func widen(f float64) float64 {
-	var room [24]byte
-	wide, _ := strconv.ParseFloat(packed.Text(strconv.AppendFloat(room[:0], f, 'g', -1, 32)), 64)
-	return wide
+// intSize is the size of a type of integer, which may be more than that of its encoding.
+func intSize(code amqptype.Code) int {
+	switch code {
+	case amqptype.Byte, amqptype.Ubyte:
+		return 1
+	case amqptype.Short, amqptype.Ushort:
+		return 2
+	case amqptype.SmallInt, amqptype.Int, amqptype.Uint0, amqptype.SmallUint, amqptype.Uint:
+		return 4
+	}
+	return 8
 }

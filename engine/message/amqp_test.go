@@ -31,14 +31,14 @@ func TestAMQPPropertiesReadAsScalars(t *testing.T) {
 		ApplicationProperties: map[string]any{"colour": "red", "n": int16(-5), "on": true, "f": float32(0.1), "raw": []byte{1, 255},
 			"huge": uint64(math.MaxUint64), "at": time.UnixMilli(1700000000123), "id": amqp.UUID{15: 42}},
 	})}
-	want := map[string]Scalar{"colour": StringScalar("red"), "n": IntScalar(-5), "on": BoolScalar(true), "f": FloatScalar(0.1),
+	want := map[string]Scalar{"colour": StringScalar("red"), "n": sizedInt(-5, 2), "on": BoolScalar(true), "f": sizedFloat(0.1, 4),
 		"raw": StringScalar("01ff"), "huge": HeaderScalar("18446744073709551615"), "at": IntScalar(1700000000123),
 		"id": StringScalar("00000000-0000-0000-0000-00000000002a")}
 	if got := maps.Collect(m.Properties); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	maps.Copy(want, map[string]Scalar{"JMSMessageID": StringScalar("own"), "JMSType": StringScalar("order"),
-		"JMSCorrelationID": StringScalar("ID:AMQP_ULONG:7"), "JMSXGroupSeq": IntScalar(3), "absent": {}})
+		"JMSCorrelationID": StringScalar("ID:AMQP_ULONG:7"), "JMSXGroupSeq": sizedInt(3, 4), "absent": {}})
 	for name, value := range want {
 		if got := m.Property(name); got != value {
 			t.Errorf("%s is %v, want %v", name, got, value)
@@ -69,10 +69,10 @@ func TestUnwrapperFindsTheContentWhereverTheBodyIsCut(t *testing.T) {
 		"named":     []byte("\x00\xa3\x10amqp:data:binary\xa0\x05named"),
 	} {
 		for size := 1; size <= len(body); size++ {
-			var u Unwrapper
+			var u unwrapper
 			var got []byte
 			for piece := range slices.Chunk(body, size) {
-				got = u.Append(got, piece)
+				got = append(got, u.next(piece)...)
 			}
 			if string(got) != want {
 				t.Fatalf("in pieces of %d: got %q, want %q", size, got, want)
@@ -86,17 +86,17 @@ func TestAMQPValueGivesPlainGoValues(t *testing.T) {
 		body *amqp.Message
 		want any
 	}{
-		{&amqp.Message{Value: map[string]any{"k": []any{int8(1), uint16(2), nil, 2.5}}}, AMQPMap{{"k", []any{int8(1), uint16(2), nil, 2.5}}}},
+		{&amqp.Message{Value: map[string]any{"k": []any{int8(1), uint16(2), nil, 2.5}}}, Entries{{"k", []any{int8(1), uint16(2), nil, 2.5}}}},
 		{&amqp.Message{Sequence: [][]any{{"a"}, {true}}}, []any{"a", true}},
 		{&amqp.Message{Value: []int32{1, 2}}, []any{int32(1), int32(2)}},
 		{&amqp.Message{}, nil},
 	} {
-		if got, err := AMQPValue(marshalAMQP(t, c.body)); err != nil || !reflect.DeepEqual(got, c.want) {
+		if got, err := amqpValue(marshalAMQP(t, c.body)); err != nil || !reflect.DeepEqual(got, c.want) {
 			t.Errorf("got %#v, %v; want %#v", got, err, c.want)
 		}
 	}
 	nulls := amqptype.Writer(strings.Repeat("\xf0\x00\x00\x00\x05\x00\x01\x00\x00\x40", 1000)).Composite(0, amqptype.BodyValue)
-	if _, err := AMQPValue(nulls); !errors.Is(err, errTooManyValues) {
+	if _, err := amqpValue(nulls); !errors.Is(err, errTooManyValues) {
 		t.Errorf("65 million nulls in 10 kB gave %v", err)
 	}
 }

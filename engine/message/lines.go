@@ -2,7 +2,9 @@ package message
 
 import (
 	"strings"
+	"unicode/utf8"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
@@ -78,6 +80,25 @@ func (m *Message) linesProperties(yield func(string, Scalar) bool) {
 			return
 		}
 	}
+}
+
+// openLines reads a text that is not UTF-8 as bytes, and a map that cannot be decoded as its text.
+func (c *Content) openLines(m *Message) {
+	if m.Kind == Map || m.Kind == TextMap {
+		if decoded, err := advisory.DecodeMap(m.Body); err == nil {
+			entries := make(Entries, len(decoded))
+			for i, entry := range decoded {
+				entries[i] = Entry{entry.Key, entry.Value}
+			}
+			c.setValue(entries)
+			return
+		}
+	}
+	c.Class = TextClass
+	if m.Kind == Bytes || !utf8.Valid(m.Body) {
+		c.Class = BytesClass
+	}
+	c.setStored(m)
 }
 
 func (s *Scratch) unescape(text string) string {

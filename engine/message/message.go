@@ -1,5 +1,6 @@
 // Package message is the one form that a message has between its producer's edge, the log and its
 // consumer's edge: a small envelope that the engine reads, around the bytes that the producer sent.
+// Whatever their Format, those bytes are read through one model: fields, typed properties and Content.
 //
 // An encoded message is immutable. Decode therefore copies nothing, and whatever outlives the
 // message (an Address kept in a map, say) must be cloned.
@@ -11,27 +12,15 @@ import (
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 )
 
-// Format says how Head and Body are written.
-type Format uint8
-
-const (
-	// Lines has "name:value\n" header lines in STOMP 1.2 escaping as its Head, and the bare content
-	// as its Body. STOMP producers and the broker itself write it.
-	Lines Format = iota + 1
-	// AMQP has the message-annotations, properties and application-properties sections as its Head,
-	// and the body sections and footer as its Body, all as they were sent.
-	AMQP
-)
-
 // Kind says what the content is.
 type Kind uint8
 
 const (
-	// Text is a STOMP body without content-length, or an AMQP string value.
+	// Text is a STOMP body without content-length, an AMQP string value or a JMS text message.
 	Text Kind = iota + 1
-	// Bytes is a STOMP body with content-length, AMQP data sections or an AMQP binary value.
+	// Bytes is a STOMP body with content-length, AMQP data sections or a binary value, or a JMS bytes or object message.
 	Bytes
-	// Value is any other AMQP body: a map, a list, a number, sequences or nothing.
+	// Value is any other AMQP or OpenWire body: a map, a list, a number or nothing.
 	Value
 	// Advisory is an advisory's JSON, which an edge renders as each subscriber asked.
 	Advisory

@@ -7,7 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
-// Field is something that both protocols have a place for, but the envelope does not.
+// Field is something that the protocols have a place for, but the envelope does not.
 type Field uint8
 
 // The fields. In AMQP, TypeField is the subject.
@@ -26,6 +26,17 @@ var Fields = [...]Field{CorrelationIDField, TypeField, ContentTypeField, Content
 
 // Header is the field's name in a Lines head.
 func (f Field) Header() string { return fieldHeaders[f] }
+
+// JMSProperty is the property in which ActiveMQ keeps a field that JMS has no place for, or "".
+func (f Field) JMSProperty() string {
+	switch f {
+	case ContentTypeField:
+		return "JMS_AMQP_ContentType"
+	case ContentEncodingField:
+		return "JMS_AMQP_ContentEncoding"
+	}
+	return ""
+}
 
 // FieldOf finds the field that a header stands for.
 func FieldOf(header string) (Field, bool) {
@@ -57,38 +68,6 @@ var impliedNames = [...]string{OriginalDestination, OriginalExpiration, DeathCau
 
 // Reserved reports whether the broker may give a message a property of this name, which then hides the producer's.
 func Reserved(name string) bool { return slices.Contains(impliedNames[:], name) }
-
-// Field is the value of a field, or null.
-func (m *Message) Field(f Field) Scalar { return m.field(f, nil) }
-
-func (m *Message) field(f Field, scratch *Scratch) Scalar {
-	if m.Format == AMQP {
-		return m.amqpField(f)
-	}
-	return m.linesProperty(f.Header(), scratch)
-}
-
-// ChosenID is the id that an AMQP producer gave the message, as text. It is null if there is none, and in a repeat.
-// Clients know a message by this id if it has one, and otherwise by ID.
-func (m *Message) ChosenID() Scalar {
-	if m.Schedule != nil && m.Schedule.Fired > 0 {
-		return Scalar{}
-	}
-	return idScalar(m.AMQPField(AMQPMessageID))
-}
-
-// User is the user-id that an AMQP producer gave, or null. Where there are users, the edge has made it the true one.
-func (m *Message) User() Scalar { return optional(packed.Text(m.AMQPField(AMQPUserID).Data)) }
-
-// Properties yields the user's properties: AMQP's application properties, or the headers that are no
-// Field. One may have a Reserved name.
-func (m *Message) Properties(yield func(name string, value Scalar) bool) {
-	if m.Format == AMQP {
-		m.amqpProperties(yield)
-	} else {
-		m.linesProperties(yield)
-	}
-}
 
 // Implied yields the properties that the broker adds to a dead letter or a scheduled message.
 func (m *Message) Implied(yield func(name string, value Scalar) bool) {
@@ -176,15 +155,15 @@ func (s *Scratch) Property(m *Message, name string) Scalar {
 			return value
 		}
 	}
-	if m.Format != AMQP {
+	if m.Format == Lines { // which keeps its fields among its properties
 		return m.linesProperty(name, s)
 	}
 	if f, isField := FieldOf(name); isField && f != TypeField { // under the name that a STOMP consumer sees
-		if value := m.amqpField(f); !value.IsNull() {
+		if value := m.field(f, s); !value.IsNull() {
 			return value
 		}
 	}
-	return m.amqpProperty(name)
+	return m.property(name, s)
 }
 
 // Release ends the life of the values that s has returned.

@@ -52,7 +52,7 @@ func TestAReplyToGainsItsKindForJMSClients(t *testing.T) {
 
 func TestPriorityZeroWaitsBehindOthersOnlyIfAJMSClientSaysIt(t *testing.T) {
 	c := startBroker(t).connect(nil)
-	c.send("q", &amqp.Message{Value: "lowest", Header: &amqp.MessageHeader{}, Annotations: amqp.Annotations{jmsType: int8(jmsText)}},
+	c.send("q", &amqp.Message{Value: "lowest", Header: &amqp.MessageHeader{}, Annotations: amqp.Annotations{jmsType: int8(message.TextClass)}},
 		&amqp.Message{Value: "durable", Header: &amqp.MessageHeader{Durable: true}}, &amqp.Message{Value: "plain"})
 	c.receiver("q", nil).take("durable", "plain", "lowest")
 }

@@ -185,7 +185,7 @@ func TestSTOMPMessagesAreConverted(t *testing.T) {
 		[]any{"queue://q", "order", "c:1", "text/plain", "topic://answers", int64(4102444800000), "g"})
 	equal(t, []any{m.Header.Durable, m.Header.Priority, strings.HasPrefix(p.MessageID.(string), "ID:")}, []any{true, uint8(7), true})
 	equal(t, m.ApplicationProperties, map[string]any{"region": "eu\uFFFD"})
-	equal(t, m.Annotations, amqp.Annotations{jmsType: int8(jmsText), jmsDestination: int8(0), jmsReplyTo: int8(1)})
+	equal(t, m.Annotations, amqp.Annotations{jmsType: int8(message.TextClass), jmsDestination: int8(0), jmsReplyTo: int8(1)})
 	for _, latin1 := range []string{"caf\xe9", strings.Repeat("a", 2*message.ChunkSize) + "\xe9"} {
 		s.Send("/queue/q", latin1)
 		m = r.next()

@@ -168,7 +168,7 @@ func (l *outbound) Deliver(d *session.Delivery) (taken int, complete bool) {
 		}
 	}
 	l.front = front
-	if d.First {
+	if d.First && cap(front) <= maxScratch { // the connection will use that buffer again
 		l.front = bytes.Clone(front)
 	}
 	return sent, false

@@ -21,10 +21,19 @@ var slots = [...]session.Slot{frame.V10: session.STOMP10, frame.V11: session.STO
 func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
 	c, m := s.conn, d.Message
 	out, body := c.Out, d.Body
+	foreign := m.Format != message.Lines
 	if d.First {
 		var rendered rendering
-		if m.Kind != message.Text && m.Kind != message.Bytes {
-			rendered = render(d, s.transformation)
+		switch {
+		case foreign:
+			if c.content == nil {
+				c.content = new(message.Content)
+			}
+			c.content.Open(m, c.Limits().MaxMessageSize)
+			rendered = renderForeign(d, c.content, s.transformation)
+			body = rendered.body
+		case m.Kind != message.Text && m.Kind != message.Bytes:
+			rendered = renderOwn(d, s.transformation)
 			body = rendered.body
 		}
 		if s.keeper != nil {
@@ -34,36 +43,25 @@ func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
 		out = d.AppendOnce(out, slots[c.version], func(dst []byte) []byte {
 			return append(c.version.Respell(s.appendSharedHeaders(dst, d), len(dst)), '\n')
 		})
+	} else if foreign {
+		body = c.content.Next(body)
 	}
-	if isWrapped(m) {
-		out = s.unwrap(out, d)
-	} else {
-		out = append(out, body...)
-	}
+	out = append(out, body...)
 	if d.Last {
 		out = append(out, frame.End...)
 	}
+	if d.Last && foreign {
+		*c.content = message.Content{}
+	}
 	c.Out = out
 	return len(d.Body), d.Last
-}
-
-// isWrapped reports whether the content lies inside AMQP sections.
-func isWrapped(m *message.Message) bool {
-	return m.Format == message.AMQP && (m.Kind == message.Text || m.Kind == message.Bytes)
-}
-
-func (s *subscription) unwrap(out []byte, d *session.Delivery) []byte {
-	if d.First {
-		s.unwrapper = message.Unwrapper{}
-	}
-	return s.unwrapper.Append(out, d.Body)
 }
 
 // appendOwnHeaders begins the frame with what differs from one subscriber to the next.
 func (s *subscription) appendOwnHeaders(dst []byte, d *session.Delivery, rendered *rendering) []byte {
 	c, from := s.conn, len(dst)
 	dst = s.appendAck(append(dst, s.opening...), d.Number)
-	if d.Message.Format == message.AMQP {
+	if d.Message.Format != message.Lines {
 		dst = s.appendChosenID(dst, d)
 	}
 	if d.Redelivered || d.Count > 0 {
@@ -99,7 +97,7 @@ func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []by
 	if !isTemporary(d.From) {
 		dst = s.conn.appendAddress(dst, "destination:", d.From)
 	}
-	if m.Format != message.AMQP {
+	if m.Format == message.Lines {
 		dst = appendID(dst, m.ID)
 	}
 	dst = frame.AppendNumber(dst, "timestamp:", m.Timestamp)
@@ -111,8 +109,8 @@ func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []by
 	if m.ReplyTo != "" && !isTemporary(m.ReplyTo) {
 		dst = s.conn.appendAddress(dst, "reply-to:", m.ReplyTo)
 	}
-	if length, needed := s.contentLength(d); needed {
-		dst = frame.AppendNumber(dst, "content-length:", length)
+	if m.Format == message.Lines && needsLength(d) {
+		dst = frame.AppendNumber(dst, "content-length:", m.BodyLen())
 	}
 	from := len(dst)
 	if m.Death != nil || m.Schedule != nil || d.From != m.To || m.SentTo != "" {
@@ -120,8 +118,8 @@ func (s *subscription) appendSharedHeaders(dst []byte, d *session.Delivery) []by
 	}
 	history := dst[from:]
 	switch {
-	case m.Format == message.AMQP:
-		return s.conn.appendAMQPHeaders(dst, m, history)
+	case m.Format != message.Lines:
+		return s.conn.appendForeignHeaders(dst, m, history)
 	case len(history) == 0:
 		return append(dst, m.Head...)
 	}
@@ -138,28 +136,11 @@ func hides(history []byte, name string) bool {
 	return message.Reserved(name) && (bytes.HasPrefix(history, []byte(name+":")) || bytes.Contains(history, []byte("\n"+name+":")))
 }
 
-// contentLength is given for bytes, and for a text only if a NUL in it might end the frame early: clients of
-// ActiveMQ tell the two apart by this header.
-func (s *subscription) contentLength(d *session.Delivery) (length int64, needed bool) {
-	switch m := d.Message; {
-	case isWrapped(m):
-		return m.ContentLength, m.Kind == message.Bytes || !d.Last || s.holdsNUL(d.Body, m.ContentLength)
-	case m.Kind == message.Text:
-		return m.BodyLen(), d.Last && bytes.IndexByte(d.Body, 0) >= 0
-	default:
-		return m.BodyLen(), m.Kind == message.Bytes
-	}
-}
-
-// holdsNUL looks for NUL in the content of an AMQP string, whose framing has some of its own.
-func (s *subscription) holdsNUL(body []byte, length int64) bool {
-	var room [message.MaxSectionPrefix]byte
-	s.unwrapper = message.Unwrapper{}
-	prefix := min(len(body), len(room))
-	start := s.unwrapper.Append(room[:0], body[:prefix])
-	rest := body[prefix:]
-	rest = rest[:min(int64(len(rest)), max(length-int64(len(start)), 0))]
-	return bytes.IndexByte(start, 0) >= 0 || bytes.IndexByte(rest, 0) >= 0
+// needsLength is true for bytes, and for a text only if a NUL in it would end the frame early: clients of ActiveMQ
+// tell the two apart by content-length.
+func needsLength(d *session.Delivery) bool {
+	kind := d.Message.Kind
+	return kind == message.Bytes || kind == message.Text && d.Last && bytes.IndexByte(d.Body, 0) >= 0
 }
 
 // appendHistory tells where a dead letter, a scheduled message or a copy came from.
@@ -188,8 +169,9 @@ func (c *connection) appendHistory(dst []byte, d *session.Delivery) []byte {
 	return dst
 }
 
-// appendAMQPHeaders leaves out a property that could pass for one of the broker's headers, or repeats a field.
-func (c *connection) appendAMQPHeaders(dst []byte, m *message.Message, history []byte) []byte {
+// appendForeignHeaders appends the fields and properties of a message from another protocol. It leaves out a property
+// that could pass for one of the broker's headers, or that repeats a field.
+func (c *connection) appendForeignHeaders(dst []byte, m *message.Message, history []byte) []byte {
 	var room [len(message.Fields) + 3]string
 	written := room[:0]
 	if m.Kind == message.Value { // these describe the rendering

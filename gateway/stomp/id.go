@@ -19,7 +19,7 @@ func appendID(dst []byte, id message.ID) []byte {
 	return append(message.AppendEscaped(append(dst, "message-id:"...), packed.Text(id.Append(room[:0]))), '\n')
 }
 
-// appendChosenID shows the id that an AMQP producer chose, as ActiveMQ does and the other brokers do not. Before 1.2
+// appendChosenID shows the id that an AMQP or OpenWire producer chose, as ActiveMQ does and the other brokers do not. Before 1.2
 // an ACK has only that id to go by, so one that the subscription holds already gives way to the broker's own.
 func (s *subscription) appendChosenID(dst []byte, d *session.Delivery) []byte {
 	c, chosen := s.conn, d.Message.ChosenID()

@@ -34,6 +34,7 @@ type connection struct {
 	streaming *longSend
 
 	ledger         session.Ledger
+	content        *message.Content           // of the delivery under way, if that is from another protocol
 	subscriptions  map[string][]*subscription // by id
 	impliesReplies bool
 	replyQueues    map[message.Address]*replyQueue

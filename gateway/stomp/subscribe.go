@@ -40,8 +40,7 @@ type subscription struct {
 	transformation string
 	keeper         *replyQueue // of an implied subscription, which acknowledges in its client's place
 
-	chosen    chosenIDs
-	unwrapper message.Unwrapper // of the message under way
+	chosen chosenIDs
 }
 
 func (c *connection) subscribe(f *frame.Frame) error {

@@ -3,8 +3,6 @@ package operate
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -120,33 +118,23 @@ func headers(m *message.Message) map[string]string {
 	return all
 }
 
-// content is the start of a body without AMQP's framing, and its whole length. A map or a list is shown as JSON.
+// content is the start of a body without its protocol's framing, and its whole length. A map or a list that is not
+// stored as text is shown as JSON.
 func content(seen dispatch.Sighting) ([]byte, int64) {
-	if seen.Format != message.AMQP {
+	m := *seen.Message
+	if m.Format == message.Lines {
 		return seen.Start, seen.BodyLen()
-	} else if seen.Kind != message.Value {
-		return new(message.Unwrapper).Append(nil, seen.Start), seen.ContentLength
 	}
-	if value, err := message.AMQPValue(seen.Start); err == nil {
-		if text, err := json.Marshal(plain(value)); err == nil {
-			return text, int64(len(text))
-		}
+	var c message.Content
+	if len(m.Chunks) > 0 && m.Kind == message.Text && !m.Streams() { // the start of a text can be read without the rest
+		m.Body, m.Chunks = seen.Start, nil
+		c.Open(&m, message.ChunkSize)
+		return c.Next(seen.Start), seen.BodyLen()
 	}
-	return seen.Start, seen.BodyLen()
-}
-
-func plain(value any) any {
-	switch v := value.(type) {
-	case message.AMQPMap:
-		object := map[string]any{}
-		for _, entry := range v {
-			object[fmt.Sprint(entry.Key)] = plain(entry.Value)
-		}
-		return object
-	case []any:
-		for i := range v {
-			v[i] = plain(v[i])
-		}
+	c.Open(&m, message.ChunkSize)
+	if c.Value != nil {
+		text := message.AppendJSON(nil, c.Value)
+		return text, int64(len(text))
 	}
-	return value
+	return c.Next(seen.Start), c.Len
 }

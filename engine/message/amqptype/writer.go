@@ -71,6 +71,15 @@ func (w Writer) Long(n int64) Writer {
 	return w.fixed64(Long, uint64(n))
 }
 
+// Short appends a short.
+func (w Writer) Short(n int16) Writer { return append(w, byte(Short), byte(n>>8), byte(n)) }
+
+// Char appends a char.
+func (w Writer) Char(r rune) Writer { return w.fixed32(Char, uint32(r)) }
+
+// Float appends a float.
+func (w Writer) Float(f float32) Writer { return w.fixed32(Float, math.Float32bits(f)) }
+
 // Double appends a double.
 func (w Writer) Double(f float64) Writer { return w.fixed64(Double, math.Float64bits(f)) }
 

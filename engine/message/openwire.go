@@ -1,0 +1,178 @@
+package message
+
+import (
+	"bytes"
+	"compress/zlib"
+	"errors"
+	"io"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/sluicemq/sluice/engine/message/jmstype"
+	"github.com/sluicemq/sluice/engine/packed"
+)
+
+// This file reads a message in the OpenWire format into the model.
+
+// lengthPrefix is the size of the number that precedes a text, and compressed bytes.
+const lengthPrefix = 4
+
+var errBadContent = errors.New("the body is not what its class says")
+
+// openWireMap reads the properties, which come first in the head so that a selector decodes nothing else.
+func (m *Message) openWireMap() jmstype.Reader {
+	head := packed.NewReader(m.Head)
+	return jmstype.ReadMap(head.Bytes())
+}
+
+func (m *Message) openWireProperty(name string) Scalar {
+	for r := m.openWireMap(); r.More(); {
+		if key, value := r.Key(), r.Next(); key == name {
+			return JMSScalar(value)
+		}
+	}
+	return Scalar{}
+}
+
+func (m *Message) openWireProperties(yield func(string, Scalar) bool) {
+	for r := m.openWireMap(); r.More(); {
+		key, value := r.Key(), r.Next()
+		isField := key == ContentTypeField.JMSProperty() || key == ContentEncodingField.JMSProperty()
+		if !isField && !yield(key, JMSScalar(value)) {
+			return
+		}
+	}
+}
+
+func (m *Message) openWireField(f Field) Scalar {
+	head := m.OpenWireHead()
+	switch {
+	case f == CorrelationIDField:
+		return optional(head.CorrelationID)
+	case f == TypeField:
+		return optional(head.Type)
+	case f == GroupSequenceField && head.GroupSequence != 0:
+		return sizedInt(int64(head.GroupSequence), 4)
+	case f == ContentTypeField && head.Class == ObjectClass:
+		return StringScalar(JavaObjectType)
+	case f.JMSProperty() != "":
+		return m.openWireProperty(f.JMSProperty())
+	}
+	return Scalar{}
+}
+
+// JMSScalar is the value of an OpenWire property. Maps and lists are null.
+func JMSScalar(v jmstype.Value) Scalar {
+	switch v.Code {
+	case jmstype.Bool:
+		return BoolScalar(v.Int() != 0)
+	case jmstype.Byte, jmstype.Short, jmstype.Int, jmstype.Long:
+		return sizedInt(v.Int(), len(v.Data))
+	case jmstype.Float, jmstype.Double:
+		return sizedFloat(v.Float(), len(v.Data))
+	case jmstype.Char:
+		return StringScalar(string(rune(v.Int())))
+	case jmstype.String, jmstype.BigString:
+		return StringScalar(jmstype.Decode(v.Data))
+	case jmstype.Bytes:
+		return hexScalar(v.Data)
+	}
+	return Scalar{}
+}
+
+func (c *Content) openOpenWire(m *Message, limit int64) error {
+	head := m.OpenWireHead()
+	c.Class = head.Class
+	c.Null = head.Null && head.Class == ObjectClass
+	if m.Streams() {
+		c.setStored(m)
+		return nil
+	}
+	body := m.Body
+	if head.Compressed && len(body) > 0 {
+		var err error
+		body, err = inflate(body, head.Class, limit)
+		if err != nil {
+			return err
+		}
+	}
+	switch head.Class {
+	case TextClass:
+		return c.openOpenWireText(body)
+	case BytesClass, ObjectClass:
+		c.setData(body)
+	case MapClass, ListClass:
+		return c.openOpenWireValue(body)
+	}
+	return nil
+}
+
+func inflate(body []byte, class Class, limit int64) ([]byte, error) {
+	if class == BytesClass {
+		body = body[min(len(body), lengthPrefix):]
+	}
+	stream, err := zlib.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	plain, err := io.ReadAll(io.LimitReader(stream, limit+lengthPrefix+1))
+	if int64(len(plain)) > limit+lengthPrefix {
+		return nil, errors.New("the body is too long once it is inflated")
+	}
+	return plain, err
+}
+
+func (c *Content) openOpenWireText(body []byte) error {
+	if len(body) == 0 || body[0] >= utf8.RuneSelf { // a negative length
+		c.Null = true
+		return nil
+	}
+	if len(body) < lengthPrefix {
+		return errBadContent
+	}
+	text := jmstype.Decode(body[lengthPrefix:])
+	c.setData(unsafe.Slice(unsafe.StringData(text), len(text)))
+	return nil
+}
+
+func (c *Content) openOpenWireValue(body []byte) error {
+	r, code := jmstype.ReadItems(body), jmstype.List
+	if c.Class == MapClass {
+		r, code = jmstype.ReadMap(body), jmstype.Map
+	}
+	budget := maxValues
+	c.Value = jmsItems(&r, code, &budget)
+	if budget < 0 {
+		return errTooManyValues
+	}
+	return r.Err()
+}
+
+// jmsItems reads a map as Entries, or a list as []any.
+func jmsItems(r *jmstype.Reader, code jmstype.Code, budget *int) any {
+	entries, items := Entries{}, []any{}
+	for ; r.More() && *budget >= 0; *budget-- {
+		if code == jmstype.Map {
+			entries = append(entries, Entry{r.Key(), jmsValue(r.Next(), budget)})
+		} else {
+			items = append(items, jmsValue(r.Next(), budget))
+		}
+	}
+	if code == jmstype.Map {
+		return entries
+	}
+	return items
+}
+
+func jmsValue(v jmstype.Value, budget *int) any {
+	switch v.Code {
+	case jmstype.Map, jmstype.List:
+		r := jmstype.ReadItems(v.Data)
+		return jmsItems(&r, v.Code, budget)
+	case jmstype.Bytes:
+		return v.Data
+	case jmstype.Char:
+		return Char(v.Int())
+	}
+	return JMSScalar(v).Value()
+}
