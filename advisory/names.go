@@ -150,7 +150,7 @@ const (
 	// RequestReset, set to "true", starts the broker's totals again from zero.
 	RequestReset = "ActiveMQ.Statistics.Broker.Reset"
 	// RequestChangedSince, which only Sluice knows, asks for the destinations that have changed since the answer
-	// that had this KeySurvey, or for all if it is 0.
+	// that had this KeyRevision, or for all if it is 0.
 	RequestChangedSince = "sluiceChangedSince"
 )
 
@@ -160,8 +160,10 @@ const (
 	KeyRemoved = "removed"
 	// KeyUnknown is true, in place of the figures, for a queue whose shard does not answer.
 	KeyUnknown = "unknown"
-	// KeySurvey is in the last reply, and numbers the answer.
-	KeySurvey = "survey"
+	// KeyRevision is in the last reply, and numbers the answer.
+	KeyRevision = "revision"
+	// KeySurvey is the old name of KeyRevision.
+	KeySurvey = KeyRevision
 	// KeyChangesOnly, in the last reply, is false if the answer has named every destination that there is.
 	KeyChangesOnly = "changesOnly"
 	// KeyReplies, in the last reply, counts those before it. A limit on their queue may have dropped some.

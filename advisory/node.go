@@ -9,7 +9,8 @@ type Node struct {
 	Voter      bool
 	ShardsLed  int64
 	ReplicaLag int64 // committed log entries that it lacks
-	Elections  int64 // the sum of its shards' terms, each of which began with one
+	// Elections is the sum of the terms of its shards, since each term began with an election.
+	Elections int64
 
 	DiskBytes   int64
 	MemoryBytes int64

@@ -107,8 +107,8 @@ func (a Address) Check() error {
 	return nil
 }
 
-// Composite writes several addresses as one, for showing. It is empty for a single one, and for so many that each
-// copy of a message could not carry them all.
+// Composite writes several addresses as one text, for showing to consumers. It is empty for a single address, and for
+// a list that is too long to store with each copy of a message.
 func Composite(members []Address) Address {
 	if len(members) < 2 {
 		return ""

@@ -76,7 +76,8 @@ func (p *Policy) check() error {
 	return nil
 }
 
-// covers keeps broad patterns such as ">" off the advisory topics, whose limits the collector relies on.
+// covers reports whether the policy applies to a destination. Broad patterns such as ">" do not cover the advisory
+// topics, whose limits the collector relies on.
 func (p *Policy) covers(destination message.Address) bool {
 	return p.pattern.Matches(destination) && p.pattern.IsAdvisory() == destination.IsAdvisory()
 }
@@ -94,8 +95,8 @@ func (p *Policy) apply(rules *Rules) {
 	}
 }
 
-// bySpecificity puts the less specific pattern first: the one with fewer literal segments, or else the one
-// that is wilder at the first segment where they differ.
+// bySpecificity puts the less specific pattern first. That is the one with fewer literal segments, or else the one
+// with the broader wildcard at the first segment where they differ.
 func bySpecificity(a, b Policy) int {
 	aLiterals, aRanks := specificity(a.pattern)
 	bLiterals, bRanks := specificity(b.pattern)

@@ -69,7 +69,7 @@ func define[T any](key string, only message.Scheme, n notation[T], field func(*R
 	}
 }
 
-// notation reads a kind of value, and writes each value in one way that it can read again.
+// notation reads one kind of value from text, and writes each value in a single spelling that it can read again.
 type notation[T any] struct {
 	parse  func(string) (T, error)
 	format func(T) string

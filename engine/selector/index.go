@@ -13,11 +13,11 @@ import (
 //
 // The zero value is empty. One goroutine at a time may use it.
 type Index[T comparable] struct {
-	all     []T // without a selector
-	entries map[T]*entry[T]
-	others  []*entry[T]
-	shelves []*shelf[T]
-	matches uint64 // counts the calls of Match
+	all        []T // without a selector
+	entries    map[T]*entry[T]
+	others     []*entry[T]
+	byProperty []*propertyIndex[T]
+	matches    uint64 // counts the calls of Match
 }
 
 type entry[T any] struct {
@@ -27,15 +27,15 @@ type entry[T any] struct {
 	triedIn  uint64
 }
 
-// demand is a text that a property equals or, if it is a piece, contains; or else bounds that it lies within.
+// demand is one thing that a property must do: equal a text, contain a piece of text, or lie within bounds.
 type demand struct {
 	name, text      string
 	isText, isPiece bool
 	low, high       float64
 }
 
-// shelf is the entries that are filed under one property.
-type shelf[T any] struct {
+// propertyIndex holds the entries that are filed under one property.
+type propertyIndex[T any] struct {
 	name    string
 	texts   map[string][]*entry[T]
 	pieces  map[string][]*entry[T]
@@ -66,10 +66,10 @@ func (x *Index[T]) Add(s *Selector, value T) {
 		x.others = append(x.others, e)
 	}
 	for _, d := range e.demands {
-		on := x.shelf(d.name)
+		on := x.find(d.name)
 		if on == nil {
-			on = &shelf[T]{name: d.name, texts: map[string][]*entry[T]{}, pieces: map[string][]*entry[T]{}, numbers: map[float64][]*entry[T]{}}
-			x.shelves = append(x.shelves, on)
+			on = &propertyIndex[T]{name: d.name, texts: map[string][]*entry[T]{}, pieces: map[string][]*entry[T]{}, numbers: map[float64][]*entry[T]{}}
+			x.byProperty = append(x.byProperty, on)
 		}
 		switch {
 		case d.isPiece:
@@ -96,7 +96,7 @@ func (x *Index[T]) Remove(value T) {
 		x.others = without(x.others, e)
 	}
 	for _, d := range e.demands {
-		on := x.shelf(d.name)
+		on := x.find(d.name)
 		switch {
 		case d.isPiece:
 			unfile(on.pieces, d.text, e)
@@ -108,7 +108,7 @@ func (x *Index[T]) Remove(value T) {
 			on.ranges = without(on.ranges, bounded[T]{d.low, d.high, e})
 		}
 		if len(on.texts)+len(on.pieces)+len(on.numbers)+len(on.ranges) == 0 {
-			x.shelves = without(x.shelves, on)
+			x.byProperty = without(x.byProperty, on)
 		}
 	}
 }
@@ -127,9 +127,9 @@ func unfile[K, T comparable](lists map[K][]T, key K, item T) {
 	}
 }
 
-func (x *Index[T]) shelf(name string) *shelf[T] {
-	if i := slices.IndexFunc(x.shelves, func(s *shelf[T]) bool { return s.name == name }); i >= 0 {
-		return x.shelves[i]
+func (x *Index[T]) find(name string) *propertyIndex[T] {
+	if i := slices.IndexFunc(x.byProperty, func(s *propertyIndex[T]) bool { return s.name == name }); i >= 0 {
+		return x.byProperty[i]
 	}
 	return nil
 }
@@ -143,7 +143,7 @@ func (x *Index[T]) Match(dst []T, m *message.Message) []T {
 	x.matches++
 	dst = x.try(dst, m, x.others...)
 	var scratch message.Scratch
-	for _, on := range x.shelves {
+	for _, on := range x.byProperty {
 		value := scratch.Property(m, on.name)
 		if value.IsText() {
 			dst = x.try(dst, m, on.texts[value.String()]...)
@@ -174,7 +174,7 @@ func (x *Index[T]) Match(dst []T, m *message.Message) []T {
 	return dst
 }
 
-func (x *Index[T]) tryPieces(dst []T, m *message.Message, on *shelf[T], text string) []T {
+func (x *Index[T]) tryPieces(dst []T, m *message.Message, on *propertyIndex[T], text string) []T {
 	for ; text != ""; text = text[1:] {
 		for n := 1; n <= min(maxPiece, len(text)); n++ {
 			dst = x.try(dst, m, on.pieces[text[:n]]...)
@@ -225,7 +225,7 @@ func (x *Index[T]) demandsOf(n *node) (demands []demand) {
 	return demands
 }
 
-// rarest picks, of conditions that must all hold, the one that the fewest selectors share so far.
+// rarest looks at conditions that must all hold, and picks the one that the fewest selectors share so far.
 func (x *Index[T]) rarest(conditions []*node) (best []demand) {
 	least, bounds := math.MaxInt, map[string]demand{}
 	for _, condition := range conditions {
@@ -237,34 +237,35 @@ func (x *Index[T]) rarest(conditions []*node) (best []demand) {
 			}
 			bounds[d.name] = *d
 		}
-		if crowd := x.crowd(demands); demands != nil && crowd <= least {
-			best, least = demands, crowd
+		if cost := x.cost(demands); demands != nil && cost <= least {
+			best, least = demands, cost
 		}
 	}
 	return best
 }
 
-// rarestPiece picks, of the pieces that a pattern spells out, the one that is likely to have the fewest selectors tried.
+// rarestPiece picks the literal piece of a LIKE pattern that is likely to make Match try the fewest selectors.
 func (x *Index[T]) rarestPiece(name string, p pattern) (best []demand) {
 	least := math.MaxInt
 	for _, piece := range p.pieces() {
 		demands := []demand{{name: name, text: piece, isText: true, isPiece: true}}
-		if crowd := x.crowd(demands); crowd < least {
-			best, least = demands, crowd
+		if cost := x.cost(demands); cost < least {
+			best, least = demands, cost
 		}
 	}
 	return best
 }
 
-// crowd guesses how many selectors would be tried together with one that is filed under some demands.
-func (x *Index[T]) crowd(demands []demand) (n int) {
+// cost guesses how many selectors Match would try together with one that is filed under these demands.
+func (x *Index[T]) cost(demands []demand) (n int) {
 	for _, d := range demands {
-		switch on := x.shelf(d.name); {
+		switch on := x.find(d.name); {
 		case math.IsInf(d.low, 0) || math.IsInf(d.high, 0):
 			n += 2 + len(x.entries)/2
 		case !d.isText && d.low != d.high:
 			n += 1 + len(x.entries)/64 // bounds are looked through, but much faster than selectors
-		case d.isPiece: // a short one is in many texts, and so may be one that no other selector has yet
+		// A short piece is found in many texts, so it is costly even if no other selector has it yet.
+		case d.isPiece:
 			n += 1 + len(x.entries)>>(2*len(d.text))
 			if on != nil {
 				n += len(on.pieces[d.text])

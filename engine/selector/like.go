@@ -39,8 +39,8 @@ func compilePattern(text, escape string) (pattern, error) {
 	return p, nil
 }
 
-// matches only ever goes back to the latest %, since an earlier one can do nothing that the latest cannot.
-// That bounds the work by the product of the two lengths.
+// matches backtracks only to the latest %, since going back to an earlier one could match nothing more. That bounds
+// the work by the product of the two lengths.
 func (p pattern) matches(text string) bool {
 	var resume pattern // what follows the latest %
 	var resumeText string
@@ -75,7 +75,8 @@ func skipCharacter(text string) string {
 // maxPiece is the longest piece of a pattern that an Index files it under, in bytes.
 const maxPiece = 6
 
-// pieces lists texts that every match contains: each run of plain bytes or, of a long one, each stretch of maxPiece.
+// pieces lists texts that every match contains. They are the runs of literal bytes, with a long run cut into pieces of
+// maxPiece.
 func (p pattern) pieces() (pieces []string) {
 	var run []byte
 	for i, char := range p {

@@ -7,8 +7,8 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// numberLiteral reads a number as Java writes it, or returns null. The sign is part of it because the
-// lowest integer has no positive twin.
+// numberLiteral reads a number as Java writes it, or returns null. The sign is read with it, because the lowest
+// integer would overflow without its sign.
 func numberLiteral(sign, text string) message.Scalar {
 	if strings.Contains(text, "_") {
 		return message.Scalar{}

@@ -29,8 +29,9 @@ const convertPrefix = "convert_string_expressions:"
 
 // Selector is a compiled selector. Nil matches every message.
 type Selector struct {
-	root    *node
-	faulted atomic.Bool // and has said so
+	root *node
+	// faulted says that an internal fault has been logged already.
+	faulted atomic.Bool
 }
 
 // Error says where and why a selector is invalid.

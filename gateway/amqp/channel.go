@@ -95,7 +95,7 @@ func (ch *channel) onFrame(what amqptype.Descriptor, fields *amqptype.Reader, pa
 	return malformed(what, fields.Err())
 }
 
-// onAttach copies the frame, for the answer quotes it later, and checks all of it for the same reason.
+// onAttach copies and checks the whole frame, because the answer quotes parts of it later.
 func (ch *channel) onAttach(body []byte) *fault {
 	if err := new(amqptype.Checker).Check(body); err != nil {
 		return malformed(amqptype.Attach, err)

@@ -185,7 +185,8 @@ func (c *connection) Shutdown(err *link.Error) {
 	if err.Code == link.Invalid || err.Code == link.OverLimit {
 		f.condition = resourceLimit
 	}
-	if c.phase == awaitHeader { // which is how the specification has us name the protocol that we do speak
+	// The specification has a server answer a wrong header with the header of the protocol that it does speak.
+	if c.phase == awaitHeader {
 		c.Out = append(c.Out, frame.SASLHeader...)
 	}
 	c.sayClose(f)

@@ -64,7 +64,8 @@ func (ch *channel) sendVerdict(r receipt, f *fault) {
 	})
 }
 
-// onDisposition takes the outcome of our deliveries. Of the client's own we keep nothing to settle.
+// onDisposition takes the outcome of our deliveries. A disposition for the client's own deliveries is ignored, since
+// we keep no state for them.
 func (ch *channel) onDisposition(d *disposition) {
 	first, last, ok := ch.numbers(d.first, d.last)
 	if !d.fromReceiver || !ok || d.state.outcome == 0 && !d.settled {
@@ -118,7 +119,7 @@ func (ch *channel) settleLater(s settlement) {
 	ch.conn.Barrier(session.Reply{To: ch, Number: uint64(s.first)<<32 | uint64(s.last), Text: string(outcome[:])})
 }
 
-// Replied ends settleLater.
+// Replied writes the disposition that settleLater has put off.
 func (ch *channel) Replied(ids uint64, outcome string, _ *link.Error) {
 	settlement{ch, uint32(ids >> 32), uint32(ids), link.Outcome(outcome[0])}.send()
 }

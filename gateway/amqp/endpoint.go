@@ -11,7 +11,7 @@ import (
 type anyLink interface {
 	base() *endpoint
 	onFlow(f flow)
-	// release gives up what the link has in the session, and with forget its durable subscription too.
+	// release closes the link's producer or consumer. With forget, it also deletes its durable subscription.
 	release(forget bool, reply session.Reply)
 }
 
@@ -27,7 +27,8 @@ type endpoint struct {
 
 func (e *endpoint) base() *endpoint { return e }
 
-// materialize makes the destination of a dynamic terminus. If that is refused, so is the producer or consumer that follows.
+// materialize makes the temporary destination of a dynamic terminus. If that is refused, so is the producer or
+// consumer that follows.
 func (e *endpoint) materialize(t *terminus) {
 	if t.dynamic {
 		e.temporary = e.ch.conn.CreateTemporary(t.scheme(), session.Reply{})
@@ -69,7 +70,8 @@ func expel(l anyLink, f *fault) {
 	}
 }
 
-// finish stops a link, if that is still to do. then, unless nil, runs in turn with the refusal of forget.
+// finish stops a link unless it has stopped already. If then is not nil, it runs after the answers that are due, and
+// is told why the subscription could not be forgotten, if so.
 func finish(l anyLink, forget bool, then func(*fault)) {
 	var reply session.Reply
 	if then != nil {

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// maxFrameSize is what we take, and the most that we send. Two such frames fit the session's pooled read buffer.
+	// maxFrameSize is the largest frame that we take or send. Two such frames fit the session's pooled read buffer.
 	maxFrameSize = 128 << 10
 	// maxLoginFrameSize is what we take before open. Long credentials need more than frame.MinSize.
 	maxLoginFrameSize = 64 << 10

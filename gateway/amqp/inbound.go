@@ -10,8 +10,8 @@ import (
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
-// A sender's credit and its unanswered sends together come to about creditBytes, going by its messages so
-// far. That keeps the pipe full, and bounds what a full queue can leave waiting here.
+// A sender's credit and its unanswered sends together come to about creditBytes, judged by the size of its messages so
+// far. That keeps the connection busy, and bounds what waits here while a queue is full.
 const (
 	creditBytes = 4 << 20
 	firstCredit = 1000
@@ -26,8 +26,9 @@ type inbound struct {
 	relay       *session.Relay
 	coordinator bool
 	scheme      message.Scheme // of a bare name in a relayed message
-	second      bool           // the client settles first, once it has our outcome
-	canReject   bool           // the client understands the rejected outcome
+	// second is AMQP's receiver settle mode "second": the client settles once it has our outcome.
+	second    bool
+	canReject bool // the client understands the rejected outcome
 
 	deliveryCount, credit uint32
 	unanswered            uint32

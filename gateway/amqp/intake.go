@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// maxFront bounds what precedes a message's body: its header, annotations and properties.
+	// maxFront bounds a message's front, which is all that precedes its body: the header, annotations and properties.
 	maxFront = 256 << 10
-	// maxKeptFronts bounds those of a connection's unfinished messages together.
+	// maxKeptFronts bounds the fronts of all the unfinished messages of a connection.
 	maxKeptFronts = 64 * maxFront
 )
 
@@ -22,9 +22,10 @@ var errManyFronts = faultf(resourceLimit, "too many messages are arriving at onc
 // intake checks a message as it arrives, and fills in its envelope. Only the front is kept: a body
 // that spans frames goes on to an upload piece by piece.
 type intake struct {
-	conn     *connection
-	route    func() (*session.Producer, *fault) // finds the producer, once the front has been read
-	longest  int                                // front
+	conn  *connection
+	route func() (*session.Producer, *fault) // finds the producer, once the front has been read
+	// longest is the longest front that is accepted.
+	longest  int
 	checker  amqptype.Checker
 	replyTo  []byte // room for a reply-to that needs a prefix
 	gathered []byte // the front, while it spans frames
@@ -38,7 +39,8 @@ type arrival struct {
 	producer *session.Producer // of the upload
 	upload   *session.Upload
 	to       string
-	toScheme message.Scheme // what the annotations say that a bare to is
+	// toScheme is the kind of destination that the annotations give to a "to" without a prefix.
+	toScheme message.Scheme
 
 	hasReplyKind bool       // the annotations say what kind of destination the reply-to is
 	amendment    *amendment // nil unless the head has to change
@@ -116,7 +118,7 @@ func (in *intake) keep(size int) bool {
 	return in.conn.keptFronts <= maxKeptFronts
 }
 
-// frontLen finds where the body starts. Until it can tell, it gives ErrTruncated and the least that it can be.
+// frontLen finds where the body starts. Until it can tell, it returns ErrTruncated with the least possible length.
 func frontLen(data []byte, whole bool) (int, error) {
 	at, previous := 0, amqptype.None
 	for at != len(data) || !whole {

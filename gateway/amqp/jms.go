@@ -25,7 +25,8 @@ func (in *intake) readApplicationProperties(r *amqptype.Reader) {
 	}
 }
 
-// obey also writes a field that a property stands for, since that is where receivers look.
+// obey acts on a property with a JMS name. If it stands for a field, the field is written too, since that is where
+// receivers look.
 func (in *intake) obey(name string, value message.Scalar) error {
 	m := &in.message
 	var w amqptype.Writer

@@ -86,7 +86,8 @@ func (c *connection) onSASL(what amqptype.Descriptor, fields *amqptype.Reader) *
 	return c.logIn(parts[1], parts[2])
 }
 
-// logIn leaves a login that could not be checked for the open to refuse, since a SASL outcome gives no reason.
+// logIn answers the SASL exchange. If the login cannot be checked, it is refused later, at the open, since a SASL
+// outcome has no room for a reason.
 func (c *connection) logIn(user string, password ...string) *fault {
 	c.Login(user, password, session.Then(func(err *link.Error) {
 		if err != nil && err.Code == link.Forbidden {
@@ -173,7 +174,8 @@ func appendFailover(w amqptype.Writer, addresses []string) amqptype.Writer {
 	list := len(w)
 	for _, address := range addresses {
 		host, service, _ := net.SplitHostPort(address)
-		port, _ := strconv.ParseUint(service, 10, 16) // a listener's own
+		// The address is a listener's own, so its port is valid.
+		port, _ := strconv.ParseUint(service, 10, 16)
 		w = w.Symbol("network-host").String(host).Symbol("port").Int(int32(port)).Symbol("hostname").String(host).Map(len(w))
 	}
 	return w.List(list)

@@ -186,7 +186,7 @@ func (l *outbound) fits(d *session.Delivery, front []byte) bool {
 	if size <= l.maxMessageSize {
 		return true
 	}
-	// Delivery ids have no gaps, so this one's is used up by an aborted transfer.
+	// Delivery ids may have no gaps, so an aborted transfer uses up this delivery's id.
 	l.ch.window, l.ch.nextOutgoing = l.ch.window-1, l.ch.nextOutgoing+1
 	l.ch.send(amqptype.Transfer, func(w amqptype.Writer) amqptype.Writer {
 		return w.Uint(l.handle).Uint(uint32(d.Number)).Binary([]byte("aborted")).Uint(0).Bool(true).Null().Null().Null().Null().Bool(true)

@@ -8,7 +8,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
-// jmsOrigin repeats message.OriginalDestination under a name that JMS allows, for its clients hide others.
+// jmsOrigin repeats message.OriginalDestination under a name that is legal in JMS, whose clients hide any other.
 const jmsOrigin = "originalDestination"
 
 // maxScratch is the most room that a connection keeps between deliveries.
@@ -52,14 +52,15 @@ func appendHeader(w amqptype.Writer, d *session.Delivery, now int64) amqptype.Wr
 	return w
 }
 
-// hasHistory reports whether a delivery is more than the producer's message, and so gains properties that say what.
+// hasHistory reports whether the broker has dead-lettered, copied or scheduled the message, and so adds properties
+// that say so.
 func hasHistory(d *session.Delivery) bool {
 	m := d.Message
 	return m.Death != nil || d.From != m.To || m.Schedule != nil
 }
 
-// replaced reports whether a producer's property gives way to the broker's, or has been obeyed and must not be again
-// if the copy is forwarded.
+// replaced reports whether a producer's property is left out: either the broker writes its own of that name, or it
+// scheduled the message, and would do so again if the consumer forwarded it.
 func replaced(d *session.Delivery, name string) bool {
 	m := d.Message
 	switch {

@@ -2,8 +2,8 @@ package amqp
 
 import "github.com/sluicemq/sluice/engine/link"
 
-// retirements is the deliveries to which a transaction has given an outcome. A rollback sends those that the receiver
-// has settled anew, and leaves the others with it.
+// retirements lists the deliveries that have an outcome in a transaction. After a rollback, those that the receiver
+// has settled are delivered again, and the others stay with the receiver.
 type retirements struct {
 	settled, unsettled []settlement
 	spare              int // how many of the unsettled the receiver may yet settle, which bounds the list
@@ -28,7 +28,7 @@ func extend(list []settlement, s settlement) []settlement {
 	return append(list, s)
 }
 
-// noteSettled is for a disposition that settles deliveries, of which a transaction may have the outcome already.
+// noteSettled notes that the receiver has settled deliveries whose outcome may already be in a transaction.
 func (c *connection) noteSettled(s settlement) {
 	for _, tx := range c.transactions {
 		if tx.spare > 0 {
@@ -45,7 +45,8 @@ func (r *retirements) confirm() {
 	}
 }
 
-// redeliver is for a rollback. If any delivery is unsettled, the session has put them all back into their ledgers.
+// redeliver gives back the settled deliveries after a rollback. If any delivery was unsettled, the session has put all
+// of them back into their ledgers.
 func (r *retirements) redeliver() {
 	if len(r.unsettled) == 0 {
 		return

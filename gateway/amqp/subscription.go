@@ -14,7 +14,8 @@ import (
 // unsettledState is the strongest durability of a terminus.
 const unsettledState = 2
 
-// readSource says what a source asks for. It leaves in the source only what is in force.
+// readSource reads the subscription that a source asks for. It removes from the source whatever is not put into force,
+// since our attach repeats it.
 func (c *connection) readSource(linkName string, source *terminus, s *link.Subscription) error {
 	if err := c.names().Sources(source.address, source.scheme(), s); err != nil {
 		return err

@@ -52,8 +52,8 @@ func (c *connection) work(id transactionID) (*session.Tx, *fault) {
 	return nil, errUnknownTransaction
 }
 
-// countPartial keeps a transaction from committing without one of its messages. The client may ask for
-// the commit before it hears of a refusal.
+// countPartial counts a message that has begun to arrive, so that the transaction cannot commit without it. The client
+// may ask for the commit before it hears that the message was refused.
 func (l *inbound) countPartial(change int) {
 	if id := l.receipt.transaction; id != 0 && l.ch.conn.transactions[id] != nil {
 		l.ch.conn.transactions[id].partial += change

@@ -164,8 +164,8 @@ func (n Names) members(text string, fallback message.Scheme) (addresses []messag
 	return addresses, nil
 }
 
-// checkLiteral refuses a name that RabbitMQ takes as it stands, and that here would stand for several. The broker's own
-// names are no client's of RabbitMQ.
+// checkLiteral refuses a name that RabbitMQ takes literally, but that Sluice would read as a pattern or a composite.
+// The broker's own names, such as those of advisory topics, are let through.
 func (d Dialect) checkLiteral(text string) error {
 	if d != RabbitMQ || strings.Contains(text, "ActiveMQ.") {
 		return nil

@@ -54,8 +54,8 @@ func (c *connection) nackOutcome(f *frame.Frame) link.Outcome {
 	return link.Nack
 }
 
-// heldDelivery finds the delivery that an ACK or NACK names. That it is no longer held is no error: a worker may finish
-// after UNSUBSCRIBE, or after its library has connected again, and the message then comes anew.
+// heldDelivery finds the delivery that an ACK or NACK names. It is no error if the connection no longer holds it: a
+// worker may finish after UNSUBSCRIBE, or after its library has connected again. The message is then delivered again.
 func (c *connection) heldDelivery(f *frame.Frame) (number uint64, held bool, err error) {
 	if c.version < frame.V12 {
 		return c.heldMessage(f)

@@ -174,7 +174,8 @@ func (c *connection) appendHistory(dst []byte, d *session.Delivery) []byte {
 func (c *connection) appendForeignHeaders(dst []byte, m *message.Message, history []byte) []byte {
 	var room [len(message.Fields) + 3]string
 	written := room[:0]
-	if m.Kind == message.Value { // these describe the rendering
+	// The broker writes these two headers to describe its rendering of the value.
+	if m.Kind == message.Value {
 		written = append(written, advisory.HeaderTransformation, message.ContentTypeField.Header())
 	}
 	if id := message.ScalarOf(m.AMQPField(message.AMQPMessageID)); !id.IsNull() {

@@ -8,8 +8,8 @@ import (
 	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
-// replyAddress translates a reply-to header, into room if it needs any. A composite is passed on as it was
-// written, and so is a bare name, unless it is the broker itself that will answer.
+// replyAddress translates a reply-to header into an address, which may point into room. A composite or a bare name is
+// passed on as it was written, unless the broker itself is to answer the request.
 func (c *connection) replyAddress(header, destination string, room *[]byte) message.Address {
 	if header == "" {
 		return ""
@@ -31,7 +31,8 @@ func (c *connection) replyAddress(header, destination string, room *[]byte) mess
 	}
 }
 
-// appendAddress appends a header line, given its name and colon, that every client spells alike.
+// appendAddress appends a header that holds a destination which every client spells alike. The header's name includes
+// its colon.
 func (c *connection) appendAddress(dst []byte, prefix string, address message.Address) []byte {
 	return c.appendSpelled(dst, prefix, dialect.Kind{Scheme: address.Scheme()}, address.Name())
 }

@@ -19,8 +19,9 @@ func appendID(dst []byte, id message.ID) []byte {
 	return append(message.AppendEscaped(append(dst, "message-id:"...), packed.Text(id.Append(room[:0]))), '\n')
 }
 
-// appendChosenID shows the id that an AMQP or OpenWire producer chose, as ActiveMQ does and the other brokers do not. Before 1.2
-// an ACK has only that id to go by, so one that the subscription holds already gives way to the broker's own.
+// appendChosenID shows the id that an AMQP or OpenWire producer chose, as ActiveMQ does and the other brokers do not.
+// Before 1.2 an ACK names a message by its id alone. So if the subscription already holds a delivery with this id, the
+// broker's own id is shown instead.
 func (s *subscription) appendChosenID(dst []byte, d *session.Delivery) []byte {
 	c, chosen := s.conn, d.Message.ChosenID()
 	if chosen.IsNull() || c.names.Dialect != dialect.ActiveMQ {
@@ -58,7 +59,8 @@ func (ids *chosenIDs) claim(key message.ID, number uint64, ledger *session.Ledge
 	return true
 }
 
-// ledgerKey is what the ledger knows a message-id by. One that a producer chose is hashed, and has no Origin.
+// ledgerKey turns a message-id header into the key that the ledger uses. An id that a producer chose is hashed, and
+// its key has no Origin.
 func ledgerKey(text string) message.ID {
 	text = strings.ReplaceAll(text, `\c`, ":") // go-stomp escapes headers even in 1.0
 	rest, isID := strings.CutPrefix(text, "ID:")

@@ -66,8 +66,8 @@ func headSize(f *frame.Frame) (size int) {
 	return size
 }
 
-// mustBeBytes keeps a promise to consumers' edges, which cannot look ahead in a body that is in chunks: if
-// it is text, it is UTF-8 without NUL.
+// mustBeBytes reports whether a text in chunks has to be stored as bytes. A consumer's edge cannot look ahead in such
+// a body, and so relies on a text being UTF-8 without NUL.
 func (l *longSend) mustBeBytes() bool {
 	return l.upload.Len() > message.ChunkSize && (l.text.failed || len(l.text.partial) > 0)
 }

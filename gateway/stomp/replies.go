@@ -9,21 +9,24 @@ import (
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
-// A request whose reply-to is /temp-queue/NAME subscribes its sender on RabbitMQ. A client of ActiveMQ subscribes for
-// itself, and may do so at any time, so the dialect chooses. In the others, a client that has connected to RabbitMQ's
-// virtual host "/" has a moment to subscribe. If it does not, it is subscribed; and its latest replies are kept, to be
-// delivered again should it subscribe after all.
+// On RabbitMQ, a request whose reply-to is /temp-queue/NAME subscribes its sender to that queue. On ActiveMQ the
+// client subscribes for itself, at any time. The dialect chooses between the two. Outside RabbitMQ's dialect, a client
+// that has connected to the virtual host "/" gets a moment to subscribe, and after that the broker subscribes for it.
+// Its latest replies are then kept, so that they can be delivered again if it does subscribe later.
 const (
 	subscribePatience = time.Second
 	keptReplies       = 500
 )
 
-// replyQueue is a temporary destination of the connection that it has named in a reply-to, or subscribed to.
+// replyQueue is a temporary destination that the connection has named in a reply-to, or has subscribed to.
 type replyQueue struct {
-	claimed  bool          // by a SUBSCRIBE
-	implied  *subscription // in place of one
+	// claimed says that the client has subscribed for itself.
+	claimed bool
+	// implied is the subscription that the broker has made for the client.
+	implied  *subscription
 	received int
-	keptFrom uint64 // the number of a delivery, at most keptReplies ago
+	// keptFrom is the number of the oldest delivery that is kept.
+	keptFrom uint64
 }
 
 // awaitReplies is for a temporary destination that the connection has named in a reply-to.

@@ -15,7 +15,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-// send passes on a SEND whose body is in the frame, or else in long.
+// send passes on a SEND. Its body is in the frame or, if it was streamed, in long.
 func (c *connection) send(f *frame.Frame, long *longSend) error {
 	w := &c.composer
 	defer w.release()
@@ -65,10 +65,11 @@ func (c *connection) producerFor(destination string, f *frame.Frame, hinted bool
 
 const (
 	momentMillis = 100
-	leastTime    = 1e12 // in 2001
+	// leastTime is a time in 2001. An expiry before it was meant as a duration.
+	leastTime = 1e12
 )
 
-// sendAsToRabbitMQ applies what only RabbitMQ makes of a SEND.
+// sendAsToRabbitMQ applies the meanings that only RabbitMQ gives to a SEND's headers.
 func (c *connection) sendAsToRabbitMQ(f *frame.Frame) error {
 	if c.names.Dialect != dialect.RabbitMQ {
 		return nil
@@ -122,8 +123,8 @@ func (w *composer) compose(f *frame.Frame, now int64) error {
 	return w.err
 }
 
-// obeyJMS lets the JMS names of things override STOMP's own, as ActiveMQ does. It goes backwards, so that of
-// repeats the first counts.
+// obeyJMS lets a header with a JMS name, such as JMSPriority, override STOMP's own, as ActiveMQ does. It goes
+// backwards, so that the first of repeated headers counts.
 func (w *composer) obeyJMS(f *frame.Frame) {
 	var fields [len(message.Fields)]*string
 	for i, h := range slices.Backward(f.Headers) {
@@ -168,7 +169,8 @@ func (w *composer) dropHeader(name string) {
 	w.head = kept
 }
 
-// nameJob passes on the job that a request to the scheduler is about, which no other message may claim to be.
+// nameJob keeps the scheduledJobId header of a request to the scheduler. Any other message loses that header, so that
+// it cannot pass for a job.
 func (w *composer) nameJob(f *frame.Frame) {
 	kind, name, _ := dialect.ActiveMQ.Split(w.value(forDestination), dialect.Kind{})
 	if id, found := f.Lookup(message.ScheduledJobID); found && kind.Scheme.Address(name) == message.SchedulerTopic {

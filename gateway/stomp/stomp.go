@@ -129,7 +129,8 @@ func (c *connection) Refused(err *link.Error) { c.end(errorFrame(err)) }
 func (c *connection) Unblocked() {}
 
 // survives reports whether the connection goes on if a frame is refused, as it does on ActiveMQ. The specification
-// forbids that in 1.2, and in 1.1 after SEND and SUBSCRIBE. Nor may a message go missing where its sender is not looking.
+// forbids that in 1.2, and in 1.1 after SEND and SUBSCRIBE. The connection also ends if a refused message would
+// otherwise go unnoticed.
 func (c *connection) survives(f *frame.Frame) bool {
 	switch {
 	case c.version == frame.V12 || c.version == frame.Unagreed || c.parser.Streaming():
@@ -142,11 +143,13 @@ func (c *connection) survives(f *frame.Frame) bool {
 
 // The bits of a reply's Number.
 const (
-	wantsReceipt    = 1 << iota // its Text is a receipt id
-	survivesRefusal             // the connection does
+	// wantsReceipt says that the reply's Text is a receipt id.
+	wantsReceipt = 1 << iota
+	// survivesRefusal says that the connection goes on after a refusal.
+	survivesRefusal
 )
 
-// receipt is the reply that a frame asks for, if it does.
+// receipt is the reply that writes a frame's RECEIPT. It is the zero Reply if the frame asks for none.
 func (c *connection) receipt(f *frame.Frame) session.Reply {
 	if reply := c.receiptOrRefusal(f); reply.Number&wantsReceipt != 0 {
 		return reply
@@ -154,7 +157,7 @@ func (c *connection) receipt(f *frame.Frame) session.Reply {
 	return session.Reply{}
 }
 
-// receiptOrRefusal is receipt for a call whose refusal has no other way to be heard.
+// receiptOrRefusal is like receipt, but also reports a refusal when the frame asks for no receipt.
 func (c *connection) receiptOrRefusal(f *frame.Frame) session.Reply {
 	reply := session.Reply{To: c}
 	if id, found := f.Lookup("receipt"); found {
@@ -226,7 +229,8 @@ func errorFrame(err error, pairs ...string) *frame.Frame {
 
 func (c *connection) write(f *frame.Frame) {
 	version := c.version
-	if c.relay == nil { // the client is yet to hear of the version, and so of its escapes
+	// The client has not been told the version yet, so it cannot undo that version's escapes.
+	if c.relay == nil {
 		version = frame.Unagreed
 	}
 	c.Out = f.Append(c.Out, version)

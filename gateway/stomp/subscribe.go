@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-// unnamed files the subscriptions that came without an id. No id holds NUL.
+// unnamed is the key of the subscriptions that came without an id. It cannot clash, since no id holds NUL.
 const unnamed = "\x00"
 
 type ackMode uint8
@@ -33,12 +33,14 @@ type subscription struct {
 	consumer *session.Consumer
 	sources  []message.Address
 
-	opening        []byte // what each of its frames begins with, in 1.2's escaping
-	mode           ackMode
-	browser        bool
-	shared         bool // in RabbitMQ's way
+	opening []byte // what each of its frames begins with, in 1.2's escaping
+	mode    ackMode
+	browser bool
+	// shared marks a subscription that is shared by RabbitMQ's x-queue-name.
+	shared         bool
 	transformation string
-	keeper         *replyQueue // of an implied subscription, which acknowledges in its client's place
+	// keeper is set if the broker made this subscription for replies. It acknowledges in the client's place.
+	keeper *replyQueue
 
 	chosen chosenIDs
 }
@@ -95,8 +97,9 @@ func (c *connection) remove(id string, which func(*subscription) bool) {
 
 // unsubscribe ends a subscription, if it is there: it may have gone with the client's last connection.
 //
-// A frame that names a durable one in ActiveMQ's way deletes it instead, which the leader refuses while it is attached:
-// a client that repeats its SUBSCRIBE headers must not lose its backlog. RabbitMQ's way does both at once.
+// If the frame names a durable subscription with ActiveMQ's header, it deletes that instead. The leader refuses this
+// while the subscription is attached, so that a client which repeats its SUBSCRIBE headers does not lose its backlog.
+// With RabbitMQ's header, one frame both detaches and deletes.
 func (c *connection) unsubscribe(f *frame.Frame) error {
 	var named link.Subscription
 	if ownName(f) == "" || c.clientID != "" {

@@ -31,7 +31,8 @@ var optionHeaders = map[string]string{
 	"prefetch-count": "prefetchSize", advisory.SubscribeReplayEnd: "replayEnd",
 }
 
-// queueArguments are the headers by which RabbitMQ's clients set up a queue, with what does that here.
+// queueArguments are the headers by which RabbitMQ's clients set up a queue, each with the way to do the same in
+// Sluice.
 var queueArguments = map[string]string{
 	"x-message-ttl":             "give each message an expiration",
 	"x-expires":                 "set the policy remove-idle-after",
@@ -123,8 +124,8 @@ func ownName(f *frame.Frame) string {
 // isDurable reads RabbitMQ's header, which has two names.
 func isDurable(f *frame.Frame) bool { return isTrue(f.Get("durable")) || isTrue(f.Get("persistent")) }
 
-// readName finds the durable or shared subscription that a frame names. Those that are shared are Global: a client id
-// belongs to one connection, so it cannot be what they share.
+// readName finds the durable or shared subscription that a frame names. A shared one is Global, which means that no
+// client id is part of its name, since only one connection can have a client id.
 func (c *connection) readName(f *frame.Frame, s *link.Subscription) error {
 	own, shared := ownName(f), f.Get("sluice.shared")
 	onTopic := slices.ContainsFunc(s.Sources, message.Address.IsTopic)

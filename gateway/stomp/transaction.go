@@ -9,7 +9,8 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-const maxTransactions = 10_000 // open at once on one connection
+// maxTransactions bounds the open transactions of a connection.
+const maxTransactions = 10_000
 
 func (c *connection) begin(f *frame.Frame) error {
 	name, err := required(f, "transaction")

@@ -17,7 +17,8 @@ type frameWriter struct {
 	head    []byte         // the start of a frame whose headers are not complete
 	message io.WriteCloser // of a frame whose body is not complete
 	ended   bool           // the last byte was the NUL of a frame
-	left    int64          // of that body, before its NUL is looked for
+	// left is how much of a sized body must pass before its NUL is looked for.
+	left int64
 }
 
 func (w *frameWriter) write(p []byte) (err error) {

@@ -41,7 +41,10 @@ func (s *stream) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if s.message == nil {
 			_, s.message, err = s.ws.Reader(context.Background())
-		} else if n, err = s.message.Read(p); err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken socket
+			continue
+		}
+		n, err = s.message.Read(p)
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken socket
 			s.message, err = nil, nil
 		}
 	}

@@ -1,5 +1,5 @@
-// Package websocket turns a WebSocket into the byte stream that STOMP and AMQP are spoken over, and decides
-// which web pages may open one.
+// Package websocket turns a WebSocket into the byte stream that STOMP and AMQP are spoken over, and decides which web
+// pages may open one.
 //
 // What a client sends is one stream, wherever its messages begin and end. What it is sent suits the simplest
 // clients: AMQP goes in binary messages, and STOMP one frame to a message, as text if it is UTF-8.

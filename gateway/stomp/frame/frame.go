@@ -85,7 +85,7 @@ func (c Command) known() bool {
 // hasBody is false for the frames whose content-length means nothing. Clients copy it from a MESSAGE into their ACK.
 func (c Command) hasBody() bool { return c == Send || c == Message || c == Error }
 
-// spelling is the version whose escaping a frame uses. Those that agree on the version use none.
+// spelling is the version whose escaping a frame uses. The frames that negotiate the version are not escaped.
 func (c Command) spelling(v Version) Version {
 	if c == Connect || c == Stomp || c == Connected {
 		return Unagreed

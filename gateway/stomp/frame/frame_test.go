@@ -32,9 +32,12 @@ func parse(v frame.Version, inline int, wire []byte, size int) (frames []*frame.
 				piece, n, err = p.Piece(input)
 				streamed.Body = append(streamed.Body, piece...)
 				found = !p.Streaming()
-			} else if n, found, err = p.Next(input); found {
-				streamed = p.Frame.Clone()
-				streamed.Body = append([]byte{}, streamed.Body...)
+			} else {
+				n, found, err = p.Next(input)
+				if found {
+					streamed = p.Frame.Clone()
+					streamed.Body = append([]byte{}, streamed.Body...)
+				}
 			}
 			if err != nil {
 				return frames, err

@@ -69,7 +69,8 @@ func (p *Parser) Next(input []byte) (n int, found bool, err error) {
 		return n, false, nil
 	}
 	if stale {
-		_ = p.readHead(input, true) // it was found sound before
+		// The head was checked when it was first read, so it cannot fail now.
+		_ = p.readHead(input, true)
 	}
 	p.Frame.Body = nil
 	if err != nil {
@@ -140,7 +141,8 @@ func (p *Parser) scanHead(input []byte, split bool) error {
 	return nil
 }
 
-// note adds a line to the frame as it was written. One without a colon is a name without a value, as on ActiveMQ.
+// note adds a header line to the frame as it was written. A line without a colon is a name without a value, as on
+// ActiveMQ.
 func (p *Parser) note(line string, first bool) {
 	// 1.1 has no CRLF, so there a CR belongs to the value, unless the command shows otherwise.
 	if first {
