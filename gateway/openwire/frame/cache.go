@@ -1,0 +1,142 @@
+package frame
+
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+)
+
+// With a cache, each direction of a connection has a table of ids and destinations. The sender chooses a slot for one,
+// writes it in full once, and from then on writes only the slot's number.
+
+const (
+	noSlot = 0xffff // in place of a slot's number, says that the value is not to be kept
+	// maxCachedText bounds the text that a peer can make a decoder keep.
+	maxCachedText = 4 << 20
+	slotCost      = 72
+	sentSlots     = 32
+)
+
+// receivedCache is the table that the peer fills.
+type receivedCache struct {
+	slots []*reference
+	size  int
+	// replaced is what the frame being read has overwritten, in case it is incomplete and must be read again.
+	replaced []replacement
+}
+
+type replacement struct {
+	slot int
+	old  *reference
+}
+
+var null = new(reference)
+
+func (t *receivedCache) read(c *coder, r *reference) {
+	isNew := c.flag(false)
+	slot := int(c.number(0, 2))
+	switch {
+	case isNew:
+		c.reference(r, inFull)
+	case slot < len(t.slots) && t.slots[slot] != nil:
+		*r = *t.slots[slot]
+		return
+	default:
+		c.failf("it refers to slot %d of the cache, which is empty", slot)
+	}
+	if slot == noSlot || c.err != nil {
+		return
+	}
+	if slot >= c.CacheSize {
+		c.failf("it fills slot %d of a cache that has %d", slot, c.CacheSize)
+		return
+	}
+	kept := null
+	if r.kind != 0 {
+		kept = &reference{r.kind, strings.Clone(r.text), strings.Clone(r.branch), r.session, r.value}
+	}
+	t.replaced = append(t.replaced, replacement{slot, t.swap(slot, kept)})
+	if t.size > maxCachedText {
+		c.failf("it brings the cached ids and destinations to more than %d bytes: set wireFormat.cacheEnabled=false", maxCachedText)
+	}
+}
+
+func (t *receivedCache) swap(slot int, r *reference) (old *reference) {
+	if slot >= len(t.slots) {
+		t.slots = append(t.slots, make([]*reference, slot+1-len(t.slots))...)
+	}
+	old = t.slots[slot]
+	t.slots[slot] = r
+	t.size += cost(r) - cost(old)
+	return old
+}
+
+func cost(r *reference) int {
+	if r == nil {
+		return 0
+	}
+	return slotCost + len(r.text) + len(r.branch)
+}
+
+// keep makes the changes of the last frame final.
+func (t *receivedCache) keep() {
+	clear(t.replaced)
+	t.replaced = t.replaced[:0]
+}
+
+// undo takes the changes of the last frame back.
+func (t *receivedCache) undo() {
+	for _, r := range slices.Backward(t.replaced) {
+		t.swap(r.slot, r.old)
+	}
+	t.keep()
+}
+
+// sentCache is our copy of the table that we fill at the peer. A value may be in either of two slots, which its hash
+// picks, so a look-up needs no map, and the slots' buffers are used again.
+type sentCache struct {
+	slots *[sentSlots]sentSlot
+	clock uint64
+}
+
+type sentSlot struct {
+	kind           Type
+	text           []byte
+	session, value int64
+	used           uint64
+}
+
+func (s *sentSlot) holds(r *reference) bool {
+	return s.kind == r.kind && s.value == r.value && s.session == r.session && string(s.text) == r.text
+}
+
+var seed = maphash.MakeSeed()
+
+func (t *sentCache) write(c *coder, r *reference) {
+	const longestKept = 256
+	if r.kind == 0 || r.kind == XATransaction || len(r.text) > longestKept || c.CacheSize < sentSlots {
+		c.flag(true)
+		c.number(noSlot, 2)
+		c.reference(r, inFull)
+		return
+	}
+	if t.slots == nil {
+		t.slots = new([sentSlots]sentSlot)
+	}
+	t.clock++
+	slot := (maphash.String(seed, r.text) + uint64(r.kind) + 2*uint64(r.value) + 6*uint64(r.session)) % sentSlots
+	found := t.slots[slot].holds(r)
+	if other := &t.slots[slot^1]; !found && (other.used < t.slots[slot].used || other.holds(r)) {
+		slot ^= 1
+		found = other.holds(r)
+	}
+	s := &t.slots[slot]
+	c.flag(!found)
+	c.number(slot, 2)
+	if !found {
+		// A nested id may take the same slot. The peer stores the outer one last, and so must we.
+		c.reference(r, inFull)
+		*s = sentSlot{kind: r.kind, text: append(s.text[:0], r.text...), session: r.session, value: r.value}
+	}
+	s.used = t.clock
+}
