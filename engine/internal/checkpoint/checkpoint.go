@@ -180,8 +180,8 @@ func (s *Store) Size() int64 {
 	return info.Size()
 }
 
-// Loose reports whether the file is mostly free space.
-func (s *Store) Loose() (loose bool) {
+// Sparse reports whether the file is mostly free space.
+func (s *Store) Sparse() (loose bool) {
 	_ = s.view(func(v *View) error {
 		loose = v.Size() > shrinkAbove && int64(s.db.Stats().FreeAlloc) > v.Size()/4*3
 		return nil

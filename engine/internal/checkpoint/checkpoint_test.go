@@ -67,11 +67,11 @@ func TestCopyHoldsTheKeysAndTheNote(t *testing.T) {
 func TestEmptiedFileShrinks(t *testing.T) {
 	s := open(t, filepath.Join(t.TempDir(), "a"))
 	must(t, s.Write([]byte("full"), span(0, 3000, make([]byte, 4000))))
-	if s.Loose() {
+	if s.Sparse() {
 		t.Error("a full file is loose")
 	}
 	must(t, s.Write([]byte("emptied"), span(1, 3000, nil)))
-	if !s.Loose() {
+	if !s.Sparse() {
 		t.Fatal("an emptied file is not loose")
 	}
 	must(t, s.Shrink())

@@ -17,7 +17,7 @@ const (
 	firstAudit = 10 * 60 * ticksPerSecond
 	auditEvery = 24 * 60 * 60 * ticksPerSecond
 
-	auditSegments = 8 // whose extents are in memory at once
+	auditSegments = 8 // The extents of so many segments are in memory at once.
 	auditBytes    = 4 << 20
 )
 
@@ -27,48 +27,53 @@ type Inspector interface {
 	Intact(stored []byte) bool
 }
 
-// tickAudit looks for damage now and then, while there are others to heal from.
-func (r *Replica) tickAudit() {
-	if g := r.disk.current; r.ticks%auditEvery == firstAudit && len(r.members) > 1 {
-		live := r.upkeep.saved.Live
-		r.background.Go(func() { r.endIfDamaged(r.audit(r.alive, g, maps.Keys(live))) })
-	}
+// auditor reads stored data in the background, and ends the replica if it finds damage.
+type auditor struct {
+	disk    *disk
+	loop    *loop
+	machine Machine
 }
 
-// auditSnapshot keeps damage from being copied to another member. Nothing may be reclaimed meanwhile.
-func (r *Replica) auditSnapshot(ctx context.Context, g *generation, end seglog.Mark, of manifest) error {
+// begin audits the segments that hold live data. It must be called on Run's goroutine.
+func (a auditor) begin(live map[uint32]int64) {
+	g := a.disk.current
+	a.loop.background.Go(func() { a.endIfDamaged(a.audit(a.loop.alive, g, maps.Keys(live))) })
+}
+
+// checkSnapshot keeps damage from being copied to another member. Nothing may be reclaimed meanwhile.
+func (a auditor) checkSnapshot(ctx context.Context, g *generation, end seglog.Mark, of manifest) error {
 	var segments []uint32
 	for _, f := range of.files {
 		segments = append(segments, f.Segment())
 	}
-	err := r.whileCurrent(ctx, g, func() error { return g.log.Verify(end) })
+	err := a.disk.whileCurrent(ctx, g, func() error { return g.log.Verify(end) })
 	if err == nil {
-		err = r.audit(ctx, g, slices.Values(segments))
+		err = a.audit(ctx, g, slices.Values(segments))
 	}
-	r.endIfDamaged(err)
+	a.endIfDamaged(err)
 	return err
 }
 
-func (r *Replica) endIfDamaged(err error) {
+func (a auditor) endIfDamaged(err error) {
 	if _, damaged := errors.AsType[*seglog.DamageError](err); damaged {
-		_ = r.post(r.alive, func() error { return err })
+		_ = a.loop.post(a.loop.alive, func() error { return err })
 	}
 }
 
 // audit reads the checkpoint, and all that it refers to in some segments.
-func (r *Replica) audit(ctx context.Context, g *generation, segments iter.Seq[uint32]) error {
-	inspector, ok := r.machine.(Inspector)
-	if err := r.whileCurrent(ctx, g, g.store.Verify); err != nil || !ok {
+func (a auditor) audit(ctx context.Context, g *generation, segments iter.Seq[uint32]) error {
+	inspector, ok := a.machine.(Inspector)
+	if err := a.disk.whileCurrent(ctx, g, g.store.Verify); err != nil || !ok {
 		return err
 	}
 	for some := range slices.Chunk(slices.Sorted(segments), auditSegments) {
-		extents, err := r.survivors(ctx, g, some)
+		extents, err := a.survivors(ctx, g, some)
 		for err == nil && len(extents) > 0 {
 			n := 0
 			for size := uint32(0); n < len(extents) && size < auditBytes; n++ {
 				size += extents[n].Len
 			}
-			err = r.whileCurrent(ctx, g, func() error { return g.inspect(extents[:n], inspector) })
+			err = a.disk.whileCurrent(ctx, g, func() error { return g.inspect(extents[:n], inspector) })
 			extents = extents[n:]
 		}
 		if err != nil {
@@ -78,17 +83,17 @@ func (r *Replica) audit(ctx context.Context, g *generation, segments iter.Seq[ui
 	return nil
 }
 
-func (r *Replica) survivors(ctx context.Context, g *generation, within []uint32) (extents []seglog.Extent, err error) {
+func (a auditor) survivors(ctx context.Context, g *generation, within []uint32) (extents []seglog.Extent, err error) {
 	segments := map[uint32]bool{}
 	for _, segment := range within {
 		segments[segment] = true
 	}
-	err = r.whileCurrent(ctx, g, func() error {
+	err = a.disk.whileCurrent(ctx, g, func() error {
 		return g.store.Scan(func(v *checkpoint.View) error {
-			return r.machine.Survivors(v, segments, func(e seglog.Extent) { extents = append(extents, e) })
+			return a.machine.Survivors(v, segments, func(e seglog.Extent) { extents = append(extents, e) })
 		})
 	})
-	slices.SortFunc(extents, func(a, b seglog.Extent) int { return cmp.Compare(a.Pos, b.Pos) })
+	slices.SortFunc(extents, func(x, y seglog.Extent) int { return cmp.Compare(x.Pos, y.Pos) })
 	return slices.Compact(extents), err
 }
 
@@ -101,16 +106,6 @@ func (g *generation) inspect(extents []seglog.Extent, inspector Inspector) error
 		}
 	}
 	return err
-}
-
-// whileCurrent runs one step of long work, unless a snapshot has replaced the generation.
-func (r *Replica) whileCurrent(ctx context.Context, g *generation, step func() error) error {
-	return r.disk.use(func(current *generation) error {
-		if current != g || ctx.Err() != nil {
-			return context.Canceled
-		}
-		return step()
-	})
 }
 
 const damagedBody = "a stored message fails its checksum"

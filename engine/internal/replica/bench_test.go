@@ -21,7 +21,7 @@ type echo struct {
 
 func (e *echo) Lead(time.Time, uint64) { e.done <- struct{}{} }
 
-func (*echo) Pending() (some, leisurely bool) { return true, false }
+func (*echo) Pending() (some, deferrable bool) { return true, false }
 
 func (e *echo) Cut() (entry []byte) {
 	select {

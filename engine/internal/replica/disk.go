@@ -32,7 +32,7 @@ const (
 type disk struct {
 	dir   string
 	id    uint64
-	state state // as it was found
+	state state // The state file as it was when the replica was opened.
 	fence func() error
 	log   *slog.Logger
 
@@ -56,7 +56,8 @@ type state struct {
 func newDisk(c Config) *disk {
 	ctx, giveUp := context.WithCancel(context.Background())
 	d := &disk{dir: c.Dir, id: c.ID, fence: c.Fence, log: c.Log, budget: c.Disk, giveUp: giveUp}
-	d.recording, d.compacting = c.Disk.Account(ctx, budget.Recording), c.Disk.Account(ctx, budget.Compacting)
+	d.recording = c.Disk.Account(ctx, budget.Recording)
+	d.compacting = c.Disk.Account(ctx, budget.Compacting)
 	d.copying = c.Disk.Account(ctx, budget.Copying)
 	d.fs, d.packFS, d.copyFS = d.recording.FS(c.FS), d.compacting.FS(c.FS), d.copying.FS(c.FS)
 	d.logFS = c.Disk.Account(ctx, budget.Logging).FS(c.FS)
@@ -109,7 +110,8 @@ func (d *disk) path(generation uint64) string {
 func (d *disk) create(c Config) error {
 	first := note{Checkpoint: seglog.Checkpoint{Mark: seglog.Mark{Next: seglog.Start}, SegmentSize: c.SegmentSize}}
 	for _, m := range c.Founders {
-		first.members, first.Mark.Index, first.Mark.Term = first.members.with(member{m, true}), 1, 1
+		first.members = first.members.with(member{m, true})
+		first.Mark.Index, first.Mark.Term = 1, 1
 	}
 	_, zero := first.members.find(0)
 	if _, self := first.members.find(d.id); len(c.Founders) > 0 && !self || zero || len(first.members) != len(c.Founders) {
@@ -224,6 +226,19 @@ func (d *disk) use(read func(*generation) error) error {
 	}
 	return read(d.current)
 }
+
+// whileCurrent runs one step of long work on any goroutine, unless a snapshot has replaced the generation.
+func (d *disk) whileCurrent(ctx context.Context, g *generation, step func() error) error {
+	return d.use(func(current *generation) error {
+		if current != g || ctx.Err() != nil {
+			return context.Canceled
+		}
+		return step()
+	})
+}
+
+// cramped reports whether the disk is nearly full.
+func (d *disk) cramped() bool { return d.budget.Level() >= budget.Low }
 
 // seal appends a checksum.
 func seal(fields []byte) []byte {

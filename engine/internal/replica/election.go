@@ -9,15 +9,16 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 )
 
-// Only a leader's Raft is given ticks. A follower's timers are these, which can be seeded and hurried.
+// Only a leader's Raft is given ticks. A follower uses these timers instead, which a test can seed and which can be
+// brought forward when the leader is known to be gone.
 const (
 	// electionTicks of silence, and up to half as many more, start an election.
 	electionTicks = ticksPerSecond
 	// leaseTicks of silence free a follower to vote for another, a little before any may ask.
 	leaseTicks = electionTicks - 2
-	// retryTicks, and up to as many more, repeat a pre-vote. One that fails disturbs nobody.
+	// A pre-vote is repeated after retryTicks, and up to as many more. One that fails disturbs nobody.
 	retryTicks = 2
-	// stagger parts the campaigns of voters that learn at the same moment that their leader is gone.
+	// stagger spaces out the campaigns of voters that learn at the same moment that their leader is gone.
 	stagger = 20 * time.Millisecond
 )
 
@@ -28,11 +29,15 @@ type election struct {
 	random  *rand.Rand
 	vote    vote
 	leader  uint64
-	silent  int // ticks since there was a reason to wait
+	silent  int // The ticks since the timer was restarted.
 	timeout int
 }
 
-func (e *election) wait(ticks, jitter int) { e.silent, e.timeout = 0, ticks+e.random.IntN(jitter+1) }
+// wait restarts the timer, which runs out after ticks and up to jitter more.
+func (e *election) wait(ticks, jitter int) {
+	e.silent = 0
+	e.timeout = ticks + e.random.IntN(jitter+1)
+}
 
 func (r *Replica) heard(m *raftpb.Message) {
 	if r.lead != nil {
@@ -41,14 +46,14 @@ func (r *Replica) heard(m *raftpb.Message) {
 	if t := m.GetType(); (t == raftpb.MsgApp || t == raftpb.MsgHeartbeat) && m.GetTerm() >= r.election.vote.term {
 		r.election.wait(electionTicks, electionTicks/2)
 	} else if t == raftpb.MsgVoteResp && m.GetReject() && r.election.leader == 0 {
-		r.election.wait(retryTicks, 2*retryTicks) // the vote may be split
+		r.election.wait(retryTicks, 2*retryTicks) // The vote may be split.
 	}
 }
 
 // voted gives a real election the time to finish.
-func (r *Replica) voted(v vote) {
-	r.election.vote = v
-	r.election.wait(electionTicks, electionTicks/2)
+func (e *election) voted(v vote) {
+	e.vote = v
+	e.wait(electionTicks, electionTicks/2)
 }
 
 // observe notes a change of leader.
@@ -58,8 +63,7 @@ func (r *Replica) observe(ready raft.Ready) {
 	}
 	r.election.leader = ready.Lead
 	if ready.Lead != r.id {
-		r.cancelTransfers()
-		clear(r.lacksRoom)
+		r.sender.reset()
 	}
 	if len(r.members) != 1 {
 		if ready.Lead == 0 {
@@ -114,7 +118,14 @@ func (r *Replica) campaignSoon(absent uint64) {
 }
 
 // handler is how the transport reaches the replica.
-type handler struct{ r *Replica }
+type handler struct {
+	r *Replica
+	*snapshotReceiver
+}
+
+func newHandler(r *Replica) handler {
+	return handler{r, &snapshotReceiver{disk: r.disk, upkeep: r.upkeep, loop: r.loop, board: r.board, log: r.log, offer: r.offer}}
+}
 
 func (h handler) Deliver(ctx context.Context, m *raftpb.Message) {
 	select {
@@ -124,7 +135,7 @@ func (h handler) Deliver(ctx context.Context, m *raftpb.Message) {
 }
 
 func (h handler) Gone(ctx context.Context, peer uint64) {
-	_ = h.r.post(ctx, func() error {
+	_ = h.r.loop.post(ctx, func() error {
 		if h.r.election.leader == peer {
 			_ = h.r.raft.ForgetLeader()
 			h.r.campaignSoon(peer)

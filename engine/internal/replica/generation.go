@@ -21,9 +21,9 @@ type generation struct {
 	log    *seglog.Log
 	// opened is the checkpoint's note as it was when the generation was opened.
 	opened note
-	// committed is the last entry that was then known to be. Raft learns the rest again, but must not campaign
-	// with a membership two changes old. A change is proposed only once the one before it is committed, so
-	// the log itself shows enough.
+	// committed is the last entry that was known to be committed when the generation was opened. Raft learns the
+	// rest again, but must not campaign with a membership two changes old. A change is proposed only once the one
+	// before it is committed, so the log itself shows enough.
 	committed uint64
 }
 
@@ -51,7 +51,8 @@ func (d *disk) openGeneration(number uint64) (*generation, error) {
 		lastChange := g.committed
 		g.log, err = seglog.Open(d.logFS, dir, g.opened.Checkpoint, func(e seglog.Entry) {
 			if raftpb.EntryType(e.Kind) == raftpb.EntryConfChange {
-				g.committed, lastChange = lastChange, e.Index
+				g.committed = lastChange
+				lastChange = e.Index
 			}
 		})
 	}
@@ -67,6 +68,16 @@ func (d *disk) openGeneration(number uint64) (*generation, error) {
 			"file", tail.Path, "offset", tail.Offset)
 	}
 	return g, nil
+}
+
+// entries reads those from lo up to but not including hi: at least one, and about maxBytes at most.
+func (g *generation) entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
+	stored, err := g.log.Entries(lo, hi, maxBytes)
+	entries := make([]*raftpb.Entry, len(stored))
+	for i, e := range stored {
+		entries[i] = &raftpb.Entry{Index: new(e.Index), Term: new(e.Term), Type: new(raftpb.EntryType(e.Kind)), Data: e.Data}
+	}
+	return entries, err
 }
 
 func (g *generation) close() error {
@@ -92,7 +103,9 @@ func (n note) encode() []byte {
 func decodeNote(data []byte) (n note, err error) {
 	r, ok := unseal(data)
 	n.Mark = seglog.Mark{Index: r.Uint(), Term: r.Uint(), Next: seglog.Pos(r.Uint())}
-	n.SegmentSize, n.members, n.Live = uint32(r.Uint()), decodeMembership(&r), map[uint32]int64{}
+	n.SegmentSize = uint32(r.Uint())
+	n.members = decodeMembership(&r)
+	n.Live = map[uint32]int64{}
 	for range r.Count() {
 		segment := uint32(r.Uint())
 		n.Live[segment] = r.Int()

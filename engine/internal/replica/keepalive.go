@@ -1,9 +1,14 @@
 package replica
 
 import (
+	"context"
+	"log/slog"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/sluicemq/sluice/engine/internal/budget"
+	"github.com/sluicemq/sluice/engine/internal/transport"
 )
 
 // Run's goroutine does the machine's work as well as Raft's, so a busy replica would look like a dead one. While it misses
@@ -23,42 +28,51 @@ type standing struct {
 	members      membership
 }
 
-func (r *Replica) noteStanding() {
-	status := r.raft.BasicStatus()
-	r.board.standing.Store(&standing{status.GetTerm(), status.Lead, r.members})
+// keepAlive speaks for a replica that misses its ticks.
+type keepAlive struct {
+	id     uint64
+	port   *transport.Port
+	board  *board
+	budget *budget.Disk
+	clock  Clock
+	log    *slog.Logger
 }
 
-// keepAlive runs until the replica ends.
-func (r *Replica) keepAlive() {
+func (k keepAlive) run(ctx context.Context) {
 	var last *standing
 	var late time.Duration
 	for {
 		select {
-		case <-r.clock.After(keepAliveEvery):
-		case <-r.alive.Done():
+		case <-k.clock.After(keepAliveEvery):
+		case <-ctx.Done():
 			return
 		}
-		if now := r.board.standing.Load(); now != last {
-			last, late = now, 0
+		if now := k.board.standing.Load(); now != last {
+			last = now
+			late = 0
 			continue
 		}
 		late += keepAliveEvery
 		if late == hungAfter {
-			r.log.Error("this replica has not come back from one piece of work, and others may lead in its place", "for", hungAfter)
-		} else if late < hungAfter && r.disk.budget.Stuck() < diskPatience {
-			r.speakFor(last)
+			k.log.Error("this replica has not come back from one piece of work, and others may lead in its place", "for", hungAfter)
+		} else if late < hungAfter && k.budget.Stuck() < diskPatience {
+			k.send(last)
 		}
 	}
 }
 
-func (r *Replica) speakFor(s *standing) {
+func (k keepAlive) send(s *standing) {
 	for _, m := range s.members {
 		switch {
-		case m.ID == r.id:
-		case s.leader == r.id:
-			r.port.Send(&raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), To: &m.ID, Term: &s.term})
+		case m.ID == k.id:
+		case s.leader == k.id:
+			k.port.Send(bareMessage(raftpb.MsgHeartbeat, m.ID, s.term))
 		case s.leader == m.ID:
-			r.port.Send(&raftpb.Message{Type: raftpb.MsgHeartbeatResp.Enum(), To: &m.ID, Term: &s.term})
+			k.port.Send(bareMessage(raftpb.MsgHeartbeatResp, m.ID, s.term))
 		}
 	}
+}
+
+func bareMessage(kind raftpb.MessageType, to, term uint64) *raftpb.Message {
+	return &raftpb.Message{Type: &kind, To: &to, Term: &term}
 }

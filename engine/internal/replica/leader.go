@@ -25,15 +25,15 @@ const (
 // leadership is what a replica keeps for as long as its machine leads.
 type leadership struct {
 	term  uint64
-	since int // the tick at which it began
+	since int // The tick at which it began.
 	// tail follows the last entry proposed, which the machine already reflects.
 	tail seglog.Mark
 	// paused is set once the machine has had its last Work, for a handover or a stop.
 	paused   bool
 	handover *handover
 	changes  []*change
-	changing *change        // proposed and not yet applied
-	heard    map[uint64]int // the tick at which each follower last spoke
+	changing *change        // The change that has been proposed and not yet applied.
+	heard    map[uint64]int // The tick at which each follower last spoke.
 	// caughtUp is what was committed at the last tick. A follower that has it is keeping pace.
 	caughtUp uint64
 }
@@ -42,7 +42,7 @@ type leadership struct {
 // stalled cannot wait for that, and need not: Raft hands over only to a follower that has stored every entry.
 type handover struct {
 	to       uint64
-	deadline int // a tick; zero until Raft has been asked
+	deadline int // The tick at which to give up. It is zero until Raft has been asked.
 	result   result
 }
 
@@ -74,7 +74,7 @@ func (r *Replica) resignIfDeposed() error {
 	if l == nil || r.election.leader == r.id && r.election.vote.term == l.term {
 		return nil
 	}
-	r.lead, r.upkeep.unsaved = nil, nil
+	r.lead = nil
 	r.publish()
 	for _, c := range append(l.changes, l.changing) {
 		if c != nil {
@@ -86,7 +86,7 @@ func (r *Replica) resignIfDeposed() error {
 	} else if h != nil {
 		h.result.set(ErrNotLeader)
 	}
-	if err := r.upkeep.saving.wait(); err != nil {
+	if err := r.upkeep.abandonCapture(); err != nil {
 		return err
 	}
 	return r.restoreMachine()
@@ -95,17 +95,25 @@ func (r *Replica) resignIfDeposed() error {
 // feed lets a leading machine work, and logs what it has written if the disk is free. It reports whether that
 // has given Raft or the machine more to do. With gather, goroutines that have input ready may first add it: the
 // one that woke the replica is often just the first of several.
-func (r *Replica) feed(gather bool) (stirred bool, err error) {
+func (r *Replica) feed(gather bool) (more bool, err error) {
 	l := r.lead
 	if l == nil {
 		return false, nil
 	} else if l.paused {
 		return r.advanceHandover(), nil
 	}
-	if err := r.work(); err != nil || r.writer.busy() || r.recent.bytes > maxUncommitted && !r.allCommitted() || r.lingers() {
+	if err := r.work(); err != nil {
 		return false, err
 	}
-	if some, _ := r.machine.Pending(); some && gather {
+	if r.writer.busy() || r.cache.recentBytes > maxUncommitted && !r.allCommitted() {
+		return false, nil
+	}
+	some, deferrable := r.machine.Pending()
+	if deferrable && !r.linger.over {
+		r.linger.start(r.clock)
+		return false, nil
+	}
+	if some && gather {
 		runtime.Gosched()
 		if err := r.work(); err != nil {
 			return false, err
@@ -115,26 +123,28 @@ func (r *Replica) feed(gather bool) (stirred bool, err error) {
 	if err := r.cut(); err != nil {
 		return false, err
 	}
-	r.checkpointIfDue(l.tail)
+	r.upkeep.checkpointIfDue(l.tail, r.applied, r.members)
 	err = r.proposeChange()
 	return l.tail != before, err
 }
 
 func (r *Replica) work() error { return r.machine.Work(r.clock.Now(), r.lead.tail.Data()) }
 
-// lingers reports whether to leave the open entry for now.
-func (r *Replica) lingers() bool {
-	if _, leisurely := r.machine.Pending(); r.lingered || !leisurely {
-		return false
+// linger keeps an entry that nobody waits for open, so that it can share a sync with the next.
+type linger struct {
+	timer <-chan time.Time // It is nil unless an entry is being kept open.
+	over  bool
+}
+
+// start runs the timer, unless it runs already.
+func (l *linger) start(clock Clock) {
+	if l.timer == nil {
+		l.timer = clock.After(maxLinger)
 	}
-	if r.linger == nil {
-		r.linger = r.clock.After(maxLinger)
-	}
-	return true
 }
 
 func (r *Replica) cut() error {
-	r.linger, r.lingered = nil, false
+	r.linger = linger{}
 	data := r.machine.Cut()
 	if len(data) == 0 {
 		return nil
@@ -142,7 +152,7 @@ func (r *Replica) cut() error {
 	if err := r.propose(raftpb.EntryNormal, data); err != nil {
 		return err
 	}
-	return r.dispatch(r.raft.Ready()) // so that the disk need not wait for a checkpoint to be captured
+	return r.dispatch(r.raft.Ready()) // The write begins now, so that it need not wait while a checkpoint is captured.
 }
 
 func (r *Replica) allCommitted() bool { return r.lead == nil || r.lead.tail == r.applied }
@@ -186,7 +196,7 @@ func (r *Replica) TransferLeadership(ctx context.Context, to uint64) error {
 // ask has a leader begin a request, and waits for the answer.
 func (r *Replica) ask(ctx context.Context, begin func(result) error) error {
 	answer := make(result, 1)
-	err := r.post(ctx, func() error {
+	err := r.loop.post(ctx, func() error {
 		if r.lead == nil {
 			answer.set(ErrNotLeader)
 			return nil
@@ -201,7 +211,7 @@ func (r *Replica) ask(ctx context.Context, begin func(result) error) error {
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-r.alive.Done():
+	case <-r.loop.alive.Done():
 		return ErrStopped
 	}
 }
@@ -225,6 +235,16 @@ func (r *Replica) withFollowers(visit func(id uint64, p tracker.Progress)) {
 	r.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if id != r.id {
 			visit(id, p)
+		}
+	})
+}
+
+// promptFollowers sends a heartbeat to those that need the entry with the given index next. Their answer makes Raft
+// ask for it again.
+func (r *Replica) promptFollowers(index uint64) {
+	r.withFollowers(func(id uint64, p tracker.Progress) {
+		if p.Next == index {
+			r.port.Send(bareMessage(raftpb.MsgHeartbeat, id, r.election.vote.term))
 		}
 	})
 }
@@ -262,9 +282,10 @@ func (r *Replica) tickLeadership() {
 	}
 	l.caughtUp = r.applied.Index
 	if h := l.handover; h != nil && h.deadline != 0 && r.ticks >= h.deadline {
-		r.raft.TransferLeader(r.id) // calls the transfer off
+		r.raft.TransferLeader(r.id) // This calls the transfer off.
 		h.result.set(fmt.Errorf("member %d did not take the leadership in time: let it catch up, and try again", h.to))
-		l.handover, l.paused = nil, r.stopping
+		l.handover = nil
+		l.paused = r.stopping
 	}
 }
 
@@ -273,9 +294,39 @@ func (r *Replica) propose(kind raftpb.EntryType, data []byte) error {
 	l := r.lead
 	l.tail = r.after(l.tail, l.term, data)
 	entry := &raftpb.Entry{Index: new(l.tail.Index), Term: &l.term, Type: &kind, Data: data}
-	err := r.raft.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: &r.id, Entries: r.originals.standIns([]*raftpb.Entry{entry})})
+	err := r.raft.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: &r.id, Entries: r.cache.standIns([]*raftpb.Entry{entry})})
 	if err != nil {
 		return fmt.Errorf("propose an entry: %w", err)
 	}
 	return nil
+}
+
+// oldestNeeded is the first segment whose entries are worth keeping whole. A disk that is nearly full keeps next to
+// nothing for the sake of others, who can be sent a snapshot instead.
+func (r *Replica) oldestNeeded() uint32 {
+	saved := r.upkeep.saved
+	replay := saved.Mark.Next.Segment()
+	if r.lead == nil && len(r.members) > 1 && !r.disk.cramped() {
+		return replay - 1 // This replica may come to lead a follower that is slightly behind.
+	}
+	var live int64
+	for _, bytes := range saved.Live {
+		live += bytes
+	}
+	oldest := replay
+	r.withFollowers(func(id uint64, p tracker.Progress) {
+		var allowance uint32
+		switch following := r.reachable(id) && !r.sender.wasRefusedBy(id); {
+		case following && r.disk.cramped():
+			allowance = 1
+		case following:
+			allowance = laggingSegments + uint32(live/int64(saved.SegmentSize))
+		case !r.disk.cramped():
+			allowance = absentSegments
+		}
+		// One that is too far behind will be sent a snapshot, which it follows up from a recent segment.
+		needs, _ := r.disk.current.log.SegmentAfter(p.Match)
+		oldest = min(oldest, max(needs, replay-min(replay, allowance)))
+	})
+	return oldest
 }

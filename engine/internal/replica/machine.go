@@ -28,7 +28,7 @@ type Machine interface {
 	Work(now time.Time, pos seglog.Pos) error
 	// Pending reports whether the open entry holds anything, and whether that may wait a few milliseconds for
 	// more to share its sync.
-	Pending() (some, leisurely bool)
+	Pending() (some, deferrable bool)
 	// Cut closes the open entry and returns it, or nil if it is empty. The bytes never change again. It is
 	// called after Work whenever no write is under way and no wait is due, and before anything else is added to the log.
 	Cut() []byte

@@ -129,7 +129,7 @@ func (s *shelf) Work(_ time.Time, pos seglog.Pos) error {
 	return nil
 }
 
-func (*shelf) Pending() (some, leisurely bool) { return true, false }
+func (*shelf) Pending() (some, deferrable bool) { return true, false }
 
 func (s *shelf) Cut() (entry []byte) {
 	entry, s.open = s.open, nil

@@ -94,7 +94,7 @@ type change struct {
 	result result
 }
 
-// errNotYet is a plan's way to wait.
+// errNotYet is returned by a plan that must be asked again later.
 var errNotYet = errors.New("not yet")
 
 // AddLearner adds a member that is sent the log but has no vote. Like the other changes, it must be asked of
@@ -158,7 +158,7 @@ func (r *Replica) Remove(ctx context.Context, id uint64) error {
 		all := len(voters)
 		if up := len(slices.DeleteFunc(voters, func(id uint64) bool { return !r.reachable(id) })); up <= all/2 {
 			if r.ticks-r.lead.since < electionTicks {
-				return nil, errNotYet // a new leader may still be connecting
+				return nil, errNotYet // A new leader may still be connecting.
 			}
 			return nil, fmt.Errorf("without member %d, only %d of %d voters could be reached: bring back or remove the others first", id, up, all)
 		}
@@ -176,31 +176,32 @@ func (r *Replica) change(ctx context.Context, kind raftpb.ConfChangeType, id uin
 }
 
 // proposeChange logs the first waiting change that is ready. Raft allows one at a time.
-func (r *Replica) proposeChange() (err error) {
+func (r *Replica) proposeChange() error {
 	l := r.lead
-	l.changes = slices.DeleteFunc(l.changes, func(c *change) bool {
-		if abandoned := c.ctx.Err() != nil; abandoned || l.changing != nil {
-			return abandoned
-		}
+	l.changes = slices.DeleteFunc(l.changes, func(c *change) bool { return c.ctx.Err() != nil })
+	for i := 0; i < len(l.changes) && l.changing == nil; {
+		c := l.changes[i]
 		wanted, refusal := c.plan()
 		// Only a checkpoint tells a replica that restarts that its last change was committed. Until there is one, it
 		// could need the vote of a member that has been removed.
 		made := refusal == nil && slices.Equal(wanted, r.members)
 		if errors.Is(refusal, errNotYet) || made && !slices.Equal(wanted, r.upkeep.saved.members) {
-			return false
-		} else if refusal != nil || made {
+			i++
+			continue
+		}
+		l.changes = slices.Delete(l.changes, i, i+1)
+		if refusal != nil || made {
 			c.result.set(refusal)
-			return true
+			continue
 		}
 		l.changing = c
-		var data []byte
-		data, err = proto.Marshal(&raftpb.ConfChange{Type: &c.kind, NodeId: &c.id, Context: wanted.encode(nil)})
-		if err == nil {
-			err = r.propose(raftpb.EntryConfChange, data)
+		data, err := proto.Marshal(&raftpb.ConfChange{Type: &c.kind, NodeId: &c.id, Context: wanted.encode(nil)})
+		if err != nil {
+			return err
 		}
-		return true
-	})
-	return err
+		return r.propose(raftpb.EntryConfChange, data)
+	}
+	return nil
 }
 
 // applyChange acts on a committed change, which carries the whole new membership.
@@ -215,12 +216,11 @@ func (r *Replica) applyChange(e *raftpb.Entry) error {
 	r.raft.ApplyConfChange(&cc)
 	r.setMembers(members)
 	r.publish()
-	if t := r.transfers[cc.GetNodeId()]; t != nil {
-		t.cancel()
-	}
+	r.sender.cancel(cc.GetNodeId())
 	if l := r.lead; l != nil {
 		l.changing.plan = func() (membership, error) { return r.members, nil }
-		l.changes, l.changing = append(l.changes, l.changing), nil
+		l.changes = append(l.changes, l.changing)
+		l.changing = nil
 	}
 	return nil
 }

@@ -20,8 +20,8 @@ func (r *Replica) receive(m *raftpb.Message) error {
 			return r.disk.current.log.Damage(r.disk.current.log.Last().Next, "the log lacks entries that this member once stored")
 		}
 		r.heard(m)
-		m.Entries = r.originals.standIns(m.Entries)
-		_ = r.raft.Step(m) // it refuses only answers from those who are no longer members
+		m.Entries = r.cache.standIns(m.Entries)
+		_ = r.raft.Step(m) // Raft refuses only answers from replicas that are no longer members.
 		if more == 0 {
 			return nil
 		}
@@ -35,7 +35,7 @@ func (r *Replica) drainRaft() error {
 			return err
 		}
 	}
-	clear(r.originals.entries)
+	r.cache.forgetOriginals()
 	return nil
 }
 
@@ -43,7 +43,7 @@ func (r *Replica) drainRaft() error {
 func (r *Replica) dispatch(ready raft.Ready) (err error) {
 	var committed *raftpb.Message
 	for _, m := range ready.Messages {
-		m.Entries, err = r.realEntries(m.Entries)
+		m.Entries, err = r.cache.realEntries(m.Entries)
 		if err != nil {
 			return err
 		}
@@ -55,9 +55,13 @@ func (r *Replica) dispatch(ready raft.Ready) (err error) {
 		case raftpb.MsgStorageApply:
 			committed = m
 		case raftpb.MsgSnap:
-			r.sendSnapshot(m.GetTo(), m.GetTerm())
+			r.sender.send(r.port, m.GetTo(), m.GetTerm(), func(status raft.SnapshotStatus) {
+				if r.election.vote.term == m.GetTerm() {
+					r.raft.ReportSnapshot(m.GetTo(), status)
+				}
+			})
 		default:
-			r.route(m)
+			r.deliver(m)
 		}
 	}
 	r.observe(ready)
@@ -69,8 +73,8 @@ func (r *Replica) dispatch(ready raft.Ready) (err error) {
 			return err
 		}
 	}
-	r.route(committed.Responses...)
-	r.recent.trim(r.applied.Index, r.lead != nil && len(r.members) > 1)
+	r.deliver(committed.Responses...)
+	r.cache.trim(r.applied.Index, r.lead != nil && len(r.members) > 1)
 	r.leadIfElected()
 	if r.lead != nil {
 		r.machine.Commit(r.applied.Data())
@@ -78,8 +82,25 @@ func (r *Replica) dispatch(ready raft.Ready) (err error) {
 	return nil
 }
 
-// route sends messages to peers, or back into Raft.
-func (r *Replica) route(messages ...*raftpb.Message) {
+// persist takes Raft's request to store something. The commit index is never stored: see generation.committed.
+func (r *Replica) persist(m *raftpb.Message) error {
+	next := &write{entries: m.Entries, responses: m.Responses}
+	if v := (vote{m.GetTerm(), m.GetVote()}); m.Term != nil && v != r.election.vote {
+		r.election.voted(v)
+		next.vote = &v
+	}
+	if m.Snapshot != nil {
+		if err := r.install(); err != nil {
+			return err
+		}
+	}
+	r.cache.add(next.entries)
+	r.writer.add(next)
+	return nil
+}
+
+// deliver sends messages to peers, or back into Raft.
+func (r *Replica) deliver(messages ...*raftpb.Message) {
 	for _, m := range messages {
 		if m.GetTo() == r.id {
 			_ = r.raft.Step(m)
@@ -101,7 +122,7 @@ func (r *Replica) apply(e *raftpb.Entry) error {
 		}
 	}
 	r.applied = r.after(r.applied, e.GetTerm(), e.Data)
-	r.saveIfCommitted()
+	r.upkeep.saveIfCommitted(r.applied, r.members)
 	return nil
 }
 
@@ -126,7 +147,7 @@ func (r *Replica) restoreMachine() error {
 		return fmt.Errorf("restore the checkpoint in %s: %w", g.dir, err)
 	}
 	for mark := r.upkeep.saved.Mark; mark.Index < r.applied.Index; {
-		entries, err := r.entries(mark.Index+1, r.applied.Index+1, applyBatch)
+		entries, err := g.entries(mark.Index+1, r.applied.Index+1, applyBatch)
 		if err != nil {
 			return err
 		}

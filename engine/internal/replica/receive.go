@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"path/filepath"
+	"sync"
 
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -13,9 +15,21 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 )
 
+// snapshotReceiver takes in a leader's snapshots, one at a time, on the transport's goroutines.
+type snapshotReceiver struct {
+	disk   *disk
+	upkeep *upkeep
+	loop   *loop
+	board  *board
+	log    *slog.Logger
+	// offer is called on Run's goroutine with a snapshot that has arrived whole.
+	offer func(g *generation, leader, term uint64) error
+
+	receiving sync.Mutex
+}
+
 // Receive stores a snapshot as the next generation, beside the one in use, and offers it to Raft.
-func (h handler) Receive(ctx context.Context, leader uint64, stream io.ReadWriter) (err error) {
-	r := h.r
+func (r *snapshotReceiver) Receive(ctx context.Context, leader uint64, stream io.ReadWriter) (err error) {
 	r.receiving.Lock()
 	defer r.receiving.Unlock()
 	m, err := readManifest(stream)
@@ -23,17 +37,17 @@ func (h handler) Receive(ctx context.Context, leader uint64, stream io.ReadWrite
 		return err
 	}
 	// The two generations share files, which must not be recycled before one of the two has been swept away.
-	old, saved, release, err := r.pinFiles(ctx, false)
+	old, saved, unpin, err := r.upkeep.pin(ctx, 0)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unpin()
 	g, err := r.download(old, saved, m, stream)
 	if g == nil {
 		return errors.Join(err, r.disk.sweep(old.number))
 	}
 	outcome := make(result, 1)
-	err = r.post(ctx, func() (err error) {
+	err = r.loop.post(ctx, func() (err error) {
 		defer func() { outcome.set(err) }()
 		defer catchFatal(&err)
 		return r.offer(g, leader, m.term)
@@ -42,18 +56,18 @@ func (h handler) Receive(ctx context.Context, leader uint64, stream io.ReadWrite
 	if err == nil {
 		failure = <-outcome
 	}
-	// Only an offer replaces the generation, and we hold the lock on offers.
+	// Only an offer replaces the generation, and no other can be made while this one holds the lock.
 	if r.disk.current != g {
 		err = errors.Join(err, g.close())
 	}
 	if failure != nil {
-		return failure // the state file may name either generation, so both stay
+		return failure // The state file may name either generation, so both stay.
 	}
 	return errors.Join(err, r.disk.sweep(r.disk.current.number))
 }
 
 // download answers a manifest, and makes the generation that follows old if the leader goes on to send it.
-func (r *Replica) download(old *generation, saved note, m manifest, stream io.ReadWriter) (*generation, error) {
+func (r *snapshotReceiver) download(old *generation, saved note, m manifest, stream io.ReadWriter) (*generation, error) {
 	dir, err := r.disk.makeGeneration(old.number + 1)
 	if err != nil {
 		return nil, err
@@ -139,13 +153,11 @@ func (r *Replica) offer(g *generation, leader, term uint64) error {
 
 // install turns to the offered generation. Replacing the state file is the one step that decides.
 func (r *Replica) install() error {
-	r.cancelTransfers()
-	for r.writer.busy() {
-		if err := r.written(<-r.writer.done); err != nil {
-			return err
-		}
+	r.sender.reset()
+	if err := r.writer.drain(); err != nil {
+		return err
 	}
-	if err := errors.Join(r.resignIfDeposed(), r.upkeep.saving.wait(), r.upkeep.reclaiming.abort()); err != nil {
+	if err := errors.Join(r.resignIfDeposed(), r.upkeep.halt()); err != nil {
 		return err
 	}
 	if err := r.disk.saveState(r.offered.number, r.election.vote); err != nil {

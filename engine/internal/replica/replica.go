@@ -5,6 +5,9 @@
 // entry counts as committed here only once it is durable both locally and on a majority. Checkpoints,
 // reclaiming and snapshots run in the background. A lack of space makes writes wait, as package budget decides.
 // Any other failure of the disk ends the replica.
+//
+// Run's goroutine touches the disk only to load the machine: when the replica starts, steps down or installs a
+// snapshot. While the machine leads, it does no I/O at all.
 package replica
 
 import (
@@ -14,7 +17,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
-	"sync"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -41,7 +43,8 @@ var (
 	ErrStopped = errors.New("the replica has stopped")
 )
 
-// Replica is one member of a shard's Raft group. Any goroutine may call its methods.
+// Replica is one member of a shard's Raft group. Any goroutine may call its exported methods. It drives Raft and
+// the machine itself, and leaves each other job to a part that owns the state for it.
 type Replica struct {
 	id        uint64
 	shard     uint64
@@ -49,41 +52,33 @@ type Replica struct {
 	clock     Clock
 	transport *transport.Transport
 	disk      *disk
-	board     board
-
-	wake  chan struct{}
-	inbox chan *raftpb.Message
-	calls chan func() error
-	// alive ends when Run's loop has, and stops all that runs in the background.
-	alive      context.Context
-	end        context.CancelFunc
-	background sync.WaitGroup
-	receiving  sync.Mutex
+	board     *board
+	loop      *loop
+	wake      chan struct{}
+	inbox     chan *raftpb.Message
 
 	// The rest belongs to Run's goroutine.
-	machine   Machine
-	raft      *raft.RawNode
-	port      *transport.Port // nil without a transport
-	timer     <-chan time.Time
-	ticks     int
-	linger    <-chan time.Time // for the open entry
-	lingered  bool
-	stopping  bool
-	election  election
-	writer    writer
-	recent    recent
-	originals originals
-	upkeep    upkeep
+	machine  Machine
+	raft     *raft.RawNode
+	port     *transport.Port // It is nil without a transport.
+	timer    <-chan time.Time
+	ticks    int
+	stopping bool
 	// applied is the last committed entry that the machine and members reflect.
 	applied seglog.Mark
 	members membership
-	lead    *leadership // nil unless the machine leads
-	// transfers are the snapshots being sent, by follower. A new leader may need one to commit anything.
-	transfers map[uint64]*transfer
-	// lacksRoom has the followers that refused their last snapshot.
-	lacksRoom map[uint64]bool
+	lead    *leadership // It is nil unless the machine leads.
 	// offered is a snapshot that Raft is being asked to accept.
 	offered *generation
+
+	election election
+	linger   linger
+	cache    cache
+	catchUp  *catchUp
+	writer   *writer
+	upkeep   *upkeep
+	auditor  auditor
+	sender   *snapshotSender
 }
 
 // Open recovers or creates a replica's directory and restores the machine. Only Run closes it again.
@@ -97,17 +92,19 @@ func Open(config Config, machine Machine) (*Replica, error) {
 	}
 	r := &Replica{
 		id: config.ID, shard: config.Shard, log: config.Log, clock: config.Clock, transport: config.Transport,
-		disk: disk, machine: machine, transfers: map[uint64]*transfer{}, lacksRoom: map[uint64]bool{},
-		wake: make(chan struct{}, 1), inbox: make(chan *raftpb.Message, 64), calls: make(chan func() error),
-		election:  election{random: rand.New(rand.NewPCG(config.Seed, config.ID)), vote: disk.state.vote},
-		writer:    writer{todo: make(chan *write, 1), done: make(chan error, 1)},
-		originals: originals{entries: map[entryID]*raftpb.Entry{}},
-		upkeep:    upkeep{saving: newJob(), reclaiming: newJob()},
+		disk: disk, board: &board{}, loop: newLoop(), machine: machine,
+		wake: make(chan struct{}, 1), inbox: make(chan *raftpb.Message, 64),
+		election: election{random: rand.New(rand.NewPCG(config.Seed, config.ID)), vote: disk.state.vote},
+		cache:    cache{originals: map[entryID]*raftpb.Entry{}},
 	}
+	r.catchUp = &catchUp{disk: disk, loop: r.loop, arrived: r.promptFollowers}
+	r.writer = newWriter(disk, r.board, r.deliver)
+	r.upkeep = newUpkeep(disk, r.loop, machine)
+	r.auditor = auditor{disk: disk, loop: r.loop, machine: machine}
+	r.sender = newSnapshotSender(config, disk, r.upkeep, r.auditor, r.loop)
 	if err := r.start(); err != nil {
 		return nil, errors.Join(err, disk.close())
 	}
-	r.alive, r.end = context.WithCancel(context.Background())
 	r.publish()
 	return r, nil
 }
@@ -140,8 +137,9 @@ func (r *Replica) start() (err error) {
 
 // adopt starts afresh from a generation's checkpoint.
 func (r *Replica) adopt(g *generation) error {
-	r.applied, r.recent = g.opened.Mark, recent{}
-	r.upkeep.saved, r.upkeep.reclaimer = g.opened, seglog.NewReclaimer(g.log)
+	r.applied = g.opened.Mark
+	r.cache.forgetRecent()
+	r.upkeep.adopt(g)
 	r.setMembers(g.opened.members)
 	return r.restoreMachine()
 }
@@ -159,14 +157,14 @@ func (r *Replica) Run(ctx context.Context) (err error) {
 	defer catchFatal(&err)
 	defer context.AfterFunc(ctx, r.disk.giveUp)()
 	if r.transport != nil {
-		r.port, err = r.transport.Attach(r.shard, r.id, handler{r}, r.log)
+		r.port, err = r.transport.Attach(r.shard, r.id, newHandler(r), r.log)
 		if err != nil {
 			return err
 		}
 		r.port.SetMembers(r.members.addresses())
-		r.background.Go(r.keepAlive)
+		r.loop.background.Go(func() { keepAlive{r.id, r.port, r.board, r.disk.budget, r.clock, r.log}.run(r.loop.alive) })
 	}
-	r.background.Go(r.writeBatches)
+	r.loop.background.Go(func() { r.writer.run(r.loop.alive) })
 	r.campaignSoon(0)
 	for stop := ctx.Done(); !r.stopping; {
 		if err := r.step(stop); err != nil {
@@ -187,13 +185,13 @@ func (r *Replica) step(stop <-chan struct{}) (err error) {
 	case m := <-r.inbox:
 		err = r.receive(m)
 	case err = <-r.writer.done:
-		runtime.Gosched() // for input that came with the news to join the next entry
-		err = r.written(err)
+		runtime.Gosched() // This lets input that arrived at the same moment join the next entry.
+		err = r.writer.finished(err)
 	case <-r.timer:
 		r.tick()
-	case <-r.linger:
-		r.linger, r.lingered = nil, true
-	case call := <-r.calls:
+	case <-r.linger.timer:
+		r.linger = linger{over: true}
+	case call := <-r.loop.calls:
 		err = call()
 	case err = <-r.upkeep.saving.done:
 		err = r.upkeep.saving.finish(err)
@@ -215,10 +213,10 @@ func (r *Replica) settle() error {
 			return err
 		}
 		if r.lead == nil {
-			r.checkpointIfDue(r.applied)
+			r.upkeep.checkpointIfDue(r.applied, r.applied, r.members)
 			return nil
 		}
-		if stirred, err := r.feed(false); err != nil || !stirred {
+		if more, err := r.feed(false); err != nil || !more {
 			return err
 		}
 	}
@@ -229,8 +227,11 @@ func (r *Replica) tick() {
 	r.timer = r.clock.After(tickEvery)
 	r.tickElection()
 	r.tickLeadership()
-	r.tickUpkeep()
-	r.tickAudit()
+	r.upkeep.tick(r.stopping, r.oldestNeeded)
+	r.catchUp.tick()
+	if r.ticks%auditEvery == firstAudit && len(r.members) > 1 { // A lone replica has nobody to heal from.
+		r.auditor.begin(r.upkeep.saved.Live)
+	}
 	r.publish()
 }
 
@@ -254,27 +255,27 @@ func (r *Replica) stop() error {
 	if to := r.successor(); r.lead != nil && to != 0 {
 		r.handOver(to, nil)
 		// Our vote may be needed, so we stay until there is a new leader or the attempt has failed.
-		if err := waitFor(func() bool {
-			return r.lead != nil && r.lead.handover == nil || r.lead == nil && r.election.leader != 0
-		}); err != nil {
+		decided := func() bool { return r.lead != nil && r.lead.handover == nil || r.lead == nil && r.election.leader != 0 }
+		if err := waitFor(decided); err != nil {
 			return err
 		}
 	}
 	if err := r.upkeep.saving.wait(); err != nil || !r.allCommitted() {
 		return err
 	}
-	r.checkpoint(r.applied)
+	r.upkeep.checkpoint(r.applied, r.applied, r.members)
 	return r.upkeep.saving.wait()
 }
 
 func (r *Replica) close() error {
-	r.end()
+	r.loop.end()
 	r.disk.giveUp()
 	if r.port != nil {
 		r.port.Close()
 	}
-	r.background.Wait()
-	r.lead, r.election.leader = nil, 0
+	r.loop.background.Wait()
+	r.lead = nil
+	r.election.leader = 0
 	r.publish()
 	return r.disk.close()
 }
@@ -284,17 +285,5 @@ func (r *Replica) Wake() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
-	}
-}
-
-// post has Run's goroutine take up call, whose error ends the replica.
-func (r *Replica) post(ctx context.Context, call func() error) error {
-	select {
-	case r.calls <- call:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.alive.Done():
-		return ErrStopped
 	}
 }

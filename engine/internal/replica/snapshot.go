@@ -1,15 +1,11 @@
 package replica
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"sync/atomic"
-	"time"
-
-	"go.etcd.io/raft/v3"
 
 	"github.com/sluicemq/sluice/engine/internal/checkpoint"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
@@ -23,13 +19,12 @@ import (
 const (
 	onlyAsking, filesFollow = 0, 1
 
-	maxManifest   = 16 << 20
-	copyBuffer    = 256 << 10
-	snapshotRetry = time.Second
+	maxManifest = 16 << 20
+	copyBuffer  = 256 << 10
 )
 
 type manifest struct {
-	term       uint64 // of the leader that sends it
+	term       uint64 // The term of the leader that sends it.
 	checkpoint int64
 	files      []seglog.File
 }
@@ -83,7 +78,7 @@ func (m manifest) without(held []byte) manifest {
 // reply is a follower's answer to a manifest.
 type reply struct {
 	refusal string
-	held    []byte // for each file, 1 if it need not be sent
+	held    []byte // It has a byte for each file, which is 1 if the file need not be sent.
 }
 
 func (a reply) write(to io.Writer) error {
@@ -124,91 +119,13 @@ func (m *meter) Write(b []byte) (int, error) {
 
 func (m *meter) progress() Progress { return Progress{m.done.Load(), m.total.Load()} }
 
-// transfer is a snapshot on its way to a follower.
-type transfer struct {
-	meter
-	cancel context.CancelFunc
-}
-
-// sendSnapshot streams the newest checkpoint, which Raft allows to be newer than the one that it asked for.
-func (r *Replica) sendSnapshot(to, term uint64) {
-	g, saved := r.disk.current, r.upkeep.saved
-	if _, known := saved.members.find(to); !known || r.transfers[to] != nil {
-		r.raft.ReportSnapshot(to, raft.SnapshotFailure) // Raft asks again at the next heartbeat
-		return
-	}
-	ctx, cancel := context.WithCancel(r.alive)
-	t := &transfer{cancel: cancel}
-	r.transfers[to] = t
-	r.upkeep.pins++
-	refusedBefore := r.lacksRoom[to]
-	r.background.Go(func() {
-		defer cancel()
-		status := raft.SnapshotFinish
-		err := r.deliver(ctx, to, g, saved, term, &t.meter)
-		_, refused := errors.AsType[refusalError](err)
-		_ = r.post(r.alive, func() error {
-			r.upkeep.pins--
-			r.lacksRoom[to] = refused
-			return nil
-		})
-		if err != nil {
-			status = raft.SnapshotFailure
-			if !refused || !refusedBefore {
-				r.log.Warn("snapshot not delivered", "member", to, "cause", err)
-			}
-			select {
-			case <-r.clock.After(snapshotRetry):
-			case <-ctx.Done():
-			}
-		}
-		_ = r.post(r.alive, func() error {
-			delete(r.transfers, to)
-			if r.election.vote.term == term {
-				r.raft.ReportSnapshot(to, status)
-			}
-			return nil
-		})
-	})
-}
-
-// deliver asks a follower what it lacks, checks that for damage, and sends it.
-func (r *Replica) deliver(ctx context.Context, to uint64, g *generation, saved note, term uint64, sent *meter) error {
-	whole := g.manifest(saved, term)
-	var lacking manifest
-	err := r.port.Stream(ctx, to, func(stream io.ReadWriter) (err error) {
-		lacking, err = negotiate(stream, whole, onlyAsking)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	r.log.Info("sending a snapshot", "member", to, "bytes", lacking.size(), "of", whole.size())
-	if err := r.auditSnapshot(ctx, g, saved.Mark, lacking); err != nil {
-		return err
-	}
-	return r.port.Stream(ctx, to, func(stream io.ReadWriter) error {
-		return r.writeSnapshot(io.MultiWriter(stream, sent), g, term, func(m manifest) (manifest, error) {
-			m, err := negotiate(stream, m, filesFollow)
-			sent.total.Store(m.size())
-			return m, err
-		})
-	})
-}
-
 // manifest describes the snapshot of a checkpoint, but for the exact size of the checkpoint's own file.
 func (g *generation) manifest(of note, term uint64) manifest {
 	return manifest{term, g.store.Size(), g.log.Files(of.Checkpoint)}
 }
 
-func (r *Replica) cancelTransfers() {
-	for _, t := range r.transfers {
-		t.cancel()
-	}
-}
-
 // writeSnapshot has announce send the manifest, and writes the part of it that announce returns.
-func (r *Replica) writeSnapshot(w io.Writer, g *generation, term uint64, announce func(manifest) (manifest, error)) error {
+func (d *disk) writeSnapshot(w io.Writer, g *generation, term uint64, announce func(manifest) (manifest, error)) error {
 	var wanted manifest
 	err := g.store.Scan(func(v *checkpoint.View) error {
 		n, err := decodeNote(v.Note())
@@ -226,7 +143,7 @@ func (r *Replica) writeSnapshot(w io.Writer, g *generation, term uint64, announc
 		return err
 	}
 	for _, f := range wanted.files {
-		file, err := r.disk.fs.Open(filepath.Join(g.dir, f.Name))
+		file, err := d.fs.Open(filepath.Join(g.dir, f.Name))
 		if err != nil {
 			return err
 		}

@@ -99,21 +99,26 @@ func (r *Replica) publish() {
 		Applied: r.applied.Index, Checkpointed: r.upkeep.saved.Mark.Index, Members: r.memberStatus(),
 		SnapshotBytes: r.upkeep.snapshotBytes, Withheld: r.upkeep.withheld,
 	}
-	r.noteStanding()
-	b := &r.board
+	now := r.raft.BasicStatus()
+	r.board.standing.Store(&standing{now.GetTerm(), now.Lead, r.members})
+	r.board.post(s, r.members)
+}
+
+// post replaces the status, and tells those who wait for a change of leader or of members.
+func (b *board) post(s Status, members membership) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.changed == nil {
 		b.changed = make(chan struct{})
-	} else if s.Leader != b.status.Leader || s.Leading != b.status.Leading || !slices.Equal(r.members, b.members) {
+	} else if s.Leader != b.status.Leader || s.Leading != b.status.Leading || !slices.Equal(members, b.members) {
 		close(b.changed)
 		b.changed = make(chan struct{})
 	}
 	if s.Applied != b.status.Applied {
-		b.shortage.Store(nil) // it is catching up from some leader's log after all
+		b.shortage.Store(nil) // The replica is catching up from a leader's log after all.
 	}
 	s.Changed = b.changed
-	b.status, b.members = s, r.members
+	b.status, b.members = s, members
 }
 
 func (r *Replica) memberStatus() []MemberStatus {
@@ -128,10 +133,9 @@ func (r *Replica) memberStatus() []MemberStatus {
 			if id != m.ID {
 				return
 			}
-			s.Match, s.Lag = p.Match, r.applied.Index-min(p.Match, r.applied.Index)
-			if t := r.transfers[id]; t != nil {
-				s.Snapshot = t.progress()
-			}
+			s.Match = p.Match
+			s.Lag = r.applied.Index - min(p.Match, r.applied.Index)
+			s.Snapshot = r.sender.progress(id)
 		})
 	}
 	return list

@@ -6,77 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"slices"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 )
-
-const (
-	// recentLimit bounds the applied entries that a leader keeps in memory for followers just behind it.
-	recentLimit   = 8 << 20
-	entryOverhead = 128
-)
-
-// recent holds the newest entries from the moment that they are to be stored, so that they are applied and sent without being read back.
-type recent struct {
-	entries []*raftpb.Entry
-	bytes   int
-}
-
-func weight(entries ...*raftpb.Entry) (bytes int) {
-	for _, e := range entries {
-		bytes += entryOverhead + len(e.Data)
-	}
-	return bytes
-}
-
-func (c *recent) add(entries []*raftpb.Entry) {
-	if len(entries) == 0 {
-		return
-	}
-	for n := len(c.entries); n > 0 && c.entries[n-1].GetIndex() >= entries[0].GetIndex(); n-- {
-		c.bytes -= weight(c.entries[n-1])
-		c.entries = c.entries[:n-1]
-	}
-	c.entries, c.bytes = append(c.entries, entries...), c.bytes+weight(entries...)
-}
-
-func (c *recent) find(id entryID) *raftpb.Entry {
-	if len(c.entries) == 0 {
-		return nil
-	}
-	if i := id.index - c.entries[0].GetIndex(); i < uint64(len(c.entries)) && c.entries[i].GetTerm() == id.term {
-		return c.entries[i]
-	}
-	return nil
-}
-
-func (c *recent) trim(applied uint64, forFollowers bool) {
-	for len(c.entries) > 0 && c.entries[0].GetIndex() <= applied && (!forFollowers || c.bytes > recentLimit) {
-		c.bytes -= weight(c.entries[0])
-		c.entries[0] = nil
-		c.entries = c.entries[1:]
-	}
-}
-
-// entries returns durable entries from lo up to but not including hi, at least one and about maxBytes at most.
-func (r *Replica) entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
-	if cached := r.recent.entries; len(cached) > 0 && lo >= cached[0].GetIndex() {
-		cached = cached[lo-cached[0].GetIndex():]
-		n := uint64(1)
-		for size := weight(cached[0]); n < hi-lo && uint64(size) < maxBytes; n++ {
-			size += weight(cached[n])
-		}
-		return slices.Clone(cached[:n]), nil
-	}
-	stored, err := r.disk.current.log.Entries(lo, hi, maxBytes)
-	entries := make([]*raftpb.Entry, len(stored))
-	for i, e := range stored {
-		entries[i] = &raftpb.Entry{Index: new(e.Index), Term: new(e.Term), Type: new(raftpb.EntryType(e.Kind)), Data: e.Data}
-	}
-	return entries, err
-}
 
 // storage shows Raft what is on disk.
 type storage struct{ r *Replica }
@@ -96,20 +29,31 @@ func (s storage) Term(index uint64) (uint64, error) {
 	return 0, raft.ErrUnavailable
 }
 
+// Entries is asked for entries to apply, and for entries to send. Those that have been applied can only be for a
+// follower, and if they are on disk alone it returns none for now. Raft then sends an empty message or nothing.
+// Entries that have not been applied are in memory, but for those that the replica found on disk when it started.
 func (s storage) Entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
-	entries, err := s.r.entries(lo, hi, min(maxBytes, math.MaxUint64/standInScale)*standInScale)
-	if err != nil {
-		panic(fatal{err})
+	r := s.r
+	maxBytes = min(maxBytes, math.MaxUint64/standInScale) * standInScale
+	entries := r.cache.get(lo, hi, maxBytes)
+	if entries == nil && lo <= r.applied.Index {
+		entries = r.catchUp.take(lo, min(hi, r.applied.Index+1), maxBytes)
+	} else if entries == nil {
+		var err error
+		entries, err = r.disk.current.entries(lo, hi, maxBytes)
+		if err != nil {
+			panic(fatal{err})
+		}
 	}
-	return s.r.originals.standIns(entries), nil
+	return r.cache.standIns(entries), nil
 }
 
-// Snapshot waits for the files to stand still.
+// Snapshot gives none while files are being rewritten or deleted.
 func (s storage) Snapshot() (*raftpb.Snapshot, error) {
-	if u := &s.r.upkeep; !u.reclaiming.running && !u.shrinking {
-		return u.saved.snapshot(), nil
+	if s.r.upkeep.changingFiles() {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
-	return nil, raft.ErrSnapshotTemporarilyUnavailable
+	return s.r.upkeep.saved.snapshot(), nil
 }
 
 // fatal carries an error out through Raft, which has no way to fail but to panic.

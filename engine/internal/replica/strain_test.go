@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -103,6 +104,58 @@ func TestAFollowerThatStoresNothingIsSentOnlySoMuch(t *testing.T) {
 		}
 	}()
 	g.converge(l)
+}
+
+// unreadableFS is a disk on which reads hang while its gate is locked.
+type unreadableFS struct {
+	vfs.OS
+	gate  sync.RWMutex
+	reads atomic.Int64
+}
+
+type unreadableFile struct {
+	vfs.File
+	fs *unreadableFS
+}
+
+func (u *unreadableFS) Open(path string) (vfs.File, error) {
+	file, err := u.OS.Open(path)
+	return unreadableFile{file, u}, err
+}
+
+func (f unreadableFile) ReadAt(b []byte, offset int64) (int, error) {
+	if len(b) >= segmentSize { // Only a scan of the log reads so much. The writer reads the header of a new segment.
+		f.fs.reads.Add(1)
+		f.fs.gate.RLock()
+		defer f.fs.gate.RUnlock()
+	}
+	return f.File.ReadAt(b, offset)
+}
+
+func TestALeaderGoesOnWhileItReadsTheLogForALaggingFollower(t *testing.T) {
+	t.Parallel()
+	g, l := startInRealTime(t, func(n *node) {
+		n.config.FS = &unreadableFS{}
+		n.config.SegmentSize = 16 << 20
+	})
+	leader, behind := g.leader(), g.follower()
+	behind.stop()
+	for id := range uint64(20) { // This is more than the leader keeps in memory.
+		must(t, l.do(leader, op{1000 + id, 1 << 20}))
+	}
+	func() {
+		disk := leader.config.FS.(*unreadableFS)
+		disk.gate.Lock()
+		defer disk.gate.Unlock()
+		before := disk.reads.Load()
+		behind.start()
+		eventually(t, "the leader reads its log", func() bool { return disk.reads.Load() > before })
+		must(t, l.do(leader, op{2000, 100}))
+	}()
+	g.converge(l)
+	if hasHadSnapshot(behind) {
+		t.Error("the follower was sent a snapshot in place of the log")
+	}
 }
 
 func TestReplicaThatIsElectedOnAStalledDiskPassesTheLeadershipOn(t *testing.T) {

@@ -58,15 +58,17 @@ func OpenWreck(dir string, self Member) (*Wreck, error) {
 	w.values = remains.Values
 	if remains.Damage != nil {
 		earliest := w.Earliest()
-		w.Findings, w.Partial = append(w.Findings, remains.Damage), earliest.Next != seglog.Start
+		w.Findings = append(w.Findings, remains.Damage)
+		w.Partial = earliest.Next != seglog.Start
 		if !w.Partial {
-			w.values = nil // the log has it all
+			w.values = nil // The log has it all.
 		}
 		if !w.Partial || !placed {
 			w.note.Mark = earliest
 		}
 	}
-	w.keys, w.Findings = slices.Sorted(maps.Keys(w.values)), append(w.Findings, w.Inspect(w.note.Mark)...)
+	w.keys = slices.Sorted(maps.Keys(w.values))
+	w.Findings = append(w.Findings, w.Inspect(w.note.Mark)...)
 	return w, nil
 }
 
@@ -90,7 +92,8 @@ func (w *Wreck) findGeneration() error {
 	if len(numbers) == 0 {
 		return cmp.Or(err, fmt.Errorf("nothing is left in %s to repair: restore a backup", w.disk.dir))
 	}
-	w.Findings, w.disk.state.generation = append(w.Findings, damage), slices.Min(numbers)
+	w.Findings = append(w.Findings, damage)
+	w.disk.state.generation = slices.Min(numbers)
 	return nil
 }
 
@@ -137,7 +140,9 @@ func (w *Wreck) Rebuild(whole Checkpoint) error {
 	}
 	// Entries that are lost may have been of a later term than any that is left.
 	term := max(w.disk.state.vote.term, w.note.Mark.Term) + 1
-	w.note.Mark, w.note.Live, w.note.members = seglog.Mark{Index: w.note.Mark.Index + 1, Term: term, Next: next}, whole.Live, membership{{w.self, true}}
+	w.note.Mark = seglog.Mark{Index: w.note.Mark.Index + 1, Term: term, Next: next}
+	w.note.Live = whole.Live
+	w.note.members = membership{{w.self, true}}
 	if err := w.disk.saveState(w.disk.state.generation, vote{term: term}); err != nil {
 		return err
 	}

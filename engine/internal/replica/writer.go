@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -8,11 +9,19 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 )
 
-// writer is the queue of the goroutine that syncs.
+// writer stores votes and entries on a goroutine of its own, one write at a time. Its queue belongs to Run's goroutine.
 type writer struct {
-	queue []*write // the first is under way
+	disk    *disk
+	board   *board
+	deliver func(...*raftpb.Message)
+
+	queue []*write // The first is under way.
 	todo  chan *write
 	done  chan error
+}
+
+func newWriter(disk *disk, board *board, deliver func(...*raftpb.Message)) *writer {
+	return &writer{disk: disk, board: board, deliver: deliver, todo: make(chan *write, 1), done: make(chan error, 1)}
 }
 
 // write is one batch for the disk, and the messages that may go once it is durable.
@@ -24,88 +33,87 @@ type write struct {
 
 func (w *writer) busy() bool { return len(w.queue) > 0 }
 
-// persist takes Raft's request to store something. The commit index is never stored: see generation.committed.
-func (r *Replica) persist(m *raftpb.Message) error {
-	next := &write{entries: m.Entries, responses: m.Responses}
-	if v := (vote{m.GetTerm(), m.GetVote()}); m.Term != nil && v != r.election.vote {
-		r.voted(v)
-		next.vote = &v
+// add queues a write. One that stores nothing only makes its messages wait for the writes before it.
+func (w *writer) add(next *write) {
+	empty := next.vote == nil && len(next.entries) == 0
+	if !w.busy() && empty {
+		w.deliver(next.responses...)
+		return
 	}
-	if m.Snapshot != nil {
-		if err := r.install(); err != nil {
-			return err
-		}
+	if !w.busy() {
+		w.queue = append(w.queue, next)
+		w.todo <- next
+		return
 	}
-	r.recent.add(next.entries)
-	w, empty := &r.writer, next.vote == nil && len(next.entries) == 0
+	last := w.queue[len(w.queue)-1]
 	switch {
-	case empty && !w.busy():
-		r.route(next.responses...)
 	case empty:
-		last := w.queue[len(w.queue)-1]
 		last.responses = append(last.responses, next.responses...)
-	case len(w.queue) > 1 && w.queue[len(w.queue)-1].absorb(next):
+	case len(w.queue) > 1 && next.continues(last):
+		last.entries = append(last.entries, next.entries...)
+		last.responses = append(last.responses, next.responses...)
 	default:
 		w.queue = append(w.queue, next)
-		if len(w.queue) == 1 {
-			w.todo <- next
-		}
 	}
-	return nil
 }
 
-// absorb joins next to a write that has not begun, if it only continues it.
-func (w *write) absorb(next *write) bool {
-	if n := len(w.entries); next.vote != nil || n == 0 || w.entries[n-1].GetIndex()+1 != next.entries[0].GetIndex() {
-		return false
-	}
-	w.entries = append(w.entries, next.entries...)
-	w.responses = append(w.responses, next.responses...)
-	return true
+// continues reports whether w only appends to what an earlier write stores.
+func (w *write) continues(earlier *write) bool {
+	n := len(earlier.entries)
+	return w.vote == nil && n > 0 && earlier.entries[n-1].GetIndex()+1 == w.entries[0].GetIndex()
 }
 
-// written acts on the end of the write that was under way.
-func (r *Replica) written(err error) error {
+// finished acts on the end of the write that was under way.
+func (w *writer) finished(err error) error {
 	if err != nil {
 		return err
 	}
-	w := &r.writer
-	finished := w.queue[0]
+	stored := w.queue[0]
 	w.queue[0] = nil
 	w.queue = w.queue[1:]
 	if w.busy() {
 		w.todo <- w.queue[0]
 	}
-	r.route(finished.responses...)
+	w.deliver(stored.responses...)
 	return nil
 }
 
-// writeBatches is the writer goroutine.
-func (r *Replica) writeBatches() {
+// drain waits for every queued write.
+func (w *writer) drain() error {
+	for w.busy() {
+		if err := w.finished(<-w.done); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run is the goroutine that writes and syncs.
+func (w *writer) run(ctx context.Context) {
 	for {
 		select {
-		case w := <-r.writer.todo:
-			r.writer.done <- r.writeBatch(w)
-		case <-r.alive.Done():
+		case next := <-w.todo:
+			w.done <- w.store(next)
+		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (r *Replica) writeBatch(w *write) error {
-	if w.vote != nil {
-		if err := r.disk.saveState(r.disk.current.number, *w.vote); err != nil {
+func (w *writer) store(next *write) error {
+	if next.vote != nil {
+		if err := w.disk.saveState(w.disk.current.number, *next.vote); err != nil {
 			return err
 		}
 	}
-	entries := make([]seglog.Entry, len(w.entries))
-	for i, e := range w.entries {
+	entries := make([]seglog.Entry, len(next.entries))
+	for i, e := range next.entries {
 		entries[i] = seglog.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Kind: uint32(e.GetType()), Data: e.Data}
 	}
 	began := time.Now()
-	if err := r.disk.current.log.Append(entries); err != nil {
+	if err := w.disk.current.log.Append(entries); err != nil {
 		return err
 	}
-	r.board.countSync(time.Since(began))
-	return r.disk.owned()
+	w.board.countSync(time.Since(began))
+	return w.disk.owned()
 }
