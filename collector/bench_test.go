@@ -36,9 +36,9 @@ func BenchmarkEvents(b *testing.B) {
 		wire = connectionAdvisory(body).Append(wire, frame.V12)
 	}
 	server, flood := chdbtest.Start(b, clickhouse.HTTP), make(chan struct{})
-	c := run(b, collector.Config{ClickHouse: server.DSN(), PollInterval: 5 * time.Second, Brokers: []string{(&puppet{
+	c := run(b, collector.Config{ClickHouse: server.DSN(), PollInterval: 5 * time.Second, Brokers: []string{(&fakeBroker{
 		server: "ActiveMQ", replayed: ownConnection,
-		live: func(conn *puppetConn) {
+		live: func(conn *fakeConn) {
 			<-flood
 			_, _ = conn.Write(wire) // the count would fall short
 		},

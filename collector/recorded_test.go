@@ -19,17 +19,17 @@ import (
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 
-// puppet is a broker that sends what a test gives it.
-type puppet struct {
+// fakeBroker is a broker that sends what a test gives it.
+type fakeBroker struct {
 	server   string                                    // as CONNECTED names it
 	replayed func(clientID string) []*frame.Frame      // for each session
-	live     func(*puppetConn)                         // runs once, from the first poll
+	live     func(*fakeConn)                           // runs once, from the first poll
 	answer   func(destination string) (replies []byte) // to a request for statistics, as whole frames
 	polled   sync.Once
 }
 
 func message(subscription, destination string, body []byte, headers ...string) *frame.Frame {
-	f := frame.New(frame.Message, append(headers, "subscription", subscription, "destination", destination, advisory.HeaderBrokerName, "puppet")...)
+	f := frame.New(frame.Message, append(headers, "subscription", subscription, "destination", destination, advisory.HeaderBrokerName, "fakeBroker")...)
 	f.Body = body
 	return f
 }
@@ -38,8 +38,8 @@ func connectionAdvisory(body advisory.Body, headers ...string) *frame.Frame {
 	return message("Connection", "/topic/"+advisory.Prefix+"Connection", advisory.JSON(body), headers...)
 }
 
-// start returns the puppet's URL.
-func (p *puppet) start(t testing.TB) string {
+// start returns the fakeBroker's URL.
+func (p *fakeBroker) start(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -49,15 +49,15 @@ func (p *puppet) start(t testing.TB) string {
 		defer serving.Wait()
 		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			serving.Go(func() { p.serve(&puppetConn{conn}) })
+			serving.Go(func() { p.serve(&fakeConn{conn}) })
 		}
 	})
 	return "stomp://" + listener.Addr().String()
 }
 
-type puppetConn struct{ net.Conn }
+type fakeConn struct{ net.Conn }
 
-func (c *puppetConn) send(frames ...*frame.Frame) {
+func (c *fakeConn) send(frames ...*frame.Frame) {
 	var data []byte
 	for _, f := range frames {
 		data = f.Append(data, frame.V12)
@@ -65,7 +65,7 @@ func (c *puppetConn) send(frames ...*frame.Frame) {
 	_, _ = c.Write(data) // the next read fails too
 }
 
-func (p *puppet) serve(conn *puppetConn) {
+func (p *fakeBroker) serve(conn *fakeConn) {
 	var live sync.WaitGroup
 	defer live.Wait()
 	defer conn.Close()
@@ -79,6 +79,8 @@ func (p *puppet) serve(conn *puppetConn) {
 		case f.Get("id") == "advisories":
 			subscribed = true
 			conn.send(p.replayed(clientID)...)
+		case f.Command == frame.Disconnect:
+			conn.send(frame.New(frame.Receipt, "receipt-id", f.Get("receipt")))
 		case echo == "probe" || echo == "replay" || echo == "poll":
 			conn.send(message("replies", "", nil, "correlation-id", echo))
 			if echo == "poll" && subscribed && p.live != nil {
@@ -113,7 +115,7 @@ func recorded(t *testing.T, pattern string) (frames []*frame.Frame) {
 			if err := json.Unmarshal(line, &r); err != nil {
 				t.Fatal(err)
 			}
-			f := message("recorded", r.Headers["destination"], []byte(r.Body))
+			f := message("Connection", r.Headers["destination"], []byte(r.Body))
 			for name, value := range r.Headers {
 				f.Headers = append(f.Headers, frame.Header{Name: name, Value: value})
 			}
@@ -153,9 +155,9 @@ func TestEveryRecordedFrameBecomesATypedRow(t *testing.T) {
 		}
 	}
 	const topic = "/topic/" + advisory.Prefix
-	c := run(t, collector.Config{Brokers: []string{(&puppet{
+	c := run(t, collector.Config{Brokers: []string{(&fakeBroker{
 		server: "ActiveMQ", replayed: ownConnection, answer: func(destination string) []byte { return replies[destination] },
-		live: func(conn *puppetConn) {
+		live: func(conn *fakeConn) {
 			conn.send(append(advisories, message("Connection", topic+"Connection", []byte(indented2012)),
 				message("advisories", topic+"NetworkBridge", []byte(`{"BrokerInfo":{"brokerName":"far","networkProperties":"password=hunter2"}}`)),
 				message("advisories", topic+"Expired.Queue.q", []byte(`{"cut off`)))...)
@@ -187,7 +189,7 @@ func TestSluiceAdvisoriesThatComeAgainOrNeverAreNoticed(t *testing.T) {
 		return numbered(message("advisories", "/topic/"+advisory.Prefix+"FULL.Queue.q", advisory.JSON(advisory.Null{}), advisory.HeaderSequence, fmt.Sprint(sequence)), number)
 	}
 	sessions := 0
-	c := run(t, collector.Config{Brokers: []string{(&puppet{
+	c := run(t, collector.Config{Brokers: []string{(&fakeBroker{
 		server: "Sluice",
 		replayed: func(clientID string) (frames []*frame.Frame) {
 			sessions++
@@ -195,10 +197,11 @@ func TestSluiceAdvisoriesThatComeAgainOrNeverAreNoticed(t *testing.T) {
 				frames = append(frames, full(10, 1), full(11, 3), full(12, 4))
 			}
 			end := message("advisories", "", nil, advisory.HeaderReplayEnd, "true")
+			own := message("advisories", "/topic/"+advisory.Prefix+"Connection", ownConnection(clientID)[0].Body)
 			first := 100 * (sessions - 1)
-			return append(frames, numbered(ownConnection(clientID)[0], first+1), numbered(end, first+2))
+			return append(frames, numbered(own, first+1), numbered(end, first+2))
 		},
-		live: func(conn *puppetConn) { conn.send(full(10, 1), full(11, 3)) },
+		live: func(conn *fakeConn) { conn.send(full(10, 1), full(11, 3)) },
 	}).start(t)}})
 	c.expect("SELECT reason, ended IS NOT NULL FROM gaps", "the broker dropped advisories 1")
 	c.expect("SELECT sequence FROM events ORDER BY sequence", "1", "3", "4")

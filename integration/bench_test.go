@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/internal/bench"
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // benchResults runs `sluice bench`, which must succeed.
@@ -151,7 +151,7 @@ func TestBenchAllocatesNothingForAMessage(t *testing.T) {
 	s := scenarios[0]
 	s.Size, s.Count = 32, 20_000
 	for _, url := range []string{"stomp://" + node.STOMP, "amqp://" + node.AMQP} {
-		servers, err := messenger.ParseServers(url, messenger.Login{})
+		servers, err := client.ParseServers(url, client.Login{})
 		if err != nil {
 			t.Fatal(err)
 		}

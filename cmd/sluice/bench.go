@@ -15,10 +15,10 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/internal/bench"
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
-// benchFlags are those that no scenario sets.
+// benchFlags are the flags that no scenario sets.
 type benchFlags struct {
 	broker                bench.Broker
 	timing                bench.Timing
@@ -53,7 +53,7 @@ The flags from --kind to --delay change the shape of each.
 	flags.StringVar(&b.rabbitMQ, "rabbitmq", "", "the broker is RabbitMQ: declare its queues at this AMQP `URL`")
 	flags.StringVar(&b.broker.QueueType, "queue-type", "quorum", "with --rabbitmq, declare queues of this `TYPE`: classic or quorum")
 	flags.StringVar(&b.consumeFrom, "consume-from", "", "connect the consumers to `URL`, or a list (default: --server)")
-	return clientCommand(command, func(ctx context.Context, servers string, login messenger.Login, api admin.Client, args []string) error {
+	return clientCommand(command, func(ctx context.Context, servers string, login client.Login, api admin.Client, args []string) error {
 		names := bench.Default
 		if len(args) > 0 {
 			names = strings.Split(args[0], ",")
@@ -68,23 +68,25 @@ The flags from --kind to --delay change the shape of each.
 		} else if err := b.findBroker(servers, login); err != nil {
 			return err
 		}
-		if !flags.Changed("server") || flags.Changed("url") { // otherwise the API may be another broker's
+		if !flags.Changed("server") || flags.Changed("url") { // Otherwise the API may be another broker's.
 			b.broker.Delete = deleter(api)
 		}
 		return b.run(ctx, scenarios)
 	})
 }
 
-func (b *benchFlags) findBroker(servers string, login messenger.Login) (err error) {
-	b.broker.Producers, err = messenger.ParseServers(servers, login)
+func (b *benchFlags) findBroker(servers string, login client.Login) (err error) {
+	b.broker.Producers, err = client.ParseServers(servers, login)
 	if err != nil {
 		return fmt.Errorf("--server: %w", err)
-	} else if b.broker.Consumers, err = messenger.ParseServers(cmp.Or(b.consumeFrom, servers), login); err != nil {
+	}
+	b.broker.Consumers, err = client.ParseServers(cmp.Or(b.consumeFrom, servers), login)
+	if err != nil {
 		return fmt.Errorf("--consume-from: %w", err)
 	} else if b.rabbitMQ == "" {
 		return nil
 	}
-	managers, err := messenger.ParseServers(b.rabbitMQ, login)
+	managers, err := client.ParseServers(b.rabbitMQ, login)
 	if err != nil {
 		return fmt.Errorf("--rabbitmq: %w", err)
 	}
@@ -92,7 +94,8 @@ func (b *benchFlags) findBroker(servers string, login messenger.Login) (err erro
 	return nil
 }
 
-// deleter gives up quietly, for the destinations are empty and the user may have no right to delete them.
+// deleter returns a function that deletes a destination. It gives up quietly, since the destinations are empty and
+// the user may have no right to delete them.
 func deleter(api admin.Client) func(context.Context, bool, string) bool {
 	return func(ctx context.Context, topic bool, name string) bool {
 		ctx, cancel := context.WithTimeout(ctx, completionPatience)
@@ -118,7 +121,7 @@ func (b *benchFlags) run(ctx context.Context, scenarios []bench.Scenario) error 
 	}
 	for _, s := range scenarios {
 		result, err := bench.Run(ctx, b.broker, s, b.timing)
-		if err == context.Canceled { //nolint:errorlint // if it is joined to another, there is more to say
+		if err == context.Canceled { //nolint:errorlint // If it is joined to another error, there is more to say.
 			return fmt.Errorf("%s: interrupted; no messages are left behind", s.Name)
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", s.Name, err)

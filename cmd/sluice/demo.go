@@ -1,15 +1,15 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/url"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/demo"
 )
 
@@ -24,16 +24,16 @@ func demoCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			var broker demo.Broker
-			broker.STOMP, err = demoURL("stomp", "stomp+ssl", stomp)
+			broker.STOMP, err = demoServers(client.STOMP, stomp)
 			if err != nil {
 				return err
 			}
-			broker.AMQP, err = demoURL("amqp", "amqps", amqp)
+			broker.AMQP, err = demoServers(client.AMQP, amqp)
 			if err != nil {
 				return err
 			}
 			err = broker.Check(command.Context())
-			if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
+			if isUnreachable(err) {
 				return fmt.Errorf("%w; run `sluice up` first, or name the broker with --stomp and --amqp", err)
 			} else if err != nil {
 				return err
@@ -49,11 +49,11 @@ func demoCommand() *cobra.Command {
 	return command
 }
 
-// demoURL never repeats the text, which may hold a password.
-func demoURL(protocol, secure, text string) (*url.URL, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != protocol && u.Scheme != secure || u.Port() == "" {
-		return nil, fmt.Errorf("--%s needs a URL of the form %[1]s://[user:password@]host:port", protocol)
+// demoServers never repeats the list in an error, since it may hold a password.
+func demoServers(protocol client.Protocol, list string) ([]client.Server, error) {
+	servers, err := client.ParseServers(list, client.Login{})
+	if err != nil || slices.ContainsFunc(servers, func(s client.Server) bool { return s.Protocol != protocol }) {
+		return nil, fmt.Errorf("--%s needs a URL of the form %[1]s://[user:password@]host:port", strings.ToLower(string(protocol)))
 	}
-	return u, nil
+	return servers, nil
 }

@@ -10,32 +10,38 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"net"
 	"os"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/handover"
-	"github.com/sluicemq/sluice/internal/messenger"
 )
+
+// closeGrace is how long the broker has to act on the last acknowledgements.
+const closeGrace = 10 * time.Second
 
 const aboutDestinations = `
 
 DESTINATION is a queue's name, or /topic/NAME. The broker may be any that speaks STOMP or AMQP 1.0.`
 
 // clientCommand makes a command that is a client of the broker that --server names.
-func clientCommand(command *cobra.Command, run func(_ context.Context, servers string, _ messenger.Login, _ admin.Client, args []string) error) *cobra.Command {
+func clientCommand(command *cobra.Command, run func(_ context.Context, servers string, _ client.Login, _ admin.Client, args []string) error) *cobra.Command {
 	server := command.Flags().String("server", "", "use the broker at `URL`, such as stomp://HOST:PORT or amqps://HOST:PORT, or a list (default: the stomp setting)")
 	return adminCommand(command, func(ctx context.Context, api admin.Client, args []string) error {
 		c, err := config.Load(command.Flags())
 		if err != nil {
 			return err
 		}
-		login := messenger.Login{User: c.User, Password: c.Password}
+		login := client.Login{User: c.User, Password: c.Password}
 		login.TLS, err = c.ClientTLS()
 		if err != nil {
 			return err
@@ -43,18 +49,31 @@ func clientCommand(command *cobra.Command, run func(_ context.Context, servers s
 		if *server == "" && command.Flags().Changed("url") {
 			return fmt.Errorf("%s does not use the HTTP API for messages: name the broker with --server", command.Name())
 		}
-		return run(ctx, cmp.Or(*server, c.OwnSTOMP()), login, api, args)
+		err = run(ctx, cmp.Or(*server, c.OwnSTOMP()), login, api, args)
+		if isUnreachable(err) {
+			return fmt.Errorf("%w: start the broker, or name another with --server", err)
+		}
+		return err
 	})
 }
 
+func isUnreachable(err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return ok && failed.Op == "dial"
+}
+
 // messengerCommand makes a command that sends or receives. It calls connect once its own flags are checked.
-func messengerCommand(command *cobra.Command, run func(_ context.Context, connect func() (messenger.Client, error), args []string) error) *cobra.Command {
+func messengerCommand(command *cobra.Command, run func(_ context.Context, connect func() (*client.Conn, error), args []string) error) *cobra.Command {
 	command.Long += aboutDestinations
 	command.ValidArgsFunction = completeDestination
-	clientCommand(command, func(ctx context.Context, servers string, login messenger.Login, _ admin.Client, args []string) error {
-		return run(ctx, func() (messenger.Client, error) { return messenger.Dial(ctx, servers, login) }, args)
+	clientCommand(command, func(ctx context.Context, list string, login client.Login, _ admin.Client, args []string) error {
+		servers, err := client.ParseServers(list, login)
+		if err != nil {
+			return err
+		}
+		return run(ctx, func() (*client.Conn, error) { return client.DialAny(ctx, servers, client.Options{Grace: closeGrace}) }, args)
 	})
-	_ = command.Flags().MarkHidden("url") // it exists
+	_ = command.Flags().MarkHidden("url") // It fails only for a flag that does not exist.
 	return command
 }
 
@@ -67,49 +86,46 @@ func sendCommand() *cobra.Command {
   seq 1000 | sluice send /topic/numbers --lines
   sluice send scans --server amqp://mq1:5672 < scan.pdf`,
 	}
-	var how messenger.Sending
+	m := client.Message{Priority: new(uint8)}
 	flags := command.Flags()
 	pairs := flags.StringArrayP("header", "H", nil, "add a header `NAME=VALUE`; repeat for more")
 	count, byLine := flags.Int("count", 1, "send each message `N` times"), flags.Bool("lines", false, "make a message of each line")
-	flags.Uint8Var(&how.Priority, "priority", message.DefaultPriority, "give them priority `N`, from 0 to 9")
-	flags.DurationVar(&how.TTL, "ttl", 0, "let them expire after `DURATION`")
-	flags.BoolVar(&how.Transient, "transient", false, "do not mark them as persistent")
-	return messengerCommand(command, func(ctx context.Context, connect func() (messenger.Client, error), args []string) error {
-		headers, err := readHeaders(*pairs)
+	flags.Uint8Var(m.Priority, "priority", message.DefaultPriority, "give them priority `N`, from 0 to 9")
+	flags.DurationVar(&m.TTL, "ttl", 0, "let them expire after `DURATION`")
+	transient := flags.Bool("transient", false, "do not mark them as persistent")
+	return messengerCommand(command, func(ctx context.Context, connect func() (*client.Conn, error), args []string) (err error) {
+		m.To, m.Persistent = args[0], !*transient
+		m.Headers, err = readHeaders(*pairs)
 		if err != nil {
 			return err
-		} else if how.To = args[0]; how.Priority > message.MaxPriority || how.TTL < 0 || *count < 1 {
+		} else if *m.Priority > message.MaxPriority || m.TTL < 0 || *count < 1 {
 			return errors.New("--priority is from 0 to 9, and --count and --ttl are above zero")
 		}
-		client, err := connect()
+		conn, err := connect()
 		if err != nil {
 			return err
 		}
-		defer client.Close()
-		var whole []byte
-		sent, err := client.Send(ctx, how, func(out *messenger.Outbox) (err error) {
-			post := func(body []byte) (err error) {
-				for i := 0; i < *count && err == nil; i++ {
-					err = out.Post(messenger.Message{Headers: headers, Body: body})
-				}
-				return err
+		defer context.AfterFunc(ctx, conn.Drop)()
+		out := client.Outbox{Conn: conn}
+		input := handover.Reader(ctx, os.Stdin, func() error { return out.Flush(ctx) })
+		if len(args) > 1 {
+			input = strings.NewReader(args[1])
+		}
+		whole, err := postInput(input, *byLine, func(body []byte) (err error) {
+			m.Body = body
+			for i := 0; i < *count && err == nil; i++ {
+				err = out.Send(ctx, &m)
 			}
-			input := handover.Reader(ctx, os.Stdin, out.Flush)
-			if len(args) > 1 {
-				input = strings.NewReader(args[1])
-			}
-			if *byLine {
-				return postLines(input, post)
-			} else if whole, err = io.ReadAll(input); err != nil {
-				return err
-			}
-			return post(whole)
+			return err
 		})
+		err = cmp.Or(out.Flush(ctx), err)
+		_ = conn.Close() // The confirms have told what the broker took.
+		sent := out.Confirmed()
 		if err != nil && sent == 0 && len(whole) > 0 && len(args) == 1 && handover.IsPipe(os.Stdin) {
 			return keepUnsent(whole, err)
 		}
 		if err == nil {
-			fmt.Fprintf(os.Stderr, "Sent %s to %s.\n", messageCount(sent), how.To)
+			fmt.Fprintf(os.Stderr, "Sent %s to %s.\n", messageCount(sent), m.To)
 		} else if sent > 0 {
 			err = fmt.Errorf("after %s: %w", messageCount(sent), err)
 		}
@@ -117,8 +133,8 @@ func sendCommand() *cobra.Command {
 	})
 }
 
-func readHeaders(pairs []string) (map[string]string, error) {
-	headers := map[string]string{}
+func readHeaders(pairs []string) (map[string]any, error) {
+	headers := map[string]any{}
 	for _, pair := range pairs {
 		name, value, found := strings.Cut(pair, "=")
 		if !found || name == "" {
@@ -127,6 +143,18 @@ func readHeaders(pairs []string) (map[string]string, error) {
 		headers[name] = value
 	}
 	return headers, nil
+}
+
+// postInput posts the input by lines, or as one body, which it then returns.
+func postInput(input io.Reader, byLine bool, post func([]byte) error) (whole []byte, err error) {
+	if byLine {
+		return nil, postLines(input, post)
+	}
+	whole, err = io.ReadAll(input)
+	if err != nil {
+		return whole, err
+	}
+	return whole, post(whole)
 }
 
 // postLines posts each whole line before it reads on.
@@ -167,23 +195,22 @@ printed to. It goes on until Ctrl-C, --count or --wait ends it. To move messages
   sluice receive '/topic/prices.>' --json
   sluice receive scans --server amqp://mq1:5672 --count 1 --raw > scan.pdf`,
 	}
-	var how messenger.Receiving
+	from := client.Subscription{ID: "1", Prefetch: client.Window}
 	flags, selector := command.Flags(), selectorFlag(command)
-	flags.IntVar(&how.Count, "count", 0, "stop after `N` messages, and fail if there are fewer")
-	flags.DurationVar(&how.Wait, "wait", 0, "stop when no message has come for `DURATION`")
+	flags.IntVar(&from.Limit, "count", 0, "stop after `N` messages, and fail if there are fewer")
+	wait := flags.Duration("wait", 0, "stop when no message has come for `DURATION`")
 	asJSON, raw := flags.Bool("json", false, "print a line of JSON for each, with its headers"), flags.Bool("raw", false, "print the bodies alone, byte for byte")
-	return messengerCommand(command, func(ctx context.Context, connect func() (messenger.Client, error), args []string) error {
-		how.From, how.Selector = args[0], *selector
-		if how.Count < 0 || how.Wait < 0 || *asJSON && *raw {
+	return messengerCommand(command, func(ctx context.Context, connect func() (*client.Conn, error), args []string) error {
+		from.From, from.Selector = args[0], *selector
+		if from.Limit < 0 || *wait < 0 || *asJSON && *raw {
 			return errors.New("--count and --wait are above zero, and --json does not go with --raw")
 		}
-		client, err := connect()
+		conn, err := connect()
 		if err != nil {
 			return err
 		}
-		defer client.Close()
 		out, toTerminal := bufio.NewWriter(os.Stdout), isTerminal(os.Stdout)
-		count, err := client.Receive(ctx, how, func(messages []messenger.Message) error {
+		count, err := consume(ctx, conn, from, *wait, func(messages []*client.Message) error {
 			for _, m := range messages {
 				if err := printReceived(out, m, *asJSON, *raw, toTerminal); err != nil {
 					return err
@@ -198,19 +225,51 @@ printed to. It goes on until Ctrl-C, --count or --wait ends it. To move messages
 			}
 			return nil
 		})
-		if err == nil && count < how.Count {
-			err = fmt.Errorf("only %d of %s came", count, messageCount(how.Count))
+		err = cmp.Or(err, conn.Close())
+		if err == nil && count < from.Limit {
+			err = fmt.Errorf("only %d of %s came", count, messageCount(from.Limit))
 		}
 		return err
 	})
 }
 
-func printReceived(out io.Writer, m messenger.Message, asJSON, raw, toTerminal bool) (err error) {
+// consume shows the messages that have arrived together, and then acknowledges them. It ends without an error at the
+// subscription's limit, when ctx ends, or when no message has come for the wait, unless that is zero.
+func consume(ctx context.Context, conn *client.Conn, from client.Subscription, wait time.Duration, show func([]*client.Message) error) (count int, err error) {
+	if err := conn.Subscribe(from); err != nil {
+		return 0, err
+	}
+	for limit := cmp.Or(from.Limit, math.MaxInt); count < limit; {
+		waiting, cancel := context.WithTimeout(ctx, cmp.Or(wait, math.MaxInt64))
+		messages, err := conn.Receive(waiting, min(from.Prefetch, limit-count))
+		cancel()
+		if len(messages) == 0 {
+			return count, err
+		} else if err := show(messages); err != nil {
+			return count, err
+		} else if err := conn.Ack(messages...); err != nil {
+			return count, err
+		}
+		count += len(messages)
+	}
+	return count, nil
+}
+
+func draftOf(m *client.Message) admin.Draft {
+	draft := admin.Draft{Headers: map[string]string{}, Body: string(m.Body), Base64: !utf8.Valid(m.Body)}
+	for name := range m.Headers {
+		draft.Headers[name] = m.Get(name)
+	}
+	if draft.Base64 {
+		draft.Body = base64.StdEncoding.EncodeToString(m.Body)
+	}
+	return draft
+}
+
+func printReceived(out io.Writer, m *client.Message, asJSON, raw, toTerminal bool) (err error) {
 	switch {
-	case asJSON && utf8.Valid(m.Body):
-		err = json.NewEncoder(out).Encode(admin.Draft{Headers: m.Headers, Body: string(m.Body)})
 	case asJSON:
-		err = json.NewEncoder(out).Encode(admin.Draft{Headers: m.Headers, Body: base64.StdEncoding.EncodeToString(m.Body), Base64: true})
+		err = json.NewEncoder(out).Encode(draftOf(m))
 	case raw:
 		_, err = out.Write(m.Body)
 	case toTerminal:

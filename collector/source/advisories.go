@@ -10,7 +10,7 @@ import (
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/history"
-	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // replayedTopics tell a new subscriber of the present state, which the wildcard for all advisories does not.
@@ -19,7 +19,7 @@ var replayedTopics = []string{"Connection", "Queue", "Topic", "TempQueue", "Temp
 
 const (
 	advisoryTopics = "/topic/" + advisory.Prefix
-	// maxSequences bounds the memory for topics, of which each temporary queue brings new ones.
+	// maxSequences bounds the topics whose sequence numbers are kept, since each temporary queue brings new topics.
 	maxSequences = 100_000
 )
 
@@ -30,16 +30,16 @@ var (
 
 // events is what a session has learnt from advisories.
 type events struct {
-	present   map[history.Key]bool // what the replay has mentioned; nil once that is over
-	sequences map[string]uint64    // the last number on each topic
-	// own has the ids of the session's connections and the names of their reply queues. The broker chose those.
+	present   map[history.Key]bool // It holds what the replay has mentioned, and is nil once the replay is over.
+	sequences map[string]uint64    // It holds the last sequence number on each topic.
+	// own has the ids of the session's connections and the names of their reply queues.
 	own     map[string]bool
-	awaited map[string]bool // the client ids of its connections that are yet to be advised
-	advised bool            // its first connection has been
+	awaited map[string]bool // It holds the client ids of the session's connections that no advisory has reported yet.
+	advised bool            // An advisory has reported the session's first connection.
 
 	connections  map[string]alert.Connection
-	destinations map[string]map[string]string // by connection, the full name for each bare one that it has subscribed to
-	deadLettered map[string]int64             // by destination, for a broker that does not count them
+	destinations map[string]map[string]string // For each connection, it maps the bare names that it has subscribed to to full ones.
+	deadLettered map[string]int64             // It counts each destination's dead letters, for a broker that does not.
 }
 
 func newEvents(clientID string) events {
@@ -50,57 +50,63 @@ func newEvents(clientID string) events {
 	}
 }
 
-func (w *session) advisorySubscriptions() (frames []*frame.Frame) {
-	if w.client.isSluice {
-		// One queue keeps all the advisories in order. It is shared only so that it needs no fixed client id,
-		// which another client could take in order to hide.
-		topics := advisoryTopics + strings.Join(append(replayedTopics, ">"), ","+advisoryTopics)
-		return append(frames, subscribe(advisoriesID, topics, advisory.AdvisoryJSON, "ack", "client", advisory.SubscribeReplayEnd, "true",
-			"sluice.shared", w.subscription, "sluice.durable", "true", "activemq.exclusive", "true"))
+func (w *session) subscribeToAdvisories() error {
+	if w.isSluice {
+		// One subscription keeps all the advisories in order. It belongs to no client id, since another client could
+		// take a fixed one in order to hide.
+		all := subscription(advisoriesID, advisoryTopics+strings.Join(append(replayedTopics, ">"), ","+advisoryTopics), advisory.AdvisoryJSON)
+		all.Ack, all.Durable, all.MarkReplayEnd = client.AckCumulative, w.subscription, true
+		return w.conn.Subscribe(all)
 	}
+	var all []client.Subscription
 	for _, topic := range replayedTopics {
-		frames = append(frames, subscribe(topic, advisoryTopics+topic, advisory.AdvisoryJSON))
+		all = append(all, subscription(topic, advisoryTopics+topic, advisory.AdvisoryJSON))
 	}
-	return append(frames, subscribe(advisoriesID, advisoryTopics+">", advisory.AdvisoryJSON), w.echo(afterReplay))
+	if err := w.conn.Subscribe(append(all, subscription(advisoriesID, advisoryTopics+">", advisory.AdvisoryJSON))...); err != nil {
+		return err
+	}
+	return w.conn.Post(w.echo(afterReplay))
 }
 
-// comesTwice reports whether ActiveMQ sends a frame to one of the replayed topics' subscriptions as well.
-func comesTwice(f *frame.Frame) bool {
-	topic := strings.TrimPrefix(f.Get("destination"), advisoryTopics)
+// comesTwice reports whether ActiveMQ sends a message to one of the replayed topics' subscriptions as well.
+func comesTwice(m *client.Message) bool {
+	topic := strings.TrimPrefix(m.Get("destination"), advisoryTopics)
 	if family, _, has := strings.Cut(topic, "."); has {
 		topic = family + ".>"
 	}
-	return f.Get("subscription") == advisoriesID && slices.Contains(replayedTopics, topic)
+	return m.Subscription.ID == advisoriesID && slices.Contains(replayedTopics, topic)
 }
 
-func (w *session) receiveAdvisory(f *frame.Frame) error {
-	if !w.client.isSluice && comesTwice(f) {
+func (w *session) receiveAdvisory(m *client.Message) error {
+	if !w.isSluice && comesTwice(m) {
 		return nil
 	}
-	event, unreadable := advisory.Decode(f.Get, f.Body)
+	event, unreadable := advisory.Decode(m.Get, m.Body)
 	if w.name == "" {
-		if err := w.begin(f.Get(advisory.HeaderBrokerName), f.Get(advisory.HeaderBrokerID)); err != nil {
+		if err := w.begin(m.Get(advisory.HeaderBrokerName), m.Get(advisory.HeaderBrokerID)); err != nil {
 			return err
 		}
 	}
-	if w.client.isSluice {
-		// The copy of a user's message has that message's id, and may overtake others.
-		w.lastFrame = f
-		if !w.bookmark.take(f.Get("message-id"), w.heard) && (event.Kind != advisory.NoConsumerFound || f.Get("redelivered") == "true") {
+	if w.isSluice {
+		w.unacknowledged = m
+		// A NoConsumer advisory is a copy of a user's message, and has that message's id, so it may overtake others.
+		fresh := w.bookmark.take(m.Get("message-id"), w.heard)
+		if !fresh && (event.Kind != advisory.NoConsumerFound || m.Get("redelivered") == "true") {
 			return nil
 		}
 	}
 	if event.Kind == advisory.ReplayEnded {
-		if !w.advised || w.present == nil { // it belongs to another session
+		if !w.advised || w.present == nil { // This mark ends the replay of an earlier session.
 			return nil
 		}
 		return w.endReplay()
 	}
-	row := eventRow(f, &event, w.heard)
+	row := eventRow(m, &event, w.heard)
 	if unreadable != nil {
 		row.Kind, row.Reason = advisory.Unknown, "unreadable"
 	}
-	if row.Kind == advisory.ConnectionClosed && strings.HasSuffix(row.Reason, advisory.Restarted) { // as for what a replay leaves out
+	if row.Kind == advisory.ConnectionClosed && strings.HasSuffix(row.Reason, advisory.Restarted) {
+		// A crash ended the connection, so it is dated by the last poll that saw it.
 		row.Time = cmp.Or(w.bookmark.LastPoll, row.Time)
 	}
 	w.take(row, &event)
@@ -111,7 +117,7 @@ func (w *session) take(row history.Event, event *advisory.Event) {
 	row.Broker = w.name
 	if event.Replay {
 		row.Origin = history.Replayed
-	} else if !w.client.isSluice && w.present != nil {
+	} else if !w.isSluice && w.present != nil {
 		row.Origin = history.Found
 	}
 	switch {
@@ -134,11 +140,12 @@ func (w *session) isOwn(row *history.Event) bool {
 	switch {
 	case row.Kind == advisory.ConnectionOpened && w.awaited[row.ClientID]:
 		delete(w.awaited, row.ClientID)
-		if !w.advised && row.Origin == history.Live { // all before it is backlog, and the replay is yet to come
+		if !w.advised && row.Origin == history.Live { // All before this was backlog, and the replay is yet to come.
 			clear(w.present)
 			clear(w.connections)
 		}
-		w.advised, w.own[row.ConnectionID] = true, true
+		w.advised = true
+		w.own[row.ConnectionID] = true
 	case !w.own[row.ConnectionID]:
 		return w.hides(row.Destination)
 	case row.Kind == advisory.DestinationCreated && strings.HasPrefix(row.Destination, "temp-"):
@@ -163,7 +170,7 @@ func (w *session) follow(row *history.Event) {
 		delete(w.connections, row.ConnectionID)
 		delete(w.destinations, row.ConnectionID)
 	case advisory.ConsumerAdded:
-		if !w.client.isSluice {
+		if !w.isSluice {
 			w.noteSubscription(row.ConnectionID, row.Destination)
 		}
 	case advisory.DestinationCreated:
@@ -175,7 +182,7 @@ func (w *session) follow(row *history.Event) {
 		}
 	case advisory.DestinationRemoved:
 		_, name, _ := strings.Cut(row.Destination, "://")
-		delete(w.destinations[row.ConnectionID], name) // the reply queues that a connection goes through
+		delete(w.destinations[row.ConnectionID], name) // A connection may go through any number of reply queues.
 		delete(w.deadLettered, row.Destination)
 		if w.ledger != nil && !w.tellsChanges() {
 			w.ledger.Removed(row.Destination, &w.rows)
@@ -214,17 +221,19 @@ func (w *session) checkContinuity(topic string, event *advisory.Event) error {
 	return nil
 }
 
-// endReplay dates what has gone by the last poll, when it was still there: an outage must not lengthen its life.
+// endReplay closes whatever the replay has not mentioned. That is dated by the last poll, when it was still there, so
+// that an outage does not lengthen its life.
 func (w *session) endReplay() error {
-	if !w.advised { // not even our own connection was advised
+	if !w.advised { // Not even our own connection was reported.
 		return errNoAdvisories
 	}
 	end := history.Event{Kind: advisory.ReplayEnded, Time: cmp.Or(w.bookmark.LastPoll, time.Now()), Present: w.present}
 	end.Broker = w.name
-	w.batch.Events, w.present = append(w.batch.Events, end), nil
+	w.batch.Events = append(w.batch.Events, end)
+	w.present = nil
 	w.setState(w.lost)
 	if w.broker.mirror {
-		return w.client.write(w.mirrorSubscription())
+		return w.conn.Subscribe(w.mirrorSubscription())
 	}
 	return nil
 }

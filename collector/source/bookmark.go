@@ -11,7 +11,7 @@ import (
 type bookmark struct {
 	LastPoll time.Time
 	// Marks tells, for each origin of message ids, the last advisory taken from a Sluice. A crash between
-	// spooling and acknowledging brings those again.
+	// spooling and acknowledging brings those advisories again.
 	Marks map[string]mark
 }
 
@@ -20,7 +20,7 @@ type mark struct {
 	Taken  time.Time
 }
 
-// take reports whether a message is beyond the mark of its origin, which it then moves.
+// take reports whether a message is beyond the mark of its origin, and if so moves the mark to it.
 func (b *bookmark) take(messageID string, now time.Time) (fresh bool) {
 	at := strings.LastIndexByte(messageID, ':')
 	number, _ := strconv.ParseUint(messageID[at+1:], 10, 64)

@@ -9,57 +9,52 @@ package source
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/internal/failover"
+	"github.com/sluicemq/sluice/internal/certs"
+	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/units"
 )
 
 // Broker is one broker or cluster, and the ways to reach it.
 type Broker struct {
-	servers []server
-	name    string // in the history; empty for the name that the broker gives
-	mirror  bool   // count the traffic on mirrored queues
-}
-
-type server struct {
-	address        string
-	user, password string
-	tls            *tls.Config // nil without TLS
+	servers []client.Server
+	name    string // It is the name in the history, or empty for the name that the broker gives.
+	mirror  bool   // The traffic on mirrored queues is counted.
 }
 
 // String lists the addresses.
 func (b Broker) String() string {
 	addresses := make([]string, len(b.servers))
 	for i, s := range b.servers {
-		addresses[i] = s.address
+		addresses[i] = s.Address()
 	}
 	return strings.Join(addresses, ",")
 }
 
-const urlForm = "write it as stomp://[user:password@]host:port, or stomp+ssl://, with punctuation in the password percent-encoded"
+var errURL = errors.New("a URL is malformed: write it as stomp://[user:password@]host:port, or stomp+ssl://, with punctuation in the password percent-encoded")
 
 var options = []string{"name", "mirror", "ca", "cert", "key"}
 
 // ParseBroker reads a URL, or a failover list of them. An option on any of them holds for all. Errors never
 // show a password.
 func ParseBroker(list string) (b Broker, err error) {
-	urls, err := failover.Parse([]string{list}, parseURL)
+	b.servers, err = client.ParseServers(list, client.Login{})
+	if errors.Is(err, client.ErrURL) || slices.ContainsFunc(b.servers, isUnfit) {
+		err = errURL
+	}
 	if err != nil {
 		return b, fmt.Errorf("--broker: %w", err)
 	}
 	given := url.Values{}
-	for _, u := range urls {
-		for name, values := range u.Query() {
+	for _, s := range b.servers {
+		for name, values := range s.URL.Query() {
 			if !slices.Contains(options, name) {
-				return b, fmt.Errorf("--broker %s has an unknown option: the options are %s", u.Host, strings.Join(options, ", "))
+				return b, fmt.Errorf("--broker %s has an unknown option: the options are %s", s.URL.Host, strings.Join(options, ", "))
 			}
 			given[name] = values
 		}
@@ -67,63 +62,39 @@ func ParseBroker(list string) (b Broker, err error) {
 	b.name = given.Get("name")
 	b.mirror, err = units.Switch(cmp.Or(given.Get("mirror"), "off"))
 	if err != nil {
-		return b, fmt.Errorf("--broker %s: mirror: %w", urls[0].Host, err)
+		return b, fmt.Errorf("--broker %s: mirror: %w", b.servers[0].URL.Host, err)
 	}
-	for _, u := range urls {
-		s, err := newServer(u, given)
-		if err != nil {
-			return b, fmt.Errorf("--broker %s: %w", u.Host, err)
+	files := certs.Files{CA: given.Get("ca"), Cert: cmp.Or(given.Get("cert"), given.Get("key")), Key: given.Get("key")}
+	for i, s := range b.servers {
+		if s.Secure() {
+			b.servers[i].TLS, err = tlsConfig(files)
+		} else if files != (certs.Files{}) {
+			err = fmt.Errorf("certificates are given, but %s:// does not encrypt: write stomp+ssl://", s.URL.Scheme)
 		}
-		b.servers = append(b.servers, s)
+		if err != nil {
+			return b, fmt.Errorf("--broker %s: %w", s.URL.Host, err)
+		}
 	}
 	return b, nil
 }
 
-func parseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || u.Fragment != "" || u.Path != "" && u.Path != "/" || u.Scheme != "stomp" && u.Scheme != "stomp+ssl" {
-		return nil, errors.New("a URL is malformed: " + urlForm)
-	}
-	return u, nil
+// isUnfit reports whether the collector cannot use a server. A path or a fragment is mostly the rest of a password
+// whose punctuation was not encoded.
+func isUnfit(s client.Server) bool {
+	return s.Protocol == client.AMQP || s.URL.Fragment != "" || s.URL.Path != "" && s.URL.Path != "/"
 }
 
-func newServer(u *url.URL, given url.Values) (s server, err error) {
-	port := "61613"
-	switch {
-	case u.Scheme == "stomp+ssl":
-		port = "61614"
-		s.tls, err = tlsConfig(u.Hostname(), given)
-	case given.Has("ca") || given.Has("cert") || given.Has("key"):
-		err = errors.New("certificates are given, but stomp:// does not encrypt: write stomp+ssl://")
-	}
-	s.address, s.user = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), u.User.Username()
-	s.password, _ = u.User.Password()
-	return s, err
-}
-
-func tlsConfig(host string, given url.Values) (*tls.Config, error) {
-	config := &tls.Config{ServerName: host}
-	if path := given.Get("ca"); path != "" {
-		authorities, err := os.ReadFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("ca: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, fmt.Errorf("ca: %s holds no PEM certificate", path)
+// tlsConfig reads the client's certificate at each handshake, so that a renewed one needs no restart.
+func tlsConfig(files certs.Files) (*tls.Config, error) {
+	config, err := files.Client()
+	if files.Cert != "" {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			renewed, err := files.Client()
+			if err != nil {
+				return nil, err
+			}
+			return &renewed.Certificates[0], nil
 		}
 	}
-	if !given.Has("cert") && !given.Has("key") {
-		return config, nil
-	}
-	// It is read at each handshake, so that a renewed one needs no restart.
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		own, err := tls.LoadX509KeyPair(given.Get("cert"), cmp.Or(given.Get("key"), given.Get("cert")))
-		if err != nil {
-			return nil, fmt.Errorf("cert and key: %w", err)
-		}
-		return &own, nil
-	}
-	_, err := config.GetClientCertificate(nil)
 	return config, err
 }

@@ -1,19 +1,21 @@
 package source
 
 import (
-	"reflect"
+	"fmt"
 	"strings"
 	"testing"
 )
 
 func TestBrokerURLs(t *testing.T) {
-	for list, want := range map[string]Broker{
-		"stomp://mq": {servers: []server{{address: "mq:61613"}}},
-		"stomp://ann:p%40ss@[::1]:7/?name=billing":       {servers: []server{{address: "[::1]:7", user: "ann", password: "p@ss"}}, name: "billing"},
-		"failover:(stomp://a:1,stomp://b:2?mirror=true)": {servers: []server{{address: "a:1"}, {address: "b:2"}}, mirror: true},
+	for list, want := range map[string]string{
+		"stomp://mq":     "mq:61613   false map[]",
+		"stomp+ssl://mq": "mq:61614   false map[]",
+		"stomp://ann:p%40ss@[::1]:7/?name=billing":       "[::1]:7  billing false map[ann:p@ss]",
+		"failover:(stomp://a:1,stomp://b:2?mirror=true)": "a:1,b:2   true map[]",
 	} {
-		if got, err := ParseBroker(list); err != nil || !reflect.DeepEqual(got, want) {
-			t.Errorf("%s: %+v, %v", list, got, err)
+		b, err := ParseBroker(list)
+		if got := fmt.Sprintf("%s  %s %t %v", b, b.name, b.mirror, Passwords([]*Source{{broker: b}})); err != nil || got != want {
+			t.Errorf("%s: %q, %v", list, got, err)
 		}
 	}
 }

@@ -2,24 +2,23 @@ package source
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/history"
-	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const (
-	// maxRaw is many times a real advisory, and keeps a freak one from filling the spool.
+	// maxRaw is many times the size of a real advisory, and keeps a freak one from filling the spool.
 	maxRaw = 64 << 10
 	// farFuture is beyond any clock's error, and short of what ClickHouse cannot store.
 	farFuture = 365 * 24 * time.Hour
 )
 
-// tellingHeaders say something that neither the body nor a column does.
-var tellingHeaders = []string{
+// keptHeaders say something that neither the body nor a column does.
+var keptHeaders = []string{
 	advisory.HeaderConsumerCount, advisory.HeaderProducerCount, advisory.HeaderOriginalMessageID, advisory.HeaderOriginalDestination,
 	advisory.HeaderConsumerID, advisory.HeaderProducerID, advisory.HeaderDiscardedCount, advisory.HeaderUsageName, advisory.HeaderUsageCount,
 }
@@ -27,17 +26,17 @@ var tellingHeaders = []string{
 func raw(body []byte) string { return string(body[:min(len(body), maxRaw)]) }
 
 // eventRow dates an event by its arrival unless the broker has dated it.
-func eventRow(f *frame.Frame, event *advisory.Event, arrived time.Time) history.Event {
+func eventRow(m *client.Message, event *advisory.Event, arrived time.Time) history.Event {
 	row := history.Event{
 		Object: objectOf(event), Time: event.Time, Kind: event.Kind, Reason: cmp.Or(event.CloseReason, event.FailureCause), Origin: history.Live,
-		Sequence: event.Sequence, Topic: strings.TrimPrefix(f.Get("destination"), "/topic/"), Raw: raw(event.Raw),
+		Sequence: event.Sequence, Topic: strings.TrimPrefix(m.Get("destination"), "/topic/"), Raw: raw(event.Raw),
 	}
 	if row.Time.IsZero() || row.Time.Sub(arrived) > farFuture {
 		row.Time = arrived
 	}
-	for _, h := range f.Headers {
-		if event.Kind != advisory.NoConsumerFound && slices.Contains(tellingHeaders, h.Name) {
-			row.Headers += h.Name + ":" + h.Value + "\n"
+	for _, name := range keptHeaders {
+		if _, has := m.Headers[name]; has && event.Kind != advisory.NoConsumerFound {
+			row.Headers += name + ":" + m.Get(name) + "\n"
 		}
 	}
 	return row
@@ -48,7 +47,7 @@ func objectOf(event *advisory.Event) history.Object {
 	switch body := event.Body.(type) {
 	case advisory.ConnectionInfo:
 		o.ConnectionID, o.ObjectID, o.ClientID, o.User = body.Connection, body.Connection, body.ClientID, body.User
-		// Without a scheme it is no address, but the host header of a STOMP client, which names the broker.
+		// Without a scheme, ClientIP is no address, but the host header of a STOMP client, which names the broker.
 		if _, peer, is := strings.Cut(body.ClientIP, "://"); is && o.Peer == "" {
 			o.Peer = peer
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const loginsNote = "needs a login"
@@ -19,10 +20,10 @@ var loginRefusal = regexp.MustCompile(`(?i)login refused|password|authenticat|ce
 // either. It outlasts a restart, and includes the brokers that are no longer watched.
 type logins struct {
 	mu     sync.Mutex
-	needed map[string]bool // by a broker's addresses; one that has never answered is missing
+	needed map[string]bool // The key is a broker's addresses. A broker that has never answered is missing.
 }
 
-// learn notes how a server has answered the collector's CONNECT.
+// learn notes how a server has answered the collector's login.
 func (l *logins) learn(recorder *history.Recorder, broker Broker, refusal error) error {
 	if refusal != nil && !loginRefusal.MatchString(refusal.Error()) {
 		return nil
@@ -38,18 +39,16 @@ func (l *logins) learn(recorder *history.Recorder, broker Broker, refusal error)
 }
 
 func (b Broker) hasLogin() bool {
-	return slices.ContainsFunc(b.servers, func(s server) bool {
-		return s.user != "" || s.tls != nil && s.tls.GetClientCertificate != nil
-	})
+	return slices.ContainsFunc(b.servers, func(s client.Server) bool { return s.User != "" || s.HasCertificate() })
 }
 
-// Passwords returns those in the brokers' URLs, by user name. Of several for one name, the first counts.
+// Passwords returns the passwords in the brokers' URLs, by user name. Of several for one name, the first counts.
 func Passwords(sources []*Source) map[string]string {
 	passwords := map[string]string{}
 	for _, source := range sources {
 		for _, s := range source.broker.servers {
-			if s.user != "" && s.password != "" && passwords[s.user] == "" {
-				passwords[s.user] = s.password
+			if s.User != "" && s.Password != "" && passwords[s.User] == "" {
+				passwords[s.User] = s.Password
 			}
 		}
 	}

@@ -6,34 +6,31 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/collector/history"
-	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const mirrorTopics = "/topic/VirtualTopic.Mirror."
 
-func (w *session) mirrorSubscription() *frame.Frame {
-	f := frame.New(frame.Subscribe, "id", mirrorID, "destination", mirrorTopics+">")
-	if !w.client.isSluice {
+// mirrorSubscription keeps only the size of each copy, so that no user's message waits in memory.
+func (w *session) mirrorSubscription() client.Subscription {
+	s := subscription(mirrorID, mirrorTopics+">", "")
+	s.SizeOnly = true
+	if !w.isSluice {
 		// A network of brokers forwards the copies too. One that has come over a bridge is another broker's traffic.
-		f.Headers = append(f.Headers, frame.Header{Name: "selector", Value: "JMSActiveMQBrokerPath = 'null'"})
+		s.Selector = "JMSActiveMQBrokerPath = 'null'"
 	}
-	return f
+	return s
 }
 
-// withoutBody keeps only what is counted of a mirror's copy, so that no user's message waits in memory.
-func withoutBody(f *frame.Frame) *frame.Frame {
-	return frame.New(frame.Message, "subscription", mirrorID, "destination", strings.Clone(f.Get("destination")),
-		"content-length", strconv.Itoa(len(f.Body)))
-}
-
-func (w *session) countMirrored(f *frame.Frame) {
-	queue := "queue://" + strings.TrimPrefix(f.Get("destination"), mirrorTopics)
-	if !w.client.isSluice && strings.HasPrefix(queue, "queue://ID:") { // ActiveMQ mirrors temporary queues too, ours among them
+func (w *session) countMirrored(m *client.Message) {
+	queue := "queue://" + strings.TrimPrefix(m.Get("destination"), mirrorTopics)
+	if !w.isSluice && strings.HasPrefix(queue, "queue://ID:") { // ActiveMQ mirrors temporary queues too, ours among them.
 		return
 	}
-	size, _ := strconv.ParseInt(f.Get("content-length"), 10, 64)
+	size, _ := strconv.ParseInt(m.Get("content-length"), 10, 64)
 	t := w.mirrored[queue]
-	t.Messages, t.Bytes = t.Messages+1, t.Bytes+size
+	t.Messages++
+	t.Bytes += size
 	w.mirrored[queue] = t
 }
 

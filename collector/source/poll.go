@@ -11,13 +11,13 @@ import (
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/history"
-	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // A poll that is later than this, beyond its interval, leaves a gap.
 const latenessLimit = 15 * time.Second
 
-// The correlation ids of requests. ActiveMQ leaves that of subscriptions out of its replies.
+// The correlation ids of requests. ActiveMQ leaves the id out of its replies about subscriptions.
 const (
 	aboutBroker        = "broker"
 	aboutNodes         = "nodes"
@@ -33,49 +33,52 @@ var (
 
 // polls is the state of a session's polling. One poll is under way at a time.
 type polls struct {
-	probed   bool
-	identity advisory.Map // the reply to the probe; nil if the broker has no statistics
-	aside    *client      // ActiveMQ's second connection, if it is open
-	asideDue time.Time
+	probed    bool
+	identity  advisory.Map // It is the reply to the probe, or nil if the broker has no statistics.
+	second    *client.Conn // It is the second connection to ActiveMQ, while that is open.
+	secondDue time.Time
 
 	due     time.Time
 	polling bool
 	watch   history.Watch
 
 	round    alert.Round
-	rows     history.Batch // of the poll under way
+	rows     history.Batch // It holds the rows of the poll under way.
 	mirrored map[string]history.Traffic
 
-	ledger     *history.Ledger   // nil until a watch has begun
-	surveys    map[string]survey // a Sluice's latest answers, about queues and about topics
-	replies    map[string]int64  // in the poll under way, by what they are about
-	incomplete bool              // some were lost
+	ledger     *history.Ledger    // It is nil until a watch has begun.
+	listings   map[string]listing // These are Sluice's latest answers about queues and about topics.
+	replies    map[string]int64   // It counts the replies of the poll under way, by what they are about.
+	incomplete bool               // Some replies were lost.
 	lastNodes  map[string]advisory.Node
 }
 
-// survey is the end of an answer that may have left out the destinations which have not changed.
-type survey struct {
+// listing identifies an answer about destinations, and says whether it left out those that had not changed.
+type listing struct {
 	id          int64
 	changesOnly bool
 }
 
 func newPolls() polls {
-	return polls{round: newRound(), surveys: map[string]survey{}, replies: map[string]int64{}, mirrored: map[string]history.Traffic{}, lastNodes: map[string]advisory.Node{}}
+	return polls{round: newRound(), listings: map[string]listing{}, replies: map[string]int64{}, mirrored: map[string]history.Traffic{}, lastNodes: map[string]advisory.Node{}}
 }
 
 func newRound() alert.Round { return alert.Round{DeadLetters: map[string]int64{}} }
 
-func request(destination, about string, headers ...string) *frame.Frame {
-	return frame.New(frame.Send, append(headers, "destination", destination, "reply-to", replyQueue, "correlation-id", about)...)
+func request(destination, about string) *client.Message {
+	return &client.Message{To: destination, Headers: map[string]any{"reply-to": replyQueue, "correlation-id": about}}
 }
 
-// probe is the only request until it has been answered. A broker without statistics would keep each
-// request as an ordinary message, so this one expires.
-func probe(now time.Time) *frame.Frame {
-	return request("/queue/"+advisory.StatisticsBroker, aboutBroker, "expires", strconv.FormatInt(now.Add(time.Hour).UnixMilli(), 10))
+// probe makes the request that finds out whether the broker has statistics. It is the only one until then, and it
+// expires, since a broker without statistics keeps each request as an ordinary message.
+func probe() *client.Message {
+	m := request("/queue/"+advisory.StatisticsBroker, aboutBroker)
+	m.TTL = time.Hour
+	return m
 }
 
-// endProbe has a Sluice's name before it subscribes, since only one session may read the durable subscription.
+// endProbe subscribes to advisories. It claims a Sluice's name first, since only one session may read the durable
+// subscription.
 func (w *session) endProbe() error {
 	w.probed = true
 	if w.identity != nil {
@@ -85,7 +88,7 @@ func (w *session) endProbe() error {
 	} else {
 		w.warnOnce("broker has no statistics, so queues and zombies go unseen: on ActiveMQ, add <statisticsBrokerPlugin/> to <plugins>")
 	}
-	return w.client.write(w.advisorySubscriptions()...)
+	return w.subscribeToAdvisories()
 }
 
 func (w *session) pollIsDue(now time.Time) bool {
@@ -103,44 +106,45 @@ func (w *session) beginPoll(ctx context.Context, now time.Time) error {
 		w.endWatch(errIncomplete)
 	}
 	clear(w.replies)
-	w.polling, w.round.Broker, w.round.Time = true, w.name, now
+	w.polling = true
+	w.round.Broker, w.round.Time = w.name, now
 	if w.ledger == nil {
 		w.ledger = history.NewLedger(w.name, now)
 	}
-	var requests []*frame.Frame
+	var requests []*client.Message
 	if w.identity != nil {
 		requests = append(requests, request("/queue/"+advisory.StatisticsBroker, aboutBroker),
 			w.destinationsRequest("/queue/", aboutQueues), w.destinationsRequest("/topic/", aboutTopics))
 	}
-	if w.client.isSluice {
+	if w.isSluice {
 		requests = append(requests, request("/queue/"+advisory.StatisticsSubscription, aboutSubscriptions), request("/queue/"+advisory.StatisticsNode, aboutNodes))
 	} else if w.identity != nil {
-		w.pollSubscriptionsAside(ctx)
+		w.pollSubscriptions(ctx)
 	}
-	return w.client.write(append(requests, w.echo(afterPoll))...)
+	return w.conn.Post(append(requests, w.echo(afterPoll))...)
 }
 
-func (w *session) destinationsRequest(kind, about string) *frame.Frame {
-	var headers []string
-	if w.client.isSluice {
-		headers = append(headers, advisory.RequestChangedSince, strconv.FormatInt(w.surveys[about].id, 10))
+func (w *session) destinationsRequest(kind, about string) *client.Message {
+	m := request(kind+advisory.StatisticsDestination+">", about)
+	if w.isSluice {
+		m.Headers[advisory.RequestChangedSince] = strconv.FormatInt(w.listings[about].id, 10)
 	}
-	if w.client.isSluice || about == aboutQueues {
-		headers = append(headers, advisory.RequestFirstTimestamp, "true")
+	if w.isSluice || about == aboutQueues {
+		m.Headers[advisory.RequestFirstTimestamp] = "true"
 	}
-	return request(kind+advisory.StatisticsDestination+">", about, headers...)
+	return m
 }
 
 // tellsChanges reports whether the broker's statistics say which destinations have come and gone. Otherwise only
 // its advisories do, which are not in step with the polls.
-func (w *session) tellsChanges() bool { return len(w.surveys) > 0 }
+func (w *session) tellsChanges() bool { return len(w.listings) > 0 }
 
 func (w *session) silence(destination string) history.Silence {
 	about := aboutQueues
 	if strings.HasPrefix(destination, "topic://") {
 		about = aboutTopics
 	}
-	switch s := w.surveys[about]; {
+	switch s := w.listings[about]; {
 	case s.changesOnly:
 		return history.MeansUnchanged
 	case s.id != 0:
@@ -149,7 +153,7 @@ func (w *session) silence(destination string) history.Silence {
 	return history.MeansMissing
 }
 
-// endPoll commits a poll whole, or never.
+// endPoll commits all the rows of a poll together.
 func (w *session) endPoll() error {
 	if !w.polling {
 		return nil
@@ -163,7 +167,9 @@ func (w *session) endPoll() error {
 	rows.AddSubscriptions(round.Subscriptions)
 	rows.Events, rows.Zombies, rows.Traffic = w.batch.Events, zombies, slices.Concat(w.batch.Traffic, w.takeMirrored(round.Time))
 	rows.Watches = append(w.batch.Watches, rows.Watches...)
-	w.batch, w.rows, w.polling, w.round = rows, history.Batch{}, false, newRound()
+	w.batch, w.rows = rows, history.Batch{}
+	w.polling = false
+	w.round = newRound()
 	return errors.Join(w.commit(), w.publish(alerts))
 }
 
@@ -171,21 +177,25 @@ func (w *session) endPoll() error {
 func (w *session) endWatch(cause error) {
 	if !w.watch.LastPoll.IsZero() {
 		w.watch.EndedBy = cause.Error()
-		w.batch.Watches, w.batch.Traffic = append(w.batch.Watches, w.watch), w.takeMirrored(w.watch.LastPoll)
+		w.batch.Watches = append(w.batch.Watches, w.watch)
+		w.batch.Traffic = w.takeMirrored(w.watch.LastPoll)
 	}
-	w.watch.LastPoll, w.ledger, w.rows, w.incomplete = time.Time{}, nil, history.Batch{}, false
-	clear(w.surveys)
+	w.watch.LastPoll = time.Time{}
+	w.ledger = nil
+	w.rows = history.Batch{}
+	w.incomplete = false
+	clear(w.listings)
 }
 
-// publish has a Sluice advise its own alerts.
+// publish hands alerts to Sluice, which sends them on as advisories.
 func (w *session) publish(alerts []history.Alert) error {
-	if !w.client.isSluice || len(alerts) == 0 {
+	if !w.isSluice || len(alerts) == 0 {
 		return nil
 	}
-	frames := make([]*frame.Frame, len(alerts))
+	messages := make([]*client.Message, len(alerts))
 	for i, a := range alerts {
-		frames[i] = frame.New(frame.Send, "destination", "/queue/"+advisory.StatisticsAlert)
-		frames[i].Body = advisory.JSON(advisory.AlertInfo{Rule: a.Rule, Subject: a.Subject, State: a.State, Summary: a.Summary, Since: a.Since.UnixMilli()})
+		info := advisory.AlertInfo{Rule: a.Rule, Subject: a.Subject, State: a.State, Summary: a.Summary, Since: a.Since.UnixMilli()}
+		messages[i] = &client.Message{To: "/queue/" + advisory.StatisticsAlert, Body: advisory.JSON(info)}
 	}
-	return w.client.write(frames...)
+	return w.conn.Post(messages...)
 }

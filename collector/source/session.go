@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/history"
-	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const (
@@ -18,8 +17,10 @@ const (
 	commitEvents   = 2000
 	// A broker that sends heart-beats and nothing else for this long is not being observed.
 	stallLimit = time.Minute
-	// readAhead is how many frames may wait while a batch is synced.
-	readAhead = 1024
+	// closeGrace is short, because the next session makes up for whatever the broker has not acted on.
+	closeGrace = time.Second
+	// ActiveMQ drops advisories for a subscriber that is further behind than its prefetch.
+	prefetch = 1_000_000
 )
 
 // The ids of the subscriptions, other than those to ActiveMQ's replayed topics.
@@ -31,7 +32,7 @@ const (
 
 const replyQueue = "/temp-queue/sluice-collector"
 
-// The correlation ids of echoes, each of which tells that a step is over.
+// The correlation ids of the messages that the session has the broker send back, to learn that a step is over.
 const (
 	afterProbe  = "probe"
 	afterReplay = "replay"
@@ -43,125 +44,105 @@ var (
 	errNoAdvisories = errors.New(`it sends no advisories: set advisorySupport="true" on the broker, and let this user read ActiveMQ.Advisory.>`)
 )
 
-// session is one connection's worth of watching. All but the reading of frames happens on one goroutine.
+// session is one connection's worth of watching. It runs on one goroutine.
 type session struct {
 	*Source
-	client *client
+	server   client.Server
+	conn     *client.Conn
+	isSluice bool
 
-	introduced bool   // the broker has told its name
-	name       string // empty until it is claimed
+	introduced bool   // The broker has told its name.
+	name       string // It is empty until the session has claimed it.
 
-	batch     history.Batch
-	bookmark  bookmark
-	lastFrame *frame.Frame // of the durable subscription, if it is yet to be acknowledged
-	lost      error        // why a batch could not be kept
-	heard     time.Time
+	batch          history.Batch
+	bookmark       bookmark
+	unacknowledged *client.Message // It is the latest message of the durable subscription, until it is acknowledged.
+	lost           error           // It says why a batch could not be kept.
+	heard          time.Time       // It is when the latest message came.
 
 	events
 	polls
 }
 
-func newSession(s *Source, c *client) *session {
-	return &session{Source: s, client: c, heard: time.Now(), events: newEvents(c.id), polls: newPolls()}
+func newSession(s *Source, server client.Server, conn *client.Conn, clientID string) *session {
+	return &session{Source: s, server: server, conn: conn, isSluice: conn.IsSluice(), heard: time.Now(), events: newEvents(clientID), polls: newPolls()}
 }
 
-// run ends the session in good order, and returns why.
+// run watches until something goes wrong or ctx ends. It closes the session in good order, and returns why it ended.
 func (w *session) run(ctx context.Context) error {
-	var reader sync.WaitGroup
-	defer reader.Wait()
-	defer w.client.conn.Close()
-	defer w.closeAside()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	frames := make(chan *frame.Frame, readAhead)
-	var readErr error
-	reader.Go(func() {
-		defer close(frames)
-		readErr = w.read(ctx, frames)
-	})
+	defer w.conn.Close()
+	defer w.closeSecond()
 	defer func() { w.names.release(w.name) }()
 
-	err := w.serve(ctx, frames)
+	err := w.conn.Subscribe(subscription(repliesID, replyQueue, advisory.MapJSON))
 	if err == nil {
-		err = readErr
+		err = w.conn.Post(probe(), w.echo(afterProbe))
+	}
+	for err == nil && ctx.Err() == nil {
+		err = w.receiveFor(ctx, min(commitInterval, w.PollInterval))
+		if err == nil {
+			err = w.keepUp(ctx, time.Now())
+		}
 	}
 	if ctx.Err() != nil {
 		err = errStopped
-	} else if !w.client.isSluice && !w.introduced {
+	} else if !w.isSluice && !w.introduced {
 		err = fmt.Errorf("%w; ActiveMQ also needs XStream and Jettison on its class path", err)
 	}
 	if !w.watch.FirstPoll.IsZero() && w.lost == nil {
 		w.endWatch(err)
 	}
-	_ = w.commit() // the next session makes up for it
-	_ = w.client.write(frame.New(frame.Disconnect))
+	_ = w.commit() // The next session makes up for a failure.
 	return err
 }
 
-func (w *session) read(ctx context.Context, frames chan<- *frame.Frame) error {
+// receiveFor takes messages until the time is up.
+func (w *session) receiveFor(ctx context.Context, interval time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, interval)
+	defer cancel()
 	for {
-		f, err := w.client.read()
-		if err != nil {
+		messages, err := w.conn.Receive(ctx, client.Window)
+		if len(messages) == 0 {
 			return err
 		}
-		if f.Get("subscription") == mirrorID {
-			f = withoutBody(f)
+		for _, m := range messages {
+			if err := w.receive(m); err != nil {
+				return err
+			}
 		}
-		select {
-		case frames <- f:
-		case <-ctx.Done():
-			return nil
+		if len(w.batch.Events) >= commitEvents {
+			if err := w.commit(); err != nil {
+				return err
+			}
 		}
 	}
 }
 
-// serve returns nil when there are no more frames.
-func (w *session) serve(ctx context.Context, frames <-chan *frame.Frame) error {
-	err := w.client.write(subscribe(repliesID, replyQueue, advisory.MapJSON), probe(time.Now()), w.echo(afterProbe))
-	for ticks := time.Tick(min(commitInterval, w.PollInterval)); err == nil; {
-		select {
-		case f, more := <-frames:
-			if !more {
-				return nil
-			}
-			err = w.receive(f)
-			if err == nil && len(w.batch.Events) >= commitEvents {
-				err = w.commit()
-			}
-		case <-ticks:
-			err = w.keepUp(ctx, time.Now())
-		case <-ctx.Done():
-			err = errStopped
-		}
-	}
-	return err
-}
-
+// keepUp does the work that goes by the clock.
 func (w *session) keepUp(ctx context.Context, now time.Time) error {
 	switch err := w.commit(); {
 	case err != nil:
 		return err
+	case ctx.Err() != nil:
+		return errStopped
 	case w.pollIsDue(now):
 		return w.beginPoll(ctx, now)
 	case now.Sub(w.heard) > stallLimit:
 		return fmt.Errorf("it has not answered for %v", stallLimit)
 	}
-	_ = w.aside.beat(now) // the next poll dials again
-	return w.client.beat(now)
+	return nil
 }
 
-func (w *session) receive(f *frame.Frame) error {
+func (w *session) receive(m *client.Message) error {
 	w.heard = time.Now()
-	switch id := f.Get("subscription"); {
-	case f.Command != frame.Message:
-		return nil
+	switch id := m.Subscription.ID; {
 	case id == mirrorID:
-		w.countMirrored(f)
+		w.countMirrored(m)
 		return nil
 	case id != repliesID:
-		return w.receiveAdvisory(f)
+		return w.receiveAdvisory(m)
 	}
-	switch f.Get("correlation-id") {
+	switch m.Get("correlation-id") {
 	case afterProbe:
 		return w.endProbe()
 	case afterReplay:
@@ -169,7 +150,7 @@ func (w *session) receive(f *frame.Frame) error {
 	case afterPoll:
 		return w.endPoll()
 	default:
-		w.receiveStatistics(f)
+		w.receiveStatistics(m)
 		return nil
 	}
 }
@@ -177,11 +158,11 @@ func (w *session) receive(f *frame.Frame) error {
 // begin settles the name under which the broker is recorded.
 func (w *session) begin(brokerName, brokerID string) error {
 	w.introduced = true
-	if brokerName == "localhost" && !w.client.isSluice { // what every ActiveMQ is called until someone names it
+	if brokerName == "localhost" && !w.isSluice { // Every ActiveMQ is called this until somebody names it.
 		brokerName = ""
 	}
 	name := cmp.Or(w.broker.name, brokerName, w.broker.String())
-	err := w.names.claim(name, claim{w.client.server.address, brokerID})
+	err := w.names.claim(name, claim{w.server.Address(), brokerID})
 	if err == nil || errors.Is(err, errStandby) {
 		w.setName(name)
 	}
@@ -201,8 +182,8 @@ func (w *session) bookmarkNote() string { return "bookmark of " + w.name }
 // commit puts the batch in the spool. After a loss the session goes on only for the sake of alerts. It ends
 // once there is room again, so that the next one reads the present state, and whatever was not acknowledged.
 func (w *session) commit() error {
-	batch, last := w.batch, w.lastFrame
-	w.batch, w.lastFrame = history.Batch{Events: batch.Events[:0]}, nil
+	batch, last := w.batch, w.unacknowledged
+	w.batch, w.unacknowledged = history.Batch{Events: batch.Events[:0]}, nil
 	if len(batch.Events) == 0 && len(batch.Watches) == 0 && last == nil {
 		return nil
 	}
@@ -214,26 +195,28 @@ func (w *session) commit() error {
 	if w.lost != nil {
 		w.setState(w.lost)
 	}
-	// Advisories that were left with the broker would take the very room that the history gives up for it.
+	// On a full disk the advisories are acknowledged although they are lost. Left with the broker, they would take the
+	// very room that the history has given up for it.
 	if last != nil && (w.lost == nil || errors.Is(w.lost, history.ErrNoRoom)) {
-		return w.client.write(frame.New(frame.Ack, "id", last.Get("ack")))
+		return w.conn.Ack(last)
 	}
 	return nil
 }
 
-func subscribe(id, destination, transformation string, headers ...string) *frame.Frame {
-	// ActiveMQ drops advisories for a subscriber that is further behind than its prefetch. Naming no
-	// transformation would let another subscriber's choice empty our bodies there.
-	return frame.New(frame.Subscribe, append(headers, "id", id, "destination", destination,
-		advisory.HeaderTransformation, transformation, "activemq.prefetchSize", "1000000")...)
+// subscription always names a transformation. Without one, another subscriber's choice could make ActiveMQ send us
+// empty bodies.
+func subscription(id, destination, transformation string) client.Subscription {
+	return client.Subscription{ID: id, From: destination, Ack: client.AckAuto, Prefetch: prefetch, Transformation: transformation}
 }
 
-// echo comes back once all the requests before it are answered. ActiveMQ marks the end of neither a replay nor
-// a list of subscriptions, but it works in order, so a message to ourselves will do. That would overtake
-// replies for which a Sluice asks other nodes, so there it is a request that gets only its end mark.
-func (w *session) echo(after string) *frame.Frame {
-	if w.client.isSluice {
-		return request("/topic/"+advisory.StatisticsDestination+advisory.Prefix+"None", after, advisory.RequestEndWithNull, "true")
+// echo makes a message that comes back once all the requests before it are answered. ActiveMQ marks the end of neither
+// a replay nor a list of subscriptions, but it works in order, so a message to ourselves will do. On Sluice that would
+// overtake the replies for which it asks other nodes, so there the echo is a request that gets only its end mark.
+func (w *session) echo(after string) *client.Message {
+	if !w.isSluice {
+		return &client.Message{To: replyQueue, Headers: map[string]any{"correlation-id": after}}
 	}
-	return frame.New(frame.Send, "destination", replyQueue, "correlation-id", after)
+	m := request("/topic/"+advisory.StatisticsDestination+advisory.Prefix+"None", after)
+	m.Headers[advisory.RequestEndWithNull] = "true"
+	return m
 }

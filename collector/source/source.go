@@ -12,6 +12,8 @@ import (
 
 	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/internal/backoff"
+	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/failover"
 )
 
@@ -24,7 +26,7 @@ type Shared struct {
 
 	names        names
 	logins       logins
-	subscription string // the name of this collector's durable subscription on each Sluice
+	subscription string // It names this collector's durable subscription on each Sluice.
 }
 
 const subscriptionNote = "subscription"
@@ -81,7 +83,7 @@ func (s *Source) Ready() error {
 	return fmt.Errorf("broker %s is not being watched: %w", s.broker, s.state)
 }
 
-// warnOnce is for what each session would find again.
+// warnOnce logs a problem that every session would find again.
 func (s *Source) warnOnce(message string, details ...any) {
 	if !s.warned[message] {
 		s.warned[message] = true
@@ -89,7 +91,7 @@ func (s *Source) warnOnce(message string, details ...any) {
 	}
 }
 
-// setState logs only changes.
+// setState sets what Ready reports, and logs it if it has changed.
 func (s *Source) setState(state error) {
 	s.mu.Lock()
 	previous := s.state
@@ -110,41 +112,45 @@ func (s *Source) setState(state error) {
 
 // Run watches until ctx ends.
 func (s *Source) Run(ctx context.Context) {
-	const firstPause, longestPause = 100 * time.Millisecond, 2 * time.Second
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	retry := backoff.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
+	for ctx.Err() == nil {
 		began := time.Now()
-		err := failover.Try(s.broker.servers, func(server server) error { return s.attend(ctx, server) })
+		err := failover.Try(s.broker.servers, func(server client.Server) error { return s.runSession(ctx, server) })
 		if ctx.Err() != nil {
 			return
 		}
 		s.setState(err)
-		if time.Since(began) > longestPause {
-			pause = firstPause
+		if time.Since(began) > retry.Max {
+			retry.Reset()
 		}
-		// One that stands by does not keep connecting, which the history would show as a flapping client.
-		for wait := true; wait; wait = errors.Is(err, errStandby) && s.names.isTaken(s.Name()) {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(pause):
-			}
+		retry.Wait(ctx)
+		// A source that stands by does not keep connecting, which the history would show as a flapping client.
+		for errors.Is(err, errStandby) && s.names.isTaken(s.Name()) && ctx.Err() == nil {
+			retry.Wait(ctx)
 		}
 	}
 }
 
-// attend returns why the session ended. A server that never got as far as a poll gives way to the next.
-func (s *Source) attend(ctx context.Context, server server) error {
-	c, err := dial(ctx, server)
+// runSession returns why the session ended. A server that never got as far as a poll gives way to the next.
+func (s *Source) runSession(ctx context.Context, server client.Server) error {
+	conn, clientID, err := dial(ctx, server)
 	if unwritten := s.logins.learn(s.Recorder, s.broker, err); unwritten != nil {
 		s.log.Error("cannot note whether the broker needs a login", "error", unwritten)
 	}
 	if err != nil {
 		return failover.Next(err)
 	}
-	w := newSession(s, c)
+	w := newSession(s, server, conn, clientID)
 	err = w.run(ctx)
 	if w.watch.FirstPoll.IsZero() && !errors.Is(err, errStandby) {
 		return failover.Next(err)
 	}
 	return err
+}
+
+// dial logs in under a random client id, so that no other client can pass for the collector.
+func dial(ctx context.Context, server client.Server) (conn *client.Conn, clientID string, err error) {
+	clientID = "sluice-collector-" + rand.Text()
+	conn, err = client.Dial(ctx, server, client.Options{ClientID: clientID, Grace: closeGrace, HeartBeats: true})
+	return conn, clientID, err
 }

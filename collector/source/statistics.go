@@ -9,12 +9,12 @@ import (
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/history"
-	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
-func (w *session) receiveStatistics(f *frame.Frame) {
-	reply, err := advisory.DecodeMap(f.Body)
-	about := f.Get("correlation-id")
+func (w *session) receiveStatistics(m *client.Message) {
+	reply, err := advisory.DecodeMap(m.Body)
+	about := m.Get("correlation-id")
 	w.replies[about]++
 	switch {
 	case err != nil:
@@ -23,20 +23,20 @@ func (w *session) receiveStatistics(f *frame.Frame) {
 		w.identity = reply
 	case !w.polling:
 	case about == aboutBroker:
-		w.addBroker(reply, raw(f.Body))
+		w.addBroker(reply, raw(m.Body))
 	case about == aboutNodes:
-		w.addNode(advisory.ReadNode(reply), raw(f.Body))
+		w.addNode(advisory.ReadNode(reply), raw(m.Body))
 	case reply.Value(advisory.KeySurvey) != nil:
-		w.surveys[about] = survey{reply.Count(advisory.KeySurvey), reply.Flag(advisory.KeyChangesOnly)}
+		w.listings[about] = listing{reply.Count(advisory.KeySurvey), reply.Flag(advisory.KeyChangesOnly)}
 		w.incomplete = w.incomplete || w.replies[about] != reply.Count(advisory.KeyReplies)+1
 	case reply.Flag(advisory.KeyRemoved):
 		w.ledger.Removed(reply.Text("destinationName"), &w.rows)
 	case reply.Flag(advisory.KeyUnknown):
 		w.ledger.Missing(reply.Text("destinationName"), &w.rows)
 	case about == aboutQueues || about == aboutTopics:
-		w.addDestination(reply, raw(f.Body))
+		w.addDestination(reply, raw(m.Body))
 	default:
-		w.addSubscription(reply, raw(f.Body))
+		w.addSubscription(reply, raw(m.Body))
 	}
 }
 
@@ -71,7 +71,8 @@ func (w *session) addNode(n advisory.Node, raw string) {
 	if last := w.lastNodes[n.Name]; last.Reachable && n.Syncs > last.Syncs && n.SyncTime >= last.SyncTime {
 		row.SyncMillis = sql.NullFloat64{Float64: 1000 * (n.SyncTime - last.SyncTime).Seconds() / float64(n.Syncs-last.Syncs), Valid: true}
 	}
-	w.lastNodes[n.Name], w.rows.Nodes = n, append(w.rows.Nodes, row)
+	w.lastNodes[n.Name] = n
+	w.rows.Nodes = append(w.rows.Nodes, row)
 }
 
 func (w *session) addDestination(reply advisory.Map, raw string) {
@@ -88,14 +89,14 @@ func (w *session) addDestination(reply advisory.Map, raw string) {
 		Redelivered: optional(reply, "redeliveredCount"), DeadLettered: reply.Count("deadLetteredCount"), Raw: raw,
 		OldestSince: reply.Count("firstMessageTimestamp"),
 	}
-	if !w.client.isSluice {
+	if !w.isSluice {
 		first := optionalTime(reply, "firstMessageTimestamp")
 		row.DeadLettered, row.OldestAge.Valid = w.deadLettered[name], first.Valid || row.Depth == 0
 		if first.Valid {
 			row.OldestAge.Int64 = max(row.Time.Sub(first.Time).Milliseconds(), 0)
 		}
 	}
-	if w.tellsChanges() { // it has named all that there were at the last poll
+	if w.tellsChanges() { // The last poll named every destination, so an unknown one is new.
 		w.ledger.Created(name)
 	}
 	w.ledger.Report(row, &w.rows)
@@ -113,7 +114,7 @@ func (w *session) addSubscription(reply advisory.Map, raw string) {
 		StalledSince: optionalTime(reply, advisory.KeyStalledSince), Raw: raw,
 	}
 	row.ClientID = cmp.Or(row.ClientID, reply.Text("clientId"))
-	if !w.client.isSluice {
+	if !w.isSluice {
 		// ActiveMQ names neither the kind of destination nor the consumer, but only its session. What it has not
 		// advised is a subscription to advisories, or a durable one that is offline.
 		name := reply.Text("destinationName")

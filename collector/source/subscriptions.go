@@ -1,69 +1,68 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
-	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
-// ActiveMQ drops the connection of a client whose request for subscriptions fails, as it does without JMX, or
-// when a consumer leaves at that moment. So those are asked on a second connection, where that costs no advisory.
+// ActiveMQ drops the connection of a client whose request for subscriptions fails, as it does without JMX, or when a
+// consumer leaves at that moment. So the request goes on a second connection, whose loss costs no advisory.
 const (
-	asideTries = 3
-	asidePause = time.Minute // after they have all failed
+	secondTries = 3
+	secondPause = time.Minute // The request is not made again for so long after all the tries have failed.
 )
 
-func (w *session) pollSubscriptionsAside(ctx context.Context) {
-	if w.round.Time.Before(w.asideDue) {
+func (w *session) pollSubscriptions(ctx context.Context) {
+	if w.round.Time.Before(w.secondDue) {
 		return
 	}
-	for range asideTries {
-		if w.askAside(ctx) == nil || ctx.Err() != nil {
+	for range secondTries {
+		if w.askForSubscriptions(ctx) == nil || ctx.Err() != nil {
 			return
 		}
-		w.closeAside()
+		w.closeSecond()
 		w.round.Subscriptions = nil
 	}
-	w.asideDue = w.round.Time.Add(asidePause)
+	w.secondDue = w.round.Time.Add(secondPause)
 	w.warnOnce(`broker has no statistics of subscriptions, so most zombies go unseen: set useJmx="true" on it`)
 }
 
-func (w *session) askAside(ctx context.Context) (err error) {
-	var requests []*frame.Frame
-	if w.aside == nil {
-		w.aside, err = dial(ctx, w.client.server)
+func (w *session) askForSubscriptions(ctx context.Context) error {
+	if w.second == nil {
+		conn, clientID, err := dial(ctx, w.server)
 		if err != nil {
 			return err
 		}
-		w.awaited[w.aside.id] = true
-		requests = append(requests, subscribe(repliesID, replyQueue, advisory.MapJSON))
+		w.second, w.awaited[clientID] = conn, true
+		_ = conn.Subscribe(subscription(repliesID, replyQueue, advisory.MapJSON)) // The send has the reason.
 	}
-	aside := w.aside
-	defer context.AfterFunc(ctx, func() { _ = aside.conn.Close() })()
-	defer time.AfterFunc(silenceLimit, func() { _ = aside.conn.Close() }).Stop()
-	// Only the receipt shows that the list is whole, and only the echo that it has all arrived.
-	ask := request("/queue/"+advisory.StatisticsSubscription, aboutSubscriptions, "receipt", aboutSubscriptions)
-	if err := aside.write(append(requests, ask, w.echo(afterPoll))...); err != nil {
-		return err
+	ctx, cancel := context.WithTimeout(ctx, client.SilenceLimit)
+	defer cancel()
+	// Only the confirm shows that the list is whole, and only the echo shows that it has all arrived.
+	confirm, err := w.second.Send(request("/queue/"+advisory.StatisticsSubscription, aboutSubscriptions))
+	if err == nil {
+		err = w.second.Post(w.echo(afterPoll))
 	}
-	for awaited := 2; awaited > 0; {
-		switch f, err := aside.read(); {
-		case err != nil:
-			return err
-		case f.Command == frame.Receipt || f.Get("correlation-id") == afterPoll:
-			awaited--
-		default:
-			w.receiveStatistics(f)
+	for err == nil && ctx.Err() == nil {
+		var replies []*client.Message
+		replies, err = w.second.Receive(ctx, client.Window)
+		for _, m := range replies {
+			if m.Get("correlation-id") == afterPoll {
+				return confirm(ctx)
+			}
+			w.receiveStatistics(m)
 		}
 	}
-	return nil
+	return cmp.Or(err, ctx.Err())
 }
 
-func (w *session) closeAside() {
-	if w.aside != nil {
-		_ = w.aside.conn.Close()
-		w.aside = nil
+func (w *session) closeSecond() {
+	if w.second != nil {
+		_ = w.second.Close() // Nothing that was sent on it matters any more.
+		w.second = nil
 	}
 }

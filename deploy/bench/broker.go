@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const startPatience = 2 * time.Minute
@@ -21,15 +21,15 @@ type broker struct {
 	dir       string
 	processes []*process
 
-	urls, consumerURLs map[messenger.Protocol]string
-	flags              []string // of `sluice bench`
+	urls, consumerURLs map[client.Protocol]string
+	flags              []string // They are passed to `sluice bench`.
 	longerWarmUp       time.Duration
 	version            string
 }
 
 type process struct {
 	*exec.Cmd
-	counts bool // towards the broker's CPU time and memory
+	counts bool // The process counts towards the broker's CPU time and memory.
 	log    string
 	kill   context.CancelFunc
 	ended  chan struct{}
@@ -51,13 +51,13 @@ func (b *broker) launch(ctx context.Context, cpus string, env []string, program 
 	}
 	b.processes = append(b.processes, p)
 	go func() {
-		_ = p.Wait() // it is killed
+		_ = p.Wait() // It always ends by being killed.
 		close(p.ended)
 	}()
 	return p, nil
 }
 
-// stop kills, since the data is of no further use.
+// stop kills the processes, since their data is of no further use.
 func (b *broker) stop() {
 	if b == nil {
 		return
@@ -66,7 +66,7 @@ func (b *broker) stop() {
 		p.kill()
 		<-p.ended
 	}
-	_ = os.RemoveAll(b.dir) // and again with its parent
+	_ = os.RemoveAll(b.dir) // What is left goes with the parent folder.
 }
 
 func (p *process) await(ready func() bool) error {
@@ -84,7 +84,7 @@ func (p *process) await(ready func() bool) error {
 }
 
 func (p *process) output() string {
-	text, _ := os.ReadFile(p.log) // then there is nothing to show
+	text, _ := os.ReadFile(p.log) // After a failure there is nothing to show.
 	return string(text)
 }
 
@@ -100,7 +100,7 @@ func (p *process) awaitOutput(pattern string) error {
 	return p.await(func() bool { return p.find(pattern) != "" })
 }
 
-// ports are those that have been given out.
+// ports holds the ports that have been given out.
 type ports map[int]bool
 
 // next is a port that is free now, or else zero, with which the broker then cannot be reached.
@@ -127,6 +127,6 @@ func (b *broker) write(name, content string) (path string, err error) {
 	return path, os.WriteFile(path, []byte(content), 0o600)
 }
 
-func byProtocol(stomp, amqp string) map[messenger.Protocol]string {
-	return map[messenger.Protocol]string{messenger.STOMP: stomp, messenger.AMQP: amqp}
+func byProtocol(stomp, amqp string) map[client.Protocol]string {
+	return map[client.Protocol]string{client.STOMP: stomp, client.AMQP: amqp}
 }

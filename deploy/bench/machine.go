@@ -18,7 +18,7 @@ import (
 // cores are lists for taskset. All are empty if nothing is pinned.
 type cores struct {
 	broker, load string
-	spare        string // for a gateway, or as the broker's second; the load's if there is no third
+	spare        string // It runs a gateway, or is the broker's second core. Without a third core it is the load's.
 }
 
 func chooseCores(cpus []int) (cores, error) {
@@ -28,7 +28,7 @@ func chooseCores(cpus []int) (cores, error) {
 		return cores{}, nil
 	}
 	if len(cpus) == 0 {
-		self, _ := procfs.Self() // NewStatus fails if this did
+		self, _ := procfs.Self() // NewStatus fails if this did.
 		status, err := self.NewStatus()
 		if err != nil || len(status.CpusAllowedList) < 2 {
 			return cores{}, err

@@ -22,8 +22,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sluicemq/sluice/internal/bench"
+	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/config"
-	"github.com/sluicemq/sluice/internal/messenger"
 )
 
 // comparison is what was asked for.
@@ -61,8 +61,8 @@ func readFlags(args []string) (c *comparison, err error) {
 	beside := flags.StringSlice("beside", nil, "the peers or routes to compare with, or none")
 	cpus := flags.IntSlice("cpus", nil, "the cores of the broker and of the load, and a spare one")
 	new(bench.Shape).AddFlags(flags)
-	_ = flags.Parse(args)
-	if flags.NArg() > 0 { // it exits on an error
+	_ = flags.Parse(args) // It exits on an error.
+	if flags.NArg() > 0 {
 		return nil, fmt.Errorf("%q is no flag: join the names of a list with commas", flags.Arg(0))
 	}
 	var known bool
@@ -84,7 +84,9 @@ func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
 	c.data, err = filepath.Abs(c.data)
 	if err != nil {
 		return err
-	} else if c.data, err = os.MkdirTemp(c.data, "bench-"); err != nil {
+	}
+	c.data, err = os.MkdirTemp(c.data, "bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(c.data)
@@ -124,7 +126,7 @@ func (c *comparison) fill(ctx context.Context, t *table, in column) error {
 			if in.enters != nil && !in.enters(s, protocol) {
 				continue
 			}
-			if b == nil || s.MeasuresMemory() { // which depends on what the broker did before
+			if b == nil || s.MeasuresMemory() { // A broker's memory depends on what it did before.
 				b.stop()
 				b = &broker{comparison: c, dir: filepath.Join(c.data, in.key)}
 				if err := errors.Join(os.Mkdir(b.dir, 0o700), in.start(ctx, b)); err != nil {
@@ -149,9 +151,9 @@ func (c *comparison) fill(ctx context.Context, t *table, in column) error {
 	return nil
 }
 
-var protocols = []messenger.Protocol{messenger.STOMP, messenger.AMQP}
+var protocols = []client.Protocol{client.STOMP, client.AMQP}
 
-func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol messenger.Protocol) (result bench.Result, err error) {
+func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol client.Protocol) (result bench.Result, err error) {
 	args := append([]string{"bench", s.Name, "--json", "--server", b.urls[protocol], "--consume-from", cmp.Or(b.consumerURLs[protocol], b.urls[protocol]),
 		"--warm-up", max(b.warmUp, b.longerWarmUp).String(), "--duration", b.duration.String()}, b.flags...)
 	for _, change := range s.Changes {

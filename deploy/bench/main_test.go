@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/internal/bench"
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -58,10 +58,10 @@ func TestTheRatioIsToTheBestPeer(t *testing.T) {
 	}
 	got := &table{columns: single, scenarios: scenarios, cells: map[cellKey]cell{}}
 	for i, r := range []bench.Result{{Rate: 1_200_000, P50: 80, P99: 100}, {Rate: 50_000, P50: 60, P99: 900}, {Rate: 100_000, P50: 90, P99: 250}} {
-		got.enter(single[i], scenarios[0], messenger.STOMP, r)
-		got.enter(single[i], scenarios[1], messenger.STOMP, r)
+		got.enter(single[i], scenarios[0], client.STOMP, r)
+		got.enter(single[i], scenarios[1], client.STOMP, r)
 	}
-	got.cells[cellKey{"quorum", "transient", messenger.STOMP}] = cell{failed: true}
+	got.cells[cellKey{"quorum", "transient", client.STOMP}] = cell{failed: true}
 	got.failed(single[3], " over STOMP", errors.New("lost"))
 	want := `| Scenario | Protocol | Sluice | ActiveMQ | RabbitMQ classic | RabbitMQ quorum | Ratio |
 |---|---|--:|--:|--:|--:|--:|

@@ -30,10 +30,10 @@ func (b *broker) launchSluice(ctx context.Context, cpus string, args ...string) 
 	return l, err
 }
 
-func (l listeners) awaitReady(api string, trust *tls.Config) error {
-	client := &http.Client{Timeout: time.Second, Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
+func (l listeners) awaitReady(url string, trust *tls.Config) error {
+	api := &http.Client{Timeout: time.Second, Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
 	return l.await(func() bool {
-		answer, err := client.Get(api + "/readyz")
+		answer, err := api.Get(url + "/readyz")
 		return err == nil && answer.Body.Close() == nil && answer.StatusCode == http.StatusOK
 	})
 }
@@ -57,7 +57,9 @@ func (r route) start(ctx context.Context, b *broker) error {
 		file, err := b.certificate()
 		if err != nil {
 			return err
-		} else if trust, err = (certs.Files{CA: file}).Client(); err != nil {
+		}
+		trust, err = certs.Files{CA: file}.Client()
+		if err != nil {
 			return err
 		}
 		args, b.flags = append(args, "--tls-cert", file), []string{"--tls-ca", file}

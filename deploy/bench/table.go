@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/internal/bench"
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // loadBound is the share of its core from which the load may have been the limit.
@@ -18,7 +18,7 @@ const loadBound = 95
 type table struct {
 	topology     topology
 	scenarios    []bench.Scenario
-	columns      []column // that were run
+	columns      []column // These are the columns that were run.
 	cells        map[cellKey]cell
 	notes        []string
 	sluiceFailed bool
@@ -26,7 +26,7 @@ type table struct {
 
 type cellKey struct {
 	column, scenario string
-	protocol         messenger.Protocol
+	protocol         client.Protocol
 }
 
 type cell struct {
@@ -65,7 +65,7 @@ func measuresOf(s bench.Scenario) []measure {
 	return []measure{{"msg/s", false, rate}}
 }
 
-func (t *table) enter(in column, s bench.Scenario, protocol messenger.Protocol, r bench.Result) {
+func (t *table) enter(in column, s bench.Scenario, protocol client.Protocol, r bench.Result) {
 	t.cells[cellKey{in.key, s.Name, protocol}] = cell{Result: r}
 	m := measuresOf(s)[0]
 	fmt.Fprintf(os.Stderr, "%s, %s, %s: %s %s\n", in.title, s.Name, protocol, figures(m.of(r), whole), m.unit)
@@ -109,8 +109,9 @@ func (t *table) String() string {
 	return strings.Join(lines, "\n") + "\n\n- " + strings.Join(t.notes, "\n- ") + "\n"
 }
 
-// row has Sluice's advantage over the best peer at its end, or for routes each one's over the first in brackets.
-func (t *table) row(s bench.Scenario, protocol messenger.Protocol, m measure) (cells []string) {
+// row ends with Sluice's advantage over the best peer. In a table of routes, each cell has its advantage over the
+// first in brackets instead.
+func (t *table) row(s bench.Scenario, protocol client.Protocol, m measure) (cells []string) {
 	var first, least []float64
 	for i, each := range t.columns {
 		c, ran := t.cells[cellKey{each.key, s.Name, protocol}]

@@ -6,17 +6,17 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/bench"
+	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/config"
-	"github.com/sluicemq/sluice/internal/messenger"
 )
 
 // topology is one table. The others of its columns are compared with the first.
 type topology struct {
 	columns   []column
-	scenarios []string // unless others are named
-	prefix    string   // of each row's title
-	routes    bool     // all columns are Sluice
-	alone     bool     // peers run only if they are named
+	scenarios []string // These run unless others are named.
+	prefix    string   // It begins each row's title.
+	routes    bool     // All the columns are Sluice.
+	alone     bool     // Peers run only if they are named.
 }
 
 // column is one broker, reached in one way.
@@ -24,8 +24,8 @@ type column struct {
 	key, title string
 	start      func(context.Context, *broker) error
 	// The rest are for peers.
-	enters  func(bench.Scenario, messenger.Protocol) bool
-	missing func(*comparison) string // how to install it
+	enters  func(bench.Scenario, client.Protocol) bool
+	missing func(*comparison) string // It says how to install the peer, if that is missing.
 }
 
 var (
@@ -33,10 +33,10 @@ var (
 		{key: "sluice", title: "Sluice", start: route{}.start},
 		{key: "activemq", title: "ActiveMQ", start: startActiveMQ, missing: missingActiveMQ,
 			// Debian's build has no AMQP.
-			enters: func(_ bench.Scenario, p messenger.Protocol) bool { return p == messenger.STOMP }},
+			enters: func(_ bench.Scenario, p client.Protocol) bool { return p == client.STOMP }},
 		{key: "classic", title: "RabbitMQ classic", start: rabbitMQ{1, "classic"}.start, missing: missingRabbitMQ,
 			// Classic queues confirm without syncing.
-			enters: func(s bench.Scenario, _ messenger.Protocol) bool { return !s.Persistent }},
+			enters: func(s bench.Scenario, _ client.Protocol) bool { return !s.Persistent }},
 		{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ},
 	}
 

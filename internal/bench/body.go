@@ -11,24 +11,24 @@ import (
 // also says where in a block of random bytes the filler starts. So every byte can be checked, and none compresses.
 const (
 	stampLen    = 24
-	fillerStart = 1<<16 - 1 // a mask
+	fillerStart = 1<<16 - 1 // It masks the seal to give the filler's start.
 )
 
 type stamp struct {
 	producer uint32
 	sequence int64
-	due      time.Duration // since the start of the run
+	due      time.Duration // It counts from the start of the run.
 }
 
 type bodies struct {
 	key    uint64
 	random []byte
-	filler int // its length
+	filler int // It is the filler's length.
 }
 
 func newBodies(size int) *bodies {
 	b := &bodies{random: make([]byte, fillerStart+size), filler: size - stampLen}
-	_, _ = rand.Read(b.random) // it never fails
+	_, _ = rand.Read(b.random) // It never fails.
 	b.key = binary.LittleEndian.Uint64(b.random)
 	return b
 }

@@ -7,16 +7,16 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluicemq/sluice/internal/bench/client"
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/bench/load"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // Broker is what is put under load.
 type Broker struct {
 	// Connections take the servers of their side in turn.
-	Producers, Consumers []messenger.Server
+	Producers, Consumers []client.Server
 	// RabbitMQ, if the broker is that, is the AMQP listener at which queues of QueueType are declared.
-	RabbitMQ  *messenger.Server
+	RabbitMQ  *client.Server
 	QueueType string
 	// PIDs are the broker's processes, if they are on this machine.
 	PIDs []int
@@ -26,19 +26,19 @@ type Broker struct {
 
 // Check says what is wrong with the description, or why the broker cannot take a shape.
 func (b *Broker) Check(s Scenario) error {
-	for _, side := range [][]messenger.Server{b.Producers, b.Consumers} {
-		if slices.ContainsFunc(side, func(other messenger.Server) bool { return other.Protocol != side[0].Protocol }) {
+	for _, side := range [][]client.Server{b.Producers, b.Consumers} {
+		if slices.ContainsFunc(side, func(other client.Server) bool { return other.Protocol != side[0].Protocol }) {
 			return errors.New("the servers of one list must have one protocol: name the consumers' with --consume-from")
 		}
 	}
 	switch {
 	case b.RabbitMQ == nil:
-	case b.RabbitMQ.Protocol != messenger.AMQP:
+	case b.RabbitMQ.Protocol != client.AMQP:
 		return errors.New("--rabbitmq is the URL of an AMQP listener, such as amqp://guest:guest@localhost")
 	case b.QueueType != "classic" && b.QueueType != "quorum":
 		return errors.New("--queue-type is classic or quorum")
 	case s.Kind == DurableTopic || s.Kind == VirtualTopic || s.Selectors || s.Groups > 0 || s.Delay > 0 ||
-		s.Transaction > 0 && b.Producers[0].Protocol == messenger.AMQP:
+		s.Transaction > 0 && b.Producers[0].Protocol == client.AMQP:
 		return fmt.Errorf("%s: %w", s.Name, ErrUnsupported)
 	}
 	_, err := measure(b.PIDs)
@@ -57,7 +57,7 @@ func (b *Broker) Protocols() string {
 	return fmt.Sprint(from, " to ", to)
 }
 
-func inTurn(servers []messenger.Server, index int) messenger.Server {
+func inTurn(servers []client.Server, index int) client.Server {
 	return servers[index%len(servers)]
 }
 
@@ -67,10 +67,10 @@ type place struct {
 	name  string
 }
 
-// address spells a place for one side.
-func (b *Broker) address(side []messenger.Server, p place) string {
+// address spells a place as the producers' or the consumers' protocol does.
+func (b *Broker) address(side []client.Server, p place) string {
 	queue, topic := "/queue/", "/topic/"
-	switch amqp := side[0].Protocol == messenger.AMQP; {
+	switch amqp := side[0].Protocol == client.AMQP; {
 	case amqp && b.RabbitMQ != nil:
 		queue, topic = "/queues/", "/exchanges/amq.topic/"
 	case amqp:
@@ -108,13 +108,13 @@ func (r *run) source(c *consumer) place {
 	switch target := r.target(c.destination); {
 	case r.Kind == VirtualTopic:
 		return place{name: fmt.Sprint("Consumer.", c.index, ".", target.name)}
-	case r.Kind == Topic && r.broker.RabbitMQ != nil && r.broker.Consumers[0].Protocol == messenger.AMQP:
-		return place{name: fmt.Sprint(target.name, "-", c.index)} // there, a link can take only from a queue
+	case r.Kind == Topic && r.broker.RabbitMQ != nil && r.broker.Consumers[0].Protocol == client.AMQP:
+		return place{name: fmt.Sprint(target.name, "-", c.index)} // On RabbitMQ, a link can take only from a queue.
 	}
 	return r.pattern(c.destination)
 }
 
-// queues has one consumer of each queue that the run uses.
+// queues returns one consumer of each queue that the run uses.
 func (r *run) queues() (firsts []*consumer) {
 	for _, c := range r.consumers {
 		if !r.source(c).topic && (c.index == 0 || r.Kind != Queue) {
@@ -125,11 +125,11 @@ func (r *run) queues() (firsts []*consumer) {
 }
 
 // manage calls do for each queue, if the broker is RabbitMQ.
-func (r *run) manage(ctx context.Context, do func(_ *client.RabbitMQ, queue string, _ *consumer) error) error {
+func (r *run) manage(ctx context.Context, do func(_ *load.RabbitMQ, queue string, _ *consumer) error) error {
 	if r.broker.RabbitMQ == nil {
 		return nil
 	}
-	rabbit, err := client.ManageRabbitMQ(ctx, *r.broker.RabbitMQ, r.name, r.timing.Patience)
+	rabbit, err := load.ManageRabbitMQ(ctx, *r.broker.RabbitMQ, r.name, r.timing.Patience)
 	if err != nil {
 		return err
 	}
@@ -144,11 +144,11 @@ func (r *run) manage(ctx context.Context, do func(_ *client.RabbitMQ, queue stri
 
 // declare makes the queues of a broker that does not make them on first use.
 func (r *run) declare() error {
-	return r.manage(r.ctx, func(rabbit *client.RabbitMQ, queue string, c *consumer) error {
+	return r.manage(r.ctx, func(rabbit *load.RabbitMQ, queue string, c *consumer) error {
 		r.touched.Store(true)
 		if r.Kind == Queue {
 			return rabbit.Declare(queue, r.broker.QueueType)
-		} else if err := rabbit.Declare(queue, "classic"); err != nil { // as RabbitMQ gives a STOMP subscriber
+		} else if err := rabbit.Declare(queue, "classic"); err != nil { // That is the type that RabbitMQ gives a STOMP subscriber.
 			return err
 		}
 		return rabbit.Bind(queue, r.pattern(c.destination).name)
@@ -169,5 +169,5 @@ func (r *run) remove(ctx context.Context) error {
 			break
 		}
 	}
-	return r.manage(ctx, func(rabbit *client.RabbitMQ, queue string, _ *consumer) error { return rabbit.Delete(queue) })
+	return r.manage(ctx, func(rabbit *load.RabbitMQ, queue string, _ *consumer) error { return rabbit.Delete(queue) })
 }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/bench/client"
+	"github.com/sluicemq/sluice/internal/bench/load"
 )
 
 const (
@@ -20,19 +20,19 @@ const (
 )
 
 // subscribe opens a connection for some consumers.
-func (r *run) subscribe(ctx context.Context, index int, consumers []*consumer, selectors bool, options client.Options) (*client.Conn, error) {
+func (r *run) subscribe(ctx context.Context, index int, consumers []*consumer, selectors bool, options load.Options) (*load.Conn, error) {
 	options.Name, options.Patience = fmt.Sprint(r.name, ".consumer", index), r.timing.Patience
 	options.Size, options.Durable = r.Size, r.Kind == DurableTopic
-	conn, err := client.Open(ctx, inTurn(r.broker.Consumers, index), options)
+	conn, err := load.Open(ctx, inTurn(r.broker.Consumers, index), options)
 	if err != nil {
 		return nil, err
 	}
 	r.touched.Store(true)
-	subscriptions := make([]client.Subscription, len(consumers))
+	subscriptions := make([]load.Subscription, len(consumers))
 	for i, c := range consumers {
 		subscriptions[i].Address = r.broker.address(r.broker.Consumers, r.source(c))
 		if selectors {
-			subscriptions[i].Selector = fmt.Sprintf("%s = '%s'", client.PartProperty, partName(c.index))
+			subscriptions[i].Selector = fmt.Sprintf("%s = '%s'", load.PartProperty, partName(c.index))
 		}
 	}
 	return conn, conn.Subscribe(subscriptions...)
@@ -40,18 +40,18 @@ func (r *run) subscribe(ctx context.Context, index int, consumers []*consumer, s
 
 func (r *run) openConsumers() error {
 	groups := spread(r.consumers, r.Connections)
-	r.consuming = make([]*client.Conn, len(groups))
+	r.consuming = make([]*load.Conn, len(groups))
 	return together(r.ctx, len(groups), func(i int) (err error) {
 		r.consuming[i], err = r.subscribe(r.ctx, i, groups[i], r.Selectors,
-			client.Options{Ack: r.Ack, Prefetch: r.Prefetch, Deliver: r.checker(groups[i]), Fail: r.fail})
+			load.Options{Ack: r.Ack, Prefetch: r.Prefetch, Deliver: r.checker(groups[i]), Fail: r.fail})
 		return err
 	})
 }
 
-// checker takes the deliveries of a connection.
-func (r *run) checker(consumers []*consumer) func([]client.Delivery) {
+// checker returns the function that verifies the deliveries of one connection.
+func (r *run) checker(consumers []*consumer) func([]load.Delivery) {
 	var receipts []receipt
-	return func(batch []client.Delivery) {
+	return func(batch []load.Delivery) {
 		now := r.now()
 		receipts = receipts[:0]
 		for _, d := range batch {
@@ -62,7 +62,7 @@ func (r *run) checker(consumers []*consumer) func([]client.Delivery) {
 			}
 			receipts = append(receipts, receipt{s, consumers[d.Subscription]})
 		}
-		if err := r.ledger.enter(receipts, now); err != nil {
+		if err := r.verifier.enter(receipts, now); err != nil {
 			r.fail(err)
 		}
 	}
@@ -72,13 +72,13 @@ func (r *run) checker(consumers []*consumer) func([]client.Delivery) {
 func (r *run) sweep(ctx context.Context, fault error) (int64, error) {
 	groups := slices.Collect(slices.Chunk(r.queues(), sweepLinks))
 	if r.Kind == DurableTopic {
-		groups = spread(r.consumers, r.Connections) // for the same names
+		groups = spread(r.consumers, r.Connections) // The same connections have the same subscription names.
 	}
 	var found atomic.Int64
-	conns := make([]*client.Conn, len(groups))
+	conns := make([]*load.Conn, len(groups))
 	err := together(ctx, len(groups), func(i int) (err error) {
 		conns[i], err = r.subscribe(ctx, i, groups[i], r.Selectors && r.Kind == DurableTopic,
-			client.Options{Prefetch: sweepPrefetch, Discard: true, Deliver: func(batch []client.Delivery) { found.Add(int64(len(batch))) }})
+			load.Options{Prefetch: sweepPrefetch, Discard: true, Deliver: func(batch []load.Delivery) { found.Add(int64(len(batch))) }})
 		return err
 	})
 	if err == nil && len(conns) > 0 {
@@ -93,7 +93,7 @@ func (r *run) sweep(ctx context.Context, fault error) (int64, error) {
 // awaitEmpty waits until a sweep finds no more. After an interruption, it is known how many it must find at least.
 func (r *run) awaitEmpty(found *atomic.Int64, fault error) {
 	sent, confirmed := r.sent()
-	delivered, _ := r.ledger.progress()
+	delivered, _ := r.verifier.progress()
 	owed, most := int64(0), sent*int64(r.audiences())
 	if errors.Is(fault, context.Canceled) {
 		owed = confirmed*int64(r.audiences()) - delivered

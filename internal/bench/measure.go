@@ -44,13 +44,13 @@ type snapshot struct {
 // snapshot also keeps track of the broker's peak memory.
 func (r *run) snapshot() snapshot {
 	var own syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // it fails only for a wrong argument
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // It fails only for a wrong argument.
 	broker, err := measure(r.broker.PIDs)
 	if err != nil {
 		r.fail(err)
 	}
 	r.peakRSS = max(r.peakRSS, broker.rss)
-	delivered, _ := r.ledger.progress()
+	delivered, _ := r.verifier.progress()
 	return snapshot{r.now(), time.Duration(own.Utime.Nano() + own.Stime.Nano()), delivered, broker}
 }
 
@@ -92,7 +92,7 @@ func (r *run) streamCount(result *Result) error {
 	if err := r.await(r.allDelivered); err != nil {
 		return err
 	}
-	delivered, lastAt := r.ledger.progress()
+	delivered, lastAt := r.verifier.progress()
 	r.reportRate(result, delivered, lastAt-from.at)
 	r.reportLatency(result)
 	r.reportCost(result, from, r.snapshot())
@@ -116,7 +116,7 @@ func (r *run) backlog(result *Result) error {
 	} else if err := r.await(r.allDelivered); err != nil {
 		return err
 	}
-	delivered, lastAt := r.ledger.progress()
+	delivered, lastAt := r.verifier.progress()
 	r.reportRate(result, delivered, lastAt-full.at)
 	r.reportCost(result, empty, r.snapshot())
 	return nil
@@ -141,21 +141,21 @@ func (r *run) idle(result *Result) error {
 	}
 	r.startSending(0)
 	err := r.await(r.allDelivered)
-	result.Deliveries, _ = r.ledger.progress()
+	result.Deliveries, _ = r.verifier.progress()
 	result.PeakMB = float64(r.peakRSS) / 1e6
 	return err
 }
 
 func (r *run) reportRate(result *Result, delivered int64, took time.Duration) {
-	result.Deliveries, _ = r.ledger.progress()
+	result.Deliveries, _ = r.verifier.progress()
 	result.Rate = float64(delivered) / took.Seconds()
 	result.MBPerSecond = result.Rate * float64(r.Size) / 1e6
 }
 
 func (r *run) reportLatency(result *Result) {
-	r.ledger.mu.Lock()
-	defer r.ledger.mu.Unlock()
-	h := &r.ledger.latency
+	r.verifier.mu.Lock()
+	defer r.verifier.mu.Unlock()
+	h := &r.verifier.latency
 	result.P50, result.P99, result.P999 = micros(h.percentile(50)), micros(h.percentile(99)), micros(h.percentile(99.9))
 }
 

@@ -6,49 +6,49 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/bench/client"
+	"github.com/sluicemq/sluice/internal/bench/load"
 )
 
-// turn is the most that a producer sends before the next on its connection may.
+// turn is the most messages that a producer sends before the next producer on its connection may send.
 const turn = 256
 
 // producer is one stream of numbered messages.
 type producer struct {
 	id      uint32
 	address string
-	sender  client.Sender
+	sender  load.Sender
 
-	quota     int64 // of the whole run
-	opened    int64 // what it had sent before its connection
-	allowed   int64 // by the ledger
+	quota     int64 // It is how many messages the producer sends in the whole run.
+	opened    int64 // It is how many the producer had sent when its present connection was opened.
+	allowed   int64 // It is how many the verifier lets the producer have sent.
 	committed int64
 
 	sent, confirmed atomic.Int64
 }
 
-// pump sends for the producers of one connection, in one goroutine.
-type pump struct {
+// sendLoop sends for the producers of one connection, in one goroutine.
+type sendLoop struct {
 	*run
 	index     int
 	producers []*producer
-	next      int // whose turn it is
-	conn      *client.Conn
-	wake      client.Signal
+	next      int // It is the producer whose turn comes next.
+	conn      *load.Conn
+	wake      load.Signal
 	raise     func()
 	head      [stampLen]byte
 }
 
 // round is what came of offering each producer a turn.
 type round struct {
-	busy     bool          // something was sent
-	blocked  bool          // a producer waits for the broker or the consumers
-	nextDue  time.Duration // zero unless a producer waits for its time
-	finished bool          // all have sent what this connection is for, and have their confirms
+	busy     bool          // Something was sent.
+	blocked  bool          // A producer waits for the broker or the consumers.
+	nextDue  time.Duration // It is zero unless a producer waits for the time of its next message.
+	finished bool          // All the producers have sent this connection's share, and have their confirms.
 }
 
-func (p *pump) connect() (err error) {
+func (p *sendLoop) connect() (err error) {
 	s := &p.Shape
-	p.conn, err = client.Open(p.ctx, inTurn(p.broker.Producers, p.index), client.Options{
+	p.conn, err = load.Open(p.ctx, inTurn(p.broker.Producers, p.index), load.Options{
 		Name: fmt.Sprint(p.name, ".producer", p.index), Patience: p.timing.Patience, Size: s.Size, Fail: p.fail, Wake: p.wake,
 		Persistent: s.Persistent, Confirm: s.Window > 0 && s.Transaction == 0, Transact: s.Transaction > 0, Delay: s.Delay, Marks: p.marks,
 	})
@@ -68,7 +68,7 @@ func (p *pump) connect() (err error) {
 
 // work returns once all is sent and confirmed. It leaves the connection open, because a broker need not keep
 // unconfirmed messages of a client that has gone.
-func (p *pump) work() error {
+func (p *sendLoop) work() error {
 	var clock alarm
 	defer clock.close()
 	for p.ctx.Err() == nil {
@@ -84,7 +84,7 @@ func (p *pump) work() error {
 				err = p.connect()
 			}
 		case r.nextDue > 0 && !r.blocked:
-			err = clock.sleep(min(r.nextDue-p.now(), longestNap))
+			err = clock.sleep(min(r.nextDue-p.now(), longestPause))
 		default:
 			<-p.wake
 		}
@@ -95,7 +95,7 @@ func (p *pump) work() error {
 	return nil
 }
 
-func (p *pump) offerTurns() round {
+func (p *sendLoop) offerTurns() round {
 	r, now, stopping := round{finished: true}, p.now(), p.stopping.Load()
 	for range p.producers {
 		if p.conn.Full() {
@@ -112,7 +112,7 @@ func (p *pump) offerTurns() round {
 	return r
 }
 
-func (p *pump) takeTurn(each *producer, now time.Duration, r *round) {
+func (p *sendLoop) takeTurn(each *producer, now time.Duration, r *round) {
 	sent, confirmed, last := each.sent.Load(), each.opened+each.sender.Confirmed(), each.quota
 	if p.Reconnect > 0 {
 		last = min(last, each.opened+int64(p.Reconnect))
@@ -122,11 +122,13 @@ func (p *pump) takeTurn(each *producer, now time.Duration, r *round) {
 		filler := p.bodies.write(&p.head, stamp{each.id, sent, due})
 		each.sender.Send(int(sent%lanes), p.head[:], filler)
 		sent++
-		due, r.busy = p.due(each, sent, now), true
+		due = p.due(each, sent, now)
+		r.busy = true
 	}
 	if open := sent - each.committed; p.Transaction > 0 && open > 0 && (open == int64(p.Transaction) || sent == last) {
 		each.sender.Commit()
-		each.committed, r.busy = sent, true
+		each.committed = sent
+		r.busy = true
 	}
 	if !p.confirms() {
 		confirmed = sent
@@ -145,11 +147,11 @@ func (p *pump) takeTurn(each *producer, now time.Duration, r *round) {
 }
 
 // limit is the number of messages that a producer may have sent by the end of this turn.
-func (p *pump) limit(each *producer, sent, confirmed int64) int64 {
+func (p *sendLoop) limit(each *producer, sent, confirmed int64) int64 {
 	limit := sent + turn
 	if window := int64(p.Window); p.Transaction > 0 {
 		limit = min(limit, each.committed+int64(p.Transaction))
-	} else if window > 0 && confirmed+window-sent < worthwhile(window) {
+	} else if window > 0 && confirmed+window-sent < smallestBatch(window) {
 		return sent
 	} else if window > 0 {
 		limit = min(limit, confirmed+window)
@@ -157,14 +159,14 @@ func (p *pump) limit(each *producer, sent, confirmed int64) int64 {
 	if p.Ahead == 0 {
 		return limit
 	} else if each.allowed == sent {
-		each.allowed += p.ledger.allowance(each.id, sent, p.raise)
+		each.allowed += p.verifier.allowance(each.id, sent, p.raise)
 	}
 	return min(limit, each.allowed)
 }
 
 // due is when a message should leave. At a fixed rate, its latency counts from then even if it leaves late, so
 // that a broker cannot hide a stall by holding up the producers.
-func (p *pump) due(each *producer, sequence int64, now time.Duration) time.Duration {
+func (p *sendLoop) due(each *producer, sequence int64, now time.Duration) time.Duration {
 	if p.Rate == 0 {
 		return now
 	}
@@ -172,7 +174,7 @@ func (p *pump) due(each *producer, sequence int64, now time.Duration) time.Durat
 	return p.sendingFrom + time.Duration(place/float64(p.Rate)*float64(time.Second))
 }
 
-// share is a producer's part of a count, where zero has no end.
+// share is a producer's part of a count. A count of zero has no end.
 func share(count, producers, index int) int64 {
 	if count == 0 {
 		return math.MaxInt64

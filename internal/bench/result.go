@@ -12,9 +12,9 @@ type Result struct {
 	Scenario   string `json:"scenario"`
 	Changes    string `json:"changes,omitempty"`
 	Protocol   string `json:"protocol"`
-	Deliveries int64  `json:"deliveries"` // that were checked, also outside the measured time
+	Deliveries int64  `json:"deliveries"` // It counts all that were checked, also outside the measured time.
 
-	Rate        float64 `json:"perSecond,omitempty"` // of deliveries
+	Rate        float64 `json:"perSecond,omitempty"` // It is the rate of deliveries.
 	MBPerSecond float64 `json:"mbPerSecond,omitempty"`
 	FillRate    float64 `json:"fillPerSecond,omitempty"`
 	ConnectRate float64 `json:"connectsPerSecond,omitempty"`
@@ -23,7 +23,7 @@ type Result struct {
 	P99  float64 `json:"p99Micros,omitempty"`
 	P999 float64 `json:"p999Micros,omitempty"`
 
-	LoadCPU         float64 `json:"loadCPUPercent,omitempty"` // of one core
+	LoadCPU         float64 `json:"loadCPUPercent,omitempty"` // One whole core is 100.
 	BrokerCPU       float64 `json:"brokerCPUPercent,omitempty"`
 	CPUPerDelivery  float64 `json:"brokerMicrosPerDelivery,omitempty"`
 	PeakMB          float64 `json:"brokerPeakMB,omitempty"`
@@ -33,7 +33,7 @@ type Result struct {
 // Table prints results for a person, each as soon as it is there.
 type Table struct {
 	Out        io.Writer
-	WithBroker bool // its processes are measured
+	WithBroker bool // The broker's processes are measured.
 
 	begun bool
 }
@@ -42,7 +42,7 @@ type Table struct {
 func (t *Table) Print(r Result) error {
 	if !t.begun {
 		t.begun = true
-		_ = t.row("SCENARIO", "", "DELIVERIES/S", "MB/S", "P50 µs", "P99 µs", "P99.9 µs", "LOAD CPU %", "BROKER CPU %", "CPU µs EACH", "PEAK MB") // as the next fails
+		_ = t.row("SCENARIO", "", "DELIVERIES/S", "MB/S", "P50 µs", "P99 µs", "P99.9 µs", "LOAD CPU %", "BROKER CPU %", "CPU µs EACH", "PEAK MB") // The next row reports a failure.
 	}
 	var notes []string
 	for _, note := range []struct {

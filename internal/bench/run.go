@@ -18,15 +18,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluicemq/sluice/internal/bench/client"
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/backoff"
+	"github.com/sluicemq/sluice/internal/bench/load"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const (
 	// atOnce is how many connections are opened or closed at a time.
 	atOnce = 32
-	// longestNap is how often a run looks at its progress and at the broker's memory.
-	longestNap = 100 * time.Millisecond
+	// longestPause is how often a run looks at its progress and at the broker's memory.
+	longestPause = 100 * time.Millisecond
 )
 
 // Timing is how long a run takes.
@@ -47,19 +48,19 @@ type run struct {
 
 	began     time.Time
 	bodies    *bodies
-	marks     []client.Marks
-	ledger    *ledger
+	marks     []load.Marks
+	verifier  *verifier
 	producers []*producer
 	consumers []*consumer
 
-	pumps       []*pump
-	consuming   []*client.Conn
-	pumping     sync.WaitGroup
+	sendLoops   []*sendLoop
+	consuming   []*load.Conn
+	sending     sync.WaitGroup
 	sendingFrom time.Duration
-	unfinished  atomic.Int64 // pumps
-	sentAt      atomic.Int64 // when the last pump finished
+	unfinished  atomic.Int64 // It counts the send loops that are still running.
+	sentAt      atomic.Int64 // It is when the last send loop finished.
 	stopping    atomic.Bool
-	touched     atomic.Bool // the broker may have something of ours
+	touched     atomic.Bool // The broker may hold something that the run has made.
 	peakRSS     int64
 }
 
@@ -69,7 +70,7 @@ func Run(ctx context.Context, broker Broker, s Scenario, timing Timing) (Result,
 	result := Result{Scenario: s.Name, Changes: strings.Join(s.Changes, " "), Protocol: broker.Protocols()}
 	err := r.declare()
 	if err == nil {
-		err = [...]func(*Result) error{streaming: r.stream, backlogging: r.backlog, idling: r.idle}[s.course](&result)
+		err = [...]func(*Result) error{streaming: r.stream, backlogging: r.backlog, idling: r.idle}[s.plan](&result)
 	}
 	if err != nil {
 		r.fail(err)
@@ -81,7 +82,7 @@ func newRun(ctx context.Context, broker Broker, s Scenario, timing Timing) *run 
 	r := &run{Scenario: s, broker: broker, timing: timing, name: "sluice-bench-" + strings.ToLower(rand.Text()[:8]),
 		began: time.Now(), bodies: newBodies(s.Size), marks: s.marks()}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
-	r.ledger = newLedger(&r.Shape)
+	r.verifier = newVerifier(&r.Shape)
 	if broker.RabbitMQ != nil {
 		r.broker.Producers, r.broker.Consumers = atRoot(broker.Producers), atRoot(broker.Consumers)
 	}
@@ -99,9 +100,9 @@ func newRun(ctx context.Context, broker Broker, s Scenario, timing Timing) *run 
 }
 
 // atRoot names RabbitMQ's default virtual host, which its STOMP listener does not assume.
-func atRoot(servers []messenger.Server) (named []messenger.Server) {
+func atRoot(servers []client.Server) (named []client.Server) {
 	for _, s := range servers {
-		if s.Protocol == messenger.STOMP {
+		if s.Protocol == client.STOMP {
 			s.VirtualHost = cmp.Or(s.VirtualHost, "/")
 		}
 		named = append(named, s)
@@ -115,27 +116,27 @@ func (r *run) confirms() bool { return r.Window > 0 || r.Transaction > 0 }
 
 func (r *run) openProducers() error {
 	for i, producers := range spread(r.producers, r.Connections) {
-		wake := client.NewSignal()
-		r.pumps = append(r.pumps, &pump{run: r, index: i, producers: producers, wake: wake, raise: wake.Raise})
+		wake := load.NewSignal()
+		r.sendLoops = append(r.sendLoops, &sendLoop{run: r, index: i, producers: producers, wake: wake, raise: wake.Raise})
 	}
-	return together(r.ctx, len(r.pumps), func(i int) error {
-		err := r.pumps[i].connect()
-		if r.pumps[i].conn != nil {
+	return together(r.ctx, len(r.sendLoops), func(i int) error {
+		err := r.sendLoops[i].connect()
+		if r.sendLoops[i].conn != nil {
 			r.touched.Store(true)
 		}
 		return err
 	})
 }
 
-// startSending times the messages that are due after a warm-up.
+// startSending starts the send loops. Only the messages that are due after the warm-up are timed.
 func (r *run) startSending(warmUp time.Duration) {
 	r.sendingFrom = r.now()
-	r.ledger.mu.Lock()
-	r.ledger.timedFrom = r.sendingFrom + warmUp
-	r.ledger.mu.Unlock()
-	r.unfinished.Store(int64(len(r.pumps)))
-	for _, p := range r.pumps {
-		r.pumping.Go(func() {
+	r.verifier.mu.Lock()
+	r.verifier.timedFrom = r.sendingFrom + warmUp
+	r.verifier.mu.Unlock()
+	r.unfinished.Store(int64(len(r.sendLoops)))
+	for _, p := range r.sendLoops {
+		r.sending.Go(func() {
 			if err := p.work(); err != nil {
 				r.fail(err)
 			}
@@ -147,7 +148,7 @@ func (r *run) startSending(warmUp time.Duration) {
 
 func (r *run) stopSending() {
 	r.stopping.Store(true)
-	for _, p := range r.pumps {
+	for _, p := range r.sendLoops {
 		p.wake.Raise()
 	}
 }
@@ -167,7 +168,7 @@ func (r *run) allDelivered() bool {
 		return false
 	}
 	sent, _ := r.sent()
-	delivered, _ := r.ledger.progress()
+	delivered, _ := r.verifier.progress()
 	return delivered >= sent*int64(r.audiences())
 }
 
@@ -177,22 +178,23 @@ func (r *run) await(done func() bool) error {
 	if r.Rate > 0 {
 		patience += time.Second / time.Duration(r.Rate)
 	}
-	for nap, before, movedAt := time.Millisecond, int64(-1), r.now(); !done() && r.ctx.Err() == nil; nap = min(2*nap, longestNap) {
+	pace := backoff.Backoff{First: time.Millisecond, Max: longestPause}
+	for before, movedAt := int64(-1), r.now(); !done() && r.ctx.Err() == nil; {
 		sent, confirmed := r.sent()
-		delivered, _ := r.ledger.progress()
+		delivered, _ := r.verifier.progress()
 		if progress := sent + confirmed + delivered; progress != before {
 			before, movedAt = progress, r.now()
 		} else if r.now()-movedAt > patience {
 			return r.explainStall(sent, confirmed, delivered)
 		}
 		r.snapshot()
-		time.Sleep(nap)
+		pace.Wait(r.ctx)
 	}
 	return context.Cause(r.ctx)
 }
 
 func (r *run) awaitTime(t time.Duration) error {
-	if err := r.await(func() bool { return r.now() >= t-longestNap }); err != nil {
+	if err := r.await(func() bool { return r.now() >= t-longestPause }); err != nil {
 		return err
 	}
 	time.Sleep(t - r.now())
@@ -205,7 +207,7 @@ func (r *run) explainStall(sent, confirmed, delivered int64) error {
 		return fmt.Errorf("unconfirmed: the broker has not confirmed %d of %d messages, and %s", sent-confirmed, sent, waited)
 	}
 	for _, p := range r.producers {
-		if first := r.ledger.firstMissing(p.id, p.sent.Load()); first > 0 && r.consuming != nil {
+		if first := r.verifier.firstMissing(p.id, p.sent.Load()); first > 0 && r.consuming != nil {
 			expected := sent * int64(r.audiences())
 			return fmt.Errorf("lost: %d of %d deliveries never came, such as message %d of producer %d, and %s", expected-delivered, expected, first, p.id+1, waited)
 		}
@@ -216,9 +218,9 @@ func (r *run) explainStall(sent, confirmed, delivered int64) error {
 // end closes the connections and empties the destinations. It returns the first thing that went wrong in the run.
 func (r *run) end() error {
 	r.stopSending()
-	r.pumping.Wait()
+	r.sending.Wait()
 	conns := r.consuming
-	for _, p := range r.pumps {
+	for _, p := range r.sendLoops {
 		conns = append(conns, p.conn)
 	}
 	closing := closeAll(conns)
@@ -230,7 +232,7 @@ func (r *run) end() error {
 	ctx := context.WithoutCancel(r.ctx)
 	var found int64
 	var unswept error
-	if fault == nil || r.broker.RabbitMQ == nil { // whose queues are deleted anyway
+	if fault == nil || r.broker.RabbitMQ == nil { // RabbitMQ's queues are deleted anyway.
 		found, unswept = r.sweep(ctx, fault)
 		if found > 0 && fault == nil {
 			fault = fmt.Errorf("repeated: %d messages that had been consumed came again, to a new consumer", found)
@@ -242,13 +244,13 @@ func (r *run) end() error {
 	return fault
 }
 
-// spread deals things out to connections, where zero connections is one for each.
+// spread shares things out among connections. Zero connections means one for each thing.
 func spread[T any](all []T, connections int) [][]T {
-	hands := make([][]T, min(cmp.Or(connections, len(all)), len(all)))
+	shares := make([][]T, min(cmp.Or(connections, len(all)), len(all)))
 	for i, each := range all {
-		hands[i%len(hands)] = append(hands[i%len(hands)], each)
+		shares[i%len(shares)] = append(shares[i%len(shares)], each)
 	}
-	return hands
+	return shares
 }
 
 // together calls do for each number below n, several at a time, until one fails.
@@ -261,8 +263,8 @@ func together(ctx context.Context, n int, do func(int) error) error {
 	return cmp.Or(group.Wait(), context.Cause(ctx))
 }
 
-// closeAll passes over those that were never opened. Once one has failed, the rest get no time to close in order.
-func closeAll(conns []*client.Conn) error {
+// closeAll skips the connections that were never opened. Once one has failed, the rest get no time to close in order.
+func closeAll(conns []*load.Conn) error {
 	err := together(context.Background(), len(conns), func(i int) error {
 		if conns[i] == nil {
 			return nil

@@ -16,18 +16,18 @@ import (
 type Scenario struct {
 	Name, About string
 	Shape
-	Changes []string // from the named shape, each as flag=value
+	Changes []string // It lists the differences from the named shape, each as flag=value.
 
-	course course
+	plan plan
 }
 
-// course is the order in which a run does things.
-type course int
+// plan is the order in which a run does things.
+type plan int
 
 const (
-	streaming   course = iota // consumers take messages as they come
-	backlogging               // all is sent before any consumer starts
-	idling                    // consumers wait a while before anything is sent
+	streaming   plan = iota // Consumers take messages as they come.
+	backlogging             // All is sent before any consumer starts.
+	idling                  // Consumers wait a while before anything is sent.
 )
 
 // Default is what runs if nothing is named.
@@ -61,9 +61,9 @@ var Sets = []struct {
 		{Name: "latency-persistent", About: "durable, at 1,000 a second", Shape: durable(Shape{Rate: 1000})},
 	}},
 	{"memory", []Scenario{
-		{Name: "backlog", About: "4 producers store 1,000,000 messages of 1 KiB, then one consumer takes them", course: backlogging,
+		{Name: "backlog", About: "4 producers store 1,000,000 messages of 1 KiB, then one consumer takes them", plan: backlogging,
 			Shape: Shape{Producers: 4, Count: 1_000_000, Size: 1 << 10, Persistent: true, Window: 1000, Ack: true, Prefetch: 1000}},
-		{Name: "idle", About: "10,000 connections that wait on 100 queues", course: idling,
+		{Name: "idle", About: "10,000 connections that wait on 100 queues", plan: idling,
 			Shape: Shape{Destinations: 100, Consumers: 100, Count: 1000, Size: 128, Prefetch: 10}},
 	}},
 	{"features", []Scenario{
@@ -131,4 +131,4 @@ func Catalogue() string {
 }
 
 // MeasuresMemory reports whether the broker's memory is one of the scenario's main figures.
-func (s Scenario) MeasuresMemory() bool { return s.course != streaming }
+func (s Scenario) MeasuresMemory() bool { return s.plan != streaming }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/internal/bench/client"
+	"github.com/sluicemq/sluice/internal/bench/load"
 	"github.com/sluicemq/sluice/internal/units"
 )
 
@@ -114,8 +114,8 @@ func (s *Scenario) check() error {
 		{s.Selectors && s.Kind == VirtualTopic, "--selectors would leave messages in the queues of a virtual topic"},
 		{s.Wildcards && s.Kind != Topic && s.Kind != DurableTopic, "--wildcards needs --kind topic or durable-topic"},
 		{s.Reconnect > 0 && (!confirmed || s.Connections > 0), "--reconnect needs confirms, and a connection for each producer: set --window, and --connections 0"},
-		{s.course != streaming && s.Count == 0, "--count is at least 1"},
-		{s.course == backlogging && (s.Kind != Queue || !confirmed || s.Ahead > 0), "a backlog needs --kind queue, a --window, and --ahead 0"},
+		{s.plan != streaming && s.Count == 0, "--count is at least 1"},
+		{s.plan == backlogging && (s.Kind != Queue || !confirmed || s.Ahead > 0), "a backlog needs --kind queue, a --window, and --ahead 0"},
 	} {
 		if rule.broken {
 			return errors.New(rule.advice)
@@ -132,7 +132,8 @@ func (s *Shape) audiences() int {
 	return s.Consumers
 }
 
-// lanes is how many sets of marks a producer's messages take in turn. Order is promised only within a lane.
+// lanes is how many combinations of priority, group and selector value a producer's messages take in turn. Order is
+// promised only within one such lane.
 func (s *Shape) lanes() int { return max(s.Priorities, 1) * max(s.Groups, 1) * s.parts() }
 
 func (s *Shape) parts() int {
@@ -148,8 +149,8 @@ func (s *Shape) part(lane int) int { return lane % s.parts() }
 // group is a lane's group. A group has only one part, or its consumer would not select all of it.
 func (s *Shape) group(lane int) int { return lane % (s.parts() * max(s.Groups, 1)) }
 
-func (s *Shape) marks() []client.Marks {
-	marks := make([]client.Marks, s.lanes())
+func (s *Shape) marks() []load.Marks {
+	marks := make([]load.Marks, s.lanes())
 	for lane := range marks {
 		if s.Selectors {
 			marks[lane].Part = partName(s.part(lane))

@@ -7,63 +7,49 @@ package demo
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net/url"
 	"sync"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/backoff"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const (
-	dialLimit    = 5 * time.Second
-	goodbyeLimit = 2 * time.Second
-	retryPause   = 2 * time.Second
-	tick         = 100 * time.Millisecond
+	closeGrace = 2 * time.Second
+	retryPause = 2 * time.Second
+	tick       = 100 * time.Millisecond
+	// retries is when a worker gives up on a message. The broker itself would go on trying for ten minutes.
+	retries = 3
 )
 
-// Broker is where the shop connects. The URLs may hold a user and a password.
-type Broker struct{ STOMP, AMQP *url.URL }
+// Broker holds the servers that the shop connects to.
+type Broker struct{ STOMP, AMQP []client.Server }
 
-// letter is a message with a JSON body.
-type letter struct {
-	body     string
-	lifetime time.Duration // zero for a persistent one that never expires
-}
-
-// worker handles a message, and reports whether that went well.
-type worker func(ctx context.Context, body []byte) bool
-
-// client is a connection in either protocol.
-type client interface {
-	send(ctx context.Context, destination string, l letter) error
-	// consume acknowledges the messages that went well, and hands the others back as failed.
-	consume(ctx context.Context, destination string, prefetch int, work worker) error
-	// leave says goodbye and closes the connection.
-	leave()
-}
-
-type dialer func(b Broker, ctx context.Context, name string) (client, error)
+// role is what a service does with its connection.
+type role func(context.Context, *client.Conn) error
 
 // service is one client of the shop.
 type service struct {
-	name string
-	dial dialer
-	play func(context.Context, client) error
-	rest time.Duration // before it connects again, if not retryPause
+	name    string
+	servers []client.Server
+	play    role
+	rest    time.Duration // It waits so long before it connects again, and never less than retryPause.
+}
+
+func dial(ctx context.Context, servers []client.Server, name string) (*client.Conn, error) {
+	return client.DialAny(ctx, servers, client.Options{ClientID: "demo-" + name, Grace: closeGrace})
 }
 
 // Check connects once in each protocol.
 func (b Broker) Check(ctx context.Context) error {
-	for _, try := range []struct {
-		dial dialer
-		url  *url.URL
-	}{{Broker.stomp, b.STOMP}, {Broker.amqp, b.AMQP}} {
-		c, err := try.dial(b, ctx, "demo-check")
+	for _, servers := range [][]client.Server{b.STOMP, b.AMQP} {
+		conn, err := dial(ctx, servers, "check")
 		if err != nil {
-			return fmt.Errorf("cannot use %s: %w", try.url.Redacted(), err)
+			return err
 		}
-		c.leave()
+		_ = conn.Close() // Nothing was sent.
 	}
 	return nil
 }
@@ -71,18 +57,19 @@ func (b Broker) Check(ctx context.Context) error {
 // Run plays the shop until ctx ends, and returns when all its clients have left. They outlive a restart of the broker.
 func (b Broker) Run(ctx context.Context, log *slog.Logger) {
 	var running sync.WaitGroup
-	for _, s := range shop() {
-		running.Go(func() { b.keepUp(ctx, s, log) })
+	for _, s := range b.shop() {
+		running.Go(func() { s.run(ctx, log) })
 	}
 	running.Wait()
 }
 
-func (b Broker) keepUp(ctx context.Context, s service, log *slog.Logger) {
-	for failing := false; ctx.Err() == nil; pause(ctx, max(s.rest, retryPause)) {
-		c, err := s.dial(b, ctx, "demo-"+s.name)
+func (s service) run(ctx context.Context, log *slog.Logger) {
+	for failing := false; ctx.Err() == nil; backoff.Sleep(ctx, max(s.rest, retryPause), nil) {
+		conn, err := dial(ctx, s.servers, s.name)
 		if err == nil {
-			failing, err = false, s.play(ctx, c)
-			c.leave()
+			failing = false
+			err = s.play(ctx, conn)
+			_ = conn.Close() // The shop's messages do not matter.
 		}
 		if err != nil && ctx.Err() == nil && !failing {
 			failing = true
@@ -92,16 +79,19 @@ func (b Broker) keepUp(ctx context.Context, s service, log *slog.Logger) {
 }
 
 // produce sends at a rate, in messages a second, that may vary with the time since it began.
-func produce(destination string, rate func(time.Duration) float64, write func(n int) letter) func(context.Context, client) error {
+func produce(destination string, rate func(time.Duration) float64, write func(n int) client.Message) role {
 	sent := 0
-	return func(ctx context.Context, c client) error {
+	return func(ctx context.Context, conn *client.Conn) error {
 		began, due := time.Now(), 1.0
-		for last := began; ctx.Err() == nil; pause(ctx, tick) {
+		for last := began; ctx.Err() == nil; backoff.Sleep(ctx, tick, nil) {
 			now := time.Now()
 			due += rate(now.Sub(began)) * min(now.Sub(last).Seconds(), 1) * (0.5 + rand.Float64())
-			for last = now; due >= 1; due-- {
+			last = now
+			for ; due >= 1; due-- {
 				sent++
-				if err := c.send(ctx, destination, write(sent)); err != nil {
+				m := write(sent)
+				m.To, m.Persistent, m.Headers = destination, m.TTL == 0, map[string]any{"content-type": "application/json"}
+				if err := conn.Post(&m); err != nil {
 					return err
 				}
 			}
@@ -111,18 +101,25 @@ func produce(destination string, rate func(time.Duration) float64, write func(n 
 }
 
 // work takes about so long over each message, and fails those that are not JSON.
-func work(destination string, each time.Duration) func(context.Context, client) error {
-	return func(ctx context.Context, c client) error {
-		return c.consume(ctx, destination, 10, func(ctx context.Context, body []byte) bool {
-			pause(ctx, each/2+rand.N(each))
-			return json.Valid(body)
-		})
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+func work(destination string, each time.Duration) role {
+	return func(ctx context.Context, conn *client.Conn) error {
+		err := conn.Subscribe(client.Subscription{ID: "1", From: destination, Prefetch: 10})
+		for err == nil {
+			var next []*client.Message
+			next, err = conn.Receive(ctx, 1)
+			if len(next) == 0 {
+				break
+			}
+			backoff.Sleep(ctx, each/2+rand.N(each), nil)
+			switch m := next[0]; {
+			case json.Valid(m.Body):
+				err = conn.Ack(m)
+			case m.Failures >= retries:
+				err = conn.Reject(m, "the worker cannot make sense of this message")
+			default:
+				err = conn.Retry(m)
+			}
+		}
+		return err
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/backoff"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // Story tells the user what to look for. Its times are those of the default alert thresholds.
@@ -28,46 +31,46 @@ const (
 	prices   = "topic://demo.prices"
 )
 
-func shop() []service {
+func (b Broker) shop() []service {
 	const ms = time.Millisecond
-	stomp, amqp := Broker.stomp, Broker.amqp
+	stomp, amqp := b.STOMP, b.AMQP
 	return []service{
-		{name: "checkout", dial: amqp, play: produce(orders, wave(45, 3*time.Minute), order)},
-		{name: "orders-1", dial: stomp, play: work(orders, 20*ms)},
-		{name: "orders-2", dial: stomp, play: work(orders, 20*ms)},
-		{name: "orders-3", dial: amqp, play: work(orders, 20*ms)},
+		{name: "checkout", servers: amqp, play: produce(orders, wave(45, 3*time.Minute), order)},
+		{name: "orders-1", servers: stomp, play: work(orders, 20*ms)},
+		{name: "orders-2", servers: stomp, play: work(orders, 20*ms)},
+		{name: "orders-3", servers: amqp, play: work(orders, 20*ms)},
 
-		{name: "till", dial: stomp, play: produce(payments, wave(20, 3*time.Minute), payment)},
-		{name: "payments-1", dial: amqp, play: work(payments, 30*ms)},
-		{name: "payments-2", dial: stomp, play: work(payments, 30*ms)},
+		{name: "till", servers: stomp, play: produce(payments, wave(20, 3*time.Minute), payment)},
+		{name: "payments-1", servers: amqp, play: work(payments, 30*ms)},
+		{name: "payments-2", servers: stomp, play: work(payments, 30*ms)},
 
-		{name: "billing", dial: stomp, play: produce(invoices, wave(10, 70*time.Second), order)},
-		{name: "invoice-printer", dial: amqp, play: work(invoices, 350*ms)},
+		{name: "billing", servers: stomp, play: produce(invoices, wave(10, 70*time.Second), order)},
+		{name: "invoice-printer", servers: amqp, play: work(invoices, 350*ms)},
 
-		{name: "newsletter", dial: amqp, play: produce(emails, bursts(2, 70), email)},
-		{name: "mailer", dial: stomp, play: work(emails, 55*ms)},
+		{name: "newsletter", servers: amqp, play: produce(emails, bursts(2, 70), email)},
+		{name: "mailer", servers: stomp, play: work(emails, 55*ms)},
 
-		{name: "warehouse", dial: amqp, play: produce(shipping, wave(6, 100*time.Second), order)},
-		{name: "shipping", dial: amqp, play: work(shipping, 60*ms)},
+		{name: "warehouse", servers: amqp, play: produce(shipping, wave(6, 100*time.Second), order)},
+		{name: "shipping", servers: amqp, play: work(shipping, 60*ms)},
 		// It rests so that whoever closes it sees the alert resolve.
-		{name: "shipping-old", dial: stomp, play: hang(shipping), rest: 3 * time.Minute},
+		{name: "shipping-old", servers: stomp, play: hang(shipping), rest: 3 * time.Minute},
 
-		{name: "pricing", dial: stomp, play: produce(prices, wave(15, 45*time.Second), price)},
-		{name: "storefront-1", dial: stomp, play: work(prices, ms)},
-		{name: "storefront-2", dial: amqp, play: work(prices, ms)},
+		{name: "pricing", servers: stomp, play: produce(prices, wave(15, 45*time.Second), price)},
+		{name: "storefront-1", servers: stomp, play: work(prices, ms)},
+		{name: "storefront-2", servers: amqp, play: work(prices, ms)},
 
-		{name: "quoting", dial: stomp, play: produce(quotes, bursts(0, 4), price)},
-		{name: "auditing", dial: amqp, play: produce(audit, once(20), order)},
-		{name: "report", dial: stomp, play: flap, rest: 4 * time.Second},
+		{name: "quoting", servers: stomp, play: produce(quotes, bursts(0, 4), price)},
+		{name: "auditing", servers: amqp, play: produce(audit, once(20), order)},
+		{name: "report", servers: stomp, play: flap, rest: 4 * time.Second},
 	}
 }
 
-// wave swings by a third around its mean.
+// wave is a rate that swings by a third around its mean.
 func wave(mean float64, period time.Duration) func(time.Duration) float64 {
 	return func(t time.Duration) float64 { return mean * (1 + math.Sin(2*math.Pi*t.Seconds()/period.Seconds())/3) }
 }
 
-// bursts peaks for the first 20 seconds of every two minutes.
+// bursts is a rate that peaks for the first 20 seconds of every two minutes.
 func bursts(usual, peak float64) func(time.Duration) float64 {
 	return func(t time.Duration) float64 {
 		if t%(2*time.Minute) < 20*time.Second {
@@ -77,7 +80,7 @@ func bursts(usual, peak float64) func(time.Duration) float64 {
 	}
 }
 
-// once sends for ten seconds, and then no more.
+// once is a rate that lasts for ten seconds, and is zero from then on.
 func once(rate float64) func(time.Duration) float64 {
 	return func(t time.Duration) float64 {
 		if t < 10*time.Second {
@@ -87,18 +90,21 @@ func once(rate float64) func(time.Duration) float64 {
 	}
 }
 
-// hang takes messages and never finishes the first.
-func hang(destination string) func(context.Context, client) error {
-	return func(ctx context.Context, c client) error {
-		return c.consume(ctx, destination, 25, func(ctx context.Context, _ []byte) bool { <-ctx.Done(); return false })
+// hang takes messages and acknowledges none.
+func hang(destination string) role {
+	return func(ctx context.Context, conn *client.Conn) error {
+		err := conn.Subscribe(client.Subscription{ID: "1", From: destination, Prefetch: 25})
+		for err == nil && ctx.Err() == nil {
+			_, err = conn.Receive(ctx, 1)
+		}
+		return err
 	}
 }
 
-// flap is a script that connects for a moment, and sometimes crashes.
-func flap(ctx context.Context, c client) error {
-	pause(ctx, rand.N(time.Second))
-	if script, ok := c.(*stompClient); ok && ctx.Err() == nil && rand.N(4) == 0 {
-		script.drop()
+// flap plays a script that connects for a moment, and sometimes crashes.
+func flap(ctx context.Context, conn *client.Conn) error {
+	if backoff.Sleep(ctx, rand.N(time.Second), nil) && rand.N(4) == 0 {
+		conn.Drop()
 	}
 	return nil
 }
@@ -109,24 +115,24 @@ func product() string { return pick("kettle", "lamp", "rucksack", "notebook", "u
 
 func amount() float64 { return 5 + 120*rand.Float64() }
 
-func order(n int) letter {
-	return letter{body: fmt.Sprintf(`{"order":%d,"product":%q,"quantity":%d,"total":%.2f,"country":%q}`,
+func order(n int) client.Message {
+	return client.Message{Body: fmt.Appendf(nil, `{"order":%d,"product":%q,"quantity":%d,"total":%.2f,"country":%q}`,
 		10000+n, product(), 1+rand.N(4), amount(), pick("DE", "FR", "GB", "JP", "US"))}
 }
 
 // payment is cut short about once a minute, beginning with the first.
-func payment(n int) letter {
-	body := fmt.Sprintf(`{"order":%d,"amount":%.2f,"currency":"EUR","method":%q}`, 10000+n, amount(), pick("card", "transfer", "voucher"))
+func payment(n int) client.Message {
+	body := fmt.Appendf(nil, `{"order":%d,"amount":%.2f,"currency":"EUR","method":%q}`, 10000+n, amount(), pick("card", "transfer", "voucher"))
 	if n%1000 == 1 {
 		body = body[:len(body)/2]
 	}
-	return letter{body: body}
+	return client.Message{Body: body}
 }
 
-func email(n int) letter {
-	return letter{body: fmt.Sprintf(`{"to":"customer%d@example.com","template":%q}`, n, pick("offer", "receipt", "welcome"))}
+func email(n int) client.Message {
+	return client.Message{Body: fmt.Appendf(nil, `{"to":"customer%d@example.com","template":%q}`, n, pick("offer", "receipt", "welcome"))}
 }
 
-func price(int) letter {
-	return letter{body: fmt.Sprintf(`{"product":%q,"price":%.2f}`, product(), amount()), lifetime: 30 * time.Second}
+func price(int) client.Message {
+	return client.Message{Body: fmt.Appendf(nil, `{"product":%q,"price":%.2f}`, product(), amount()), TTL: 30 * time.Second}
 }

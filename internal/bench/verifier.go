@@ -8,24 +8,24 @@ import (
 	"time"
 )
 
-// ledger checks each delivery against what was sent, and holds producers back that are too far ahead.
-type ledger struct {
+// verifier checks each delivery against what was sent, and holds producers back that are too far ahead.
+type verifier struct {
 	shape *Shape
 	lanes int64
 
 	mu        sync.Mutex
-	accounts  []account // by producer
+	accounts  []account // There is one for each producer.
 	delivered int64
 	lastAt    time.Duration
-	timedFrom time.Duration // messages that were due before are warm-up
+	timedFrom time.Duration // Messages that were due before this belong to the warm-up.
 	latency   histogram
 	owners    map[groupKey]*consumer
 }
 
 // account is what has become of one producer's messages.
 type account struct {
-	tallies []tally // by audience
-	// The producer is woken when no more tallies are short of wakeAt.
+	tallies []tally // There is one for each audience.
+	// The producer is woken once every tally has reached wakeAt, and short counts those that have not.
 	wakeAt int64
 	short  int
 	wake   func()
@@ -35,10 +35,11 @@ type account struct {
 type tally struct {
 	count  int64
 	seen   sequenceSet
-	latest []int64 // by lane, plus one; nil if no order is promised
+	latest []int64 // It has each lane's latest sequence number plus one, and is nil if no order is promised.
 }
 
-// consumer is one subscription. The consumers of an audience share its messages.
+// consumer is one subscription. An audience is the consumers that share one copy of the messages: all those of a
+// queue, or one subscriber of a topic.
 type consumer struct {
 	destination, index, audience int
 }
@@ -51,50 +52,53 @@ type receipt struct {
 	by *consumer
 }
 
-func newLedger(s *Shape) *ledger {
-	l := &ledger{shape: s, lanes: int64(s.lanes()), accounts: make([]account, s.Destinations*s.Producers), owners: map[groupKey]*consumer{}}
+func newVerifier(s *Shape) *verifier {
+	v := &verifier{shape: s, lanes: int64(s.lanes()), accounts: make([]account, s.Destinations*s.Producers), owners: map[groupKey]*consumer{}}
 	oneConsumerALane := s.Kind != Queue || s.Consumers == 1 || s.Selectors || s.Groups > 0
-	for i := range l.accounts {
-		l.accounts[i].tallies = make([]tally, s.audiences())
+	for i := range v.accounts {
+		v.accounts[i].tallies = make([]tally, s.audiences())
 		for j := 0; oneConsumerALane && s.Delay == 0 && j < s.audiences(); j++ {
-			l.accounts[i].tallies[j].latest = make([]int64, l.lanes)
+			v.accounts[i].tallies[j].latest = make([]int64, v.lanes)
 		}
 	}
-	return l
+	return v
 }
 
 // enter records what arrived at one moment, and returns the first thing that is wrong with it.
-func (l *ledger) enter(receipts []receipt, now time.Duration) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (v *verifier) enter(receipts []receipt, now time.Duration) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	for i := range receipts {
 		r := &receipts[i]
-		if fault, how := l.check(r, now); fault != "" {
+		if fault, how := v.check(r, now); fault != "" {
 			return fmt.Errorf("%s: message %d of producer %d %s", fault, r.sequence+1, r.producer+1, how)
-		} else if r.due >= l.timedFrom {
-			l.latency.add(now - r.due - l.shape.Delay)
+		} else if r.due >= v.timedFrom {
+			v.latency.add(now - r.due - v.shape.Delay)
 		}
 	}
-	l.delivered, l.lastAt = l.delivered+int64(len(receipts)), now
+	v.delivered += int64(len(receipts))
+	v.lastAt = now
 	return nil
 }
 
-func (l *ledger) check(r *receipt, now time.Duration) (fault, how string) {
-	s, a, lane := l.shape, &l.accounts[r.producer], 0
-	if l.lanes > 1 {
-		lane = int(r.sequence % l.lanes)
+func (v *verifier) check(r *receipt, now time.Duration) (fault, how string) {
+	s, a, lane := v.shape, &v.accounts[r.producer], 0
+	if v.lanes > 1 {
+		lane = int(r.sequence % v.lanes)
 	}
 	t := &a.tallies[r.by.audience]
+	fresh := t.seen.add(r.sequence)
+	owned := s.Groups == 0 || v.claim(r.by, s.group(lane))
 	switch {
 	case uint(int(r.producer)-r.by.destination*s.Producers) >= uint(s.Producers):
 		return "misrouted", "reached a consumer of another destination"
 	case s.Selectors && s.part(lane) != r.by.index:
 		return "misrouted", "reached a consumer whose selector does not match it"
-	case !t.seen.add(r.sequence):
+	case !fresh:
 		return "repeated", "came twice"
-	case s.Groups > 0 && !l.owns(r.by, s.group(lane)):
+	case !owned:
 		return "misrouted", "reached another consumer than the rest of its group"
-	case now-r.due < s.Delay/2: // some brokers round the time
+	case now-r.due < s.Delay/2: // Some brokers round the time.
 		return "early", fmt.Sprintf("came after %s, though it was to be held back for %s", now-r.due, s.Delay)
 	case t.latest != nil && t.latest[lane] > r.sequence:
 		return "reordered", fmt.Sprintf("came after message %d", t.latest[lane])
@@ -111,22 +115,25 @@ func (l *ledger) check(r *receipt, now time.Duration) (fault, how string) {
 	return "", ""
 }
 
-func (l *ledger) owns(c *consumer, group int) bool {
+// claim gives a group to a consumer unless it has an owner, and reports whether the consumer owns it.
+func (v *verifier) claim(c *consumer, group int) bool {
 	key := groupKey{c.destination, c.audience, group}
-	owner, taken := l.owners[key]
+	owner, taken := v.owners[key]
 	if !taken {
-		l.owners[key] = c
+		v.owners[key] = c
 	}
 	return !taken || owner == c
 }
 
 // allowance is how many more messages a producer may send. If none, wake is called once there is a batch's worth.
-func (l *ledger) allowance(producer uint32, sent int64, wake func()) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a, ahead := &l.accounts[producer], int64(l.shape.Ahead)
+func (v *verifier) allowance(producer uint32, sent int64, wake func()) int64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	a, ahead := &v.accounts[producer], int64(v.shape.Ahead)
 	slowest := int64(math.MaxInt64)
-	a.wakeAt, a.short, a.wake = sent-ahead+min(worthwhile(ahead), ahead-int64(max(l.shape.Transaction-1, 0))), 0, wake
+	a.wakeAt = sent - ahead + min(smallestBatch(ahead), ahead-int64(max(v.shape.Transaction-1, 0)))
+	a.short = 0
+	a.wake = wake
 	for i := range a.tallies {
 		slowest = min(slowest, a.tallies[i].count)
 		if a.tallies[i].count < a.wakeAt {
@@ -139,21 +146,21 @@ func (l *ledger) allowance(producer uint32, sent int64, wake func()) int64 {
 	return slowest + ahead - sent
 }
 
-// worthwhile is how much of a window must be free before it is used. Otherwise a broker that answers message by
+// smallestBatch is how much of a window must be free before it is used. Otherwise a broker that answers message by
 // message would be sent a packet for each.
-func worthwhile(window int64) int64 { return max(window/8, 1) }
+func smallestBatch(window int64) int64 { return max(window/8, 1) }
 
-func (l *ledger) progress() (delivered int64, lastAt time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.delivered, l.lastAt
+func (v *verifier) progress() (delivered int64, lastAt time.Duration) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.delivered, v.lastAt
 }
 
 // firstMissing names a message of a producer that some audience lacks, counting from one. It is zero if none does.
-func (l *ledger) firstMissing(producer uint32, sent int64) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, t := range l.accounts[producer].tallies {
+func (v *verifier) firstMissing(producer uint32, sent int64) int64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, t := range v.accounts[producer].tallies {
 		if t.count < sent {
 			return t.seen.firstMissing() + 1
 		}
@@ -163,8 +170,8 @@ func (l *ledger) firstMissing(producer uint32, sent int64) int64 {
 
 // sequenceSet is a set of numbers that takes room only from the first one that it lacks.
 type sequenceSet struct {
-	dropped int64 // words before the first, all of which were full
-	full    int   // words at the start
+	dropped int64 // It counts the words before the first, all of which were full.
+	full    int   // It counts the full words at the start.
 	words   []uint64
 }
 
@@ -177,12 +184,14 @@ func (s *sequenceSet) add(n int64) bool {
 	if i < 0 || s.words[i]&bit != 0 {
 		return false
 	}
-	for s.words[i] |= bit; s.full < len(s.words) && s.words[s.full] == math.MaxUint64; {
+	s.words[i] |= bit
+	for s.full < len(s.words) && s.words[s.full] == math.MaxUint64 {
 		s.full++
 	}
 	if s.full > len(s.words)/2 {
 		s.words = s.words[:copy(s.words, s.words[s.full:])]
-		s.dropped, s.full = s.dropped+int64(s.full), 0
+		s.dropped += int64(s.full)
+		s.full = 0
 	}
 	return true
 }

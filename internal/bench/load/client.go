@@ -1,8 +1,8 @@
-// Package client is a STOMP and AMQP 1.0 client made for load. It writes and reads in batches, and allocates nothing
+// Package load is a STOMP and AMQP 1.0 client made for load. It writes and reads in batches, and allocates nothing
 // for a message. It promises to report every refusal, and to count a message as confirmed only if the broker said so.
 //
 // A connection has one goroutine of its own, which reads. One other goroutine, its owner, calls its methods.
-package client
+package load
 
 import (
 	"time"
@@ -10,20 +10,20 @@ import (
 
 // Options say how all the senders and subscriptions of a connection behave.
 type Options struct {
-	Name     string        // unique to the connection; with Durable it is the client id
-	Patience time.Duration // for each answer, while connecting, attaching and closing
-	Size     int           // of each body
+	Name     string        // It is unique to the connection, and with Durable it is the client id.
+	Patience time.Duration // It is how long an answer may take while connecting, attaching and closing.
+	Size     int           // It is the length of every body.
 
 	Persistent bool
-	Confirm    bool // each send
-	Transact   bool // sends wait for Commit, which confirms them
+	Confirm    bool // Each send asks for a confirm.
+	Transact   bool // Sends wait for Commit, which confirms them.
 	Delay      time.Duration
-	Marks      []Marks // those that Send chooses from
+	Marks      []Marks // Send chooses one of these for each message.
 
 	Ack      bool
 	Prefetch int
-	Durable  bool // subscriptions to topics outlast the connection
-	Discard  bool // and Close deletes them
+	Durable  bool // Subscriptions to topics outlast the connection.
+	Discard  bool // Close deletes the durable subscriptions.
 
 	// Deliver is given the messages of one read. They are acknowledged when it has returned.
 	Deliver func([]Delivery)
@@ -33,11 +33,11 @@ type Options struct {
 	Wake Signal
 }
 
-// Marks are what may differ between the messages of a sender. A zero is left out.
+// Marks are the headers that may differ between the messages of a sender. One that is zero is left out.
 type Marks struct {
 	Priority *uint8
 	Group    string
-	Part     string // the value of the property PartProperty
+	Part     string // It is the value of the property PartProperty.
 }
 
 // PartProperty is the name by which a selector finds Marks.Part.
@@ -50,7 +50,7 @@ type Subscription struct {
 
 // Delivery is a message. Its body is good only during the call that it is given to.
 type Delivery struct {
-	Subscription int // in the order in which they were made
+	Subscription int // Subscriptions are numbered in the order in which they were made.
 	Body         []byte
 }
 
@@ -81,7 +81,7 @@ type Sender interface {
 }
 
 // protocol is the state of a conversation. It reads what it is given, and appends to its connection's output. It
-// counts each answer that the owner must wait for in the connection's asked.
+// adds one to Conn.asked for each answer that the owner must wait for, and takes one off when that comes.
 type protocol interface {
 	greet()
 	sender(address string) Sender
@@ -103,14 +103,16 @@ func (t *tally) Confirmed() int64 { return t.confirmed }
 func (t *tally) onConfirm([]byte) { t.confirmed++ }
 
 func (t *tally) onCommit([]byte) {
-	t.confirmed, t.uncommitted, t.committing = t.confirmed+t.uncommitted, 0, false
+	t.confirmed += t.uncommitted
+	t.uncommitted = 0
+	t.committing = false
 }
 
 // answers holds what to do when each numbered request is answered, which may be in any order. Numbers wrap around.
 type answers struct {
-	first    uint32 // the number of waiting[0]
+	first    uint32 // It is the number of waiting[0].
 	waiting  []func(result []byte)
-	answered int // so many at the start of waiting are nil
+	answered int // So many at the start of waiting are nil.
 }
 
 func (a *answers) next() uint32 { return a.first + uint32(len(a.waiting)) }
@@ -119,7 +121,8 @@ func (a *answers) next() uint32 { return a.first + uint32(len(a.waiting)) }
 func (a *answers) expect(then func(result []byte)) uint32 {
 	if a.answered > len(a.waiting)/2 {
 		a.waiting = a.waiting[:copy(a.waiting, a.waiting[a.answered:])]
-		a.first, a.answered = a.first+uint32(a.answered), 0
+		a.first += uint32(a.answered)
+		a.answered = 0
 	}
 	a.waiting = append(a.waiting, then)
 	return a.next() - 1
@@ -130,7 +133,8 @@ func (a *answers) answer(first, last uint32, result []byte) (found bool) {
 	end := min(int(int32(last-a.first))+1, len(a.waiting))
 	for i := max(int(int32(first-a.first)), a.answered); i < end; i++ {
 		if then := a.waiting[i]; then != nil {
-			a.waiting[i], found = nil, true
+			a.waiting[i] = nil
+			found = true
 			then(result)
 		}
 	}

@@ -1,4 +1,4 @@
-package client
+package load
 
 import "bytes"
 
@@ -6,9 +6,9 @@ import "bytes"
 // them in the same places, and to check just those is several times quicker than to parse it. Otherwise the load
 // would be slower than a broker's fan-out.
 type layout struct {
-	bodyAt, end       int // end is past the NUL, and zero if there is no layout
+	bodyAt, end       int // The end is past the NUL, and is zero if there is no layout.
 	lengthAt          int
-	length            []byte // the content-length line, with both its line breaks
+	length            []byte // It is the content-length line, with both its line breaks.
 	subscription, ack span
 }
 

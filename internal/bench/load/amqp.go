@@ -1,4 +1,4 @@
-package client
+package load
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 	"github.com/sluicemq/sluice/gateway/amqp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const (
@@ -21,28 +22,28 @@ const (
 // amqp speaks AMQP 1.0, with one session.
 type amqp struct {
 	*Conn
-	header    string // that the broker is to send next
-	bodyStart []byte // a data section without its bytes
-	frameSize int    // the most that the broker takes
+	header    string // It is the protocol header that the broker is to send next, if any.
+	bodyStart []byte // It is a data section without its bytes.
+	frameSize int    // It is the longest frame that the broker takes.
 
-	links     []*link // by our handles
+	links     []*link // The index is our handle.
 	attaching map[linkName]*link
-	attached  map[uint32]*link // by the broker's handles
+	attached  map[uint32]*link // The key is the broker's handle.
 
 	nextOutgoing, window uint32
-	held                 [][]byte // transfers for which the broker's window has no room yet
+	held                 [][]byte // The broker's window has no room for these transfers yet.
 	deliveries           answers
-	marks                [][]byte // the sections before a body
+	marks                [][]byte // For each of Options.Marks, it has the sections that come before the body.
 	coordinator          *link
-	owedCommits          uint32 // for which credit of the coordinator is kept
+	owedCommits          uint32 // The coordinator's credit is reserved for so many commits.
 
 	nextIncoming  uint32
 	form          transferForm
-	latest        *link // that a transfer came on
+	latest        *link // The latest transfer came on this link.
 	latestHandle  uint32
-	accepted      struct{ first, count uint32 } // deliveries that the broker has yet to hear about
+	accepted      struct{ first, count uint32 } // The broker has yet to be told that these deliveries are accepted.
 	subscriptions int
-	thirsty       []*link // whose credit is half used
+	lowCredit     []*link // These links have used half their credit.
 }
 
 type linkName struct {
@@ -57,8 +58,8 @@ type link struct {
 	deliveryCount, credit uint32
 
 	subscription int
-	whole        bool   // it delivers all sections, not the body
-	partial      []byte // of the delivery under way
+	whole        bool   // The link delivers all the sections, and not only the body.
+	partial      []byte // It is what has come of the delivery under way.
 	id           uint32
 	settled      bool
 }
@@ -86,7 +87,8 @@ func (a *amqp) end(w amqptype.Writer, start int, what amqptype.Descriptor) {
 
 func (a *amqp) greet() {
 	a.asked++
-	a.header, a.out = frame.SASLHeader, append(a.out, frame.SASLHeader...)
+	a.header = frame.SASLHeader
+	a.out = append(a.out, a.header...)
 }
 
 func (a *amqp) logIn() {
@@ -99,7 +101,8 @@ func (a *amqp) logIn() {
 }
 
 func (a *amqp) open() {
-	a.header, a.out = frame.PlainHeader, append(a.out, frame.PlainHeader...)
+	a.header = frame.PlainHeader
+	a.out = append(a.out, a.header...)
 	w, start := a.start(frame.AMQP)
 	a.end(w.String(a.Name).String(a.server.Host()).Uint(maxFrameSize), start, amqptype.Open)
 	w, start = a.start(frame.AMQP)
@@ -109,7 +112,8 @@ func (a *amqp) open() {
 func (a *amqp) attach(how attachment) *link {
 	l := &link{linkName: how.linkName, handle: uint32(len(a.links))}
 	l.name = cmp.Or(l.name, strconv.Itoa(len(a.links)))
-	a.links, a.attaching[l.linkName] = append(a.links, l), l
+	a.links = append(a.links, l)
+	a.attaching[l.linkName] = l
 	a.asked++
 	var mode uint8
 	if how.settled {
@@ -148,14 +152,17 @@ func (a *amqp) consume(input []byte) (used int, err error) {
 			if string(rest[:n]) != a.header {
 				return used, fmt.Errorf("the server began with %q, which is not AMQP 1.0 with SASL", rest[:n])
 			}
-			used, a.header = used+n, ""
+			used += n
+			a.header = ""
 			continue
 		}
 		var f frame.Frame
 		f, err = frame.Cut(rest, maxFrameSize)
 		if f.Size == 0 {
 			break
-		} else if used += f.Size; len(f.Body) > 0 {
+		}
+		used += f.Size
+		if len(f.Body) > 0 {
 			err = a.onFrame(f.Body)
 		}
 	}
@@ -226,11 +233,11 @@ func (a *amqp) onOpen(r *amqptype.Reader) {
 // beat sends empty frames until the connection has ended.
 func (a *amqp) beat(every time.Duration) {
 	time.AfterFunc(every, func() {
-		_ = a.Batch(func() { // which does nothing after the end
+		_ = a.Batch(func() { // Batch does nothing once the connection has ended.
 			a.out = frame.End(a.start(frame.AMQP))
 			a.beat(every)
 		})
-		a.Wake.Raise() // the owner may have found the output full meanwhile
+		a.Wake.Raise() // The owner may have found the output full meanwhile.
 	})
 }
 
@@ -240,7 +247,7 @@ func (a *amqp) onAttach(r *amqptype.Reader) {
 	source, target := r.Next(), r.Next()
 	l := a.attaching[linkName{name, !brokerReceives}]
 	if l == nil || l.receives && source.Code == amqptype.Null || !l.receives && target.Code == amqptype.Null {
-		return // a detach follows, with the reason
+		return // A detach follows, with the reason.
 	}
 	delete(a.attaching, l.linkName)
 	a.attached[handle] = l
@@ -248,11 +255,11 @@ func (a *amqp) onAttach(r *amqptype.Reader) {
 	skip(r, 2)
 	if l.receives {
 		l.deliveryCount = r.UintOr(0)
-		a.thirsty = append(a.thirsty, l)
+		a.lowCredit = append(a.lowCredit, l)
 	}
 }
 
-// onEnding returns agreed if the broker only answers our leaving.
+// onEnding handles a detach, an end or a close. It returns agreed if the broker is only answering ours.
 func (a *amqp) onEnding(r *amqptype.Reader, what string, agreed error) error {
 	if err := readError(r); err != nil {
 		return err
@@ -268,5 +275,5 @@ func readError(r *amqptype.Reader) error {
 		return nil
 	}
 	condition := fields.Text()
-	return refusal(cmp.Or(fields.Text(), condition))
+	return client.Refusal(cmp.Or(fields.Text(), condition))
 }

@@ -1,4 +1,4 @@
-package messenger
+package client
 
 import (
 	"bufio"
@@ -16,23 +16,23 @@ const webSocketBuffer = 64 << 10
 
 var subprotocols = map[Protocol][]string{STOMP: {"v12.stomp", "v11.stomp", "stomp"}, AMQP: {"amqp"}}
 
-// webSocket is a WebSocket as a stream, with the addresses and deadlines of its socket. STOMP has a message for each
-// frame, so a goroutine joins all that have arrived, and a reader gets them at once as it would from a socket.
+// webSocket presents a WebSocket as a stream, with the addresses and deadlines of its socket. Each STOMP frame comes
+// as a WebSocket message of its own, so a goroutine joins those that have arrived, and one Read returns them all.
 type webSocket struct {
 	net.Conn
 	ws     *websocket.Conn
 	joined *io.PipeReader
 }
 
-// tappedSocket is a socket that is read through something else.
-type tappedSocket struct {
+// filteredSocket is a socket whose reads go through another reader.
+type filteredSocket struct {
 	net.Conn
 	input io.Reader
 }
 
-func (s tappedSocket) Read(p []byte) (int, error) { return s.input.Read(p) }
+func (s filteredSocket) Read(p []byte) (int, error) { return s.input.Read(p) }
 
-// flushFirst passes on what has been joined before it waits for more.
+// flushFirst passes on the messages that have been joined before it waits for the socket.
 type flushFirst struct {
 	joining *bufio.Writer
 	socket  net.Conn
@@ -45,16 +45,16 @@ func (f flushFirst) Read(p []byte) (int, error) {
 	return f.socket.Read(p)
 }
 
-// upgrade takes over a socket, which has its TLS already.
+// upgrade starts a WebSocket on a socket whose TLS handshake, if it needs one, is done.
 func upgrade(ctx context.Context, socket net.Conn, s Server) (net.Conn, error) {
 	joined, feed := io.Pipe()
 	joining := bufio.NewWriterSize(feed, webSocketBuffer)
-	tapped := tappedSocket{socket, bufio.NewReaderSize(flushFirst{joining, socket}, webSocketBuffer)}
-	at := url.URL{Scheme: "ws", Host: s.url.Host, Path: s.url.Path, RawQuery: s.url.RawQuery}
-	ws, _, err := websocket.Dial(ctx, at.String(), &websocket.DialOptions{ //nolint:bodyclose // the library does
+	filtered := filteredSocket{socket, bufio.NewReaderSize(flushFirst{joining, socket}, webSocketBuffer)}
+	at := url.URL{Scheme: "ws", Host: s.URL.Host, Path: s.URL.Path, RawQuery: s.URL.RawQuery}
+	ws, _, err := websocket.Dial(ctx, at.String(), &websocket.DialOptions{ //nolint:bodyclose // The library closes it.
 		Subprotocols: subprotocols[s.Protocol],
 		HTTPClient: &http.Client{
-			Transport:     &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return tapped, nil }},
+			Transport:     &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return filtered, nil }},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	})
@@ -62,10 +62,10 @@ func upgrade(ctx context.Context, socket net.Conn, s Server) (net.Conn, error) {
 		_ = socket.Close()
 		return nil, err
 	}
-	ws.SetReadLimit(-1) // no message is kept whole
+	ws.SetReadLimit(-1) // Messages are streamed, so their size needs no limit.
 	go func() {
 		err := join(joining, ws)
-		_ = joining.Flush() // fails only if nobody reads any more
+		_ = joining.Flush() // It fails only if nobody reads any more.
 		feed.CloseWithError(err)
 	}()
 	return &webSocket{socket, ws, joined}, nil
@@ -78,11 +78,11 @@ func join(joining *bufio.Writer, ws *websocket.Conn) error {
 		for err == nil {
 			var n int
 			n, err = message.Read(piece)
-			_, _ = joining.Write(piece[:n]) // the next read of the socket reports it
+			_, _ = joining.Write(piece[:n]) // The next read of the socket reports a failure.
 		}
 		if websocket.CloseStatus(err) >= 0 {
 			return io.EOF
-		} else if err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken socket
+		} else if err != io.EOF { //nolint:errorlint // A wrapped EOF means a broken socket.
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package client
+package load
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // RabbitMQ declares and deletes the queues of that broker, which takes requests like HTTP's on a pair of AMQP links.
@@ -20,7 +20,7 @@ type RabbitMQ struct {
 }
 
 // ManageRabbitMQ connects to an AMQP listener.
-func ManageRabbitMQ(ctx context.Context, server messenger.Server, name string, patience time.Duration) (*RabbitMQ, error) {
+func ManageRabbitMQ(ctx context.Context, server client.Server, name string, patience time.Duration) (*RabbitMQ, error) {
 	r := new(RabbitMQ)
 	c, err := Open(ctx, server, Options{Name: name, Patience: patience, Prefetch: 10, Deliver: r.onReplies})
 	if err != nil {

@@ -1,4 +1,4 @@
-package client
+package load
 
 import (
 	"context"
@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/internal/messenger"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 const (
 	// A connection's input starts small, for there may be tens of thousands, and grows while reads fill it.
 	firstRead, fullRead = 1 << 10, 256 << 10
-	// fullWrite is the output at which a batch should end.
+	// fullWrite is the length of output at which a batch should end.
 	fullWrite = 64 << 10
 	// overhead is the most that a frame may take besides its body.
 	overhead = 2 << 20
@@ -29,10 +29,10 @@ var errLeft = errors.New("the connection is closed")
 // Conn is a connection to a broker.
 type Conn struct {
 	Options
-	server messenger.Server
+	server client.Server
 	socket net.Conn
-	forget func() bool   // the context
-	ended  chan struct{} // closed when the reader has returned
+	forget func() bool   // It detaches the connection from Open's context.
+	ended  chan struct{} // It is closed when the reader has returned.
 
 	mu         sync.Mutex
 	protocol   protocol
@@ -45,7 +45,7 @@ type Conn struct {
 }
 
 // Open connects and logs in. Soon after ctx ends, so does every wait.
-func Open(ctx context.Context, server messenger.Server, options Options) (*Conn, error) {
+func Open(ctx context.Context, server client.Server, options Options) (*Conn, error) {
 	dialing, cancel := context.WithTimeout(ctx, options.Patience)
 	defer cancel()
 	socket, err := server.Connect(dialing)
@@ -57,7 +57,7 @@ func Open(ctx context.Context, server messenger.Server, options Options) (*Conn,
 		c.Wake = NewSignal()
 	}
 	c.protocol = newSTOMP(c)
-	if server.Protocol == messenger.AMQP {
+	if server.Protocol == client.AMQP {
 		c.protocol = newAMQP(c)
 	}
 	c.forget = context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { _ = socket.Close() }) })
@@ -107,7 +107,7 @@ func (c *Conn) Close() error {
 	defer c.Drop()
 	err := c.ask("our leaving", func() {
 		c.leaving = true
-		c.asked++ // for errLeft to answer
+		c.asked++ // No answer takes this one off: the wait ends with errLeft.
 		c.protocol.leave()
 	})
 	if errors.Is(err, errLeft) {
@@ -128,7 +128,7 @@ func (c *Conn) ask(what string, request func()) error {
 	return c.await(what, request, func() int { return c.asked })
 }
 
-// await makes requests and waits until nothing is lacking, for as long as that number keeps changing.
+// await makes requests and waits until lacking returns zero. It fails if that number stays the same for too long.
 func (c *Conn) await(what string, request func(), lacking func() int) error {
 	overdue := time.AfterFunc(c.Patience, func() {
 		c.mu.Lock()
@@ -136,7 +136,7 @@ func (c *Conn) await(what string, request func(), lacking func() int) error {
 		c.fail(fmt.Errorf("no answer to %s within %s", what, c.Patience))
 	})
 	defer overdue.Stop()
-	_ = c.Batch(request) // the loop has the error
+	_ = c.Batch(request) // The loop below finds the error.
 	for before := 0; ; <-c.Wake {
 		c.mu.Lock()
 		now, err := lacking(), c.err
@@ -157,11 +157,12 @@ func (c *Conn) flush() {
 	if c.writing {
 		return
 	}
-	for c.writing = true; len(c.out) > 0 && c.err == nil; {
+	c.writing = true
+	for len(c.out) > 0 && c.err == nil {
 		data := c.out
 		c.out = c.spare[:0]
 		c.mu.Unlock()
-		_, _ = c.socket.Write(data) // the reader finds out, and may yet read the broker's reason
+		_, _ = c.socket.Write(data) // The reader finds a failure too, and may yet read the broker's reason.
 		c.mu.Lock()
 		c.spare = data
 	}
@@ -173,7 +174,7 @@ func (c *Conn) fail(err error) {
 	if c.err != nil {
 		return
 	} else if errors.Is(err, io.EOF) {
-		err = errors.New("the broker closed the connection")
+		err = client.ErrClosed
 	}
 	c.err = fmt.Errorf("%s: %w", c.server, err)
 	if c.Fail != nil && !errors.Is(err, errLeft) {
@@ -231,5 +232,3 @@ func (c *Conn) deliver() {
 		c.batch = c.batch[:0]
 	}
 }
-
-func refusal(reason string) error { return fmt.Errorf("the broker says: %.300q", reason) }

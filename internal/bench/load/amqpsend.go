@@ -1,4 +1,4 @@
-package client
+package load
 
 import (
 	"bytes"
@@ -13,7 +13,7 @@ import (
 
 // A transfer is copied from a template, in which these places are filled in.
 const (
-	idAt   = frame.HeaderLen + 12 // past the descriptor, the start of the list, the handle and a constructor
+	idAt   = frame.HeaderLen + 12 // The descriptor, the start of the list, the handle and a constructor come first.
 	tagAt  = idAt + 6
 	moreAt = tagAt + 6
 )
@@ -34,7 +34,8 @@ func (a *amqp) transfer(l *link, template []byte, then func([]byte), parts [3][]
 	if then == nil {
 		a.deliveries.answer(id, id, nil)
 	}
-	l.deliveryCount, l.credit = l.deliveryCount+1, l.credit-1
+	l.deliveryCount++
+	l.credit--
 	for left := len(parts[0]) + len(parts[1]) + len(parts[2]); left > 0; {
 		start, room := len(a.out), min(left, a.frameSize-len(template))
 		a.out = append(a.out, template...)
@@ -51,9 +52,11 @@ func (a *amqp) transfer(l *link, template []byte, then func([]byte), parts [3][]
 		}
 		a.out = frame.End(out, start)
 		if a.window == 0 {
-			a.out, a.held = a.out[:start], append(a.held, bytes.Clone(a.out[start:]))
+			a.held = append(a.held, bytes.Clone(a.out[start:]))
+			a.out = a.out[:start]
 		} else {
-			a.window, a.nextOutgoing = a.window-1, a.nextOutgoing+1
+			a.window--
+			a.nextOutgoing++
 		}
 	}
 }
@@ -63,7 +66,8 @@ func (a *amqp) onFlow(r *amqptype.Reader) {
 	a.window = frame.Remaining(r.Required("incoming-window"), seen, a.nextOutgoing)
 	for ; a.window > 0 && len(a.held) > 0; a.held = a.held[1:] {
 		a.out = append(a.out, a.held[0]...)
-		a.window, a.nextOutgoing = a.window-1, a.nextOutgoing+1
+		a.window--
+		a.nextOutgoing++
 	}
 	skip(r, 2)
 	handle, ofLink := r.Uint()
@@ -98,7 +102,7 @@ type amqpSender struct {
 	link        *link
 	template    []byte
 	confirm     func([]byte)
-	transaction []byte // nil while the broker has yet to name it
+	transaction []byte // It is nil until the broker has named the transaction.
 	declaring   bool
 }
 

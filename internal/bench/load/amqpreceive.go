@@ -1,4 +1,4 @@
-package client
+package load
 
 import (
 	"bytes"
@@ -25,8 +25,8 @@ func (a *amqp) subscribe(to Subscription) {
 	a.subscriptions++
 }
 
-// transferForm is a transfer but for its handle, id and tag. The next nearly always has the same, and then need
-// not be read in full, which would make the load slower than a broker's fan-out.
+// transferForm is what remains of a transfer without its handle, id and tag. The next transfer nearly always has the
+// same form, and then need not be read in full, which would make the load slower than a broker's fan-out.
 type transferForm struct {
 	before, after          []byte
 	length                 int
@@ -75,7 +75,7 @@ func (a *amqp) onTransfer(body []byte) error {
 	l.deliveryCount++
 	l.credit--
 	if l.credit == uint32(a.Prefetch/2) {
-		a.thirsty = append(a.thirsty, l)
+		a.lowCredit = append(a.lowCredit, l)
 	}
 	if aborted {
 		return nil
@@ -87,7 +87,7 @@ func (a *amqp) onTransfer(body []byte) error {
 	}
 	a.batch = append(a.batch, Delivery{l.subscription, payload})
 	if joined {
-		a.deliver() // before the next message takes its place
+		a.deliver() // The next message will reuse the buffer.
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func bodyOf(message []byte) []byte {
 	return nil
 }
 
-// accept lets a run of deliveries share one disposition.
+// accept adds a delivery to the run of consecutive ones that will share a disposition.
 func (a *amqp) accept(id uint32) {
 	if id != a.accepted.first+a.accepted.count {
 		a.endRun()
@@ -131,12 +131,12 @@ func (a *amqp) endRun() {
 // answerDeliveries accepts what a read has brought, and renews credit.
 func (a *amqp) answerDeliveries() {
 	a.endRun()
-	for i := 0; i < len(a.thirsty) && !a.leaving; i++ {
-		l := a.thirsty[i]
+	for i := 0; i < len(a.lowCredit) && !a.leaving; i++ {
+		l := a.lowCredit[i]
 		l.credit = uint32(a.Prefetch)
 		w, start := a.start(frame.AMQP)
 		w = w.Uint(a.nextIncoming).Uint(sessionWindow).Uint(a.nextOutgoing).Uint(sessionWindow)
 		a.end(w.Uint(l.handle).Uint(l.deliveryCount).Uint(l.credit), start, amqptype.Flow)
 	}
-	a.thirsty = a.thirsty[:0]
+	a.lowCredit = a.lowCredit[:0]
 }

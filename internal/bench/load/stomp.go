@@ -1,4 +1,4 @@
-package client
+package load
 
 import (
 	"cmp"
@@ -8,16 +8,17 @@ import (
 
 	"github.com/sluicemq/sluice/engine/packed"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
-// stomp speaks STOMP 1.1 and 1.2. Receipts are numbered, but for the last.
+// stomp speaks STOMP 1.1 and 1.2. Every receipt but the last is a number.
 type stomp struct {
 	*Conn
 	parser        frame.Parser
-	midFrame      bool // the parser has begun one
+	midFrame      bool // The parser has begun a frame.
 	layout        layout
 	receipts      answers
-	marks         [][]byte // header lines
+	marks         [][]byte // For each of Options.Marks, it has the header lines.
 	senders       int
 	subscriptions []Subscription
 }
@@ -117,7 +118,7 @@ func (s *stomp) onFrame(f *frame.Frame) error {
 		s.asked--
 		return nil
 	}
-	return refusal(cmp.Or(f.Get("message"), string(f.Body)))
+	return client.Refusal(cmp.Or(f.Get("message"), string(f.Body)))
 }
 
 func (s *stomp) onReceipt(id string) error {
@@ -158,8 +159,8 @@ type stompSender struct {
 	tally
 	conn              *stomp
 	id                int
-	head              []byte // of each SEND
-	transaction       []byte // the header line
+	head              []byte // Each SEND begins with it.
+	transaction       []byte // It is the header line that names the transaction.
 	transactions      int64
 	confirm, finished func([]byte)
 }

@@ -1,0 +1,118 @@
+// Package client is the client that Sluice's own commands use to reach any broker, over STOMP or AMQP 1.0.
+//
+// Whatever the protocol, headers have their STOMP names, and a destination is a queue's name or has a prefix such as
+// /topic/ or topic://. A send counts as confirmed only when the broker has said so. A refusal that no caller waits for
+// ends the connection, and becomes its error.
+package client
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// Message is a message that is sent or received.
+type Message struct {
+	// Headers holds the standard headers and the properties. A value is a string unless the protocol has types.
+	Headers map[string]any
+	// Body is sent as text if it is valid UTF-8, and otherwise as bytes.
+	Body []byte
+
+	// These apply to a message that is sent.
+	To         string
+	Persistent bool
+	Priority   *uint8 // Nil leaves it at the default.
+	TTL        time.Duration
+
+	// These are set in a message that was received.
+	Subscription *Subscription
+	Failures     int // It counts the earlier deliveries that failed, where the protocol tells that.
+	tag          any // The protocol needs it to acknowledge the message.
+}
+
+// Get returns a header as text, or "" if the message has no such header.
+func (m *Message) Get(name string) string {
+	switch value := m.Headers[name].(type) {
+	case nil:
+		return ""
+	case string:
+		return value
+	default:
+		return fmt.Sprint(value)
+	}
+}
+
+func (m *Message) priority() uint8 {
+	if m.Priority == nil {
+		return message.DefaultPriority
+	}
+	return *m.Priority
+}
+
+// AckMode says how the messages of a subscription are acknowledged.
+type AckMode int
+
+// The modes of acknowledgement.
+const (
+	AckEach       AckMode = iota // Ack covers the messages that it is given.
+	AckCumulative                // Ack also covers all the earlier messages. AMQP does not have this mode.
+	AckAuto                      // A message is acknowledged when it arrives. AMQP does not have this mode.
+)
+
+// Subscription says what to consume, and how.
+type Subscription struct {
+	ID             string // It is unique within the connection.
+	From, Selector string
+	Ack            AckMode
+	// Prefetch is how many messages may be unacknowledged.
+	Prefetch int
+	// Limit, unless it is zero, is how many messages the caller will take. The client then keeps the broker from
+	// sending many more, which would go back marked as redelivered.
+	Limit int
+	// SizeOnly keeps nothing of a message but the headers destination and content-length.
+	SizeOnly bool
+
+	// The rest is for reading advisories and statistics, and does not apply to AMQP.
+
+	// Transformation names the syntax in which a STOMP broker is to write objects and maps.
+	Transformation string
+	// Durable names a durable subscription on Sluice that belongs to no client id, and has one reader at a time.
+	Durable string
+	// MarkReplayEnd asks Sluice for a message that follows the advisories which it replays.
+	MarkReplayEnd bool
+}
+
+// Confirm waits until the broker has confirmed one message, or has refused it.
+type Confirm func(context.Context) error
+
+// protocol translates a connection's calls for one wire protocol. It hands the messages that arrive to Conn.deliver,
+// and the reason for the connection's end to Conn.fail.
+type protocol interface {
+	// send returns no Confirm unless one is asked for.
+	send(m *Message, confirmed bool) (Confirm, error)
+	subscribe(*Subscription) error
+	ack([]*Message) error
+	// nack asks for another delivery if the reason is empty, and otherwise rejects the message.
+	nack(m *Message, reason string) error
+	// disconnect returns once the broker has acted on all that came before, or the connection has ended.
+	disconnect() error
+}
+
+// Refusal makes an error of what a broker has said, without the control characters that could steer a terminal.
+func Refusal(reason string) error {
+	return fmt.Errorf("the broker says: %.1000s", strings.Join(strings.FieldsFunc(reason, unicode.IsControl), " "))
+}
+
+// respell replaces the first prefix that a destination has. Each pair is an old prefix and a new one.
+func respell(destination string, pairs ...string) string {
+	for ; len(pairs) > 0; pairs = pairs[2:] {
+		if name, found := strings.CutPrefix(destination, pairs[0]); found {
+			return pairs[1] + name
+		}
+	}
+	return destination
+}

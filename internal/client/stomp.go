@@ -1,0 +1,207 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+// stompHeartBeats promises a beat every 20 seconds, and asks for one every 5.
+const stompHeartBeats = "20000,5000"
+
+var stompAckModes = map[AckMode]string{AckEach: "client-individual", AckCumulative: "client", AckAuto: "auto"}
+
+// stomp speaks STOMP 1.0, 1.1 and 1.2.
+type stomp struct {
+	*stream
+	frames  *frame.Reader
+	version frame.Version
+	acked   map[*Subscription]int
+	// lastAcks would make room for messages past a subscription's limit, so they wait for the DISCONNECT.
+	lastAcks []*frame.Frame
+}
+
+// ConnectFrame logs in over STOMP. Any further headers are names and values in turn.
+func (s Server) ConnectFrame(headers ...string) *frame.Frame {
+	headers = append(headers, "accept-version", "1.0,1.1,1.2", "host", s.Host())
+	if s.User != "" {
+		headers = append(headers, "login", s.User, "passcode", s.Password)
+	}
+	return frame.New(frame.Connect, headers...)
+}
+
+func openSTOMP(c *Conn) (protocol, error) {
+	s := &stomp{stream: newStream(c), acked: map[*Subscription]int{}}
+	s.frames = frame.NewReader(s.stream, math.MaxInt32)
+	s.frames.SetVersion(frame.V12) // A refusal of the login is escaped as that version is.
+	connect := c.server.ConnectFrame()
+	addHeader(connect, "client-id", c.options.ClientID)
+	if c.options.HeartBeats {
+		addHeader(connect, "heart-beat", stompHeartBeats)
+	}
+	_ = s.writeFrames(connect) // The read has the reason.
+	answer, err := s.next()
+	if err != nil {
+		return nil, err
+	} else if answer.Command != frame.Connected {
+		return nil, fmt.Errorf("the broker answers CONNECT with %.20q", answer.Command)
+	}
+	s.version, c.product = s.frames.Version(), answer.Get("server")
+	s.start(s.readFrame, []byte{'\n'})
+	return s, nil
+}
+
+// addHeader leaves out a header whose value is empty.
+func addHeader(f *frame.Frame, name, value string) {
+	if value != "" {
+		f.Headers = append(f.Headers, frame.Header{Name: name, Value: value})
+	}
+}
+
+// next returns an ERROR frame as an error.
+func (s *stomp) next() (*frame.Frame, error) {
+	f, err := s.frames.Read()
+	if err == nil && f.Command == frame.Error {
+		return nil, Refusal(cmp.Or(f.Get("message"), string(f.Body)))
+	}
+	return f, err
+}
+
+func (s *stomp) readFrame() error {
+	f, err := s.next()
+	switch {
+	case err != nil:
+		return err
+	case f.Command == frame.Receipt:
+		request, _ := strconv.ParseUint(f.Get("receipt-id"), 10, 32) // No request has the number zero.
+		s.answer(uint32(request), nil)
+	case f.Command == frame.Message:
+		s.readMessage(f)
+	}
+	return nil
+}
+
+func (s *stomp) readMessage(f *frame.Frame) {
+	subscription := s.subscription(f.Get("subscription"))
+	if subscription == nil { // Some brokers subscribe a sender to the temporary queue that its reply-to names.
+		return
+	}
+	m := &Message{Headers: make(map[string]any, len(f.Headers)), Body: f.Body, Subscription: subscription}
+	for _, h := range slices.Backward(f.Headers) { // Of repeated headers, the first counts.
+		if h.Name != "ack" && h.Name != "subscription" {
+			m.Headers[h.Name] = h.Value
+		}
+	}
+	if subscription.Ack != AckAuto {
+		m.tag = cmp.Or(f.Get("ack"), f.Get("message-id"))
+	}
+	s.deliver(m)
+}
+
+func (s *stomp) writeFrames(frames ...*frame.Frame) error {
+	var data []byte
+	for _, f := range frames {
+		data = f.Append(data, s.version)
+	}
+	return s.write(data)
+}
+
+// askReceipt puts the header first, so that a header of the caller's cannot take its place.
+func (s *stomp) askReceipt(f *frame.Frame) Confirm {
+	request, confirm := s.expect()
+	f.Headers = slices.Insert(f.Headers, 0, frame.Header{Name: "receipt", Value: strconv.FormatUint(uint64(request), 10)})
+	return confirm
+}
+
+func stompName(destination string) string {
+	return respell(destination, "/", "/", "topic://", "/topic/", "queue://", "/queue/", "", "/queue/")
+}
+
+func (s *stomp) send(m *Message, confirmed bool) (confirm Confirm, err error) {
+	f := frame.New(frame.Send, "destination", stompName(m.To))
+	f.Body = m.Body
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		f.Headers = append(f.Headers, frame.Header{Name: name, Value: m.Get(name)})
+	}
+	addHeader(f, "persistent", strconv.FormatBool(m.Persistent))
+	if m.Priority != nil {
+		addHeader(f, "priority", strconv.Itoa(int(*m.Priority)))
+	}
+	if m.TTL > 0 {
+		addHeader(f, "expires", strconv.FormatInt(time.Now().Add(m.TTL).UnixMilli(), 10))
+	}
+	if !utf8.Valid(m.Body) { // A length marks the body as bytes.
+		addHeader(f, "content-length", strconv.Itoa(len(m.Body)))
+	}
+	if confirmed {
+		confirm = s.askReceipt(f)
+	}
+	return confirm, s.writeFrames(f)
+}
+
+// stompPrefetch is small for a subscription with a limit, so that few acknowledgements wait for the DISCONNECT.
+func stompPrefetch(s *Subscription) int {
+	if s.Limit > 0 {
+		return min(max(s.Limit/16, 1), s.Prefetch)
+	}
+	return s.Prefetch
+}
+
+func (s *stomp) subscribe(to *Subscription) error {
+	prefetch := strconv.Itoa(stompPrefetch(to))
+	f := frame.New(frame.Subscribe, "id", to.ID, "destination", stompName(to.From), "ack", stompAckModes[to.Ack], "activemq.prefetchSize", prefetch)
+	if to.Ack != AckAuto {
+		addHeader(f, "prefetch-count", prefetch)
+	}
+	addHeader(f, "selector", to.Selector)
+	addHeader(f, advisory.HeaderTransformation, to.Transformation)
+	if to.Durable != "" {
+		addHeader(f, "sluice.shared", to.Durable)
+		addHeader(f, "sluice.durable", "true")
+		addHeader(f, "activemq.exclusive", "true")
+	}
+	if to.MarkReplayEnd {
+		addHeader(f, advisory.SubscribeReplayEnd, "true")
+	}
+	s.register(to.ID, to)
+	return s.writeFrames(f)
+}
+
+// settlement names a message in the ways of all versions.
+func settlement(command frame.Command, m *Message, headers ...string) *frame.Frame {
+	return frame.New(command, append(headers, "id", m.tag.(string), "message-id", m.Get("message-id"), "subscription", m.Subscription.ID)...)
+}
+
+func (s *stomp) ack(messages []*Message) error {
+	var now []*frame.Frame
+	for _, m := range messages {
+		to := m.Subscription
+		s.acked[to]++
+		if to.Limit > 0 && s.acked[to]+stompPrefetch(to) > to.Limit {
+			s.lastAcks = append(s.lastAcks, settlement(frame.Ack, m))
+		} else {
+			now = append(now, settlement(frame.Ack, m))
+		}
+	}
+	return s.writeFrames(now...)
+}
+
+func (s *stomp) nack(m *Message, reason string) error {
+	return s.writeFrames(settlement(frame.Nack, m, "requeue", strconv.FormatBool(reason == "")))
+}
+
+func (s *stomp) disconnect() error {
+	f := frame.New(frame.Disconnect)
+	confirm := s.askReceipt(f)
+	_ = s.writeFrames(append(s.lastAcks, f)...) // The wait has the reason.
+	return confirm(context.Background())
+}

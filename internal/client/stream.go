@@ -1,0 +1,126 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/backoff"
+)
+
+const (
+	// SilenceLimit is how long a broker that was asked for heart-beats may send nothing.
+	SilenceLimit = 20 * time.Second
+	// The client beats far more often than it promises to, since ActiveMQ allows no lateness.
+	beatInterval = 2 * time.Second
+)
+
+var errSilent = fmt.Errorf("the broker has been silent for %v", SilenceLimit)
+
+// stream is the socket of a protocol that this package speaks without a library. It keeps the heart-beats, and
+// matches the broker's answers with numbered requests.
+type stream struct {
+	*Conn
+
+	mu            sync.Mutex
+	requests      uint32
+	unanswered    map[uint32]chan error
+	subscriptions map[string]*Subscription
+}
+
+func newStream(c *Conn) *stream {
+	return &stream{Conn: c, unanswered: map[uint32]chan error{}, subscriptions: map[string]*Subscription{}}
+}
+
+// Read fails when not even a heart-beat arrives.
+func (s *stream) Read(p []byte) (int, error) {
+	if s.options.HeartBeats {
+		_ = s.socket.SetReadDeadline(time.Now().Add(SilenceLimit)) // If this fails, so does the read.
+	}
+	n, err := s.socket.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = errSilent
+	}
+	return n, err
+}
+
+// write sends whole frames, and may be called by several goroutines. A broken socket is left for the reader to
+// report, since the reader may yet find the broker's reason in it.
+func (s *stream) write(frames []byte) error {
+	if s.options.HeartBeats {
+		_ = s.socket.SetWriteDeadline(time.Now().Add(SilenceLimit)) // If this fails, so does the write.
+	}
+	if _, err := s.socket.Write(frames); errors.Is(err, os.ErrDeadlineExceeded) {
+		s.fail(fmt.Errorf("the broker has read nothing for %v", SilenceLimit))
+	}
+	return context.Cause(s.life)
+}
+
+// start calls readFrame until it fails, and writes heart-beats if they are wanted.
+func (s *stream) start(readFrame func() error, heartBeat []byte) {
+	go func() {
+		for s.life.Err() == nil {
+			if err := readFrame(); err != nil {
+				s.fail(err)
+			}
+		}
+	}()
+	if s.options.HeartBeats {
+		go func() {
+			for backoff.Sleep(s.life, beatInterval, nil) {
+				_ = s.write(heartBeat) // The loop ends with the connection.
+			}
+		}()
+	}
+}
+
+// expect numbers a request, and returns the way to wait for its answer.
+func (s *stream) expect() (uint32, Confirm) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.requests++
+	answer := make(chan error, 1)
+	s.unanswered[s.requests] = answer
+	return s.requests, func(ctx context.Context) error {
+		select {
+		case err := <-answer:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.life.Done():
+		}
+		if len(answer) > 0 { // It came before the end.
+			return <-answer
+		}
+		return context.Cause(s.life)
+	}
+}
+
+// answer passes on the outcome of a request, and reports whether one of that number was expected.
+func (s *stream) answer(request uint32, outcome error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	answer, expected := s.unanswered[request]
+	if expected {
+		delete(s.unanswered, request)
+		answer <- outcome
+	}
+	return expected
+}
+
+// register notes the name by which the broker will refer to a subscription.
+func (s *stream) register(name string, subscription *Subscription) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.subscriptions[name] = subscription
+}
+
+// subscription returns nil for a name that was never registered.
+func (s *stream) subscription(name string) *Subscription {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.subscriptions[name]
+}
