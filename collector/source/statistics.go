@@ -26,8 +26,8 @@ func (w *session) receiveStatistics(m *client.Message) {
 		w.addBroker(reply, raw(m.Body))
 	case about == aboutNodes:
 		w.addNode(advisory.ReadNode(reply), raw(m.Body))
-	case reply.Value(advisory.KeySurvey) != nil:
-		w.listings[about] = listing{reply.Count(advisory.KeySurvey), reply.Flag(advisory.KeyChangesOnly)}
+	case reply.Value(advisory.KeyRevision) != nil:
+		w.listings[about] = listing{reply.Count(advisory.KeyRevision), reply.Flag(advisory.KeyChangesOnly)}
 		w.incomplete = w.incomplete || w.replies[about] != reply.Count(advisory.KeyReplies)+1
 	case reply.Flag(advisory.KeyRemoved):
 		w.ledger.Removed(reply.Text("destinationName"), &w.rows)
