@@ -14,6 +14,15 @@ type Body interface {
 // JSON encodes a body in the form that a broker stores.
 func JSON(body Body) []byte { return body.element().json() }
 
+// DecodeBody undoes JSON. It returns nil for what it cannot read.
+func DecodeBody(stored []byte) Body {
+	root, err := parse(stored)
+	if err != nil {
+		return nil
+	}
+	return readBody(root)
+}
+
 const nullRoot = "null"
 
 // readBody returns nil for a root that it does not know.

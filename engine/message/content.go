@@ -64,9 +64,14 @@ var errInChunks = errors.New("the body is needed whole")
 func (c *Content) Open(m *Message, limit int64) {
 	*c = Content{}
 	if err := c.open(m, limit); err != nil {
-		*c = Content{Class: BytesClass, Encoding: m.Format.encoding()}
-		c.setStored(m)
+		c.OpenStored(m)
 	}
+}
+
+// OpenStored begins on a message whose body is to be shown as the bytes that are stored.
+func (c *Content) OpenStored(m *Message) {
+	*c = Content{Class: BytesClass, Encoding: m.Format.encoding()}
+	c.setStored(m)
 }
 
 // IsStored reports whether the content is the stored body itself.

@@ -37,6 +37,14 @@ func (f Format) encoding() string {
 	return "application/octet-stream"
 }
 
+// JMSProperty is the name under which ActiveMQ shows JMS a content type or a content encoding, which JMS has no place for.
+func (f Format) JMSProperty(field Field) string {
+	if f == Lines {
+		return field.Header()
+	}
+	return jmsProperties[field]
+}
+
 // Properties yields the user's properties, which no Field is among. One may have a Reserved name.
 func (m *Message) Properties(yield func(name string, value Scalar) bool) {
 	switch m.Format {

@@ -86,11 +86,7 @@ func (m *Message) linesProperties(yield func(string, Scalar) bool) {
 func (c *Content) openLines(m *Message) {
 	if m.Kind == Map || m.Kind == TextMap {
 		if decoded, err := advisory.DecodeMap(m.Body); err == nil {
-			entries := make(Entries, len(decoded))
-			for i, entry := range decoded {
-				entries[i] = Entry{entry.Key, entry.Value}
-			}
-			c.setValue(entries)
+			c.setValue(EntriesOf(decoded))
 			return
 		}
 	}

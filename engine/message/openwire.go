@@ -17,6 +17,9 @@ import (
 // lengthPrefix is the size of the number that precedes a text, and compressed bytes.
 const lengthPrefix = 4
 
+// jmsProperties names the properties that stand for a field.
+var jmsProperties = [len(Fields)]string{ContentTypeField: "JMS_AMQP_ContentType", ContentEncodingField: "JMS_AMQP_ContentEncoding"}
+
 var errBadContent = errors.New("the body is not what its class says")
 
 // openWireMap reads the properties, which come first in the head so that a selector decodes nothing else.
@@ -37,7 +40,7 @@ func (m *Message) openWireProperty(name string) Scalar {
 func (m *Message) openWireProperties(yield func(string, Scalar) bool) {
 	for r := m.openWireMap(); r.More(); {
 		key, value := r.Key(), r.Next()
-		isField := key == ContentTypeField.JMSProperty() || key == ContentEncodingField.JMSProperty()
+		isField := key == jmsProperties[ContentTypeField] || key == jmsProperties[ContentEncodingField]
 		if !isField && !yield(key, JMSScalar(value)) {
 			return
 		}
@@ -55,8 +58,8 @@ func (m *Message) openWireField(f Field) Scalar {
 		return sizedInt(int64(head.GroupSequence), 4)
 	case f == ContentTypeField && head.Class == ObjectClass:
 		return StringScalar(JavaObjectType)
-	case f.JMSProperty() != "":
-		return m.openWireProperty(f.JMSProperty())
+	case jmsProperties[f] != "":
+		return m.openWireProperty(jmsProperties[f])
 	}
 	return Scalar{}
 }

@@ -27,17 +27,6 @@ var Fields = [...]Field{CorrelationIDField, TypeField, ContentTypeField, Content
 // Header is the field's name in a Lines head.
 func (f Field) Header() string { return fieldHeaders[f] }
 
-// JMSProperty is the property in which ActiveMQ keeps a field that JMS has no place for, or "".
-func (f Field) JMSProperty() string {
-	switch f {
-	case ContentTypeField:
-		return "JMS_AMQP_ContentType"
-	case ContentEncodingField:
-		return "JMS_AMQP_ContentEncoding"
-	}
-	return ""
-}
-
 // FieldOf finds the field that a header stands for.
 func FieldOf(header string) (Field, bool) {
 	i := slices.Index(fieldHeaders[:], header)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/sluicemq/sluice/advisory"
 )
 
 // Entries is a map, in the order in which it was written.
@@ -12,6 +14,15 @@ type Entries []Entry
 
 // Entry is one key of a map with its value.
 type Entry struct{ Key, Value any }
+
+// EntriesOf converts a map that was written in one of ActiveMQ's text encodings.
+func EntriesOf(m advisory.Map) Entries {
+	entries := make(Entries, len(m))
+	for i, entry := range m {
+		entries[i] = Entry{entry.Key, entry.Value}
+	}
+	return entries
+}
 
 // Char is a single character.
 type Char rune
@@ -34,7 +45,10 @@ func JMSValue(value any) (any, bool) {
 	case uint32:
 		return int64(v), true
 	case uint64:
-		return int64(v), v <= math.MaxInt64
+		if v > math.MaxInt64 {
+			return v, false
+		}
+		return int64(v), true
 	case time.Time:
 		return v.UnixMilli(), true
 	}
