@@ -16,12 +16,14 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/internal/operate"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // A backup has a stream to each shard's leader, and takes them all through three steps together: stop taking
@@ -128,7 +130,7 @@ func (n *Node) serveBackup(ctx context.Context, conn net.Conn, _ wire.Greeting) 
 
 // giveWay ends a backup that keeps a nearly full disk from being freed.
 func (n *Node) giveWay(ctx context.Context, held *shard.Shard, stop context.CancelCauseFunc) {
-	for pause(ctx, nil, pulse) {
+	for backoff.Sleep(ctx, pulse, nil) {
 		if n.config.Disk.Level() >= budget.Low && held.Status().Withheld {
 			stop(errors.New("the disk is nearly full, and the backup kept space from being freed: make it again"))
 		}
@@ -177,18 +179,18 @@ func Restore(dir, name string, archive *operate.Archive, progress func(bytes int
 	if err != nil {
 		return err
 	}
-	self := member{ID: d.identity.Node, Name: name}
-	r := newRoster([]member{self}, 0, archive.Shards-1)
+	self := placement.Member{ID: d.identity.Node, Name: name}
+	r := placement.NewRoster(newID(), []placement.Member{self}, 0, archive.Shards-1)
 	if len(r.Shards) != archive.Shards {
 		return fmt.Errorf("one node cannot hold the backup's %d shards", archive.Shards)
 	}
 	var shards errgroup.Group
 	var feeds []*io.PipeWriter
-	for id := range r.shardIDs() {
+	for id := range r.ShardIDs() {
 		snapshot, feed := io.Pipe()
 		feeds = append(feeds, feed)
 		shards.Go(func() error {
-			err := replica.Restore(d.path(id), holder{self, r.replica(id, self.ID)}.asReplica(), snapshot, state.CatalogKey(dispatch.RosterKey))
+			err := replica.Restore(d.path(id), placement.Holder{Member: self, Replica: r.Replica(id, self.ID)}.AsReplica(), snapshot, state.CatalogKey(dispatch.RosterKey))
 			_ = snapshot.CloseWithError(err) // it never fails
 			return err
 		})
@@ -206,8 +208,8 @@ func Restore(dir, name string, archive *operate.Archive, progress func(bytes int
 	}
 	return d.change(func(id *identity) {
 		id.Roster = r
-		for shard := range r.shardIDs() {
-			id.Replicas[shard] = r.replica(shard, self.ID)
+		for shard := range r.ShardIDs() {
+			id.Replicas[shard] = r.Replica(shard, self.ID)
 		}
 	})
 }

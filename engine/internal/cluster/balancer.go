@@ -9,9 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
+	"github.com/sluicemq/sluice/engine/internal/rebalance"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
@@ -24,7 +27,7 @@ const (
 // balancer is what home's leader remembers of its balancing.
 type balancer struct {
 	placing atomic.Int32 // how many shards home has been told of
-	planned atomic.Value // a []queueMove
+	planned atomic.Value // It holds a []rebalance.Move.
 
 	mu    sync.Mutex
 	moved map[string]time.Time // by queue
@@ -37,7 +40,7 @@ func (n *Node) balance(ctx context.Context) {
 		if home, err := n.slots.held(link.Home); err == nil && home.Status().Leading {
 			p := n.survey.look()
 			if p.wouldChange(n.config.ReplaceAfter) {
-				n.editRoster(ctx, func(*roster) error { return nil })
+				n.editRoster(ctx, func(*placement.Roster) error { return nil })
 			}
 			if loads := p.loads(); len(loads) > 0 && home.SetShards(ctx, loads) == nil {
 				told = len(loads)
@@ -46,7 +49,7 @@ func (n *Node) balance(ctx context.Context) {
 		if n.balancer.placing.Swap(int32(told)) != int32(told) {
 			n.survey.changed.ring()
 		}
-		if !pause(ctx, news, pulse) {
+		if !backoff.Sleep(ctx, pulse, news) {
 			return
 		}
 	}
@@ -54,23 +57,23 @@ func (n *Node) balance(ctx context.Context) {
 
 // balanceQueues moves queues between shards, whenever this node leads home.
 func (n *Node) balanceQueues(ctx context.Context) {
-	for t := (trigger{}); pause(ctx, nil, planEvery); {
+	for t := (rebalance.Trigger{}); backoff.Sleep(ctx, planEvery, nil); {
 		home, err := n.slots.held(link.Home)
 		p := n.survey.look()
-		if t.hurry(p.Rebalancing) {
+		if news := t.Hurry(p.Rebalancing); news {
 			n.balancer.forget(0)
 		}
-		var plan []queueMove
+		var plan []rebalance.Move
 		var start bool
 		switch {
 		case err != nil || !home.Status().Leading:
-			t.reset()
-		case !p.queuesMoving() && t.wantsPlan(time.Now()):
+			t.Reset()
+		case !p.queuesMoving() && t.WantsPlan(time.Now()):
 			plan, err = n.planMoves(ctx, p)
 			if err != nil {
 				break
 			}
-			start = t.planned(time.Now(), len(plan))
+			start = t.Planned(time.Now(), len(plan))
 			if len(plan) == 0 {
 				n.endRebalance(ctx, p)
 			}
@@ -86,7 +89,7 @@ func (n *Node) balanceQueues(ctx context.Context) {
 
 func (n *Node) endRebalance(ctx context.Context, p picture) {
 	if p.Rebalancing && len(p.replicaMoves()) == 0 && !p.wouldChange(n.config.ReplaceAfter) {
-		n.editRoster(ctx, func(r *roster) error {
+		n.editRoster(ctx, func(r *placement.Roster) error {
 			r.Rebalancing = false
 			return nil
 		})
@@ -94,7 +97,7 @@ func (n *Node) endRebalance(ctx context.Context, p picture) {
 }
 
 func (p picture) queuesMoving() bool {
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		if leader := p.leader(shard); leader != nil && len(leader.Shards[shard].Moving) > 0 {
 			return true
 		}
@@ -102,7 +105,7 @@ func (p picture) queuesMoving() bool {
 	return false
 }
 
-func (n *Node) planMoves(ctx context.Context, p picture) ([]queueMove, error) {
+func (n *Node) planMoves(ctx context.Context, p picture) ([]rebalance.Move, error) {
 	var open []link.ShardID
 	for _, load := range p.loads() {
 		if !load.Shunned {
@@ -122,15 +125,15 @@ func (n *Node) planMoves(ctx context.Context, p picture) ([]queueMove, error) {
 		}
 	}
 	moved := n.balancer.forget(restFor)
-	return spreadQueues(queues, open, func(queue string) bool { return moved[queue].IsZero() }), nil
+	return rebalance.Plan(queues, open, func(queue string) bool { return moved[queue].IsZero() }), nil
 }
 
 // looksEven reports from the totals alone that no queue needs to move.
 func (p picture) looksEven(open []link.ShardID) bool {
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		if from := p.leader(shard); from != nil && slices.ContainsFunc(open, func(to link.ShardID) bool {
 			weight := from.Shards[shard].Weight
-			return shard == link.Home && weight > 0 || uneven(weight, p.leader(to).Shards[to].Weight)
+			return shard == link.Home && weight > 0 || rebalance.Uneven(weight, p.leader(to).Shards[to].Weight)
 		}) {
 			return false
 		}
@@ -138,7 +141,7 @@ func (p picture) looksEven(open []link.ShardID) bool {
 	return true
 }
 
-func (n *Node) startMove(ctx context.Context, home *shard.Shard, move queueMove) (err error) {
+func (n *Node) startMove(ctx context.Context, home *shard.Shard, move rebalance.Move) (err error) {
 	for _, queue := range move.Queues {
 		err = errors.Join(err, home.Move(ctx, message.Queue.Address(queue), move.To))
 		n.balancer.mu.Lock()

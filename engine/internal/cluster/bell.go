@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"context"
 	"sync"
-	"time"
 )
 
 // bell wakes all who wait for the next change to something. They take next before they look at it.
@@ -28,14 +26,4 @@ func (b *bell) ring() {
 		close(b.rung)
 		b.rung = nil
 	}
-}
-
-// pause waits for news, but no longer than limit, and reports whether ctx is still alive.
-func pause(ctx context.Context, news <-chan struct{}, limit time.Duration) bool {
-	select {
-	case <-news:
-	case <-time.After(limit):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -10,9 +10,11 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/rebalance"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
@@ -52,10 +54,10 @@ func (s *slot) takeCensuses(ctx context.Context, changed *bell) {
 		news := changed.next()
 		if loads, err := s.loads(ctx); err != nil {
 			s.census.Store(nil)
-			pause(ctx, news, pulse)
+			backoff.Sleep(ctx, pulse, news)
 		} else {
 			s.census.Store(s.count(loads))
-			pause(ctx, nil, censusEvery+time.Duration(len(loads))*censusPerQueue)
+			backoff.Sleep(ctx, censusEvery+time.Duration(len(loads))*censusPerQueue, nil)
 		}
 	}
 }
@@ -81,7 +83,10 @@ func (s *slot) count(loads []dispatch.QueueLoad) *census {
 			next.flows[load.Address] = f
 		}
 		q := s.describe(load, f.rate)
-		next.Queues, next.Messages, next.Backlog, next.Weight = next.Queues+1, next.Messages+q.Messages, next.Backlog+q.Bytes, next.Weight+weigh(q)
+		next.Queues++
+		next.Messages += q.Messages
+		next.Backlog += q.Bytes
+		next.Weight += rebalance.Weigh(q)
 		if q.Moving() && len(next.Moving) < mostShown {
 			next.Moving = append(next.Moving, q)
 		}
@@ -106,7 +111,7 @@ func (s *slot) listQueues(ctx context.Context) (queues []admin.Queue, err error)
 	for _, load := range loads {
 		queues = append(queues, s.describe(load, last.flows[load.Address].rate))
 	}
-	slices.SortStableFunc(queues, func(a, b admin.Queue) int { return cmp.Compare(weigh(b), weigh(a)) })
+	slices.SortStableFunc(queues, func(a, b admin.Queue) int { return cmp.Compare(rebalance.Weigh(b), rebalance.Weigh(a)) })
 	return queues[:min(len(queues), mostListed)], err
 }
 
@@ -116,7 +121,7 @@ func (c *Client) Queues(ctx context.Context) ([]admin.Queue, error) {
 	if p.leader(link.Home) == nil {
 		return nil, fmt.Errorf("%w: %w", admin.ErrUnavailable, p.whyLeaderless(link.Home))
 	}
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		if p.leader(shard) != nil || p.hasMajority(shard) {
 			a, err := c.exchange(ctx, request{Shard: shard, Queues: true})
 			if err != nil {
@@ -135,20 +140,18 @@ func (c *Client) Move(ctx context.Context, queue string, to int) error {
 		return err
 	}
 	at := slices.IndexFunc(queues, func(q admin.Queue) bool { return q.Name == queue })
-	move, p := queueMove{Queues: []string{queue}, To: link.ShardID(to)}, c.survey.look()
+	move, p := rebalance.Move{Queues: []string{queue}, To: link.ShardID(to)}, c.survey.look()
 	switch {
 	case to <= int(link.Home) || to >= len(p.Shards):
 		return fmt.Errorf("shard %d takes no queues: pick one above 0 from `sluice cluster status`", to)
 	case p.leader(move.To) == nil:
 		return fmt.Errorf("%w: shard %d: %w", admin.ErrUnavailable, to, p.whyLeaderless(move.To))
 	case at >= 0:
-		set := gather(queues, func(q admin.Queue) bool {
-			return q.Name == queue || q.Together != "" && q.Together == queues[at].Together
-		})
-		if set.pinned && queues[at].Shard != to {
+		set, pinned := rebalance.SetOf(queues[at], queues)
+		if pinned && queues[at].Shard != to {
 			return fmt.Errorf("queue %q cannot move: it, or one that is kept with it, is paused, or has message groups, a browser, an exclusive consumer or a limit that blocks or rejects", queue)
 		}
-		move.Queues = set.Queues
+		move.Queues = set
 	}
 	return c.ask(ctx, request{Move: &move})
 }

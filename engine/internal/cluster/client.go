@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/link/tcplink"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
@@ -29,7 +31,7 @@ type Client struct {
 
 // NewClient returns a client for a process that is no member. Run must follow.
 func NewClient(seeds []string, secret *wire.Secret, log *slog.Logger) *Client {
-	return &Client{survey: newSurvey(secret, seeds, member{}, log)}
+	return &Client{survey: newSurvey(secret, seeds, placement.Member{}, log)}
 }
 
 // Run follows the cluster until ctx ends.
@@ -61,7 +63,7 @@ func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience ti
 			}
 			err = fmt.Errorf("leader %s: %w", leader.Name, plainly(err))
 		}
-		if !pause(ctx, news, retryLeaderAfter) || time.Now().After(deadline) {
+		if !backoff.Sleep(ctx, retryLeaderAfter, news) || time.Now().After(deadline) {
 			return err
 		}
 	}

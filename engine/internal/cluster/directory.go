@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +12,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/link"
 )
@@ -19,15 +22,13 @@ const (
 	restoreOrAdd = "restore the directory, or empty it and let the node join its cluster again"
 )
 
-var errRemoved = errors.New("this node has been removed from its cluster: to add it again, start it with an empty --data and --join")
-
 // identity is what a node remembers about itself. Its id is random, so a node that has lost its directory is
 // a new one, and cannot be taken for a voter that has forgotten its promises.
 type identity struct {
 	Node string
 	// Replicas says which is in each shard's folder. Zero means that whatever is there is left over.
 	Replicas map[link.ShardID]uint64
-	Roster   roster
+	Roster   placement.Roster
 }
 
 // sealed is the identity's file. It has a checksum because one wrong digit could make the node delete its replica.
@@ -72,8 +73,8 @@ func (d *directory) read() error {
 	if json.Unmarshal(text, &file) != nil || crc32.ChecksumIEEE(file.Identity) != file.Checksum || json.Unmarshal(file.Identity, &d.identity) != nil {
 		return fmt.Errorf("%s is damaged: %s", path, restoreOrAdd)
 	}
-	if d.identity.Roster.hasRemoved(d.identity.Node) {
-		return errRemoved
+	if d.identity.Roster.HasRemoved(d.identity.Node) {
+		return placement.ErrRemoved
 	}
 	for shard, replica := range d.identity.Replicas {
 		if files, _ := os.ReadDir(d.path(shard)); replica != 0 && len(files) == 0 {
@@ -116,4 +117,10 @@ func (d *directory) change(edit func(*identity)) error {
 func encode(value any) []byte {
 	text, _ := json.Marshal(value) // ours are plain data, which cannot fail
 	return text
+}
+
+func newID() string {
+	var b [8]byte
+	_, _ = rand.Read(b[:]) // It never fails.
+	return hex.EncodeToString(b[:])
 }

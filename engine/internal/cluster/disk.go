@@ -9,7 +9,9 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // Limits are a node's own. Zero is no limit, but for MinFreeDisk, where it is the default.
@@ -40,7 +42,7 @@ func (n *Node) diskAt(shard link.ShardID, level budget.Level) string {
 		return n.self.Name // its own report may be behind, or not yet made
 	}
 	p := n.survey.look()
-	for _, h := range p.holders(shard, holds) {
+	for _, h := range p.Holders(shard, placement.Holds) {
 		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.stores(shard) {
 			return h.Name
 		}
@@ -56,20 +58,20 @@ func (n *Node) diskLimit(used int64) int64 {
 
 // watchDisk makes news of each change in the state of the disk, until ctx ends.
 func (n *Node) watchDisk(ctx context.Context) {
-	for pause(ctx, n.config.Disk.Changes(), time.Hour) {
+	for backoff.Sleep(ctx, time.Hour, n.config.Disk.Changes()) {
 		n.survey.changed.ring()
 	}
 }
 
 // yieldWhenStalled hands a shard's leadership over whenever this node's disk stalls and others can go on without it.
 func (n *Node) yieldWhenStalled(ctx context.Context, s *slot) {
-	for news := n.survey.changed.next(); pause(ctx, news, pulse); {
+	for news := n.survey.changed.next(); backoff.Sleep(ctx, pulse, news); {
 		news = n.survey.changed.next()
 		held := s.Load()
 		if held == nil || !n.config.Disk.Stalled() {
 			continue
 		}
-		if heir := n.survey.look().heir(s.shard, n.self.ID); holds(heir) {
+		if heir := n.survey.look().heir(s.shard, n.self.ID); placement.Holds(heir) {
 			trying, cancel := context.WithTimeout(ctx, stepPatience)
 			if held.TransferLeadership(trying, heir.Replica) == nil {
 				s.log.Warn("handed the leadership over, because this node cannot write", "node", heir.Name)
@@ -80,19 +82,19 @@ func (n *Node) yieldWhenStalled(ctx context.Context, s *slot) {
 }
 
 // heir picks a successor for a node that leads a shard, provided that a majority of the voters can write without it.
-func (p picture) heir(shard link.ShardID, node string) holder {
+func (p picture) heir(shard link.ShardID, node string) placement.Holder {
 	leader := p.leader(shard)
 	if leader == nil || leader.Node != node {
-		return holder{}
+		return placement.Holder{}
 	}
 	group := leader.Shards[shard].Group
-	sound := slices.DeleteFunc(p.soundVoters(shard, group, p.replica(shard, node)), func(h holder) bool {
-		return findReplica(group, h.Replica).Lag > keepingPace
+	sound := slices.DeleteFunc(p.soundVoters(shard, group, p.Replica(shard, node)), func(h placement.Holder) bool {
+		return placement.FindReplica(group, h.Replica).Lag > placement.MaxLag
 	})
 	if len(sound) <= countVoters(group)/2 {
-		return holder{}
+		return placement.Holder{}
 	}
-	return slices.MaxFunc(sound, func(a, b holder) int {
-		return cmp.Compare(findReplica(group, a.Replica).Match, findReplica(group, b.Replica).Match)
+	return slices.MaxFunc(sound, func(a, b placement.Holder) int {
+		return cmp.Compare(placement.FindReplica(group, a.Replica).Match, placement.FindReplica(group, b.Replica).Match)
 	})
 }

@@ -9,9 +9,8 @@
 // A Client is that view from outside, for a gateway. A Node adds an identity on disk, the cluster port and,
 // for each shard that the roster gives it, a replica.
 //
-// Three pure functions make all decisions. Home's leader writes into the roster which nodes ought to hold and
-// lead each shard (layout.go), and picks queues to move between shards (spread.go). Each shard's leader moves
-// its replicas toward the roster one safe step at a time (plan.go).
+// What is to move is decided by two pure packages: placement for replicas and leaderships, and rebalance for
+// queues. This package feeds them what it sees, and carries out their steps (keeper.go and balancer.go).
 //
 // Nothing here decides what is committed: a stale view costs time, never a message.
 package cluster

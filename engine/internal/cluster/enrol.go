@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // enrol gets the node into a roster, and keeps its entry there true.
@@ -19,10 +21,10 @@ func (n *Node) enrol(ctx context.Context) {
 	for {
 		news := n.survey.changed.next()
 		p := n.survey.look()
-		switch entry := p.find(n.self.ID); {
+		switch entry := p.Find(n.self.ID); {
 		case p.Cluster == "":
 			n.found(p)
-		case p.hasRemoved(n.self.ID):
+		case p.HasRemoved(n.self.ID):
 			return
 		case entry == nil || entry.Name != n.self.Name || entry.Address != n.self.Address || replicas+shards != 0:
 			if err := n.ask(ctx, request{Register: &n.self, Replicas: replicas, Shards: shards}); err == nil {
@@ -32,7 +34,7 @@ func (n *Node) enrol(ctx context.Context) {
 				n.config.Log.Warn("the cluster refuses this node", "reason", refusal)
 			}
 		}
-		if !pause(ctx, news, pulse) {
+		if !backoff.Sleep(ctx, pulse, news) {
 			return
 		}
 	}
@@ -43,14 +45,14 @@ func (n *Node) enrol(ctx context.Context) {
 func (n *Node) found(p picture) {
 	founders, err := n.founders(p)
 	if err == nil && slices.MinFunc(founders, byID).ID == n.self.ID {
-		_ = n.survey.adopt(newRoster(founders, n.config.Replicas, n.config.Shards)) // unless one has just been heard of
+		_ = n.survey.adopt(placement.NewRoster(newID(), founders, n.config.Replicas, n.config.Shards)) // unless one has just been heard of
 	}
 }
 
-func byID(a, b member) int { return strings.Compare(a.ID, b.ID) }
+func byID(a, b placement.Member) int { return strings.Compare(a.ID, b.ID) }
 
 // founders lists the peers, or says why they cannot found a cluster yet.
-func (n *Node) founders(p picture) (founders []member, err error) {
+func (n *Node) founders(p picture) (founders []placement.Member, err error) {
 	if len(n.config.Peers) == 0 {
 		return nil, fmt.Errorf("waiting to join: %w", p.whyLeaderless(link.Home))
 	}
@@ -61,13 +63,13 @@ func (n *Node) founders(p picture) (founders []member, err error) {
 			faults = append(faults, fmt.Sprintf("%s: %v", address, seen.fault))
 		case !slices.Equal(slices.Sorted(slices.Values(seen.Peers)), slices.Sorted(slices.Values(n.config.Peers))):
 			faults = append(faults, fmt.Sprintf("%s has other --peers: give all the same", address))
-		case !slices.ContainsFunc(founders, func(m member) bool { return m.ID == seen.Node }):
-			founders = append(founders, member{ID: seen.Node, Name: seen.Name, Address: seen.Address})
+		case !slices.ContainsFunc(founders, func(m placement.Member) bool { return m.ID == seen.Node }):
+			founders = append(founders, placement.Member{ID: seen.Node, Name: seen.Name, Address: seen.Address})
 		}
 	}
 	if len(faults) > 0 {
 		return nil, fmt.Errorf("waiting for all of --peers to found the cluster%s", inBrackets(faults))
-	} else if !slices.ContainsFunc(founders, func(m member) bool { return m.ID == n.self.ID }) {
+	} else if !slices.ContainsFunc(founders, func(m placement.Member) bool { return m.ID == n.self.ID }) {
 		return nil, fmt.Errorf("this node (%s) is not among --peers: list it on every founder, or use --join", n.self.Address)
 	}
 	return founders, nil
@@ -76,7 +78,7 @@ func (n *Node) founders(p picture) (founders []member, err error) {
 // checkSeeds refuses to start a node that is a cluster by itself and is told to be part of another. It would
 // otherwise serve its own data to clients that expect the other's.
 func (n *Node) checkSeeds() error {
-	if r := n.saved.Load(); len(r.Members) != 1 || r.find(n.self.ID) == nil {
+	if r := n.saved.Load(); len(r.Members) != 1 || r.Find(n.self.ID) == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), silence)

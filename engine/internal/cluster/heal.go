@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // quarantineName is a file in a replica's folder that says why it must not run again. It goes with the folder.
@@ -22,19 +24,11 @@ type renewal struct {
 	Replica uint64
 }
 
-// renew gives the node a new Raft id, so the old replica is dismissed and the new one votes only once it has
-// the data, like that of a node which has lost its directory.
-func (r *roster) renew(q renewal) {
-	if q.Replica != 0 && r.replica(q.Shard, q.Node) == q.Replica {
-		r.assign(q.Shard, q.Node)
-	}
-}
-
 // quarantine empties a slot whose replica has failed for damage, if others have the data. It returns any other
 // failure, which ends the node.
 func (n *Node) quarantine(s *slot, failure error) error {
 	damage, damaged := errors.AsType[*seglog.DamageError](failure)
-	if !damaged || len(n.saved.Load().holders(s.shard, holds)) < 2 {
+	if !damaged || len(n.saved.Load().Holders(s.shard, placement.Holds)) < 2 {
 		return failure
 	}
 	s.Store(nil)
@@ -61,7 +55,7 @@ func (d *directory) quarantined(shard link.ShardID) error {
 // heal asks for a replica that cannot go on to be replaced by an empty one, until ctx ends. That deletes it, so it waits
 // until the others have shown that they can do without.
 func (n *Node) heal(ctx context.Context, s *slot) {
-	for pause(ctx, nil, pulse) {
+	for backoff.Sleep(ctx, pulse, nil) {
 		damaged := s.Load() == nil && n.directory.quarantined(s.shard) != nil
 		if !damaged && !n.blocksItself(s) {
 			continue
@@ -99,7 +93,7 @@ func (n *Node) blocksItself(s *slot) bool {
 // standsWithout reports whether a shard has a leader and a majority that do not include one replica.
 func (p picture) standsWithout(shard link.ShardID, replica uint64) bool {
 	leader := p.leader(shard)
-	if leader == nil || p.replica(shard, leader.Node) == replica {
+	if leader == nil || p.Replica(shard, leader.Node) == replica {
 		return false
 	}
 	group := leader.Shards[shard].Group
@@ -107,9 +101,9 @@ func (p picture) standsWithout(shard link.ShardID, replica uint64) bool {
 }
 
 // soundVoters lists the voters, but one, that their leader reaches and that are able to store its log.
-func (p picture) soundVoters(shard link.ShardID, group []replica.MemberStatus, but uint64) []holder {
-	return p.holders(shard, func(h holder) bool {
-		r, seen := findReplica(group, h.Replica), p.up(h.ID)
+func (p picture) soundVoters(shard link.ShardID, group []replica.MemberStatus, but uint64) []placement.Holder {
+	return p.Holders(shard, func(h placement.Holder) bool {
+		r, seen := placement.FindReplica(group, h.Replica), p.up(h.ID)
 		return h.Replica != but && r.Voter && r.Reachable && seen != nil && seen.stores(shard)
 	})
 }

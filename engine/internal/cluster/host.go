@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 )
@@ -16,7 +17,7 @@ func (n *Node) followRoster(ctx context.Context, start func(*slot)) error {
 			if err := n.remember(r); err != nil {
 				return err
 			}
-			if r.hasRemoved(n.self.ID) {
+			if r.HasRemoved(n.self.ID) {
 				close(n.removed)
 				return nil
 			}
@@ -34,7 +35,7 @@ func (n *Node) followRoster(ctx context.Context, start func(*slot)) error {
 
 // remember saves a roster before the node acts on it or passes it on, so that no founding is heard of and
 // then forgotten.
-func (n *Node) remember(r roster) error {
+func (n *Node) remember(r placement.Roster) error {
 	if err := n.directory.change(func(id *identity) { id.Roster = r }); err != nil {
 		return err
 	}
@@ -70,7 +71,7 @@ func (n *Node) host(ctx context.Context, s *slot) error {
 func (n *Node) awaitReassignment(ctx context.Context, s *slot) {
 	for changed := s.status().Changed; ; {
 		news, r := n.survey.changed.next(), n.saved.Load()
-		if !r.hasRemoved(n.self.ID) && r.replica(s.shard, n.self.ID) != n.directory.replica(s.shard) {
+		if !r.HasRemoved(n.self.ID) && r.Replica(s.shard, n.self.ID) != n.directory.replica(s.shard) {
 			return
 		}
 		select {
@@ -87,7 +88,7 @@ func (n *Node) awaitReassignment(ctx context.Context, s *slot) {
 // fill opens the replica that the saved roster gives a slot, after deleting any other.
 func (n *Node) fill(s *slot) error {
 	r, dir := n.saved.Load(), n.directory.path(s.shard)
-	wanted, held := r.replica(s.shard, n.self.ID), n.directory.replica(s.shard)
+	wanted, held := r.Replica(s.shard, n.self.ID), n.directory.replica(s.shard)
 	record := func(replica uint64) error {
 		return n.directory.change(func(id *identity) { id.Replicas[s.shard] = replica })
 	}

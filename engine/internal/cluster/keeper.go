@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
@@ -47,7 +49,7 @@ func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 		if s.obstacle.Swap(obstacle) != obstacle && obstacle != "" {
 			s.log.Warn("replicas cannot move yet", "reason", obstacle)
 		}
-		if !pause(ctx, news, wait) {
+		if !backoff.Sleep(ctx, wait, news) {
 			return
 		}
 	}
@@ -72,14 +74,14 @@ func (n *Node) vacateSeats(s *slot) {
 // advance takes one step, if one is due. An error is one that time alone may not mend.
 func (n *Node) advance(ctx context.Context, s *slot, status replica.Status, leadingSince time.Time) (moved bool, err error) {
 	p := n.survey.look()
-	steady := func(m member) bool {
+	steady := func(m placement.Member) bool {
 		seen := p.up(m.ID)
 		return seen != nil && seen.Ready && time.Since(seen.troubled) >= steadyAfterStall &&
 			min(time.Since(seen.since), time.Since(leadingSince)) >= steadyAfter
 	}
-	next := situation{p.roster, s.shard, status.Members, status.ID, p.absence, steady}.next()
-	if next.action == rest {
-		if waiting := p.holders(s.shard, func(h holder) bool { return h.Draining && holds(h) }); len(waiting) > 0 {
+	next := placement.Situation{Roster: p.Roster, Shard: s.shard, Group: status.Members, Leader: status.ID, Absence: p.absence, Steady: steady}.Next()
+	if next.Action == placement.Wait {
+		if waiting := p.Holders(s.shard, func(h placement.Holder) bool { return h.Draining && placement.Holds(h) }); len(waiting) > 0 {
 			return false, fmt.Errorf("%s keeps its replica until the members that stay are up and have the data", waiting[0].Name)
 		}
 		return false, nil
@@ -89,28 +91,28 @@ func (n *Node) advance(ctx context.Context, s *slot, status replica.Status, lead
 	news, err := n.take(ctx, s, next, grounds{Version: p.Version, Term: status.Term})
 	switch {
 	case err == nil:
-		s.log.Info(news, "node", next.holder.Name)
+		s.log.Info(news, "node", next.Holder.Name)
 		return true, nil
 	case ctx.Err() != nil, errors.Is(err, errStalePlan), errors.Is(err, replica.ErrNotLeader), errors.Is(err, replica.ErrStopped):
 		return false, nil
 	}
-	return false, fmt.Errorf("%s: %w", next.holder.Name, err)
+	return false, fmt.Errorf("%s: %w", next.Holder.Name, err)
 }
 
 // take carries out a step, and returns a line for the log.
-func (n *Node) take(ctx context.Context, s *slot, next step, why grounds) (news string, err error) {
-	h, held := next.holder, s.Load()
+func (n *Node) take(ctx context.Context, s *slot, next placement.Step, why grounds) (news string, err error) {
+	h, held := next.Holder, s.Load()
 	if held == nil {
 		return "", replica.ErrStopped
 	}
-	switch next.action {
-	case enlist:
-		return "copying the data to a new replica", held.AddLearner(ctx, h.asReplica())
-	case promote:
+	switch next.Action {
+	case placement.AddLearner:
+		return "copying the data to a new replica", held.AddLearner(ctx, h.AsReplica())
+	case placement.Promote:
 		return "a new replica has caught up and votes", held.Promote(ctx, h.Replica)
-	case handOver:
+	case placement.HandOver:
 		return "handed the leadership over", held.TransferLeadership(ctx, h.Replica)
-	case dismiss:
+	case placement.Remove:
 		return "a replica is no longer needed", held.Remove(ctx, h.Replica)
 	}
 	if n.ask(ctx, request{Release: &releasing{s.shard, h.ID, why}}) != nil {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluicemq/sluice/engine/internal/budget"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/profile"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/internal/vfs"
@@ -65,7 +66,7 @@ func (c Config) Check() error {
 type Node struct {
 	Client
 	config    Config
-	self      member
+	self      placement.Member
 	directory *directory
 	server    wire.Server
 	transport *transport.Transport
@@ -73,7 +74,7 @@ type Node struct {
 	desk      profile.Desk
 	balancer  balancer
 
-	saved    atomic.Pointer[roster]
+	saved    atomic.Pointer[placement.Roster]
 	latest   atomic.Pointer[report]
 	reported bell
 	settled  atomic.Bool // it has caught up since it started
@@ -85,7 +86,7 @@ type Node struct {
 // The config must have passed Check, and Run must follow.
 func Open(config Config) (n *Node, err error) {
 	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, defaultReplaceAfter)
-	n = &Node{config: config, self: member{Name: config.Name}, removed: make(chan struct{})}
+	n = &Node{config: config, self: placement.Member{Name: config.Name}, removed: make(chan struct{})}
 	n.balancer.moved = map[string]time.Time{}
 	if config.Listener != nil {
 		n.self.Address = cmp.Or(config.Advertise, config.Listener.Addr().String())
@@ -124,11 +125,11 @@ func (n *Node) restore() error {
 	r := n.directory.identity.Roster
 	n.saved.Store(&r)
 	if r.Cluster == "" && len(n.survey.seeds) == 0 {
-		if err := n.remember(newRoster([]member{n.self}, n.config.Replicas, n.config.Shards)); err != nil {
+		if err := n.remember(placement.NewRoster(newID(), []placement.Member{n.self}, n.config.Replicas, n.config.Shards)); err != nil {
 			return err
 		}
 	}
-	if n.config.Listener == nil && slices.ContainsFunc(r.Members, func(m member) bool { return m.ID != n.self.ID }) {
+	if n.config.Listener == nil && slices.ContainsFunc(r.Members, func(m placement.Member) bool { return m.ID != n.self.ID }) {
 		return fmt.Errorf("the node in %s is part of a cluster: give it its --cluster address", n.config.Dir)
 	}
 	if err := n.survey.adopt(*n.saved.Load()); err != nil {

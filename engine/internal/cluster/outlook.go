@@ -7,52 +7,47 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/link"
 )
 
 // wouldChange reports whether the layout is out of date.
 func (p picture) wouldChange(replaceAfter time.Duration) bool {
-	var next roster
-	now := encode(p.roster)
+	var next placement.Roster
+	now := encode(p.Roster)
 	if json.Unmarshal(now, &next) != nil {
 		return false
 	}
-	next.arrange(p.outlook(replaceAfter))
+	next.Arrange(p.outlook(replaceAfter))
 	return !bytes.Equal(encode(next), now)
 }
 
-func (p picture) outlook(replaceAfter time.Duration) outlook {
-	o := outlook{map[string]nodeOutlook{}, map[link.ShardID]shardOutlook{}, replaceAfter}
+func (p picture) outlook(replaceAfter time.Duration) placement.Outlook {
+	o := placement.Outlook{Nodes: map[string]placement.NodeOutlook{}, Shards: map[link.ShardID]placement.ShardOutlook{}, ReplaceAfter: replaceAfter}
 	for _, m := range p.Members {
-		node := nodeOutlook{away: p.absence(m)}
+		node := placement.NodeOutlook{Away: p.absence(m)}
 		if seen := p.up(m.ID); seen != nil {
-			node.replicas, node.limit = seen.Shards, seen.DiskLimit
+			node.Bytes, node.Limit = seen.replicaBytes(), seen.DiskLimit
 		}
-		o.nodes[m.ID] = node
+		o.Nodes[m.ID] = node
 	}
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		if leader := p.leader(shard); leader != nil {
-			s := shardOutlook{leader: leader.Node, bytes: leader.Shards[shard].Bytes}
-			for _, h := range p.holders(shard, func(h holder) bool { return findReplica(leader.Shards[shard].Group, h.Replica).Voter }) {
-				s.voters = append(s.voters, h.ID)
+			s := placement.ShardOutlook{Leader: leader.Node, Bytes: leader.Shards[shard].Bytes}
+			for _, h := range p.Holders(shard, func(h placement.Holder) bool {
+				return placement.FindReplica(leader.Shards[shard].Group, h.Replica).Voter
+			}) {
+				s.Voters = append(s.Voters, h.ID)
 			}
-			o.shards[shard] = s
+			o.Shards[shard] = s
 		}
 	}
 	return o
 }
 
-// used is what a node's replicas take, without any that it is about to delete.
-func (r roster) used(node string, replicas map[link.ShardID]replicaReport) (bytes int64) {
-	for _, shard := range r.heldBy(node) {
-		bytes += replicas[shard].Bytes
-	}
-	return bytes
-}
-
 func (p picture) crowded(node string) bool {
 	seen := p.up(node)
-	return seen != nil && seen.DiskLimit > 0 && float64(p.used(node, seen.Shards)) >= crowded*float64(seen.DiskLimit)
+	return seen != nil && seen.DiskLimit > 0 && float64(p.Used(node, seen.replicaBytes())) >= placement.Crowded*float64(seen.DiskLimit)
 }
 
 // loads describes the other shards to home. It has none until one of them could take a queue.
@@ -61,7 +56,9 @@ func (p picture) loads() (loads []dispatch.ShardLoad) {
 	for shard := link.Home + 1; int(shard) < len(p.Shards); shard++ {
 		load := dispatch.ShardLoad{ID: shard, Shunned: true}
 		if leader := p.leader(shard); leader != nil {
-			anyLed, load.Bytes, load.Shunned = true, leader.Shards[shard].Backlog, slices.ContainsFunc(p.Shards[shard].Wanted, p.crowded)
+			anyLed = true
+			load.Bytes = leader.Shards[shard].Backlog
+			load.Shunned = slices.ContainsFunc(p.Shards[shard].Wanted, p.crowded)
 		}
 		loads = append(loads, load)
 	}

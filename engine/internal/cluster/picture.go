@@ -7,13 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/link"
 )
 
 // picture is a survey at one moment.
 type picture struct {
-	roster
+	placement.Roster
 	sightings []sighting // in the order of their addresses, so this process's own node is first
 	callers   map[string]string
 	lastSeen  map[string]time.Time
@@ -58,14 +59,14 @@ func (p picture) locate(node string) string {
 		return seen.address
 	} else if address, ok := p.callers[node]; ok {
 		return address
-	} else if m := p.find(node); m != nil {
+	} else if m := p.Find(node); m != nil {
 		return m.Address
 	}
 	return ""
 }
 
 // absence is how long a member has been down.
-func (p picture) absence(m member) time.Duration {
+func (p picture) absence(m placement.Member) time.Duration {
 	if p.up(m.ID) != nil {
 		return 0
 	}
@@ -73,7 +74,7 @@ func (p picture) absence(m member) time.Duration {
 }
 
 // fault says why a member is not reporting.
-func (p picture) fault(m member) error {
+func (p picture) fault(m placement.Member) error {
 	if fault := p.at(p.locate(m.ID)).fault; fault != nil {
 		return fault
 	}
@@ -103,13 +104,13 @@ func (p picture) whyLeaderless(shard link.ShardID) error {
 
 // attendance counts a shard's voters, and says why each that is missing is.
 func (p picture) attendance(shard link.ShardID) (voters int, faults []string) {
-	for _, h := range p.holders(shard, holds) {
-		if s, known := p.replicaOf(shard, h.member); known && !s.Voter {
+	for _, h := range p.Holders(shard, placement.Holds) {
+		if s, known := p.replicaOf(shard, h.Member); known && !s.Voter {
 			continue
 		}
 		voters++
 		if p.up(h.ID) == nil {
-			faults = append(faults, fmt.Sprintf("%s at %s: %v", h.Name, h.Address, p.fault(h.member)))
+			faults = append(faults, fmt.Sprintf("%s at %s: %v", h.Name, h.Address, p.fault(h.Member)))
 		}
 	}
 	return voters, faults
@@ -129,7 +130,7 @@ func inBrackets(list []string) string {
 
 // replicaOf returns a member's place in the Raft group as the leader knows it, or else the replica that has
 // come furthest. known is false if no replica has said.
-func (p picture) replicaOf(shard link.ShardID, m member) (status replica.MemberStatus, known bool) {
+func (p picture) replicaOf(shard link.ShardID, m placement.Member) (status replica.MemberStatus, known bool) {
 	witness := p.leader(shard)
 	if witness == nil {
 		for i, s := range p.sightings {
@@ -141,15 +142,7 @@ func (p picture) replicaOf(shard link.ShardID, m member) (status replica.MemberS
 	if witness == nil {
 		return status, false
 	}
-	return findReplica(witness.Shards[shard].Group, p.replica(shard, m.ID)), true
-}
-
-// findReplica returns the zero value for a replica that is not in the group.
-func findReplica(group []replica.MemberStatus, id uint64) replica.MemberStatus {
-	if i := slices.IndexFunc(group, func(s replica.MemberStatus) bool { return s.ID == id }); i >= 0 {
-		return group[i]
-	}
-	return replica.MemberStatus{}
+	return placement.FindReplica(witness.Shards[shard].Group, p.Replica(shard, m.ID)), true
 }
 
 func countVoters(group []replica.MemberStatus) (voters int) {
@@ -160,3 +153,7 @@ func countVoters(group []replica.MemberStatus) (voters int) {
 	}
 	return voters
 }
+
+type member = placement.Member
+
+func (p picture) heldBy(node string) []link.ShardID { return p.HeldBy(node) }

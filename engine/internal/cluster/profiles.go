@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const forProfiles wire.Purpose = "profiles"
@@ -123,7 +124,7 @@ func AskOwnStore(ctx context.Context, config Config, q admin.ProfileRequest) (a 
 		stop()
 		ended <- err
 	}()
-	for status := s.Status(); !status.Leading && pause(ctx, status.Changed, pulse); {
+	for status := s.Status(); !status.Leading && backoff.Sleep(ctx, pulse, status.Changed); {
 		status = s.Status()
 	}
 	v, err := (&profile.Desk{Transact: s.Transact}).Do(ctx, q)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/link"
 )
 
@@ -24,16 +25,16 @@ func (n *Node) Ready() error {
 	case p.Cluster == "":
 		_, err := n.founders(p)
 		return cmp.Or(err, errors.New("the cluster is being founded"))
-	case p.hasRemoved(n.self.ID):
-		return errRemoved
+	case p.HasRemoved(n.self.ID):
+		return placement.ErrRemoved
 	case p.leader(link.Home) == nil:
 		return p.whyLeaderless(link.Home)
-	case p.find(n.self.ID) == nil:
+	case p.Find(n.self.ID) == nil:
 		return errors.New("the leader has yet to add this node")
 	case n.settled.Load():
 		return nil
 	}
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		if err := n.caughtUp(p, shard); err != nil {
 			return fmt.Errorf("shard %d: %w", shard, err)
 		}
@@ -43,7 +44,7 @@ func (n *Node) Ready() error {
 }
 
 func (n *Node) caughtUp(p picture, shard link.ShardID) error {
-	leader, id := p.leader(shard), p.replica(shard, n.self.ID)
+	leader, id := p.leader(shard), p.Replica(shard, n.self.ID)
 	held, _ := n.slots.held(shard)
 	switch {
 	case id != 0 && held == nil:
@@ -60,7 +61,7 @@ func (n *Node) caughtUp(p picture, shard link.ShardID) error {
 	status := held.Status()
 	if copying := status.Snapshot; copying.Total > 0 {
 		return fmt.Errorf("this node is copying its data: %d%%", 100*copying.Done/copying.Total)
-	} else if !findReplica(status.Members, id).Voter || status.Leader == 0 || status.Applied < leader.Shards[shard].Applied {
+	} else if !placement.FindReplica(status.Members, id).Voter || status.Leader == 0 || status.Applied < leader.Shards[shard].Applied {
 		return errors.New("this node's replica is catching up")
 	}
 	return nil
@@ -68,5 +69,5 @@ func (n *Node) caughtUp(p picture, shard link.ShardID) error {
 
 // stillLooking reports whether some member has yet to be tried.
 func (p picture) stillLooking() bool {
-	return len(p.where(func(m member) bool { return p.up(m.ID) == nil && errors.Is(p.fault(m), errUntried) })) > 0
+	return len(p.Where(func(m placement.Member) bool { return p.up(m.ID) == nil && errors.Is(p.fault(m), errUntried) })) > 0
 }

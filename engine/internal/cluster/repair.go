@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 )
 
@@ -17,11 +18,11 @@ func Repair(dir string, dryRun bool) (all shard.Repaired, err error) {
 	}
 	id, repaired := d.identity, false
 	for _, number := range slices.Sorted(maps.Keys(id.Replicas)) {
-		holders := id.Roster.holders(number, holds)
+		holders := id.Roster.Holders(number, placement.Holds)
 		if len(holders) != 1 || holders[0].ID != id.Node {
 			continue
 		}
-		r, err := shard.Repair(d.path(number), number, holders[0].asReplica(), dryRun)
+		r, err := shard.Repair(d.path(number), number, holders[0].AsReplica(), dryRun)
 		all = shard.Repaired{Damage: append(all.Damage, r.Damage...), Losses: append(all.Losses, r.Losses...), Kept: all.Kept + r.Kept}
 		if err == nil && !dryRun {
 			err = os.RemoveAll(d.quarantinePath(number))

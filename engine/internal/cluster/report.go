@@ -9,9 +9,12 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/budget"
+	"github.com/sluicemq/sluice/engine/internal/placement"
+	"github.com/sluicemq/sluice/engine/internal/rebalance"
 	"github.com/sluicemq/sluice/engine/internal/replica"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/backoff"
 	"github.com/sluicemq/sluice/internal/lifecycle"
 )
 
@@ -32,9 +35,9 @@ type report struct {
 	Memory, DiskLimit   int64
 	// Placing and Planned come from home's leader: the shards that it gives queues to, and the moves that it has in mind.
 	Placing int
-	Planned []queueMove
+	Planned []rebalance.Move
 	Shards  map[link.ShardID]replicaReport
-	Roster  *roster // nil if the stream has had this version
+	Roster  *placement.Roster // nil if the stream has had this version
 }
 
 type replicaReport struct {
@@ -54,6 +57,15 @@ type replicaReport struct {
 // stores reports whether the node is able to store a shard's log.
 func (r report) stores(shard link.ShardID) bool {
 	return r.Trouble == "" && r.Shards[shard].Shortage == ""
+}
+
+// replicaBytes gives the size on disk of each of the node's replicas.
+func (r report) replicaBytes() map[link.ShardID]int64 {
+	sizes := map[link.ShardID]int64{}
+	for shard, held := range r.Shards {
+		sizes[shard] = held.Bytes
+	}
+	return sizes
 }
 
 // shortage says which of the node's replicas has no room to catch up, if any.
@@ -107,7 +119,7 @@ func (n *Node) describe() report {
 		r.Trouble = trouble.Error()
 	}
 	r.Placing = int(n.balancer.placing.Load())
-	r.Planned, _ = n.balancer.planned.Load().([]queueMove)
+	r.Planned, _ = n.balancer.planned.Load().([]rebalance.Move)
 	var used int64
 	for _, s := range n.slots.all() {
 		status := s.status()
@@ -143,7 +155,7 @@ func asSeenFrom(clusterAddress, listener string) string {
 
 func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Greeting) {
 	n.survey.calledBy(caller)
-	var sent *roster
+	var sent *placement.Roster
 	for {
 		news := n.reported.next()
 		if latest := n.latest.Load(); latest != nil {
@@ -157,7 +169,7 @@ func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Gree
 				return
 			}
 		}
-		if !pause(ctx, news, silence) {
+		if !backoff.Sleep(ctx, silence, news) {
 			return
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/ledger"
+	"github.com/sluicemq/sluice/engine/internal/placement"
+	"github.com/sluicemq/sluice/engine/internal/rebalance"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 )
@@ -19,13 +21,13 @@ type request struct {
 	Shard  link.ShardID // home, for all but Queues
 	Queues bool
 
-	Register         *member // with Replicas and Shards, unless they are zero
+	Register         *placement.Member // with Replicas and Shards, unless they are zero
 	Replicas, Shards int
-	Steer            *member
+	Steer            *placement.Member
 	Release          *releasing
 	Renew            *renewal
 	Rebalance        bool
-	Move             *queueMove
+	Move             *rebalance.Move
 	Ledger           *ledgerSwap
 }
 
@@ -40,7 +42,7 @@ type releasing struct {
 type grounds struct{ Version, Term uint64 }
 
 type response struct {
-	Roster roster
+	Roster placement.Roster
 	Queues []admin.Queue
 	Ledger ledger.Stored
 	// A Refusal is final. After a Failure the request is worth repeating.
@@ -67,7 +69,7 @@ func (n *Node) carryOut(ctx context.Context, q request) (a response) {
 		err = n.startMove(ctx, held, *q.Move)
 	default:
 		p := n.survey.look()
-		return n.editRoster(ctx, func(r *roster) error { return n.amend(r, q, p) })
+		return n.editRoster(ctx, func(r *placement.Roster) error { return n.amend(r, q, p) })
 	}
 	if err != nil && q.Move != nil && !transient(err) {
 		a.Refusal = err.Error()
@@ -77,18 +79,18 @@ func (n *Node) carryOut(ctx context.Context, q request) (a response) {
 	return a
 }
 
-func (n *Node) amend(r *roster, q request, p picture) error {
+func (n *Node) amend(r *placement.Roster, q request, p picture) error {
 	switch {
 	case q.Register != nil:
 		if err := n.admit(*q.Register); err != nil {
 			return err
 		}
 		r.Replicas, r.ShardCount = cmp.Or(q.Replicas, r.Replicas), cmp.Or(q.Shards, r.ShardCount)
-		return r.register(*q.Register)
+		return r.Register(*q.Register)
 	case q.Steer != nil:
-		return r.setCourse(q.Steer.ID, q.Steer.Draining, q.Steer.Leaving)
+		return r.SetCourse(q.Steer.ID, q.Steer.Draining, q.Steer.Leaving)
 	case q.Renew != nil:
-		r.renew(*q.Renew)
+		r.Renew(q.Renew.Shard, q.Renew.Node, q.Renew.Replica)
 	case q.Rebalance:
 		r.Rebalancing = true
 	case q.Release != nil:
@@ -104,7 +106,7 @@ func (n *Node) amend(r *roster, q request, p picture) error {
 
 // editRoster changes and rearranges the roster in one step, if this node leads home, and answers with the
 // committed result.
-func (n *Node) editRoster(ctx context.Context, edit func(*roster) error) response {
+func (n *Node) editRoster(ctx context.Context, edit func(*placement.Roster) error) response {
 	home, err := n.slots.held(link.Home)
 	if err != nil {
 		return response{Failure: err.Error()}
@@ -113,7 +115,7 @@ func (n *Node) editRoster(ctx context.Context, edit func(*roster) error) respons
 	var a response
 	err = home.EditRoster(ctx, func(stored []byte) []byte {
 		if stored == nil {
-			stored = encode(p.roster) // the founders agreed on it before there was a log
+			stored = encode(p.Roster) // the founders agreed on it before there was a log
 		}
 		err := json.Unmarshal(stored, &a.Roster)
 		if err == nil {
@@ -123,8 +125,8 @@ func (n *Node) editRoster(ctx context.Context, edit func(*roster) error) respons
 			a.Refusal = err.Error()
 			return stored
 		}
-		a.Roster.arrange(p.outlook(n.config.ReplaceAfter))
-		a.Roster.prune()
+		a.Roster.Arrange(p.outlook(n.config.ReplaceAfter))
+		a.Roster.Prune()
 		if !bytes.Equal(encode(a.Roster), stored) {
 			a.Roster.Version++
 		}

@@ -3,6 +3,8 @@ package cluster
 import (
 	"errors"
 	"fmt"
+
+	"github.com/sluicemq/sluice/engine/internal/placement"
 )
 
 // The nodes on a shared store take turns at being one member, each at an address of its own. Its one replica
@@ -19,7 +21,7 @@ func (n *Node) checkAlone() error {
 }
 
 // admit refuses another node that asks to join a shared store.
-func (n *Node) admit(node member) error {
+func (n *Node) admit(node placement.Member) error {
 	if n.config.Fence != nil && node.ID != n.self.ID {
 		return fmt.Errorf("%w: run a standby with --shared-store on the same --data instead", errSharedStore)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/link"
 )
 
@@ -17,7 +18,7 @@ func (c *Client) Status() admin.Status {
 		Cluster: p.Cluster, Replicas: p.Replicas, Members: []admin.Member{}, Rebalancing: p.Rebalancing,
 		Moves: slices.Concat(p.replicaMoves(), p.queueMoves()),
 	}
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		status.Shards = append(status.Shards, p.shardStatus(shard))
 	}
 	if leader := p.leader(link.Home); leader != nil {
@@ -29,15 +30,19 @@ func (c *Client) Status() admin.Status {
 		row := admin.Member{ID: m.ID, Name: m.Name, Address: m.Address, Role: p.role(link.Home, m), Draining: m.Draining, Leaving: m.Leaving}
 		seen := p.up(m.ID)
 		if seen != nil {
-			row.Up, row.Ready, row.Bytes, row.DiskLimit, row.Crowded = true, seen.Ready, p.used(m.ID, seen.Shards), seen.DiskLimit, p.crowded(m.ID)
+			row.Up, row.Ready = true, seen.Ready
+			row.Bytes, row.DiskLimit = p.Used(m.ID, seen.replicaBytes()), seen.DiskLimit
+			row.Crowded = p.crowded(m.ID)
 			row.Problem = cmp.Or(seen.Trouble, seen.shortage())
 		} else {
 			row.Problem = p.fault(m).Error()
 		}
-		for _, shard := range p.heldBy(m.ID) {
+		for _, shard := range p.HeldBy(m.ID) {
 			r, _ := p.replicaOf(shard, m)
 			row.Replicas++
-			row.Lag, row.Copied, row.ToCopy = row.Lag+r.Lag, row.Copied+r.Snapshot.Done, row.ToCopy+r.Snapshot.Total
+			row.Lag += r.Lag
+			row.Copied += r.Snapshot.Done
+			row.ToCopy += r.Snapshot.Total
 			if status.Shards[shard].Leader == m.ID {
 				row.Leads++
 			}
@@ -51,12 +56,12 @@ func (p picture) shardStatus(shard link.ShardID) admin.Shard {
 	s := admin.Shard{ID: int(shard)}
 	if leader := p.leader(shard); leader != nil {
 		r := leader.Shards[shard]
-		s.Leader, s.Queues, s.Messages, s.Bytes, s.Problem = leader.Node, r.Queues, r.Messages, r.Backlog, r.Obstacle
+		s = admin.Shard{ID: int(shard), Leader: leader.Node, Queues: r.Queues, Messages: r.Messages, Bytes: r.Backlog, Problem: r.Obstacle}
 	} else {
 		s.Problem = p.whyLeaderless(shard).Error()
 	}
-	for _, h := range p.holders(shard, holds) {
-		if p.role(shard, h.member) != admin.Learner {
+	for _, h := range p.Holders(shard, placement.Holds) {
+		if p.role(shard, h.Member) != admin.Learner {
 			s.Voters = append(s.Voters, h.ID)
 		}
 	}
@@ -65,20 +70,20 @@ func (p picture) shardStatus(shard link.ShardID) admin.Shard {
 
 // replicaMoves lists the replicas and leaderships that are not where they ought to be.
 func (p picture) replicaMoves() (moves []admin.Relocation) {
-	for shard := range p.shardIDs() {
-		wish, leader := p.Shards[shard], p.leader(shard)
+	for shard := range p.ShardIDs() {
+		wanted, leader := p.Shards[shard], p.leader(shard)
 		if leader == nil {
 			continue
 		}
-		for _, h := range p.holders(shard, holds) {
-			if r, _ := p.replicaOf(shard, h.member); !slices.Contains(wish.Wanted, h.ID) {
+		for _, h := range p.Holders(shard, placement.Holds) {
+			if r, _ := p.replicaOf(shard, h.Member); !slices.Contains(wanted.Wanted, h.ID) {
 				moves = append(moves, admin.Relocation{Kind: admin.DropReplica, Shard: int(shard), Node: h.ID})
 			} else if !r.Voter {
 				moves = append(moves, admin.Relocation{Kind: admin.AddReplica, Shard: int(shard), Node: h.ID, Bytes: r.Snapshot.Total, Copied: r.Snapshot.Done})
 			}
 		}
-		if wish.Leader != "" && wish.Leader != leader.Node {
-			moves = append(moves, admin.Relocation{Kind: admin.MoveLeader, Shard: int(shard), Node: wish.Leader})
+		if wanted.Leader != "" && wanted.Leader != leader.Node {
+			moves = append(moves, admin.Relocation{Kind: admin.MoveLeader, Shard: int(shard), Node: wanted.Leader})
 		}
 	}
 	return moves
@@ -87,7 +92,7 @@ func (p picture) replicaMoves() (moves []admin.Relocation) {
 // queueMoves lists the queues that are on their way, and then those that are planned to go.
 func (p picture) queueMoves() (moves []admin.Relocation) {
 	leaving := map[string]bool{}
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		if leader := p.leader(shard); leader != nil {
 			for _, q := range leader.Shards[shard].Moving {
 				if q.LeavingFor != 0 {
@@ -109,10 +114,10 @@ func (p picture) queueMoves() (moves []admin.Relocation) {
 	return moves
 }
 
-func (p picture) role(shard link.ShardID, m member) admin.Role {
+func (p picture) role(shard link.ShardID, m placement.Member) admin.Role {
 	r, known := p.replicaOf(shard, m)
 	switch leader := p.leader(shard); {
-	case p.replica(shard, m.ID) == 0:
+	case p.Replica(shard, m.ID) == 0:
 		return admin.NoReplica
 	case leader != nil && leader.Node == m.ID:
 		return admin.Leader
@@ -128,11 +133,11 @@ func (c *Client) Steer(ctx context.Context, name string, course admin.Course) er
 	if p.Cluster == "" {
 		return fmt.Errorf("%w: %w", admin.ErrUnavailable, p.whyLeaderless(link.Home))
 	}
-	m, err := p.named(name)
+	m, err := p.Named(name)
 	if err != nil {
 		return err
 	}
-	return c.ask(ctx, request{Steer: &member{ID: m.ID, Draining: course != admin.Stay, Leaving: course == admin.Leave}})
+	return c.ask(ctx, request{Steer: &placement.Member{ID: m.ID, Draining: course != admin.Stay, Leaving: course == admin.Leave}})
 }
 
 // Failover gives the address at which this process's node takes a protocol, and those of all the other nodes. It gives

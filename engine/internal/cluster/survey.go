@@ -14,8 +14,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
@@ -64,13 +66,13 @@ type reign struct {
 type survey struct {
 	secret *wire.Secret
 	seeds  []string
-	self   member // zero in a gateway
+	self   placement.Member // zero in a gateway
 	log    *slog.Logger
 	// changed rings for a new roster, a node that comes or goes, and a report that differs.
 	changed bell
 
 	mu        sync.Mutex
-	roster    roster
+	roster    placement.Roster
 	sightings map[string]*sighting
 	// callers has the addresses that nodes gave when they called, which may be newer than the roster's.
 	callers  map[string]string
@@ -78,7 +80,7 @@ type survey struct {
 	reigns   map[link.ShardID]reign
 }
 
-func newSurvey(secret *wire.Secret, seeds []string, self member, log *slog.Logger) *survey {
+func newSurvey(secret *wire.Secret, seeds []string, self placement.Member, log *slog.Logger) *survey {
 	return &survey{
 		secret: secret, seeds: seeds, self: self, log: log,
 		sightings: map[string]*sighting{}, callers: map[string]string{}, lastSeen: map[string]time.Time{},
@@ -109,7 +111,7 @@ func (s *survey) run(ctx context.Context) {
 			}
 		}
 		s.mu.Unlock()
-		if !pause(ctx, news, time.Hour) {
+		if !backoff.Sleep(ctx, time.Hour, news) {
 			return
 		}
 	}
@@ -128,20 +130,22 @@ func (s *survey) addresses() []string {
 func (s *survey) watch(ctx context.Context, seen *sighting) {
 	var began time.Time // of the trouble
 	complaint := ""
-	for wait := firstRedial; ; wait = min(2*wait, lastRedial) {
+	for retry := (backoff.Backoff{First: firstRedial, Max: lastRedial}); ; {
 		err := s.listen(ctx, seen)
 		if ctx.Err() != nil {
 			return
 		}
 		if wasUp := s.lose(seen, err); wasUp || began.IsZero() {
-			wait, began, complaint = firstRedial, time.Now(), ""
+			retry.Reset()
+			began = time.Now()
+			complaint = ""
 		}
 		if time.Since(began) > pulse && err.Error() != complaint {
 			complaint = err.Error()
 			s.log.Warn("cannot reach a node", "address", seen.address, "reason", err)
 		}
 		// Other news may mean that this node is back, and about to lead.
-		if !pause(ctx, s.changed.next(), wait) {
+		if !backoff.Sleep(ctx, retry.Next(), s.changed.next()) {
 			return
 		}
 	}
@@ -190,21 +194,21 @@ func (s *survey) dial(ctx context.Context, address string, purpose wire.Purpose)
 	})
 }
 
-func (s *survey) currentRoster() roster {
+func (s *survey) currentRoster() placement.Roster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.roster
 }
 
 // adopt takes a roster if it is newer. The first one settles which cluster this process belongs to.
-func (s *survey) adopt(r roster) error {
+func (s *survey) adopt(r placement.Roster) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := wire.SameCluster(s.roster.Cluster, r.Cluster); err != nil || r.Version <= s.roster.Version {
 		return err
 	}
 	s.roster = r
-	maps.DeleteFunc(s.callers, func(node, _ string) bool { return r.find(node) == nil })
+	maps.DeleteFunc(s.callers, func(node, _ string) bool { return r.Find(node) == nil })
 	for _, m := range r.Members {
 		if s.lastSeen[m.ID].IsZero() {
 			s.lastSeen[m.ID] = time.Now()
@@ -218,7 +222,7 @@ func (s *survey) adopt(r roster) error {
 func (s *survey) calledBy(caller wire.Greeting) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if caller.Node != s.self.ID && caller.Cluster != "" && s.callers[caller.Node] != caller.Address && !s.roster.hasRemoved(caller.Node) {
+	if caller.Node != s.self.ID && caller.Cluster != "" && s.callers[caller.Node] != caller.Address && !s.roster.HasRemoved(caller.Node) {
 		s.callers[caller.Node] = caller.Address
 		s.changed.ring()
 	}
@@ -265,7 +269,7 @@ func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
 // notice follows each change of leader, and wakes those who wait.
 func (s *survey) notice() {
 	p := s.picture()
-	for shard := range p.shardIDs() {
+	for shard := range p.ShardIDs() {
 		if old, leader := s.reigns[shard], p.leader(shard); leader != nil && leader.Node+leader.Address != old.node {
 			if old.end != nil {
 				old.end()
@@ -285,7 +289,7 @@ func (s *survey) look() picture {
 }
 
 func (s *survey) picture() picture {
-	p := picture{roster: s.roster, reigns: maps.Clone(s.reigns), callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
+	p := picture{Roster: s.roster, reigns: maps.Clone(s.reigns), callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
 	for _, address := range slices.Sorted(maps.Keys(s.sightings)) {
 		p.sightings = append(p.sightings, *s.sightings[address])
 	}

@@ -1,4 +1,4 @@
-package cluster
+package rebalance
 
 import (
 	"testing"
@@ -23,17 +23,17 @@ func TestWhenQueuesStartToMove(t *testing.T) {
 		"not if an operator asks and all is even":        {not, always, not, never},
 		"half a minute after leading again":              {always, not, between(20, 22), 52},
 	} {
-		var trigger trigger
+		var trigger Trigger
 		got := never
 		for second := 0; second < 200 && got == never; second++ {
 			now, moves := time.Unix(int64(second), 0), 0
-			trigger.hurry(c.asked(second))
+			trigger.Hurry(c.asked(second))
 			if c.uneven(second) {
 				moves = 1
 			}
 			if c.deposed(second) {
-				trigger.reset()
-			} else if trigger.wantsPlan(now) && trigger.planned(now, moves) {
+				trigger.Reset()
+			} else if trigger.WantsPlan(now) && trigger.Planned(now, moves) {
 				got = second
 			}
 		}

@@ -1,4 +1,4 @@
-package cluster
+package placement
 
 import (
 	"fmt"
@@ -14,22 +14,22 @@ import (
 
 // model is a cluster in which every step succeeds at once.
 type model struct {
-	roster
+	Roster
 	groups  map[link.ShardID][]replica.MemberStatus
 	leaders map[link.ShardID]uint64
 	away    map[string]time.Duration
 	limits  map[string]int64
 	bytes   map[link.ShardID]int64
-	lag     uint64 // of every follower
+	lag     uint64 // The lag of every follower.
 }
 
 func newModel(size, replicas int) *model {
-	var founders []member
+	var founders []Member
 	for i := range size {
-		founders = append(founders, member{ID: fmt.Sprint("n", i+1), Name: fmt.Sprint("n", i+1)})
+		founders = append(founders, Member{ID: fmt.Sprint("n", i+1), Name: fmt.Sprint("n", i+1)})
 	}
 	m := &model{
-		roster: newRoster(founders, replicas, 0), groups: map[link.ShardID][]replica.MemberStatus{}, leaders: map[link.ShardID]uint64{},
+		Roster: NewRoster("c", founders, replicas, 0), groups: map[link.ShardID][]replica.MemberStatus{}, leaders: map[link.ShardID]uint64{},
 		away: map[string]time.Duration{}, limits: map[string]int64{}, bytes: map[link.ShardID]int64{},
 	}
 	m.rearrange()
@@ -38,36 +38,36 @@ func newModel(size, replicas int) *model {
 
 func (m *model) join() {
 	id := fmt.Sprint("n", len(m.Members)+len(m.Removed)+1)
-	_ = m.register(member{ID: id, Name: id})
+	_ = m.Register(Member{ID: id, Name: id})
 }
 
 func (m *model) leaderOf(shard link.ShardID) string {
-	return findReplica(m.groups[shard], m.leaders[shard]).Address
+	return FindReplica(m.groups[shard], m.leaders[shard]).Address
 }
 
 func (m *model) rearrange() {
-	o := outlook{map[string]nodeOutlook{}, map[link.ShardID]shardOutlook{}, time.Minute}
+	o := Outlook{map[string]NodeOutlook{}, map[link.ShardID]ShardOutlook{}, time.Minute}
 	for _, node := range m.Members {
-		n := nodeOutlook{away: m.away[node.ID], limit: m.limits[node.ID], replicas: map[link.ShardID]replicaReport{}}
-		for shard := range m.shardIDs() { // a report lags: it lists replicas that the node no longer holds
-			if id := m.replica(shard, node.ID); id == 0 || findReplica(m.groups[shard], id).Voter {
-				n.replicas[shard] = replicaReport{Bytes: m.bytes[shard]}
+		n := NodeOutlook{Away: m.away[node.ID], Limit: m.limits[node.ID], Bytes: map[link.ShardID]int64{}}
+		for shard := range m.ShardIDs() { // Reports lag, and so list replicas that the node no longer holds.
+			if id := m.Replica(shard, node.ID); id == 0 || FindReplica(m.groups[shard], id).Voter {
+				n.Bytes[shard] = m.bytes[shard]
 			}
 		}
-		o.nodes[node.ID] = n
+		o.Nodes[node.ID] = n
 	}
 	for shard, group := range m.groups {
-		s := shardOutlook{leader: m.leaderOf(shard), bytes: m.bytes[shard]}
+		s := ShardOutlook{Leader: m.leaderOf(shard), Bytes: m.bytes[shard]}
 		for _, r := range group {
 			if r.Voter {
-				s.voters = append(s.voters, r.Address)
+				s.Voters = append(s.Voters, r.Address)
 			}
 		}
-		o.shards[shard] = s
+		o.Shards[shard] = s
 	}
-	m.arrange(o)
-	m.prune()
-	for shard := range m.shardIDs() {
+	m.Arrange(o)
+	m.Prune()
+	for shard := range m.ShardIDs() {
 		if m.leaders[shard] == 0 {
 			m.leaders[shard] = 1
 			for _, founder := range m.Shards[shard].Founders {
@@ -88,24 +88,24 @@ func (m *model) step(shard link.ShardID) string {
 	for i, r := range group {
 		group[i].Reachable, group[i].Lag = m.away[r.Address] == 0, m.lag
 	}
-	next := situation{m.roster, shard, group, m.leaders[shard], func(of member) time.Duration { return m.away[of.ID] }, func(member) bool { return true }}.next()
-	h := next.holder
+	next := Situation{m.Roster, shard, group, m.leaders[shard], func(of Member) time.Duration { return m.away[of.ID] }, func(Member) bool { return true }}.Next()
+	h := next.Holder
 	at := slices.IndexFunc(group, func(r replica.MemberStatus) bool { return r.ID == h.Replica })
-	switch next.action {
-	case rest:
+	switch next.Action {
+	case Wait:
 		return ""
-	case enlist:
-		m.groups[shard] = append(group, replica.MemberStatus{Member: h.asReplica()})
-	case promote:
+	case AddLearner:
+		m.groups[shard] = append(group, replica.MemberStatus{Member: h.AsReplica()})
+	case Promote:
 		group[at].Voter, group[at].Match = true, 1
-	case handOver:
+	case HandOver:
 		m.leaders[shard] = h.Replica
-	case dismiss:
+	case Remove:
 		m.groups[shard] = slices.Delete(group, at, at+1)
-	case release:
+	case Release:
 		delete(m.Shards[shard].Holders, h.ID)
 	}
-	return []string{enlist: "enlist", promote: "promote", handOver: "hand to", dismiss: "dismiss", release: "release"}[next.action] + " " + h.Name
+	return []string{AddLearner: "add", Promote: "promote", HandOver: "hand to", Remove: "remove", Release: "release"}[next.Action] + " " + h.Name
 }
 
 // expect follows the home shard until it rests.
@@ -125,12 +125,12 @@ func (m *model) settle(t interface{ Fatalf(string, ...any) }) (steps int) {
 	for before := -1; before != steps; {
 		before = steps
 		m.rearrange()
-		for shard := range m.shardIDs() {
+		for shard := range m.ShardIDs() {
 			if m.step(shard) != "" {
 				steps++
 			}
 			for _, r := range m.groups[shard] {
-				if m.replica(shard, r.Address) != r.ID {
+				if m.Replica(shard, r.Address) != r.ID {
 					t.Fatalf("%s is in the Raft group of shard %d, but the roster lets it delete its data", r.Name, shard)
 				}
 			}
@@ -144,27 +144,27 @@ func (m *model) settle(t interface{ Fatalf(string, ...any) }) (steps int) {
 
 // shares counts the replicas and leaders of each member that stays, home aside.
 func (m *model) shares() (held, led []int) {
-	for _, node := range m.where(func(m member) bool { return !m.Draining }) {
-		shards := slices.DeleteFunc(m.heldBy(node.ID), func(s link.ShardID) bool { return s == link.Home })
+	for _, node := range m.Where(func(m Member) bool { return !m.Draining }) {
+		shards := slices.DeleteFunc(m.HeldBy(node.ID), func(s link.ShardID) bool { return s == link.Home })
 		held = append(held, len(shards))
 		led = append(led, len(slices.DeleteFunc(shards, func(s link.ShardID) bool { return m.leaderOf(s) != node.ID })))
 	}
 	return held, led
 }
 
-func TestADrainingLeaderGoesOnlyAfterItsHeirHasTheData(t *testing.T) {
+func TestADrainingLeaderGoesOnlyAfterItsSuccessorHasTheData(t *testing.T) {
 	m := newModel(4, 3)
 	m.expect(t)
-	m.find("n1").Draining = true
-	m.expect(t, "enlist n4", "promote n4", "hand to n2", "dismiss n1", "release n1")
+	m.Find("n1").Draining = true
+	m.expect(t, "add n4", "promote n4", "hand to n2", "remove n1", "release n1")
 }
 
 func TestNoVoterGoesWhileAnotherLags(t *testing.T) {
 	m := newModel(3, 3)
-	m.find("n2").Draining, m.lag = true, 1000
+	m.Find("n2").Draining, m.lag = true, 1000
 	m.expect(t)
 	m.lag = 0
-	m.expect(t, "dismiss n2", "release n2")
+	m.expect(t, "remove n2", "release n2")
 }
 
 func TestAnAbsentVoterIsReplacedOnlyInTimeAndByANodeThatIsUp(t *testing.T) {
@@ -174,16 +174,16 @@ func TestAnAbsentVoterIsReplacedOnlyInTimeAndByANodeThatIsUp(t *testing.T) {
 	m.away["n2"], m.away["n4"] = time.Hour, time.Second
 	m.expect(t)
 	m.away["n4"] = 0
-	m.expect(t, "enlist n4", "promote n4", "dismiss n2", "release n2")
+	m.expect(t, "add n4", "promote n4", "remove n2", "release n2")
 }
 
 func TestACopyToANodeThatHasGoneIsGivenUp(t *testing.T) {
 	m := newModel(4, 3)
-	m.find("n3").Draining = true
+	m.Find("n3").Draining = true
 	m.take(link.Home)
 	m.away["n4"] = learnerGrace
 	m.join()
-	m.expect(t, "dismiss n4", "release n4", "enlist n5", "promote n5", "dismiss n3", "release n3")
+	m.expect(t, "remove n4", "release n4", "add n5", "promote n5", "remove n3", "release n3")
 }
 
 func TestEachNodeLeadsOneShardAndHoldsThreeHoweverTheClusterGrew(t *testing.T) {
@@ -255,13 +255,13 @@ func TestAnyHistoryOfChangesSettlesEvenlyWithoutDeletingAVotersData(t *testing.T
 			},
 			"steer": func(t *rapid.T) {
 				course := rapid.IntRange(0, 2).Draw(t, "course")
-				_ = m.setCourse(rapid.SampledFrom(m.Members).Draw(t, "member").ID, course > 0, course > 1)
+				_ = m.SetCourse(rapid.SampledFrom(m.Members).Draw(t, "member").ID, course > 0, course > 1)
 			},
 		})
 		m.settle(t)
 		held, _ := m.shares()
 		for shard, group := range m.groups {
-			if len(group) != min(m.Replicas, len(held)) || slices.ContainsFunc(group, func(r replica.MemberStatus) bool { return !r.Voter || m.find(r.Address).Draining }) {
+			if len(group) != min(m.Replicas, len(held)) || slices.ContainsFunc(group, func(r replica.MemberStatus) bool { return !r.Voter || m.Find(r.Address).Draining }) {
 				t.Fatalf("shard %d has %+v", shard, group)
 			}
 		}

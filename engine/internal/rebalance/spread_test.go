@@ -1,4 +1,4 @@
-package cluster
+package rebalance
 
 import (
 	"fmt"
@@ -15,7 +15,7 @@ var threeShards = []link.ShardID{1, 2, 3}
 
 func anyQueue(string) bool { return true }
 
-func describeMoves(moves []queueMove) (lines []string) {
+func describeMoves(moves []Move) (lines []string) {
 	for _, m := range moves {
 		lines = append(lines, fmt.Sprint(m.Queues, " to ", m.To))
 	}
@@ -41,7 +41,7 @@ func TestWhichQueuesMove(t *testing.T) {
 			[]string{"[a c] to 1", "[b] to 2"},
 		},
 	} {
-		if got := describeMoves(spreadQueues(c.queues, threeShards, anyQueue)); !slices.Equal(got, c.want) {
+		if got := describeMoves(Plan(c.queues, threeShards, anyQueue)); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -49,7 +49,7 @@ func TestWhichQueuesMove(t *testing.T) {
 
 func TestAQueueThatHasJustMovedStaysAndAClosedShardGetsNone(t *testing.T) {
 	queues := []admin.Queue{{Name: "a"}, {Name: "b"}, {Name: "c"}}
-	got := describeMoves(spreadQueues(queues, []link.ShardID{2}, func(queue string) bool { return queue != "b" }))
+	got := describeMoves(Plan(queues, []link.ShardID{2}, func(queue string) bool { return queue != "b" }))
 	if want := []string{"[a] to 2", "[c] to 2"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -62,7 +62,7 @@ func TestPlansComeToAnEndWithSimilarQueuesEvenlySpread(t *testing.T) {
 			queues[i] = admin.Queue{Name: fmt.Sprint(i), Shard: rapid.IntRange(0, 3).Draw(t, "shard"), Rate: rapid.Float64Range(5000, 9000).Draw(t, "rate")}
 		}
 		for round := 0; ; round++ {
-			moves := spreadQueues(queues, threeShards, anyQueue)
+			moves := Plan(queues, threeShards, anyQueue)
 			if len(moves) == 0 {
 				break
 			} else if round > len(queues) {
@@ -74,9 +74,9 @@ func TestPlansComeToAnEndWithSimilarQueuesEvenlySpread(t *testing.T) {
 		}
 		var weights [4]float64
 		for _, q := range queues {
-			weights[q.Shard] += weigh(q)
+			weights[q.Shard] += Weigh(q)
 		}
-		if weights[0] != 0 || uneven(slices.Max(weights[1:]), slices.Min(weights[1:])) {
+		if weights[0] != 0 || Uneven(slices.Max(weights[1:]), slices.Min(weights[1:])) {
 			t.Fatalf("the shards weigh %v", weights)
 		}
 	})

@@ -1,4 +1,4 @@
-package cluster
+package placement
 
 import (
 	"slices"
@@ -12,7 +12,7 @@ func (l layout) spreadLeaders() {
 	led := map[string][]link.ShardID{}
 	for shard := link.Home + 1; int(shard) < len(l.Shards); shard++ {
 		p, able := &l.Shards[shard], l.ableToLead(shard)
-		switch actual := l.shards[shard].leader; {
+		switch actual := l.shards[shard].Leader; {
 		case len(able) == 0:
 			p.Leader = ""
 			continue
@@ -25,12 +25,12 @@ func (l layout) spreadLeaders() {
 		led[p.Leader] = append(led[p.Leader], shard)
 	}
 	for better := true; better; {
-		better = slices.ContainsFunc(l.Members, func(m member) bool { return l.shed(m.ID, len(led[m.ID])-2, led, map[string]bool{}) })
+		better = slices.ContainsFunc(l.Members, func(m Member) bool { return l.shed(m.ID, len(led[m.ID])-2, led, map[string]bool{}) })
 	}
 }
 
 func (l layout) ableToLead(shard link.ShardID) []string {
-	return slices.DeleteFunc(slices.Clone(l.Shards[shard].Wanted), func(node string) bool { return l.nodes[node].away != 0 })
+	return slices.DeleteFunc(slices.Clone(l.Shards[shard].Wanted), func(node string) bool { return l.nodes[node].Away != 0 })
 }
 
 // shed passes one of a node's leaderships to a node that has at most so many, if need be along a chain of nodes
@@ -39,12 +39,20 @@ func (l layout) shed(node string, most int, led map[string][]link.ShardID, tried
 	tried[node] = true
 	for _, direct := range []bool{true, false} {
 		for i, shard := range led[node] {
-			for _, heir := range l.ableToLead(shard) {
-				if tried[heir] || direct && len(led[heir]) > most || !direct && !l.shed(heir, most, led, tried) {
+			for _, successor := range l.ableToLead(shard) {
+				if tried[successor] {
 					continue
 				}
-				l.Shards[shard].Leader = heir
-				led[node], led[heir] = slices.Delete(led[node], i, i+1), append(led[heir], shard)
+				hasRoom := len(led[successor]) <= most
+				if !direct {
+					hasRoom = l.shed(successor, most, led, tried)
+				}
+				if !hasRoom {
+					continue
+				}
+				l.Shards[shard].Leader = successor
+				led[node] = slices.Delete(led[node], i, i+1)
+				led[successor] = append(led[successor], shard)
 				return true
 			}
 		}
