@@ -6,6 +6,7 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -26,6 +27,44 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    # These are the import rules of docs/architecture.md.
+    depguard:
+      rules:
+        gateway:
+          list-mode: lax
+          files: ["${base-path}/gateway/**.go", "!$test"]
+          allow:
+            - github.com/sluicemq/sluice/engine/dialect
+            - github.com/sluicemq/sluice/engine/link$
+            - github.com/sluicemq/sluice/engine/message
+            - github.com/sluicemq/sluice/engine/packed
+            - github.com/sluicemq/sluice/engine/selector
+          deny:
+            - {pkg: github.com/sluicemq/sluice/engine, desc: "the gateway knows the engine only by its contracts"}
+        engine:
+          list-mode: lax
+          files: ["${base-path}/engine/**.go", "!$test"]
+          allow:
+            - github.com/sluicemq/sluice/gateway/dialect
+          deny:
+            - {pkg: github.com/sluicemq/sluice/gateway, desc: "the engine speaks no client protocol"}
+        collector:
+          list-mode: lax
+          files: ["${base-path}/collector/**.go", "!$test"]
+          allow:
+            - github.com/sluicemq/sluice/engine/message
+            - github.com/sluicemq/sluice/engine/packed
+            - github.com/sluicemq/sluice/gateway/stomp/frame
+          deny:
+            - {pkg: github.com/sluicemq/sluice/engine, desc: "the collector is an ordinary client"}
+            - {pkg: github.com/sluicemq/sluice/gateway, desc: "the collector is an ordinary client"}
+        pure:
+          list-mode: lax
+          files: ["${base-path}/engine/internal/dispatch/*.go", "${base-path}/engine/internal/placement/*.go", "${base-path}/engine/internal/rebalance/*.go", "${base-path}/gateway/route/*.go", "!$test"]
+          deny:
+            - {pkg: net, desc: "this package does no I/O"}
+            - {pkg: os, desc: "this package does no I/O"}
+            - {pkg: syscall, desc: "this package does no I/O"}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -1,4 +1,4 @@
-// Package gateway is the broker's edge as a whole: it accepts STOMP, AMQP and WebSocket clients and
+// Package gateway is the broker's edge as a whole: it accepts STOMP, AMQP, OpenWire and WebSocket clients and
 // serves them through a link to the leader. It keeps nothing on disk.
 package gateway
 
@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/gateway/amqp"
 	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp"
@@ -25,26 +24,20 @@ import (
 // acceptPause is the wait after a failed accept, which mostly means that the whole machine is short of something.
 const acceptPause = 250 * time.Millisecond
 
-// The services by which clients come.
-const (
-	STOMP     = "stomp"
-	AMQP      = "amqp"
-	WebSocket = "ws"
-)
-
 // Limits are the edge's settings. A zero field means its default.
 type Limits = session.Limits
 
 // Config describes a gateway.
 type Config struct {
-	Leader      link.Leader
-	Name, Seat  string       // see link.Hello
-	STOMP, AMQP net.Listener // either may be nil; the gateway closes them
+	Leader     link.Leader
+	Name, Seat string // See link.Hello.
+	// STOMP and AMQP, unless they are nil, are passed to Listen.
+	STOMP, AMQP net.Listener
 	Limits      Limits
 	// Origins are the web pages, besides the gateway's own, that may open a WebSocket: "https://*.example.com".
 	Origins []string
-	// Failover, if set, is that of amqp.Options.
-	Failover func() (own string, others []string)
+	// Failover, if set, gives the "host:port" at which this node takes a protocol, and those of all the other nodes.
+	Failover func(protocol string) (own string, others []string)
 	Dialect  dialect.Dialect
 	// Gate checks logins, and is given the cluster's users. Nil stands for a new one.
 	Gate *access.Gate
@@ -53,29 +46,31 @@ type Config struct {
 
 // Gateway serves clients until it is stopped.
 type Gateway struct {
-	config      Config
-	edge        *session.Edge
-	stomp, amqp func(*session.Conn) session.Protocol
-	listeners   []net.Listener
-	accepting   sync.WaitGroup
+	config    Config
+	edge      *session.Edge
+	starters  map[string]starter // They are keyed by the names of Protocols.
+	listeners []net.Listener
+	accepting sync.WaitGroup
 }
 
 // Start serves the listeners, and attaches to the leader in the background.
 func Start(config Config) *Gateway {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	g := &Gateway{config: config,
-		stomp: stomp.Options{Dialect: config.Dialect}.New, amqp: amqp.Options{Dialect: config.Dialect, Failover: config.Failover}.New}
+	g := &Gateway{config: config, starters: map[string]starter{}}
 	g.edge = session.Start(session.Config{
 		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Gate: config.Gate, Log: config.Log,
 	})
-	g.Listen(config.STOMP, config.AMQP)
+	for _, p := range Protocols {
+		g.starters[p.Name] = p.starter(config)
+	}
+	g.Listen(STOMP, config.STOMP)
+	g.Listen(AMQP, config.AMQP)
 	return g
 }
 
-// Listen serves more listeners, like those of the Config. It must come before Stop.
-func (g *Gateway) Listen(stompListener, amqpListener net.Listener) {
-	g.listen(stompListener, session.Transport{Scheme: STOMP}, g.stomp)
-	g.listen(amqpListener, session.Transport{Scheme: AMQP}, g.amqp)
+// Listen takes the clients of one of Protocols from a listener, which the gateway closes. It must come before Stop.
+func (g *Gateway) Listen(protocol string, listener net.Listener) {
+	g.listen(listener, session.Transport{Scheme: protocol}, g.starters[protocol])
 }
 
 // ListenForCollector serves STOMP to this process's own collector, and to nobody else.
@@ -86,7 +81,7 @@ func (g *Gateway) ListenForCollector(listener net.Listener) {
 // AdviseFailedLogin has the broker publish an advisory, if it can be reached.
 func (g *Gateway) AdviseFailedLogin(failure access.Failure) { g.edge.AdviseFailedLogin(failure) }
 
-func (g *Gateway) listen(listener net.Listener, via session.Transport, start func(*session.Conn) session.Protocol) {
+func (g *Gateway) listen(listener net.Listener, via session.Transport, start starter) {
 	if listener == nil {
 		return
 	}
@@ -112,14 +107,10 @@ func Accept(listener net.Listener, log *slog.Logger, serve func(net.Conn)) {
 	}
 }
 
-// WebSocket returns the handler that serves both protocols over WebSocket.
+// WebSocket returns the handler that serves STOMP and AMQP over WebSocket.
 func (g *Gateway) WebSocket() http.Handler {
 	return websocket.Handler(func(socket net.Conn, protocol string) {
-		start := g.stomp
-		if protocol == websocket.AMQP {
-			start = g.amqp
-		}
-		g.edge.Serve(socket, session.Transport{Scheme: WebSocket, WebSocket: true}, start)
+		g.edge.Serve(socket, session.Transport{Scheme: WebSocket, WebSocket: true}, g.starters[protocol])
 	}, g.config.Origins...)
 }
 
@@ -129,7 +120,7 @@ func (g *Gateway) Ready() error { return g.edge.Ready() }
 // Stop closes the listeners, tells the clients, and hands the leader all that they have sent.
 func (g *Gateway) Stop(ctx context.Context) error {
 	for _, listener := range g.listeners {
-		_ = listener.Close() // it can only be closed already
+		_ = listener.Close() // It fails only if it is closed already.
 	}
 	g.accepting.Wait()
 	return g.edge.Stop(ctx)

@@ -1,16 +1,19 @@
 package gateway
 
 import (
-	"net"
-	"slices"
-
 	"github.com/sluicemq/sluice/gateway/amqp"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp"
+	"github.com/sluicemq/sluice/gateway/websocket"
 )
 
-// OpenWire is the name of ActiveMQ's own protocol.
-const OpenWire = "openwire"
+// These are the names of the services by which clients come.
+const (
+	STOMP     = websocket.STOMP
+	AMQP      = websocket.AMQP
+	OpenWire  = "openwire"
+	WebSocket = "ws"
+)
 
 // Protocol is one that clients speak on a port of its own.
 type Protocol struct {
@@ -32,11 +35,13 @@ var Protocols = []Protocol{
 	{Name: STOMP, Title: "STOMP", Scheme: "stomp", TLSScheme: "stomp+ssl", Port: 61613,
 		starter: func(c Config) starter { return stomp.Options{Dialect: c.Dialect}.New }},
 	{Name: AMQP, Title: "AMQP", Scheme: "amqp", TLSScheme: "amqps", Port: 5672,
-		starter: func(c Config) starter { return amqp.Options{Dialect: c.Dialect, Failover: c.Failover}.New }},
+		starter: func(c Config) starter { return amqp.Options{Dialect: c.Dialect, Failover: c.failover(AMQP)}.New }},
 }
 
-// Serve takes the clients of one of Protocols from a listener, which the gateway closes. It must come before Stop.
-func (g *Gateway) Serve(protocol string, listener net.Listener) {
-	i := slices.IndexFunc(Protocols, func(p Protocol) bool { return p.Name == protocol })
-	g.listen(listener, session.Transport{Scheme: protocol}, Protocols[i].starter(g.config))
+// failover is c.Failover for one protocol.
+func (c Config) failover(protocol string) func() (own string, others []string) {
+	if c.Failover == nil {
+		return nil
+	}
+	return func() (string, []string) { return c.Failover(protocol) }
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 	"github.com/sluicemq/sluice/internal/config"
+	"github.com/sluicemq/sluice/internal/units"
 )
 
 func policyCommand() *cobra.Command {
@@ -84,6 +85,14 @@ func replacePoliciesCommand() *cobra.Command {
 	return command
 }
 
+// readable writes a size with a unit. The API gives it as a number of bytes.
+func readable(key, value string) string {
+	if bytes, err := units.Size(value); err == nil && bytes > 0 && (key == "max-bytes" || key == "max-pending") {
+		return units.FormatSize(bytes)
+	}
+	return value
+}
+
 func printPolicies(list admin.PolicyList, _ []string) {
 	if len(list.Policies) == 0 {
 		fmt.Println("No policy applies, so every setting has its default.")
@@ -92,7 +101,7 @@ func printPolicies(list admin.PolicyList, _ []string) {
 	printRows("PATTERN FROM AGE SETTINGS", list.Policies, func(p admin.Policy) []any {
 		var settings []string
 		for _, key := range slices.Sorted(maps.Keys(p.Settings)) {
-			settings = append(settings, key+"="+p.Settings[key])
+			settings = append(settings, key+"="+readable(key, p.Settings[key]))
 		}
 		from := strings.TrimSpace(string(p.Source) + " " + p.By)
 		return []any{p.Pattern, cmp.Or(from, "an earlier release"), ago(p.Changed), strings.Join(settings, " ")}

@@ -67,3 +67,16 @@ func (c *Conn) logStranger(protocol, advice string) {
 		c.edge.config.Log.Warn("turned away a client that speaks "+protocol+": "+advice, "listener", c.via.Scheme, "client", host)
 	}
 }
+
+// misdirected is the protocol of a client that has come to another protocol's port. It lasts until the client's
+// connection is to be opened, which is where each protocol can give a reason for refusing.
+type misdirected struct {
+	Protocol
+	reason *link.Error
+}
+
+// misdirection returns the reason for refusing a client that is on the wrong port, or nil.
+func (c *Conn) misdirection() *link.Error {
+	wrong, _ := c.protocol.(misdirected)
+	return wrong.reason
+}

@@ -108,11 +108,10 @@ func (p *process) addEdge(context.Context) error {
 	c := p.config
 	p.edge = gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, Origins: c.WebSocketOrigins, Log: p.log,
-		Failover: func() (string, []string) { return p.cluster.Failover(gateway.AMQP) },
-		Dialect:  c.Dialect, Gate: p.gate, Limits: edgeLimits(c, p.ownMemory()),
+		Failover: p.cluster.Failover, Dialect: c.Dialect, Gate: p.gate, Limits: edgeLimits(c, p.ownMemory()),
 	})
 	for protocol, listener := range p.sockets.clients() {
-		p.edge.Serve(protocol, listener)
+		p.edge.Listen(protocol, listener)
 	}
 	p.routes.WebSocket = p.edge.WebSocket()
 	if p.node != nil {
@@ -142,7 +141,7 @@ func (p *process) runEdge(ctx context.Context) error {
 func (p *process) takeTunnels() {
 	tunnels := func(service string) net.Listener { return proxied.Trusted(p.node.Tunnels(service)) }
 	for _, protocol := range gateway.Protocols {
-		p.edge.Serve(protocol.Name, tunnels(protocol.Name))
+		p.edge.Listen(protocol.Name, tunnels(protocol.Name))
 	}
 	webSockets := tunnels(gateway.WebSocket)
 	p.parts = append(p.parts, lifecycle.Part{Name: "tunnels", Run: func(ctx context.Context) error {

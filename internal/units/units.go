@@ -46,6 +46,19 @@ func Size(text string) (int64, error) {
 	return 0, fmt.Errorf("%q is not a size: write it like 4096, 10MB or 1.5 GiB", text)
 }
 
+// FormatSize writes a number of bytes in the shortest way that Size reads back exactly, such as 1GiB, 10MB or 1500B.
+func FormatSize(bytes int64) string {
+	shortest := fmt.Sprint(bytes, "B")
+	for _, name := range []string{"KiB", "kB", "MiB", "MB", "GiB", "GB", "TiB", "TB"} {
+		unit := sizeUnits[strings.ToLower(name)]
+		text := strconv.FormatFloat(float64(bytes)/float64(unit), 'f', -1, 64) + name
+		if read, _ := Size(text); bytes >= unit && read == bytes && len(text) <= len(shortest) {
+			shortest = text
+		}
+	}
+	return shortest
+}
+
 // Duration reads a length of time that is not negative, such as 250ms, 30 s, 1h30m or 7d.
 func Duration(text string) (time.Duration, error) {
 	const day = 24 * time.Hour

@@ -46,3 +46,13 @@ func TestDuration(t *testing.T) {
 func TestSwitch(t *testing.T) {
 	check(t, units.Switch, map[string]bool{"True": true, "on": true, "NO": false, "0": false}, "", "maybe")
 }
+
+func TestSizesAreWrittenAsPeopleWriteThem(t *testing.T) {
+	for bytes, want := range map[int64]string{
+		0: "0B", 999: "999B", 1024: "1KiB", 1025: "1025B", 10_000_000: "10MB", 1 << 30: "1GiB", 3 << 29: "1.5GiB", 256 << 20: "256MiB", 1<<30 + 1: "1073741825B",
+	} {
+		if got := units.FormatSize(bytes); got != want {
+			t.Errorf("%d is written %s, want %s", bytes, got, want)
+		}
+	}
+}
