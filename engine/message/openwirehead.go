@@ -22,13 +22,19 @@ type OpenWireHead struct {
 	GroupSequence             int32
 	// Properties is a map, as jmstype reads it.
 	Properties []byte
+
+	// Original is where a message that its producer has passed on came from in the first place.
+	Original Address
+	// BlobURL is where the content of a blob message is kept, outside the broker.
+	BlobURL, BlobType string
 }
 
 // Append appends the stored form.
 func (h *OpenWireHead) Append(dst []byte) []byte {
 	w := packed.Writer(dst).Bytes(h.Properties).Byte(byte(h.Class)).Byte(bit(h.Compressed, 1)).Byte(bit(h.Null, 1))
 	w = w.String(h.Connection).Int(h.Session).Int(h.Producer).Int(h.Sequence).String(h.TextView)
-	return w.String(h.CorrelationID).String(h.Type).String(h.User).Int(int64(h.GroupSequence))
+	w = w.String(h.CorrelationID).String(h.Type).String(h.User).Int(int64(h.GroupSequence))
+	return w.String(string(h.Original)).String(h.BlobURL).String(h.BlobType)
 }
 
 // OpenWireHead decodes the head of a message in the OpenWire format. The result points into it.
@@ -38,6 +44,7 @@ func (m *Message) OpenWireHead() OpenWireHead {
 		Properties: r.Bytes(), Class: Class(r.Byte()), Compressed: r.Byte() != 0, Null: r.Byte() != 0,
 		Connection: r.String(), Session: r.Int(), Producer: r.Int(), Sequence: r.Int(), TextView: r.String(),
 		CorrelationID: r.String(), Type: r.String(), User: r.String(), GroupSequence: int32(r.Int()),
+		Original: Address(r.String()), BlobURL: r.String(), BlobType: r.String(),
 	}
 }
 

@@ -291,6 +291,12 @@ func (c *coder) nested(field *Command) {
 		(*field).layout(c)
 	case t == messageID:
 		new(MessageID).layout(c)
+	case t == bridgeFilter && c.Version >= 10:
+		c.reference(new(reference), cached)
+		c.number(0, 8)
+	case t == bridgeFilter:
+		c.number(0, 4)
+		c.reference(new(reference), cached)
 	default:
 		(&reference{kind: t}).layout(c)
 	}

@@ -40,8 +40,9 @@ const (
 	TempTopic
 )
 
-// The types of id.
+// The types of the ids, and of the other parts of commands.
 const (
+	bridgeFilter     Type = 91
 	messageID        Type = 110
 	LocalTransaction Type = 111
 	XATransaction    Type = 112

@@ -19,17 +19,25 @@ func DestinationOf(address message.Address) Destination {
 }
 
 // Address returns a destination's address, which is empty for null. It does not point into the input.
-func (d Destination) Address() message.Address {
+func (d Destination) Address() message.Address { return message.Address(d.AppendAddress(nil)) }
+
+// AppendAddress appends what Address returns.
+func (d Destination) AppendAddress(dst []byte) []byte {
 	if d.Type == 0 {
-		return ""
+		return dst
 	}
-	return schemes[d.Type-Queue].Address(d.Name)
+	return append(append(dst, schemes[d.Type-Queue]...), d.Name...)
+}
+
+// classes has the class of each type of message, from PlainMessage on. A blob has only a URL, and so no body.
+var classes = []message.Class{
+	message.EmptyClass, message.BytesClass, message.MapClass, message.ObjectClass, message.ListClass, message.TextClass, message.EmptyClass,
 }
 
 // Class says what the content of a message of this type holds.
-func (t Type) Class() message.Class { return classes[t] }
+func (t Type) Class() message.Class { return classes[max(t, PlainMessage)-PlainMessage] }
 
-var classes = [BlobMessage + 1]message.Class{
-	BytesMessage: message.BytesClass, MapMessage: message.MapClass, ObjectMessage: message.ObjectClass,
-	StreamMessage: message.ListClass, TextMessage: message.TextClass,
+// MessageType undoes Class.
+func MessageType(class message.Class) Type {
+	return PlainMessage + Type(max(slices.Index(classes, class), 0))
 }

@@ -1,0 +1,88 @@
+package openwire
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway/openwire/frame"
+	"github.com/sluicemq/sluice/gateway/session"
+)
+
+const (
+	maxHandshake = 64 << 10
+	cacheSize    = 1024
+	// ActiveMQ's clients show these, and some libraries choose their behaviour by them.
+	providerName, providerVersion = "ActiveMQ (Sluice)", "6.0.0"
+)
+
+// negotiate answers the client's first frame. It offers every option, so that the client's own choices hold.
+func (c *connection) negotiate(command frame.Command) {
+	theirs, ok := command.(*frame.WireFormatInfo)
+	if !ok {
+		c.abort(link.Errorf(link.Invalid, "a %s came before WireFormatInfo", frame.Name(command)))
+		return
+	}
+	limits := c.Limits()
+	ours := &frame.WireFormatInfo{
+		Format: frame.Format{Version: frame.MaxVersion, Tight: true, NoSize: true, StackTraces: true, CacheSize: cacheSize,
+			MaxFrameSize: limits.MaxMessageSize + session.MaxInput},
+		MaxInactivity: limits.IdleTimeout, ProviderName: providerName, ProviderVersion: providerVersion,
+	}
+	format, inactivity := frame.Negotiate(ours, theirs)
+	ours.InitialDelay = inactivity / 2 // a client sends no heart-beat before this has passed
+	c.write(ours)
+	c.encoder.Format, c.decoder.Format = format, format
+	c.decoder.Inline, c.decoder.Limit = inlineContent, session.MaxInput
+	c.stage = negotiated
+	c.SetHeartbeats(inactivity/2, inactivity)
+	broker := c.Broker()
+	c.write(&frame.BrokerInfo{ID: cmp.Or(broker.ID, c.ID().String()), Name: broker.Name})
+}
+
+func (c *connection) logIn(info *frame.ConnectionInfo) {
+	if c.stage != negotiated {
+		c.logInAgain(info)
+		return
+	}
+	c.client = frame.ConnectionInfo{ID: strings.Clone(info.ID), ClientID: strings.Clone(info.ClientID), User: strings.Clone(info.User),
+		FaultTolerant: info.FaultTolerant, Reconnect: info.Reconnect}
+	c.deliveries.start(c.Now(), c.ID())
+	description := link.Connection{ClientID: c.client.ClientID, Sole: info.ClientID != "", Session: c.client.ID,
+		Protocol: "openwire/" + strconv.Itoa(int(c.encoder.Version))}
+	answer := c.outcome(info)
+	opened := session.Then(func(err *link.Error) {
+		c.Replied(answer.Number, "", err)
+		if err != nil {
+			c.Fail(err.Text, session.Reply{})
+			return
+		}
+		c.stage = loggedIn
+	})
+	c.Login(info.User, []string{info.Password}, session.Then(func(*link.Error) { c.Open(description, opened) }))
+}
+
+// logInAgain serves a pool that uses a connection again. The leader still knows it under its first names.
+func (c *connection) logInAgain(info *frame.ConnectionInfo) {
+	if info.ID != c.client.ID || info.ClientID != c.client.ClientID || info.User != c.client.User {
+		c.refuse(info, exceptionf(illegalState, "this socket has logged in already, with client id %q: open another connection for another "+
+			"client id or user", c.client.ClientID))
+		return
+	}
+	c.stage = loggedIn
+	c.Barrier(c.confirmation(info))
+}
+
+// logOut gives up all that the client has. The socket stays open, or the client's ShutdownInfo would fail.
+func (c *connection) logOut(info *frame.RemoveInfo) {
+	for id, t := range c.transactions {
+		t.Abort(session.Reply{})
+		delete(c.transactions, id)
+	}
+	c.closeAll(info, func(localID) bool { return true })
+	for destination := range c.temporaries {
+		c.deleteTemporary(destination, session.Reply{})
+	}
+	c.stage = loggedOut
+}
