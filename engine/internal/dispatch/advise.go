@@ -24,47 +24,62 @@ type notice struct {
 	fromAnyShard bool
 }
 
+// advisor makes the broker's own messages, and publishes advisories.
+type advisor struct {
+	*term
+	cache         *cache
+	connections   *connections
+	consumers     *consumers
+	directory     *directory
+	intake        *intake
+	producers     *producers
+	settings      *settings
+	site          site
+	store         *store
+	subscriptions *subscriptions
+	topics        *topics
+
+	lastMessage uint64 // the number in the id of the last message that it made
+}
+
 func topicAbout(family advisory.Family, subject message.Address) message.Address {
 	return message.Address(family.Topic(string(subject)))
 }
 
-func (l *Leader) advise(n notice) {
-	switch {
-	case !l.atHome() && !n.fromAnyShard || !l.heard(n.topic):
-	case l.atHome():
-		l.publishNotice(l.wrapNotice(n).message)
-	default:
-		l.post(link.Home, "", errandNotice, l.wrapNotice(n).data)
+// advise publishes an advisory, if anybody subscribes to its topic.
+func (ad *advisor) advise(n notice) {
+	if ad.topics.hasSubscribers(n.topic) {
+		ad.site.advise(n)
 	}
 }
 
 // publishNotice gives an advisory the next number of its topic.
-func (l *Leader) publishNotice(m *message.Message) {
-	d, _ := l.destination(m.To, nil)
+func (ad *advisor) publishNotice(m *message.Message) {
+	d, _ := ad.directory.provide(m.To, nil)
 	m.Head = message.AppendHeader(slices.Clip(m.Head), advisory.HeaderSequence, strconv.FormatInt(d.Counters[state.Enqueued]+1, 10))
-	p := l.rewrap(m)
-	p.loose = true
-	l.publish(d, &p)
+	p := ad.cache.rewrap(m)
+	p.unlogged = true
+	ad.topics.publish(d, &p)
 }
 
-func (l *Leader) wrapNotice(n notice, more ...string) parcel {
-	url, node := "sluice://"+l.Node, l.Node
+func (ad *advisor) wrapNotice(n notice, more ...string) parcel {
+	url, node := "sluice://"+ad.Node, ad.Node
 	if n.cause != nil && n.cause.Listener != "" {
 		url, node = n.cause.Listener, cmp.Or(n.cause.edge.name, node)
 	}
-	head := appendHeaders(make([]byte, 0, 384), advisory.HeaderBrokerID, l.broker.ID, advisory.HeaderBrokerName, l.broker.Name,
-		advisory.HeaderBrokerURL, cmp.Or(n.url, url), advisory.HeaderNode, node, advisory.HeaderTime, strconv.FormatInt(cmp.Or(n.time, l.now), 10))
+	head := appendHeaders(make([]byte, 0, 384), advisory.HeaderBrokerID, ad.settings.identity().ID, advisory.HeaderBrokerName, ad.settings.identity().Name,
+		advisory.HeaderBrokerURL, cmp.Or(n.url, url), advisory.HeaderNode, node, advisory.HeaderTime, strconv.FormatInt(cmp.Or(n.time, ad.now), 10))
 	head = appendHeaders(appendHeaders(head, n.headers...), more...)
-	return l.wrapOwn(&message.Message{Kind: message.Advisory, To: n.topic, Head: head, Body: advisory.JSON(n.body)})
+	return ad.wrapOwn(&message.Message{Kind: message.Advisory, To: n.topic, Head: head, Body: advisory.JSON(n.body)})
 }
 
 // wrapOwn completes a message of the broker's own.
-func (l *Leader) wrapOwn(m *message.Message) parcel {
-	l.lastMessage++
-	m.Format, m.ID = message.Lines, message.ID{Origin: message.ConnectionID(l.Random), Number: l.lastMessage}
+func (ad *advisor) wrapOwn(m *message.Message) parcel {
+	ad.lastMessage++
+	m.Format, m.ID = message.Lines, message.ID{Origin: message.ConnectionID(ad.Random), Number: ad.lastMessage}
 	m.Head = message.AppendHeader(m.Head, message.TypeField.Header(), advisory.Type)
-	p := l.rewrap(m)
-	p.loose = true
+	p := ad.cache.rewrap(m)
+	p.unlogged = true
 	return p
 }
 
@@ -75,8 +90,8 @@ func appendHeaders(head []byte, pairs ...string) []byte {
 	return head
 }
 
-func (l *Leader) startNotice() notice {
-	return notice{topic: advisory.MasterBrokerTopic, body: advisory.Null{}, time: l.started}
+func (ad *advisor) startNotice() notice {
+	return notice{topic: advisory.MasterBrokerTopic, body: advisory.Null{}, time: ad.started}
 }
 
 func (c *connection) openNotice() notice {
@@ -93,12 +108,12 @@ func (c *connection) headers() []string {
 	return []string{advisory.HeaderPeer, strings.TrimPrefix(c.Peer, "tcp://"), advisory.HeaderProtocol, c.Protocol}
 }
 
-func (l *Leader) destinationNotice(d *queue, removed bool) notice {
+func (ad *advisor) destinationNotice(d *queue, removed bool) notice {
 	info := advisory.DestinationInfo{Destination: string(d.address), Removed: removed}
 	if d.creator != 0 {
 		info.Connection = d.creator.String()
 	}
-	n := notice{topic: message.Address(advisory.DestinationTopic(info.Destination)), body: info, cause: l.connections[d.creator]}
+	n := notice{topic: message.Address(advisory.DestinationTopic(info.Destination)), body: info, cause: ad.connections.find(d.creator)}
 	if !removed {
 		n.time = d.created
 	}
@@ -113,16 +128,16 @@ func (c *consumer) info(source message.Address) advisory.ConsumerInfo {
 		Browser: c.Browser, NoLocal: c.NoLocal, Exclusive: c.Exclusive, Retroactive: c.Retroactive}
 }
 
-func (l *Leader) adviseConsumer(c *consumer, removed bool) {
+func (ad *advisor) consumerChanged(c *consumer, removed bool) {
 	for _, source := range c.Sources {
-		if !source.IsAdvisory() && l.heard(topicAbout(advisory.Consumer, source)) {
-			l.advise(l.consumerNotice(c, source, removed))
+		if !source.IsAdvisory() && ad.topics.hasSubscribers(topicAbout(advisory.Consumer, source)) {
+			ad.advise(ad.consumerNotice(c, source, removed))
 		}
 	}
 }
 
-func (l *Leader) consumerNotice(c *consumer, source message.Address, removed bool) notice {
-	n := l.audienceNotice(source, c.connection, c.info(source))
+func (ad *advisor) consumerNotice(c *consumer, source message.Address, removed bool) notice {
+	n := ad.audienceNotice(source, c.connection, c.info(source))
 	n.time = c.since
 	if removed {
 		n.body, n.time = advisory.RemoveConsumer(c.advisoryID()), 0
@@ -130,14 +145,14 @@ func (l *Leader) consumerNotice(c *consumer, source message.Address, removed boo
 	return n
 }
 
-func (l *Leader) forgetNotice(q *queue, source message.Address, by *connection) notice {
-	return l.audienceNotice(source, by, advisory.RemoveSubscriptionInfo{Connection: by.id.String(), ClientID: q.clientID, Subscription: q.filter.Name})
+func (ad *advisor) forgetNotice(q *queue, source message.Address, by *connection) notice {
+	return ad.audienceNotice(source, by, advisory.RemoveSubscriptionInfo{Connection: by.id.String(), ClientID: q.clientID, Subscription: q.filter.Name})
 }
 
-func (l *Leader) audienceNotice(source message.Address, cause *connection, body advisory.Body) notice {
-	count := l.audience[source]
-	if d := l.destinations[source]; d != nil {
-		count = l.consumerCount(d)
+func (ad *advisor) audienceNotice(source message.Address, cause *connection, body advisory.Body) notice {
+	count := ad.consumers.audienceOf(source)
+	if d := ad.directory.find(source); d != nil {
+		count = ad.consumers.count(d)
 	}
 	return notice{topic: topicAbout(advisory.Consumer, source), cause: cause, body: body,
 		headers: []string{advisory.HeaderConsumerCount, strconv.Itoa(count)}}
@@ -145,16 +160,16 @@ func (l *Leader) audienceNotice(source message.Address, cause *connection, body 
 
 func (p *producer) advisoryID() advisory.ID { return advisory.NewID(p.connection.id.String(), p.id) }
 
-func (l *Leader) adviseProducer(p *producer, target message.Address, removed bool) {
-	if l.heard(topicAbout(advisory.Producer, target)) {
-		l.advise(l.producerNotice(p, target, removed))
+func (ad *advisor) producerChanged(p *producer, target message.Address, removed bool) {
+	if ad.topics.hasSubscribers(topicAbout(advisory.Producer, target)) {
+		ad.advise(ad.producerNotice(p, target, removed))
 	}
 }
 
-func (l *Leader) producerNotice(p *producer, target message.Address, removed bool) notice {
+func (ad *advisor) producerNotice(p *producer, target message.Address, removed bool) notice {
 	n := notice{topic: topicAbout(advisory.Producer, target), cause: p.connection, time: p.since,
 		body:    advisory.ProducerInfo{ID: p.advisoryID(), Destination: string(target)},
-		headers: []string{advisory.HeaderProducerCount, strconv.Itoa(l.senders[target])}}
+		headers: []string{advisory.HeaderProducerCount, strconv.Itoa(ad.producers.count(target))}}
 	if removed {
 		n.body, n.time = advisory.RemoveProducer(p.advisoryID()), 0
 	}
@@ -173,12 +188,12 @@ func fullNotice(q *queue) notice {
 		advisory.HeaderUsageCount, strconv.FormatInt(q.Bytes(), 10)}}
 }
 
-func (l *Leader) adviseMessage(family advisory.Family, origin message.Address, m *message.Message, headers ...string) {
+func (ad *advisor) aboutMessage(family advisory.Family, origin message.Address, m *message.Message, headers ...string) {
 	topic := topicAbout(family, origin)
-	if !l.heard(topic) {
+	if !ad.topics.hasSubscribers(topic) {
 		return
 	}
-	info := advisory.Message{ID: m.ID.String(), Producer: advisory.NewID(m.ID.Origin.String(), 1), Sequence: m.ID.Number,
+	info := advisory.Message{ID: m.Property("JMSMessageID").String(), Producer: advisory.NewID(m.ID.Origin.String(), 1), Sequence: m.ID.Number,
 		Bytes: m.Kind != message.Text, Destination: string(origin), Expiration: m.Expires, Timestamp: m.Timestamp,
 		CorrelationID: m.Field(message.CorrelationIDField).String(), Type: m.Field(message.TypeField).String(),
 		ReplyTo: string(m.ReplyTo), Persistent: m.Persistent, Priority: int64(m.Priority), Group: m.Group, Size: m.BodyLen()}
@@ -188,7 +203,7 @@ func (l *Leader) adviseMessage(family advisory.Family, origin message.Address, m
 	if family == advisory.MessageDiscarded && len(headers) == 0 {
 		headers = []string{advisory.HeaderDiscardedCount, "1"}
 	}
-	l.advise(notice{topic: topic, fromAnyShard: true, body: info, cause: l.connections[m.ID.Origin],
+	ad.advise(notice{topic: topic, fromAnyShard: true, body: info, cause: ad.connections.find(m.ID.Origin),
 		headers: append(headers, advisory.HeaderOriginalMessageID, info.ID, advisory.HeaderOriginalDestination, string(origin))})
 }
 
@@ -205,41 +220,32 @@ func entryOf(name string, value message.Scalar) advisory.Entry {
 	}
 }
 
-func (l *Leader) adviseByCopy(topic message.Address, m *message.Message) {
-	if l.heard(topic) {
+func (ad *advisor) withCopy(topic message.Address, m *message.Message) {
+	if ad.topics.hasSubscribers(topic) {
 		m.To, m.Expires = topic, 0
-		d, _ := l.destination(topic, nil)
-		p := l.rewrap(m)
-		l.publish(d, &p)
+		d, _ := ad.directory.provide(topic, nil)
+		p := ad.cache.rewrap(m)
+		ad.topics.publish(d, &p)
 	}
 }
 
-// takeNotice counts and advises what an edge has seen happen to a plain topic subscriber.
-func (l *Leader) takeNotice(c *consumer, data []byte) *link.Error {
-	n, err := link.Decode[link.Notice](data)
-	if err != nil || c.connection == nil {
-		return link.Errorf(link.Invalid, "malformed notice")
-	}
-	id := c.advisoryID().String()
-	if n.Kind == link.TooSlow {
-		c.slow = true
-		for _, source := range c.Sources {
-			l.advise(notice{topic: topicAbout(advisory.SlowConsumer, source), cause: c.connection, body: c.info(source),
-				headers: []string{advisory.HeaderConsumerID, id}})
-		}
-		return nil
-	}
-	var m message.Message
-	if err := m.Decode(n.Message); err != nil {
+func (ad *advisor) failedLogin(c *link.Command) *link.Error {
+	info, err := link.Decode[link.Connection](c.Data)
+	if err != nil {
 		return invalid(err)
 	}
-	counter, family := state.Dropped, advisory.MessageDiscarded
-	if n.Kind == link.Outdated {
-		counter, family = state.Expired, advisory.Expired
+	ad.advise(notice{topic: advisory.LoginFailedTopic, headers: (&connection{Connection: info}).headers(),
+		body: advisory.LoginInfo{User: info.User, Count: int64(c.Count)}})
+	return nil
+}
+
+// alert publishes a collector's alert, since no client may send to an advisory topic itself.
+func (ad *advisor) alert(from *connection, body []byte) *link.Error {
+	alert, err := advisory.DecodeAlert(body)
+	if err != nil {
+		return invalid(err)
 	}
-	l.countLoss(m.To, counter, max(n.Count, 1))
-	if !m.To.IsAdvisory() {
-		l.adviseMessage(family, m.To, &m, advisory.HeaderConsumerID, id, advisory.HeaderDiscardedCount, strconv.FormatInt(max(n.Count, 1), 10))
-	}
+	ad.advise(notice{topic: advisory.AlertTopic, cause: from, body: alert,
+		headers: []string{advisory.HeaderRule, alert.Rule, advisory.HeaderState, alert.State}})
 	return nil
 }

@@ -2,55 +2,68 @@ package dispatch
 
 import "slices"
 
-// agenda lists the queues that have something to do. A queue may be in both lists.
+// agenda lists the queues that have something to do, and gives them turns. Those that a client has just woken are
+// prompt, and the others are deferred. A queue may be in both lists.
 type agenda struct {
+	*term
+	dispatcher *dispatcher
+	loader     *loader
+
+	roles            roles
 	prompt, deferred []*queue
-	// deferring is set while the leader is at work that no client has just asked for.
-	deferring bool
+	// background is set while the leader is at work that no client has just asked for.
+	background bool
 }
 
-func (a *agenda) empty() bool { return len(a.prompt)+len(a.deferred) == 0 }
+func (ag *agenda) empty() bool { return len(ag.prompt)+len(ag.deferred) == 0 }
 
-func (l *Leader) wake(q *queue) {
-	switch a := &l.agenda; {
+func (ag *agenda) setBackground(background bool) { ag.background = background }
+
+// wake has a queue served soon.
+func (ag *agenda) wake(q *queue) {
+	switch {
 	case q.prompt:
-	case !a.deferring:
-		q.prompt, a.prompt = true, append(a.prompt, q)
+	case !ag.background:
+		q.prompt = true
+		ag.prompt = append(ag.prompt, q)
 	case !q.deferred:
-		q.deferred, a.deferred = true, append(a.deferred, q)
+		q.deferred = true
+		ag.deferred = append(ag.deferred, q)
 	}
 }
 
-// serveQueues gives turns to the consumers that have new credit, and to the queues that have something to do.
-func (l *Leader) serveQueues() {
-	a := &l.agenda
-	wasDeferring := a.deferring
-	a.deferring = true
-	l.feedHungry()
-	l.serveInTurn(&a.prompt, func(q *queue) { q.prompt = false })
-	if l.mayDoLongWork() {
-		l.serveInTurn(&a.deferred, func(q *queue) { q.deferred = false })
+// run gives turns to the consumers that have new credit, and to the queues that have something to do.
+func (ag *agenda) run() {
+	wasBackground := ag.background
+	ag.background = true
+	ag.dispatcher.serveCredited()
+	ag.serveInTurn(&ag.prompt, func(q *queue) { q.prompt = false })
+	if ag.mayDoLongWork() {
+		ag.serveInTurn(&ag.deferred, func(q *queue) { q.deferred = false })
 	}
-	a.deferring = wasDeferring
-	l.turns.begin(leastTurn)
+	ag.background = wasBackground
+	ag.turns.begin(leastTurn)
 }
 
 // serveInTurn works off a list for one share of time. Queues that need room in the entry, and find none, wake
 // themselves again, so it stops after a round that has filled the entry.
-func (l *Leader) serveInTurn(list *[]*queue, unlist func(*queue)) {
+func (ag *agenda) serveInTurn(list *[]*queue, leave func(*queue)) {
 	more := func(served int) bool {
-		return served < len(*list) || list == &l.agenda.deferred && l.nextToLoad() && served < len(*list)
+		if served == len(*list) && list == &ag.deferred {
+			ag.loader.wakeNext()
+		}
+		return served < len(*list)
 	}
 	if !more(0) {
 		return
 	}
 	served, round := 0, len(*list)
-	for ends := l.turns.beginShare(); served < round && l.turns.beginTurn(ends, round-served); l.turns.read() {
+	for ends := ag.turns.beginShare(); served < round && ag.turns.beginTurn(ends, round-served); ag.turns.read() {
 		q := (*list)[served]
-		unlist(q)
-		l.serve(q)
+		leave(q)
+		ag.roles.serve(q)
 		served++
-		if served == round && !l.entryFull() && more(served) {
+		if served == round && !ag.entryFull() && more(served) {
 			round = len(*list)
 		}
 	}
@@ -64,4 +77,13 @@ func dropFirst[T any](list []T, n int) []T {
 		return list[n:]
 	}
 	return slices.Delete(list, 0, n)
+}
+
+// inTime reports whether a queue's work that writes little or nothing can go on. If not, the queue will be woken.
+func (ag *agenda) inTime(q *queue) bool {
+	if ag.turns.step() {
+		return true
+	}
+	ag.wake(q)
+	return false
 }

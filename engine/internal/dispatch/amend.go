@@ -24,31 +24,38 @@ type storedMessage struct {
 }
 
 // read returns a logged message, as amended, if it is in memory.
-func (l *Leader) read(ref *index.Ref, amendment []byte) []byte {
-	stored := l.cached(ref.Extent())
+func (bc *cache) read(ref *index.Ref, amendment []byte) []byte {
+	stored := bc.cached(ref.Extent())
 	if len(stored) >= amendFrom {
-		l.lastRead = storedMessage{ref.Extent(), stored}
+		bc.lastRead = storedMessage{ref.Extent(), stored}
 	}
 	if stored == nil || amendment == nil {
 		return stored
 	}
-	m, original := l.decode(amendment), l.decode(stored)
+	m, original := bc.decode(amendment), bc.decode(stored)
 	m.Head, m.Body = original.Head, original.Body
 	return m.Append(make([]byte, 0, len(amendment)+len(stored)))
 }
 
 // amend points a parcel at the message that was read last, if that has the same content. That message was in a
 // queue when the open entry began, or later, so the log still has it.
-func (l *Leader) amend(p *parcel) {
+func (bc *cache) amend(p *parcel) {
 	m := *p.message
 	var original message.Message
-	if len(m.Head)+len(m.Body) < amendFrom || original.Decode(l.lastRead.data) != nil ||
+	if len(m.Head)+len(m.Body) < amendFrom || original.Decode(bc.lastRead.data) != nil ||
 		!bytes.Equal(m.Body, original.Body) || !bytes.Equal(m.Head, original.Head) {
 		return
 	}
 	m.Head, m.Body = nil, nil
 	if envelope := m.Append(nil); len(envelope) <= maxAmendment {
-		at := l.lastRead.at
+		at := bc.lastRead.at
 		p.ref.Pos, p.ref.Len, p.ref.Size, p.amendment = at.Pos, at.Len, p.ref.Size-p.ref.Len+at.Len, envelope
+	}
+}
+
+// share lets the next parcel with the same content point at the bytes of one that has just been logged.
+func (bc *cache) share(p *parcel) {
+	if p.ref.Pos != 0 && p.amendment == nil {
+		bc.lastRead = storedMessage{p.ref.Extent(), p.data}
 	}
 }

@@ -8,54 +8,54 @@ import (
 
 // beginBrowse lets a browser begin, unless one of its queues is between shards, where it would miss messages. Home
 // calls it again when that has arrived, and moves no queue that has a browser.
-func (l *Leader) beginBrowse(c *consumer) {
-	if !c.Browser || c.browsing || len(c.untapped) > 0 ||
-		l.atHome() && slices.ContainsFunc(c.taps, func(t *tap) bool { return t.queue.inTransit() }) {
+func (ds *dispatcher) beginBrowse(c *consumer) {
+	if !c.Browser || c.browsing || len(c.unvisited) > 0 ||
+		slices.ContainsFunc(c.receivers, func(r *receiver) bool { return ds.site.isMoving(r.queue) }) {
 		return
 	}
 	c.browsing = true
-	for _, t := range c.taps {
-		l.openTap(t)
+	for _, r := range c.receivers {
+		ds.consumers.openReceiver(r)
 	}
 }
 
-func (l *Leader) browse(t *tap) {
-	if !t.consumer.browsing || t.finished {
+func (ds *dispatcher) browse(r *receiver) {
+	if !r.consumer.browsing || r.finished {
 		return
 	}
-	for _, end := range t.consumer.ends[t] {
+	for _, end := range r.consumer.ends[r] {
 		if end == 0 {
 			continue
 		}
-		lane, own := t.queue.Lane(end.Lane()), t.trail(end.Lane())
-		for p, k := lane.Seek(own.cursor, false); p != nil && k < end; p, k = lane.Seek(k+1, false) {
-			if !t.ready() {
+		lane, own := r.queue.Lane(end.Lane()), r.lane(end.Lane())
+		for p, k := lane.Seek(own.key, false); p != nil && k < end; p, k = lane.Seek(k+1, false) {
+			if !r.ready() {
 				return
 			}
-			data, found := l.examine(t, own, p, k)
+			data, found := ds.examine(r, own, p, k)
 			if found == undecided {
 				return
 			}
 			own.pass(k)
 			if found == wanted {
-				l.hand(t, lane, p, k, data)
+				ds.hand(r, lane, p, k, data)
 			}
 		}
 	}
-	t.finished = true
-	delete(t.consumer.ends, t)
-	l.endBrowse(t.consumer)
+	r.finished = true
+	delete(r.consumer.ends, r)
+	ds.endBrowse(r.consumer)
 }
 
-func (l *Leader) endBrowse(c *consumer) {
+func (ds *dispatcher) endBrowse(c *consumer) {
 	if c.browsed || c.closed || !c.browsing {
 		return
 	}
-	for _, t := range slices.Backward(c.taps) { // the last is likely to finish last
-		if !t.finished {
+	for _, r := range slices.Backward(c.receivers) { // the last is likely to finish last
+		if !r.finished {
 			return
 		}
 	}
 	c.browsed = true
-	l.tell(c.edge, link.Event{Kind: link.Browsed, ID: c.id})
+	ds.tell(c.edge, link.Event{Kind: link.Browsed, ID: c.id})
 }

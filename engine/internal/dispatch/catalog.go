@@ -39,6 +39,7 @@ func catalogKey(kind byte, numbers ...uint64) string {
 
 func keyNumber(key string, i int) uint64 { return binary.BigEndian.Uint64([]byte(key[1+8*i:][:8])) }
 
+func recordKey(name string) string      { return catalogKey(keyRecord) + name }
 func edgeKey(edge uint64) string        { return catalogKey(keyEdge, edge) }
 func progressKey(edge uint64) string    { return catalogKey(keyProgress, edge) }
 func answerKey(edge, seq uint64) string { return catalogKey(keyAnswer, edge, seq) }
@@ -50,9 +51,9 @@ type registration struct {
 	payload []byte // as the edge sent it
 }
 
-func (l *Leader) register(payload []byte) registration {
-	l.lastOrder++
-	return registration{order: l.lastOrder, since: l.now, payload: payload}
+func (cns *connections) register(payload []byte) registration {
+	cns.lastOrder++
+	return registration{order: cns.lastOrder, since: cns.now, payload: payload}
 }
 
 // encode adds one number that is particular to the kind.
@@ -60,10 +61,16 @@ func (r registration) encode(extra uint64) []byte {
 	return packed.Writer(nil).Uint(r.order).Int(r.since).Uint(extra).Bytes(r.payload)
 }
 
-func decodeRegistration[P link.Payload](l *Leader, value []byte) (r registration, extra uint64, payload P, err error) {
-	in := packed.NewReader(value)
-	r.order, r.since, extra, r.payload = in.Uint(), in.Int(), in.Uint(), in.Bytes()
-	l.lastOrder = max(l.lastOrder, r.order)
+// recoverRegistration reads what registration.encode wrote, and the payload in it.
+func recoverRegistration[P link.Payload](cns *connections, value []byte) (r registration, extra uint64, payload P, err error) {
+	r, extra = cns.reregister(value)
 	payload, err = link.Decode[P](r.payload)
 	return r, extra, payload, err
+}
+
+func (cns *connections) reregister(value []byte) (r registration, extra uint64) {
+	in := packed.NewReader(value)
+	r.order, r.since, extra, r.payload = in.Uint(), in.Int(), in.Uint(), in.Bytes()
+	cns.lastOrder = max(cns.lastOrder, r.order)
+	return r, extra
 }

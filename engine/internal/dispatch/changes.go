@@ -4,10 +4,11 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/stats"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// A monitor may ask only for the destinations whose figures have changed since an earlier survey, so that an idle
+// A monitor may ask only for the destinations whose figures have changed since an earlier query, so that an idle
 // one costs no reply. Changes are found by comparison when somebody asks, so messages pay nothing for this.
 
 // maxRemovals bounds the removed destinations that are remembered. A monitor that has missed more is told everything.
@@ -15,29 +16,29 @@ const maxRemovals = 8192
 
 var figuresSeed = maphash.MakeSeed()
 
-// surveyMark is what the last survey for changes saw of a destination.
-type surveyMark struct {
+// changeMark is what the last query for changes saw of a destination.
+type changeMark struct {
 	digest  uint64
-	changed uint64 // the id of the survey that first saw it so
+	changed uint64 // the id of the query that first saw it so
 }
 
-func (m *surveyMark) update(f figures, known bool, survey uint64) {
+func (m *changeMark) update(f stats.Figures, known bool, query uint64) {
 	digest := maphash.Comparable(figuresSeed, f) + number(known)
 	if digest != m.digest {
-		*m = surveyMark{digest, survey}
+		*m = changeMark{digest, query}
 	}
 }
 
 // removals is the destinations that were removed lately, oldest first.
 type removals struct {
 	list      []removal
-	survey    uint64 // the latest that has read the list
-	forgotten uint64 // the latest survey that came before a removal which is no longer listed
+	query     uint64 // the latest that has read the list
+	forgotten uint64 // the latest query that came before a removal which is no longer listed
 }
 
 type removal struct {
 	address message.Address
-	after   uint64 // a survey
+	after   uint64 // a query
 }
 
 func (r *removals) add(address message.Address) {
@@ -45,14 +46,16 @@ func (r *removals) add(address message.Address) {
 		r.forgotten = r.list[maxRemovals/2-1].after
 		r.list = slices.Clone(r.list[maxRemovals/2:])
 	}
-	r.list = append(r.list, removal{address, r.survey})
+	r.list = append(r.list, removal{address, r.query})
 }
 
-// between lists the removals from the beginning of an earlier survey to that of the present one.
+// between lists the removals from the beginning of an earlier query to that of the present one.
 func (r *removals) between(earlier, present uint64) (removed []removal, complete bool) {
-	r.survey = present
+	r.query = present
 	if first := slices.IndexFunc(r.list, func(gone removal) bool { return gone.after >= earlier }); first >= 0 {
 		removed = r.list[first:]
 	}
 	return removed, earlier > r.forgotten
 }
+
+func (sts *statistics) noteRemoval(address message.Address) { sts.removals.add(address) }

@@ -40,143 +40,161 @@ type parking struct {
 	shortOfRoom bool
 }
 
-func (l *Leader) cohortFor(f *filter) *cohort {
+// cohorts groups the durable subscriptions into cohorts, and parks those that are offline.
+type cohorts struct {
+	*term
+	agenda  *agenda
+	cache   *cache
+	disk    *diskGuard
+	limits  *limits
+	loader  *loader
+	store   *store
+	sweeper *sweeper
+	topics  *topics
+
+	byKey map[string]*cohort
+}
+
+func (cos *cohorts) cohortFor(f *filter) *cohort {
 	like := f.Subscription
 	like.Connection, like.Name, like.Prefetch, like.Shared, like.Global = 0, "", 0, false, false
 	key := string(link.Encode(like))
-	if l.cohorts[key] == nil {
-		put(&l.cohorts, key, &cohort{key: key, members: map[*queue]struct{}{}})
+	if cos.byKey[key] == nil {
+		put(&cos.byKey, key, &cohort{key: key, members: map[*queue]struct{}{}})
 	}
-	return l.cohorts[key]
+	return cos.byKey[key]
 }
 
 // enrol leaves out a subscription whose messages are its own: by no-local, or by the replay of advisories.
-func (l *Leader) enrol(q *queue) {
+func (cos *cohorts) enrol(q *queue) {
 	if f := q.filter; !f.Durable || f.NoLocal || slices.ContainsFunc(f.Sources, message.Address.IsAdvisory) {
 		return
 	}
-	c := l.cohortFor(q.filter)
+	c := cos.cohortFor(q.filter)
 	q.cohort, c.members[q] = c, struct{}{}
 	if len(c.members) == cohortAbove+1 {
 		for _, member := range inOrder(c.members) {
-			l.wake(member)
+			cos.agenda.wake(member)
 		}
 	}
 }
 
 // withdraw is for a subscription that is about to be dropped.
-func (l *Leader) withdraw(q *queue) {
+func (cos *cohorts) withdraw(q *queue) {
 	c := q.cohort
 	if c == nil {
 		return
 	}
 	if q.span != nil {
-		l.unpark(q)
+		cos.unpark(q)
 	}
 	delete(c.members, q)
 	if len(c.members) == 0 {
-		delete(l.cohorts, c.key)
+		delete(cos.byKey, c.key)
 	}
 }
 
-func (l *Leader) adoptCohortQueue(q *queue) {
-	l.compileFilter(q)
-	q.cohort = l.cohortFor(q.filter)
-	q.cohort.queue, q.cohort.spans = q, spans{queue: q.ID, log: l.log}
-	l.routeTopics(q, l.route)
+func (cos *cohorts) adopt(q *queue) error {
+	err := q.compileFilter()
+	q.cohort = cos.cohortFor(q.filter)
+	q.cohort.queue, q.cohort.spans = q, spans{queue: q.ID, log: cos.log}
+	q.forTopics(cos.topics.bind)
+	return err
 }
 
-// followCohort parks a subscription, or brings it back. A limit can be kept on the cohort's queue only for those
+// follow parks a subscription, or brings it back. A limit can be kept on the cohort's queue only for those
 // that have nothing in their own.
-func (l *Leader) followCohort(q *queue) {
-	stays := len(q.taps) == 0 && (q.Length == 0 || !q.limited())
+func (cos *cohorts) follow(q *queue) {
+	stays := len(q.receivers) == 0 && (q.Length == 0 || !q.limited())
 	switch c := q.cohort; {
 	case stays && q.span == nil && len(c.members) > cohortAbove:
-		l.park(q)
+		cos.park(q)
 	case stays:
 		q.goal = 0
 	case q.span != nil:
 		if q.goal == 0 {
 			q.goal = c.queue.Lane(0).Next
 		}
-		l.catchUp(q)
+		cos.catchUp(q)
 	}
 }
 
-func (l *Leader) park(q *queue) {
+func (cos *cohorts) park(q *queue) {
 	c := q.cohort
 	if c.queue == nil {
-		l.create(spec{role: asCohort, address: q.address, subscription: []byte(c.key)})
+		cos.store.create(spec{role: asCohort, address: q.address, subscription: []byte(c.key)})
 	}
-	l.routeTopics(q, l.unroute)
-	l.setSpan(q, c.spans.end(l.nextKey(c.queue, 0)))
+	q.forTopics(cos.topics.unbind)
+	cos.setSpan(q, c.spans.end(cos.store.nextKey(c.queue, 0)))
 }
 
-func (l *Leader) setSpan(q *queue, s *span) {
+func (cos *cohorts) setSpan(q *queue, s *span) {
 	if q.span == s {
 		return
 	}
 	c := q.cohort
 	if s == nil {
-		l.log.Unset(parkedKey(q))
+		cos.log.Unset(parkedKey(q))
 	} else {
-		l.log.Set(parkedKey(q), numbers(uint64(s.from)))
+		cos.log.Set(parkedKey(q), numbers(uint64(s.from)))
 		c.spans.enter(s)
 	}
 	if q.span != nil {
 		c.spans.leave(q.span)
-		l.wake(c.queue)
+		cos.agenda.wake(c.queue)
 	}
 	q.span = s
 }
 
 func parkedKey(q *queue) string { return catalogKey(keyParked, q.ID) }
 
-func (l *Leader) unpark(q *queue) {
-	l.setSpan(q, nil)
-	l.routeTopics(q, l.route)
+func (cos *cohorts) unpark(q *queue) {
+	cos.setSpan(q, nil)
+	q.forTopics(cos.topics.bind)
 	q.goal, q.shortOfRoom = 0, false
 	if c := q.cohort; c.spans.parked == 0 {
 		c.spans.forget()
-		l.routeTopics(c.queue, l.unroute)
-		l.drop(c.queue)
+		c.queue.forTopics(cos.topics.unbind)
+		cos.store.drop(c.queue)
 		c.queue = nil
 	}
 }
 
 // catchUp copies a parked subscription's messages to its own queue, for as long as it can.
-func (l *Leader) catchUp(q *queue) {
+func (cos *cohorts) catchUp(q *queue) {
 	shared, spans := q.cohort.queue, &q.cohort.spans
 	var copied amount // of its present span
 	for p, k := shared.Lane(0).Seek(q.span.from, false); p != nil; p, k = shared.Lane(0).Seek(k+1, false) {
 		if s := spans.of(k); s != q.span {
-			l.setSpan(q, s)
+			cos.setSpan(q, s)
 			copied = amount{}
 		}
-		if !l.mayCopy(q, p) {
-			l.setSpan(q, spans.split(k, copied))
+		if !cos.mayCopy(q, p) {
+			cos.setSpan(q, spans.split(k, copied))
 			return
 		}
-		ref, parcel := p.Ref(k), l.repack(shared, p, k)
-		parcel.lane, parcel.ref.Note, parcel.ref.Time, parcel.ref.Flags = int(ref.Note), 0, ref.Time, ref.Flags
-		l.countArrival(q, &parcel)
-		l.enqueue(q, &parcel)
+		ref, parcel := p.Ref(k), cos.cache.repack(shared, p, k)
+		parcel.lane = laneIn(ref)
+		parcel.ref.Note = 0
+		parcel.ref.Time, parcel.ref.Flags = ref.Time, ref.Flags
+		cos.topics.countArrival(q, &parcel)
+		cos.store.enqueue(q, &parcel)
 		copied.add(amount{1, int64(ref.Size)})
 	}
-	l.unpark(q)
+	cos.unpark(q)
 }
 
 // mayCopy reports whether a subscription can copy from a page of its cohort's queue. If not, it will be woken.
-func (l *Leader) mayCopy(q *queue, p *index.Page) bool {
-	q.shortOfRoom = q.free() >= copyWindow && !l.mayMove(q)
+func (cos *cohorts) mayCopy(q *queue, p *index.Page) bool {
+	q.shortOfRoom = q.free() >= copyWindow && !cos.disk.mayMove(q)
 	if q.shortOfRoom {
 		return false
 	}
-	if !l.hasRoom() {
-		l.wake(q)
+	if !cos.hasRoom() {
+		cos.agenda.wake(q)
 		return false
 	}
-	if !l.warm(q.cohort.queue, p) {
+	if !cos.loader.warm(q.cohort.queue, p) {
 		put(&q.cohort.reading, q, struct{}{})
 		return false
 	}
@@ -188,30 +206,30 @@ func (q *queue) catchingUp() bool {
 	return q.span != nil && !q.shortOfRoom && (q.goal == 0 || q.span.from < q.goal)
 }
 
-// afterDealing lets a subscription that was short of room copy more.
-func (l *Leader) afterDealing(q *queue) {
+// afterDispatch lets a subscription that was short of room copy more.
+func (cos *cohorts) afterDispatch(q *queue) {
 	if q.shortOfRoom && q.free() < copyWindow {
 		q.shortOfRoom = false
-		l.wake(q)
+		cos.agenda.wake(q)
 	}
 }
 
-// serveCohort removes what no subscription is waiting for, and then expires and drops for those that are parked.
-func (l *Leader) serveCohort(shared *queue) {
+// serve removes what no subscription is waiting for, and then expires and drops for those that are parked.
+func (cos *cohorts) serve(shared *queue) {
 	c := shared.cohort
 	for _, q := range inOrder(c.reading) {
-		l.wake(q)
+		cos.agenda.wake(q)
 	}
 	c.reading = nil
 	for p, k := shared.Lane(0).Seek(0, false); p != nil && c.spans.readers(k) == 0; p, k = shared.Lane(0).Seek(k+1, false) {
-		if !l.proceed(shared, p) {
+		if !cos.loader.proceed(shared, p) {
 			return
 		}
-		l.remove(shared, p, k)
+		cos.store.remove(shared, p, k)
 	}
-	l.sweep(shared)
-	l.turns.renew()
-	l.enforceLimits(shared)
+	cos.sweeper.sweep(shared)
+	cos.turns.renew()
+	cos.limits.enforceLimits(shared)
 }
 
 // readers is the number of subscriptions that a message of a queue stands for.
@@ -236,9 +254,9 @@ func (q *queue) depth() (messages, bytes, oldest int64) {
 }
 
 // queuesOf yields the queues that a destination's messages are for, with parked subscriptions in place of their cohort.
-func (l *Leader) queuesOf(d *queue) iter.Seq[*queue] {
+func (cos *cohorts) queuesOf(d *queue) iter.Seq[*queue] {
 	return func(yield func(*queue) bool) {
-		for _, q := range l.routesOf(d) {
+		for _, q := range cos.topics.boundTo(d) {
 			if q.role != asCohort {
 				if !yield(q) {
 					return
@@ -254,8 +272,8 @@ func (l *Leader) queuesOf(d *queue) iter.Seq[*queue] {
 	}
 }
 
-func (l *Leader) recoverCohort(key string, value []byte) error {
-	q, in := l.queues[keyNumber(key, 0)], packed.NewReader(value)
+func (cos *cohorts) recover(key string, value []byte) error {
+	q, in := cos.store.find(keyNumber(key, 0)), packed.NewReader(value)
 	if q == nil || q.cohort == nil || q.cohort.queue == nil {
 		return errDangling
 	}

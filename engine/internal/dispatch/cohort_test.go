@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -30,15 +30,11 @@ func (c *client) leaveSubscriptions(count int, selector string) {
 }
 
 // subscriptions is what an operator is shown, by name.
-func (r *rig) subscriptions() map[string]admin.Subscription {
-	pager, _ := admin.SubscriptionOrder.Pager(admin.Listing{Limit: 1000})
+func (r *rig) subscriptions() map[string]dispatch.Subscription {
+	byName := map[string]dispatch.Subscription{}
 	r.leader.Begin(r.now, r.next)
-	for next := r.leader.Subscriptions(pager); !next(); {
+	for next := r.leader.Operator().Subscriptions(func(s dispatch.Subscription) { byName[s.Name] = s }); !next(); {
 		r.leader.Begin(r.now, r.next)
-	}
-	byName := map[string]admin.Subscription{}
-	for _, s := range pager.Page().Items {
-		byName[s.Name] = s
 	}
 	return byName
 }

@@ -23,7 +23,7 @@ func sortedBy[V any](values iter.Seq[V], order func(V) uint64) []V {
 	return slices.SortedFunc(values, func(a, b V) int { return cmp.Compare(order(a), order(b)) })
 }
 
-func inOrder(set map[*queue]struct{}) []*queue {
+func inOrder[V any](set map[*queue]V) []*queue {
 	if len(set) == 0 {
 		return nil
 	}
@@ -58,4 +58,22 @@ func number(b bool) uint64 {
 func oldestFirst(queues []*queue) []*queue {
 	slices.SortFunc(queues, func(a, b *queue) int { return cmp.Compare(a.ID, b.ID) })
 	return queues
+}
+
+// unlist takes an item out of the list under a key, and the key out of the map if that was its last.
+func unlist[K, V comparable](m map[K][]V, key K, item V) {
+	if rest := without(m[key], item); len(rest) > 0 {
+		m[key] = rest
+	} else {
+		delete(m, key)
+	}
+}
+
+// tally adds to the count under a key, and takes the key out of the map when that comes to zero.
+func tally[K comparable](counts *map[K]int, key K, n int) {
+	if sum := (*counts)[key] + n; sum != 0 {
+		put(counts, key, sum)
+	} else {
+		delete(*counts, key)
+	}
 }

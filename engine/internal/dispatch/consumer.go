@@ -1,7 +1,7 @@
 package dispatch
 
 import (
-	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -19,8 +19,8 @@ type consumer struct {
 	edge       *edge
 	connection *connection // nil for a feed
 
-	taps         []*tap
-	untapped     []*queue          // those that its wildcards may cover, and that have yet to be looked at
+	receivers    []*receiver
+	unvisited    []*queue          // those that its wildcards may cover, and that have yet to be looked at
 	subscription *queue            // where its topic messages wait, if not in the feed
 	fed          []message.Address // the topics that it gets through the feed
 	feeding      map[message.Address]int
@@ -29,8 +29,8 @@ type consumer struct {
 	gate     seglog.Pos // its next delivery waits for this byte to be committed
 	held     int64
 	holdings *holdings
-	ends     map[*tap][]index.Key // a browser sees each lane up to where it ended when the browser began
-	browsing bool                 // it has begun
+	ends     map[*receiver][]index.Key // a browser sees each lane up to where it ended when the browser began
+	browsing bool                      // it has begun
 	browsed  bool
 	closed   bool
 
@@ -39,65 +39,101 @@ type consumer struct {
 	slow     bool
 }
 
+// consumers registers the clients' consumers and attaches each to the queues that it reads.
+type consumers struct {
+	*term
+	advisor       *advisor
+	agenda        *agenda
+	connections   *connections
+	directory     *directory
+	dispatcher    *dispatcher
+	edges         *edges
+	intake        *intake
+	limits        *limits
+	reaper        *reaper
+	settings      *settings
+	settler       *settler
+	site          site
+	store         *store
+	subscriptions *subscriptions
+	topics        *topics
+
+	listeners  listeners
+	audience   map[message.Address]int // how many consumers name each address, with a durable subscription as one
+	lastHolder uint32
+}
+
+// reading lists a destination's consumers, once for each of their sources that covers it.
+func (cs *consumers) reading(address message.Address) []*consumer { return cs.listeners.of(address) }
+
+// naming lists the consumers that have exactly this address among their sources.
+func (cs *consumers) naming(address message.Address) []*consumer { return cs.listeners.exact[address] }
+
+func (cs *consumers) audienceOf(address message.Address) int { return cs.audience[address] }
+
+// countDurable counts a durable subscription in or out of a topic's audience.
+func (cs *consumers) countDurable(source message.Address, n int) { tally(&cs.audience, source, n) }
+
 func (c *consumer) key() string { return catalogKey(keyConsumer, c.edge.id, c.id) }
 
-func (l *Leader) subscribe(e *edge, c *link.Command) *link.Error {
+func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 	info, err := link.Decode[link.Subscription](c.Data)
 	if err != nil {
 		return invalid(err)
 	}
-	conn, refusal := l.owner(e, info.Connection)
-	if !l.atHome() { // which has checked it, and serves all but its queues
-		info.Sources = slices.DeleteFunc(info.Sources, func(a message.Address) bool { return a.Scheme() != message.Queue })
-		c.Data = link.Encode(info)
-	} else if refusal == nil {
-		refusal = cmp.Or(l.permitSources(conn, info.Sources), l.checkSources(conn, &info))
-	}
+	conn, refusal := cs.connections.owner(e, info.Connection)
 	if refusal != nil {
 		return refusal
+	}
+	sources := len(info.Sources)
+	if refusal := cs.site.admitConsumer(conn, &info); refusal != nil {
+		return refusal
+	}
+	if len(info.Sources) != sources {
+		c.Data = link.Encode(info)
 	}
 	f, err := newFilter(info)
 	if err != nil {
 		return invalid(err)
 	}
-	if info.Retroactive && !l.warmRetained(f) {
+	if info.Retroactive && !cs.subscriptions.warmRetained(f) {
 		return later
 	}
-	q, fresh, refusal := l.subscriptionFor(conn, f)
+	q, fresh, refusal := cs.subscriptions.provide(conn, f)
 	if refusal != nil {
 		return refusal
 	}
 	for _, source := range f.Sources {
-		if !isWildcard(source) && !source.IsAdvisory() && l.atHome() {
-			_, _ = l.destination(source, conn) // checkSources has found the temporary ones
+		if !isWildcard(source) && !source.IsAdvisory() {
+			cs.site.declare(source, conn)
 		}
 	}
-	consumer := l.addConsumer(conn, c.ID, l.register(c.Data), f, q)
-	if len(consumer.untapped) > 0 || consumer.Browser {
-		l.carryOn(func() bool { return l.tapWildcards(consumer) })
+	consumer := cs.add(conn, c.ID, cs.connections.register(c.Data), f, q)
+	if len(consumer.unvisited) > 0 || consumer.Browser {
+		cs.intake.carryOn(func() bool { return cs.attachWildcards(consumer) })
 	}
 	var queueID uint64
 	if q != nil {
 		queueID = q.ID
-		l.replay(consumer, fresh)
+		cs.advisor.replay(consumer, fresh)
 	}
-	l.log.Set(consumer.key(), consumer.encode(queueID))
+	cs.log.Set(consumer.key(), consumer.encode(queueID))
 	if len(consumer.fed) > 0 {
-		rules := l.policies.For(consumer.fed[0])
-		l.answer(e, c, 0, link.Encode(link.Subscribed{Fed: consumer.fed, From: uint64(l.nextKey(e.feed, 0)),
+		rules := cs.settings.rulesFor(consumer.fed[0])
+		cs.edges.answer(e, c, 0, link.Encode(link.Subscribed{Fed: consumer.fed, From: uint64(cs.store.nextKey(e.feed, 0)),
 			MaxPending: rules.MaxPendingBytes, DropOldest: rules.DropForSlow,
 			Redelivery: rules.Redelivery}))
 	}
-	l.adviseConsumer(consumer, false)
+	cs.advisor.consumerChanged(consumer, false)
 	// The edge hears that the subscription is done before anything is delivered to it.
-	consumer.gate = l.log.Written()
+	consumer.gate = cs.log.Written()
 	if len(consumer.fed) > 0 {
 		e.consumers[link.Feed].gate = consumer.gate
 	}
 	return nil
 }
 
-func (l *Leader) checkSources(conn *connection, info *link.Subscription) *link.Error {
+func (cs *consumers) checkSources(conn *connection, info *link.Subscription) *link.Error {
 	if len(info.Sources) == 0 {
 		return link.Errorf(link.Invalid, "a subscription needs a destination")
 	}
@@ -112,226 +148,99 @@ func (l *Leader) checkSources(conn *connection, info *link.Subscription) *link.E
 		case info.Browser && source.IsTopic():
 			return link.Errorf(link.Invalid, "only a queue can be browsed, and %q is a topic", source)
 		case source.IsTemporary():
-			if d, refusal := l.destination(source, nil); refusal != nil {
+			if d, refusal := cs.directory.provide(source, nil); refusal != nil {
 				return refusal
 			} else if d.creator != conn.id {
 				return link.Errorf(link.Forbidden, "temporary destination %q belongs to another connection, which alone may read it", source)
 			}
 		}
 	}
-	return l.checkRoomFor(info.Sources)
+	return cs.limits.checkRoomFor(info.Sources)
 }
 
-func (l *Leader) newConsumer(e *edge, id uint64, f *filter) *consumer {
-	l.lastHolder = max(l.lastHolder+1, 1)
-	c := &consumer{filter: f, id: id, holder: l.lastHolder, edge: e, holdings: &l.holdings}
+func (cs *consumers) newConsumer(e *edge, id uint64, f *filter) *consumer {
+	cs.lastHolder = max(cs.lastHolder+1, 1)
+	c := &consumer{filter: f, id: id, holder: cs.lastHolder, edge: e, holdings: cs.settler.tally()}
 	e.consumers[id] = c
 	return c
 }
 
-func (l *Leader) adoptFeed(q *queue, e *edge) {
-	e.feed = q
-	l.tap(l.newConsumer(e, link.Feed, &filter{}), q)
-}
-
-func (l *Leader) addConsumer(conn *connection, id uint64, r registration, f *filter, subscription *queue) *consumer {
-	c := l.newConsumer(conn.edge, id, f)
+func (cs *consumers) add(conn *connection, id uint64, r registration, f *filter, subscription *queue) *consumer {
+	c := cs.newConsumer(conn.edge, id, f)
 	r.payload = slices.Clone(r.payload)
 	c.registration, c.connection, c.subscription = r, conn, subscription
 	put(&conn.consumers, id, c)
 	if subscription != nil {
-		l.tap(c, subscription)
+		cs.attach(c, subscription)
 	}
 	for _, source := range f.Sources {
-		l.listeners.add(source, c)
+		cs.listeners.add(source, c)
 		if !f.Durable {
-			tally(l.audience, source, 1)
+			tally(&cs.audience, source, 1)
 		}
 		switch {
 		case !source.IsTopic() && isWildcard(source):
-			c.untapped = append(c.untapped, l.names.candidates(source)...)
+			c.unvisited = append(c.unvisited, cs.directory.candidates(source)...)
 		case !source.IsTopic():
-			if d := l.destinations[source]; d != nil {
-				l.tap(c, d)
+			if d := cs.directory.find(source); d != nil {
+				cs.attach(c, d)
 			}
 		case subscription == nil:
 			c.fed = append(c.fed, source)
-			l.feed(c.edge, source, 1)
+			cs.feed(c.edge, source, 1)
 		}
 	}
 	return c
 }
 
-// tapWildcards connects a new consumer to the queues that its wildcards cover, and reports whether it has finished.
-func (l *Leader) tapWildcards(c *consumer) bool {
-	for ; len(c.untapped) > 0; c.untapped = c.untapped[1:] {
-		if !l.turns.step() {
-			return false
-		}
-		if d := c.untapped[0]; !d.gone && c.reads(d) {
-			l.tap(c, d)
-		}
-	}
-	c.untapped = nil
-	l.beginBrowse(c)
-	return true
-}
-
-func (c *consumer) reads(d *queue) bool {
-	return slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) })
-}
-
-// shedTaps does the long part of closing a consumer of many queues, and reports whether it has finished.
-func (l *Leader) shedTaps(c *consumer) bool {
-	c.resetCredit()
-	c.browsed = true
-	if c.held > 0 && !l.returnHeld([]*consumer{c}, link.Unsent, true) {
-		return false
-	}
-	for last := len(c.taps) - 1; last > 0; last-- {
-		if !l.hasRoom() {
-			return false
-		}
-		l.untap(c.taps[last])
-		l.autoDelete(c.taps[last])
-		c.taps = c.taps[:last]
-	}
-	return true
-}
-
-// feed counts an edge's plain subscriptions to a pattern. Its feed is routed to while there are any.
-func (l *Leader) feed(e *edge, pattern message.Address, n int) {
-	feed := e.consumers[link.Feed]
-	if feed.feeding[pattern] == 0 {
-		put(&feed.feeding, pattern, 0)
-		l.route(pattern, e.feed)
-	}
-	tally(feed.feeding, pattern, n)
-	if feed.feeding[pattern] == 0 {
-		l.unroute(pattern, e.feed)
-	}
-}
-
-func (l *Leader) unsubscribe(c *consumer, forget bool) *link.Error {
+func (cs *consumers) unsubscribe(c *consumer, forget bool) *link.Error {
 	if c.connection == nil {
 		return link.Errorf(link.Invalid, "the feed cannot be unsubscribed")
 	}
-	if !l.shedTaps(c) {
+	if !cs.detachAll(c) {
 		return later
 	}
-	l.closeConsumer(c)
+	cs.close(c)
 	if q := c.subscription; forget && c.Durable && !q.gone {
-		return l.forget(q, c.connection)
+		return cs.subscriptions.forget(q, c.connection)
 	}
 	return nil
 }
 
-func (l *Leader) closeConsumer(c *consumer) {
-	l.returnHeld([]*consumer{c}, link.Unsent, false)
-	for _, t := range c.taps {
-		l.untap(t)
-		l.autoDelete(t)
+func (cs *consumers) close(c *consumer) {
+	cs.settler.returnHeld([]*consumer{c}, link.Unsent, false)
+	for _, r := range c.receivers {
+		cs.detach(r)
+		cs.reaper.autoDelete(r)
 	}
 	for _, source := range c.Sources {
-		l.listeners.remove(source, c)
+		cs.listeners.remove(source, c)
 		if !c.Durable {
-			tally(l.audience, source, -1)
-			l.touch(source)
+			tally(&cs.audience, source, -1)
+			cs.reaper.touch(source)
 		}
 	}
 	for _, pattern := range c.fed {
-		l.feed(c.edge, pattern, -1)
+		cs.feed(c.edge, pattern, -1)
 	}
-	c.closed, c.taps = true, nil
+	c.closed, c.receivers = true, nil
 	c.resetCredit()
 	delete(c.edge.consumers, c.id)
 	delete(c.connection.consumers, c.id)
-	l.log.Unset(c.key())
-	if q := c.subscription; q != nil && !c.Durable && len(q.taps) == 0 {
-		l.dropSubscription(q)
+	cs.log.Unset(c.key())
+	if q := c.subscription; q != nil && !c.Durable && len(q.receivers) == 0 {
+		cs.subscriptions.drop(q)
 	}
-	l.adviseConsumer(c, true)
+	cs.advisor.consumerChanged(c, true)
 }
 
-// tap connects a consumer to a queue, unless another of its sources has done so.
-func (l *Leader) tap(c *consumer, q *queue) {
-	list := &q.taps
-	if c.Browser {
-		list = &q.browsers
+func (cs *consumers) recover(id uint64, value []byte) error {
+	r, subscription, info, err := recoverRegistration[link.Subscription](cs.connections, value)
+	conn := cs.connections.find(info.Connection)
+	if err != nil || conn == nil {
+		return errors.Join(err, errDangling)
 	}
-	at, found := findTap(*list, c)
-	if found {
-		return
-	}
-	t := &tap{consumer: c, queue: q}
-	on := terms{priority: c.Priority}
-	if q.role == asDestination { // a subscription's queue has applied the selector already
-		on, t.selector = c.onQueue()
-	}
-	if !c.Browser {
-		q.join(t, on)
-	}
-	*list, c.taps = slices.Insert(*list, at, t), append(c.taps, t)
-	if c.edge.resuming {
-		q.absent++
-	}
-	if c.Exclusive && !c.Browser {
-		q.chooseExclusive()
-	}
-	l.markTransient(t)
-	if !c.Browser || c.browsing {
-		l.openTap(t)
-	}
-}
-
-// openTap starts the deliveries through a tap, here or on its queue's shard.
-func (l *Leader) openTap(t *tap) {
-	if t.consumer.Browser {
-		put(&t.consumer.ends, t, t.queue.ends())
-	}
-	if t.consumer.edge.port != nil {
-		l.refer(t)
-	}
-	l.wake(t.queue)
-}
-
-func findTap(taps []*tap, c *consumer) (at int, found bool) {
-	return slices.BinarySearchFunc(taps, c.order, func(t *tap, order uint64) int { return cmp.Compare(t.consumer.order, order) })
-}
-
-func (l *Leader) untap(t *tap) {
-	q := t.queue
-	if at, found := findTap(q.taps, t.consumer); found {
-		q.taps = slices.Delete(q.taps, at, at+1)
-		q.part(t)
-	} else {
-		q.browsers = without(q.browsers, t)
-	}
-	if t.consumer.edge.resuming {
-		q.absent--
-	}
-	if q.exclusive == t {
-		q.chooseExclusive()
-	}
-	if len(q.taps) == 0 && (q.role == asDestination || q.filter.Durable) {
-		l.spill(q)
-	}
-	q.lastUsed = l.now
-	l.wake(q)
-}
-
-func (q *queue) chooseExclusive() {
-	q.exclusive = nil
-	for _, t := range q.taps {
-		if c := t.consumer; c.Exclusive && (q.exclusive == nil || c.Priority > q.exclusive.consumer.Priority) {
-			q.exclusive = t
-		}
-	}
-	q.releaseGroups()
-}
-
-func (q *queue) releaseGroups() {
-	if q.dealer != nil {
-		q.dealer.releaseGroups(nil)
-	}
+	f, err := newFilter(info)
+	cs.attachWildcards(cs.add(conn, id, r, f, cs.store.find(subscription)))
+	return err
 }

@@ -11,9 +11,9 @@ import (
 type credit struct {
 	sent, limit          uint64
 	sentBytes, byteLimit uint64
-	// starved lists the taps that were passed over for want of credit, in the order of their next turn.
-	starved  []*tap
-	hungry   bool
+	// waiting lists the taps that were passed over for want of credit, in the order of their next turn.
+	waiting  []*receiver
+	listed   bool
 	drains   int       // that have yet to be answered
 	feedMark index.Key // a drain covers the feed up to here
 }
@@ -40,94 +40,82 @@ func (h *holdings) allowMore() bool {
 	return h.messages < mostHeld
 }
 
-func (c *credit) resetCredit() { *c = credit{starved: c.starved, hungry: c.hungry} }
+func (c *credit) resetCredit() { *c = credit{waiting: c.waiting, listed: c.listed} }
 
-// watchHeld lets consumers go past fairHeld again once the others have settled.
-func (l *Leader) watchHeld() {
-	if h := &l.holdings; h.refused && h.messages < mostHeld {
-		h.refused = false
-		for _, e := range l.edges {
-			for _, c := range sortedValues(e.consumers) {
-				l.noteCredit(c)
-			}
-		}
-	}
-}
-
-func (l *Leader) grant(c *consumer, messages, bytes uint64) {
+func (ds *dispatcher) grant(c *consumer, messages, bytes uint64) {
 	c.limit, c.byteLimit = messages, bytes
-	l.noteCredit(c)
+	ds.noteCredit(c)
 }
 
 // noteCredit is for a consumer that may be able to take more.
-func (l *Leader) noteCredit(c *consumer) {
-	if !c.hungry && (len(c.starved) > 0 || c.Browser) {
-		c.hungry, l.hungry = true, append(l.hungry, c)
+func (ds *dispatcher) noteCredit(c *consumer) {
+	if !c.listed && (len(c.waiting) > 0 || c.Browser) {
+		c.listed, ds.credited = true, append(ds.credited, c)
 	}
 }
 
-// feedHungry serves only as many of a consumer's queues as its new credit reaches.
-func (l *Leader) feedHungry() {
-	if len(l.hungry) == 0 {
+// serveCredited serves only as many of a consumer's queues as its new credit reaches.
+func (ds *dispatcher) serveCredited() {
+	if len(ds.credited) == 0 {
 		return
 	}
-	for _, c := range l.hungry { // first, so that those who share a queue take turns
-		if c.hasCredit() && len(c.starved) > 0 {
-			c.starved[0].enlist()
+	for _, c := range ds.credited { // first, so that those who share a queue take turns
+		if c.hasCredit() && len(c.waiting) > 0 {
+			c.waiting[0].enlist()
 		}
 	}
-	served, round := 0, len(l.hungry)
-	for ends := l.turns.beginShare(); served < round && l.turns.beginTurn(ends, round-served); l.turns.read() {
-		c := l.hungry[served]
+	served, round := 0, len(ds.credited)
+	for ends := ds.turns.beginShare(); served < round && ds.turns.beginTurn(ends, round-served); ds.turns.read() {
+		c := ds.credited[served]
 		served++
-		c.hungry = !l.feedConsumer(c)
-		if c.hungry {
-			l.hungry = append(l.hungry, c)
+		c.listed = !ds.serveConsumer(c)
+		if c.listed {
+			ds.credited = append(ds.credited, c)
 		} else if c.Browser {
-			l.endBrowse(c)
+			ds.endBrowse(c)
 		}
 	}
-	l.hungry = dropFirst(l.hungry, served)
+	ds.credited = dropFirst(ds.credited, served)
 }
 
-func (l *Leader) feedConsumer(c *consumer) (finished bool) {
-	for c.hasCredit() && len(c.starved) > 0 {
-		if !l.turns.step() {
+func (ds *dispatcher) serveConsumer(c *consumer) (finished bool) {
+	for c.hasCredit() && len(c.waiting) > 0 {
+		if !ds.turns.step() {
 			return false
 		}
-		t := c.starved[0]
-		t.starved = false
-		if len(c.starved) > 1 {
-			c.starved = c.starved[1:]
+		r := c.waiting[0]
+		r.waiting = false
+		if len(c.waiting) > 1 {
+			c.waiting = c.waiting[1:]
 		} else {
-			c.starved[0], c.starved = nil, c.starved[:0]
+			c.waiting[0], c.waiting = nil, c.waiting[:0]
 		}
-		t.enlist()
-		if q := t.queue; !q.gone && !t.gone && !q.deferred { // one that is deferred has its own turn to come
-			l.dispatch(q)
+		r.enlist()
+		if q := r.queue; !q.gone && !r.gone && !q.deferred { // one that is deferred has its own turn to come
+			ds.dispatch(q)
 		}
 	}
 	return true
 }
 
-func (l *Leader) drain(c *consumer) {
+func (ds *dispatcher) drain(c *consumer) {
 	c.drains++
 	if c.drains == 1 {
-		l.draining = append(l.draining, c)
+		ds.draining = append(ds.draining, c)
 	}
 	if len(c.fed) > 0 {
 		c.feedMark = c.edge.feed.Lane(0).Next
 	}
 }
 
-func (l *Leader) answerDrains() {
-	l.draining = slices.DeleteFunc(l.draining, func(c *consumer) bool {
+func (ds *dispatcher) answerDrains() {
+	ds.draining = slices.DeleteFunc(ds.draining, func(c *consumer) bool {
 		if c.drains > 0 && c.sent < c.limit && c.expectsMore() {
 			return false
 		}
 		for ; c.drains > 0; c.drains-- {
 			c.limit = min(c.limit, c.sent)
-			l.tell(c.edge, link.Event{Kind: link.Drained, ID: c.id})
+			ds.tell(c.edge, link.Event{Kind: link.Drained, ID: c.id})
 		}
 		return true
 	})
@@ -140,5 +128,5 @@ func (c *consumer) expectsMore() bool {
 			return true
 		}
 	}
-	return c.Browser && !c.browsing || len(c.starved) > 0 || slices.ContainsFunc(c.taps, func(t *tap) bool { return t.queue.stalled || t.queue.prompt || t.queue.deferred })
+	return c.Browser && !c.browsing || len(c.waiting) > 0 || slices.ContainsFunc(c.receivers, func(r *receiver) bool { return r.queue.stalled || r.queue.prompt || r.queue.deferred })
 }

@@ -4,45 +4,28 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/selector"
 )
 
-// tap connects one consumer to one queue.
-type tap struct {
-	consumer *consumer
-	queue    *queue
-	selector *selector.Selector
-	place    // a browser's, or the messages of its groups that have been put aside for it
-
-	pool   *pool
-	behind *tap   // in the pool's line
-	served uint64 // the dealer's turn at which it last was
-	groups int    // that it owns
-
-	inLine, called, starved, gone bool
-	finished                      bool // browsing
-}
-
 // offer delivers the next message that a tap with credit can take, if there is one.
-func (l *Leader) offer(t *tap) finding {
-	q := t.queue
-	if q.dealer.gathering && t.pool.newcomer() {
+func (ds *dispatcher) offer(r *receiver) finding {
+	q := r.queue
+	if q.balancer.gathering && r.pool.newcomer() {
 		return undecided
 	}
 	for _, lane := range q.Lanes {
-		pooled := t.pool.trail(lane.Number)
-		for from, p, k := t.next(lane, pooled); p != nil; from, p, k = t.next(lane, pooled) {
-			if q.absent > 0 && k < lane.Suspect || k > q.dealer.unsorted && t.selector != nil {
+		pooled := r.pool.lane(lane.Number)
+		for from, p, k := r.next(lane, pooled); p != nil; from, p, k = r.next(lane, pooled) {
+			if q.unclaimed > 0 && k < lane.Suspect || k > q.balancer.unmatched && r.selector != nil {
 				q.stalled = true
 				return undecided
 			}
-			data, found := l.examine(t, from, p, k)
+			data, found := ds.examine(r, from, p, k)
 			if found == undecided {
 				return undecided
 			}
 			from.pass(k)
 			if found == wanted {
-				l.deliver(t, lane, p, k, data)
+				ds.deliver(r, lane, p, k, data)
 				return wanted
 			}
 		}
@@ -51,22 +34,22 @@ func (l *Leader) offer(t *tap) finding {
 }
 
 // ready reports whether a tap has credit. If not, it will be enlisted again when it has.
-func (t *tap) ready() bool {
-	c := t.consumer
+func (r *receiver) ready() bool {
+	c := r.consumer
 	if c.hasCredit() {
 		return true
 	}
-	if !t.starved {
-		t.starved, c.starved = true, append(c.starved, t)
+	if !r.waiting {
+		r.waiting, c.waiting = true, append(c.waiting, r)
 	}
 	return false
 }
 
 // next finds a tap's first message in a lane, and says whether that is on its pool's trail or its own.
-func (t *tap) next(lane *index.Lane, pooled *trail) (*trail, *index.Page, index.Key) {
+func (r *receiver) next(lane *index.Lane, pooled *laneCursor) (*laneCursor, *index.Page, index.Key) {
 	p, k := pooled.next(lane)
-	if len(t.trails) > 0 {
-		if own, page, key := t.nextAside(lane, pooled); page != nil && (p == nil || key < k) {
+	if len(r.lanes) > 0 {
+		if own, page, key := r.nextAside(lane, pooled); page != nil && (p == nil || key < k) {
 			return own, page, key
 		}
 	}
@@ -82,86 +65,86 @@ const (
 )
 
 // examine decides whether a message is for a tap, and removes it if it is for nobody.
-func (l *Leader) examine(t *tap, from *trail, p *index.Page, k index.Key) ([]byte, finding) {
-	q, browser := t.queue, t.consumer.Browser
-	if !l.inTime(q) || !l.warm(q, p) {
+func (ds *dispatcher) examine(r *receiver, from *laneCursor, p *index.Page, k index.Key) ([]byte, finding) {
+	q, browser := r.queue, r.consumer.Browser
+	if !ds.agenda.inTime(q) || !ds.loader.warm(q, p) {
 		return nil, undecided
 	}
 	ref := p.Ref(k)
-	if ref.Due != 0 && ref.Due <= l.now {
+	if ref.Due != 0 && ref.Due <= ds.now {
 		if !browser {
-			if l.entryFull() {
-				l.wake(q)
+			if ds.entryFull() {
+				ds.agenda.wake(q)
 				return nil, undecided
 			}
-			l.expire(q, p, k)
+			ds.sweeper.expire(q, p, k)
 		}
 		return nil, unwanted
 	}
 	switch {
 	case browser:
-	case ref.Group != 0 && (!l.widenGroup(q, p, k) || !l.countInherited(q)):
+	case ref.Group != 0 && (!ds.widenGroup(q, p, k) || !ds.settler.countInherited(q)):
 		return nil, undecided
-	case from != t.pool.trail(k.Lane()) && !t.owns(ref), ref.Group != 0 && !t.mayTake(ref, k):
+	case from != r.pool.lane(k.Lane()) && !r.owns(ref), ref.Group != 0 && !r.mayTake(ref, k):
 		return nil, unwanted
 	}
-	data := l.body(q, p, k, t.readAhead(k >= from.cursor))
+	data := ds.loader.body(q, p, k, r.readAhead(k >= from.key))
 	switch {
 	case data == nil:
 		return nil, undecided
-	case ref.Flags&index.Unfiltered != 0 && !l.sift(q, p, k, data):
+	case ref.Flags&index.Unfiltered != 0 && !ds.sweeper.applyFilter(q, p, k, data):
 		return nil, unwanted
-	case t.selector != nil && (!l.readOffer(q, p, k, data) || !t.selector.Matches(&l.offering)):
+	case r.selector != nil && (!ds.readOffer(q, p, k, data) || !r.selector.Matches(&ds.offering)):
 		return nil, unwanted
 	}
 	return data, wanted
 }
 
 // readOffer decodes a message into l.offering for selectors to judge, and reports whether it could.
-func (l *Leader) readOffer(q *queue, p *index.Page, k index.Key, data []byte) bool {
-	if l.offering.Decode(data) != nil {
+func (ds *dispatcher) readOffer(q *queue, p *index.Page, k index.Key, data []byte) bool {
+	if ds.offering.Decode(data) != nil {
 		return false
 	}
 	if mark, delivered := history(q.Lane(k.Lane()), p, k); delivered {
-		l.offering.Returns = max(mark.Deliveries, 1)
+		ds.offering.Returns = max(mark.Deliveries, 1)
 	}
 	return true
 }
 
 // readAhead is how many bodies are worth loading for a tap at once.
-func (t *tap) readAhead(searching bool) int {
-	if t.selector != nil && searching {
+func (r *receiver) readAhead(searching bool) int {
+	if r.selector != nil && searching {
 		return maxReadAhead
 	}
-	return int(min(max(t.consumer.limit-t.consumer.sent, minReadAhead), maxReadAhead))
+	return int(min(max(r.consumer.limit-r.consumer.sent, minReadAhead), maxReadAhead))
 }
 
-func (l *Leader) deliver(t *tap, lane *index.Lane, p *index.Page, k index.Key, data []byte) {
-	q, c, ref := t.queue, t.consumer, p.Ref(k)
+func (ds *dispatcher) deliver(r *receiver, lane *index.Lane, p *index.Page, k index.Key, data []byte) {
+	q, c, ref := r.queue, r.consumer, p.Ref(k)
 	if ref.Pos != 0 && q.role != asFeed {
-		q.pace++
+		q.recent++
 		if k >= lane.Lease {
-			l.leaseFrom(q, lane, k)
+			ds.leases.leaseFrom(q, lane, k)
 		}
 	}
 	lane.Delivered = max(lane.Delivered, k+1)
 	q.hold(p, k, c)
 	if ref.Group != 0 && q.role != asFeed {
-		l.assignGroup(ref, k, t)
+		ds.assignGroup(ref, k, r)
 	}
-	l.log.Count(q.Queue, state.Dispatched, 1)
-	if l.hand(t, lane, p, k, data) {
-		l.log.Count(q.Queue, state.Redelivered, 1)
+	ds.log.Count(q.Queue, state.Dispatched, 1)
+	if ds.hand(r, lane, p, k, data) {
+		ds.log.Count(q.Queue, state.Redelivered, 1)
 	}
 }
 
 // hand writes the delivery to the outbox, and reports whether it is a redelivery.
-func (l *Leader) hand(t *tap, lane *index.Lane, p *index.Page, k index.Key, data []byte) bool {
-	q, c := t.queue, t.consumer
+func (ds *dispatcher) hand(r *receiver, lane *index.Lane, p *index.Page, k index.Key, data []byte) bool {
+	q, c := r.queue, r.consumer
 	c.sent, c.sentBytes = c.sent+1, c.sentBytes+uint64(len(data))
 	c.progress.Delivered++
 	var event *link.Event
-	event, c.gate = l.emit(c.edge, max(c.gate, q.gate, p.Ref(k).Pos))
+	event, c.gate = ds.emit(c.edge, max(c.gate, q.gate, p.Ref(k).Pos))
 	event.Kind, event.ID, event.Tag, event.Data = link.Deliver, c.id, link.Tag{Queue: q.ID, Key: uint64(k)}, data
 	if q.virtual {
 		event.From = q.address

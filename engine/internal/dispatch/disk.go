@@ -20,7 +20,13 @@ import (
 // other message that reaches a queue on an exhausted disk has come by a way that does not wait, as advisories and
 // statistics do, and mayAdd bounds those.
 type diskGuard struct {
-	diskFull  string // why, or empty
+	*term
+	advisor   *advisor
+	agenda    *agenda
+	directory *directory
+	limits    *limits
+
+	full      string // why the disk is full, or empty
 	exhausted bool
 	unwatched int // bytes of entries since the last look
 
@@ -34,81 +40,91 @@ const (
 	exhaustedDepth = 1 << 20
 )
 
-func (l *Leader) watchDisk() {
-	if l.DiskFull == nil {
+func (dg *diskGuard) isFull() bool      { return dg.full != "" }
+func (dg *diskGuard) isExhausted() bool { return dg.exhausted }
+func (dg *diskGuard) whyFull() string   { return dg.full }
+
+func (dg *diskGuard) noteWritten(bytes int) { dg.unwatched += bytes }
+
+// watchIfWritten looks at the disk between ticks, if much has been written since the last look.
+func (dg *diskGuard) watchIfWritten() {
+	if dg.unwatched >= watchDiskAfter {
+		dg.watch()
+	}
+}
+
+// holdsUp reports whether a queue is already waiting for room.
+func (dg *diskGuard) holdsUp(q *queue) bool {
+	_, waiting := dg.awaiting[q]
+	return waiting
+}
+
+func (dg *diskGuard) watch() {
+	if dg.DiskFull == nil {
 		return
 	}
-	wasFull, wasExhausted := l.diskFull != "", l.exhausted
-	l.diskFull, l.unwatched = l.DiskFull(), 0
-	full := l.diskFull != ""
-	l.exhausted = full && l.DiskExhausted != nil && l.DiskExhausted()
+	wasFull, wasExhausted := dg.full != "", dg.exhausted
+	dg.full, dg.unwatched = dg.DiskFull(), 0
+	full := dg.full != ""
+	dg.exhausted = full && dg.DiskExhausted != nil && dg.DiskExhausted()
 	switch {
-	case l.exhausted && !wasExhausted:
-		l.Log.Warn("holding producers, dead letters and scheduled messages back", "shard", l.Shard, "reason", l.diskFull)
+	case dg.exhausted && !wasExhausted:
+		dg.Log.Warn("holding producers, dead letters and scheduled messages back", "shard", dg.Shard, "reason", dg.full)
 	case full && !wasFull:
-		l.Log.Warn("holding producers back", "shard", l.Shard, "reason", l.diskFull)
+		dg.Log.Warn("holding producers back", "shard", dg.Shard, "reason", dg.full)
 	case wasFull && !full:
-		l.Log.Info("there is room on disk again; producers may go on", "shard", l.Shard)
+		dg.Log.Info("there is room on disk again; producers may go on", "shard", dg.Shard)
 	}
-	if wasFull && !full || wasExhausted && !l.exhausted {
-		l.unblock(&queue{blocked: l.heldBack}, math.MaxInt32)
-		for _, q := range inOrder(l.awaiting) {
-			l.wake(q)
+	if wasFull && !full || wasExhausted && !dg.exhausted {
+		dg.limits.tellUnblocked(dg.heldBack, math.MaxInt32)
+		for _, q := range inOrder(dg.awaiting) {
+			dg.agenda.wake(q)
 		}
-		l.heldBack, l.awaiting = nil, nil
+		dg.heldBack, dg.awaiting = nil, nil
 	}
 }
 
 // admits reports whether there is room for a client's Send. A forced one has been accepted already.
-func (g *diskGuard) admits(c *link.Command) bool {
-	return g.diskFull == "" || c.Flags&link.Force != 0 && !g.exhausted
+func (dg *diskGuard) admits(c *link.Command) bool {
+	return dg.full == "" || c.Flags&link.Force != 0 && !dg.exhausted
 }
 
 // mayMove reports whether there is room for a queue to send its messages on. If not, it will be woken.
-func (g *diskGuard) mayMove(q *queue) bool {
-	if g.exhausted {
-		put(&g.awaiting, q, struct{}{})
+func (dg *diskGuard) mayMove(q *queue) bool {
+	if dg.exhausted {
+		put(&dg.awaiting, q, struct{}{})
 	}
-	return !g.exhausted
+	return !dg.exhausted
 }
 
 // mayAdd is asked for every message that is published to a queue, and counts one that is dropped. One that is moved
 // unread, as by a commit, is on disk already.
-func (l *Leader) mayAdd(q *queue, p *parcel) bool {
-	if !l.exhausted || p.message == nil || q.Bytes() < exhaustedDepth {
+func (dg *diskGuard) mayAdd(q *queue, p *parcel) bool {
+	if !dg.exhausted || p.message == nil || q.Bytes() < exhaustedDepth {
 		return true
 	}
-	l.countLoss(q.address, state.Dropped, q.readers(math.MaxUint64))
+	dg.directory.countLoss(q.address, state.Dropped, q.readers(math.MaxUint64))
 	return false
 }
 
-func (l *Leader) diskRefusal() *link.Error {
-	return link.Errorf(link.OverLimit, "%s: consume or purge messages, or free some space", l.diskFull)
+func (dg *diskGuard) refusal() *link.Error {
+	return link.Errorf(link.OverLimit, "%s: consume or purge messages, or free some space", dg.full)
 }
 
 // holdBack blocks a Send until there is room. One in a transaction cannot wait, and is refused.
-func (l *Leader) holdBack(p *producer, c *link.Command) *link.Error {
-	if d := p.targets[0]; l.now-d.fullAt >= adviseFullEvery {
-		d.fullAt = l.now
+func (dg *diskGuard) holdBack(p *producer, c *link.Command) *link.Error {
+	if d := p.targets[0]; dg.now-d.fullAt >= adviseFullEvery {
+		d.fullAt = dg.now
 		notice := fullNotice(d)
 		notice.headers[slices.Index(notice.headers, advisory.HeaderUsageName)+1] = "default:store"
-		l.advise(notice)
+		dg.advisor.advise(notice)
 	}
-	refusal := l.diskRefusal()
+	refusal := dg.refusal()
 	if sender := (blockedSender{edge: p.connection.edge, id: p.id}); c.Tx == 0 {
 		refusal.Code = link.Blocked
-		if !slices.Contains(l.heldBack, sender) {
-			l.heldBack = append(l.heldBack, sender)
+		if !slices.Contains(dg.heldBack, sender) {
+			dg.heldBack = append(dg.heldBack, sender)
 		}
 	}
 	return refusal
-}
-
-// spoilUpload stands in for a chunk that there is no room for. It is logged, or the next leader would take the
-// other chunks for the whole.
-func (l *Leader) spoilUpload(upload *queue) {
-	if upload.verdict != spoiled {
-		upload.verdict = spoiled
-		l.log.Define(upload.ID, upload.encode())
-	}
 }

@@ -7,83 +7,88 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-func (l *Leader) expireEdges() {
-	for _, e := range l.edges {
-		if e.deadline != 0 && l.now >= e.deadline && !e.departed && !e.courier {
-			l.Log.Warn("closing the connections of an edge that has gone", "edge", e.name, "connections", len(e.connections))
-			l.dismiss(e, e.name+" has gone")
+func (es *edges) expire() {
+	for _, e := range es.list {
+		if e.deadline != 0 && es.now >= e.deadline && !e.departed && !e.courier {
+			es.Log.Warn("closing the connections of an edge that has gone", "edge", e.name, "connections", len(e.connections))
+			es.dismiss(e, e.name+" has gone")
 		}
 	}
 }
 
 // dismiss ends an edge's session with all that it had. That may take many entries, and the next leader goes on with
 // it if need be. Its clients may come back meanwhile, so new connections and consumers wait for their names to be free.
-func (l *Leader) dismiss(e *edge, reason string) {
-	e.departed, e.input.jobs, e.farewell = true, nil, reason
-	l.log.Set(edgeKey(e.id), e.encode())
+func (es *edges) dismiss(e *edge, reason string) {
+	e.departed, e.input.jobs, e.dismissal = true, nil, reason
+	es.log.Set(edgeKey(e.id), e.encode())
 	for _, c := range e.consumers {
 		c.resetCredit()
 	}
 	clients := slices.DeleteFunc(sortedValues(e.consumers), func(c *consumer) bool { return c.connection == nil })
-	e.remains = append(e.remains, func() bool { return l.returnHeld(clients, link.Abandon, true) })
+	e.cleanup = append(e.cleanup, func() bool { return es.settler.returnHeld(clients, link.Abandon, true) })
 	for _, conn := range sortedBy(maps.Keys(e.connections), func(c *connection) uint64 { return c.order }) {
 		for _, c := range sortedValues(conn.consumers) {
-			e.remains = append(e.remains, func() bool { return l.hasRoom() && l.shedTaps(c) })
-			oneByOne(l, e, []*consumer{c}, l.closeConsumer)
+			e.cleanup = append(e.cleanup, func() bool { return es.hasRoom() && es.consumers.detachAll(c) })
+			oneByOne(es.term, e, []*consumer{c}, es.consumers.close)
 		}
-		oneByOne(l, e, sortedValues(conn.producers), l.closeProducer)
-		oneByOne(l, e, sortedValues(conn.temporaries), func(d *queue) {
+		oneByOne(es.term, e, sortedValues(conn.producers), es.producers.close)
+		oneByOne(es.term, e, sortedValues(conn.temporaries), func(d *queue) {
 			if !d.gone {
-				l.removeDestination(d)
+				es.directory.remove(d)
 			}
 		})
-		oneByOne(l, e, []*connection{conn}, func(conn *connection) { l.closeConnection(conn, reason) })
+		oneByOne(es.term, e, []*connection{conn}, func(conn *connection) { es.connections.close(conn, reason) })
 	}
-	oneByOne(l, e, sortedValues(e.transactions), func(tx *transaction) {
-		tx.edge = nil
-		if !tx.gone {
-			l.doubt(tx)
+	oneByOne(es.term, e, sortedValues(e.transactions), es.transactions.orphan)
+	oneByOne(es.term, e, sortedValues(e.uploads), es.store.drop)
+	oneByOne(es.term, e, []*edge{e}, es.erase)
+	es.continueDismissal(e)
+}
+
+func (es *edges) dismissing() bool {
+	return slices.ContainsFunc(es.list, func(e *edge) bool { return len(e.cleanup) > 0 })
+}
+
+// oneByOne adds a step to a dismissal, which calls a function for each of some items.
+func oneByOne[T any](t *term, e *edge, items []T, do func(T)) {
+	e.cleanup = append(e.cleanup, each(t, items, do))
+}
+
+// resumeDismissals starts again on the dismissals that the last leader did not finish.
+func (es *edges) resumeDismissals() {
+	for _, e := range es.list {
+		if e.dismissal != "" {
+			es.dismiss(e, e.dismissal)
 		}
-	})
-	oneByOne(l, e, sortedValues(e.uploads), l.drop)
-	oneByOne(l, e, []*edge{e}, l.erase)
-	l.clearAway(e)
-}
-
-func (l *Leader) dismissing() bool {
-	return slices.ContainsFunc(l.edges, func(e *edge) bool { return len(e.remains) > 0 })
-}
-
-// oneByOne adds a job to what remains of a dismissal.
-func oneByOne[T any](l *Leader, e *edge, items []T, do func(T)) {
-	e.remains = append(e.remains, func() bool {
-		for ; len(items) > 0 && l.hasRoom(); items = items[1:] {
-			do(items[0])
-		}
-		return len(items) == 0
-	})
-}
-
-// clearAway goes on with a dismissal until it is finished or has no more room.
-func (l *Leader) clearAway(e *edge) {
-	for len(e.remains) > 0 && e.remains[0]() {
-		e.remains = e.remains[1:]
 	}
 }
 
-func (l *Leader) erase(e *edge) {
+func (es *edges) continueDismissals() {
+	for _, e := range es.list {
+		es.continueDismissal(e)
+	}
+}
+
+// continueDismissal goes on with a dismissal until it is finished or has no more room.
+func (es *edges) continueDismissal(e *edge) {
+	for len(e.cleanup) > 0 && e.cleanup[0]() {
+		e.cleanup = e.cleanup[1:]
+	}
+}
+
+func (es *edges) erase(e *edge) {
 	if e.feed != nil {
-		l.drop(e.feed)
+		es.store.drop(e.feed)
 	}
-	l.forgetAnswers(e, len(e.answers))
-	l.log.Unset(edgeKey(e.id))
-	l.log.Unset(progressKey(e.id))
+	es.forgetAnswers(e, len(e.answers))
+	es.log.Unset(edgeKey(e.id))
+	es.log.Unset(progressKey(e.id))
 }
 
 // forgetDeparted lets go of dismissed edges once they have been told all.
-func (l *Leader) forgetDeparted() {
-	l.edges = slices.DeleteFunc(l.edges, func(e *edge) bool {
-		done := e.departed && len(e.remains) == 0 && len(e.outbox.held) == 0
+func (es *edges) forgetDeparted() {
+	es.list = slices.DeleteFunc(es.list, func(e *edge) bool {
+		done := e.departed && len(e.cleanup) == 0 && len(e.outbox.held) == 0
 		if done {
 			e.closePort(errExpired)
 		}
@@ -91,12 +96,12 @@ func (l *Leader) forgetDeparted() {
 	})
 }
 
-// Vacate says that the process on a seat has surely ended, so that its edge, if it is away, is not waited for.
-func (l *Leader) Vacate(seat string) {
-	for _, e := range l.edges {
+// vacate says that the process on a seat has surely ended, so that its edge, if it is away, is not waited for.
+func (es *edges) vacate(seat string) {
+	for _, e := range es.list {
 		if e.seat == seat && e.deadline != 0 {
-			e.deadline = l.now
+			e.deadline = es.now
 		}
 	}
-	l.expireEdges()
+	es.expire()
 }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -26,7 +27,7 @@ type edge struct {
 	id         uint64
 	seat, name string
 	courier    bool
-	aim        message.Address // of a courier's errands
+	subject    message.Address // of a courier's errands
 
 	port         *Port // nil while it is away
 	input        input
@@ -43,9 +44,9 @@ type edge struct {
 	resuming bool
 	deadline int64
 	departed bool
-	// farewell is why it was dismissed, and remains is what has yet to be done about that.
-	farewell string
-	remains  []func() (done bool)
+	// dismissal is why it was dismissed, and remains is what has yet to be done about that.
+	dismissal string
+	cleanup   []task
 	// The number of the last Fence that it was sent, and of the last that it has answered.
 	fences, fenced uint64
 
@@ -58,15 +59,26 @@ type edge struct {
 	transactions map[uint64]*transaction
 }
 
-type answer struct {
-	seq  uint64
-	code link.Code
-	data []byte
+// edges has the session of every edge, and tells each how far its commands have come.
+type edges struct {
+	*term
+	agenda       *agenda
+	connections  *connections
+	consumers    *consumers
+	directory    *directory
+	intake       *intake
+	producers    *producers
+	settings     *settings
+	settler      *settler
+	site         site
+	store        *store
+	transactions *transactions
+
+	list []*edge
 }
 
-func (a answer) event() link.Event {
-	return link.Event{Kind: link.Answer, Count: a.seq, Code: a.code, Data: a.data}
-}
+// all lists the edges, including those that are being dismissed. The caller must not change the list.
+func (es *edges) all() []*edge { return es.list }
 
 // Port is one attachment of an edge.
 type Port struct {
@@ -74,86 +86,86 @@ type Port struct {
 	edge *edge
 }
 
-func (l *Leader) addEdge(id uint64, seat, name string) *edge {
+func (es *edges) add(id uint64, seat, name string) *edge {
 	e := &edge{id: id, seat: seat, name: name,
 		connections: map[*connection]struct{}{}, producers: map[uint64]*producer{}, consumers: map[uint64]*consumer{},
 		uploads: map[uint64]*queue{}, transactions: map[uint64]*transaction{}}
-	l.edges = append(l.edges, e)
+	es.list = append(es.list, e)
 	return e
 }
 
-func (l *Leader) findEdge(id uint64) *edge {
-	if i := slices.IndexFunc(l.edges, func(e *edge) bool { return e.id == id && !e.departed }); i >= 0 {
-		return l.edges[i]
+func (es *edges) find(id uint64) *edge {
+	if i := slices.IndexFunc(es.list, func(e *edge) bool { return e.id == id && !e.departed }); i >= 0 {
+		return es.list[i]
 	}
 	return nil
 }
 
-// Attach starts or resumes an edge's session.
-func (l *Leader) Attach(hello link.Hello, sink link.Sink) *Port {
-	e := l.findEdge(hello.Edge)
+// attach starts or resumes an edge's session.
+func (es *edges) attach(hello link.Hello, sink link.Sink) *Port {
+	e := es.find(hello.Edge)
 	switch {
 	case e == nil && hello.Resume:
-		e = l.addEdge(hello.Edge, "", hello.Name)
+		e = es.add(hello.Edge, "", hello.Name)
 		e.departed, e.port = true, &Port{sink: sink, edge: e}
-		l.tell(e, link.Event{Kind: link.Expired})
+		es.tell(e, link.Event{Kind: link.Expired})
 		return e.port
 	case e == nil:
-		e = l.admitEdge(hello)
+		e = es.admit(hello)
 	default:
 		e.closePort(errReplaced)
 		e.input, e.outbox = input{jobs: e.input.jobs}, outbox{}
 		for _, g := range e.laggards {
 			g.input = input{jobs: g.jobs}
 		}
-		l.awaitClaims(e)
+		es.awaitClaims(e)
 	}
 	e.port, e.deadline = &Port{sink: sink, edge: e}, 0
 	for _, a := range e.answers {
-		l.tell(e, a.event())
+		es.tell(e, a.event())
 	}
 	for _, c := range sortedValues(e.consumers) {
-		for _, t := range c.taps {
-			l.refer(t)
+		for _, r := range c.receivers {
+			es.site.refer(r)
 		}
 	}
-	l.tellProgress(e, link.Welcome, l.description())
+	es.tellProgress(e, link.Welcome, es.settings.description())
 	if !hello.Resume {
-		l.endClaims(e)
+		es.endClaims(e)
 	}
 	return e.port
 }
 
-func (l *Leader) admitEdge(hello link.Hello) *edge {
+func (es *edges) admit(hello link.Hello) *edge {
 	if hello.Courier {
 		hello.Seat = ""
 	}
-	for _, old := range l.edges {
+	for _, old := range es.list {
 		if hello.Seat != "" && old.seat == hello.Seat && !old.departed {
-			l.dismiss(old, old.name+advisory.Restarted)
+			es.dismiss(old, old.name+advisory.Restarted)
 		}
 	}
-	e := l.addEdge(hello.Edge, hello.Seat, hello.Name)
+	e := es.add(hello.Edge, hello.Seat, hello.Name)
 	e.courier = hello.Courier
-	l.log.Set(edgeKey(e.id), e.encode())
-	if l.atHome() && !e.courier {
-		l.create(spec{role: asFeed, edge: e.id})
+	es.log.Set(edgeKey(e.id), e.encode())
+	if !e.courier {
+		es.site.openFeed(e)
 	}
 	return e
 }
 
 func (e *edge) encode() []byte {
 	w := packed.Writer(nil).String(e.seat).String(e.name).Uint(number(e.courier))
-	if e.farewell != "" {
-		w = w.String(e.farewell)
+	if e.dismissal != "" {
+		w = w.String(e.dismissal)
 	}
 	return w
 }
 
-// Detach says that an attachment has ended. The edge keeps its session for a moment.
-func (l *Leader) Detach(p *Port) {
+// detach says that an attachment has ended. The edge keeps its session for a moment.
+func (es *edges) detach(p *Port) {
 	if e := p.edge; e.port == p {
-		e.port, e.deadline = nil, l.now+graceAfterLinkLoss
+		e.port, e.deadline = nil, es.now+graceAfterLinkLoss
 		for _, c := range e.consumers {
 			c.resetCredit()
 		}
@@ -168,78 +180,59 @@ func (e *edge) closePort(reason error) {
 }
 
 // awaitClaims forgets what the edge's consumers hold, since deliveries may have been lost on the way.
-func (l *Leader) awaitClaims(e *edge) {
+func (es *edges) awaitClaims(e *edge) {
 	for _, c := range e.consumers {
 		c.resetCredit()
-		for _, t := range c.taps {
-			for _, lane := range t.queue.Lanes {
+		for _, r := range c.receivers {
+			for _, lane := range r.queue.Lanes {
 				lane.Suspect = lane.Delivered
 			}
 			if !e.resuming {
-				t.queue.absent++
+				r.queue.unclaimed++
 			}
 		}
 	}
-	l.returnHeld(sortedValues(e.consumers), link.Unsent, false)
+	es.settler.returnHeld(sortedValues(e.consumers), link.Unsent, false)
 	e.resuming = true
 }
 
-func (l *Leader) endClaims(e *edge) {
+func (es *edges) endClaims(e *edge) {
 	if !e.resuming {
 		return
 	}
 	e.resuming, e.fenced = false, e.fences // what it did not claim never reached it
 	for _, c := range sortedValues(e.consumers) {
-		for _, t := range c.taps {
-			t.queue.absent--
-			l.wake(t.queue)
+		for _, r := range c.receivers {
+			r.queue.unclaimed--
+			es.agenda.wake(r.queue)
 		}
 	}
 }
 
-// answer is logged, so that an edge that misses it in a failover gets it from the next leader.
-func (l *Leader) answer(e *edge, c *link.Command, code link.Code, data []byte) {
-	a := answer{seq: c.Seq, code: code, data: data}
-	e.answers = append(e.answers, a)
-	l.log.Set(answerKey(e.id, a.seq), append([]byte{byte(code)}, data...))
-	l.tell(e, a.event())
-}
-
-// forgetAnswers forgets the first so many.
-func (l *Leader) forgetAnswers(e *edge, seen int) {
-	for _, a := range e.answers[:seen] {
-		l.log.Unset(answerKey(e.id, a.seq))
-	}
-	e.answers = dropFirst(e.answers, seen)
-}
-
-func (e *edge) noteProgress() { e.unreported, e.unlogged = true, true }
-
-func (l *Leader) reportProgress(e *edge) {
-	if e.unreported {
-		leisure := l.leisure // the commands themselves have said whether anyone waits
-		l.tellProgress(e, link.Done, nil)
-		l.leisure = leisure
+func (es *edges) shiftDeadlines(by int64) {
+	for _, e := range es.list {
+		e.deadline = max(0, e.deadline+by)
 	}
 }
 
-func (l *Leader) tellProgress(e *edge, kind link.Kind, data []byte) {
-	for _, g := range sortedValues(e.laggards) {
-		l.tell(e, link.Event{Kind: link.Behind, ID: g.connection, Count: g.seq + 1})
+// closeAll ends every attachment. It says Parting to each edge that has been told all that was done for it.
+func (es *edges) closeAll(reason error) {
+	for _, e := range es.list {
+		if e.port != nil && !e.unreported && len(e.outbox.held) == 0 && !e.resuming {
+			e.port.sink.Events([]link.Event{{Kind: link.Parting}})
+		}
+		e.closePort(reason)
 	}
-	l.tell(e, link.Event{Kind: kind, Count: e.seq, Data: data})
-	e.unreported = false
 }
 
-// logProgress puts the edge's numbers into the same entry as the effects of its commands.
-func (l *Leader) logProgress(e *edge) {
-	if !e.unlogged || e.departed {
-		return
+// recover reads what edge.encode wrote.
+func (es *edges) recover(id uint64, value []byte) {
+	in := packed.NewReader(value)
+	e := es.add(id, in.String(), in.String())
+	e.courier = in.Uint() != 0
+	if in.More() {
+		e.dismissal = in.String()
 	}
-	w := packed.Writer(nil).Uint(e.seq).String(string(e.aim))
-	for _, g := range sortedValues(e.laggards) {
-		w = w.Uint(g.connection).Uint(g.seq)
-	}
-	l.log.Set(progressKey(e.id), w)
-	e.unlogged = false
+	e.resuming = true
+	e.deadline = es.now + cmp.Or(es.ReconnectTimeout, graceAfterElection)
 }

@@ -40,23 +40,29 @@ type round struct {
 	gathered bool  // the jobs are complete, and in order
 }
 
-func (l *Leader) runSchedule(q *queue) {
-	for r := &l.firing; r.gathered || l.gather(q, r); *r = (round{}) {
-		if len(r.jobs) == 0 {
-			*r = round{}
-			l.timers.set(q)
+func (sc *scheduler) run(q *queue) {
+	for r := &sc.round; ; *r = (round{}) {
+		if !r.gathered {
+			sc.gather(q, r)
+		}
+		if !r.gathered {
 			return
 		}
-		if !l.fireRound(q, r) {
+		if len(r.jobs) == 0 {
+			*r = round{}
+			sc.sweeper.setTimer(q)
+			return
+		}
+		if !sc.fireRound(q, r) {
 			return
 		}
 	}
 }
 
-// gather reports whether it has finished. If not, the schedule will be woken.
-func (l *Leader) gather(q *queue, r *round) bool {
+// gather finds the jobs of a round. If it cannot finish, the schedule will be woken.
+func (sc *scheduler) gather(q *queue, r *round) {
 	if len(r.jobs) == 0 {
-		r.upTo = sweep{l.now, math.MaxUint64}
+		r.upTo = sweep{sc.now, math.MaxUint64}
 	}
 	for len(q.sweeps) > 0 && q.sweeps[0].compare(r.upTo) <= 0 {
 		p := q.pageToSweep(q.sweeps[0])
@@ -65,22 +71,21 @@ func (l *Leader) gather(q *queue, r *round) bool {
 			continue
 		}
 		wasCold := p.Cold()
-		if !l.proceedToSweep(q, p) {
-			return false
+		if !sc.sweeper.proceedToSweep(q, p) {
+			return
 		}
 		heap.Pop(&q.sweeps)
 		p.Sweep = 0
-		l.watch(q, p, r.take(p))
+		sc.sweeper.watch(q, p, r.take(p))
 		if wasCold {
-			l.log.Repack(p)
+			sc.log.Repack(p)
 		}
 		if len(r.jobs) >= 2*roundLength {
-			l.trim(q, r)
+			sc.trim(q, r)
 		}
 	}
 	slices.SortFunc(r.jobs, dueJob.compare)
 	r.gathered = true
-	return true
 }
 
 // take adds a page's jobs to the round, and returns when the first of the others is due.
@@ -96,33 +101,33 @@ func (r *round) take(p *index.Page) (next int64) {
 }
 
 // trim leaves the later jobs for another round.
-func (l *Leader) trim(q *queue, r *round) {
+func (sc *scheduler) trim(q *queue, r *round) {
 	slices.SortFunc(r.jobs, dueJob.compare)
 	r.upTo = r.jobs[roundLength].sweep()
 	r.jobs = slices.DeleteFunc(r.jobs, func(job dueJob) bool {
 		later := job.sweep().compare(r.upTo) > 0
 		if p := q.Find(job.key); later && p != nil {
-			l.watch(q, p, job.ref.Due)
+			sc.sweeper.watch(q, p, job.ref.Due)
 		}
 		return later
 	})
 }
 
 // fireRound reports whether it has finished. If not, the schedule will be woken.
-func (l *Leader) fireRound(q *queue, r *round) bool {
+func (sc *scheduler) fireRound(q *queue, r *round) bool {
 	for ; len(r.jobs) > 0; r.jobs = r.jobs[1:] {
 		job := &r.jobs[0]
 		p := q.Find(job.key)
 		if p == nil { // cancelled meanwhile
 			continue
 		}
-		if !l.hasRoom() {
-			l.wake(q)
+		if !sc.hasRoom() {
+			sc.agenda.wake(q)
 			return false
 		}
-		data := l.read(&job.ref, job.amendment)
+		data := sc.cache.read(&job.ref, job.amendment)
 		if data == nil {
-			l.loadBodies(q, func(yield func(seglog.Extent) bool) {
+			sc.loader.loadBodies(q, func(yield func(seglog.Extent) bool) {
 				for _, job := range r.jobs[:min(len(r.jobs), maxReadAhead)] {
 					if !yield(job.ref.Extent()) {
 						return
@@ -131,7 +136,12 @@ func (l *Leader) fireRound(q *queue, r *round) bool {
 			})
 			return false
 		}
-		l.fire(p, job, data)
+		sc.fire(p, job, data)
 	}
 	return true
+}
+
+// isFiring reports whether a job of the present round has its message at a position.
+func (sc *scheduler) isFiring(pos seglog.Pos) bool {
+	return slices.ContainsFunc(sc.round.jobs, func(job dueJob) bool { return job.ref.Pos == pos && sc.queue.Find(job.key) != nil })
 }

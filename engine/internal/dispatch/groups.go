@@ -17,14 +17,14 @@ const wideHash = 1 << 63
 func groupHash(name string) uint64 { return xxhash.Sum64String(name) | wideHash }
 
 // widenGroup replaces a hash of data format 1 by reading its message, and reports false while that takes a load.
-func (l *Leader) widenGroup(q *queue, p *index.Page, k index.Key) bool {
+func (ds *dispatcher) widenGroup(q *queue, p *index.Page, k index.Key) bool {
 	ref := p.Ref(k)
 	if ref.Group == 0 || ref.Group&wideHash != 0 {
 		return true
 	}
-	data := l.body(q, p, k, maxReadAhead)
+	data := ds.loader.body(q, p, k, maxReadAhead)
 	if data != nil {
-		ref.Group = groupHash(l.decode(data).Group)
+		ref.Group = groupHash(ds.decode(data).Group)
 	}
 	return data != nil
 }
@@ -32,13 +32,13 @@ func (l *Leader) widenGroup(q *queue, p *index.Page, k index.Key) bool {
 // group is a message group that a consumer owns. When another of the owner's pool comes to one of its messages,
 // that is put aside in the owner's own place.
 type group struct {
-	owner     *tap
+	owner     *receiver
 	lastAside index.Key
 	passed    bool // by another pool
 }
 
 // group returns nil for a group that anybody may take.
-func (d *dealer) group(hash uint64) *group {
+func (d *balancer) group(hash uint64) *group {
 	if g := d.groups[hash]; g != nil && !g.owner.gone {
 		return g
 	}
@@ -46,45 +46,45 @@ func (d *dealer) group(hash uint64) *group {
 }
 
 // mayTake reports whether groups let a tap have a message from its pool's place, and puts it aside if not.
-func (t *tap) mayTake(ref *index.Ref, k index.Key) bool {
-	d := t.queue.dealer
+func (r *receiver) mayTake(ref *index.Ref, k index.Key) bool {
+	d := r.queue.balancer
 	switch g := d.group(ref.Group); {
-	case t.queue.retries.waiting[ref.Group] > 0: // every reader starts again when that is over
-	case g == nil || g.owner == t:
+	case r.queue.retries.waiting[ref.Group] > 0: // every reader starts again when that is over
+	case g == nil || g.owner == r:
 		return true
-	case g.owner.pool != t.pool:
+	case g.owner.pool != r.pool:
 		g.passed = true
 	default:
 		g.lastAside = max(g.lastAside, k)
-		g.owner.trail(k.Lane()).remember(k, shareAmong(min(d.owned, len(t.queue.taps))))
+		g.owner.lane(k.Lane()).remember(k, shareAmong(min(d.owned, len(r.queue.receivers))))
 		d.call(g.owner)
 	}
 	return false
 }
 
-func (t *tap) owns(ref *index.Ref) bool {
-	g := t.queue.dealer.group(ref.Group)
-	return g != nil && g.owner == t
+func (r *receiver) owns(ref *index.Ref) bool {
+	g := r.queue.balancer.group(ref.Group)
+	return g != nil && g.owner == r
 }
 
-func (d *dealer) call(t *tap) {
-	if !t.called {
-		t.called, d.called = true, append(d.called, t)
+func (d *balancer) call(r *receiver) {
+	if !r.called {
+		r.called, d.called = true, append(d.called, r)
 	}
 }
 
 // serveOwner delivers what has been put aside for a tap, out of turn.
-func (l *Leader) serveOwner(t *tap) finding {
+func (ds *dispatcher) serveOwner(r *receiver) finding {
 	found := wanted
-	for found == wanted && !t.gone && t.hasAside() && t.ready() {
-		found = l.offer(t)
+	for found == wanted && !r.gone && r.hasAside() && r.ready() {
+		found = ds.offer(r)
 	}
 	return found
 }
 
-func (t *tap) hasAside() bool {
-	for i := range t.trails {
-		if len(t.trails[i].again) > 0 || t.trails[i].cursor != told {
+func (r *receiver) hasAside() bool {
+	for i := range r.lanes {
+		if len(r.lanes[i].again) > 0 || r.lanes[i].key != noScan {
 			return true
 		}
 	}
@@ -93,46 +93,46 @@ func (t *tap) hasAside() bool {
 
 // nextAside finds the next message that may be aside for a tap. If too many were, it has to look for them, as far
 // as its pool has come.
-func (t *tap) nextAside(lane *index.Lane, pooled *trail) (*trail, *index.Page, index.Key) {
-	own := t.trail(lane.Number)
+func (r *receiver) nextAside(lane *index.Lane, pooled *laneCursor) (*laneCursor, *index.Page, index.Key) {
+	own := r.lane(lane.Number)
 	p, k := own.next(lane)
-	if p == nil || own.cursor >= pooled.cursor {
-		own.cursor = told
+	if p == nil || own.key >= pooled.key {
+		own.key = noScan
 		p, k = own.next(lane)
 	}
 	return own, p, k
 }
 
 // assignGroup follows the delivery of a message that has a group.
-func (l *Leader) assignGroup(ref *index.Ref, k index.Key, t *tap) {
-	q, d := t.queue, t.queue.dealer
+func (ds *dispatcher) assignGroup(ref *index.Ref, k index.Key, r *receiver) {
+	q, d := r.queue, r.queue.balancer
 	g := d.group(ref.Group)
-	if g != nil && (g.owner != t || ref.Flags&index.EndsGroup != 0) {
+	if g != nil && (g.owner != r || ref.Flags&index.EndsGroup != 0) {
 		g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
 		delete(d.groups, ref.Group)
 		if g.passed || g.lastAside > k {
 			d.rewind()
-			l.wake(q)
+			ds.agenda.wake(q)
 		}
 		g = nil
 	}
 	if g != nil || ref.Flags&index.EndsGroup != 0 {
 		return
 	}
-	t.groups, d.owned = t.groups+1, d.owned+1
-	put(&d.groups, ref.Group, &group{owner: t})
+	r.groups, d.owned = r.groups+1, d.owned+1
+	put(&d.groups, ref.Group, &group{owner: r})
 	if int64(len(d.groups)) > maxGroups+q.held {
 		busy := map[uint64]bool{}
 		for p, k := range q.heldMessages {
 			busy[p.Ref(k).Group] = true
 		}
 		d.releaseGroups(busy)
-		l.wake(q)
+		ds.agenda.wake(q)
 	}
 }
 
 // releaseGroups frees all groups but some for any consumer to take, also those who have passed them by.
-func (d *dealer) releaseGroups(but map[uint64]bool) {
+func (d *balancer) releaseGroups(but map[uint64]bool) {
 	maps.DeleteFunc(d.groups, func(hash uint64, g *group) bool {
 		if !but[hash] && !g.owner.gone {
 			g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
@@ -143,11 +143,11 @@ func (d *dealer) releaseGroups(but map[uint64]bool) {
 }
 
 // disown frees the groups of a tap that has gone. Their entries go when they are next needed.
-func (d *dealer) disown(t *tap) {
-	if t.groups == 0 {
+func (d *balancer) disown(r *receiver) {
+	if r.groups == 0 {
 		return
 	}
-	d.owned -= t.groups
+	d.owned -= r.groups
 	if d.owned == 0 {
 		d.groups = nil
 	}

@@ -2,90 +2,92 @@ package dispatch
 
 import (
 	"slices"
-	"strconv"
 
-	"github.com/sluicemq/sluice/advisory"
-	"github.com/sluicemq/sluice/engine/admin"
-	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/internal/stats"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// Census goes on through a list for one turn. It belongs to the Leader that began it.
-type Census func() (finished bool)
-
-func census[T any](l *Leader, items []T, visit func(T)) Census {
-	return func() bool {
-		for inTime := true; inTime && len(items) > 0; inTime = l.turns.step() {
-			visit(items[0])
-			items = items[1:]
-		}
-		return len(items) == 0
-	}
+// Totals is a shard's part of the broker's totals, apart from its destinations. Only home's counts of clients and
+// subscriptions are the broker's.
+type Totals struct {
+	Broker string
+	stats.Figures
+	Subscriptions, Connections int
+	DiskFull                   string // why a disk of the shard is full, if one is
 }
 
-// OtherShards lists the shards but home, if this is home.
-func (l *Leader) OtherShards() (ids []link.ShardID) {
-	for _, s := range l.shards {
-		ids = append(ids, s.ID)
-	}
-	return ids
+// Destination describes a queue or a topic as one shard sees it.
+type Destination struct {
+	Address message.Address
+	Topic   bool
+	Created int64
+	Paused  bool
+	// A queue that is moving may be Here already, or still be Leaving. One that is neither belongs to another shard.
+	Here, Leaving, Moving bool
+	stats.Figures
 }
 
-func (f *figures) counts() admin.Counts {
-	c := &f.counters
-	return admin.Counts{
-		Messages: f.size, Bytes: f.bytes, InFlight: f.flying, Oldest: f.oldest, Consumers: int64(f.consumers), Producers: int64(f.producers),
-		Enqueued: c[state.Enqueued], Dequeued: c[state.Dequeued], Redelivered: c[state.Redelivered], Expired: c[state.Expired],
-		DeadLettered: c[state.DeadLettered], Dropped: c[state.Dropped], Refused: c[state.Refused],
-	}
+// Client describes a connection.
+type Client struct {
+	link.Connection
+	ID                   message.ConnectionID
+	Edge                 string
+	Since                int64
+	Consumers, Producers int
 }
 
-// Overview adds up this shard's part of the totals. Home alone counts destinations and clients.
-func (l *Leader) Overview(o *admin.Overview) Census {
-	*o = admin.Overview{Broker: l.broker.Name, Counts: (&figures{counters: l.schedule.Counters}).counts(),
-		Subscriptions: int64(len(l.named)), Connections: int64(len(l.connections)), Shards: 1 + len(l.shards),
-		Scheduled: l.schedule.Length, DiskBytes: l.DiskBytes(), DiskFull: l.diskFull}
-	for _, e := range l.edges {
-		o.Producers, o.Consumers = o.Producers+int64(len(e.producers)), o.Consumers+int64(len(e.consumers))-int64(number(e.feed != nil))
+// Consumer describes a consumer, with what it has had from one shard.
+type Consumer struct {
+	link.Subscription
+	stats.Workload
+	ID     uint64
+	Client Client
+	Since  int64
+}
+
+// Subscription describes a durable or shared subscription. Its figures are those of its backlog and its consumers.
+type Subscription struct {
+	link.Subscription
+	stats.Figures
+	ID       uint64
+	ClientID string
+}
+
+// OtherShards lists the shards other than home, if this is home.
+func (o *Operator) OtherShards() []link.ShardID { return o.site.others() }
+
+// Totals describes the shard.
+func (o *Operator) Totals() Totals {
+	t := Totals{Broker: o.settings.identity().Name, Figures: o.statistics.baseTotals(), Subscriptions: o.subscriptions.count(),
+		Connections: o.connections.count(), DiskFull: o.disk.whyFull()}
+	for _, e := range o.edges.all() {
+		t.Producers += len(e.producers)
+		t.Consumers += len(e.consumers) - int(number(e.feed != nil))
 	}
-	return census(l, slices.Clone(l.names.list), func(d *queue) {
-		if !d.gone && !d.address.IsAdvisory() && !d.address.IsTemporary() {
-			counts := l.row(d).Counts
-			o.Add(counts)
-			if d.topic {
-				o.Published, o.Delivered = o.Published+counts.Enqueued, o.Delivered+counts.Dequeued
-			}
-			o.Queues, o.Topics = o.Queues+int64(number(!d.topic)), o.Topics+int64(number(d.topic))
+	return t
+}
+
+// Destinations visits the destinations that are wanted, other than advisory topics. wanted gets them without figures.
+func (o *Operator) Destinations(wanted func(*Destination) bool, visit func(*Destination)) Walk {
+	var facts Destination
+	return walk(o.term, o.directory.all(), func(d *queue) {
+		facts = d.facts()
+		if !d.gone && !d.address.IsAdvisory() && wanted(&facts) {
+			facts.Figures = o.statistics.figuresOf(d)
+			visit(&facts)
 		}
 	})
 }
 
-func (l *Leader) row(d *queue) admin.Destination {
-	var f figures
-	f.add(l, d)
-	return admin.Destination{Name: admin.NameOf(d.address), Address: d.address, Counts: f.counts(), Shard: l.Shard, Created: d.created,
-		Paused: d.paused, Moving: d.phase != hosted}
-}
-
-// Destinations pages through the queues or the topics that are here, and visits what is left of those that are leaving.
-func (l *Leader) Destinations(topics, temporary bool, here *admin.Pager[admin.Destination], leaving func(admin.Destination)) Census {
-	return census(l, slices.Clone(l.names.list), func(d *queue) {
-		switch {
-		case d.gone || d.topic != topics || d.address.IsTemporary() && !temporary || d.address.IsAdvisory():
-		case d.here():
-			if !here.Skips(admin.NameOf(d.address)) {
-				here.Offer(l.row(d))
-			}
-		case d.phase < away:
-			leaving(l.row(d))
-		}
-	})
+func (q *queue) facts() Destination {
+	return Destination{Address: q.address, Topic: q.topic, Created: q.created, Paused: q.paused,
+		Here: q.here(), Leaving: q.phase == leaving || q.phase == sealed, Moving: q.phase != hosted}
 }
 
 // Find says which shard has a destination. It is for home's leader to call.
-func (l *Leader) Find(address message.Address) (link.ShardID, *link.Error) {
-	d := l.destinations[address]
+func (o *Operator) Find(address message.Address) (link.ShardID, *link.Error) {
+	d := o.directory.find(address)
 	switch {
 	case d == nil || address.IsAdvisory():
 		return 0, noSuch(address)
@@ -104,53 +106,44 @@ func noSuch(address message.Address) *link.Error {
 }
 
 // Destination describes one that is on this shard.
-func (l *Leader) Destination(address message.Address) (admin.Destination, *link.Error) {
-	if d := l.destinations[address]; d != nil && d.here() {
-		return l.row(d), nil
+func (o *Operator) Destination(address message.Address) (Destination, *link.Error) {
+	d := o.directory.find(address)
+	if d == nil || !d.here() {
+		return Destination{}, o.site.notHere(address)
 	}
-	return admin.Destination{}, l.notHere(address)
+	facts := d.facts()
+	facts.Figures = o.statistics.figuresOf(d)
+	return facts, nil
 }
 
-// notHere refuses for a destination that home has just said is here.
-func (l *Leader) notHere(address message.Address) *link.Error {
-	if l.atHome() && l.destinations[address] == nil {
-		return noSuch(address)
-	}
-	return link.Errorf(link.Blocked, "queue %q is on its way between shards: try again when it has arrived", address.Name())
-}
-
-// Consumers pages through those that read a destination.
-func (l *Leader) Consumers(of message.Address, pager *admin.Pager[admin.Consumer]) Census {
-	readers := sortedBy(slices.Values(l.listeners.of(of)), func(c *consumer) uint64 { return c.order })
-	return census(l, slices.Compact(readers), func(c *consumer) {
-		if c.closed {
-			return
-		}
-		conn, fed := c.connection, c.reported
-		pager.Offer(admin.Consumer{
-			ID: advisory.NewID(conn.id.String(), c.id).String(), Connection: conn.id.String(), ClientID: conn.ClientID, User: conn.User, Peer: conn.Peer,
-			Sources: c.Sources, Selector: c.Selector, Exclusive: c.Exclusive, Browser: c.Browser, Prefetch: c.Prefetch, Since: c.since,
-			InFlight: c.held + fed.Delivered - fed.Acked, Delivered: c.progress.Delivered + fed.Delivered,
-			Acked: c.progress.Acked + fed.Acked, LastAck: max(c.progress.LastAck, fed.LastAck),
-		})
-	})
-}
-
-// Subscriptions pages through the durable and the shared ones.
-func (l *Leader) Subscriptions(pager *admin.Pager[admin.Subscription]) Census {
-	return census(l, values(l.named), func(q *queue) {
-		if f := q.filter; !q.gone {
-			messages, bytes, oldest := q.depth()
-			pager.Offer(admin.Subscription{ID: strconv.FormatUint(q.ID, 10), Name: f.Name, ClientID: q.clientID, Topics: f.Sources, Selector: f.Selector,
-				Durable: f.Durable, Shared: f.Shared, Consumers: int64(len(q.taps)), Messages: messages, Bytes: bytes, InFlight: q.flying.messages, Oldest: oldest})
+// Consumers visits those that read a destination.
+func (o *Operator) Consumers(of message.Address, visit func(Consumer)) Walk {
+	readers := sortedBy(slices.Values(o.consumers.reading(of)), func(c *consumer) uint64 { return c.order })
+	return walk(o.term, slices.Compact(readers), func(c *consumer) {
+		if !c.closed {
+			load := stats.Workload{Progress: c.progress, Held: c.held}
+			load.Merge(&stats.Workload{Progress: c.reported, Held: c.reported.Delivered - c.reported.Acked})
+			visit(Consumer{Subscription: c.Subscription, Workload: load, ID: c.id, Client: c.connection.facts(), Since: c.since})
 		}
 	})
 }
 
-// Connections pages through the clients.
-func (l *Leader) Connections(pager *admin.Pager[admin.Connection]) Census {
-	return census(l, values(l.connections), func(c *connection) {
-		pager.Offer(admin.Connection{ID: c.id.String(), ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.edge.name,
-			Consumers: int64(len(c.consumers)), Producers: int64(len(c.producers)), Since: c.since})
+// Subscriptions visits the durable and the shared ones.
+func (o *Operator) Subscriptions(visit func(Subscription)) Walk {
+	return walk(o.term, o.subscriptions.all(), func(q *queue) {
+		if !q.gone {
+			f := stats.Figures{Consumers: len(q.receivers)}
+			addBacklog(&f, q)
+			visit(Subscription{Subscription: q.filter.Subscription, Figures: f, ID: q.ID, ClientID: q.clientID})
+		}
 	})
+}
+
+// Clients visits the connections.
+func (o *Operator) Clients(visit func(Client)) Walk {
+	return walk(o.term, o.connections.all(), func(c *connection) { visit(c.facts()) })
+}
+
+func (c *connection) facts() Client {
+	return Client{Connection: c.Connection, ID: c.id, Edge: c.edge.name, Since: c.since, Consumers: len(c.consumers), Producers: len(c.producers)}
 }

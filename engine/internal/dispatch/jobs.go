@@ -56,59 +56,76 @@ func readJobRequest(m *message.Message) (r jobRequest, refusal *link.Error) {
 	return r, nil
 }
 
-// manageJobs reads the schedule once. It may take many calls, so that the request is done only when all of it is.
-// The command's Tag keeps the place.
-func (l *Leader) manageJobs(c *link.Command, request *message.Message) *link.Error {
-	r, refusal := readJobRequest(request)
-	if refusal == nil && r.action == browseJobs && l.atHome() {
-		refusal = l.checkTargets([]message.Address{request.ReplyTo})
+// request acts on a client's request at home, and passes it on, since each shard has the jobs of its own queues.
+func (sc *scheduler) request(c *link.Command, m *message.Message) *link.Error {
+	r, refusal := readJobRequest(m)
+	if refusal == nil && r.action == browseJobs {
+		refusal = sc.directory.checkTargets([]message.Address{m.ReplyTo})
 	}
-	q := l.schedule
-	for ; refusal == nil; c.Tag.Key++ {
+	if refusal != nil {
+		return refusal
+	}
+	if !sc.manageJobs(c, r, m.ReplyTo) {
+		return later
+	}
+	for _, shard := range sc.site.others() {
+		sc.couriers.post(shard, "", opManageJobs, m.Append(nil))
+	}
+	return nil
+}
+
+// forwardedRequest acts on a request that home has checked and passed on.
+func (sc *scheduler) forwardedRequest(c *link.Command) *link.Error {
+	m := sc.decode(c.Data)
+	r, _ := readJobRequest(m)
+	if !sc.manageJobs(c, r, m.ReplyTo) {
+		return later
+	}
+	if r.action != browseJobs && courierOp(c.Count)&relayedOp == 0 {
+		sc.couriers.relayCancellation(c.Data)
+	}
+	return nil
+}
+
+// manageJobs reads the schedule once, and reports whether it has finished. The command's Tag keeps the position
+// between calls.
+func (sc *scheduler) manageJobs(c *link.Command, r jobRequest, replyTo message.Address) bool {
+	for q := sc.queue; ; c.Tag.Key++ {
 		page, k := q.Lane(0).Seek(index.Key(c.Tag.Key), false)
 		if page == nil {
-			break
+			return true
 		}
 		c.Tag.Key = uint64(k)
-		if !l.proceed(q, page) {
-			return later
+		if !sc.loader.proceed(q, page) {
+			return false
 		}
 		due := page.Ref(k).Due
 		if due < r.from || due > r.upTo {
 			continue
 		}
-		data := l.body(q, page, k, maxReadAhead)
+		data := sc.loader.body(q, page, k, maxReadAhead)
 		if data == nil {
-			return later
+			return false
 		}
-		switch job := l.decode(data); {
+		switch job := sc.decode(data); {
 		case r.job != "" && r.job != job.ID.String():
 		case r.action == browseJobs:
-			l.showJob(job, due, request.ReplyTo.Clone())
+			sc.showJob(job, due, replyTo.Clone())
 		default:
-			l.log.Count(q.Queue, state.Dropped, 1)
-			l.remove(q, page, k)
+			sc.log.Count(q.Queue, state.Dropped, 1)
+			sc.store.remove(q, page, k)
 		}
 	}
-	if r.action != browseJobs {
-		l.relayCancellation(c)
-	}
-	for _, s := range l.shards { // each has the jobs of its own queues
-		if refusal == nil {
-			l.post(s.ID, "", errandJobs, request.Append(nil))
-		}
-	}
-	return refusal
 }
 
 // showJob sends a copy of a scheduled message, which says where it is going and when.
-func (l *Leader) showJob(job *message.Message, due int64, replyTo message.Address) {
-	d, gone := l.destination(replyTo, nil)
+func (sc *scheduler) showJob(job *message.Message, due int64, replyTo message.Address) {
+	d, gone := sc.directory.provide(replyTo, nil)
 	if gone != nil {
 		return
 	}
 	job.Schedule.Job, job.Schedule.Fired, job.Schedule.At = job.ID, message.Listed, due
 	job.Expires, job.SentTo, job.To = 0, job.To, replyTo
-	shown := l.rewrap(job)
-	l.publish(d, &shown)
+	shown := sc.cache.rewrap(job)
+	sc.topics.publish(d, &shown)
 }

@@ -9,39 +9,49 @@ const maxLeaseAhead = 4096
 
 // leases lists the queues that may have leased ahead. They are looked over once in a tick, which may take several turns.
 type leases struct {
+	*term
+
 	queues []*queue
-	due    int // how many of the first have yet to be
+	due    int // how many queues at the front of the list have yet to be looked over
 }
 
-func (l *Leader) lease(q *queue, upTo index.Key) {
-	l.log.Lease(q.Queue, upTo)
-	q.gate = l.log.Written()
-	if !q.leased {
-		q.leased, l.leases.queues = true, append(l.leases.queues, q)
+func (ls *leases) tick() { ls.due = len(ls.queues) }
+
+func (ls *leases) tightenAll() {
+	for _, q := range ls.queues {
+		ls.tighten(q)
 	}
 }
 
-func (l *Leader) leaseFrom(q *queue, lane *index.Lane, k index.Key) {
-	l.lease(q, min(k+1+min(q.pace, maxLeaseAhead), lane.Tail))
+func (ls *leases) lease(q *queue, upTo index.Key) {
+	ls.log.Lease(q.Queue, upTo)
+	q.gate = ls.log.Written()
+	if !q.leased {
+		q.leased, ls.queues = true, append(ls.queues, q)
+	}
 }
 
-func (l *Leader) tightenIdleLeases() {
-	for s := &l.leases; s.due > 0 && l.hasRoom(); s.due-- {
-		q := s.queues[0]
-		s.queues = dropFirst(s.queues, 1)
-		q.leased = q.pace > 0 && !q.gone
+func (ls *leases) leaseFrom(q *queue, lane *index.Lane, k index.Key) {
+	ls.lease(q, min(k+1+min(q.recent, maxLeaseAhead), lane.Tail))
+}
+
+func (ls *leases) tightenIdle() {
+	for ; ls.due > 0 && ls.hasRoom(); ls.due-- {
+		q := ls.queues[0]
+		ls.queues = dropFirst(ls.queues, 1)
+		q.leased = q.recent > 0 && !q.gone
 		if q.leased {
-			q.pace, s.queues = q.pace/4, append(s.queues, q)
+			q.recent, ls.queues = q.recent/4, append(ls.queues, q)
 		} else {
-			l.tightenLease(q)
+			ls.tighten(q)
 		}
 	}
 }
 
-func (l *Leader) tightenLease(q *queue) {
+func (ls *leases) tighten(q *queue) {
 	for _, lane := range q.Lanes {
 		if lane.Lease > lane.Delivered {
-			l.log.Lease(q.Queue, max(lane.Delivered, index.FirstKey(lane.Number, 0)))
+			ls.log.Lease(q.Queue, max(lane.Delivered, index.FirstKey(lane.Number, 0)))
 		}
 	}
 }

@@ -14,8 +14,8 @@ import (
 // adviseFullEvery keeps a queue that hovers at its limit from flooding listeners, in milliseconds.
 const adviseFullEvery = 1000
 
-// pickPatience is for how many milliseconds a queue may stay over its limit while its consumers are still picking.
-const pickPatience = 1000
+// overflowPatience is for how many milliseconds a queue may stay over its limit while its consumers are still picking.
+const overflowPatience = 1000
 
 var errStillBlocked = link.Errorf(link.Blocked, "an earlier message is still waiting")
 
@@ -29,30 +29,42 @@ type Limits struct {
 	DiskExhausted func() bool
 }
 
+// limits keeps queues within their policies' limits and the node's. It blocks or rejects senders, or drops messages.
+type limits struct {
+	*term
+	advisor       *advisor
+	directory     *directory
+	followUps     *followUps
+	loader        *loader
+	store         *store
+	subscriptions *subscriptions
+	topics        *topics
+}
+
 // checkRoomFor refuses the destinations that a client would add past the limit.
-func (l *Leader) checkRoomFor(addresses []message.Address) *link.Error {
-	count := len(l.destinations)
+func (lim *limits) checkRoomFor(addresses []message.Address) *link.Error {
+	count := lim.directory.size()
 	for _, address := range addresses {
-		if l.MaxDestinations == 0 || l.destinations[address] != nil || isWildcard(address) || address.IsAdvisory() || address.IsStatistics() {
+		if lim.MaxDestinations == 0 || lim.directory.find(address) != nil || isWildcard(address) || address.IsAdvisory() || address.IsStatistics() {
 			continue
 		}
 		count++
-		if count > l.MaxDestinations {
+		if count > lim.MaxDestinations {
 			return link.Errorf(link.OverLimit, "cannot make %q: the broker has its limit of %d destinations: delete some, or raise max-destinations",
-				address, l.MaxDestinations)
+				address, lim.MaxDestinations)
 		}
 	}
 	return nil
 }
 
 // admitStaged is admit for a message in a transaction, whose queues have their say when it commits.
-func (l *Leader) admitStaged(p *producer, c *link.Command, m *message.Message) *link.Error {
+func (lim *limits) admitStaged(p *producer, c *link.Command, m *message.Message) *link.Error {
 	size := int64(len(m.Head)) + m.BodyLen()
 	if tx := p.connection.edge.transactions[c.Tx]; tx != nil {
 		size += tx.Bytes()
 	}
-	if l.MaxTransactionBytes > 0 && size > l.MaxTransactionBytes {
-		return link.Errorf(link.OverLimit, "the transaction has sent its limit of %d bytes: commit sooner, or raise max-transaction-size", l.MaxTransactionBytes)
+	if lim.MaxTransactionBytes > 0 && size > lim.MaxTransactionBytes {
+		return link.Errorf(link.OverLimit, "the transaction has sent its limit of %d bytes: commit sooner, or raise max-transaction-size", lim.MaxTransactionBytes)
 	}
 	return nil
 }
@@ -88,16 +100,16 @@ func (q *queue) lacksRoom(messages, size int64) bool {
 }
 
 // admit decides whether every queue on a message's routes can take it. Delayed messages are not limited.
-func (l *Leader) admit(p *producer, c *link.Command, m *message.Message, delayed bool) *link.Error {
+func (lim *limits) admit(p *producer, c *link.Command, m *message.Message, delayed bool) *link.Error {
 	var full *queue
 	var size int64
 	for _, d := range p.targets {
-		for _, q := range l.routed(d).limited {
+		for _, q := range lim.topics.bindingsOf(d).limited {
 			if !q.limited() || delayed || c.Flags&link.Force != 0 && q.rules.Overflow == policy.Block {
 				continue
 			}
 			size = int64(len(c.Data)+state.ChecksumLen) + m.BodyLen() - int64(len(m.Body))
-			if q.lacksRoom(1, size) && (q.filter == nil || l.passes(q, m)) && (full == nil || q.rules.Overflow == policy.Reject) {
+			if q.lacksRoom(1, size) && (q.filter == nil || lim.subscriptions.passes(q, m)) && (full == nil || q.rules.Overflow == policy.Reject) {
 				full = q
 			}
 		}
@@ -105,25 +117,17 @@ func (l *Leader) admit(p *producer, c *link.Command, m *message.Message, delayed
 	if full == nil {
 		return nil
 	}
-	return l.turnAway(full, blockedSender{p.connection.edge, p.id, size}, p)
+	return lim.refuse(full, blockedSender{p.connection.edge, p.id, size}, p)
 }
 
-// setBlocked is logged, or the next leader would let a later message overtake one that was turned away.
-func (l *Leader) setBlocked(p *producer, blocked bool) {
-	if p.blocked != blocked {
-		p.blocked = blocked
-		l.log.Set(p.key(), p.encode(number(blocked)))
-	}
-}
-
-// turnAway blocks or rejects a sender, as the full queue's policy says. p is nil for a transaction.
-func (l *Leader) turnAway(q *queue, sender blockedSender, p *producer) *link.Error {
+// refuse blocks or rejects a sender, as the full queue's policy says. p is nil for a transaction.
+func (lim *limits) refuse(q *queue, sender blockedSender, p *producer) *link.Error {
 	block := q.rules.Overflow == policy.Block
-	if l.now-q.fullAt >= adviseFullEvery {
-		q.fullAt = l.now
-		l.advise(fullNotice(q))
+	if lim.now-q.fullAt >= adviseFullEvery {
+		q.fullAt = lim.now
+		lim.advisor.advise(fullNotice(q))
 		if block && p != nil {
-			l.advise(p.fastNotice(q.address))
+			lim.advisor.advise(p.fastNotice(q.address))
 		}
 	}
 	code := link.OverLimit
@@ -132,7 +136,7 @@ func (l *Leader) turnAway(q *queue, sender blockedSender, p *producer) *link.Err
 		q.blocked = slices.DeleteFunc(q.blocked, func(b blockedSender) bool { return b.edge == sender.edge && b.id == sender.id })
 		q.blocked = append(q.blocked, sender)
 	} else {
-		l.log.Count(q.Queue, state.Refused, 1)
+		lim.log.Count(q.Queue, state.Refused, 1)
 	}
 	return q.whyFull(code)
 }
@@ -149,30 +153,30 @@ func (q *queue) whyFull(code link.Code) *link.Error {
 }
 
 // enforceLimits runs after consumers have had their pick, so that nothing is dropped that one could take.
-func (l *Leader) enforceLimits(q *queue) {
+func (lim *limits) enforceLimits(q *queue) {
 	if len(q.blocked) > 0 {
 		if size := q.blocked[0].size; !q.lacksRoom(1, size) {
-			l.unblock(q, max(1, q.room(size)/int64(len(q.blocked))))
+			lim.unblock(q, max(1, q.room(size)/int64(len(q.blocked))))
 		}
 	}
-	if !l.turns.over {
+	if !lim.turns.over {
 		q.lateSince = 0
 	} else if q.lateSince == 0 {
-		q.lateSince = l.now
+		q.lateSince = lim.now
 	}
-	if l.turns.over && l.now-q.lateSince < pickPatience {
+	if lim.turns.over && lim.now-q.lateSince < overflowPatience {
 		return
 	}
-	l.turns.renew()
+	lim.turns.renew()
 	for q.overflows() {
 		p, k, _ := q.oldest(true)
-		if !l.proceed(q, p) {
+		if !lim.loader.proceed(q, p) {
 			return
 		}
 		if q.topic {
-			l.remove(q, p, k)
+			lim.store.remove(q, p, k)
 		} else {
-			l.retire(q, p, k, state.Dropped, adviseDiscarded)
+			lim.followUps.retire(q, p, k, state.Dropped, adviseDiscarded)
 		}
 	}
 }
@@ -184,14 +188,24 @@ func (q *queue) overflows() bool {
 	}
 	r := q.rules
 	return r.Overflow == policy.DropOldest && q.free() > 0 &&
-		(r.MaxLength > 0 && q.free() > r.MaxLength || r.MaxBytes > 0 && q.Bytes()-q.flying.bytes > r.MaxBytes)
+		(r.MaxLength > 0 && q.free() > r.MaxLength || r.MaxBytes > 0 && q.Bytes()-q.inFlight.bytes > r.MaxBytes)
 }
 
-func (l *Leader) unblock(q *queue, each int64) {
-	for _, b := range q.blocked {
+// unblock lets the senders that wait for room in a queue try again, with some messages each.
+func (lim *limits) unblock(q *queue, each int64) {
+	lim.tellUnblocked(q.blocked, each)
+	q.blocked = nil
+}
+
+func (lim *limits) tellUnblocked(senders []blockedSender, each int64) {
+	for _, b := range senders {
 		if !b.edge.departed {
-			l.tell(b.edge, link.Event{Kind: link.Unblocked, ID: b.id, Count: uint64(min(each, math.MaxInt32))})
+			lim.tell(b.edge, link.Event{Kind: link.Unblocked, ID: b.id, Count: uint64(min(each, math.MaxInt32))})
 		}
 	}
-	q.blocked = nil
+}
+
+// limitsProducers reports whether a queue with these rules blocks or rejects producers when it is full.
+func limitsProducers(r *policy.Rules) bool {
+	return (r.MaxLength > 0 || r.MaxBytes > 0) && r.Overflow != policy.DropOldest
 }

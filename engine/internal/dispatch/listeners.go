@@ -23,8 +23,8 @@ func (l *listeners) add(source message.Address, c *consumer) {
 func (l *listeners) remove(source message.Address, c *consumer) {
 	if source.IsPattern() {
 		l.patterns.Remove(source, c)
-	} else if l.exact[source] = without(l.exact[source], c); len(l.exact[source]) == 0 {
-		delete(l.exact, source)
+	} else {
+		unlist(l.exact, source, c)
 	}
 }
 
@@ -33,16 +33,16 @@ func (l *listeners) of(address message.Address) []*consumer {
 	return append(l.patterns.Match(nil, address), l.exact[address]...)
 }
 
-// consumerCount includes wildcard subscribers. A durable subscription counts as one, online or not.
-func (l *Leader) consumerCount(d *queue) int {
+// count includes wildcard subscribers. A durable subscription counts as one, online or not.
+func (cs *consumers) count(d *queue) int {
 	if !d.topic {
-		return len(d.taps) + len(d.browsers)
+		return len(d.receivers) + len(d.browsers)
 	}
-	count := l.audience[d.address]
-	for _, c := range l.listeners.patterns.Match(nil, d.address) {
+	count := cs.audience[d.address]
+	for _, c := range cs.listeners.patterns.Match(nil, d.address) {
 		count += int(number(!c.Durable))
 	}
-	for _, q := range l.routesOf(d) {
+	for _, q := range cs.topics.boundTo(d) {
 		switch {
 		case q.filter == nil || !q.filter.Durable || slices.Contains(q.filter.Sources, d.address):
 		case q.role == asCohort:

@@ -89,7 +89,7 @@ func holdsMessages(q *state.Queue, read func(seglog.Extent) []byte) bool {
 		if p, k := lane.Seek(0, false); p != nil {
 			var m message.Message
 			body, _ := state.Unseal(read(p.Ref(k).Extent()))
-			return m.Decode(body) == nil && (m.Format == message.Lines || m.Format == message.AMQP)
+			return m.Decode(body) == nil && m.Format.Valid()
 		}
 	}
 	return false

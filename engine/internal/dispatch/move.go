@@ -1,9 +1,7 @@
 package dispatch
 
 import (
-	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
@@ -40,12 +38,31 @@ const (
 	resealAfter  = 5000
 )
 
-// moving is a leader's progress with a queue that is leaving.
-type moving struct {
-	backlog     int64 // bytes that were waiting at the start and have yet to go
-	deadline    int64 // for the seal, or for breaking it
-	dismissedAt int64
-	jobs        jobsMoving
+// mover takes the queues that are leaving this shard through the phases of their moves.
+type mover struct {
+	*term
+	agenda       *agenda
+	cache        *cache
+	consumers    *consumers
+	couriers     *couriers
+	directory    *directory
+	loader       *loader
+	producers    *producers
+	reaper       *reaper
+	scheduler    *scheduler
+	site         site
+	store        *store
+	transactions *transactions
+
+	leavers map[*queue]*move // the queues that are leaving or sealed
+	budget  int64            // the bytes of backlog that may still leave before the next tick
+}
+
+// move is a leader's progress with a queue that is leaving.
+type move struct {
+	backlog  int64 // the bytes that were waiting at the start and have yet to go
+	deadline int64 // when the queue may be sealed or, once it is, when the seal is broken
+	jobs     jobsMoving
 	// fences holds the messages back until the edges have the last deliveries from here. Those could otherwise
 	// be overtaken by the first ones from the new shard.
 	fences map[*edge]uint64
@@ -53,9 +70,6 @@ type moving struct {
 
 func (s *spec) here() bool    { return s.phase <= arriving }
 func (s *spec) accepts() bool { return s.phase == hosted || s.phase == leaving }
-
-// inTransit reports, at home, whether a move is under way.
-func (s *spec) inTransit() bool { return s.phase != hosted && s.phase != away || s.ending }
 
 // bound is the shard that has the queue, or will.
 func (s *spec) bound() link.ShardID {
@@ -65,181 +79,151 @@ func (s *spec) bound() link.ShardID {
 	return s.host
 }
 
-func (l *Leader) setPhase(d *queue, p phase, host, next link.ShardID) {
-	l.countPlaced(d, -1)
+func (mv *mover) setPhase(d *queue, p phase, host, next link.ShardID) {
+	mv.site.countPlaced(d, -1)
 	d.phase, d.host, d.next = p, host, next
-	l.countPlaced(d, 1)
-	l.log.Define(d.ID, d.encode())
-	l.followPhase(d)
+	mv.site.countPlaced(d, 1)
+	mv.store.redefine(d)
+	mv.followPhase(d)
 }
 
-func (l *Leader) followPhase(d *queue) {
-	delete(l.leavers, d)
-	if d.phase == leaving || d.phase == sealed {
-		put(&l.leavers, d, struct{}{})
+// followPhase is for a queue that is inherited, or whose phase has changed.
+func (mv *mover) followPhase(d *queue) {
+	if d.phase != leaving && d.phase != sealed {
+		mv.forget(d)
+	} else if mv.leavers[d] == nil {
+		put(&mv.leavers, d, &move{backlog: d.Bytes()})
 	}
-	l.followMortality(d)
-	l.wake(d)
+	mv.reaper.track(d)
+	mv.agenda.wake(d)
 }
 
-func (l *Leader) wakeMoving() {
-	for _, d := range inOrder(l.leavers) {
-		l.wake(d)
+func (mv *mover) forget(d *queue) { delete(mv.leavers, d) }
+
+func (mv *mover) tick() {
+	mv.budget = min(mv.budget, 0) + moveRate*tickEvery/1000
+	mv.wakeAll()
+}
+
+func (mv *mover) wakeAll() {
+	for _, d := range inOrder(mv.leavers) {
+		mv.agenda.wake(d)
 	}
 }
 
 // host makes sure that a queue is here, on a shard other than home.
-func (l *Leader) host(address message.Address, p phase) *queue {
-	d, _ := l.destination(address, nil)
-	d.lastUsed = l.now
+func (mv *mover) host(address message.Address, p phase) *queue {
+	d, _ := mv.directory.provide(address, nil)
+	d.lastUsed = mv.now
 	if d.phase != p {
-		l.setPhase(d, p, l.Shard, 0)
+		mv.setPhase(d, p, mv.Shard, 0)
 	}
-	l.tapListeners(d)
+	mv.consumers.attachListeners(d)
 	return d
 }
 
-// Move starts to move a queue to another shard. It is for home's leader to call.
-func (l *Leader) Move(address message.Address, to link.ShardID) error {
-	d := l.destinations[address]
-	switch {
-	case d == nil || address.Scheme() != message.Queue:
-		return fmt.Errorf("there is no queue %q", address.Name())
-	case !slices.ContainsFunc(l.shards, func(s ShardLoad) bool { return s.ID == to }):
-		return fmt.Errorf("shard %d takes no queues", to)
-	case d.bound() == to:
-		return nil
-	case d.inTransit():
-		return fmt.Errorf("queue %q is moving already", address.Name())
-	case d.paused:
-		return fmt.Errorf("queue %q is paused: resume it first", address.Name())
-	case len(d.browsers) > 0:
-		return fmt.Errorf("queue %q is being browsed: try again when its browsers have left", address.Name())
-	case turnsAway(d.rules):
-		return fmt.Errorf("queue %q has a limit that blocks or rejects, which could not be kept while it moved", address.Name())
-	case d.phase == hosted:
-		l.leave(d, to)
-	default:
-		l.post(d.host, address, errandLeave, numbers(uint64(to)))
-		l.setPhase(d, switching, d.host, to)
-	}
-	for _, t := range d.taps {
-		l.refer(t)
-	}
-	l.Log.Info("moving a queue", "queue", address.Name(), "shard", to)
-	return nil
-}
-
-func (l *Leader) leave(d *queue, to link.ShardID) {
-	l.spill(d)
-	l.post(to, d.address, errandExpect, nil)
-	d.moving = moving{backlog: d.Bytes()}
+func (mv *mover) leave(d *queue, to link.ShardID) {
+	mv.store.spill(d)
+	mv.couriers.post(to, d.address, opExpect, nil)
 	d.releaseGroups()
-	l.setPhase(d, leaving, to, 0)
-	for _, t := range d.taps {
-		if e := t.consumer.edge; d.fences[e] == 0 {
+	mv.setPhase(d, leaving, to, 0)
+	m := mv.leavers[d]
+	for _, r := range d.receivers {
+		if e := r.consumer.edge; m.fences[e] == 0 {
 			e.fences++
-			put(&d.fences, e, e.fences)
-			l.tell(e, link.Event{Kind: link.Fence, Count: e.fences})
+			put(&m.fences, e, e.fences)
+			mv.tell(e, link.Event{Kind: link.Fence, Count: e.fences})
 		}
 	}
 }
 
 // passOn forwards what is waiting in a queue that is not here, and takes its move a step further.
-func (l *Leader) passOn(d *queue) {
-	maps.DeleteFunc(d.fences, func(e *edge, fence uint64) bool { return e.departed || e.fenced >= fence })
-	if d.phase == switching || len(d.fences) > 0 {
+func (mv *mover) passOn(d *queue) {
+	m := mv.leavers[d]
+	if m == nil {
+		if d.phase == away {
+			mv.forwardBacklog(d, nil)
+		}
 		return
 	}
-	emptied := l.pump(d)
-	switch {
-	case d.phase == leaving && (emptied || d.backlog <= 0) && l.now >= d.deadline && !l.inTransaction(d):
-		if l.handOverDistantJobs(d) {
-			d.deadline = l.now + sealPatience
-			l.setPhase(d, sealed, d.host, 0)
-		}
-	case d.phase != sealed:
-	case l.dismissCarriers(d) || l.inTransaction(d):
-		if l.now >= d.deadline {
-			d.deadline = l.now + resealAfter
-			l.setPhase(d, leaving, d.host, 0)
-		}
-	case emptied && l.handOverLastJobs(d):
-		l.handOverCounters(d)
-		l.post(d.host, d.address, errandEnd, nil)
-		d.ending = l.atHome()
-		l.setPhase(d, away, d.host, 0)
+	maps.DeleteFunc(m.fences, func(e *edge, fence uint64) bool { return e.departed || e.fenced >= fence })
+	if len(m.fences) > 0 {
+		return
+	}
+	emptied := mv.forwardBacklog(d, m)
+	if d.phase == sealed {
+		mv.finish(d, m, emptied)
+	} else if (emptied || m.backlog <= 0) && mv.now >= m.deadline && !mv.transactions.sendTo(d) {
+		mv.seal(d, m)
 	}
 }
 
-// pump reports whether nothing is left but what is held.
-func (l *Leader) pump(d *queue) (emptied bool) {
+func (mv *mover) seal(d *queue, m *move) {
+	if mv.scheduler.handOverDistantJobs(d, &m.jobs) {
+		m.deadline = mv.now + sealPatience
+		mv.setPhase(d, sealed, d.host, 0)
+	}
+}
+
+// finish ends the move of a sealed queue once its producers have left and all that it had has gone.
+func (mv *mover) finish(d *queue, m *move, emptied bool) {
+	hasProducers := mv.producers.redirectProducers(d)
+	if hasProducers || mv.transactions.sendTo(d) {
+		if mv.now >= m.deadline {
+			m.deadline = mv.now + resealAfter
+			mv.setPhase(d, leaving, d.host, 0)
+		}
+		return
+	}
+	if !emptied {
+		return
+	}
+	if mv.scheduler.handOverLastJobs(d, &m.jobs) {
+		mv.handOverCounters(d)
+		mv.couriers.post(d.host, d.address, opEnd, nil)
+		d.underWay = mv.atHome() // Only home is told when the queue has arrived.
+		mv.setPhase(d, away, d.host, 0)
+	}
+}
+
+// forwardBacklog reports whether nothing is left but what is held.
+func (mv *mover) forwardBacklog(d *queue, m *move) (emptied bool) {
 	for _, lane := range d.Lanes {
 		for p, k := lane.Seek(0, true); p != nil; p, k = lane.Seek(k+1, true) {
-			if d.absent > 0 && k < lane.Suspect {
+			if d.unclaimed > 0 && k < lane.Suspect {
 				return false // an edge may yet claim it
 			}
-			if d.phase == leaving && (l.moveBudget <= 0 || l.courierTo(d.host).Bytes() > courierWindow) || !l.proceed(d, p) {
+			if d.phase == leaving && (mv.budget <= 0 || mv.couriers.to(d.host).Bytes() > courierWindow) || !mv.loader.proceed(d, p) {
 				return false
 			}
-			parcel, task := l.repack(d, p, k), errandPublish
+			parcel, task := mv.cache.repack(d, p, k), opPublish
 			if ref := p.Ref(k); ref.Flags&index.Passing == 0 {
-				parcel.ref.Time, task = ref.Time, errandMove
+				parcel.ref.Time, task = ref.Time, opMove
 				if mark, redelivered := history(lane, p, k); redelivered {
 					task = task.withHistory(mark)
 				}
 			}
-			if d.phase == leaving && d.backlog > 0 {
-				d.backlog, l.moveBudget = d.backlog-int64(parcel.ref.Size), l.moveBudget-int64(parcel.ref.Size)
+			if d.phase == leaving && m.backlog > 0 {
+				m.backlog -= int64(parcel.ref.Size)
+				mv.budget -= int64(parcel.ref.Size)
 			}
-			l.forward(d.host, d.address, task, &parcel)
-			l.remove(d, p, k)
+			mv.couriers.forward(d.host, d.address, task, &parcel)
+			mv.store.remove(d, p, k)
 		}
 	}
 	return true
 }
 
-// inTransaction reports whether a transaction has yet to put messages into a queue.
-func (l *Leader) inTransaction(d *queue) bool {
-	for _, tx := range l.transactions {
-		if _, sends := tx.placeOf[d.address]; sends {
-			return true
-		}
-	}
-	return false
-}
-
-func (l *Leader) handOverCounters(d *queue) {
+func (mv *mover) handOverCounters(d *queue) {
 	if d.Counters == (state.Counters{}) {
 		return
 	}
 	var w packed.Writer
 	for counter, n := range d.Counters {
 		w = w.Int(n)
-		l.log.Count(d.Queue, state.Counter(counter), -n)
+		mv.log.Count(d.Queue, state.Counter(counter), -n)
 	}
-	l.post(d.host, d.address, errandCounters, w)
-}
-
-func (l *Leader) arrived(d *queue, at link.ShardID) {
-	if d != nil && d.bound() == at {
-		d.ending = false
-		l.setPhase(d, away, at, 0)
-		for _, t := range d.browsers {
-			l.beginBrowse(t.consumer)
-		}
-	}
-}
-
-// removedFrom follows the removal of an idle queue by its shard, unless it has come into use meanwhile.
-func (l *Leader) removedFrom(d *queue, shard link.ShardID) {
-	switch {
-	case d == nil || d.phase != away || d.host != shard:
-	case d.Length > 0 || len(d.taps)+len(d.browsers) > 0:
-		l.post(shard, d.address, errandHost, nil)
-	default:
-		l.removeDestination(d)
-	}
+	mv.couriers.post(d.host, d.address, opCounters, w)
 }
 
 // QueueLoad describes a queue to whoever balances the shards.
@@ -259,14 +243,14 @@ type QueueLoad struct {
 	To      link.ShardID
 }
 
-// Queues adds to a list the queues that this shard has, or is still handing over.
-func (l *Leader) Queues(loads *[]QueueLoad) Census {
-	return census(l, slices.Clone(l.names.list), func(d *queue) {
+// queues adds to a list the queues that this shard has, or is still handing over.
+func (mv *mover) queues(loads *[]QueueLoad) Walk {
+	return walk(mv.term, mv.directory.all(), func(d *queue) {
 		if d.gone || d.address.Scheme() != message.Queue || d.phase >= away {
 			return
 		}
 		*loads = append(*loads, QueueLoad{Address: d.address, Number: d.ID, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
-			Together: d.rules.Together, Pinned: turnsAway(d.rules) || d.dealer != nil && d.dealer.owned > 0 || d.exclusive != nil || d.paused || len(d.browsers) > 0,
+			Together: d.rules.Together, Pinned: limitsProducers(d.rules) || d.balancer != nil && d.balancer.owned > 0 || d.exclusive != nil || d.paused || len(d.browsers) > 0,
 			Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host})
 	})
 }

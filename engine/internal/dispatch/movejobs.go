@@ -16,8 +16,8 @@ const (
 	relayFor = 10_000
 	// copiesShift is where an errandJob has the number of copies made. A job that has made more than fit stays behind.
 	copiesShift = 8
-	// relayedErrand marks an errandJobs that does not come from home.
-	relayedErrand errand = 1 << 8
+	// relayedOp marks an errandJobs that does not come from home.
+	relayedOp courierOp = 1 << 8
 )
 
 // jobsMoving is how far a leaving queue has come through the schedule, in two passes.
@@ -28,71 +28,71 @@ type jobsMoving struct {
 }
 
 // handOverDistantJobs reports whether it has finished. If not, the queue will be woken.
-func (l *Leader) handOverDistantJobs(d *queue) bool {
-	j := &d.jobs
+func (sc *scheduler) handOverDistantJobs(d *queue, j *jobsMoving) bool {
 	if j.horizon == 0 {
-		j.horizon, j.end = l.now+distantJobs, l.schedule.Lane(0).Next
+		j.horizon = sc.now + distantJobs
+		j.end = sc.queue.Lane(0).Next
 	}
-	return l.handOverJobs(d, &j.first, true)
+	return sc.handOverJobs(d, j, &j.first, true)
 }
 
-func (l *Leader) handOverLastJobs(d *queue) bool { return l.handOverJobs(d, &d.jobs.second, false) }
+func (sc *scheduler) handOverLastJobs(d *queue, j *jobsMoving) bool {
+	return sc.handOverJobs(d, j, &j.second, false)
+}
 
-func (l *Leader) handOverJobs(d *queue, next *index.Key, distant bool) bool {
+func (sc *scheduler) handOverJobs(d *queue, j *jobsMoving, next *index.Key, distant bool) bool {
 	if d.Counters[state.Scheduled] == 0 {
 		return true
 	}
-	q, j := l.schedule, &d.jobs
+	q := sc.queue
 	for p, k := q.Lane(0).Seek(*next, false); p != nil && (k < j.end || !distant); p, k = q.Lane(0).Seek(k+1, false) {
 		*next = k
-		if distant && l.courierTo(d.host).Bytes() > courierWindow || !l.proceed(q, p) {
+		if distant && sc.couriers.to(d.host).Bytes() > courierWindow || !sc.loader.proceed(q, p) {
 			return false
 		}
 		ref := *p.Ref(k)
-		if distant != (k < j.end && ref.Due > j.horizon) || ref.Note >= 1<<(32-copiesShift) {
+		if distant != (k < j.end && ref.Due > j.horizon) || copiesIn(&ref) >= 1<<(32-copiesShift) {
 			continue
 		}
-		data := l.body(q, p, k, maxReadAhead)
+		data := sc.loader.body(q, p, k, maxReadAhead)
 		if data == nil {
 			return false
 		}
-		if l.decode(data).To == d.address {
-			job := l.repack(q, p, k)
+		if sc.decode(data).To == d.address {
+			job := sc.cache.repack(q, p, k)
 			job.ref.Time = ref.Due
-			l.forward(d.host, d.address, errandJob|errand(ref.Note<<copiesShift), &job)
-			l.remove(q, p, k)
+			sc.couriers.forward(d.host, d.address, opJob|courierOp(copiesIn(&ref)<<copiesShift), &job)
+			sc.store.remove(q, p, k)
 		}
 	}
 	return true
 }
 
-func (l *Leader) receiveJob(task errand, due int64, job *parcel) {
-	job.ref.Due, job.ref.Note = due, uint32(task>>copiesShift)
-	l.enqueue(l.schedule, job)
+func (sc *scheduler) receiveJob(task courierOp, due int64, job *parcel) {
+	job.ref.Due = due
+	job.ref.Note = copiesNote(int64(task >> copiesShift))
+	sc.store.enqueue(sc.queue, job)
 }
 
 // wouldOvertake reports whether a message that fired on its queue's last shard, at a time, has to wait here for
 // jobs that came before it.
-func (l *Leader) wouldOvertake(m *message.Message, fired int64) bool {
-	d := l.destinations[m.To]
+func (sc *scheduler) wouldOvertake(m *message.Message, fired int64) bool {
+	d := sc.directory.find(m.To)
 	if m.Schedule == nil || d == nil || d.phase != arriving {
 		return false
 	}
-	fired = min(fired, l.now)
-	if r := &l.firing; len(r.jobs) > 0 && (!r.gathered || r.jobs[0].ref.Due <= fired) {
+	fired = min(fired, sc.now)
+	if r := &sc.round; len(r.jobs) > 0 && (!r.gathered || r.jobs[0].ref.Due <= fired) {
 		return true
 	}
-	return len(l.schedule.sweeps) > 0 && l.schedule.sweeps[0].at <= fired
+	return len(sc.queue.sweeps) > 0 && sc.queue.sweeps[0].at <= fired
 }
 
 // relayCancellation sends a request after the jobs that were between two shards when home asked both.
-func (l *Leader) relayCancellation(c *link.Command) {
-	if l.atHome() || errand(c.Count)&relayedErrand != 0 {
-		return
-	}
-	for _, to := range sortedValues(l.couriers) {
-		if to.to != link.Home && (to.Length > 0 || l.now-to.jobsArrived < relayFor) {
-			l.post(to.to, "", errandJobs|relayedErrand, c.Data)
+func (crs *couriers) relayCancellation(request []byte) {
+	for _, c := range sortedValues(crs.byShard) {
+		if c.host != link.Home && (c.Length > 0 || crs.now-c.jobsArrived < relayFor) {
+			crs.post(c.host, "", opManageJobs|relayedOp, request)
 		}
 	}
 }

@@ -52,16 +52,16 @@ func fixedPrefix(pattern message.Address) string {
 	return strings.TrimSuffix(string(pattern[:strings.IndexAny(string(pattern), "*>")]), ".")
 }
 
-// destinationsLike lists the destinations that a pattern covers, oldest first, leaving out advisory topics.
-func (l *Leader) destinationsLike(pattern message.Address) (found []*queue) {
+// like lists the destinations that a pattern covers, oldest first, leaving out advisory topics.
+func (dir *directory) like(pattern message.Address) (found []*queue) {
 	if !pattern.IsPattern() {
-		if d := l.destinations[pattern]; d != nil && !pattern.IsAdvisory() {
+		if d := dir.find(pattern); d != nil && !pattern.IsAdvisory() {
 			return []*queue{d}
 		}
 		return nil
 	}
 	prefix := fixedPrefix(pattern)
-	for _, list := range l.names.near(prefix) {
+	for _, list := range dir.names.near(prefix) {
 		for _, d := range list {
 			if !d.gone && strings.HasPrefix(string(d.address), prefix) && pattern.Matches(d.address) && !d.address.IsAdvisory() {
 				found = append(found, d)
@@ -69,4 +69,19 @@ func (l *Leader) destinationsLike(pattern message.Address) (found []*queue) {
 		}
 	}
 	return oldestFirst(found)
+}
+
+// each visits those that a name or a pattern covers now, unless they have gone when their turn comes.
+func (dir *directory) each(pattern message.Address, visit func(*queue)) task {
+	var candidates []*queue
+	if pattern.IsPattern() {
+		candidates = dir.names.candidates(pattern)
+	} else if d := dir.find(pattern); d != nil {
+		candidates = append(candidates, d)
+	}
+	return each(dir.term, candidates, func(d *queue) {
+		if !d.gone && pattern.Matches(d.address) {
+			visit(d)
+		}
+	})
 }

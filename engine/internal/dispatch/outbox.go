@@ -23,14 +23,14 @@ type gate struct {
 
 // emit queues an event that must wait for the byte at after, and returns it for the caller to fill in. It
 // also returns the position that a later event has to wait for in order to follow this one.
-func (l *Leader) emit(e *edge, after seglog.Pos) (*link.Event, seglog.Pos) {
+func (t *term) emit(e *edge, after seglog.Pos) (*link.Event, seglog.Pos) {
 	o := &e.outbox
-	if after < l.committed {
+	if after < t.committed {
 		o.ready = append(o.ready, link.Event{})
 		return &o.ready[len(o.ready)-1], after
 	}
-	pos := l.log.Written()
-	l.hurry()
+	pos := t.log.Written()
+	t.hurry()
 	if last := len(o.gates) - 1; last >= 0 && o.gates[last].pos == pos {
 		o.gates[last].events++
 	} else {
@@ -41,8 +41,8 @@ func (l *Leader) emit(e *edge, after seglog.Pos) (*link.Event, seglog.Pos) {
 }
 
 // tell queues an event behind everything that has happened so far.
-func (l *Leader) tell(e *edge, event link.Event) {
-	slot, _ := l.emit(e, l.log.Written())
+func (t *term) tell(e *edge, event link.Event) {
+	slot, _ := t.emit(e, t.log.Written())
 	*slot = event
 }
 
@@ -60,8 +60,8 @@ func (o *outbox) release(committed seglog.Pos) {
 	o.held = slices.Delete(o.held, 0, events)
 }
 
-func (l *Leader) flush() {
-	for _, e := range l.edges {
+func (es *edges) flush() {
+	for _, e := range es.list {
 		if o := &e.outbox; len(o.ready) > 0 {
 			if e.port != nil {
 				e.port.sink.Events(o.ready)
@@ -70,4 +70,12 @@ func (l *Leader) flush() {
 			o.ready = o.ready[:0]
 		}
 	}
+}
+
+// release sends the events whose part of the log is now committed.
+func (es *edges) release() {
+	for _, e := range es.list {
+		e.outbox.release(es.committed)
+	}
+	es.flush()
 }

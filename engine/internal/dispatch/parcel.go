@@ -14,7 +14,7 @@ type parcel struct {
 	lane      int
 	chunks    []seglog.Extent
 	amendment []byte // to the bytes at ref.Pos
-	loose     bool   // it may stay out of the log for a moment
+	unlogged  bool   // it may stay out of the log for a moment
 
 	// Both are nil for a message that is moved unread.
 	data    []byte
@@ -22,9 +22,9 @@ type parcel struct {
 }
 
 // wrap makes a parcel of a message and its encoded form.
-func (l *Leader) wrap(m *message.Message, data []byte) parcel {
+func (bc *cache) wrap(m *message.Message, data []byte) parcel {
 	p := parcel{lane: index.Lanes - 1 - int(m.Rank()), data: data, message: m,
-		ref: index.Ref{Due: m.Expires, Time: l.now, Len: uint32(len(data) + state.ChecksumLen)}}
+		ref: index.Ref{Due: m.Expires, Time: bc.now, Len: uint32(len(data) + state.ChecksumLen)}}
 	p.ref.Size = p.ref.Len
 	for _, c := range m.Chunks {
 		at := chunkExtent(c)
@@ -46,16 +46,16 @@ func (l *Leader) wrap(m *message.Message, data []byte) parcel {
 }
 
 // rewrap makes a parcel of a message that the leader has made or changed.
-func (l *Leader) rewrap(m *message.Message) parcel {
-	p := l.wrap(m, m.Append(make([]byte, 0, m.MaxLen())))
-	l.amend(&p)
+func (bc *cache) rewrap(m *message.Message) parcel {
+	p := bc.wrap(m, m.Append(make([]byte, 0, m.MaxLen())))
+	bc.amend(&p)
 	return p
 }
 
 // repack makes a parcel of a message in a queue, without reading it. Its page must be warm.
-func (l *Leader) repack(q *queue, p *index.Page, k index.Key) parcel {
+func (bc *cache) repack(q *queue, p *index.Page, k index.Key) parcel {
 	parcel := parcel{ref: *p.Ref(k), lane: k.Lane(), chunks: q.Chunks[k], amendment: p.Amendment(k)}
-	parcel.ref.Time, parcel.ref.Holder = l.now, 0
+	parcel.ref.Time, parcel.ref.Holder = bc.now, 0
 	parcel.ref.Flags &^= index.Unfiltered | index.Passing
 	if parcel.ref.Pos == 0 {
 		parcel.data = p.Body(k)

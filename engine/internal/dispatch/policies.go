@@ -6,51 +6,46 @@ import (
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
-// LedgerRecord names the record of what the nodes' config files have said. Package ledger reads and writes it.
-const LedgerRecord = "ledger"
-
-// Policies returns the cluster's policies.
-func (l *Leader) Policies() policy.Set { return l.policies }
-
-// SetPolicies replaces the cluster's policies, if they differ.
-func (l *Leader) SetPolicies(set policy.Set) {
+// setPolicies replaces the cluster's policies, if they differ.
+func (cfg *settings) setPolicies(set policy.Set) {
 	encoded := set.Encode()
-	if bytes.Equal(encoded, l.policies.Encode()) {
+	if bytes.Equal(encoded, cfg.policies.Encode()) {
 		return
 	}
-	l.Log.Info("the cluster's policies have changed")
-	l.log.Set(catalogKey(keyPolicies), encoded)
-	l.adoptPolicies(set)
+	cfg.Log.Info("the cluster's policies have changed")
+	cfg.log.Set(catalogKey(keyPolicies), encoded)
+	cfg.adoptPolicies(set)
 }
 
-func (l *Leader) adoptPolicies(set policy.Set) {
-	if bytes.Equal(set.Encode(), l.policies.Encode()) {
+func (cfg *settings) adoptPolicies(set policy.Set) {
+	if bytes.Equal(set.Encode(), cfg.policies.Encode()) {
 		return
 	}
-	l.policies, l.briefed = set, false
-	l.outdated = sortedValues(l.queues)
-	l.updateRules()
+	cfg.policies = set
+	cfg.policyChanges++
+	cfg.outdated = cfg.store.all()
+	cfg.updateRules()
 }
 
 // updateRules brings the queues under the present policies, for one turn.
-func (l *Leader) updateRules() {
-	for len(l.outdated) > 0 && l.turns.step() {
-		q := l.outdated[0]
-		l.outdated = dropFirst(l.outdated, 1)
+func (cfg *settings) updateRules() {
+	for len(cfg.outdated) > 0 && cfg.turns.step() {
+		q := cfg.outdated[0]
+		cfg.outdated = dropFirst(cfg.outdated, 1)
 		if !q.gone {
-			l.countPlaced(q, -1)
-			l.applyRules(q)
-			l.wake(q)
-			l.version++
+			cfg.site.countPlaced(q, -1)
+			cfg.applyRules(q)
+			cfg.agenda.wake(q)
+			cfg.topics.invalidate()
 		}
 	}
 }
 
-func (l *Leader) applyRules(q *queue) {
+func (cfg *settings) applyRules(q *queue) {
 	q.rules = noRules
 	if q.role == asDestination || q.filter != nil {
-		q.rules = l.policies.For(q.address)
+		q.rules = cfg.policies.For(q.address)
 	}
-	l.countPlaced(q, 1)
-	l.followMortality(q)
+	cfg.site.countPlaced(q, 1)
+	cfg.reaper.track(q)
 }

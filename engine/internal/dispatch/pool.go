@@ -9,72 +9,72 @@ import (
 
 // pool is the taps of a queue that read it on the same terms. They share one place, and wait in line.
 type pool struct {
-	place
+	cursor
 	terms       terms
 	selector    *selector.Selector
-	first, last *tap // the line, which those without credit leave when their turn comes
+	first, last *receiver // the line, which those without credit leave when their turn comes
 	members     int
 	departed    int // taps that have gone, and may still be in the line
 
-	active   bool   // it is in dealer.active
-	since    uint64 // when the first in line was last served, which orders the active pools
-	scouting bool   // it looks through the queue itself
-	outrun   bool   // it scouts because it was told of more than it could remember
-	listed   bool   // it is in dealer.scouts
+	active     bool   // it is in dealer.active
+	since      uint64 // when the first in line was last served, which orders the active pools
+	scanning   bool   // it looks through the queue itself
+	overflowed bool   // it scouts because it was told of more than it could remember
+	listed     bool   // it is in dealer.scouts
 }
 
-func (p *pool) line(t *tap) {
-	if t.inLine {
+func (p *pool) line(r *receiver) {
+	if r.inLine {
 		return
 	}
-	t.inLine = true
+	r.inLine = true
 	if p.last == nil {
-		p.first = t
+		p.first = r
 	} else {
-		p.last.behind = t
+		p.last.behind = r
 	}
-	p.last = t
+	p.last = r
 }
 
 func (p *pool) shift() {
-	t := p.first
-	p.first = t.behind
+	r := p.first
+	p.first = r.behind
 	if p.first == nil {
 		p.last = nil
 	}
-	t.inLine, t.behind = false, nil
+	r.inLine, r.behind = false, nil
 }
 
-// closeRanks takes the taps that have gone out of the line.
-func (p *pool) closeRanks() {
-	t := p.first
+// compact takes the taps that have gone out of the line.
+func (p *pool) compact() {
+	r := p.first
 	p.first, p.last, p.departed = nil, nil, 0
-	for t != nil {
-		next := t.behind
-		t.inLine, t.behind = false, nil
-		if !t.gone {
-			p.line(t)
+	for r != nil {
+		next := r.behind
+		r.inLine, r.behind = false, nil
+		if !r.gone {
+			p.line(r)
 		}
-		t = next
+		r = next
 	}
 }
 
 // join adds a tap to the pool for its terms.
-func (q *queue) join(t *tap, on terms) {
-	if q.dealer == nil {
-		q.dealer = &dealer{unsorted: told}
-		q.dealer.scout(&q.dealer.plain)
+func (q *queue) join(r *receiver, on terms) {
+	if q.balancer == nil {
+		q.balancer = &balancer{unmatched: noScan}
+		q.balancer.startScan(&q.balancer.plain)
 	}
-	d := q.dealer
-	t.pool, t.start = q.poolFor(on, t.selector), told
-	t.pool.members++
+	d := q.balancer
+	r.pool, r.start = q.poolFor(on, r.selector), noScan
+	r.pool.members++
 	d.turns++
-	t.served = d.turns
-	t.enlist()
+	r.served = d.turns
+	r.enlist()
 }
 
 func (q *queue) poolFor(on terms, compiled *selector.Selector) *pool {
-	d := q.dealer
+	d := q.balancer
 	if compiled == nil && on.priority == 0 {
 		return &d.plain
 	}
@@ -83,58 +83,58 @@ func (q *queue) poolFor(on terms, compiled *selector.Selector) *pool {
 	}
 	p := &pool{terms: on, selector: compiled}
 	put(&d.selective, on.key(), p)
-	d.scout(p)
-	if d.sorter != nil {
-		d.sorter.pools.Add(compiled, p)
-	} else if len(d.selective) > sortAbove {
-		q.startSorting()
+	d.startScan(p)
+	if d.matcher != nil {
+		d.matcher.pools.Add(compiled, p)
+	} else if len(d.selective) > matchAbove {
+		q.startMatching()
 	}
 	return p
 }
 
-// part takes out a tap that is no longer among the queue's.
-func (q *queue) part(t *tap) {
-	d, p := q.dealer, t.pool
-	t.gone = true
-	if len(q.taps) == 0 {
-		q.dealer = nil
+// leave takes out a tap that is no longer among the queue's.
+func (q *queue) leave(r *receiver) {
+	d, p := q.balancer, r.pool
+	r.gone = true
+	if len(q.receivers) == 0 {
+		q.balancer = nil
 		return
 	}
-	d.disown(t)
+	d.disown(r)
 	p.members, p.departed = p.members-1, p.departed+1
 	if p.departed > p.members {
-		p.closeRanks()
+		p.compact()
 	}
 	if p.members == 0 && p != &d.plain {
 		delete(d.selective, p.terms.key())
-		p.scouting = false
-		if d.sorter != nil {
-			d.sorter.pools.Remove(p)
+		p.scanning = false
+		if d.matcher != nil {
+			d.matcher.pools.Remove(p)
 		}
 	}
 }
 
-// scout has a pool look for new messages at each dispatch.
-func (d *dealer) scout(p *pool) {
-	p.scouting = true
+// startScan has a pool look for new messages at each dispatch.
+func (d *balancer) startScan(p *pool) {
+	p.scanning = true
 	if !p.listed {
-		p.listed, d.scouts = true, append(d.scouts, p)
+		p.listed, d.scanners = true, append(d.scanners, p)
 	}
 }
 
-func (d *dealer) pruneScouts() {
-	d.scouts = slices.DeleteFunc(d.scouts, func(p *pool) bool {
-		p.listed = p.scouting
-		return !p.scouting
+func (d *balancer) pruneScanners() {
+	d.scanners = slices.DeleteFunc(d.scanners, func(p *pool) bool {
+		p.listed = p.scanning
+		return !p.scanning
 	})
 }
 
 // rewind has every consumer look at the whole queue again.
-func (d *dealer) rewind() {
-	d.plain.place = place{}
+func (d *balancer) rewind() {
+	d.plain.cursor = cursor{}
 	for _, p := range sortedValues(d.selective) {
-		p.place = place{}
-		d.scout(p)
+		p.cursor = cursor{}
+		d.startScan(p)
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// deadLetterRest is how long a dead letter that is refused again waits. It has nowhere else to go.
-const deadLetterRest = 30 * time.Second
+// deadLetterBackoff is how long a dead letter that is refused again waits. It has nowhere else to go.
+const deadLetterBackoff = 30 * time.Second
 
 // retries is a queue's account of the messages that have come back to it.
 type retries struct {
@@ -23,40 +23,40 @@ type retries struct {
 }
 
 // takeBack records that a client has seen a message and not consumed it.
-func (l *Leader) takeBack(q *queue, p *index.Page, k index.Key, outcome link.Outcome, reason string) {
+func (se *settler) takeBack(q *queue, p *index.Page, k index.Key, outcome link.Outcome, reason string) {
 	ref, mark := p.Ref(k), p.Marks[k]
-	if ref.Due != 0 && ref.Due <= l.now && !outcome.Condemns() {
-		l.expire(q, p, k)
+	if ref.Due != 0 && ref.Due <= se.now && !outcome.Condemns() {
+		se.sweeper.expire(q, p, k)
 		return
 	}
 	wait, dead := q.rules.Judge(&mark.Attempts, outcome, q.retries.failures+uint32(q.Counters[state.Dequeued]))
 	q.retries.failures += mark.Failures - p.Marks[k].Failures
 	if dead && ref.Flags&index.Dead == 0 {
-		l.retire(q, p, k, state.DeadLettered, l.burial(q.rules, outcome, mark.Failures, reason))
+		se.followUps.retire(q, p, k, state.DeadLettered, se.followUps.forOutcome(q.rules, outcome, mark.Failures, reason))
 		return
 	}
 	if dead {
-		wait = deadLetterRest
+		wait = deadLetterBackoff
 	}
 	if ref.Pos == 0 {
-		l.spill(q)
+		se.store.spill(q)
 	}
 	mark.NotBefore = 0
 	if wait > 0 {
-		mark.NotBefore = index.Earlier(l.now+wait.Milliseconds(), ref.Due) // it still expires on time
-		l.rest(q, p, k, mark.NotBefore)
+		mark.NotBefore = index.Earlier(se.now+wait.Milliseconds(), ref.Due) // it still expires on time
+		se.backOff(q, p, k, mark.NotBefore)
 	} else {
-		l.putBack(q, p, k)
+		se.putBack(q, p, k)
 	}
-	l.log.Mark(q.Queue, p, k, mark)
-	q.gate = l.log.Written()
+	se.log.Mark(q.Queue, p, k, mark)
+	q.gate = se.log.Written()
 }
 
-// rest holds a message until its back-off is over.
-func (l *Leader) rest(q *queue, p *index.Page, k index.Key, until int64) {
+// backOff holds a message until its back-off is over.
+func (se *settler) backOff(q *queue, p *index.Page, k index.Key, until int64) {
 	q.hold(p, k, nil)
-	p.Taken.Resting.Set(k)
-	l.watch(q, p, until)
+	p.Taken.BackingOff.Set(k)
+	se.sweeper.watch(q, p, until)
 	if p.Cold() || p.Ref(k).Group != 0 && p.Ref(k).Group&wideHash == 0 {
 		put(&q.retries.uncounted, k, struct{}{})
 	} else {
@@ -70,10 +70,10 @@ func (r *retries) count(ref *index.Ref) {
 	}
 }
 
-// endRest frees a resting message, and with the last of its group the whole group. Its page must be warm.
-func (l *Leader) endRest(q *queue, p *index.Page, k index.Key) {
+// endBackoff frees a resting message, and with the last of its group the whole group. Its page must be warm.
+func (se *settler) endBackoff(q *queue, p *index.Page, k index.Key) {
 	r, group := &q.retries, p.Ref(k).Group
-	p.Taken.Resting.Clear(k)
+	p.Taken.BackingOff.Clear(k)
 	q.unhold(p, k, nil)
 	_, uncounted := r.uncounted[k]
 	switch {
@@ -83,23 +83,23 @@ func (l *Leader) endRest(q *queue, p *index.Page, k index.Key) {
 		r.waiting[group]--
 	case group != 0:
 		delete(r.waiting, group)
-		if q.dealer != nil {
-			q.dealer.rewind()
+		if q.balancer != nil {
+			q.balancer.rewind()
 		}
-		l.wake(q)
+		se.agenda.wake(q)
 	}
 }
 
 // countInherited reads the groups of the messages that were resting when this leader began, and reports whether it
 // has them all.
-func (l *Leader) countInherited(q *queue) bool {
+func (se *settler) countInherited(q *queue) bool {
 	r := &q.retries
 	if len(r.uncounted) == 0 {
 		return true
 	}
 	for _, k := range slices.Sorted(maps.Keys(r.uncounted)) {
 		p := q.Page(k)
-		if !l.warm(q, p) || !l.widenGroup(q, p, k) {
+		if !se.loader.warm(q, p) || !se.dispatcher.widenGroup(q, p, k) {
 			return false
 		}
 		r.count(p.Ref(k))

@@ -9,33 +9,33 @@ import (
 )
 
 // replay gives a new subscription what came before it: retained messages, or advisories of present state.
-func (l *Leader) replay(c *consumer, fresh bool) {
+func (ad *advisor) replay(c *consumer, fresh bool) {
 	q := c.subscription
 	if fresh && c.Retroactive {
-		l.replayRetained(q)
+		ad.subscriptions.replayRetained(q)
 	}
 	if !slices.ContainsFunc(c.Sources, message.Address.IsAdvisory) || !fresh && !c.MarkReplayEnd {
 		return
 	}
-	present := l.presentState(c.Sources, func(n notice) {
+	present := ad.presentState(c.Sources, func(n notice) {
 		n.url = c.connection.Listener
-		p := l.wrapNotice(n, advisory.HeaderReplay, "true")
-		l.publishTo(q, &p)
+		p := ad.wrapNotice(n, advisory.HeaderReplay, "true")
+		ad.topics.publishTo(q, &p)
 	})
 	work := sequence(present, once(func() {
 		if c.MarkReplayEnd {
-			p := l.wrapNotice(notice{topic: q.address, body: advisory.Null{}}, advisory.HeaderReplayEnd, "true")
-			l.countArrival(q, &p)
-			l.enqueue(q, &p) // past the selector
+			p := ad.wrapNotice(notice{topic: q.address, body: advisory.Null{}}, advisory.HeaderReplayEnd, "true")
+			ad.topics.countArrival(q, &p)
+			ad.store.enqueue(q, &p) // past the selector
 		}
 	}))
-	l.carryOn(func() bool { return q.gone || work() })
+	ad.intake.carryOn(func() bool { return q.gone || work() })
 }
 
 // presentState advises of what exists, if it still does when its turn comes. It follows ActiveMQ: connections and
 // destinations are replayed only to those who name their topics exactly, and consumers and producers only under
 // patterns that begin with their family.
-func (l *Leader) presentState(sources []message.Address, send func(notice)) task {
+func (ad *advisor) presentState(sources []message.Address, send func(notice)) task {
 	covers := func(topic message.Address) bool {
 		return slices.ContainsFunc(sources, func(s message.Address) bool { return s.Matches(topic) })
 	}
@@ -46,38 +46,38 @@ func (l *Leader) presentState(sources []message.Address, send func(notice)) task
 	}
 	var tasks []task
 	if covers(advisory.MasterBrokerTopic) {
-		tasks = append(tasks, once(func() { send(l.startNotice()) }))
+		tasks = append(tasks, once(func() { send(ad.startNotice()) }))
 	}
 	if slices.Contains(sources, advisory.ConnectionTopic) { // first, so that a listener knows who made each destination
-		tasks = append(tasks, each(l, l.connectionsInOrder(), func(conn *connection) {
-			if l.connections[conn.id] == conn {
+		tasks = append(tasks, each(ad.term, ad.connections.inOrder(), func(conn *connection) {
+			if ad.connections.find(conn.id) == conn {
 				send(conn.openNotice())
 			}
 		}))
 	}
 	for _, scheme := range []message.Scheme{message.Queue, message.Topic, message.TempQueue, message.TempTopic} {
 		if all := scheme.Address(">"); slices.Contains(sources, message.Address(advisory.DestinationTopic(string(all)))) {
-			tasks = append(tasks, each(l, l.names.candidates(all), func(d *queue) {
+			tasks = append(tasks, each(ad.term, ad.directory.candidates(all), func(d *queue) {
 				if !d.gone && d.address.Scheme() == scheme && !d.address.IsAdvisory() {
-					send(l.destinationNotice(d, false))
+					send(ad.destinationNotice(d, false))
 				}
 			}))
 		}
 	}
 	if within(advisory.Consumer) {
-		tasks = append(tasks, l.eachConsumer(func(c *consumer) {
+		tasks = append(tasks, ad.connections.eachConsumer(func(c *consumer) {
 			for _, source := range c.Sources {
 				if !source.IsAdvisory() && covers(topicAbout(advisory.Consumer, source)) {
-					send(l.consumerNotice(c, source, false))
+					send(ad.consumerNotice(c, source, false))
 				}
 			}
 		}))
 	}
 	if within(advisory.Producer) {
-		tasks = append(tasks, l.eachProducer(func(p *producer) {
+		tasks = append(tasks, ad.connections.eachProducer(func(p *producer) {
 			for _, target := range p.addresses {
 				if !p.statistics && covers(topicAbout(advisory.Producer, target)) {
-					send(l.producerNotice(p, target, false))
+					send(ad.producerNotice(p, target, false))
 				}
 			}
 		}))
@@ -85,9 +85,9 @@ func (l *Leader) presentState(sources []message.Address, send func(notice)) task
 	return sequence(tasks...)
 }
 
-func (l *Leader) retaining(f *filter) (topics []*queue) {
+func (subs *subscriptions) retaining(f *filter) (topics []*queue) {
 	for _, source := range f.Sources {
-		for _, d := range l.destinationsLike(source) {
+		for _, d := range subs.directory.like(source) {
 			if d.topic && d.Length > 0 {
 				topics = append(topics, d)
 			}
@@ -97,26 +97,26 @@ func (l *Leader) retaining(f *filter) (topics []*queue) {
 }
 
 // warmRetained reports whether replayRetained can run without waiting.
-func (l *Leader) warmRetained(f *filter) bool {
+func (subs *subscriptions) warmRetained(f *filter) bool {
 	warm := true
-	for _, d := range l.retaining(f) {
+	for _, d := range subs.retaining(f) {
 		for _, p := range d.Lane(0).Pages {
-			warm = l.warm(d, p) && warm
+			warm = subs.loader.warm(d, p) && warm
 		}
 	}
 	return warm
 }
 
-func (l *Leader) replayRetained(q *queue) {
-	for _, d := range l.retaining(q.filter) {
+func (subs *subscriptions) replayRetained(q *queue) {
+	for _, d := range subs.retaining(q.filter) {
 		surplus := d.Length - int64(d.rules.Retain) // not trimmed yet
 		for _, p := range d.Lane(0).Pages {
 			for k := range p.Keys(p.Live) {
 				surplus--
 				if surplus < 0 {
-					parcel := l.repack(d, p, k)
-					parcel.lane = int(parcel.ref.Note)
-					l.publishTo(q, &parcel)
+					parcel := subs.cache.repack(d, p, k)
+					parcel.lane = laneIn(&parcel.ref)
+					subs.topics.publishTo(q, &parcel)
 				}
 			}
 		}

@@ -1,67 +1,50 @@
 package dispatch
 
 import (
-	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/access"
 )
 
-// Users returns the users, encoded.
-func (l *Leader) Users() string { return string(l.log.Catalog[catalogKey(keyUsers)]) }
+// encodedUsers returns the users, encoded.
+func (cfg *settings) encodedUsers() string { return string(cfg.log.Catalog[catalogKey(keyUsers)]) }
 
-// SetUsers replaces the users and tells the edges, which close the connections that now have too much.
-func (l *Leader) SetUsers(encoded string) error {
-	if err := l.adoptUsers(encoded); err != nil {
+// setUsers replaces the users and tells the edges, which close the connections that now have too much.
+func (cfg *settings) setUsers(encoded string) error {
+	if err := cfg.adoptUsers(encoded); err != nil {
 		return err
 	}
 	if encoded == "" {
-		l.log.Unset(catalogKey(keyUsers))
+		cfg.log.Unset(catalogKey(keyUsers))
 	} else {
-		l.log.Set(catalogKey(keyUsers), []byte(encoded))
+		cfg.log.Set(catalogKey(keyUsers), []byte(encoded))
 	}
-	l.tellChanged()
+	cfg.tellChanged()
 	return nil
 }
 
-func (l *Leader) adoptUsers(encoded string) error {
+func (cfg *settings) adoptUsers(encoded string) error {
 	users, err := access.Decode(encoded)
 	if err == nil {
-		l.users = users
+		cfg.users = users
 	}
 	return err
 }
 
-// description is the broker as edges see it.
-func (l *Leader) description() []byte {
-	broker := l.broker
-	broker.Users = l.Users()
-	return link.Encode(broker)
+func (cfg *settings) permitTargets(conn *connection, targets []message.Address) *link.Error {
+	return forbidden(cfg.users.Rights(conn.User, conn.Verified).Check(access.Send, targets...))
 }
 
-func (l *Leader) tellChanged() {
-	description := l.description()
-	for _, e := range l.edges {
-		if !e.courier {
-			l.tell(e, link.Event{Kind: link.Changed, Data: description})
-		}
-	}
-}
-
-func (l *Leader) permitTargets(conn *connection, targets []message.Address) *link.Error {
-	return forbidden(l.users.Rights(conn.User, conn.Verified).Check(access.Send, targets...))
-}
-
-func (l *Leader) permitSources(conn *connection, sources []message.Address) *link.Error {
-	return forbidden(l.users.Rights(conn.User, conn.Verified).CheckSources(sources))
+func (cfg *settings) permitSources(conn *connection, sources []message.Address) *link.Error {
+	return forbidden(cfg.users.Rights(conn.User, conn.Verified).CheckSources(sources))
 }
 
 // permitReply keeps a client from having the broker send where the client itself may not.
-func (l *Leader) permitReply(conn *connection, replyTo message.Address) *link.Error {
-	if d := l.destinations[replyTo]; replyTo.IsTemporary() && (d == nil || d.creator == conn.id) {
+func (cfg *settings) permitReply(conn *connection, replyTo message.Address) *link.Error {
+	if d := cfg.directory.find(replyTo); replyTo.IsTemporary() && (d == nil || d.creator == conn.id) {
 		return nil
 	}
-	return l.permitTargets(conn, []message.Address{replyTo})
+	return cfg.permitTargets(conn, []message.Address{replyTo})
 }
 
 func forbidden(err error) *link.Error {
@@ -71,12 +54,6 @@ func forbidden(err error) *link.Error {
 	return link.Errorf(link.Forbidden, "%v", err)
 }
 
-func (l *Leader) adviseFailedLogin(c *link.Command) *link.Error {
-	info, err := link.Decode[link.Connection](c.Data)
-	if err != nil {
-		return invalid(err)
-	}
-	l.advise(notice{topic: advisory.LoginFailedTopic, headers: (&connection{Connection: info}).headers(),
-		body: advisory.LoginInfo{User: info.User, Count: int64(c.Count)}})
-	return nil
+func (cfg *settings) mayMonitor(conn *connection) bool {
+	return cfg.users.Rights(conn.User, conn.Verified).Need(access.Monitor) == nil
 }

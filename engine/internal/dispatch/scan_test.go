@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 )
 
@@ -13,7 +12,7 @@ func (r *rig) purge(request uint64, selector string) int64 {
 	scan := dispatch.Scan{Request: request}
 	for !scan.Done {
 		r.leader.Begin(r.now, r.next)
-		if refusal := r.leader.Clear(&scan, admin.Clearing{Action: admin.Purging, Queue: orders, Selector: selector}); refusal != nil {
+		if refusal := r.leader.Operator().Clear(&scan, dispatch.Clearing{Action: dispatch.Purge, Queue: orders, Selector: selector}); refusal != nil {
 			r.check(refusal)
 		}
 		r.beat()

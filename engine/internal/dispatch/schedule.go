@@ -22,8 +22,31 @@ const (
 	copyShift = 40
 )
 
+// scheduler keeps delayed and repeated messages, which it calls jobs, and publishes them when they are due.
+type scheduler struct {
+	*term
+	agenda    *agenda
+	cache     *cache
+	couriers  *couriers
+	directory *directory
+	loader    *loader
+	settings  *settings
+	site      site
+	store     *store
+	sweeper   *sweeper
+	topics    *topics
+
+	queue *queue
+	round round
+}
+
+func (sc *scheduler) adopt(q *queue) { sc.queue = q }
+
+// jobs returns the queue of jobs. The Due of each reference is when it fires next.
+func (sc *scheduler) jobs() *queue { return sc.queue }
+
 // firstDue is when a message's first copy is to be delivered, or zero if that is now.
-func (l *Leader) firstDue(m *message.Message) (int64, *link.Error) {
+func (sc *scheduler) firstDue(m *message.Message) (int64, *link.Error) {
 	s := m.Schedule
 	switch {
 	case s == nil:
@@ -33,19 +56,19 @@ func (l *Leader) firstDue(m *message.Message) (int64, *link.Error) {
 	case s.Repeat == -1 && s.Period == 0:
 		return 0, link.Errorf(link.Invalid, "a message that repeats for ever needs a period")
 	case s.Cron != "":
-		match, err := l.nextMatch(s.Cron, m.To)
+		match, err := sc.nextMatch(s.Cron, m.To)
 		if err != nil {
 			return 0, link.Errorf(link.Invalid, "cron line %q: %v", s.Cron, err)
 		}
 		return match + s.Delay, nil
 	}
-	if due := max(s.At, l.now+s.Delay); due > l.now || s.Repeat != 0 {
+	if due := max(s.At, sc.now+s.Delay); due > sc.now || s.Repeat != 0 {
 		return due, nil
 	}
 	return 0, nil
 }
 
-func (l *Leader) nextMatch(line string, to message.Address) (int64, error) {
+func (sc *scheduler) nextMatch(line string, to message.Address) (int64, error) {
 	if len(strings.Fields(line)) != 5 || strings.ContainsAny(line, "=@") {
 		return 0, errors.New("it needs five fields: minute, hour, day, month and weekday")
 	}
@@ -53,7 +76,7 @@ func (l *Leader) nextMatch(line string, to message.Address) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	next := schedule.Next(time.UnixMilli(l.now).In(cmp.Or(l.policies.For(to).TimeZone, time.UTC)))
+	next := schedule.Next(time.UnixMilli(sc.now).In(cmp.Or(sc.settings.rulesFor(to).TimeZone, time.UTC)))
 	if next.IsZero() {
 		return 0, errors.New("it matches no day in the next five years")
 	}
@@ -62,43 +85,43 @@ func (l *Leader) nextMatch(line string, to message.Address) (int64, error) {
 
 // fire publishes a copy of a scheduled message, and schedules the next. The Note of the reference counts the
 // copies, so the body is not written again.
-func (l *Leader) fire(p *index.Page, due *dueJob, data []byte) {
-	job := parcel{ref: due.ref, chunks: l.schedule.Chunks[due.key], amendment: due.amendment}
-	job.ref.Time = l.now
-	m := l.decode(data)
-	s := *m.Schedule
-	m.Schedule = &message.Schedule{Job: m.ID, Fired: int64(job.ref.Note)}
-	m.ID.Number += uint64(job.ref.Note) << copyShift
-	if m.Format == message.Lines { // as in ActiveMQ, each copy has the whole time to live
+func (sc *scheduler) fire(p *index.Page, due *dueJob, data []byte) {
+	job := parcel{ref: due.ref, chunks: sc.queue.Chunks[due.key], amendment: due.amendment}
+	job.ref.Time = sc.now
+	m := sc.decode(data)
+	s, copies := *m.Schedule, copiesIn(&job.ref)
+	m.Schedule = &message.Schedule{Job: m.ID, Fired: copies}
+	m.ID.Number += uint64(copies) << copyShift
+	if !m.Format.RepeatsTimes() { // as in ActiveMQ, each copy has the whole time to live
 		if m.Expires > m.Timestamp && m.Timestamp != 0 {
-			m.Expires += min(l.now-m.Timestamp, math.MaxInt64-m.Expires)
+			m.Expires += min(sc.now-m.Timestamp, math.MaxInt64-m.Expires)
 		}
-		m.Timestamp = l.now
+		m.Timestamp = sc.now
 	}
-	d, gone := l.destination(m.To, nil)
+	d, gone := sc.directory.provide(m.To, nil)
 	if gone != nil {
-		l.log.Count(l.schedule.Queue, state.Dropped, 1)
+		sc.log.Count(sc.queue.Queue, state.Dropped, 1)
 	} else {
-		fired := l.rewrap(m)
-		l.publish(d, &fired)
-		job.ref.Note++
-		job.ref.Due = l.nextDue(&s, m.To, job.ref.Due, int64(job.ref.Note))
+		fired := sc.cache.rewrap(m)
+		sc.topics.publish(d, &fired)
+		job.ref.Note = copiesNote(copies + 1)
+		job.ref.Due = sc.nextDue(&s, m.To, job.ref.Due, copies+1)
 		if job.ref.Due != 0 {
-			l.enqueue(l.schedule, &job)
+			sc.store.enqueue(sc.queue, &job)
 		}
 	}
-	l.log.Remove(l.schedule.Queue, p, due.key, &due.ref)
+	sc.log.Remove(sc.queue.Queue, p, due.key, &due.ref)
 }
 
 // nextDue is when the copy after the given number is due, or zero. Each cron match starts a run of repeats.
-func (l *Leader) nextDue(s *message.Schedule, to message.Address, last, fired int64) int64 {
+func (sc *scheduler) nextDue(s *message.Schedule, to message.Address, last, fired int64) int64 {
 	if s.Repeat == -1 || uint64(fired)%(uint64(s.Repeat)+1) != 0 {
-		if next := last + s.Period; next >= l.now {
+		if next := last + s.Period; next >= sc.now {
 			return next
 		}
-		return l.now + s.Period // a broker that was down does not make up for it in a burst
+		return sc.now + s.Period // a broker that was down does not make up for it in a burst
 	}
-	if match, err := l.nextMatch(s.Cron, to); err == nil {
+	if match, err := sc.nextMatch(s.Cron, to); err == nil {
 		return match + s.Delay
 	}
 	return 0

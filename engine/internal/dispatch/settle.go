@@ -8,6 +8,25 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
+// settler acts on the outcomes of deliveries, and counts those that consumers still hold.
+type settler struct {
+	*term
+	agenda       *agenda
+	directory    *directory
+	dispatcher   *dispatcher
+	edges        *edges
+	followUps    *followUps
+	loader       *loader
+	store        *store
+	sweeper      *sweeper
+	transactions *transactions
+
+	holdings holdings
+}
+
+// tally returns the count that every consumer adds its deliveries to.
+func (se *settler) tally() *holdings { return &se.holdings }
+
 // hold takes a message out of consumers' reach, on behalf of a consumer or, if that is nil, of the broker.
 func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
 	p.Take().Held.Set(k)
@@ -17,7 +36,7 @@ func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
 		ref.Holder = c.holder
 		c.held++
 		c.holdings.messages++
-		q.flying.messages, q.flying.bytes = q.flying.messages+1, q.flying.bytes+int64(ref.Size)
+		q.inFlight.messages, q.inFlight.bytes = q.inFlight.messages+1, q.inFlight.bytes+int64(ref.Size)
 	}
 }
 
@@ -29,7 +48,7 @@ func (q *queue) unhold(p *index.Page, k index.Key, c *consumer) {
 		ref.Holder = 0
 		c.held--
 		c.holdings.messages--
-		q.flying.messages, q.flying.bytes = q.flying.messages-1, q.flying.bytes-int64(ref.Size)
+		q.inFlight.messages, q.inFlight.bytes = q.inFlight.messages-1, q.inFlight.bytes-int64(ref.Size)
 	}
 }
 
@@ -78,37 +97,37 @@ func (c *consumer) holds(p *index.Page, k index.Key) bool {
 	return p.Held(k) && !p.Cold() && p.Ref(k).Holder == c.holder
 }
 
-func (l *Leader) settleRun(c *consumer, cmd *link.Command) {
-	q := l.queues[cmd.Tag.Queue]
+func (se *settler) settleRun(c *consumer, cmd *link.Command) {
+	q := se.store.find(cmd.Tag.Queue)
 	if q == nil {
 		return
 	}
 	if c.held >= fairHeld {
-		l.noteCredit(c)
+		se.dispatcher.noteCredit(c)
 	}
 	if cmd.Outcome == link.Ack {
-		c.progress.LastAck = l.now
+		c.progress.LastAck = se.now
 	}
 	if cmd.Tx != 0 {
-		l.stageRun(l.transaction(c.edge, cmd.Tx), c, q, cmd)
+		se.transactions.stageRun(se.transactions.provide(c.edge, cmd.Tx), c, q, cmd)
 		return
 	}
 	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
 		if c.holds(p, k) {
 			q.unhold(p, k, c)
-			l.settle(q, p, k, c, cmd.Outcome, string(cmd.Data))
+			se.settle(q, p, k, c, cmd.Outcome, string(cmd.Data))
 		}
 	}
 }
 
 // claim gives a consumer back the deliveries that it had when its edge's last attachment ended.
-func (l *Leader) claim(c *consumer, cmd *link.Command) *link.Error {
-	q := l.queues[cmd.Tag.Queue]
+func (se *settler) claim(c *consumer, cmd *link.Command) *link.Error {
+	q := se.store.find(cmd.Tag.Queue)
 	if q == nil || !c.edge.resuming {
 		return nil
 	}
 	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
-		if !l.warm(q, p) || !l.widenGroup(q, p, k) {
+		if !se.loader.warm(q, p) || !se.dispatcher.widenGroup(q, p, k) {
 			return later
 		}
 		if p.Held(k) {
@@ -116,8 +135,8 @@ func (l *Leader) claim(c *consumer, cmd *link.Command) *link.Error {
 		}
 		q.hold(p, k, c)
 		if ref := p.Ref(k); ref.Group != 0 {
-			if at, found := findTap(q.taps, c); found {
-				l.assignGroup(ref, k, q.taps[at])
+			if at, found := findReceiver(q.receivers, c); found {
+				se.dispatcher.assignGroup(ref, k, q.receivers[at])
 			}
 		}
 	}
@@ -126,69 +145,81 @@ func (l *Leader) claim(c *consumer, cmd *link.Command) *link.Error {
 
 // returnHeld gives an outcome to all that some consumers hold, with one pass through each of their queues. If it is
 // asked to stop when the entry is full, it reports whether it has finished.
-func (l *Leader) returnHeld(consumers []*consumer, outcome link.Outcome, stopWhenFull bool) bool {
+func (se *settler) returnHeld(consumers []*consumer, outcome link.Outcome, stopWhenFull bool) bool {
 	var holders map[uint32]*consumer
 	var queues map[*queue]struct{}
 	for _, c := range consumers {
-		for _, t := range c.taps {
-			if c.held > 0 && t.queue.flying.messages > 0 {
+		for _, r := range c.receivers {
+			if c.held > 0 && r.queue.inFlight.messages > 0 {
 				put(&holders, c.holder, c)
-				put(&queues, t.queue, struct{}{})
+				put(&queues, r.queue, struct{}{})
 			}
 		}
 	}
 	for _, q := range inOrder(queues) {
-		if !l.returnFrom(q, holders, outcome, stopWhenFull) {
+		if !se.returnFrom(q, holders, outcome, stopWhenFull) {
 			return false
 		}
 	}
 	return true
 }
 
-func (l *Leader) returnFrom(q *queue, holders map[uint32]*consumer, outcome link.Outcome, stopWhenFull bool) bool {
+func (se *settler) returnFrom(q *queue, holders map[uint32]*consumer, outcome link.Outcome, stopWhenFull bool) bool {
 	for p, k := range q.heldMessages {
 		if c := holders[p.Ref(k).Holder]; c != nil {
-			if stopWhenFull && !l.hasRoom() {
+			if stopWhenFull && !se.hasRoom() {
 				return false
 			}
 			q.unhold(p, k, c)
-			l.settle(q, p, k, c, outcome, "")
+			se.settle(q, p, k, c, outcome, "")
 		}
 	}
 	return true
 }
 
 // settle acts on the outcome of a delivery that is no longer held. Its consumer may be gone, and nil.
-func (l *Leader) settle(q *queue, p *index.Page, k index.Key, c *consumer, outcome link.Outcome, reason string) {
+func (se *settler) settle(q *queue, p *index.Page, k index.Key, c *consumer, outcome link.Outcome, reason string) {
 	switch outcome {
 	case link.Ack:
-		l.consume(q, p, k, c)
+		se.consume(q, p, k, c)
 	case link.Unsent:
-		l.putBack(q, p, k)
+		se.putBack(q, p, k)
 	case link.Expire:
-		l.expire(q, p, k)
+		se.sweeper.expire(q, p, k)
 	default:
-		l.takeBack(q, p, k, outcome, reason)
+		se.takeBack(q, p, k, outcome, reason)
 	}
 }
 
-func (l *Leader) consume(q *queue, p *index.Page, k index.Key, c *consumer) {
+func (se *settler) consume(q *queue, p *index.Page, k index.Key, c *consumer) {
 	if c != nil {
 		c.progress.Acked++
 	}
-	q.waits.add(l.now - p.Ref(k).Time)
+	q.waits.Add(se.now - p.Ref(k).Time)
 	if q.role == asSubscription {
-		l.countOnTopic(q.filter.Sources, 1, 1)
+		se.directory.countOnTopic(q.filter.Sources, 1, 1)
 	}
 	if q.rules.AdviseConsumed {
-		l.retire(q, p, k, state.Dequeued, adviseConsumed)
+		se.followUps.retire(q, p, k, state.Dequeued, adviseConsumed)
 		return
 	}
-	l.log.Count(q.Queue, state.Dequeued, 1)
-	l.remove(q, p, k)
+	se.log.Count(q.Queue, state.Dequeued, 1)
+	se.store.remove(q, p, k)
 }
 
-func (l *Leader) putBack(q *queue, p *index.Page, k index.Key) {
-	l.watch(q, p, p.Ref(k).Due)
-	l.reoffer(q, k)
+func (se *settler) putBack(q *queue, p *index.Page, k index.Key) {
+	se.sweeper.watch(q, p, p.Ref(k).Due)
+	se.dispatcher.reoffer(q, k)
+}
+
+// watchHeld lets consumers go past fairHeld again once the others have settled.
+func (se *settler) watchHeld() {
+	if h := &se.holdings; h.refused && h.messages < mostHeld {
+		h.refused = false
+		for _, e := range se.edges.all() {
+			for _, c := range sortedValues(e.consumers) {
+				se.dispatcher.noteCredit(c)
+			}
+		}
+	}
 }

@@ -18,8 +18,8 @@ const (
 	asFeed
 	// asSchedule holds delayed messages until they are due.
 	asSchedule
-	// asChores holds messages that have left a destination and must be read once more.
-	asChores
+	// asFollowUps holds messages that have left a destination and must be read once more.
+	asFollowUps
 	// asUpload holds the chunks of a message that is still arriving.
 	asUpload
 	// asTransaction holds what a transaction has sent.
@@ -42,26 +42,37 @@ type spec struct {
 	clientID     string // of a subscription
 	subscription []byte
 
-	verdict verdict // of a transaction
+	status status // of a transaction or an upload
+	// unattended says that a transaction was decided without a command of its edge, so none will finish it.
+	unattended bool
 
 	phase      phase
 	host, next link.ShardID // of a destination; host is also where a courier goes
-	ending     bool         // a queue has left home and is yet to arrive, or a transaction ends without its edge
+	underWay   bool         // The queue has left home, and has yet to arrive.
 	paused     bool
 	transient  bool // a queue goes with its last consumer, whatever it holds
 }
 
 func (s *spec) encode() []byte {
 	return packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
-		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(byte(s.verdict)).
-		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.ending)).Uint(number(s.paused)).
+		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(s.status.encode()).
+		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.underWay || s.unattended)).Uint(number(s.paused)).
 		Uint(number(s.transient))
 }
 
 func decodeSpec(data []byte) spec {
 	in := packed.NewReader(data)
-	return spec{role: role(in.Byte()), address: message.Address(in.String()), creator: message.ConnectionID(in.Uint()),
+	s := spec{role: role(in.Byte()), address: message.Address(in.String()), creator: message.ConnectionID(in.Uint()),
 		created: in.Int(), edge: in.Uint(), number: in.Uint(), clientID: in.String(), subscription: in.Bytes(),
-		verdict: verdict(in.Byte()), phase: phase(in.Byte()), host: link.ShardID(in.Uint()), next: link.ShardID(in.Uint()), ending: in.Uint() != 0,
-		paused: in.Uint() != 0, transient: in.More() && in.Uint() != 0}
+		status: decodeStatus(in.Byte()), phase: phase(in.Byte()), host: link.ShardID(in.Uint()), next: link.ShardID(in.Uint())}
+	if s.role == asTransaction { // The two flags share one stored number.
+		s.unattended = in.Uint() != 0
+	} else {
+		s.underWay = in.Uint() != 0
+	}
+	s.paused = in.Uint() != 0
+	if in.More() { // Data format 1 ends before this.
+		s.transient = in.Uint() != 0
+	}
+	return s
 }

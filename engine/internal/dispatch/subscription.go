@@ -1,63 +1,42 @@
 package dispatch
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/engine/selector"
 )
 
-// filter is a subscription with its selector compiled.
-type filter struct {
-	link.Subscription
-	selector *selector.Selector
+// subscriptions has the queues in which topic messages wait for a durable, shared, retroactive or advisory subscriber.
+type subscriptions struct {
+	*term
+	advisor     *advisor
+	cache       *cache
+	cohorts     *cohorts
+	connections *connections
+	consumers   *consumers
+	directory   *directory
+	edges       *edges
+	loader      *loader
+	reaper      *reaper
+	settings    *settings
+	store       *store
+	topics      *topics
+
+	named map[subscriptionName]*queue // the durable and the shared ones
 }
 
-// terms is what consumers of a queue have in common if any of them may be given a message in place of another.
-type terms struct {
-	selector string
-	converts bool
-	priority int
-	// but is the connection whose messages they pass over, if they do.
-	but message.ConnectionID
-}
+// all lists the durable and the shared subscriptions in no particular order.
+func (subs *subscriptions) all() []*queue { return values(subs.named) }
 
-func (t terms) key() string { return fmt.Sprint(t.priority, t.but, t.converts, " ", t.selector) }
-
-// onQueue returns the terms on which a consumer reads a destination, with the selector that stands for them.
-func (f *filter) onQueue() (terms, *selector.Selector) {
-	t := terms{selector: f.Selector, converts: f.Converts && f.selector != nil, priority: f.Priority}
-	if !f.NoLocal {
-		return t, f.selector
-	}
-	t.but = f.Connection
-	return t, f.selector.NotFrom(f.Connection)
-}
-
-func newFilter(info link.Subscription) (*filter, error) {
-	compiled, err := selector.Compile(info.Selector)
-	info.Sources = distinct(info.Sources)
-	return &filter{Subscription: info, selector: compiled.Converting(info.Converts)}, err
-}
-
-func (f *filter) takesAll() bool { return f.selector == nil && !f.NoLocal }
-
-// selector is that of a subscription's queue, or nil.
-func (q *queue) selector() *selector.Selector {
-	if q.filter == nil {
-		return nil
-	}
-	return q.filter.selector
-}
+func (subs *subscriptions) count() int { return len(subs.named) }
 
 // passes reports whether a subscription's queue wants a message. For a durable one, no-local covers every
 // connection that has its client id.
-func (l *Leader) passes(q *queue, m *message.Message) bool {
+func (subs *subscriptions) passes(q *queue, m *message.Message) bool {
 	if q.filter.NoLocal {
-		origin := l.connections[m.ID.Origin]
+		origin := subs.connections.find(m.ID.Origin)
 		if m.ID.Origin == q.creator || q.filter.Durable && origin != nil && q.clientID != "" && origin.ClientID == q.clientID {
 			return false
 		}
@@ -88,9 +67,9 @@ func (q *queue) subscriptionName() subscriptionName {
 	return subscriptionName{clientID: q.clientID, name: q.filter.Name, durable: q.filter.Durable}
 }
 
-// subscriptionFor finds or makes the queue in which a consumer's topic messages wait. It is nil for a
+// provide finds or makes the queue in which a consumer's topic messages wait. It is nil for a
 // consumer that the feed can serve.
-func (l *Leader) subscriptionFor(conn *connection, f *filter) (q *queue, fresh bool, refusal *link.Error) {
+func (subs *subscriptions) provide(conn *connection, f *filter) (q *queue, fresh bool, refusal *link.Error) {
 	first := slices.IndexFunc(f.Sources, message.Address.IsTopic)
 	if first < 0 {
 		return nil, false, nil
@@ -100,15 +79,15 @@ func (l *Leader) subscriptionFor(conn *connection, f *filter) (q *queue, fresh b
 		if !f.Retroactive && !slices.ContainsFunc(f.Sources, message.Address.IsAdvisory) {
 			return nil, false, nil
 		}
-		return l.create(s), true, nil
+		return subs.store.create(s), true, nil
 	}
 	name, refusal := nameOf(conn, &f.Subscription)
 	if refusal != nil {
 		return nil, false, refusal
 	}
-	q = l.named[name]
+	q = subs.named[name]
 	if q != nil {
-		if refusal := l.permitSources(conn, q.filter.Sources); refusal != nil {
+		if refusal := subs.settings.permitSources(conn, q.filter.Sources); refusal != nil {
 			return nil, false, refusal
 		}
 		old := q.filter
@@ -116,92 +95,85 @@ func (l *Leader) subscriptionFor(conn *connection, f *filter) (q *queue, fresh b
 		switch {
 		case old.Shared != f.Shared:
 			return nil, false, link.Errorf(link.InUse, "subscription %q exists, and only one of it and this one is shared: delete it, or pick another name", f.Name)
-		case len(q.taps) > 0 && !f.Shared:
+		case len(q.receivers) > 0 && !f.Shared:
 			return nil, false, link.Errorf(link.InUse, "durable subscription %q already has a consumer", f.Name)
-		case len(q.taps) > 0 && !same:
+		case len(q.receivers) > 0 && !same:
 			return nil, false, link.Errorf(link.InUse, "shared subscription %q is in use with another topic or selector", f.Name)
 		case same:
 			return q, false, nil
 		case f.Fixed:
 			return nil, false, link.Errorf(link.InUse, "subscription %q exists with another topic or selector: delete it, or pick another name", f.Name)
 		}
-		_ = l.forget(q, conn) // as JMS has it, a changed subscription starts empty; it has no consumer
+		_ = subs.forget(q, conn) // as JMS has it, a changed subscription starts empty; it has no consumer
 	}
 	s.clientID = name.clientID
-	return l.create(s), true, nil
+	return subs.store.create(s), true, nil
 }
 
-func (l *Leader) compileFilter(q *queue) {
-	info, err := link.Decode[link.Subscription](q.subscription)
-	q.filter, q.broken = newFilter(info)
-	if err != nil {
-		q.broken = err
-	}
-}
-
-// routeTopics calls route, or unroute, for each topic of a subscription's queue.
-func (l *Leader) routeTopics(q *queue, route func(message.Address, *queue)) {
+// forTopics calls topics.bind or topics.unbind for each topic of a subscription's queue.
+func (q *queue) forTopics(do func(message.Address, *queue)) {
 	for _, source := range q.filter.Sources {
 		if source.IsTopic() {
-			route(source, q)
+			do(source, q)
 		}
 	}
 }
 
-func (l *Leader) adoptSubscription(q *queue) {
-	l.compileFilter(q)
+func (subs *subscriptions) adopt(q *queue) error {
+	err := q.compileFilter()
 	f := q.filter
 	if f.Durable || f.Shared {
-		l.named[q.subscriptionName()] = q
+		put(&subs.named, q.subscriptionName(), q)
 	}
-	if l.log.Catalog[parkedKey(q)] == nil {
-		l.routeTopics(q, l.route)
+	if subs.log.Catalog[parkedKey(q)] == nil {
+		q.forTopics(subs.topics.bind)
 	}
 	if f.Durable {
 		for _, source := range f.Sources {
-			tally(l.audience, source, 1)
+			subs.consumers.countDurable(source, 1)
 		}
 	}
-	l.enrol(q)
+	subs.cohorts.enrol(q)
+	return err
 }
 
-func (l *Leader) dropSubscription(q *queue) {
-	if l.named[q.subscriptionName()] == q {
-		delete(l.named, q.subscriptionName())
+func (subs *subscriptions) drop(q *queue) {
+	if subs.named[q.subscriptionName()] == q {
+		delete(subs.named, q.subscriptionName())
 	}
 	if q.filter.Durable {
 		for _, source := range q.filter.Sources {
-			tally(l.audience, source, -1)
-			l.touch(source)
+			subs.consumers.countDurable(source, -1)
+			subs.reaper.touch(source)
 		}
 		lost, _, _ := q.depth()
-		l.countLoss(q.address, state.Dropped, lost)
+		subs.directory.countLoss(q.address, state.Dropped, lost)
 	}
-	l.withdraw(q)
-	l.routeTopics(q, l.unroute)
-	l.drop(q)
+	subs.cohorts.withdraw(q)
+	q.forTopics(subs.topics.unbind)
+	subs.store.drop(q)
 }
 
 // forget deletes a durable subscription.
-func (l *Leader) forget(q *queue, by *connection) *link.Error {
-	if len(q.taps) > 0 {
+func (subs *subscriptions) forget(q *queue, by *connection) *link.Error {
+	if len(q.receivers) > 0 {
 		return link.Errorf(link.InUse, "durable subscription %q still has a consumer, and cannot be deleted until that leaves", q.filter.Name)
 	}
-	l.dropSubscription(q)
+	subs.drop(q)
 	for _, source := range q.filter.Sources {
 		if !source.IsAdvisory() {
-			l.advise(l.forgetNotice(q, source, by))
+			subs.advisor.advise(subs.advisor.forgetNotice(q, source, by))
 		}
 	}
 	return nil
 }
 
-func (l *Leader) executeOnSubscription(e *edge, c *link.Command) *link.Error {
+func (subs *subscriptions) executeOnSubscription(e *edge, c *link.Command) *link.Error {
 	info, err := link.Decode[link.Subscription](c.Data)
 	if err != nil {
 		return invalid(err)
 	}
-	conn, refusal := l.owner(e, info.Connection)
+	conn, refusal := subs.connections.owner(e, info.Connection)
 	if refusal != nil {
 		return refusal
 	}
@@ -210,16 +182,16 @@ func (l *Leader) executeOnSubscription(e *edge, c *link.Command) *link.Error {
 	if refusal != nil {
 		return refusal
 	}
-	q := l.named[name]
+	q := subs.named[name]
 	if q == nil {
 		return link.Errorf(link.NotFound, "there is no durable subscription %q for client id %q", name.name, name.clientID)
 	}
-	if refusal := l.permitSources(conn, q.filter.Sources); refusal != nil {
+	if refusal := subs.settings.permitSources(conn, q.filter.Sources); refusal != nil {
 		return refusal
 	}
 	if c.Op == link.Forget {
-		return l.forget(q, conn)
+		return subs.forget(q, conn)
 	}
-	l.answer(e, c, 0, q.subscription)
+	subs.edges.answer(e, c, 0, q.subscription)
 	return nil
 }

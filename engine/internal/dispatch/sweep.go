@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 // The time index has two levels, so that it takes one entry a page and not one a message: each queue keeps
@@ -18,9 +19,27 @@ const (
 	expirySlack = 250
 )
 
+// sweeper expires messages, ends back-offs and filters the messages that came unread, each at its time.
+type sweeper struct {
+	*term
+	agenda        *agenda
+	dispatcher    *dispatcher
+	followUps     *followUps
+	loader        *loader
+	settler       *settler
+	store         *store
+	subscriptions *subscriptions
+
+	timers  timers
+	decoded message.Message // Decoding into it allocates nothing.
+}
+
+func (sw *sweeper) setTimer(q *queue)    { sw.timers.set(q) }
+func (sw *sweeper) cancelTimer(q *queue) { sw.timers.cancel(q) }
+
 // watch has a page swept by a time, unless that is zero.
-func (l *Leader) watch(q *queue, p *index.Page, at int64) {
-	if at == 0 || p.Sweep != 0 && p.Sweep <= at || q.role == asChores || q.role == asTransaction {
+func (sw *sweeper) watch(q *queue, p *index.Page, at int64) {
+	if at == 0 || p.Sweep != 0 && p.Sweep <= at || q.role == asFollowUps || q.role == asTransaction {
 		return
 	}
 	p.Sweep = at
@@ -33,7 +52,7 @@ func (l *Leader) watch(q *queue, p *index.Page, at int64) {
 		heap.Init(&q.sweeps)
 	}
 	heap.Push(&q.sweeps, sweep{at, p.Base})
-	l.timers.set(q)
+	sw.timers.set(q)
 }
 
 func (q *queue) pageToSweep(s sweep) *index.Page {
@@ -43,51 +62,51 @@ func (q *queue) pageToSweep(s sweep) *index.Page {
 	return nil
 }
 
-func (l *Leader) fireTimers() {
-	for len(l.timers) > 0 && l.timers[0].at <= l.now {
-		l.wake(l.timers[0].queue)
-		heap.Pop(&l.timers)
+func (sw *sweeper) fireTimers() {
+	for len(sw.timers) > 0 && sw.timers[0].at <= sw.now {
+		sw.agenda.wake(sw.timers[0].queue)
+		heap.Pop(&sw.timers)
 	}
 }
 
 // sweep looks over the pages whose time has come.
-func (l *Leader) sweep(q *queue) {
+func (sw *sweeper) sweep(q *queue) {
 	if len(q.sweeps) == 0 {
 		return
 	}
-	for len(q.sweeps) > 0 && q.sweeps[0].at <= l.now {
+	for len(q.sweeps) > 0 && q.sweeps[0].at <= sw.now {
 		first, p := q.sweeps[0], q.pageToSweep(q.sweeps[0])
 		if p == nil {
 			heap.Pop(&q.sweeps)
 			continue
 		}
 		wasCold := p.Cold()
-		if q.absent > 0 || !l.proceedToSweep(q, p) {
+		if q.unclaimed > 0 || !sw.proceedToSweep(q, p) {
 			return
 		}
 		heap.Pop(&q.sweeps)
 		p.Sweep = 0
-		next, finished := l.sweepMessages(q, p)
+		next, finished := sw.sweepMessages(q, p)
 		if !finished {
-			l.watch(q, p, first.at)
+			sw.watch(q, p, first.at)
 			return
 		}
-		l.watch(q, p, next)
+		sw.watch(q, p, next)
 		if wasCold {
-			l.log.Repack(p)
+			sw.log.Repack(p)
 		}
 	}
-	l.timers.set(q)
+	sw.timers.set(q)
 }
 
 // proceedToSweep is proceed, but loads the pages that are due with this one rather than its neighbours.
-func (l *Leader) proceedToSweep(q *queue, p *index.Page) bool {
-	if l.unpack(q, p) {
-		return l.proceed(q, p)
+func (sw *sweeper) proceedToSweep(q *queue, p *index.Page) bool {
+	if sw.loader.unpack(q, p) {
+		return sw.loader.proceed(q, p)
 	}
-	l.loadPages(q, func(yield func(*index.Page) bool) {
+	sw.loader.loadPages(q, func(yield func(*index.Page) bool) {
 		for _, s := range q.sweeps[:min(len(q.sweeps), sweepsPerLoad)] { // the top of the heap
-			if p := q.pageToSweep(s); p != nil && s.at <= l.now && !yield(p) {
+			if p := q.pageToSweep(s); p != nil && s.at <= sw.now && !yield(p) {
 				return
 			}
 		}
@@ -97,36 +116,36 @@ func (l *Leader) proceedToSweep(q *queue, p *index.Page) bool {
 
 // sweepMessages ends back-offs, expires messages and applies the selector to those that came unread. It
 // returns when the page next needs it.
-func (l *Leader) sweepMessages(q *queue, p *index.Page) (next int64, finished bool) {
+func (sw *sweeper) sweepMessages(q *queue, p *index.Page) (next int64, finished bool) {
 	if p.Taken != nil {
-		for k := range p.Keys(p.Taken.Resting) {
-			if until := p.Marks[k].NotBefore; until > l.now {
+		for k := range p.Keys(p.Taken.BackingOff) {
+			if until := p.Marks[k].NotBefore; until > sw.now {
 				next = index.Earlier(next, until)
 				continue
 			}
-			l.endRest(q, p, k)
-			l.reoffer(q, k)
+			sw.settler.endBackoff(q, p, k)
+			sw.dispatcher.reoffer(q, k)
 		}
 	}
 	var expiry, soonest int64
 	for k := range p.Keys(p.Free()) {
-		if ref := p.Ref(k); (ref.Flags&index.Unfiltered != 0 || ref.Due != 0 && ref.Due <= l.now) && !l.proceed(q, p) {
+		if ref := p.Ref(k); (ref.Flags&index.Unfiltered != 0 || ref.Due != 0 && ref.Due <= sw.now) && !sw.loader.proceed(q, p) {
 			return 0, false
 		}
 		if p.Ref(k).Flags&index.Unfiltered != 0 {
-			data := l.body(q, p, k, maxReadAhead)
+			data := sw.loader.body(q, p, k, maxReadAhead)
 			if data == nil {
 				return 0, false
 			}
-			if !l.sift(q, p, k, data) {
+			if !sw.applyFilter(q, p, k, data) {
 				continue
 			}
 		}
-		if due := p.Ref(k).Due; due == 0 || due > l.now {
+		if due := p.Ref(k).Due; due == 0 || due > sw.now {
 			expiry = index.Earlier(expiry, due)
 		} else {
-			l.expire(q, p, k)
-			soonest = l.now + expirySlack
+			sw.expire(q, p, k)
+			soonest = sw.now + expirySlack
 		}
 	}
 	if expiry != 0 {
@@ -135,26 +154,40 @@ func (l *Leader) sweepMessages(q *queue, p *index.Page) (next int64, finished bo
 	return next, true
 }
 
-// sift applies a subscription's selector to a message that came unread, and removes it if it fails.
-func (l *Leader) sift(q *queue, p *index.Page, k index.Key, data []byte) bool {
+// applyFilter applies a subscription's selector to a message that came unread, and removes it if it fails.
+func (sw *sweeper) applyFilter(q *queue, p *index.Page, k index.Key, data []byte) bool {
 	ref := p.Ref(k)
-	if l.offering.Decode(data) == nil && l.passes(q, &l.offering) {
+	if sw.decoded.Decode(data) == nil && sw.subscriptions.passes(q, &sw.decoded) {
 		ref.Flags &^= index.Unfiltered
 		return true
 	}
-	l.log.Count(q.Queue, state.Enqueued, -1)
-	l.log.Count(q.Queue, state.EnqueuedBytes, -int64(ref.Size))
-	l.remove(q, p, k)
+	sw.log.Count(q.Queue, state.Enqueued, -1)
+	sw.log.Count(q.Queue, state.EnqueuedBytes, -int64(ref.Size))
+	sw.store.remove(q, p, k)
 	return false
 }
 
-func (l *Leader) expire(q *queue, p *index.Page, k index.Key) {
+func (sw *sweeper) expire(q *queue, p *index.Page, k index.Key) {
 	switch kept := q.role == asDestination || q.filter != nil && q.filter.Durable; {
 	case q.topic:
-		l.remove(q, p, k)
+		sw.store.remove(q, p, k)
 	case kept && p.Ref(k).Flags&index.Persistent != 0:
-		l.retire(q, p, k, state.Expired, buryExpired)
+		sw.followUps.retire(q, p, k, state.Expired, deadExpired)
 	default:
-		l.retire(q, p, k, state.Expired, adviseExpired)
+		sw.followUps.retire(q, p, k, state.Expired, adviseExpired)
+	}
+}
+
+// recover finds what in an inherited queue is waiting for its time.
+func (sw *sweeper) recover(q *queue) {
+	for _, lane := range q.Lanes {
+		for _, p := range lane.Pages {
+			sw.watch(q, p, p.Due)
+			for k, mark := range p.Marks {
+				if mark.NotBefore > sw.now {
+					sw.settler.backOff(q, p, k, mark.NotBefore)
+				}
+			}
+		}
 	}
 }

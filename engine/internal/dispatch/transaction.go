@@ -1,180 +1,146 @@
 package dispatch
 
 import (
-	"github.com/sluicemq/sluice/engine/internal/index"
-	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
-	"github.com/sluicemq/sluice/engine/policy"
 )
 
-// verdict is how a transaction ends: undecided, committed, or aborted with an outcome for its deliveries.
-type verdict uint8
+// transactions takes each transaction from its first command to its end.
+//
+// A transaction is staged, decided and then resolved. What it sends waits in a queue of its own, so its size costs no
+// memory. One small record decides it. Resolving may take many entries, and the next leader goes on with it if need be.
+//
+// A transaction with work on several shards is decided at home. Once another shard has prepared its part, only the
+// edge or home's decision can end that.
+type transactions struct {
+	*term
+	cache       *cache
+	connections *connections
+	couriers    *couriers
+	directory   *directory
+	edges       *edges
+	limits      *limits
+	loader      *loader
+	mover       *mover
+	scheduler   *scheduler
+	settler     *settler
+	store       *store
+	topics      *topics
 
-const (
-	stillOpen verdict = 0
-	prepared  verdict = 0xfd // open, and for home to decide
-	spoiled   verdict = 0xfe // open, but one of its messages was refused, so it can only be aborted
-	committed verdict = 0xff
-)
+	byName     map[transactionName]*transaction
+	unresolved []*transaction // those that are decided, and that no command waits for
+}
 
-// laneBits is the part of a staged message's Note that holds its lane. The rest is its target.
-const laneBits = 4
-
-// transaction is staged, decided and then resolved. What it sends waits in a queue of its own, so its size
-// costs no memory. One small record decides it. Resolving may take many entries, and is taken up again by the
-// next leader if need be.
+// transaction is one shard's part of a transaction.
 type transaction struct {
 	*queue
-	edge    *edge // nil once that has gone
+	edge    *edge // It is nil once the edge has gone.
 	targets []target
-	placeOf map[message.Address]uint32
+	placeOf map[message.Address]uint32 // the index of each address in targets
 	runs    []stagedRun
-	runsPut uint64
-	awaited bool        // by its edge's Commit or Abort
-	refusal *link.Error // why its commit became an abort
-	full    *queue      // that last blocked its commit
+	runsPut uint64      // how many runs it has ever had
+	awaited bool        // Its edge's Commit or Abort is resolving it.
+	refusal *link.Error // why it cannot commit
+	full    *queue      // the queue that last blocked its commit
 }
 
-// target is a destination that a transaction sends to. The schedule has no address.
-type target struct {
-	address         message.Address
-	messages, bytes int64 // as far as this leader has seen
-}
+// transactionName identifies a transaction on every shard.
+type transactionName struct{ edge, number uint64 }
 
-// stagedRun is deliveries with consecutive keys that a transaction has settled, and now holds.
-type stagedRun struct {
-	place        uint64
-	consumer     uint64
-	queue        uint64
-	first, count uint64
-	outcome      link.Outcome
-	reason       string // of a rejection
-}
+func (s *spec) transactionName() transactionName { return transactionName{s.edge, s.number} }
 
-func (l *Leader) transaction(e *edge, id uint64) *transaction {
-	if tx := e.transactions[id]; tx != nil {
-		return tx
+// provide returns one of an edge's transactions, which it begins if need be.
+func (txs *transactions) provide(e *edge, id uint64) *transaction {
+	if e.transactions[id] == nil {
+		txs.store.create(spec{role: asTransaction, edge: e.id, number: id})
 	}
-	return l.create(spec{role: asTransaction, edge: e.id, number: id}).transaction
+	return e.transactions[id]
 }
 
-func (l *Leader) adoptTransaction(q *queue, e *edge) {
-	q.transaction = &transaction{queue: q, edge: e}
-	put(&l.transactions, q.transaction.name(), q.transaction)
-	if e != nil {
-		e.transactions[q.number] = q.transaction
+func (txs *transactions) adopt(q *queue) {
+	tx := &transaction{queue: q, edge: txs.edges.find(q.edge)}
+	put(&txs.byName, q.transactionName(), tx)
+	if tx.edge != nil {
+		tx.edge.transactions[q.number] = tx
 	}
-	// The edge may yet ask how its Commit went, and a transaction that is gone counts as committed.
-	if q.transaction.decided() && (e == nil || q.ending || q.verdict == committed) {
-		l.concluding = append(l.concluding, q.transaction)
+	// An aborted one has to stay while its edge may yet ask how its Commit went, because one that has gone counts as committed.
+	if q.status.decided() && (tx.edge == nil || q.unattended || q.status.stage == committed) {
+		txs.unresolved = append(txs.unresolved, tx)
 	}
 }
 
-func (tx *transaction) decided() bool {
-	return tx.verdict != stillOpen && tx.verdict != prepared && tx.verdict != spoiled
+func (txs *transactions) setStatus(tx *transaction, s status) {
+	tx.status = s
+	txs.store.redefine(tx.queue)
 }
 
-func (l *Leader) stageSend(tx *transaction, d *queue, p *parcel) {
-	place, known := tx.placeOf[d.address]
-	if !known {
-		place = tx.addTarget(d.address)
-		l.log.Set(catalogKey(keyTarget, tx.ID, uint64(place)), []byte(d.address))
-	}
-	tx.targets[place].messages++
-	tx.targets[place].bytes += int64(p.ref.Size)
-	p.ref.Note = place<<laneBits | uint32(p.lane)
-	l.enqueue(tx.queue, p)
-}
-
-func (tx *transaction) addTarget(address message.Address) uint32 {
-	put(&tx.placeOf, address, uint32(len(tx.targets)))
-	tx.targets = append(tx.targets, target{address: address})
-	return tx.placeOf[address]
-}
-
-func (l *Leader) stageRun(tx *transaction, c *consumer, q *queue, cmd *link.Command) {
-	l.spill(q) // the next leader must find what the transaction names
-	changed := len(tx.runs)
-	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
-		if !c.holds(p, k) {
-			continue
-		}
-		q.unhold(p, k, c)
-		q.hold(p, k, nil)
-		run := stagedRun{place: tx.runsPut, consumer: c.id, queue: q.ID, first: uint64(k), count: 1, outcome: cmd.Outcome,
-			reason: string(cmd.Data)}
-		if last := len(tx.runs) - 1; last >= 0 && tx.runs[last].continuedBy(run) {
-			tx.runs[last].count++
-			changed = min(changed, last)
-		} else {
-			tx.runs, tx.runsPut = append(tx.runs, run), tx.runsPut+1
-		}
-	}
-	for _, r := range tx.runs[changed:] {
-		l.log.Set(catalogKey(keyRun, tx.ID, r.place),
-			packed.Writer(nil).Uint(r.consumer).Uint(r.queue).Uint(r.first).Uint(r.count).Byte(byte(r.outcome)).String(r.reason))
+// spoil keeps a transaction from committing. The Commit may be right behind a message that was refused.
+func (txs *transactions) spoil(e *edge, id uint64, refusal *link.Error) {
+	if tx := txs.provide(e, id); tx.status.stage == open {
+		tx.refusal = refusal
+		txs.setStatus(tx, status{stage: failed})
 	}
 }
 
-// continuedBy keeps a run within one page, so that resolving it waits for at most one load.
-func (r *stagedRun) continuedBy(next stagedRun) bool {
-	return r.consumer == next.consumer && r.queue == next.queue && r.outcome == next.outcome && r.reason == next.reason &&
-		r.first+r.count == next.first && next.first%index.PageSize != 0
-}
-
-func (l *Leader) recoverWork(tx *transaction, key string, value []byte) {
-	if key[0] == keyTarget {
-		tx.addTarget(message.Address(value))
-		return
-	}
-	in := packed.NewReader(value)
-	r := stagedRun{place: keyNumber(key, 1), consumer: in.Uint(), queue: in.Uint(), first: in.Uint(), count: in.Uint(),
-		outcome: link.Outcome(in.Byte())}
-	if in.More() { // data format 1 has no reason
-		r.reason = in.String()
-	}
-	tx.runs, tx.runsPut = append(tx.runs, r), r.place+1
-	if q := l.queues[r.queue]; q != nil {
-		for p, k := range q.run(r.first, r.count) {
-			q.hold(p, k, nil)
-		}
-	}
-}
-
-// discharge commits or aborts. The command is done only when the transaction is resolved.
-func (l *Leader) discharge(e *edge, c *link.Command) *link.Error {
+// prepare promises that a transaction can commit, or refuses to.
+func (txs *transactions) prepare(e *edge, c *link.Command) *link.Error {
 	tx := e.transactions[c.Tx]
-	if tx == nil && len(c.Data) == 0 {
+	switch {
+	case tx == nil:
+		return nil
+	case tx.status.stage != open && tx.status.stage != prepared:
+		return tx.rolledBack()
+	}
+	refusal := txs.admitInTurn(tx, c)
+	if refusal == nil && tx.status.stage == open {
+		txs.setStatus(tx, status{stage: prepared})
+	}
+	return refusal
+}
+
+// discharge acts on a Commit or an Abort. The command is done only when the transaction is resolved.
+func (txs *transactions) discharge(e *edge, c *link.Command) *link.Error {
+	if e.transactions[c.Tx] == nil && len(c.Data) == 0 {
 		return nil
 	}
-	tx = l.transaction(e, c.Tx)
-	switch {
-	case tx.decided():
-	case c.Op == link.Commit && tx.verdict == prepared:
-		l.decide(tx, committed)
-	case c.Op == link.Commit && tx.verdict == stillOpen:
-		tx.refusal = l.admitInTurn(tx, c)
-		if tx.refusal == nil {
-			l.decide(tx, committed)
-			l.announce(tx, c.Data)
-		} else if tx.refusal.Code == link.Blocked {
-			return tx.refusal
-		}
-	}
-	if !tx.decided() {
-		l.decide(tx, verdict(max(c.Outcome, link.Unsent)))
+	tx := txs.provide(e, c.Tx)
+	if blocked := txs.decide(tx, c); blocked != nil {
+		return blocked
 	}
 	tx.awaited = true
-	if !l.resolve(tx) {
+	if !txs.resolve(tx) {
 		return later
 	}
-	l.finishTransaction(tx)
-	if c.Op == link.Abort || tx.verdict == committed {
+	txs.remove(tx)
+	if c.Op == link.Abort || tx.status.stage == committed {
 		return nil
 	}
 	return tx.rolledBack()
+}
+
+// decide commits or aborts a transaction, unless that has been done, or a full queue blocks it.
+func (txs *transactions) decide(tx *transaction, c *link.Command) (blocked *link.Error) {
+	switch {
+	case tx.status.decided():
+	case c.Op == link.Abort || tx.status.stage == failed:
+		txs.setStatus(tx, abortedWith(c.Outcome))
+	case tx.status.stage == prepared:
+		txs.setStatus(tx, status{stage: committed})
+	default:
+		tx.refusal = txs.admitInTurn(tx, c)
+		if tx.refusal == nil {
+			txs.setStatus(tx, status{stage: committed})
+			for shards := packed.NewReader(c.Data); shards.More(); {
+				txs.announce(link.ShardID(shards.Uint()), opDecision, tx.transactionName(), tx.status)
+			}
+		} else if tx.refusal.Code == link.Blocked {
+			return tx.refusal
+		} else {
+			txs.setStatus(tx, abortedWith(c.Outcome))
+		}
+	}
+	return nil
 }
 
 func (tx *transaction) rolledBack() *link.Error {
@@ -184,147 +150,51 @@ func (tx *transaction) rolledBack() *link.Error {
 	return link.Errorf(tx.refusal.Code, "the transaction was rolled back: %s", tx.refusal.Text)
 }
 
-// spoil keeps a transaction whole: a commit may be right behind the message that was refused.
-func (l *Leader) spoil(tx *transaction, refusal *link.Error) {
-	if tx.verdict == stillOpen {
-		tx.refusal = refusal
-		l.decide(tx, spoiled)
+// announce tells another shard of home's decision, in the entry that makes it.
+func (txs *transactions) announce(to link.ShardID, op courierOp, name transactionName, decision status) {
+	txs.couriers.post(to, "", op, numbers(name.edge, name.number, uint64(decision.encode())))
+}
+
+// takeDecision acts on what home has announced, unless the edge was quicker.
+func (txs *transactions) takeDecision(name transactionName, decision status) {
+	if tx := txs.byName[name]; tx != nil && tx.status.stage == prepared {
+		txs.conclude(tx, decision)
 	}
 }
 
-// admitCommit rejects a transaction that does not fit whole. One that would block goes ahead as soon as
-// there is any room, or if it frees some itself, since it could otherwise wait for ever.
-func (l *Leader) admitCommit(tx *transaction, c *link.Command) *link.Error {
-	for _, t := range tx.targets {
-		if t.address == "" {
-			continue
-		}
-		d, gone := l.destination(t.address, nil)
-		if gone != nil {
-			continue // resolveSend counts what is dropped
-		}
-		for _, q := range l.routed(d).limited {
-			if !q.limited() {
-				continue
-			}
-			needed, size := max(t.messages, 1)-tx.acknowledged(q), t.bytes/max(t.messages, 1)
-			if q.rules.Overflow == policy.Block {
-				needed = 1
-				if c.Flags&link.Force != 0 || tx.acknowledged(q) > 0 {
-					continue
-				}
-			}
-			if q.lacksRoom(needed, size) {
-				tx.full = q
-				return l.turnAway(q, blockedSender{tx.edge, tx.number, size}, nil)
-			}
-		}
-	}
-	return nil
+// orphan is for a transaction whose edge has gone.
+func (txs *transactions) orphan(tx *transaction) {
+	tx.edge = nil
+	txs.doubt(tx)
 }
 
-func (tx *transaction) acknowledged(q *queue) (n int64) {
-	for _, r := range tx.runs {
-		if r.queue == q.ID && r.outcome == link.Ack {
-			n += int64(r.count)
-		}
+// doubt ends a transaction that its edge cannot finish, if it is still there. A prepared one has to ask home.
+func (txs *transactions) doubt(tx *transaction) {
+	switch {
+	case tx == nil || tx.gone:
+	case tx.status.stage == prepared:
+		txs.couriers.post(link.Home, "", opInquire, numbers(tx.spec.edge, tx.number))
+	default:
+		txs.conclude(tx, abortedWith(link.Abandon))
 	}
-	return n
 }
 
-func (l *Leader) decide(tx *transaction, v verdict) {
-	tx.verdict = v
-	l.log.Define(tx.ID, tx.encode())
+// answerInquiry always says that the transaction is aborted. If it was committed, that decision is ahead of this one
+// with the same courier. If not, it now never will be.
+func (txs *transactions) answerInquiry(from link.ShardID, name transactionName) {
+	if e := txs.edges.find(name.edge); e != nil {
+		txs.spoil(e, name.number, link.Errorf(link.Unavailable, "shard %d lost touch with this connection", from))
+	}
+	txs.announce(from, opDecision, name, abortedWith(link.Abandon))
 }
 
 // conclude decides a transaction, unless it is decided, and resolves it without a command of its edge.
-func (l *Leader) conclude(tx *transaction, v verdict) {
-	if !tx.decided() {
-		tx.ending = true
-		l.decide(tx, v)
+func (txs *transactions) conclude(tx *transaction, decision status) {
+	if !tx.status.decided() {
+		tx.unattended = true
+		txs.setStatus(tx, decision)
 	}
-	if !l.resolveAlone(tx) {
-		l.concluding = append(l.concluding, tx)
+	if !txs.resolveAlone(tx) {
+		txs.unresolved = append(txs.unresolved, tx)
 	}
-}
-
-// resolveAlone leaves a transaction to the command that waits for it, which has to tell the outcome.
-func (l *Leader) resolveAlone(tx *transaction) (finished bool) {
-	if tx.gone || tx.awaited && tx.edge != nil {
-		return true
-	}
-	finished = l.resolve(tx)
-	if finished {
-		l.finishTransaction(tx)
-	}
-	return finished
-}
-
-// resolve carries out a verdict, and reports whether it has finished.
-func (l *Leader) resolve(tx *transaction) bool {
-	for ; len(tx.runs) > 0; tx.runs = tx.runs[1:] {
-		if !l.resolveRun(tx, tx.runs[0]) {
-			return false
-		}
-	}
-	for tx.verdict == committed && tx.Length > 0 {
-		p, k := tx.Lane(0).Seek(0, false)
-		if !l.proceed(tx.queue, p) {
-			return false
-		}
-		l.resolveSend(tx, p, k)
-	}
-	return true
-}
-
-func (l *Leader) finishTransaction(tx *transaction) {
-	for place := range tx.targets {
-		l.log.Unset(catalogKey(keyTarget, tx.ID, uint64(place)))
-	}
-	if tx.edge != nil {
-		delete(tx.edge.transactions, tx.number)
-	}
-	delete(l.transactions, tx.name())
-	l.drop(tx.queue)
-	l.wakeMoving()
-}
-
-func (l *Leader) resolveRun(tx *transaction, r stagedRun) bool {
-	outcome := link.Outcome(tx.verdict)
-	if tx.verdict == committed {
-		outcome = r.outcome
-	}
-	var c *consumer
-	if tx.edge != nil {
-		c = tx.edge.consumers[r.consumer]
-	}
-	if q := l.queues[r.queue]; q != nil {
-		if p := q.Page(index.Key(r.first)); p != nil && !l.proceed(q, p) {
-			return false
-		}
-		for p, k := range q.run(r.first, r.count) {
-			q.unhold(p, k, nil)
-			if outcome == link.Keep && c != nil {
-				q.hold(p, k, c)
-			} else {
-				l.settle(q, p, k, c, outcome, r.reason)
-			}
-		}
-	}
-	l.log.Unset(catalogKey(keyRun, tx.ID, r.place))
-	return true
-}
-
-func (l *Leader) resolveSend(tx *transaction, p *index.Page, k index.Key) {
-	parcel := l.repack(tx.queue, p, k)
-	address := tx.targets[parcel.ref.Note>>laneBits].address
-	parcel.lane, parcel.ref.Note = int(parcel.ref.Note&(1<<laneBits-1)), 0
-	if address == "" {
-		l.enqueue(l.schedule, &parcel)
-	} else if d, gone := l.destination(address, nil); gone == nil {
-		l.publish(d, &parcel)
-	} else {
-		l.countLoss(address, state.Dropped, 1)
-	}
-	l.remove(tx.queue, p, k)
 }

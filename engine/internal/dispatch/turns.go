@@ -37,6 +37,13 @@ func (t *turns) read() time.Duration {
 	return t.now
 }
 
+// beginCall starts the turn for the calls that come before the next call of Work.
+func (t *turns) beginCall() {
+	t.unfinished = false
+	t.began = t.read()
+	t.begin(callsTurn)
+}
+
 // begin starts a turn as of the last reading.
 func (t *turns) begin(length time.Duration) {
 	t.until, t.over = t.now+max(length, leastTurn), false
@@ -76,12 +83,12 @@ func (t *turns) noteOverrun() {
 
 // mayDoLongWork reports whether laggards and deferred queues get their shares in this call. Those that add references
 // faster than checkpoints can take them out of memory are among them, so they also wait for that.
-func (l *Leader) mayDoLongWork() bool {
-	if l.turns.began < l.turns.pauseEnds {
-		l.turns.unfinished = true
+func (t *term) mayDoLongWork() bool {
+	if t.turns.began < t.turns.pauseEnds {
+		t.turns.unfinished = true
 		return false
 	}
-	return !l.log.Overladen()
+	return !t.log.Overladen()
 }
 
 // step reports whether there is time for one more.
@@ -101,18 +108,6 @@ func (t *turns) look() bool {
 }
 
 // hasRoom reports whether the open entry and the present turn allow one more step of work.
-func (l *Leader) hasRoom() bool { return l.log.Len() < l.entryLimit && l.turns.step() }
+func (t *term) hasRoom() bool { return t.log.Len() < t.entryLimit && t.turns.step() }
 
-func (l *Leader) entryFull() bool { return l.log.Len() >= entryTarget }
-
-// inTime reports whether a queue's work that writes little or nothing can go on. If not, the queue will be woken.
-func (l *Leader) inTime(q *queue) bool {
-	if l.turns.step() {
-		return true
-	}
-	l.wake(q)
-	return false
-}
-
-// Unfinished reports whether Work has more to do that waits for nothing, and should be called again soon.
-func (l *Leader) Unfinished() bool { return l.turns.unfinished && !l.entryFull() }
+func (t *term) entryFull() bool { return t.log.Len() >= entryTarget }

@@ -3,8 +3,6 @@ package dispatch
 import (
 	"maps"
 	"slices"
-
-	"github.com/sluicemq/sluice/engine/message"
 )
 
 // task is long work for monitoring. It does what the present turn allows, keeps its place, and is called again.
@@ -28,41 +26,26 @@ func sequence(tasks ...task) task {
 }
 
 // each visits items, one at each step.
-func each[T any](l *Leader, items []T, visit func(T)) task {
+func each[T any](t *term, items []T, visit func(T)) task {
 	return func() bool {
-		for ; len(items) > 0 && l.hasRoom(); items = items[1:] {
+		for ; len(items) > 0 && t.hasRoom(); items = items[1:] {
 			visit(items[0])
 		}
 		return len(items) == 0
 	}
 }
 
-// eachDestination visits those that a name or a pattern covers now, unless they have gone when their turn comes.
-func (l *Leader) eachDestination(pattern message.Address, visit func(*queue)) task {
-	var candidates []*queue
-	if pattern.IsPattern() {
-		candidates = l.names.candidates(pattern)
-	} else if d := l.destinations[pattern]; d != nil {
-		candidates = append(candidates, d)
-	}
-	return each(l, candidates, func(d *queue) {
-		if !d.gone && pattern.Matches(d.address) {
-			visit(d)
-		}
-	})
-}
-
 // eachOfConnections visits the consumers or the producers of the connections that are open now, oldest first.
-func eachOfConnections[T any](l *Leader, of func(*connection) map[uint64]T, visit func(T)) task {
-	connections, rest := l.connectionsInOrder(), once(func() {})
+func eachOfConnections[T any](cns *connections, of func(*connection) map[uint64]T, visit func(T)) task {
+	connections, rest := cns.inOrder(), once(func() {})
 	return func() bool {
 		for ; rest(); connections = connections[1:] {
-			if len(connections) == 0 || !l.hasRoom() {
+			if len(connections) == 0 || !cns.hasRoom() {
 				return len(connections) == 0
 			}
 			conn := connections[0]
-			rest = each(l, slices.Sorted(maps.Keys(of(conn))), func(id uint64) {
-				if item, open := of(conn)[id]; open && l.connections[conn.id] == conn {
+			rest = each(cns.term, slices.Sorted(maps.Keys(of(conn))), func(id uint64) {
+				if item, ok := of(conn)[id]; ok && cns.find(conn.id) == conn {
 					visit(item)
 				}
 			})
@@ -71,10 +54,23 @@ func eachOfConnections[T any](l *Leader, of func(*connection) map[uint64]T, visi
 	}
 }
 
-func (l *Leader) eachConsumer(visit func(*consumer)) task {
-	return eachOfConnections(l, func(c *connection) map[uint64]*consumer { return c.consumers }, visit)
+func (cns *connections) eachConsumer(visit func(*consumer)) task {
+	return eachOfConnections(cns, func(c *connection) map[uint64]*consumer { return c.consumers }, visit)
 }
 
-func (l *Leader) eachProducer(visit func(*producer)) task {
-	return eachOfConnections(l, func(c *connection) map[uint64]*producer { return c.producers }, visit)
+func (cns *connections) eachProducer(visit func(*producer)) task {
+	return eachOfConnections(cns, func(c *connection) map[uint64]*producer { return c.producers }, visit)
+}
+
+// Walk goes on through a list for one turn, and writes nothing. It belongs to the Leader that began it.
+type Walk func() (finished bool)
+
+func walk[T any](t *term, items []T, visit func(T)) Walk {
+	return func() bool {
+		for inTime := true; inTime && len(items) > 0; inTime = t.turns.step() {
+			visit(items[0])
+			items = items[1:]
+		}
+		return len(items) == 0
+	}
 }

@@ -25,7 +25,7 @@ func (r *Ref) Read(in *packed.Reader) {
 	r.Time += in.Int()
 	r.Len = uint32(in.Uint())
 	r.Size = r.Len + uint32(in.Uint())
-	r.Group, r.Note, r.Flags = in.Uint(), uint32(in.Uint()), Flags(in.Byte())
+	r.Group, r.Note, r.Flags = in.Uint(), Note(in.Uint()), Flags(in.Byte())
 }
 
 // Append writes a mark.

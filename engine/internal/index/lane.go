@@ -72,10 +72,10 @@ func (l *Lane) Put(k Key, ref *Ref) *Page {
 	return p
 }
 
-// PutLoose keeps a message that is not in the log under a new key.
-func (l *Lane) PutLoose(k Key, ref *Ref, body []byte) *Page {
+// PutUnlogged keeps a message that is not in the log under a new key.
+func (l *Lane) PutUnlogged(k Key, ref *Ref, body []byte) *Page {
 	p := l.pageFor(k, ref.Time)
-	p.putLoose(k, ref, body)
+	p.putUnlogged(k, ref, body)
 	l.Next = k + 1
 	return p
 }

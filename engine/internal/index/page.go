@@ -45,7 +45,7 @@ type Ref struct {
 	Group uint64     // a hash of its group; zero is none
 	Len   uint32     // of its bytes at Pos
 	Size  uint32     // Len and its chunks
-	Note  uint32     // for the queue's own use
+	Note  Note
 	Flags Flags
 
 	Holder uint32 // leader: the consumer that has it, or zero
@@ -53,6 +53,9 @@ type Ref struct {
 
 // Extent is where the message lies in the log.
 func (r *Ref) Extent() seglog.Extent { return seglog.Extent{Pos: r.Pos, Len: r.Len} }
+
+// Note is a number that the leader keeps with a message. What it means depends on what the queue is for.
+type Note uint32
 
 // Flags are facts about a message that decide its fate before it is read.
 type Flags uint8
@@ -135,8 +138,8 @@ type Stored struct {
 // Taken is the leader's part of a page.
 type Taken struct {
 	Held    Bitmap // by a consumer, a transaction or a back-off
-	Resting Bitmap // the held ones that wait out a back-off
-	Loose   Bitmap // not in the log
+	BackingOff Bitmap // the held ones that wait out a back-off
+	Unlogged   Bitmap // not in the log
 	bodies  [][]byte
 }
 
@@ -185,7 +188,7 @@ func (p *Page) Logged() Bitmap {
 	if p.Taken == nil {
 		return p.Live
 	}
-	return p.Live.Without(&p.Taken.Loose)
+	return p.Live.Without(&p.Taken.Unlogged)
 }
 
 // Free is the live keys that are not held.
@@ -247,10 +250,10 @@ func (p *Page) putLogged(k Key, ref *Ref) {
 	}
 }
 
-func (p *Page) putLoose(k Key, ref *Ref, body []byte) {
+func (p *Page) putUnlogged(k Key, ref *Ref, body []byte) {
 	p.put(k, ref)
 	t := p.Take()
-	t.Loose.Set(k)
+	t.Unlogged.Set(k)
 	if t.bodies == nil {
 		t.bodies = make([][]byte, 0, cap(p.refs))
 	}
@@ -261,17 +264,17 @@ func (p *Page) putLoose(k Key, ref *Ref, body []byte) {
 }
 
 func (p *Page) dropBody(k Key) {
-	if t := p.Taken; t != nil && t.Loose.Has(k) {
-		t.Loose.Clear(k)
+	if t := p.Taken; t != nil && t.Unlogged.Has(k) {
+		t.Unlogged.Clear(k)
 		t.bodies[k-p.first] = nil
 	}
 }
 
-// Chill makes a page cold, unless a delivery under way needs it. It keeps the packed references if asked to, and
+// Evict makes a page cold, unless a delivery under way needs it. It keeps the packed references if asked to, and
 // returns the room that they took for Unpack to use again.
-func (p *Page) Chill(keepPacked bool) (room []Ref, chilled bool) {
+func (p *Page) Evict(keepPacked bool) (room []Ref, chilled bool) {
 	if t := p.Taken; t != nil {
-		if out := t.Held.Without(&t.Resting); !out.Empty() || !t.Loose.Empty() {
+		if out := t.Held.Without(&t.BackingOff); !out.Empty() || !t.Unlogged.Empty() {
 			return nil, false
 		}
 		t.bodies = nil

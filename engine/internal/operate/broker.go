@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
@@ -42,9 +43,14 @@ func (b Broker) ask(ctx context.Context, q Question) (Answer, error) {
 
 // settle repeats an attempt for as long as it is Blocked, within reason.
 func settle(ctx context.Context, attempt func() error) error {
-	for deadline := time.Now().Add(settlePatience); ; time.Sleep(settlePause) {
+	ctx, cancel := context.WithTimeout(ctx, settlePatience)
+	defer cancel()
+	for pauses := (backoff.Backoff{First: settlePause, Max: settlePause}); ; {
 		err := attempt()
-		if !refused(err, link.Blocked) || time.Now().After(deadline) || ctx.Err() != nil {
+		if !refused(err, link.Blocked) {
+			return err
+		}
+		if !pauses.Wait(ctx) {
 			return err
 		}
 	}
@@ -209,13 +215,13 @@ func (b Broker) Clear(ctx context.Context, c admin.Clearing, progress func(admin
 			scan = a.Scan
 		}
 		if err == nil && !scan.Done {
-			progress(scan.Outcome)
+			progress(outcomeOf(scan.Tally))
 		}
 	}
 	if err != nil && scan.Count > 0 {
 		err = fmt.Errorf("the %s stopped after %d messages: %w", c.Action, scan.Count, err)
 	}
-	return scan.Outcome, err
+	return outcomeOf(scan.Tally), err
 }
 
 func (b Broker) checkClearing(ctx context.Context, c admin.Clearing) error {

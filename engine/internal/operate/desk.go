@@ -8,7 +8,6 @@ package operate
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/admin"
@@ -21,7 +20,7 @@ import (
 const (
 	progressEvery  = 250 * time.Millisecond
 	browsePatience = 2 * time.Second
-	stallPause     = time.Millisecond // about as long as a load takes
+	stallPause     = time.Millisecond // A load takes about that long.
 )
 
 var errDeposed = errors.New("the shard has a new leader")
@@ -68,10 +67,10 @@ type Question struct {
 	Reason       string               `json:",omitzero"`
 }
 
-// Answer is a leader's.
+// Answer is a leader's answer to a Question.
 type Answer struct {
 	Refusal *link.Error    `json:",omitzero"`
-	Others  []link.ShardID `json:",omitzero"` // home lists the other shards
+	Others  []link.ShardID `json:",omitzero"` // Home lists the other shards.
 	Host    link.ShardID   `json:",omitzero"`
 	Count   int64          `json:",omitzero"`
 	Scan    dispatch.Scan  `json:",omitzero"`
@@ -90,35 +89,43 @@ type Answer struct {
 // still be running.
 type Desk func(ctx context.Context, work func(*dispatch.Leader)) error
 
+func (d Desk) run(ctx context.Context, work func(*dispatch.Operator)) error {
+	return d(ctx, func(l *dispatch.Leader) { work(l.Operator()) })
+}
+
 // Answer fails if the question is worth asking again, of whichever node leads by then.
 func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 	var a Answer
 	var err error
 	switch q.Topic {
 	case overview:
-		err = d.census(ctx, &a, func(l *dispatch.Leader) dispatch.Census { return l.Overview(&a.Overview) })
+		err = d.walk(ctx, &a, func(o *dispatch.Operator) dispatch.Walk { return addUp(o, &a.Overview) })
 	case queues, topics:
-		err = list(ctx, d, &a, &a.Destinations, admin.DestinationOrder, q.Listing, func(l *dispatch.Leader, pager *admin.Pager[admin.Destination]) dispatch.Census {
-			return l.Destinations(q.Topic == topics, strings.HasPrefix(q.Listing.Filter, "temp-"), pager, func(left admin.Destination) { a.Leaving = append(a.Leaving, left) })
+		a.Destinations, err = list(ctx, d, &a, admin.DestinationOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Destination]) dispatch.Walk {
+			return listDestinations(o, q, pager, &a)
 		})
 	case consumers:
-		err = list(ctx, d, &a, &a.Consumers, admin.ConsumerOrder, q.Listing, func(l *dispatch.Leader, pager *admin.Pager[admin.Consumer]) dispatch.Census {
-			return l.Consumers(q.Address, pager)
+		a.Consumers, err = list(ctx, d, &a, admin.ConsumerOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Consumer]) dispatch.Walk {
+			return o.Consumers(q.Address, func(c dispatch.Consumer) { pager.Offer(consumerOf(c)) })
 		})
 	case subscriptions:
-		err = list(ctx, d, &a, &a.Subscriptions, admin.SubscriptionOrder, q.Listing, (*dispatch.Leader).Subscriptions)
+		a.Subscriptions, err = list(ctx, d, &a, admin.SubscriptionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Subscription]) dispatch.Walk {
+			return o.Subscriptions(func(s dispatch.Subscription) { pager.Offer(subscriptionOf(s)) })
+		})
 	case connections:
-		err = list(ctx, d, &a, &a.Connections, admin.ConnectionOrder, q.Listing, (*dispatch.Leader).Connections)
+		a.Connections, err = list(ctx, d, &a, admin.ConnectionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Connection]) dispatch.Walk {
+			return o.Clients(func(c dispatch.Client) { pager.Offer(connectionOf(c)) })
+		})
 	case browsing:
 		err = d.browse(ctx, q, &a)
 	case clearing:
 		a.Scan = q.Scan
-		err = d.scan(ctx, &a, progressEvery, func(l *dispatch.Leader) bool {
-			a.Refusal = l.Clear(&a.Scan, q.Clearing)
+		err = d.scan(ctx, &a, progressEvery, func(o *dispatch.Operator) bool {
+			a.Refusal = o.Clear(&a.Scan, clearingOf(q.Clearing))
 			return true
 		})
 	default:
-		err = d(ctx, func(l *dispatch.Leader) { a.Refusal = answerAtOnce(l, q, &a) })
+		err = d.run(ctx, func(o *dispatch.Operator) { a.Refusal = answerAtOnce(o, q, &a) })
 	}
 	if err != nil {
 		return Answer{}, err
@@ -126,48 +133,55 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 	return a, nil
 }
 
-func answerAtOnce(l *dispatch.Leader, q Question, a *Answer) (refusal *link.Error) {
+func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Error) {
 	switch q.Topic {
 	case finding:
-		a.Host, refusal = l.Find(q.Address)
+		a.Host, refusal = o.Find(q.Address)
 	case providing:
-		a.Host, refusal = l.Provide(q.Address)
+		a.Host, refusal = o.Provide(q.Address)
 	case checkingMove:
-		refusal = l.CheckMove(q.Clearing)
+		refusal = o.CheckMove(clearingOf(q.Clearing))
 	case describing:
-		a.Destination, refusal = l.Destination(q.Address)
+		var d dispatch.Destination
+		d, refusal = o.Destination(q.Address)
+		a.Destination = destinationOf(o, &d)
 	case sending:
 		var m message.Message
 		if err := m.Decode(q.Message); err != nil {
 			return link.Errorf(link.Invalid, "%v", err)
 		}
-		refusal = l.Publish(&m)
+		refusal = o.Publish(&m)
 	case pausing:
-		refusal = l.Pause(q.Address, q.Paused)
+		refusal = o.Pause(q.Address, q.Paused)
 	case deleting:
-		a.Count, refusal = l.Delete(q.Address)
+		a.Count, refusal = o.Delete(q.Address)
 	case unsubscribing:
-		a.Count, refusal = l.Unsubscribe(q.Subscription, q.By)
+		a.Count, refusal = o.Unsubscribe(q.Subscription, q.By)
 	case evicting:
-		if l.Evict(q.Connection, q.Reason) {
+		if o.Evict(q.Connection, q.Reason) {
 			a.Count = 1
 		}
 	default:
-		refusal = link.Errorf(link.Invalid, "node %s does not know how to %s: upgrade it", l.Node, q.Topic)
+		refusal = link.Errorf(link.Invalid, "node %s does not know how to %s: upgrade it", o.Node, q.Topic)
 	}
 	return refusal
 }
 
-func (d Desk) census(ctx context.Context, a *Answer, begin func(*dispatch.Leader) dispatch.Census) error {
-	var first *dispatch.Leader
-	var next dispatch.Census
+// walk begins a walk, and gives it turns until it has finished.
+func (d Desk) walk(ctx context.Context, a *Answer, begin func(*dispatch.Operator) dispatch.Walk) error {
+	var first *dispatch.Operator
+	var next dispatch.Walk
 	for finished, deposed := false, false; !finished; {
-		err := d(ctx, func(l *dispatch.Leader) {
+		err := d.run(ctx, func(o *dispatch.Operator) {
 			if first == nil {
-				first, next, a.Others = l, begin(l), l.OtherShards()
+				first = o
+				next = begin(o)
+				a.Others = o.OtherShards()
 			}
-			deposed = l != first
-			finished = !deposed && next()
+			deposed = o != first
+			if !deposed {
+				finished = next()
+			}
 		})
 		if err != nil {
 			return err
@@ -178,27 +192,28 @@ func (d Desk) census(ctx context.Context, a *Answer, begin func(*dispatch.Leader
 	return nil
 }
 
-func list[T any](ctx context.Context, d Desk, a *Answer, page *admin.Page[T], order admin.Order[T], listing admin.Listing,
-	begin func(*dispatch.Leader, *admin.Pager[T]) dispatch.Census) error {
+// list returns the page that a listing asks for, of what a walk offers.
+func list[T any](ctx context.Context, d Desk, a *Answer, order admin.Order[T], listing admin.Listing,
+	begin func(*dispatch.Operator, *admin.Pager[T]) dispatch.Walk) (page admin.Page[T], err error) {
 	pager, refusal := order.Pager(listing)
 	if refusal != nil {
 		a.Refusal = refusal
-		return nil
+		return page, nil
 	}
-	err := d.census(ctx, a, func(l *dispatch.Leader) dispatch.Census { return begin(l, pager) })
+	err = d.walk(ctx, a, func(o *dispatch.Operator) dispatch.Walk { return begin(o, pager) })
 	if err == nil {
-		*page = pager.Page()
+		page = pager.Page()
 	}
-	return err
+	return page, err
 }
 
 // scan takes steps until the scan is done, step wants no more, or the time is up.
-func (d Desk) scan(ctx context.Context, a *Answer, patience time.Duration, step func(*dispatch.Leader) (more bool)) error {
+func (d Desk) scan(ctx context.Context, a *Answer, patience time.Duration, step func(*dispatch.Operator) (more bool)) error {
 	for deadline, more := time.Now().Add(patience), true; more && !a.Scan.Done && a.Refusal == nil && time.Now().Before(deadline); {
 		if a.Scan.Stalled {
 			time.Sleep(stallPause)
 		}
-		if err := d(ctx, func(l *dispatch.Leader) { more = step(l) }); err != nil {
+		if err := d.run(ctx, func(o *dispatch.Operator) { more = step(o) }); err != nil {
 			return err
 		}
 	}
@@ -208,8 +223,8 @@ func (d Desk) scan(ctx context.Context, a *Answer, patience time.Duration, step 
 func (d Desk) browse(ctx context.Context, q Question, a *Answer) error {
 	a.Scan = q.Scan
 	room, full := maxPageBytes, false
-	return d.scan(ctx, a, browsePatience, func(l *dispatch.Leader) bool {
-		a.Refusal = l.Browse(&a.Scan, q.Address, q.Browsing.Selector, func(seen dispatch.Sighting) bool {
+	return d.scan(ctx, a, browsePatience, func(o *dispatch.Operator) bool {
+		a.Refusal = o.Browse(&a.Scan, q.Address, q.Browsing.Selector, func(seen dispatch.Sighting) bool {
 			full = len(a.Messages) >= q.Browsing.Limit || room <= 0
 			if !full {
 				a.Messages = append(a.Messages, preview(seen, q.Browsing.BodyBytes))

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway"
@@ -139,8 +138,8 @@ func TestDeadLettersWaitForRoomOnTheirShard(t *testing.T) {
 	cramped, text := c.where("ActiveMQ.DLQ"), strings.Repeat("long enough to be amended ", 100)
 	c.exhausted[cramped].Store(true)
 	c.eventually("the shard has noticed", func() bool {
-		var overview admin.Overview
-		return c.shard(cramped).Transact(t.Context(), func(l *dispatch.Leader) { l.Overview(&overview) }) == nil && overview.DiskFull != ""
+		var totals dispatch.Totals
+		return c.shard(cramped).Transact(t.Context(), func(l *dispatch.Leader) { totals = l.Operator().Totals() }) == nil && totals.DiskFull != ""
 	})
 	dead, worker := c.consumer("/queue/ActiveMQ.DLQ"), c.consumer("/queue/orders", "ack", "client-individual")
 	c.dial().Send("/queue/orders", text)

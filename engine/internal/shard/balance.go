@@ -30,7 +30,7 @@ func (s *Shard) Move(ctx context.Context, queue message.Address, to link.ShardID
 func (s *Shard) Queues(ctx context.Context) ([]dispatch.QueueLoad, error) {
 	var loads []dispatch.QueueLoad
 	var first *dispatch.Leader
-	var next dispatch.Census
+	var next dispatch.Walk
 	for finished := false; !finished; {
 		var err error
 		finished, err = ask(ctx, s, func(l *dispatch.Leader) bool {

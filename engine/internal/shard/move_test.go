@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway"
@@ -194,9 +193,9 @@ func TestScheduledMessagesMoveWithTheirQueue(t *testing.T) {
 	if second := reader.ReceiveText(long); second.Get("message-id") == first.Get("message-id") {
 		t.Errorf("both copies have the id %s", first.Get("message-id"))
 	}
-	var overview admin.Overview
-	if err := c.shard(3).Transact(t.Context(), func(l *dispatch.Leader) { l.Overview(&overview) }); err != nil || overview.Scheduled != 1 {
-		t.Errorf("the new shard has %d scheduled messages (%v), want 1", overview.Scheduled, err)
+	var totals dispatch.Totals
+	if err := c.shard(3).Transact(t.Context(), func(l *dispatch.Leader) { totals = l.Operator().Totals() }); err != nil || totals.Scheduled != 1 {
+		t.Errorf("the new shard has %d scheduled messages (%v), want 1", totals.Scheduled, err)
 	}
 }
 

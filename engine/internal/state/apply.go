@@ -28,7 +28,7 @@ func (s *State) Apply(entry []byte) error {
 		}
 	}
 	if !s.lenient { // a salvage has nowhere to load from
-		s.ChillIfCrowded()
+		s.EvictIfCrowded()
 	}
 	return nil
 }

@@ -204,7 +204,7 @@ func (s *State) Checkpointed() {
 		p.Stored.Writing = false
 	}
 	s.changes.writing = nil
-	s.Chill()
+	s.Evict()
 }
 
 // CatalogKey is the key under which a checkpoint has one of the catalogue.

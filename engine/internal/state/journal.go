@@ -134,18 +134,18 @@ func (j *Journal) Amend(q *Queue, p *index.Page, k index.Key, amendment []byte) 
 	j.amend(p, k, amendment)
 }
 
-// PutLoose adds a message without logging it, so followers never hear of it.
-func (j *Journal) PutLoose(q *Queue, k index.Key, ref *index.Ref, data []byte) *index.Page {
+// PutUnlogged adds a message without logging it, so followers never hear of it.
+func (j *Journal) PutUnlogged(q *Queue, k index.Key, ref *index.Ref, data []byte) *index.Page {
 	q.Length++
-	q.looseBytes += int64(ref.Size)
-	return q.Lane(k.Lane()).PutLoose(k, ref, data)
+	q.unloggedBytes += int64(ref.Size)
+	return q.Lane(k.Lane()).PutUnlogged(k, ref, data)
 }
 
 // Remove takes out a live message. Given a copy of its reference, the page may be cold.
 func (j *Journal) Remove(q *Queue, p *index.Page, k index.Key, ref *index.Ref) {
 	if ref.Pos == 0 {
 		q.Length--
-		q.looseBytes -= int64(ref.Size)
+		q.unloggedBytes -= int64(ref.Size)
 		q.Lane(k.Lane()).Remove(p, k)
 		return
 	}

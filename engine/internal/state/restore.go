@@ -127,7 +127,7 @@ func Survivors(view replica.View, segments map[uint32]bool, visit func(seglog.Ex
 		for k := range p.Keys(p.Live) {
 			offer(p.Ref(k).Extent())
 		}
-		room, _ = p.Chill(false)
+		room, _ = p.Evict(false)
 		return nil
 	}
 	inChunks := func(_ uint64, _ index.Key, value []byte) error {

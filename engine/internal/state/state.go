@@ -64,7 +64,7 @@ type Queue struct {
 	// Chunks lists the pieces of each long message.
 	Chunks map[index.Key][]seglog.Extent
 
-	loggedBytes, looseBytes int64
+	loggedBytes, unloggedBytes int64
 	live                    usage
 	stored, changed         bool
 	changedPages            []*index.Page
@@ -72,10 +72,10 @@ type Queue struct {
 }
 
 // Bytes is the size of all the queue's messages.
-func (q *Queue) Bytes() int64 { return q.loggedBytes + q.looseBytes }
+func (q *Queue) Bytes() int64 { return q.loggedBytes + q.unloggedBytes }
 
-// LooseBytes is the size of those that are not in the log.
-func (q *Queue) LooseBytes() int64 { return q.looseBytes }
+// UnloggedBytes is the size of those that are not in the log.
+func (q *Queue) UnloggedBytes() int64 { return q.unloggedBytes }
 
 // Lane returns a lane, which it makes on first use. Lanes are in the order of their numbers.
 func (q *Queue) Lane(number int) *index.Lane {
@@ -154,7 +154,7 @@ func (s *State) drop(q *Queue) {
 func (s *State) put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Extent) *index.Page {
 	lane := q.Lane(k.Lane())
 	if k < lane.Next { // a loose message enters the log
-		q.looseBytes -= int64(lane.Page(k).Ref(k).Size)
+		q.unloggedBytes -= int64(lane.Page(k).Ref(k).Size)
 	} else {
 		q.Length++
 	}

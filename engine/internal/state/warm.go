@@ -10,9 +10,9 @@ import (
 // memory as a checkpoint would, either because none has yet or because they were read ahead. The rest are on disk.
 
 const (
-	// chillAfter is how many pages may become warm before those that are not in use are made cold. Their memory
+	// evictAfter is how many pages may become warm before those that are not in use are made cold. Their memory
 	// then depends neither on how fast a queue fills nor on how fast it is read.
-	chillAfter = 256
+	evictAfter = 256
 	maxSpare   = 64
 )
 
@@ -59,28 +59,28 @@ func (w *warmth) Unpack(p *index.Page) error {
 
 // Repack undoes Unpack after a short visit, unless a delivery needs the page.
 func (w *warmth) Repack(p *index.Page) {
-	if p.Packed() && !p.Cold() && w.chill(p, true) {
+	if p.Packed() && !p.Cold() && w.evict(p, true) {
 		w.warmed--
 	}
 }
 
-func (w *warmth) chill(p *index.Page, keepPacked bool) bool {
-	room, chilled := p.Chill(keepPacked)
+func (w *warmth) evict(p *index.Page, keepPacked bool) bool {
+	room, chilled := p.Evict(keepPacked)
 	if cap(room) >= index.PageSize && len(w.spare) < maxSpare {
 		w.spare = append(w.spare, room)
 	}
 	return chilled
 }
 
-// ChillIfCrowded is Chill, once enough pages have become warm since the last.
-func (w *warmth) ChillIfCrowded() {
-	if w.warmed >= max(chillAfter, len(w.listed)/16) {
-		w.Chill()
+// EvictIfCrowded is Chill, once enough pages have become warm since the last.
+func (w *warmth) EvictIfCrowded() {
+	if w.warmed >= max(evictAfter, len(w.listed)/16) {
+		w.Evict()
 	}
 }
 
-// Chill lets go of the references that are not in use, or packs them if they are not on disk yet.
-func (w *warmth) Chill() {
+// Evict lets go of the references that are not in use, or packs them if they are not on disk yet.
+func (w *warmth) Evict() {
 	w.warmed = 0
 	w.listed = slices.DeleteFunc(w.listed, func(listed warmPage) bool {
 		switch p := listed.page; {
@@ -93,7 +93,7 @@ func (w *warmth) Chill() {
 			return false
 		default:
 			onDisk := p.Stored.Exists && !p.Stored.RefsChanged && !p.Stored.Writing
-			p.Listed = !w.chill(p, !onDisk) || !onDisk
+			p.Listed = !w.evict(p, !onDisk) || !onDisk
 			return !p.Listed
 		}
 	})

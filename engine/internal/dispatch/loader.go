@@ -44,26 +44,38 @@ type Load struct {
 	fetchID uint64
 }
 
+// loader gets the pages and bodies that a queue needs from disk, with a bound on the loads under way. A queue that has
+// to wait for one is woken afterwards.
+type loader struct {
+	*term
+	agenda    *agenda
+	cache     *cache
+	scheduler *scheduler
+
+	loads, loading int      // the loads under way, and their bytes
+	waiting        []*queue // the queues that wait for their turn to load
+}
+
 // body returns a message of a warm page. If that is not in memory, it returns nil and starts to load it, with
 // up to ahead others that follow it.
-func (l *Leader) body(q *queue, p *index.Page, k index.Key, ahead int) []byte {
+func (ld *loader) body(q *queue, p *index.Page, k index.Key, ahead int) []byte {
 	ref := p.Ref(k)
 	if ref.Pos == 0 {
 		return p.Body(k)
 	}
-	if data := l.read(ref, p.Amendment(k)); data != nil {
+	if data := ld.cache.read(ref, p.Amendment(k)); data != nil {
 		return data
 	}
-	l.loadBodies(q, l.extentsFrom(q, k, ahead))
+	ld.loadBodies(q, ld.extentsFrom(q, k, ahead))
 	return nil
 }
 
 // extentsFrom yields where some messages lie, as far as their pages are in memory.
-func (l *Leader) extentsFrom(q *queue, from index.Key, count int) iter.Seq[seglog.Extent] {
+func (ld *loader) extentsFrom(q *queue, from index.Key, count int) iter.Seq[seglog.Extent] {
 	return func(yield func(seglog.Extent) bool) {
 		left := count
 		for _, p := range q.Lane(from.Lane()).From(from) {
-			if !l.unpack(q, p) {
+			if !ld.unpack(q, p) {
 				return
 			}
 			for k := range p.Keys(p.Logged()) {
@@ -80,27 +92,27 @@ func (l *Leader) extentsFrom(q *queue, from index.Key, count int) iter.Seq[seglo
 }
 
 // loadBodies starts to load the first of some bodies that are not in memory, if it is the queue's turn.
-func (l *Leader) loadBodies(q *queue, extents iter.Seq[seglog.Extent]) {
-	if !l.mayLoad(q) {
+func (ld *loader) loadBodies(q *queue, extents iter.Seq[seglog.Extent]) {
+	if !ld.mayLoad(q) {
 		return
 	}
 	load := &Load{queue: q}
 	for at := range extents {
-		if l.cached(at) == nil {
+		if ld.cache.cached(at) == nil {
 			load.Extents, load.size = append(load.Extents, at), load.size+int(at.Len)+overheadOfBody
 		}
 		if load.size >= loadBytes {
 			break
 		}
 	}
-	l.start(load)
+	ld.start(load)
 }
 
 // unpack reports whether a page is warm, or could be made so without the disk.
-func (l *Leader) unpack(q *queue, p *index.Page) bool {
+func (ld *loader) unpack(q *queue, p *index.Page) bool {
 	if p.Cold() && p.Packed() {
-		if err := l.log.Unpack(p); err != nil {
-			l.failure = damagedPage(q, p, err)
+		if err := ld.log.Unpack(p); err != nil {
+			ld.fail(damagedPage(q, p, err))
 		}
 	}
 	p.Stored.RecentlyUsed = !p.Cold()
@@ -112,18 +124,18 @@ func damagedPage(q *queue, p *index.Page, err error) error {
 }
 
 // warm is unpack, but starts to load the page if need be, with those that follow it.
-func (l *Leader) warm(q *queue, p *index.Page) bool {
-	if l.unpack(q, p) {
+func (ld *loader) warm(q *queue, p *index.Page) bool {
+	if ld.unpack(q, p) {
 		return true
 	}
 	ahead := q.Lane(p.Base.Lane()).From(p.Base)
-	l.loadPages(q, slices.Values(ahead[:min(len(ahead), pagesPerLoad)]))
+	ld.loadPages(q, slices.Values(ahead[:min(len(ahead), pagesPerLoad)]))
 	return false
 }
 
 // loadPages starts to load those of some pages that are only on disk, if it is the queue's turn.
-func (l *Leader) loadPages(q *queue, pages iter.Seq[*index.Page]) {
-	if !l.mayLoad(q) {
+func (ld *loader) loadPages(q *queue, pages iter.Seq[*index.Page]) {
+	if !ld.mayLoad(q) {
 		return
 	}
 	load := &Load{queue: q}
@@ -133,97 +145,88 @@ func (l *Leader) loadPages(q *queue, pages iter.Seq[*index.Page]) {
 			load.size += sizeOfPage
 		}
 	}
-	l.start(load)
+	ld.start(load)
 }
 
 // proceed reports whether work that writes to the log can go on in a page. If not, the queue will be woken.
-func (l *Leader) proceed(q *queue, p *index.Page) bool {
-	if !l.hasRoom() {
-		l.wake(q)
+func (ld *loader) proceed(q *queue, p *index.Page) bool {
+	if !ld.hasRoom() {
+		ld.agenda.wake(q)
 		return false
 	}
-	return l.warm(q, p)
+	return ld.warm(q, p)
 }
 
-func (b *bodies) fullyLoading() bool { return b.loads >= maxLoads || b.loading >= maxLoading }
+func (ld *loader) fullyLoading() bool { return ld.loads >= maxLoads || ld.loading >= maxLoading }
 
-func (l *Leader) mayLoad(q *queue) bool {
+func (ld *loader) mayLoad(q *queue) bool {
 	q.stalled = true
-	if !q.loading && l.fullyLoading() && !q.queued {
-		q.queued, l.waiting = true, append(l.waiting, q)
+	if !q.loading && ld.fullyLoading() && !q.queued {
+		q.queued, ld.waiting = true, append(ld.waiting, q)
 	}
-	return !q.loading && !l.fullyLoading()
+	return !q.loading && !ld.fullyLoading()
 }
 
-// nextToLoad wakes a queue that has been waiting for its turn, if one can have it now.
-func (l *Leader) nextToLoad() bool {
-	if l.fullyLoading() || len(l.waiting) == 0 {
-		return false
+// wakeNext wakes a queue that has been waiting for its turn to load, if one can have it now.
+func (ld *loader) wakeNext() {
+	if ld.fullyLoading() || len(ld.waiting) == 0 {
+		return
 	}
-	q := l.waiting[0]
-	q.queued, l.waiting[0], l.waiting = false, nil, l.waiting[1:]
-	l.wake(q)
-	return true
+	q := ld.waiting[0]
+	ld.waiting = dropFirst(ld.waiting, 1)
+	q.queued = false
+	ld.agenda.wake(q)
 }
 
-func (l *Leader) start(load *Load) {
+func (ld *loader) start(load *Load) {
 	load.queue.loading = true
-	l.loads, l.loading = l.loads+1, l.loading+load.size
-	l.Loader.Load(load)
+	ld.loads, ld.loading = ld.loads+1, ld.loading+load.size
+	ld.Loader.Load(load)
 }
 
 // fetch is bounded by the edge, which asks for a chunk only when it can write it.
-func (l *Leader) fetch(e *edge, c *link.Command) {
+func (ld *loader) fetch(e *edge, c *link.Command) {
 	at := chunkExtent(message.Chunk{Pos: c.Count, Len: uint32(c.Bytes)})
 	load := &Load{Extents: []seglog.Extent{at}, port: e.port, fetchID: c.ID}
 	if e.port == nil {
 		return
 	}
-	if data := l.cached(at); data != nil {
+	if data := ld.cache.cached(at); data != nil {
 		load.Results = [][]byte{data}
-		l.Loaded(load)
+		ld.loaded(load)
 	} else {
-		l.Loader.Load(load)
+		ld.Loader.Load(load)
 	}
 }
 
-// Loaded takes the results of a Load.
-func (l *Leader) Loaded(load *Load) {
+// loaded takes the results of a Load.
+func (ld *loader) loaded(load *Load) {
 	switch q := load.queue; {
 	case load.Err != nil:
-		l.failure = load.Err
+		ld.fail(load.Err)
 	case q == nil:
-		l.answerFetch(load)
+		ld.answerFetch(load)
 	default:
 		q.loading = false
-		l.loads, l.loading = l.loads-1, l.loading-load.size
-		l.wake(q)
+		ld.loads, ld.loading = ld.loads-1, ld.loading-load.size
+		ld.agenda.wake(q)
 		for i, p := range load.pages {
-			if err := l.log.Keep(q.Queue, p, load.Results[i]); err != nil {
-				l.failure = damagedPage(q, p, err)
+			if err := ld.log.Keep(q.Queue, p, load.Results[i]); err != nil {
+				ld.fail(damagedPage(q, p, err))
 			}
 		}
-		l.keep(load)
-	}
-}
-
-func (l *Leader) keep(load *Load) {
-	if l.loadedSize > loadedBytes {
-		l.loaded, l.older, l.loadedSize = make(map[seglog.Pos][]byte, len(l.loaded)), l.loaded, 0
-	}
-	for i, at := range load.Extents {
-		if load.Results[i] != nil {
-			put(&l.loaded, at.Pos, load.Results[i])
-			l.loadedSize += int(at.Len) + overheadOfBody
-		} else if l.refersTo(load.queue, at.Pos) {
-			l.failure = fmt.Errorf("a message of %q is missing from segment %d of the log", load.queue.address, at.Pos.Segment())
+		ld.cache.keep(load.Extents, load.Results)
+		for i, at := range load.Extents {
+			if load.Results[i] == nil && ld.refersTo(q, at.Pos) {
+				ld.fail(fmt.Errorf("a message of %q is missing from segment %d of the log", q.address, at.Pos.Segment()))
+			}
 		}
 	}
 }
 
 // refersTo tells a body that was consumed and reclaimed during its load from one that is lost.
-func (l *Leader) refersTo(q *queue, pos seglog.Pos) bool {
-	if q == l.schedule && slices.ContainsFunc(l.firing.jobs, func(job dueJob) bool { return job.ref.Pos == pos && q.Find(job.key) != nil }) {
+func (ld *loader) refersTo(q *queue, pos seglog.Pos) bool {
+	if q.role == asSchedule && ld.scheduler.isFiring(pos) {
 		return true
 	}
 	for _, lane := range q.Lanes {
@@ -241,9 +244,9 @@ func (l *Leader) refersTo(q *queue, pos seglog.Pos) bool {
 	return false
 }
 
-func (l *Leader) answerFetch(load *Load) {
+func (ld *loader) answerFetch(load *Load) {
 	if e := load.port.edge; e.port == load.port {
-		event, _ := l.emit(e, 0)
+		event, _ := ld.emit(e, 0)
 		*event = link.Event{Kind: link.Fetched, ID: load.fetchID, Count: uint64(load.Extents[0].Pos), Data: load.Results[0]}
 		if event.Data == nil {
 			event.Code, event.Data = link.NotFound, []byte("the message was removed while it was being delivered")

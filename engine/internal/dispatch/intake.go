@@ -19,6 +19,20 @@ const (
 // then run again, with the rest of its connection's input behind it, so what it has done so far must bear repeating.
 var later = &link.Error{Text: "later"}
 
+// intake decides whose command is acted on next. Edges take turns, and a connection whose commands take long is set
+// aside so that the others of its edge can go on.
+type intake struct {
+	*term
+	edges        *edges
+	transactions *transactions
+
+	execute    func(*edge, *link.Command) *link.Error
+	firstEdge  int        // Edges take turns at going first.
+	laggards   []*laggard // in the order of their turns
+	acting     *input     // the input whose command is being acted on
+	stillUntil int64      // No input is taken before this time.
+}
+
 // input is commands that wait to be acted on in order.
 type input struct {
 	commands []link.Command
@@ -36,7 +50,7 @@ type laggard struct {
 
 // carryOn has a job called, after the present command and before its connection's next, until it reports that it is
 // done. A new leader knows nothing of it.
-func (l *Leader) carryOn(job func() (done bool)) { l.acting.jobs = append(l.acting.jobs, job) }
+func (it *intake) carryOn(job func() (done bool)) { it.acting.jobs = append(it.acting.jobs, job) }
 
 func (in *input) empty() bool { return in.taken == len(in.commands) && len(in.jobs) == 0 }
 
@@ -55,13 +69,13 @@ func (in *input) tidy() {
 	}
 }
 
-// Submit adds to an edge's input. It takes the slice, and returns one that the caller may use again.
-func (l *Leader) Submit(p *Port, commands []link.Command) (spare []link.Command) {
+// submit adds to an edge's input. It takes the slice, and returns one that the caller may use again.
+func (it *intake) submit(p *Port, commands []link.Command) (spare []link.Command) {
 	switch e, in := p.edge, &p.edge.input; {
 	case e.port != p || e.departed:
 	case in.taken == len(in.commands):
 		commands, in.commands, in.taken = in.commands, commands, 0
-		e.queuingSince = l.now
+		e.queuingSince = it.now
 	default:
 		in.commands = append(in.commands, commands...)
 	}
@@ -69,38 +83,38 @@ func (l *Leader) Submit(p *Port, commands []link.Command) (spare []link.Command)
 	return commands[:0]
 }
 
-func (l *Leader) takesInputOf(e *edge) bool {
-	return l.now >= l.stillUntil && !e.departed && l.failure == nil
+func (it *intake) takesInputOf(e *edge) bool {
+	return it.now >= it.stillUntil && !e.departed && it.failure == nil
 }
 
-// takeNewInput gives each edge a turn. A flood must leave room in the entry for schedules, expiry and the like.
-func (l *Leader) takeNewInput() {
-	if !l.agenda.empty() || len(l.concluding)+len(l.laggards) > 0 {
-		l.entryLimit = min(l.log.Len()+entryTarget/2, entryTarget)
+// takeNew gives each edge a turn. A flood must leave room in the entry for schedules, expiry and the like.
+func (it *intake) takeNew(otherWork bool) {
+	if otherWork || len(it.laggards) > 0 {
+		it.entryLimit = min(it.log.Len()+entryTarget/2, entryTarget)
 	}
 	waiting := 0
-	for _, e := range l.edges {
+	for _, e := range it.edges.all() {
 		waiting += int(number(!e.input.empty()))
 	}
-	for i := range l.edges {
-		if e := l.edges[(l.firstEdge+i)%len(l.edges)]; !e.input.empty() {
-			l.turns.read()
-			l.turns.begin(timeShare / time.Duration(waiting))
-			l.takeInput(e)
+	for i := range it.edges.all() {
+		if e := it.edges.all()[(it.firstEdge+i)%len(it.edges.all())]; !e.input.empty() {
+			it.turns.read()
+			it.turns.begin(timeShare / time.Duration(waiting))
+			it.takeInput(e)
 			e.input.tidy()
 		}
 	}
-	l.firstEdge++
-	l.entryLimit = entryTarget
+	it.firstEdge++
+	it.entryLimit = entryTarget
 }
 
-func (l *Leader) takeInput(e *edge) {
-	in, ends, worked := &e.input, l.turns.until, false
-	l.acting = in
-	if !l.takesInputOf(e) || !in.doJobs() {
+func (it *intake) takeInput(e *edge) {
+	in, ends, worked := &e.input, it.turns.until, false
+	it.acting = in
+	if !it.takesInputOf(e) || !in.doJobs() {
 		return
 	}
-	for in.taken < len(in.commands) && l.takesInputOf(e) {
+	for in.taken < len(in.commands) && it.takesInputOf(e) {
 		c := &in.commands[in.taken]
 		numbered := c.Op.Numbered()
 		if g := e.laggard(c.From); g != nil {
@@ -111,19 +125,19 @@ func (l *Leader) takeInput(e *edge) {
 		switch {
 		case numbered && c.Seq <= e.seq:
 			in.taken++
-		case !l.hasRoomUntil(ends):
-			if !worked || l.now-e.queuingSince < inputPatience || !l.setAside(e, c.From) {
+		case !it.hasRoomUntil(ends):
+			if !worked || it.now-e.queuingSince < inputPatience || !it.setAside(e, c.From) {
 				return
 			}
 			worked = false
-		case !l.act(e, c, &e.seq):
-			if !l.setAside(e, c.From) {
+		case !it.act(e, c, &e.seq):
+			if !it.setAside(e, c.From) {
 				return
 			}
 		default:
 			worked = true
 			in.taken++
-			if len(in.jobs) > 0 && !in.doJobs() && !l.setAside(e, c.From) {
+			if len(in.jobs) > 0 && !in.doJobs() && !it.setAside(e, c.From) {
 				return
 			}
 		}
@@ -131,16 +145,16 @@ func (l *Leader) takeInput(e *edge) {
 }
 
 // act reports whether a command has been acted on, and if so puts its number, if it has one, in last.
-func (l *Leader) act(e *edge, c *link.Command, last *uint64) bool {
-	before := l.log.Len()
-	refusal := l.execute(e, c)
+func (it *intake) act(e *edge, c *link.Command, last *uint64) bool {
+	before := it.log.Len()
+	refusal := it.execute(e, c)
 	if refusal == later {
 		return false
 	}
 	if c.Op.Numbered() {
 		*last = c.Seq
-		l.finish(e, c, refusal)
-		l.weighHaste(c, before)
+		it.finish(e, c, refusal)
+		it.noteUrgency(c, before)
 	}
 	return true
 }
@@ -153,20 +167,20 @@ func (e *edge) laggard(connection uint64) *laggard {
 }
 
 // setAside makes a laggard of a connection, with the jobs of its last command, and reports whether it could.
-func (l *Leader) setAside(e *edge, connection uint64) bool {
+func (it *intake) setAside(e *edge, connection uint64) bool {
 	if connection == 0 || len(e.laggards) >= maxLaggards || e.departed {
 		return false
 	}
-	g := l.addLaggard(e, connection, e.seq)
+	g := it.addLaggard(e, connection, e.seq)
 	g.jobs, e.input.jobs = e.input.jobs, nil
-	l.turns.unfinished = true
+	it.turns.unfinished = true
 	return true
 }
 
-func (l *Leader) addLaggard(e *edge, connection, seq uint64) *laggard {
+func (it *intake) addLaggard(e *edge, connection, seq uint64) *laggard {
 	g := &laggard{edge: e, connection: connection, seq: seq}
 	put(&e.laggards, connection, g)
-	l.laggards = slices.Insert(l.laggards, 0, g)
+	it.laggards = slices.Insert(it.laggards, 0, g)
 	return g
 }
 
@@ -179,34 +193,34 @@ func (g *laggard) add(c *link.Command) {
 }
 
 // serveLaggards gives them turns, round and round, until each has caught up.
-func (l *Leader) serveLaggards() {
-	if len(l.laggards) == 0 || !l.mayDoLongWork() {
+func (it *intake) serveLaggards() {
+	if len(it.laggards) == 0 || !it.mayDoLongWork() {
 		return
 	}
-	served, round := 0, len(l.laggards)
-	for ends := l.turns.beginShare(); served < round && !l.entryFull() && l.turns.beginTurn(ends, round); l.turns.read() {
-		g := l.laggards[served]
+	served, round := 0, len(it.laggards)
+	for ends := it.turns.beginShare(); served < round && !it.entryFull() && it.turns.beginTurn(ends, round); it.turns.read() {
+		g := it.laggards[served]
 		served++
-		l.serveLaggard(g)
+		it.serveLaggard(g)
 		// An edge that is resuming has yet to send again what its laggards had left.
 		if e := g.edge; e.departed || g.empty() && !e.resuming {
 			delete(e.laggards, g.connection)
 			e.noteProgress()
 		} else {
-			l.laggards = append(l.laggards, g)
+			it.laggards = append(it.laggards, g)
 		}
 	}
-	l.laggards = dropFirst(l.laggards, served)
+	it.laggards = dropFirst(it.laggards, served)
 }
 
-func (l *Leader) serveLaggard(g *laggard) {
-	l.acting = &g.input
-	for ends := l.turns.until; l.takesInputOf(g.edge) && g.doJobs() && g.taken < len(g.commands); g.taken++ {
+func (it *intake) serveLaggard(g *laggard) {
+	it.acting = &g.input
+	for ends := it.turns.until; it.takesInputOf(g.edge) && g.doJobs() && g.taken < len(g.commands); g.taken++ {
 		c := &g.commands[g.taken]
 		if c.Op.Numbered() && c.Seq <= g.seq {
 			continue
 		}
-		if !l.hasRoomUntil(ends) || !l.act(g.edge, c, &g.seq) {
+		if !it.hasRoomUntil(ends) || !it.act(g.edge, c, &g.seq) {
 			break
 		}
 	}
@@ -214,10 +228,23 @@ func (l *Leader) serveLaggard(g *laggard) {
 }
 
 // hasRoomUntil is hasRoom for a run of commands, of which some may have begun turns of their own.
-func (l *Leader) hasRoomUntil(ends time.Duration) bool {
-	if l.turns.now > ends {
-		l.turns.unfinished = true
+func (it *intake) hasRoomUntil(ends time.Duration) bool {
+	if it.turns.now > ends {
+		it.turns.unfinished = true
 		return false
 	}
-	return l.hasRoom()
+	return it.hasRoom()
+}
+
+func (it *intake) finish(e *edge, c *link.Command, refusal *link.Error) {
+	e.noteProgress()
+	if refusal != nil {
+		it.edges.answer(e, c, refusal.Code, []byte(refusal.Text))
+		if c.Op == link.Send && c.Tx != 0 {
+			it.transactions.spoil(e, c.Tx, refusal)
+		}
+	}
+	if c.Op == link.Subscribe {
+		it.edges.reportProgress(e) // before the first delivery
+	}
 }

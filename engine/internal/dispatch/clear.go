@@ -1,0 +1,167 @@
+package dispatch
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+// Action is what a Clearing does with the messages that it takes out.
+type Action uint8
+
+// The actions. Replay sends dead letters back to the queues that they came from.
+const (
+	Purge Action = iota + 1
+	Move
+	Replay
+)
+
+// Clearing asks for messages to be taken out of a queue.
+type Clearing struct {
+	Action Action
+	Queue  message.Address
+	// Place, unless empty, is that of the only message to take.
+	Place    string
+	Selector string
+	Limit    int64           // Zero is none.
+	Target   message.Address // of a move
+	// By must have the right to send wherever a message is replayed to.
+	By *access.User
+}
+
+// clearer is scanner for a purge, a move or a replay. One that names a place covers that alone.
+func (o *Operator) clearer(scan *Scan, c Clearing) (*scanner, *link.Error) {
+	s, refusal := o.scanner(scan, c.Queue, c.Selector)
+	if refusal != nil || c.Place == "" || s.Examined > 0 {
+		return s, refusal
+	}
+	at, refusal := parseLocator(c.Place)
+	if refusal != nil {
+		return nil, refusal
+	}
+	if at.shard != o.Shard || at.queue != s.q.ID || s.q.Find(at.key) == nil {
+		return nil, leftItsPlace(c)
+	}
+	s.At, s.Ends, s.Total = at.key, []index.Key{at.key + 1}, 1
+	return s, nil
+}
+
+func leftItsPlace(c Clearing) *link.Error {
+	return link.Errorf(link.NotFound, "queue %q has no message at %s any more: browse it again", c.Queue.Name(), c.Place)
+}
+
+// CheckMove returns the refusal that the first step of a move would meet here, and changes nothing.
+func (o *Operator) CheckMove(c Clearing) *link.Error {
+	_, refusal := o.clearer(&Scan{}, c)
+	if refusal == nil && o.disk.isFull() {
+		return o.disk.refusal()
+	}
+	return refusal
+}
+
+// Clear takes a step of a purge, a move or a replay. A message leaves its queue in the same entry in which it
+// enters the next one or the courier to that, so no crash can lose or double it.
+func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
+	var logged Scan // whose answer may have been lost with the last leader
+	if json.Unmarshal(o.recall(scan.Request), &logged) == nil && logged.Examined > scan.Examined {
+		*scan = logged
+	}
+	s, refusal := o.clearer(scan, c)
+	if refusal != nil {
+		return refusal
+	}
+	before := s.Count
+	if c.Action == Purge && c.Selector == "" && c.Place == "" && c.Limit == 0 && s.Examined == 0 {
+		s.Count += o.followUps.dropWaitingLetters(c.Queue)
+	}
+	s.step(c.Action != Purge, func(p *index.Page, k index.Key, m *message.Message) bool {
+		s.Done = c.Limit > 0 && s.Count >= c.Limit
+		if s.Done {
+			return false
+		}
+		s.Stalled = s.q.unclaimed > 0 && k < s.q.Lane(k.Lane()).Suspect
+		if s.Stalled {
+			return false // an edge may yet claim it
+		}
+		if c.Place != "" && s.locate(p, k).String() != c.Place {
+			refusal = leftItsPlace(c)
+		} else {
+			refusal = s.clear(c, p, k, m)
+		}
+		return refusal == nil
+	})
+	o.log.RemoveGathered(&s.purged, s.q.Queue)
+	s.Done = s.Done || c.Limit > 0 && s.Count >= c.Limit
+	if s.Count > before {
+		s.q.lastUsed = o.now
+		o.agenda.wake(s.q)                // for producers that wait for room
+		progress, _ := json.Marshal(scan) // plain numbers
+		o.record(scan.Request, progress)
+		o.log.LogCounters()
+	}
+	return refusal
+}
+
+func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Message) *link.Error {
+	to := c.Target
+	if c.Action == Replay {
+		to = replayTarget(m, c.Queue, c.By)
+	}
+	if inFlight(p, k) || to == "" && c.Action != Purge {
+		s.Skipped++
+		return nil
+	}
+	counter := state.Dropped
+	if c.Action != Purge {
+		m.To, counter = to, state.Dequeued
+		if c.Action == Replay {
+			m.Death = nil
+		}
+		d, _ := s.o.directory.provide(to, nil) // it is not a temporary one
+		if refusal := s.o.deposit([]*queue{d}, m); refusal != nil {
+			return refusal
+		}
+	}
+	if p.Held(k) {
+		s.o.settler.endBackoff(s.q, p, k)
+	}
+	s.o.log.Count(s.q.Queue, counter, 1)
+	if c.Action != Purge || !s.o.log.Gather(&s.purged, s.q.Queue, p, k) {
+		s.o.store.remove(s.q, p, k)
+	}
+	s.Count++
+	return nil
+}
+
+// replayTarget is the queue that a dead letter is replayed to, if any. A topic is none: its other subscribers have
+// had the message, and with no subscriber it would be lost.
+func replayTarget(m *message.Message, from message.Address, by *access.User) message.Address {
+	if m.Death == nil || m.Death.Origin.Scheme() != message.Queue || m.Death.Origin == from || !by.May(access.Send, m.Death.Origin) {
+		return ""
+	}
+	return m.Death.Origin
+}
+
+// deposit gives an operator's message to some destinations, unless one of them, or the disk, is full.
+func (o *Operator) deposit(targets []*queue, m *message.Message) *link.Error {
+	if o.disk.isFull() {
+		return o.disk.refusal()
+	}
+	for _, d := range targets {
+		routes := o.topics.boundTo(d)
+		if i := slices.IndexFunc(routes, func(q *queue) bool { return q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) }); i >= 0 {
+			return routes[i].whyFull(link.OverLimit)
+		}
+	}
+	for _, d := range targets {
+		m.To = d.address
+		parcel := o.cache.rewrap(m)
+		o.topics.publish(d, &parcel)
+	}
+	return nil
+}

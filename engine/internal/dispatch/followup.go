@@ -1,0 +1,252 @@
+package dispatch
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// followUp is something to be done with a message's content, to dead-letter it or to advise about it. If the
+// content is not in memory, the message moves unread to a queue of chores. So the event that causes a chore
+// never waits for the disk, and the chore survives a crash. The low byte is the kind.
+type followUp uint32
+
+const (
+	adviseDelivered followUp = iota + 1
+	adviseConsumed
+	adviseNoConsumer
+	adviseDiscarded
+	adviseExpired
+	deadExpired
+	deadRejected
+	deadNacked
+	deadFailed
+	deadExplained // rejected, for a reason that the catalogue keeps
+)
+
+var families = [...]advisory.Family{
+	adviseDelivered: advisory.MessageDelivered, adviseConsumed: advisory.MessageConsumed, adviseNoConsumer: advisory.NoConsumer,
+	adviseDiscarded: advisory.MessageDiscarded, adviseExpired: advisory.Expired,
+}
+
+// followUps dead-letters messages that have left their queues, and publishes the advisories about them.
+type followUps struct {
+	*term
+	advisor   *advisor
+	cache     *cache
+	directory *directory
+	disk      *diskGuard
+	loader    *loader
+	settings  *settings
+	store     *store
+	topics    *topics
+
+	byOrigin map[message.Address]*queue // the follow-ups that wait, by the destination that their messages left
+}
+
+func (fu *followUps) adopt(q *queue) { put(&fu.byOrigin, q.address, q) }
+
+func (c followUp) kind() followUp { return c & 0xff }
+
+func (c followUp) deadLetters() bool { return c.kind() >= deadExpired }
+
+// with adds a number: that of the failed deliveries, or that under which the reason is kept.
+func (c followUp) with(n uint32) followUp { return c | followUp(n)<<8 }
+
+func (c followUp) number() uint32 { return uint32(c >> 8) }
+
+// forOutcome is the chore that dead-letters a message for an outcome.
+func (fu *followUps) forOutcome(rules *policy.Rules, outcome link.Outcome, failures uint32, reason string) followUp {
+	switch {
+	case outcome == link.Reject && reason != "" && !fu.disk.isExhausted(): // the reasons would pile up while dead letters wait for room
+		return fu.keepReason(reason)
+	case outcome == link.Reject, outcome == link.Undeliverable:
+		return deadRejected
+	case outcome == link.Nack && int(failures) > rules.NackRetries:
+		return deadNacked
+	}
+	return deadFailed.with(failures)
+}
+
+// keepReason files a client's reason under a free number, for a chore has no room for text.
+func (fu *followUps) keepReason(reason string) followUp {
+	for n := uint32(fu.log.Written()) + uint32(fu.log.Len()); ; n++ {
+		if c := deadExplained.with(n); fu.log.Catalog[c.reasonKey()] == nil {
+			fu.log.Set(c.reasonKey(), []byte(reason))
+			return c
+		}
+	}
+}
+
+func (c followUp) reasonKey() string { return catalogKey(keyReason, uint64(c.number())) }
+
+// retire counts and removes a message, with a chore for it.
+func (fu *followUps) retire(q *queue, p *index.Page, k index.Key, counter state.Counter, c followUp) {
+	readers := q.readers(k)
+	fu.log.Count(q.Queue, counter, 1)
+	if q.role != asDestination && counter != state.Dequeued {
+		fu.directory.countLoss(q.address, counter, readers)
+	}
+	origin := q.address
+	if q.role != asDestination {
+		origin = "" // the message names its topic
+	}
+	parcel := fu.cache.repack(q, p, k)
+	if parcel.data == nil {
+		parcel.data = fu.cache.read(&parcel.ref, parcel.amendment)
+	}
+	fu.store.remove(q, p, k)
+	switch {
+	case c.deadLetters() && readers > 1: // each gets a dead letter, which takes many turns
+		parcel.data = nil
+		for range readers {
+			fu.add(origin, &parcel, c)
+		}
+	case c.deadLetters() || !q.address.IsAdvisory():
+		fu.add(origin, &parcel, c)
+	}
+}
+
+func (fu *followUps) add(origin message.Address, p *parcel, c followUp) {
+	if c.kind() < deadExpired && origin != "" && !fu.topics.hasSubscribers(topicAbout(families[c], origin)) {
+		return
+	}
+	q := fu.byOrigin[origin]
+	waits := fu.disk.isExhausted() && c.deadLetters()
+	if q == nil && p.data != nil && !waits {
+		fu.perform(origin, c, fu.decode(p.data))
+		return
+	}
+	if q == nil {
+		q = fu.store.create(spec{role: asFollowUps, address: origin})
+	}
+	moved := *p
+	moved.unlogged = false
+	moved.ref.Note = c.note()
+	moved.ref.Flags = 0
+	moved.lane = int(number(fu.disk.isExhausted() && !waits)) // so that a consumed message is not kept behind those that wait
+	fu.store.enqueue(q, &moved)
+}
+
+func (fu *followUps) run(q *queue) {
+	for _, lane := range q.Lanes {
+		for p, k := lane.Seek(0, false); p != nil && fu.loader.proceed(q, p); p, k = lane.Seek(0, false) {
+			c := followUpIn(p.Ref(k))
+			if c.deadLetters() && !fu.mayDeadLetter(q) {
+				break
+			}
+			data := fu.loader.body(q, p, k, maxReadAhead)
+			if data == nil {
+				return
+			}
+			fu.perform(q.address, c, fu.decode(data))
+			fu.store.remove(q, p, k)
+		}
+	}
+	if q.Length == 0 {
+		delete(fu.byOrigin, q.address)
+		fu.store.drop(q)
+	}
+}
+
+// mayDeadLetter is mayMove for dead letters, which no queue shows while they wait.
+func (fu *followUps) mayDeadLetter(q *queue) bool {
+	if fu.disk.isExhausted() && !fu.disk.holdsUp(q) {
+		fu.Log.Warn("dead letters wait for room on disk: free some, or drop them by purging where they come from or go to",
+			"from", cmp.Or(q.address, "durable subscriptions"), "to", fu.deadLetterQueueOf(q))
+	}
+	return fu.disk.mayMove(q)
+}
+
+func (fu *followUps) deadLetterQueueOf(q *queue) message.Address {
+	return fu.settings.rulesFor(cmp.Or(q.address, message.Topic.Address(">"))).DeadLetterQueue
+}
+
+// dropWaitingLetters goes with emptying a queue on an exhausted disk. It drops the dead letters that have left that
+// queue or are bound for it, which may be all that fills the disk, and returns their number.
+func (fu *followUps) dropWaitingLetters(address message.Address) (dropped int64) {
+	if !fu.disk.isExhausted() {
+		return 0
+	}
+	for _, q := range sortedValues(fu.byOrigin) {
+		if q.address == address || fu.deadLetterQueueOf(q) == address {
+			dropped += q.Length
+			delete(fu.byOrigin, q.address)
+			fu.store.drop(q)
+		}
+	}
+	fu.directory.countLoss(address, state.Dropped, dropped)
+	if dropped > 0 && len(fu.byOrigin) == 0 {
+		for _, key := range slices.Sorted(maps.Keys(fu.log.Catalog)) {
+			if key[0] == keyReason {
+				fu.log.Unset(key)
+			}
+		}
+	}
+	return dropped
+}
+
+func (fu *followUps) perform(origin message.Address, c followUp, m *message.Message) {
+	origin = cmp.Or(origin, m.To)
+	if origin.IsAdvisory() && c.kind() < deadExpired {
+		return
+	}
+	switch c.kind() {
+	case adviseNoConsumer:
+		fu.advisor.withCopy(topicAbout(advisory.NoConsumer, origin), m)
+	case deadExpired:
+		fu.advisor.aboutMessage(advisory.Expired, origin, m)
+		fu.deadLetter(origin, m, "expired at "+time.UnixMilli(m.Expires).UTC().Format(time.RFC3339Nano))
+	case deadRejected:
+		fu.deadLetter(origin, m, "rejected by a consumer")
+	case deadExplained:
+		fu.deadLetter(origin, m, "rejected by a consumer: "+string(fu.log.Catalog[c.reasonKey()]))
+		fu.log.Unset(c.reasonKey())
+	case deadNacked:
+		fu.deadLetter(origin, m, "NACK from a consumer")
+	case deadFailed:
+		fu.deadLetter(origin, m, fmt.Sprintf("delivery failed %d times", c.number()))
+	default:
+		fu.advisor.aboutMessage(families[c], origin, m)
+	}
+}
+
+// deadLetter ignores the limits of the dead-letter queue, unless its policy is to drop the oldest.
+func (fu *followUps) deadLetter(origin message.Address, m *message.Message, reason string) {
+	var rules *policy.Rules
+	if d := fu.directory.find(origin); d != nil {
+		rules = d.rules
+	} else {
+		rules = fu.settings.rulesFor(origin)
+	}
+	dead := *m
+	dead.Death = &message.Death{Origin: origin, Reason: reason, Time: fu.now, Expires: m.Expires}
+	dead.To, dead.Expires = rules.DeadLetterQueue, 0
+	d, _ := fu.directory.provide(dead.To, nil)
+	parcel := fu.cache.rewrap(&dead)
+	fu.topics.publish(d, &parcel)
+	if !origin.IsAdvisory() {
+		fu.advisor.aboutMessage(advisory.MessageDLQd, origin, m, advisory.HeaderFailureCause, reason)
+	}
+}
+
+// deadLetterFromFeed dead-letters a message that an edge's plain topic subscriber refused.
+func (fu *followUps) deadLetterFromFeed(c *link.Command) *link.Error {
+	var m message.Message
+	end := uint64(len(c.Data)) - min(c.Bytes, uint64(len(c.Data)))
+	if err := m.Decode(c.Data[:end]); err != nil {
+		return invalid(err)
+	}
+	fu.directory.countLoss(m.To, state.DeadLettered, 1)
+	fu.perform(m.To, fu.forOutcome(fu.settings.rulesFor(m.To), c.Outcome, uint32(c.Count), string(c.Data[end:])), &m)
+	return nil
+}

@@ -1,0 +1,116 @@
+package dispatch
+
+import (
+	"fmt"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/packed"
+)
+
+// courierUpload is the one upload that a courier has at a time.
+const courierUpload = 1
+
+// CourierHello introduces the leader of one shard to another.
+func CourierHello(from, to link.ShardID) link.Hello {
+	return link.Hello{Shard: to, Edge: uint64(from) << 1, Courier: true, Name: fmt.Sprintf("shard %d", from)}
+}
+
+// origin undoes CourierHello. Other edges have odd ids.
+func (e *edge) origin() link.ShardID { return link.ShardID(e.id >> 1) }
+
+// execForward does what another shard's courier has brought. Nothing can be refused, for the sender is gone.
+func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
+	task, in := courierOp(c.Count), packed.NewReader(c.Data)
+	if crs.disk.isExhausted() && task.bringsMessage() {
+		return later
+	}
+	switch task.kind() {
+	case opAddress:
+		e.subject, e.unlogged = message.Address(c.Data), true
+		crs.edges.logProgress(e) // or its Done might outlive it
+	case opChunk:
+		crs.producers.stage(e, &link.Command{Upload: courierUpload, Data: c.Data})
+	case opPublish, opMove, opJob:
+		return crs.receive(e, task, c)
+	case opHost:
+		crs.mover.host(e.subject, hosted)
+	case opExpect:
+		crs.mover.host(e.subject, arriving)
+	case opLeave:
+		crs.mover.leave(crs.mover.host(e.subject, hosted), link.ShardID(in.Uint()))
+	case opEnd:
+		crs.mover.host(e.subject, hosted)
+		crs.post(link.Home, e.subject, opArrived, nil)
+	case opCounters:
+		for counter := range len(state.Counters{}) {
+			crs.directory.countLoss(e.subject, state.Counter(counter), in.Int())
+		}
+	case opArrived:
+		crs.home.arrived(crs.directory.find(e.subject), e.origin())
+	case opRemoved:
+		crs.home.removedFrom(crs.directory.find(e.subject), e.origin())
+	case opAdvisory:
+		crs.advisor.publishNotice(crs.decode(c.Data))
+	case opSettings:
+		crs.settings.setShared(c.Data)
+	case opQuery:
+		crs.statistics.answerHome(e, in.Uint(), message.Address(in.Rest()))
+	case opManageJobs:
+		return crs.scheduler.forwardedRequest(c)
+	case opDecision:
+		crs.transactions.takeDecision(transactionName{in.Uint(), in.Uint()}, decodeStatus(byte(in.Uint())))
+	case opInquire:
+		crs.transactions.answerInquiry(e.origin(), transactionName{in.Uint(), in.Uint()})
+	default:
+		crs.fail(fmt.Errorf("shard %d asks for errand %d, which this release does not know: upgrade this node", e.origin(), task.kind()))
+	}
+	return nil
+}
+
+func (crs *couriers) receive(e *edge, task courierOp, c *link.Command) *link.Error {
+	m := &crs.receiving
+	if err := m.Decode(c.Data); err != nil {
+		crs.fail(err)
+		return nil
+	}
+	if task.kind() == opMove && crs.scheduler.wouldOvertake(m, int64(c.Bytes)) {
+		return later
+	}
+	var p parcel
+	if len(m.Chunks) == 0 {
+		p = crs.cache.wrap(m, c.Data)
+	} else {
+		m.Chunks = nil
+		_ = attachChunks(m, e.uploads[courierUpload]) // they came just before, and were within the limit when first sent
+		p = crs.cache.rewrap(m)
+	}
+	switch d, gone := crs.directory.provide(e.subject, nil); {
+	case gone != nil:
+		crs.directory.countLoss(e.subject, state.Dropped, 1)
+	case task.kind() == opJob:
+		crs.scheduler.receiveJob(task, int64(c.Bytes), &p)
+	case task == opPublish:
+		crs.topics.publish(d, &p)
+	default:
+		p.ref.Time = int64(c.Bytes)
+		crs.receiveMoved(d, task, &p)
+	}
+	crs.producers.discard(e, courierUpload)
+	return nil
+}
+
+// receiveMoved puts a message that had been delivered before in front, where it would have come back to.
+func (crs *couriers) receiveMoved(d *queue, task courierOp, p *parcel) {
+	mark, redelivered := task.history()
+	if redelivered {
+		p.lane = index.FrontLane
+	}
+	k := crs.store.nextKey(d, p.lane)
+	crs.store.enqueue(d, p)
+	if redelivered {
+		crs.log.Mark(d.Queue, d.Page(k), k, mark)
+	}
+}

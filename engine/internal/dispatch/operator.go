@@ -1,0 +1,143 @@
+package dispatch
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+// keptRequests is how many of the operators' requests the catalogue remembers, so that one that is repeated
+// after a failover is not done twice.
+const keptRequests = 256
+
+// Operator is the part of a Leader that answers operators. It returns plain facts, and makes the changes that they ask for.
+type Operator struct {
+	*term
+	agenda        *agenda
+	cache         *cache
+	connections   *connections
+	consumers     *consumers
+	directory     *directory
+	disk          *diskGuard
+	edges         *edges
+	followUps     *followUps
+	loader        *loader
+	producers     *producers
+	settings      *settings
+	settler       *settler
+	site          site
+	statistics    *statistics
+	store         *store
+	subscriptions *subscriptions
+	topics        *topics
+	transactions  *transactions
+
+	decoded message.Message // the message that a scan is looking at
+}
+
+func requestKey(request uint64) string {
+	return recordKey("request/" + strconv.FormatUint(request%keptRequests, 10))
+}
+
+func (o *Operator) record(request uint64, result []byte) {
+	o.log.Set(requestKey(request), append(numbers(request), result...))
+}
+
+func (o *Operator) recall(request uint64) []byte {
+	if result, found := bytes.CutPrefix(o.log.Catalog[requestKey(request)], numbers(request)); found {
+		return result
+	}
+	return nil
+}
+
+// Provide is Find for a destination that is about to be sent to, which it makes if need be.
+func (o *Operator) Provide(address message.Address) (link.ShardID, *link.Error) {
+	if address.IsStatistics() || address == message.SchedulerTopic {
+		return 0, link.Errorf(link.Invalid, "%q takes requests only from a client of the broker", address.Name())
+	} else if refusal := o.directory.checkTargets([]message.Address{address}); refusal != nil {
+		return 0, refusal
+	} else if o.directory.find(address) == nil && o.disk.isFull() {
+		return 0, o.disk.refusal() // rather than leave an empty destination behind
+	}
+	o.site.declare(address, nil)
+	return o.Find(address)
+}
+
+// Publish sends an operator's message, once however often it is asked to. The Origin of its id is random.
+func (o *Operator) Publish(m *message.Message) *link.Error {
+	if o.recall(uint64(m.ID.Origin)) != nil {
+		return nil
+	} else if o.directory.find(m.To) == nil && !o.atHome() {
+		return o.site.notHere(m.To)
+	}
+	sender := producer{carried: []message.Address{m.To}}
+	refusal := o.producers.findTargets(&sender)
+	if refusal == nil {
+		copied := *m
+		refusal = o.deposit(sender.targets, &copied)
+	}
+	if refusal == nil {
+		o.record(uint64(m.ID.Origin), []byte{1})
+	}
+	return refusal
+}
+
+// Pause stops or restarts a queue's deliveries. Home must be told as well as the queue's shard, for it then
+// keeps the queue where it is.
+func (o *Operator) Pause(address message.Address, paused bool) *link.Error {
+	d := o.directory.find(address)
+	if d == nil || d.phase != hosted && (d.phase != away || d.underWay || o.site.isRelay(d)) {
+		return o.site.notHere(address)
+	}
+	d.paused, d.lastUsed = paused, o.now
+	o.store.redefine(d)
+	o.agenda.wake(d)
+	return nil
+}
+
+// Delete removes a destination that is on this shard, and returns how many messages went with it.
+func (o *Operator) Delete(address message.Address) (int64, *link.Error) {
+	d := o.directory.find(address)
+	switch {
+	case d == nil || d.phase != hosted:
+		return 0, o.site.notHere(address)
+	case address.IsTemporary():
+		return 0, link.Errorf(link.InUse, "%q belongs to a connection, and goes when that is closed", address)
+	case o.consumers.audienceOf(address) > 0 || d.inFlight.messages > 0:
+		return 0, link.Errorf(link.InUse, "%q has consumers or durable subscriptions: end those first, or purge it instead", address.Name())
+	case o.transactions.sendTo(d):
+		return 0, link.Errorf(link.Blocked, "%q is part of an open transaction: try again when that has ended", address.Name())
+	case !o.producers.release(d):
+		return 0, link.Errorf(link.Blocked, "%q is being sent to: stop its producers first, or purge it instead", address.Name())
+	}
+	lost := d.Length + o.followUps.dropWaitingLetters(address)
+	o.directory.remove(d)
+	o.log.LogCounters()
+	return lost, nil
+}
+
+// Unsubscribe deletes a durable subscription, and returns how many messages went with it.
+func (o *Operator) Unsubscribe(id string, by *access.User) (int64, *link.Error) {
+	number, _ := strconv.ParseUint(id, 10, 64) // no queue has the number zero
+	q := o.store.find(number)
+	if q == nil || q.role != asSubscription || !q.filter.Durable {
+		return 0, link.Errorf(link.NotFound, "there is no durable subscription with id %.40q: `sluice subscriptions` lists them", id)
+	} else if err := by.Check(access.Manage, q.filter.Sources...); err != nil {
+		return 0, link.Errorf(link.Forbidden, "%v", err)
+	}
+	lost, _, _ := q.depth()
+	defer o.log.LogCounters()
+	return lost, o.subscriptions.forget(q, &connection{id: message.ConnectionID(o.Random), Connection: link.Connection{User: by.Name}})
+}
+
+// Evict tells a connection's edge to end it, and reports whether there is such a connection.
+func (o *Operator) Evict(id message.ConnectionID, reason string) bool {
+	conn := o.connections.find(id)
+	if conn != nil {
+		o.tell(conn.edge, link.Event{Kind: link.Evicted, ID: uint64(id), Data: []byte(reason)})
+	}
+	return conn != nil
+}

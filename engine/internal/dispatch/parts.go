@@ -1,0 +1,123 @@
+package dispatch
+
+// parts is all that a Leader consists of. The struct of each part begins with the other parts that it calls, and ends
+// with its own state, which no other part touches.
+type parts struct {
+	// Queues of every role, and their messages in memory and on disk.
+	store   store
+	cache   cache
+	loader  loader
+	leases  leases
+	sweeper sweeper
+	agenda  agenda
+	disk    diskGuard
+	limits  limits
+
+	// Edges and their clients.
+	edges       edges
+	intake      intake
+	connections connections
+	producers   producers
+	consumers   consumers
+
+	// Where a message goes.
+	directory     directory
+	reaper        reaper
+	topics        topics
+	subscriptions subscriptions
+	cohorts       cohorts
+	scheduler     scheduler
+	transactions  transactions
+
+	// Delivering it, and what follows.
+	dispatcher dispatcher
+	settler    settler
+	followUps  followUps
+
+	// Shards. Only one of home and member is in use, as the site.
+	home     home
+	member   member
+	couriers couriers
+	mover    mover
+
+	// Settings, monitoring and operators.
+	settings   settings
+	advisor    advisor
+	statistics statistics
+	operator   Operator
+}
+
+// wire connects the parts.
+func (l *Leader) wire() {
+	l.site = &l.member
+	if l.atHome() {
+		l.site = &l.home
+	}
+	l.store = store{term: l.term, agenda: &l.agenda, leases: &l.leases, sweeper: &l.sweeper, roles: l}
+	l.cache = cache{term: l.term}
+	l.loader = loader{term: l.term, agenda: &l.agenda, cache: &l.cache, scheduler: &l.scheduler}
+	l.leases = leases{term: l.term}
+	l.sweeper = sweeper{term: l.term, agenda: &l.agenda, dispatcher: &l.dispatcher, followUps: &l.followUps, loader: &l.loader,
+		settler: &l.settler, store: &l.store, subscriptions: &l.subscriptions}
+	l.agenda = agenda{term: l.term, dispatcher: &l.dispatcher, loader: &l.loader, roles: l}
+	l.disk = diskGuard{term: l.term, advisor: &l.advisor, agenda: &l.agenda, directory: &l.directory, limits: &l.limits}
+	l.limits = limits{term: l.term, advisor: &l.advisor, directory: &l.directory, followUps: &l.followUps, loader: &l.loader,
+		store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
+	l.edges = edges{term: l.term, agenda: &l.agenda, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,
+		intake: &l.intake, producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store,
+		transactions: &l.transactions}
+	l.intake = intake{term: l.term, edges: &l.edges, transactions: &l.transactions, execute: l.execute}
+	l.connections = connections{term: l.term, advisor: &l.advisor, consumers: &l.consumers, directory: &l.directory, home: &l.home,
+		limits: &l.limits, producers: &l.producers, settler: &l.settler}
+	l.producers = producers{term: l.term, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
+		disk: &l.disk, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler, settings: &l.settings, site: l.site,
+		statistics: &l.statistics, store: &l.store, topics: &l.topics, transactions: &l.transactions}
+	l.consumers = consumers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, connections: &l.connections,
+		directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges, intake: &l.intake, limits: &l.limits, reaper: &l.reaper,
+		settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
+	l.directory = directory{term: l.term, connections: &l.connections, consumers: &l.consumers, limits: &l.limits,
+		scheduler: &l.scheduler, settler: &l.settler, site: l.site, store: &l.store}
+	l.reaper = reaper{term: l.term, consumers: &l.consumers, directory: &l.directory, producers: &l.producers, site: l.site,
+		store: &l.store, topics: &l.topics}
+	l.topics = topics{term: l.term, cache: &l.cache, consumers: &l.consumers, disk: &l.disk, followUps: &l.followUps, store: &l.store,
+		subscriptions: &l.subscriptions}
+	l.subscriptions = subscriptions{term: l.term, advisor: &l.advisor, cache: &l.cache, cohorts: &l.cohorts,
+		connections: &l.connections, consumers: &l.consumers, directory: &l.directory, edges: &l.edges, loader: &l.loader,
+		reaper: &l.reaper, settings: &l.settings, store: &l.store, topics: &l.topics}
+	l.cohorts = cohorts{term: l.term, agenda: &l.agenda, cache: &l.cache, disk: &l.disk, limits: &l.limits, loader: &l.loader,
+		store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
+	l.scheduler = scheduler{term: l.term, agenda: &l.agenda, cache: &l.cache, couriers: &l.couriers, directory: &l.directory,
+		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
+	l.transactions = transactions{term: l.term, cache: &l.cache, connections: &l.connections, couriers: &l.couriers,
+		directory: &l.directory, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover, scheduler: &l.scheduler,
+		settler: &l.settler, store: &l.store, topics: &l.topics}
+	l.dispatcher = dispatcher{term: l.term, agenda: &l.agenda, cohorts: &l.cohorts, consumers: &l.consumers, leases: &l.leases,
+		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper}
+	l.settler = settler{term: l.term, agenda: &l.agenda, directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges,
+		followUps: &l.followUps, loader: &l.loader, store: &l.store, sweeper: &l.sweeper, transactions: &l.transactions}
+	l.followUps = followUps{term: l.term, advisor: &l.advisor, cache: &l.cache, directory: &l.directory, disk: &l.disk,
+		loader: &l.loader, settings: &l.settings, store: &l.store, topics: &l.topics}
+	l.home = home{term: l.term, advisor: &l.advisor, consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory,
+		dispatcher: &l.dispatcher, mover: &l.mover, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics}
+	l.member = member{term: l.term, advisor: &l.advisor, couriers: &l.couriers, directory: &l.directory, mover: &l.mover,
+		store: &l.store}
+	l.couriers = couriers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory,
+		disk: &l.disk, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
+		scheduler: &l.scheduler, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
+		transactions: &l.transactions}
+	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
+		directory: &l.directory, loader: &l.loader, producers: &l.producers, reaper: &l.reaper, scheduler: &l.scheduler, site: l.site,
+		store: &l.store, transactions: &l.transactions}
+	l.settings = settings{term: l.term, agenda: &l.agenda, directory: &l.directory, edges: &l.edges, reaper: &l.reaper, site: l.site,
+		store: &l.store, topics: &l.topics}
+	l.advisor = advisor{term: l.term, cache: &l.cache, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,
+		intake: &l.intake, producers: &l.producers, settings: &l.settings, site: l.site, store: &l.store,
+		subscriptions: &l.subscriptions, topics: &l.topics}
+	l.statistics = statistics{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cohorts: &l.cohorts, connections: &l.connections,
+		consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory, producers: &l.producers, scheduler: &l.scheduler,
+		settings: &l.settings, site: l.site, subscriptions: &l.subscriptions, topics: &l.topics}
+	l.operator = Operator{term: l.term, agenda: &l.agenda, cache: &l.cache, connections: &l.connections, consumers: &l.consumers,
+		directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, loader: &l.loader, producers: &l.producers,
+		settings: &l.settings, settler: &l.settler, site: l.site, statistics: &l.statistics, store: &l.store,
+		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
+}

@@ -1,0 +1,155 @@
+package dispatch
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/selector"
+)
+
+// receiver connects one consumer to one queue.
+type receiver struct {
+	consumer *consumer
+	queue    *queue
+	selector *selector.Selector
+	cursor   // a browser's, or the messages of its groups that have been put aside for it
+
+	pool   *pool
+	behind *receiver // in the pool's line
+	served uint64    // the dealer's turn at which it last was
+	groups int       // that it owns
+
+	inLine, called, waiting, gone bool
+	finished                      bool // browsing
+}
+
+// attach connects a consumer to a queue, unless another of its sources has done so.
+func (cs *consumers) attach(c *consumer, q *queue) {
+	list := &q.receivers
+	if c.Browser {
+		list = &q.browsers
+	}
+	at, found := findReceiver(*list, c)
+	if found {
+		return
+	}
+	r := &receiver{consumer: c, queue: q}
+	on := terms{priority: c.Priority}
+	if q.role == asDestination { // a subscription's queue has applied the selector already
+		on, r.selector = c.onQueue()
+	}
+	if !c.Browser {
+		q.join(r, on)
+	}
+	*list, c.receivers = slices.Insert(*list, at, r), append(c.receivers, r)
+	if c.edge.resuming {
+		q.unclaimed++
+	}
+	if c.Exclusive && !c.Browser {
+		q.chooseExclusive()
+	}
+	cs.reaper.markTransient(r)
+	if !c.Browser || c.browsing {
+		cs.openReceiver(r)
+	}
+}
+
+// openReceiver starts the deliveries through a tap, here or on its queue's shard.
+func (cs *consumers) openReceiver(r *receiver) {
+	if r.consumer.Browser {
+		put(&r.consumer.ends, r, r.queue.ends())
+	}
+	if r.consumer.edge.port != nil {
+		cs.site.refer(r)
+	}
+	cs.agenda.wake(r.queue)
+}
+
+func findReceiver(taps []*receiver, c *consumer) (at int, found bool) {
+	return slices.BinarySearchFunc(taps, c.order, func(r *receiver, order uint64) int { return cmp.Compare(r.consumer.order, order) })
+}
+
+func (cs *consumers) detach(r *receiver) {
+	q := r.queue
+	if at, found := findReceiver(q.receivers, r.consumer); found {
+		q.receivers = slices.Delete(q.receivers, at, at+1)
+		q.leave(r)
+	} else {
+		q.browsers = without(q.browsers, r)
+	}
+	if r.consumer.edge.resuming {
+		q.unclaimed--
+	}
+	if q.exclusive == r {
+		q.chooseExclusive()
+	}
+	if len(q.receivers) == 0 && (q.role == asDestination || q.filter.Durable) {
+		cs.store.spill(q)
+	}
+	q.lastUsed = cs.now
+	cs.agenda.wake(q)
+}
+
+// attachWildcards connects a new consumer to the queues that its wildcards cover, and reports whether it has finished.
+func (cs *consumers) attachWildcards(c *consumer) bool {
+	for ; len(c.unvisited) > 0; c.unvisited = c.unvisited[1:] {
+		if !cs.turns.step() {
+			return false
+		}
+		if d := c.unvisited[0]; !d.gone && c.reads(d) {
+			cs.attach(c, d)
+		}
+	}
+	c.unvisited = nil
+	cs.dispatcher.beginBrowse(c)
+	return true
+}
+
+func (c *consumer) reads(d *queue) bool {
+	return slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) })
+}
+
+// detachAll does the long part of closing a consumer of many queues, and reports whether it has finished.
+func (cs *consumers) detachAll(c *consumer) bool {
+	c.resetCredit()
+	c.browsed = true
+	if c.held > 0 && !cs.settler.returnHeld([]*consumer{c}, link.Unsent, true) {
+		return false
+	}
+	for last := len(c.receivers) - 1; last > 0; last-- {
+		if !cs.hasRoom() {
+			return false
+		}
+		cs.detach(c.receivers[last])
+		cs.reaper.autoDelete(c.receivers[last])
+		c.receivers = c.receivers[:last]
+	}
+	return true
+}
+
+func (q *queue) chooseExclusive() {
+	q.exclusive = nil
+	for _, r := range q.receivers {
+		if c := r.consumer; c.Exclusive && (q.exclusive == nil || c.Priority > q.exclusive.consumer.Priority) {
+			q.exclusive = r
+		}
+	}
+	q.releaseGroups()
+}
+
+func (q *queue) releaseGroups() {
+	if q.balancer != nil {
+		q.balancer.releaseGroups(nil)
+	}
+}
+
+// attachListeners attaches a new destination to the consumers that were waiting for it.
+func (cs *consumers) attachListeners(d *queue) {
+	for _, c := range cs.reading(d.address) {
+		if c.reads(d) {
+			cs.attach(c, d)
+		}
+	}
+}

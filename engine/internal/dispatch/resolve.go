@@ -1,0 +1,104 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+)
+
+// busy reports whether resolveUnattended has work to do.
+func (txs *transactions) busy() bool { return len(txs.unresolved) > 0 }
+
+// resolveUnattended gives a share of time to the decided transactions that no command waits for.
+func (txs *transactions) resolveUnattended() {
+	if txs.busy() {
+		txs.turns.beginShare()
+		txs.unresolved = slices.DeleteFunc(txs.unresolved, txs.resolveAlone)
+	}
+}
+
+// resolveAlone reports whether it has no more to do. It leaves a transaction to a command that waits for it, because
+// that has to tell the outcome.
+func (txs *transactions) resolveAlone(tx *transaction) (finished bool) {
+	if tx.gone || tx.awaited && tx.edge != nil {
+		return true
+	}
+	finished = txs.resolve(tx)
+	if finished {
+		txs.remove(tx)
+	}
+	return finished
+}
+
+// resolve carries out a decision, and reports whether it has finished.
+func (txs *transactions) resolve(tx *transaction) bool {
+	for ; len(tx.runs) > 0; tx.runs = tx.runs[1:] {
+		if !txs.resolveRun(tx, tx.runs[0]) {
+			return false
+		}
+	}
+	for tx.status.stage == committed && tx.Length > 0 {
+		p, k := tx.Lane(0).Seek(0, false)
+		if !txs.loader.proceed(tx.queue, p) {
+			return false
+		}
+		txs.resolveSend(tx, p, k)
+	}
+	return true
+}
+
+func (txs *transactions) resolveRun(tx *transaction, r stagedRun) bool {
+	outcome := tx.status.outcome
+	if tx.status.stage == committed {
+		outcome = r.outcome
+	}
+	var c *consumer
+	if tx.edge != nil {
+		c = tx.edge.consumers[r.consumer]
+	}
+	if q := txs.store.find(r.queue); q != nil {
+		if p := q.Page(index.Key(r.first)); p != nil && !txs.loader.proceed(q, p) {
+			return false
+		}
+		for p, k := range q.run(r.first, r.count) {
+			q.unhold(p, k, nil)
+			if outcome == link.Keep && c != nil {
+				q.hold(p, k, c)
+			} else {
+				txs.settler.settle(q, p, k, c, outcome, r.reason)
+			}
+		}
+	}
+	txs.log.Unset(catalogKey(keyRun, tx.ID, r.place))
+	return true
+}
+
+func (txs *transactions) resolveSend(tx *transaction, p *index.Page, k index.Key) {
+	parcel := txs.cache.repack(tx.queue, p, k)
+	staged := stagedIn(&parcel.ref)
+	parcel.lane = staged.lane
+	parcel.ref.Note = 0
+	if address := tx.targets[staged.target].address; address == "" {
+		txs.store.enqueue(txs.scheduler.jobs(), &parcel)
+	} else if d, gone := txs.directory.provide(address, nil); gone == nil {
+		txs.topics.publish(d, &parcel)
+	} else {
+		txs.directory.countLoss(address, state.Dropped, 1)
+	}
+	txs.store.remove(tx.queue, p, k)
+}
+
+// remove forgets a transaction that is resolved.
+func (txs *transactions) remove(tx *transaction) {
+	for place := range tx.targets {
+		txs.log.Unset(catalogKey(keyTarget, tx.ID, uint64(place)))
+	}
+	if tx.edge != nil {
+		delete(tx.edge.transactions, tx.number)
+	}
+	delete(txs.byName, tx.transactionName())
+	txs.store.drop(tx.queue)
+	txs.mover.wakeAll()
+}

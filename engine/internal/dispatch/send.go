@@ -1,0 +1,154 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+)
+
+// findTargets looks the producer's destinations up again if any may have changed.
+func (ps *producers) findTargets(p *producer) *link.Error {
+	if p.targetedAt == ps.topics.epoch() && !slices.ContainsFunc(p.targets, func(d *queue) bool { return d.gone }) {
+		return nil
+	}
+	p.targets, p.targetedAt, p.vanished = p.targets[:0], 0, 0
+	if len(p.carried) == 0 {
+		return link.Errorf(link.NotFound, "none of the message's destinations is on shard %d", ps.Shard)
+	}
+	for _, address := range p.carried {
+		if d, gone := ps.directory.provide(address, p.connection); gone == nil {
+			p.targets = append(p.targets, d)
+		} else {
+			p.vanished++
+		}
+	}
+	for _, d := range p.targets {
+		if d.rules.Mirror && d.phase < away && !d.topic {
+			mirror, _ := ps.directory.provide(message.Topic.Address(mirrorPrefix+d.address.Name()), nil)
+			p.targets = append(p.targets, mirror)
+		}
+	}
+	p.targetedAt = ps.topics.epoch()
+	return nil
+}
+
+func (ps *producers) send(e *edge, c *link.Command) *link.Error {
+	p := e.lastProducer
+	if p == nil || p.id != c.ID {
+		p = e.producers[c.ID]
+		if p == nil {
+			ps.discard(e, c.Upload)
+			return link.Errorf(link.NotFound, "the message was not taken, because its destination was refused")
+		}
+		e.lastProducer = p
+	}
+	if p.blocked && c.Tx == 0 && c.Flags&link.Retry == 0 {
+		return errStillBlocked
+	}
+	refusal := ps.take(p, c)
+	if refusal == later {
+		return later
+	}
+	blocked := refusal != nil && refusal.Code == link.Blocked
+	if c.Tx == 0 {
+		ps.setBlocked(p, blocked)
+	}
+	if c.Upload != 0 && !blocked {
+		ps.discard(e, c.Upload)
+	}
+	if c.Flags&link.Confirm != 0 && len(p.connection.unsecured) > 0 {
+		ps.secure(p.connection)
+	}
+	return refusal
+}
+
+// take gives a message to each of the producer's targets, or to none.
+func (ps *producers) take(p *producer, c *link.Command) *link.Error {
+	m := &ps.sending
+	if err := m.Decode(c.Data); err != nil {
+		return invalid(err)
+	}
+	if p.statistics {
+		return ps.statistics.request(p.connection, p.addresses[0], m)
+	}
+	if p.addresses[0] == message.SchedulerTopic {
+		return ps.scheduler.request(c, m)
+	}
+	if refusal := ps.findTargets(p); refusal != nil {
+		return refusal
+	}
+	due, refusal := ps.scheduler.firstDue(m)
+	if refusal == nil && c.Upload != 0 {
+		refusal = attachChunks(m, p.connection.edge.uploads[c.Upload])
+	}
+	switch {
+	case refusal != nil:
+	case !ps.disk.admits(c):
+		refusal = ps.disk.holdBack(p, c)
+	case c.Tx == 0:
+		refusal = ps.limits.admit(p, c, m, due != 0)
+	default:
+		refusal = ps.limits.admitStaged(p, c, m)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	if p.vanished > 0 { // a requester that stops waiting is no fault of the responder's
+		ps.directory.countLoss("", state.Dropped, p.vanished)
+	}
+	unlogged := !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0
+	if unlogged && !p.unsecured {
+		p.unsecured, p.connection.unsecured = true, append(p.connection.unsecured, p)
+	}
+	for i, d := range p.targets {
+		var parcel parcel
+		if i == 0 && c.Upload == 0 && m.To == d.address {
+			parcel = ps.cache.wrap(m, c.Data)
+		} else {
+			m.To = d.address
+			parcel = ps.cache.rewrap(m)
+		}
+		if due != 0 {
+			ps.log.Count(d.Queue, state.Scheduled, 1)
+			d = ps.scheduler.jobs()
+			parcel.ref.Due = due
+		}
+		switch {
+		case c.Tx != 0:
+			ps.transactions.stageSend(ps.transactions.provide(p.connection.edge, c.Tx), d, &parcel)
+		case due != 0:
+			ps.store.enqueue(d, &parcel)
+		default:
+			parcel.unlogged = unlogged
+			ps.topics.publish(d, &parcel)
+		}
+		if i+1 < len(p.targets) {
+			ps.cache.share(&parcel)
+		}
+	}
+	return nil
+}
+
+// setBlocked is logged, or the next leader would let a later message overtake one that was turned away.
+func (ps *producers) setBlocked(p *producer, blocked bool) {
+	if p.blocked != blocked {
+		p.blocked = blocked
+		ps.log.Set(p.key(), p.encode(number(blocked)))
+	}
+}
+
+// secure logs what a connection has sent and is still loose, so that a receipt can cover it.
+func (ps *producers) secure(conn *connection) {
+	for _, p := range conn.unsecured {
+		p.unsecured = false
+		for _, target := range p.targets {
+			for _, q := range ps.topics.boundTo(target) {
+				ps.store.spill(q)
+			}
+		}
+	}
+	clear(conn.unsecured)
+	conn.unsecured = conn.unsecured[:0]
+}

@@ -1,0 +1,199 @@
+package dispatch
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/selector"
+)
+
+// topics knows which queues get a message that is sent to a destination, and publishes it to them.
+type topics struct {
+	*term
+	cache         *cache
+	consumers     *consumers
+	disk          *diskGuard
+	followUps     *followUps
+	store         *store
+	subscriptions *subscriptions
+
+	// subscribers files, under topic patterns, the queues that want a copy: subscriptions, cohorts, feeds and the
+	// consumer queues of virtual topics.
+	subscribers message.Trie[*queue]
+	changes     uint64 // It rises whenever a binding may have changed.
+	// interest counts the patterns among them that may cover advisory topics, which the other shards need to know.
+	interest        map[message.Address]int
+	interestChanges uint64
+	matched, taking []*queue // Their room is used again for each message.
+}
+
+// epoch is never zero, and changes whenever the queues that a destination's messages go to may have changed.
+func (ts *topics) epoch() uint64 { return ts.changes + 1 }
+
+// invalidate starts a new epoch.
+func (ts *topics) invalidate() { ts.changes++ }
+
+func (ts *topics) interestVersion() uint64 { return ts.interestChanges }
+
+// advisoryPatterns lists the patterns that have subscribers and may cover advisory topics.
+func (ts *topics) advisoryPatterns() []message.Address { return slices.Sorted(maps.Keys(ts.interest)) }
+
+// adoptPatterns takes home's advisoryPatterns on another shard, so that hasSubscribers is true for them.
+func (ts *topics) adoptPatterns(patterns []message.Address) {
+	ts.subscribers = message.Trie[*queue]{}
+	for _, pattern := range patterns {
+		ts.subscribers.Add(pattern, nil)
+	}
+}
+
+func (ts *topics) noteInterest(pattern message.Address, n int) {
+	name := pattern.Name()
+	if pattern.IsAdvisory() || pattern.IsPattern() && (name[0] == '*' || name[0] == '>' || strings.HasPrefix(name, "ActiveMQ.")) {
+		before := len(ts.interest)
+		tally(&ts.interest, pattern, n)
+		if len(ts.interest) != before {
+			ts.interestChanges++
+		}
+	}
+}
+
+func (ts *topics) bind(pattern message.Address, q *queue) {
+	ts.subscribers.Add(pattern, q)
+	ts.noteInterest(pattern, 1)
+	ts.invalidate()
+}
+
+func (ts *topics) unbind(pattern message.Address, q *queue) {
+	ts.subscribers.Remove(pattern, q)
+	ts.noteInterest(pattern, -1)
+	ts.invalidate()
+}
+
+// bindings is the queues that get a message sent to a destination, each once.
+type bindings struct {
+	all        []*queue
+	limited    []*queue                // those with a limit, which may turn it away
+	bySelector *selector.Index[*queue] // all of them again, if several have selectors
+	version    uint64
+}
+
+func (ts *topics) boundTo(d *queue) []*queue { return ts.bindingsOf(d).all }
+
+func (ts *topics) bindingsOf(d *queue) *bindings {
+	if d.bindings.version != ts.epoch() {
+		ts.rebind(d)
+	}
+	return &d.bindings
+}
+
+func (ts *topics) rebind(d *queue) {
+	var all []*queue
+	if d.topic {
+		all = slices.Compact(oldestFirst(ts.subscribers.Match(nil, d.address)))
+	}
+	if !d.topic || d.rules.Retain > 0 {
+		all = append(all, d)
+	}
+	fresh, selectors := bindings{all: all, version: ts.epoch()}, 0
+	for _, q := range all {
+		if q.rules.MaxLength > 0 || q.rules.MaxBytes > 0 {
+			fresh.limited = append(fresh.limited, q)
+		}
+		selectors += int(number(q.selector() != nil))
+	}
+	if slices.Equal(all, d.bindings.all) {
+		fresh.bySelector = d.bindings.bySelector
+	} else if selectors > matchAbove {
+		fresh.bySelector = &selector.Index[*queue]{}
+		for _, q := range all {
+			fresh.bySelector.Add(q.selector(), q)
+		}
+	}
+	d.bindings = fresh
+}
+
+// matching narrows a destination's routes down to those that may want a message, if that is in memory.
+func (ts *topics) matching(d *queue, p *parcel) []*queue {
+	r := ts.bindingsOf(d)
+	if r.bySelector == nil {
+		return r.all
+	}
+	m := p.message
+	if m == nil {
+		data := p.data
+		if data == nil {
+			data = ts.cache.read(&p.ref, p.amendment)
+		}
+		if data == nil {
+			return r.all
+		}
+		m = ts.decode(data)
+	}
+	ts.taking = r.bySelector.Match(ts.taking[:0], m)
+	return ts.taking
+}
+
+// hasSubscribers reports whether a topic has any subscriber.
+func (ts *topics) hasSubscribers(topic message.Address) bool {
+	ts.matched = ts.subscribers.Match(ts.matched[:0], topic)
+	return len(ts.matched) > 0
+}
+
+// publish gives a message to every queue that a destination routes to.
+func (ts *topics) publish(d *queue, p *parcel) {
+	d.lastUsed = ts.now
+	if d.topic {
+		ts.countArrival(d, p)
+		if p.ref.Due != 0 && p.ref.Due <= ts.now {
+			ts.log.Count(d.Queue, state.Expired, 1)
+			ts.followUps.add(d.address, p, adviseExpired)
+			return
+		}
+	}
+	if d.phase >= away {
+		ts.publishTo(d, p)
+		return
+	}
+	if d.rules.AdviseDelivered {
+		ts.followUps.add(d.address, p, adviseDelivered)
+	}
+	if d.rules.AdviseNoConsumer && p.ref.Flags&index.Persistent == 0 && ts.consumers.count(d) == 0 {
+		ts.followUps.add(d.address, p, adviseNoConsumer)
+	}
+	for _, q := range ts.matching(d, p) {
+		ts.publishTo(q, p)
+	}
+}
+
+func (ts *topics) publishTo(q *queue, p *parcel) {
+	p.ref.Flags &^= index.Unfiltered | index.Passing
+	switch {
+	case q.filter == nil || q.filter.takesAll():
+	case p.message == nil:
+		p.ref.Flags |= index.Unfiltered
+	case !ts.subscriptions.passes(q, p.message):
+		return
+	}
+	if !ts.disk.mayAdd(q, p) {
+		return
+	}
+	p.ref.Note = 0
+	switch {
+	case q.topic || q.role == asCohort:
+		p.ref.Note = laneNote(p.lane) // kept in order of arrival, but handed on at its own priority
+	case q.phase >= away:
+		p.ref.Flags |= index.Passing
+	default:
+		ts.countArrival(q, p)
+	}
+	ts.store.enqueue(q, p)
+}
+
+func (ts *topics) countArrival(q *queue, p *parcel) {
+	ts.log.Count(q.Queue, state.Enqueued, 1)
+	ts.log.Count(q.Queue, state.EnqueuedBytes, int64(p.ref.Size))
+}

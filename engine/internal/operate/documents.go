@@ -1,0 +1,94 @@
+package operate
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
+	"github.com/sluicemq/sluice/engine/internal/state"
+	"github.com/sluicemq/sluice/engine/internal/stats"
+)
+
+// This file turns a leader's plain facts into the documents of the API.
+
+func countsOf(f *stats.Figures) admin.Counts {
+	c := &f.Counters
+	return admin.Counts{
+		Messages: f.Messages, Bytes: f.Bytes, InFlight: f.InFlight, Oldest: f.Oldest, Consumers: int64(f.Consumers), Producers: int64(f.Producers),
+		Enqueued: c[state.Enqueued], Dequeued: c[state.Dequeued], Redelivered: c[state.Redelivered], Expired: c[state.Expired],
+		DeadLettered: c[state.DeadLettered], Dropped: c[state.Dropped], Refused: c[state.Refused],
+	}
+}
+
+// addUp fills in a shard's part of the overview.
+func addUp(o *dispatch.Operator, into *admin.Overview) dispatch.Walk {
+	t := o.Totals()
+	*into = admin.Overview{Broker: t.Broker, Counts: countsOf(&t.Figures), Subscriptions: int64(t.Subscriptions), Connections: int64(t.Connections),
+		Shards: 1 + len(o.OtherShards()), Scheduled: t.Scheduled, DiskBytes: t.DiskBytes, DiskFull: t.DiskFull}
+	return o.Destinations(func(d *dispatch.Destination) bool { return !d.Address.IsTemporary() }, func(d *dispatch.Destination) {
+		counts := countsOf(&d.Figures)
+		into.Add(counts)
+		if d.Topic {
+			into.Topics++
+			into.Published += counts.Enqueued
+			into.Delivered += counts.Dequeued
+		} else {
+			into.Queues++
+		}
+	})
+}
+
+// listDestinations offers a pager the queues or the topics that are on a shard, and adds to a.Leaving what is left of
+// those that are leaving it. Temporary ones are listed only for a filter that asks for them.
+func listDestinations(o *dispatch.Operator, q Question, pager *admin.Pager[admin.Destination], a *Answer) dispatch.Walk {
+	temporary := strings.HasPrefix(q.Listing.Filter, "temp-")
+	wanted := func(d *dispatch.Destination) bool {
+		if d.Topic != (q.Topic == topics) || d.Address.IsTemporary() && !temporary {
+			return false
+		}
+		return d.Leaving || d.Here && !pager.Skips(admin.NameOf(d.Address))
+	}
+	return o.Destinations(wanted, func(d *dispatch.Destination) {
+		if d.Here {
+			pager.Offer(destinationOf(o, d))
+		} else {
+			a.Leaving = append(a.Leaving, destinationOf(o, d))
+		}
+	})
+}
+
+func destinationOf(o *dispatch.Operator, d *dispatch.Destination) admin.Destination {
+	return admin.Destination{Name: admin.NameOf(d.Address), Address: d.Address, Counts: countsOf(&d.Figures), Shard: o.Shard,
+		Created: d.Created, Paused: d.Paused, Moving: d.Moving}
+}
+
+func consumerOf(c dispatch.Consumer) admin.Consumer {
+	client := c.Client
+	return admin.Consumer{
+		ID: advisory.NewID(client.ID.String(), c.ID).String(), Connection: client.ID.String(), ClientID: client.ClientID, User: client.User, Peer: client.Peer,
+		Sources: c.Sources, Selector: c.Selector, Exclusive: c.Exclusive, Browser: c.Browser, Prefetch: c.Prefetch, Since: c.Since,
+		InFlight: c.Held, Delivered: c.Delivered, Acked: c.Acked, LastAck: c.LastAck,
+	}
+}
+
+func subscriptionOf(s dispatch.Subscription) admin.Subscription {
+	return admin.Subscription{ID: strconv.FormatUint(s.ID, 10), Name: s.Name, ClientID: s.ClientID, Topics: s.Sources, Selector: s.Selector,
+		Durable: s.Durable, Shared: s.Shared, Consumers: int64(s.Consumers), Messages: s.Messages, Bytes: s.Bytes, InFlight: s.InFlight, Oldest: s.Oldest}
+}
+
+func connectionOf(c dispatch.Client) admin.Connection {
+	return admin.Connection{ID: c.ID.String(), ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.Edge,
+		Consumers: int64(c.Consumers), Producers: int64(c.Producers), Since: c.Since}
+}
+
+var actions = map[admin.Action]dispatch.Action{admin.Purging: dispatch.Purge, admin.Moving: dispatch.Move, admin.Replaying: dispatch.Replay}
+
+func clearingOf(c admin.Clearing) dispatch.Clearing {
+	return dispatch.Clearing{Action: actions[c.Action], Queue: c.Queue, Place: c.Place, Selector: c.Selector, Limit: c.Limit, Target: c.Target, By: c.By}
+}
+
+func outcomeOf(t dispatch.Tally) admin.Outcome {
+	return admin.Outcome{Count: t.Count, Skipped: t.Skipped, Examined: t.Examined, Total: t.Total, Done: t.Done}
+}
