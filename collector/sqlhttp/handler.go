@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sluicemq/sluice/collector/history"
 )
@@ -49,8 +50,8 @@ var passedOn = []string{
 
 // request is a query that has been screened.
 type request struct {
-	text       string // as the user wrote it
-	format     string // from its FORMAT clause or the request's default
+	text       string // The text is as the user wrote it.
+	format     string // The format comes from the FORMAT clause, or else from the request's default.
 	parameters url.Values
 	limits     clickhouse.Settings
 }
@@ -61,18 +62,20 @@ type Handler struct {
 	ready    func() error
 	embedded bool
 	answer   func(context.Context, http.ResponseWriter, request) error
-	slots    chan struct{}
+	slots    *semaphore.Weighted
 }
 
 // NewHandler queries the server that options name, but only while ready returns nil.
 func NewHandler(options clickhouse.Options, embedded bool, ready func() error) (*Handler, error) {
-	options.Auth.Database, options.Settings = history.Database, nil
-	options.MaxOpenConns, options.MaxIdleConns = maxConcurrent, 1
+	options.Auth.Database = history.Database
+	options.Settings = nil
+	options.MaxOpenConns = maxConcurrent
+	options.MaxIdleConns = 1
 	conn, err := clickhouse.Open(&options)
 	if err != nil {
 		return nil, err
 	}
-	h := &Handler{conn: conn, ready: ready, embedded: embedded, slots: make(chan struct{}, maxConcurrent)}
+	h := &Handler{conn: conn, ready: ready, embedded: embedded, slots: semaphore.NewWeighted(maxConcurrent)}
 	h.answer = h.answerNatively
 	if options.Protocol == clickhouse.HTTP {
 		h.answer = newRelay(options).answer
@@ -118,7 +121,7 @@ const memoryLimitExceeded = 241
 
 func (h *Handler) memoryAdvice() string {
 	if h.embedded {
-		return "the query needs more memory than is left for queries: narrow it, try again when others have ended, or raise --max-memory"
+		return "the query needs more memory than one query may have: narrow it, or raise --max-memory"
 	}
 	return fmt.Sprintf("the query needs more than %d MiB of memory, or than the server has left: narrow it", externalMemory>>20)
 }
@@ -131,14 +134,26 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 	if err := h.ready(); err != nil {
 		return refuse(http.StatusServiceUnavailable, "history is unavailable: %v", err)
 	}
-	select {
-	case h.slots <- struct{}{}:
-		defer func() { <-h.slots }()
-	case <-time.After(timeLimit):
-		return refuse(http.StatusTooManyRequests, "%d other queries are running: try again later", maxConcurrent)
-	case <-r.Context().Done():
-		return r.Context().Err()
+	err = h.run(w, r, q, 1)
+	if exception, ok := errors.AsType[*clickhouse.Exception](err); ok && isOutOfSharedMemory(exception) {
+		return h.run(w, r, q, maxConcurrent) // The query runs again, alone.
 	}
+	return err
+}
+
+// isOutOfSharedMemory reports whether a query was ended for the memory that all queries took together.
+func isOutOfSharedMemory(e *clickhouse.Exception) bool {
+	return e.Code == memoryLimitExceeded && strings.Contains(e.Message, "User memory limit exceeded")
+}
+
+// run answers a query as soon as the given number of slots are free.
+func (h *Handler) run(w http.ResponseWriter, r *http.Request, q request, slots int64) error {
+	waiting, stopWaiting := context.WithTimeout(r.Context(), timeLimit)
+	defer stopWaiting()
+	if err := h.slots.Acquire(waiting, slots); err != nil {
+		return refuse(http.StatusTooManyRequests, "other queries have kept this one waiting for %v: try again later", timeLimit)
+	}
+	defer h.slots.Release(slots)
 	// Neither a server that hangs nor a client that does not read may keep the slot. The context has
 	// no deadline, since the driver would turn that into a longer max_execution_time.
 	ctx, cancel := context.WithCancel(r.Context())

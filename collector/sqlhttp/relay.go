@@ -64,7 +64,8 @@ func (r *relay) answer(ctx context.Context, w http.ResponseWriter, q request) er
 	}
 	defer response.Body.Close()
 	if response.Header.Get(exceptionCodeHeader) == strconv.Itoa(memoryLimitExceeded) {
-		return &clickhouse.Exception{Code: memoryLimitExceeded}
+		text, _ := io.ReadAll(io.LimitReader(response.Body, maxQueryLen)) // The code alone still says what went wrong.
+		return &clickhouse.Exception{Code: memoryLimitExceeded, Message: string(text)}
 	}
 	for _, name := range relayedHeaders {
 		if value := response.Header.Get(name); value != "" {
