@@ -12,90 +12,102 @@ import (
 // A destination that is used again soon after it went idle must stay unchanged for longer the next time. So one that
 // is used every few minutes is stored poll by poll, and none leaves more than a few periods an hour.
 const (
-	firstPatience = time.Minute
-	longPeriod    = time.Hour // also the most patience
+	firstIdleAfter = time.Minute
+	longPeriod     = time.Hour // This is also the longest that a destination must stay unchanged.
 )
 
-// Ledger turns the polls of one watch into rows. It stores a destination whose figures stay the same as one idle
+// IdleTracker turns the polls of one watch into rows. It stores a destination whose figures stay the same as one idle
 // period, so that such a destination costs nothing at a poll, and need not even be reported.
-type Ledger struct {
-	watch    Watch
-	places   map[string]int
-	latest   []DestinationStats // without Raw
-	accounts []account          // in the same places
+type IdleTracker struct {
+	watch  Watch
+	index  map[string]int
+	latest []DestinationStats // These rows have no Raw.
+	states []idleState        // Each has the same index as its row in latest.
 }
 
-// account is what a Ledger knows of a destination besides its figures.
-type account struct {
-	present   bool // at the last poll
-	reported  bool // in the poll under way
+// idleState is what an IdleTracker knows of a destination besides its figures.
+type idleState struct {
+	present   bool // The destination had figures at the last poll.
+	reported  bool // The poll under way has dealt with it.
 	changed   time.Time
-	patience  time.Duration
-	idleSince time.Time // zero unless it has an open period
+	idleAfter time.Duration // It must stay unchanged for this long to count as idle.
+	idleSince time.Time     // This is zero unless the destination has an open period.
 	idleAge   sql.NullInt64
 }
 
-// NewLedger begins a watch.
-func NewLedger(broker string, firstPoll time.Time) *Ledger {
-	return &Ledger{watch: Watch{Broker: broker, FirstPoll: firstPoll}, places: map[string]int{}}
+// Ledger is the former name of IdleTracker.
+type Ledger = IdleTracker
+
+// NewLedger is the former name of NewIdleTracker.
+var NewLedger = NewIdleTracker
+
+// NewIdleTracker begins a watch.
+func NewIdleTracker(broker string, firstPoll time.Time) *IdleTracker {
+	return &IdleTracker{watch: Watch{Broker: broker, FirstPoll: firstPoll}, index: map[string]int{}}
 }
 
 // Watch is the period that has been observed. Its LastPoll is zero until a poll has ended.
-func (l *Ledger) Watch() Watch { return l.watch }
+func (tr *IdleTracker) Watch() Watch { return tr.watch }
 
 // Created notes a destination that has come from nothing since the last poll, so that all its traffic counts.
-func (l *Ledger) Created(destination string) {
-	if _, known := l.places[destination]; !known && !l.watch.LastPoll.IsZero() {
-		l.latest[l.place(destination)].Time = l.watch.LastPoll
+func (tr *IdleTracker) Created(destination string) {
+	if _, known := tr.index[destination]; !known && !tr.watch.LastPoll.IsZero() {
+		tr.latest[tr.indexOf(destination)].Time = tr.watch.LastPoll
 	}
 }
 
-func (l *Ledger) place(destination string) int {
-	i, known := l.places[destination]
+func (tr *IdleTracker) indexOf(destination string) int {
+	i, known := tr.index[destination]
 	if !known {
-		i = len(l.latest)
-		l.places[destination] = i
-		l.latest, l.accounts = append(l.latest, DestinationStats{Destination: destination}), append(l.accounts, account{})
+		i = len(tr.latest)
+		tr.index[destination] = i
+		tr.latest = append(tr.latest, DestinationStats{Destination: destination})
+		tr.states = append(tr.states, idleState{})
 	}
 	return i
 }
 
 // Report takes a destination's figures in the poll under way.
-func (l *Ledger) Report(row DestinationStats, to *Batch) {
-	if i := l.place(row.Destination); !l.accounts[i].reported {
-		l.enter(i, row, to)
+func (tr *IdleTracker) Report(row DestinationStats, to *Batch) {
+	if i := tr.indexOf(row.Destination); !tr.states[i].reported {
+		tr.enter(i, row, to)
 	}
 }
 
-func (l *Ledger) enter(i int, row DestinationStats, to *Batch) {
-	last, a := &l.latest[i], &l.accounts[i]
+func (tr *IdleTracker) enter(i int, row DestinationStats, to *Batch) {
+	last, a := &tr.latest[i], &tr.states[i]
 	if !last.Time.IsZero() {
 		row.Change = change(last, &row)
 	}
 	if !a.present || !sameFigures(last, &row) {
-		l.endPeriod(i, to)
+		tr.endPeriod(i, to)
 		a.changed = row.Time
-	} else if a.idleSince.IsZero() && row.Time.Sub(a.changed) > a.patience {
-		a.idleSince, a.idleAge = last.Time, last.OldestAge
-		to.addPeriod(l.period(i))
+	} else if a.idleSince.IsZero() && row.Time.Sub(a.changed) > a.idleAfter {
+		a.idleSince = last.Time
+		a.idleAge = last.OldestAge
+		to.addPeriod(tr.period(i))
 	}
 	if a.idleSince.IsZero() {
 		to.addDestination(row)
 	}
-	a.present, a.reported = true, true
+	a.present = true
+	a.reported = true
 	row.Raw = ""
 	*last = row
 }
 
 func sameFigures(a, b *DestinationStats) bool {
 	figures := func(row DestinationStats) DestinationStats {
-		row.Time, row.Change, row.Raw, row.OldestAge.Int64 = time.Time{}, Change{}, "", 0
+		row.Time = time.Time{}
+		row.Change = Change{}
+		row.Raw = ""
+		row.OldestAge.Int64 = 0
 		return row
 	}
 	return figures(*a) == figures(*b)
 }
 
-// change is zero if a counter has fallen: by how much it rose before and after its reset, nobody knows.
+// change is the difference between two polls. It is zero if a counter has fallen, since nobody knows how far it rose around its reset.
 func change(from, to *DestinationStats) Change {
 	c := Change{
 		Seconds: to.Time.Sub(from.Time).Seconds(), DepthDelta: to.Depth - from.Depth,
@@ -109,53 +121,57 @@ func change(from, to *DestinationStats) Change {
 	return c
 }
 
-func (l *Ledger) period(i int) IdlePeriod {
-	row, a := &l.latest[i], &l.accounts[i]
+func (tr *IdleTracker) period(i int) IdlePeriod {
+	row, a := &tr.latest[i], &tr.states[i]
 	return IdlePeriod{
-		Broker: row.Broker, Destination: row.Destination, FirstPoll: l.watch.FirstPoll, Opened: a.idleSince,
+		Broker: row.Broker, Destination: row.Destination, FirstPoll: tr.watch.FirstPoll, Opened: a.idleSince,
 		Depth: row.Depth, InFlight: row.InFlight, Consumers: row.Consumers, Producers: row.Producers, Bytes: row.Bytes, OldestAge: a.idleAge,
 		Enqueued: row.Enqueued, Dequeued: row.Dequeued, Dispatched: row.Dispatched, Expired: row.Expired,
 		Redelivered: row.Redelivered, DeadLettered: row.DeadLettered,
 	}
 }
 
-func (l *Ledger) endPeriod(i int, to *Batch) {
-	a := &l.accounts[i]
+func (tr *IdleTracker) endPeriod(i int, to *Batch) {
+	a := &tr.states[i]
 	if a.idleSince.IsZero() {
 		return
 	}
-	period := l.period(i)
-	period.Closed = sql.NullTime{Time: l.latest[i].Time, Valid: true}
+	period := tr.period(i)
+	period.Closed = sql.NullTime{Time: tr.latest[i].Time, Valid: true}
 	to.addPeriod(period)
-	a.patience = min(max(4*a.patience, firstPatience), longPeriod)
+	a.idleAfter = min(max(4*a.idleAfter, firstIdleAfter), longPeriod)
 	if period.Closed.Time.Sub(a.idleSince) >= longPeriod {
-		a.patience = 0
+		a.idleAfter = 0
 	}
 	a.idleSince = time.Time{}
 }
 
 // Missing notes that the poll under way has no figures of a destination. It keeps its last ones, to compare the next with.
-func (l *Ledger) Missing(destination string, to *Batch) {
-	if i := l.place(destination); !l.accounts[i].reported {
-		l.endPeriod(i, to)
-		l.accounts[i].present, l.accounts[i].reported = false, true
+func (tr *IdleTracker) Missing(destination string, to *Batch) {
+	if i := tr.indexOf(destination); !tr.states[i].reported {
+		tr.endPeriod(i, to)
+		tr.states[i].present = false
+		tr.states[i].reported = true
 	}
 }
 
 // Removed forgets a destination.
-func (l *Ledger) Removed(destination string, to *Batch) {
-	i, known := l.places[destination]
+func (tr *IdleTracker) Removed(destination string, to *Batch) {
+	i, known := tr.index[destination]
 	if !known {
 		return
 	}
-	l.endPeriod(i, to)
-	end := len(l.latest) - 1
-	l.latest[i], l.accounts[i], l.places[l.latest[end].Destination] = l.latest[end], l.accounts[end], i
-	l.latest, l.accounts = l.latest[:end], l.accounts[:end]
-	delete(l.places, destination)
+	tr.endPeriod(i, to)
+	end := len(tr.latest) - 1
+	tr.latest[i] = tr.latest[end]
+	tr.states[i] = tr.states[end]
+	tr.index[tr.latest[end].Destination] = i
+	tr.latest = tr.latest[:end]
+	tr.states = tr.states[:end]
+	delete(tr.index, destination)
 }
 
-// Silence is what it means that a poll has not mentioned a destination.
+// Silence says why a poll has not mentioned a destination.
 type Silence int
 
 // The meanings of silence.
@@ -165,51 +181,53 @@ const (
 	MeansRemoved
 )
 
-// EndPoll completes a poll. The result has the figures of all that are present, until the Ledger is next used.
-func (l *Ledger) EndPoll(now time.Time, silence func(destination string) Silence, to *Batch) []DestinationStats {
+// EndPoll completes a poll. The result has the figures of all that are present, until the IdleTracker is next used.
+func (tr *IdleTracker) EndPoll(now time.Time, silence func(destination string) Silence, to *Batch) []DestinationStats {
 	idle, present := idleTotals{}, 0
 	var removed []string
-	for i := range l.latest {
-		row, a := &l.latest[i], &l.accounts[i]
+	for i := range tr.latest {
+		row, a := &tr.latest[i], &tr.states[i]
 		switch meaning := silence(row.Destination); {
 		case a.reported:
 		case meaning == MeansUnchanged && a.present:
-			l.enter(i, row.later(now), to)
+			tr.enter(i, row.later(now), to)
 		case meaning == MeansRemoved:
 			removed = append(removed, row.Destination)
 			fallthrough
 		default:
-			l.Missing(row.Destination, to)
+			tr.Missing(row.Destination, to)
 		}
 		if !a.idleSince.IsZero() {
 			idle.add(row)
 		}
 		a.reported = false
 		if a.present {
-			l.swap(i, present)
+			tr.swap(i, present)
 			present++
 		}
 	}
 	for _, destination := range removed {
-		l.Removed(destination, to)
+		tr.Removed(destination, to)
 	}
 	for _, totals := range idle {
 		to.IdleTotals = append(to.IdleTotals, *totals)
 	}
-	to.Polls = append(to.Polls, l.polls(now)...)
-	l.watch.LastPoll = now
-	to.Watches = append(to.Watches, l.watch)
-	return l.latest[:present]
+	to.Polls = append(to.Polls, tr.polls(now)...)
+	tr.watch.LastPoll = now
+	to.Watches = append(to.Watches, tr.watch)
+	return tr.latest[:present]
 }
 
-func (l *Ledger) swap(i, j int) {
+func (tr *IdleTracker) swap(i, j int) {
 	if i != j {
-		l.latest[i], l.latest[j], l.accounts[i], l.accounts[j] = l.latest[j], l.latest[i], l.accounts[j], l.accounts[i]
-		l.places[l.latest[i].Destination], l.places[l.latest[j].Destination] = i, j
+		tr.latest[i], tr.latest[j] = tr.latest[j], tr.latest[i]
+		tr.states[i], tr.states[j] = tr.states[j], tr.states[i]
+		tr.index[tr.latest[i].Destination] = i
+		tr.index[tr.latest[j].Destination] = j
 	}
 }
 
-// later is the row of a destination to which nothing happens until a time.
+// later returns the row that the destination will have at a later time if nothing happens to it.
 func (row *DestinationStats) later(now time.Time) DestinationStats {
 	next := *row
 	next.Time = now
@@ -219,13 +237,13 @@ func (row *DestinationStats) later(now time.Time) DestinationStats {
 	return next
 }
 
-func (l *Ledger) polls(now time.Time) (rows []Poll) {
-	if l.watch.LastPoll.IsZero() {
+func (tr *IdleTracker) polls(now time.Time) (rows []Poll) {
+	if tr.watch.LastPoll.IsZero() {
 		return nil
 	}
 	for _, grain := range []time.Duration{0, time.Minute, time.Hour} {
-		rows = append(rows, Poll{Grain: uint16(grain.Seconds()), Time: now.Truncate(grain), Broker: l.watch.Broker,
-			FirstPoll: l.watch.FirstPoll, Began: l.watch.LastPoll, Ended: now})
+		rows = append(rows, Poll{Grain: uint16(grain.Seconds()), Time: now.Truncate(grain), Broker: tr.watch.Broker,
+			FirstPoll: tr.watch.FirstPoll, Began: tr.watch.LastPoll, Ended: now})
 	}
 	return rows
 }

@@ -26,49 +26,54 @@ func TestCounterResetGivesNoRateRatherThanAWrongOne(t *testing.T) {
 
 func TestIdleDestinationsAddNoRowsToAPoll(t *testing.T) {
 	now := time.Now()
-	ledger := NewLedger("a", now)
+	tracker := NewIdleTracker("a", now)
 	for i := range 100 {
-		ledger.Report(DestinationStats{Time: now, Destination: fmt.Sprint("queue://", i), Depth: 1}, new(Batch))
+		tracker.Report(DestinationStats{Time: now, Destination: fmt.Sprint("queue://", i), Depth: 1}, new(Batch))
 	}
 	for poll := range 5 {
 		var b Batch
-		present := ledger.EndPoll(now.Add(time.Duration(poll)*time.Second), unchanged, &b)
+		present := tracker.EndPoll(now.Add(time.Duration(poll)*time.Second), unchanged, &b)
 		if rows := len(b.Destinations) + len(b.IdlePeriods); len(present) != 100 || poll > 1 && rows > 0 {
 			t.Errorf("poll %d has %d destinations in %d rows", poll, len(present), rows)
 		}
 	}
 }
 
-// twin polls queues of all tempers. Broker "full" gets a row for each at each poll, and "lean" goes through a Ledger.
+// twin polls queues that are more or less busy. Broker "full" gets a row for each at each poll, and "lean" goes through an IdleTracker.
 type twin struct {
-	random *rand.Rand
-	queues map[string]DestinationStats
-	ledger *Ledger
-	rows   Batch
+	random  *rand.Rand
+	queues  map[string]DestinationStats
+	tracker *IdleTracker
+	rows    Batch
 }
 
-// tempers is the chance, at each poll, that a queue changes.
-var tempers = map[string]float64{"queue://busy": 1, "queue://often": 0.3, "queue://rare": 0.02, "queue://still": 0, "queue://gone": 0, "topic://still": 0}
+// changeChance is the chance, at each poll, that a queue changes.
+var changeChance = map[string]float64{"queue://busy": 1, "queue://often": 0.3, "queue://rare": 0.02, "queue://still": 0, "queue://gone": 0, "topic://still": 0}
 
 func (w *twin) poll(now time.Time, first bool) {
 	for name, last := range w.queues {
 		row := last.later(now)
-		changes := w.random.Float64() < tempers[name]
+		changes := w.random.Float64() < changeChance[name]
 		if changes {
-			row.Enqueued, row.Depth, row.Consumers = row.Enqueued+3, row.Depth+w.random.Int64N(3), w.random.Int64N(2)
+			row.Enqueued += 3
+			row.Depth += w.random.Int64N(3)
+			row.Consumers = w.random.Int64N(2)
 		}
 		if changes || first {
-			row.Broker, row.Change = "lean", Change{}
-			w.ledger.Report(row, &w.rows)
+			row.Broker = "lean"
+			row.Change = Change{}
+			w.tracker.Report(row, &w.rows)
 		}
-		row.Broker, row.Change = "full", change(&last, &row)
+		row.Broker = "full"
+		row.Change = change(&last, &row)
 		if first {
 			row.Change = Change{}
 		}
-		w.queues[name], w.rows.Destinations = row, append(w.rows.Destinations, row)
+		w.queues[name] = row
+		w.rows.Destinations = append(w.rows.Destinations, row)
 	}
-	w.ledger.EndPoll(now, unchanged, &w.rows)
-	full := w.ledger.Watch()
+	w.tracker.EndPoll(now, unchanged, &w.rows)
+	full := w.tracker.Watch()
 	full.Broker = "full"
 	w.rows.Watches = append(w.rows.Watches, full)
 }
@@ -78,20 +83,20 @@ func TestViewsShowIdleDestinationsAsIfEachPollWereStored(t *testing.T) {
 	const interval, polls = 20 * time.Second, 600
 	start := time.Now().Truncate(time.Second).Add(-polls * interval)
 	w := twin{random: rand.New(rand.NewPCG(1, 2)), queues: map[string]DestinationStats{}}
-	for name := range tempers {
+	for name := range changeChance {
 		w.queues[name] = DestinationStats{Time: start, Destination: name, Depth: 7, Bytes: 70,
 			OldestAge: sql.NullInt64{Int64: 1000, Valid: true}, Redelivered: sql.NullInt64{Valid: name != "topic://still"}}
 	}
 	for i := range polls + 1 {
 		now, first := start.Add(time.Duration(i)*interval), i == 0 || i == 350
 		if first {
-			w.ledger = NewLedger("lean", now)
+			w.tracker = NewIdleTracker("lean", now)
 		}
 		if i == 400 {
 			delete(w.queues, "queue://gone")
-			w.ledger.Removed("queue://gone", &w.rows)
+			w.tracker.Removed("queue://gone", &w.rows)
 		}
-		if i < 300 || i >= 350 { // the collector is killed in between
+		if i < 300 || i >= 350 { // The collector is down in between.
 			w.poll(now, first)
 		}
 	}

@@ -62,7 +62,7 @@ func insert(ctx context.Context, conn clickhouse.Conn, table string, rows reflec
 		"insert_deduplication_token":                         token,
 		"deduplicate_blocks_in_dependent_materialized_views": 1,
 		"async_insert":                    0,
-		"max_partitions_per_insert_block": 0, // a replay may span years
+		"max_partitions_per_insert_block": 0, // A replay may span years.
 	}))
 	fields, names := columnsOf(rows.Type().Elem())
 	batch, err := conn.PrepareBatch(ctx, fmt.Sprintf("INSERT INTO %s.%s (%s)", Database, table, names))
@@ -82,13 +82,13 @@ func appendColumn(column driver.BatchColumn, rows reflect.Value, field reflect.S
 	n := rows.Len()
 	cell := func(i int) reflect.Value { return rows.Index(i).FieldByIndex(field.Index) }
 	switch {
-	case field.Type.Kind() == reflect.String: // the driver knows no named string types
+	case field.Type.Kind() == reflect.String: // The driver knows no named string types.
 		texts := make([]string, n)
 		for i := range n {
 			texts[i] = cell(i).String()
 		}
 		return column.Append(texts)
-	case field.Type.PkgPath() == "database/sql": // given a slice of these, it would store each NULL as zero
+	case field.Type.PkgPath() == "database/sql": // Given a slice of these, the driver would store each NULL as zero.
 		for i := range n {
 			if err := column.AppendRow(cell(i).Interface()); err != nil {
 				return err

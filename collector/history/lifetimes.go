@@ -54,11 +54,11 @@ func (e *Event) Key() (key Key, begins bool) {
 type lifetime struct {
 	Object
 	Opened      time.Time    `ch:"opened"`
-	Found       bool         `ch:"found"` // it was opened earlier, at a time that the broker does not tell
+	Found       bool         `ch:"found"` // The object was opened earlier, at a time that the broker does not tell.
 	Closed      sql.NullTime `ch:"closed"`
 	CloseReason string       `ch:"close_reason"`
 
-	changed bool // in the batch under way
+	changed bool // The batch under way has changed it.
 }
 
 // lifetimes is what the history has on record as open, by broker.
@@ -130,7 +130,8 @@ func (r *reconciliation) track(open map[Key]*lifetime, e *Event) {
 
 func (r *reconciliation) change(o *lifetime) *lifetime {
 	if !o.changed {
-		o.changed, r.changed = true, append(r.changed, o)
+		o.changed = true
+		r.changed = append(r.changed, o)
 	}
 	return o
 }
@@ -148,14 +149,18 @@ func (r *reconciliation) endAbsent(open map[Key]*lifetime, replay *Event) {
 
 // end closes a lifetime, and fills the event in from it, since a broker names only the id.
 func (e *Event) end(o *lifetime) {
-	if e.Time.Before(o.Opened) { // two clocks
+	if e.Time.Before(o.Opened) { // The two times may come from different clocks.
 		e.Time = o.Opened
 	}
-	e.Object, e.Opened = o.Object, sql.NullTime{Time: o.Opened, Valid: true}
-	o.Closed, o.CloseReason = sql.NullTime{Time: e.Time, Valid: true}, e.Reason
+	e.Object = o.Object
+	e.Opened = sql.NullTime{Time: o.Opened, Valid: true}
+	o.Closed = sql.NullTime{Time: e.Time, Valid: true}
+	o.CloseReason = e.Reason
 }
 
 func (c *Client) inherit(from Client) {
-	c.ClientID, c.User = cmp.Or(c.ClientID, from.ClientID), cmp.Or(c.User, from.User)
-	c.Peer, c.Protocol = cmp.Or(c.Peer, from.Peer), cmp.Or(c.Protocol, from.Protocol)
+	c.ClientID = cmp.Or(c.ClientID, from.ClientID)
+	c.User = cmp.Or(c.User, from.User)
+	c.Peer = cmp.Or(c.Peer, from.Peer)
+	c.Protocol = cmp.Or(c.Protocol, from.Protocol)
 }

@@ -42,7 +42,7 @@ func migrate(ctx context.Context, conn clickhouse.Conn, keep Retention) error {
 
 type schema struct {
 	conn   clickhouse.Conn
-	engine string // of the database
+	engine string // This is the engine of the database.
 }
 
 func (s schema) applyMigrations(ctx context.Context) error {
@@ -79,7 +79,7 @@ var tableEngine = regexp.MustCompile(`ENGINE = (\w*MergeTree)`)
 
 // execute runs statements that each end with a semicolon at the end of a line.
 func (s schema) execute(ctx context.Context, script string) error {
-	if s.engine == "Replicated" { // which by itself copies only the schema
+	if s.engine == "Replicated" { // Such a database by itself replicates only the schema.
 		script = tableEngine.ReplaceAllString(script, "ENGINE = Replicated$1")
 	}
 	for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {

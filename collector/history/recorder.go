@@ -25,7 +25,7 @@ type Config struct {
 	Server clickhouse.Options
 	// Available, if not nil, says why the server is known to be away. Whoever supplies it also logs that.
 	Available func() error
-	Dir       string // for the spool
+	Dir       string // The spool is kept here.
 	SpoolSize int64
 	Space     Space
 	Retention Retention
@@ -44,9 +44,9 @@ type Recorder struct {
 	open                   lifetimes
 	complained             bool
 	measured, warnedOfSize time.Time
-	overgrown              bool // it must wait for merged parts to be deleted
+	overSize               bool // Inserts must wait until merged parts have been deleted.
 
-	hasSchema, cramped atomic.Bool
+	hasSchema, lowOnDisk atomic.Bool
 
 	mu    sync.Mutex
 	state error
@@ -56,16 +56,17 @@ type Recorder struct {
 func NewRecorder(config Config) (r *Recorder, err error) {
 	r = &Recorder{config: config, name: "embedded ClickHouse", embedded: config.Available != nil}
 	if config.Available == nil {
-		r.name, r.config.Available = "ClickHouse at "+config.Server.Addr[0], func() error { return nil }
+		r.name = "ClickHouse at " + config.Server.Addr[0]
+		r.config.Available = func() error { return nil }
 	}
 	r.state = errors.New(r.name + " has not answered yet")
-	config.Server.Auth.Database = "" // it may not exist yet
+	config.Server.Auth.Database = "" // The database may not exist yet.
 	r.conn, err = clickhouse.Open(&config.Server)
 	if err != nil {
 		return nil, err
 	}
 	if r.embedded && config.Space.Size > 0 {
-		config.SpoolSize = min(config.SpoolSize, config.Space.Size/16) // its file takes up to twice that
+		config.SpoolSize = min(config.SpoolSize, config.Space.Size/16) // The spool's file takes up to twice that.
 	}
 	r.spool, err = openSpool(config.Dir, config.SpoolSize)
 	if err != nil {
@@ -80,7 +81,7 @@ func (r *Recorder) Close() error { return errors.Join(r.conn.Close(), r.spool.db
 
 // Write returns once the rows and the notes are on disk. It does not wait for ClickHouse.
 func (r *Recorder) Write(batch *Batch, notes Notes) error {
-	if r.cramped.Load() {
+	if r.lowOnDisk.Load() {
 		return ErrNoRoom
 	}
 	return r.spool.put(batch, notes)
@@ -140,14 +141,14 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
-// flush goes on for as long as loads are full. Small ones are better left to grow.
+// flush moves rows from the spool to ClickHouse for as long as they fill a load. Fewer are left to grow until the next flush.
 func (r *Recorder) flush(ctx context.Context) {
 	for more := true; more; {
 		ctx, cancel := context.WithTimeout(ctx, loadLimit)
 		var err error
 		more, err = r.moveLoad(ctx)
 		if err != nil {
-			r.open = nil // and a server that has been away may come back empty
+			r.open = nil // A server that has been away may come back empty.
 		}
 		cancel()
 		r.setState(err)
@@ -158,8 +159,8 @@ func (r *Recorder) moveLoad(ctx context.Context) (more bool, err error) {
 	if err := r.prepare(ctx); err != nil {
 		return false, err
 	}
-	if r.embedded && r.cramped.Load() || r.spool.bytes.Load() == 0 {
-		return false, nil // Write says why rows are refused
+	if r.embedded && r.lowOnDisk.Load() || r.spool.bytes.Load() == 0 {
+		return false, nil // Write says why rows are refused.
 	}
 	if room, err := r.makeRoom(ctx); !room {
 		return false, err

@@ -97,7 +97,8 @@ func replay(broker string, ids ...string) (b Batch) {
 	for _, id := range ids {
 		e := connectionEvent(advisory.ConnectionOpened, broker, id)
 		key, _ := e.Key()
-		b.Events, end.Present[key] = append(b.Events, e), true
+		b.Events = append(b.Events, e)
+		end.Present[key] = true
 	}
 	b.Events = append(b.Events, end)
 	return b
@@ -148,7 +149,7 @@ func TestRecorderThatDiesAfterAnyInsertStoresEachRowOnce(t *testing.T) {
 		var losses atomic.Int32
 		r.config.Server.TransportFunc = func(t *http.Transport) (http.RoundTripper, error) { return forgetful{t, table, &losses}, nil }
 		recorder, stop := r.record()
-		batch := replay("a", table) // which ends the connection of the round before
+		batch := replay("a", table) // The replay ends the connection of the round before.
 		batch.Events[0].Time = time.Now().Add(-40 * day)
 		batch.Destinations = []DestinationStats{{Time: time.Now(), Destination: "queue://q", Change: Change{EnqueuedDelta: 1}}}
 		r.write(recorder, batch)
@@ -162,7 +163,7 @@ func TestRecorderThatDiesAfterAnyInsertStoresEachRowOnce(t *testing.T) {
 
 		r.config.Server.TransportFunc = nil
 		recorder, stop = r.record()
-		r.write(recorder, Batch{Alerts: []Alert{{Time: time.Now()}}}) // must not join the load that was under way
+		r.write(recorder, Batch{Alerts: []Alert{{Time: time.Now()}}}) // This row must not join the load that was under way.
 		r.expect("SELECT count() FROM sluice.alerts", strconv.Itoa(i+1))
 		stop()
 		r.expect(openConnections, "['"+table+"']")
@@ -212,7 +213,7 @@ func TestSchemaFollowsRetentionAndRefusesANewerOne(t *testing.T) {
 	}
 	r.expect("SELECT count() FROM sluice.events", "1")
 	r.expect("SELECT countIf(engine_full NOT LIKE '% TTL %') FROM ("+tables+")", "0")
-	for table, ttl := range shorter.byTable() { // or each start would alter it again
+	for table, ttl := range shorter.byTable() { // If a clause differed, each start would alter its table again.
 		r.expect(fmt.Sprintf("SELECT count() FROM (%s AND name = '%s') WHERE position(engine_full, '%s') > 0", tables, table, ttl), "1")
 	}
 	if err := migrate(ctx, r.conn, shorter); err == nil || !strings.Contains(err.Error(), "upgrade Sluice") {

@@ -11,10 +11,10 @@ import (
 
 // Retention says how long rows are kept.
 type Retention struct {
-	Events  time.Duration // also alerts, and lifetimes after their end
-	Polls   time.Duration // of destinations, subscriptions and zombies
-	Minutes time.Duration // also the other statistics, which are few
-	Hours   time.Duration // also the periods that were observed
+	Events  time.Duration // This also covers alerts, and lifetimes after their end.
+	Polls   time.Duration // This covers the polls of destinations, subscriptions and zombies.
+	Minutes time.Duration // This also covers the statistics of brokers and nodes, which are few.
+	Hours   time.Duration // This also covers the periods that were observed.
 }
 
 // apply alters only the tables whose retention has changed, since ClickHouse then visits all their rows.
@@ -40,7 +40,7 @@ func (keep Retention) apply(ctx context.Context, conn clickhouse.Conn) error {
 // byTable spells each clause as ClickHouse prints it.
 func (keep Retention) byTable() map[string]string {
 	seconds := func(d time.Duration) int64 {
-		const longest = 50 * 365 * 24 * time.Hour // ClickHouse's TTL wraps around in 2106
+		const longest = 50 * 365 * 24 * time.Hour // ClickHouse's TTL wraps around in 2106.
 		return int64(min(d, longest).Seconds())
 	}
 	ttl := func(from string, d time.Duration) string {
@@ -51,7 +51,7 @@ func (keep Retention) byTable() map[string]string {
 	return map[string]string{
 		"events": events, "alerts": events,
 		"lifetimes":    ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
-		"stored_stats": polls, "subscription_stats": polls, "zombie_sightings": polls,
+		"stored_stats": polls, "subscription_stats": polls, "subscription_peaks": polls, "zombie_sightings": polls,
 		"stored_minutes": minutes, "stored_totals": minutes,
 		"broker_stats": minutes, "node_stats": minutes, "mirrored_traffic": minutes,
 		"stored_hours": ttl("time", keep.Hours), "watches": ttl("last_poll", longestOfAll),

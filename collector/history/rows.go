@@ -33,8 +33,8 @@ type Batch struct {
 	Alerts        []Alert             `ch:"alerts"`
 	Watches       []Watch             `ch:"watches"`
 
-	pieces [][]byte // rows that came before these, encoded for the spool
-	err    error    // of encoding them
+	pieces [][]byte // These hold earlier rows, already encoded for the spool.
+	err    error    // This is the first error in encoding them.
 }
 
 // pieceRows bounds the memory that a large poll takes, here and in ClickHouse.
@@ -61,8 +61,11 @@ func (b *Batch) AddSubscriptions(rows []SubscriptionStats) {
 func (b *Batch) packIfLarge() {
 	if len(b.Destinations)+len(b.IdlePeriods)+len(b.Subscriptions) >= pieceRows {
 		piece, err := encode(&Batch{Destinations: b.Destinations, IdlePeriods: b.IdlePeriods, Subscriptions: b.Subscriptions})
-		b.pieces, b.err = append(b.pieces, piece), cmp.Or(b.err, err)
-		b.Destinations, b.IdlePeriods, b.Subscriptions = b.Destinations[:0], b.IdlePeriods[:0], b.Subscriptions[:0]
+		b.pieces = append(b.pieces, piece)
+		b.err = cmp.Or(b.err, err)
+		b.Destinations = b.Destinations[:0]
+		b.IdlePeriods = b.IdlePeriods[:0]
+		b.Subscriptions = b.Subscriptions[:0]
 	}
 }
 
@@ -80,7 +83,7 @@ type Object struct {
 	Client
 	Broker       string `ch:"broker"`
 	Node         string `ch:"node"`
-	Sort         string `ch:"object"` // set by the recorder, for the sorts that have a lifetime
+	Sort         string `ch:"object"` // The recorder sets this, for the sorts that have a lifetime.
 	ObjectID     string `ch:"object_id"`
 	Destination  string `ch:"destination"`
 	Subscription string `ch:"subscription"`
@@ -92,7 +95,7 @@ type Event struct {
 	Object
 	Time     time.Time     `ch:"time"`
 	Kind     advisory.Kind `ch:"kind"`
-	Opened   sql.NullTime  `ch:"opened"` // set by the recorder, when the event ends its object
+	Opened   sql.NullTime  `ch:"opened"` // The recorder sets this when the event ends its object.
 	Reason   string        `ch:"reason"`
 	Origin   Origin        `ch:"origin"`
 	Sequence uint64        `ch:"sequence"`
@@ -110,10 +113,10 @@ type Origin string
 
 // The origins of events.
 const (
-	Live     Origin = "live"     // advised as it happened
-	Replayed Origin = "replay"   // part of a broker's present state, with the time at which it happened
-	Found    Origin = "found"    // the same, from a broker that does not say when
-	Inferred Origin = "inferred" // missing from a broker's present state
+	Live     Origin = "live"     // The event was advised as it happened.
+	Replayed Origin = "replay"   // It was part of a broker's present state, with the time at which it happened.
+	Found    Origin = "found"    // It was part of the present state of a broker that does not say when.
+	Inferred Origin = "inferred" // The object was missing from a broker's present state.
 )
 
 // DestinationStats is a destination at one poll.
@@ -127,7 +130,7 @@ type DestinationStats struct {
 	Producers   int64         `ch:"producers"`
 	Bytes       int64         `ch:"bytes"`
 	OldestAge   sql.NullInt64 `ch:"oldest_age_ms"`
-	OldestSince int64         // when the oldest message came, by the broker's clock; it is only compared
+	OldestSince int64         // The oldest message came at this time, by the broker's clock. It is only compared.
 
 	Enqueued     int64         `ch:"enqueued"`
 	Dequeued     int64         `ch:"dequeued"`
@@ -157,16 +160,16 @@ type Change struct {
 type IdlePeriod struct {
 	Broker      string       `ch:"broker"`
 	Destination string       `ch:"destination"`
-	FirstPoll   time.Time    `ch:"first_poll"` // of its watch
-	Opened      time.Time    `ch:"opened"`     // the poll before its first
-	Closed      sql.NullTime `ch:"closed"`     // its last poll
+	FirstPoll   time.Time    `ch:"first_poll"` // This identifies the period's watch.
+	Opened      time.Time    `ch:"opened"`     // This is the last poll before the period.
+	Closed      sql.NullTime `ch:"closed"`     // This is the period's last poll.
 
 	Depth        int64         `ch:"depth"`
 	InFlight     int64         `ch:"in_flight"`
 	Consumers    int64         `ch:"consumers"`
 	Producers    int64         `ch:"producers"`
 	Bytes        int64         `ch:"bytes"`
-	OldestAge    sql.NullInt64 `ch:"oldest_age_ms"` // at Opened
+	OldestAge    sql.NullInt64 `ch:"oldest_age_ms"` // The age is as of Opened.
 	Enqueued     int64         `ch:"enqueued"`
 	Dequeued     int64         `ch:"dequeued"`
 	Dispatched   int64         `ch:"dispatched"`
@@ -179,7 +182,7 @@ type IdlePeriod struct {
 type Totals struct {
 	Time        time.Time     `ch:"time"`
 	Broker      string        `ch:"broker"`
-	Destination string        `ch:"destination"` // only the beginning of the names, such as "queue://"
+	Destination string        `ch:"destination"` // This is only the beginning of the names, such as "queue://".
 	Depth       int64         `ch:"depth"`
 	Unserved    int64         `ch:"unserved"`
 	InFlight    int64         `ch:"in_flight"`
@@ -192,11 +195,11 @@ type Totals struct {
 
 // Poll is the time that a poll has observed, filed under itself or under its minute or hour.
 type Poll struct {
-	Grain     uint16    `ch:"grain"` // 0, 60 or 3600 seconds
+	Grain     uint16    `ch:"grain"` // The grain is 0, 60 or 3600 seconds.
 	Time      time.Time `ch:"time"`
 	Broker    string    `ch:"broker"`
-	FirstPoll time.Time `ch:"first_poll"` // of its watch
-	Began     time.Time `ch:"began"`      // the poll before
+	FirstPoll time.Time `ch:"first_poll"` // This identifies the poll's watch.
+	Began     time.Time `ch:"began"`      // This is the time of the poll before.
 	Ended     time.Time `ch:"ended"`
 }
 
@@ -250,7 +253,7 @@ type NodeStats struct {
 	Elections   sql.NullInt64   `ch:"elections"`
 	DiskBytes   sql.NullInt64   `ch:"disk_bytes"`
 	MemoryBytes sql.NullInt64   `ch:"memory_bytes"`
-	SyncMillis  sql.NullFloat64 `ch:"sync_ms"` // the mean since the poll before
+	SyncMillis  sql.NullFloat64 `ch:"sync_ms"` // This is the mean since the poll before.
 	Raw         string          `ch:"raw"`
 }
 
@@ -292,5 +295,5 @@ type Watch struct {
 	Broker    string    `ch:"broker"`
 	FirstPoll time.Time `ch:"first_poll"`
 	LastPoll  time.Time `ch:"last_poll"`
-	EndedBy   string    `ch:"ended_by"` // empty while it lasts, and if the collector was killed
+	EndedBy   string    `ch:"ended_by"` // This is empty while the watch lasts, and if the collector was killed.
 }

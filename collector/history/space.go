@@ -29,18 +29,18 @@ type Space struct {
 	Spare func() int64
 }
 
-// resumeAbove keeps the history from starting and stopping at each look.
+// resumeAbove keeps the history from pausing and resuming at each check.
 const resumeAbove = 8 << 20
 
 // checkDisk notes whether the history may write.
 func (r *Recorder) checkDisk() {
 	if spare := r.config.Space.Spare; spare != nil {
 		left := spare()
-		r.cramped.Store(left < 0 || r.cramped.Load() && left < resumeAbove)
+		r.lowOnDisk.Store(left < 0 || r.lowOnDisk.Load() && left < resumeAbove)
 	}
 }
 
-// watchDisk stops the embedded server's merges while the disk is cramped, which also ends those under way.
+// watchDisk stops the embedded server's merges while the disk is nearly full. That also ends the merges under way.
 func (r *Recorder) watchDisk(ctx context.Context) {
 	stopped := false
 	for looks := time.Tick(watchDiskEvery); ; {
@@ -50,10 +50,10 @@ func (r *Recorder) watchDisk(ctx context.Context) {
 		case <-looks:
 		}
 		r.checkDisk()
-		if cramped := r.cramped.Load(); r.embedded && cramped != stopped && r.Readable() == nil {
-			verb := map[bool]string{true: "STOP", false: "START"}[cramped]
+		if lowOnDisk := r.lowOnDisk.Load(); r.embedded && lowOnDisk != stopped && r.Readable() == nil {
+			verb := map[bool]string{true: "STOP", false: "START"}[lowOnDisk]
 			if r.conn.Exec(ctx, "SYSTEM "+verb+" MERGES") == nil {
-				stopped = cramped
+				stopped = lowOnDisk
 			}
 		}
 	}
@@ -63,7 +63,7 @@ func (r *Recorder) watchDisk(ctx context.Context) {
 type usage struct {
 	Table  string `ch:"table"`
 	Active int64  `ch:"live"`
-	All    int64  `ch:"total"` // with the parts that have been merged, and will soon be deleted
+	All    int64  `ch:"total"` // This includes the parts that have been merged, and will soon be deleted.
 	Oldest string `ch:"oldest"`
 }
 
@@ -92,7 +92,8 @@ func (r *Recorder) makeRoom(ctx context.Context) (room bool, err error) {
 		}
 		var active, all int64
 		for _, t := range tables {
-			active, all = active+t.Active, all+t.All
+			active += t.Active
+			all += t.All
 		}
 		trimmed := false
 		if active > size/2 {
@@ -102,10 +103,11 @@ func (r *Recorder) makeRoom(ctx context.Context) (room bool, err error) {
 			}
 		}
 		if !trimmed {
-			r.measured, r.overgrown = time.Now(), all > size/8*5
+			r.measured = time.Now()
+			r.overSize = all > size/8*5
 		}
 	}
-	return !r.overgrown, nil
+	return !r.overSize, nil
 }
 
 func (r *Recorder) trimLargest(ctx context.Context, tables []usage) (trimmed bool, err error) {
@@ -114,7 +116,8 @@ func (r *Recorder) trimLargest(ctx context.Context, tables []usage) (trimmed boo
 		if replacing[t.Table] {
 			trimmed, err = r.trimEnded(ctx, t.Table)
 		} else if t.Oldest != "" {
-			trimmed, err = true, r.dropPart(ctx, t.Table, t.Oldest)
+			trimmed = true
+			err = r.dropPart(ctx, t.Table, t.Oldest)
 		}
 		if trimmed && err == nil && time.Since(r.warnedOfSize) > 24*time.Hour {
 			r.warnedOfSize = time.Now()
@@ -129,7 +132,7 @@ func (r *Recorder) trimLargest(ctx context.Context, tables []usage) (trimmed boo
 
 var grains = map[string]int{"stored_stats": 0, "stored_minutes": 60, "stored_hours": 3600}
 
-// dropPart also forgets the polls that went with the part, lest the idle destinations seem to be all that there were.
+// dropPart also forgets the polls that went with the part. Otherwise the idle destinations would seem to have been the only ones.
 func (r *Recorder) dropPart(ctx context.Context, table, part string) error {
 	grain, ofDestinations := grains[table]
 	var last int64

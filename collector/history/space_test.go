@@ -28,13 +28,14 @@ func TestAHistoryAtItsSizeLosesItsOldestRowsAndNothingThatIsOpen(t *testing.T) {
 	t.Parallel()
 	const size, rounds = 32 << 20, 12
 	r := rigOf(t, chdbtest.StartWithin(t, clickhouse.HTTP, chdb.Limits{LargestPart: 1}))
-	r.config.Space.Size = 4 * size // so that no insert waits for merged parts to be deleted
+	r.config.Space.Size = 4 * size // No insert then waits for merged parts to be deleted.
 	recorder, stop := r.record()
 	r.write(recorder, replay("a", "stays"))
 	for round := range rounds {
 		id := fmt.Sprint("visitor-", round)
 		opened, closed := connectionEvent(advisory.ConnectionOpened, "a", id), connectionEvent(advisory.ConnectionClosed, "a", id)
-		opened.Raw, opened.Selector = noise(1<<20), noise(400<<10)
+		opened.Raw = noise(1 << 20)
+		opened.Selector = noise(400 << 10)
 		r.write(recorder, Batch{Events: []Event{opened, closed}})
 		r.expect("SELECT count(closed) FROM sluice.connections", fmt.Sprint(round+1))
 	}
@@ -55,7 +56,8 @@ func TestACrampedDiskStopsRowsAndMergesButNotQueries(t *testing.T) {
 	r := newRig(t, clickhouse.HTTP)
 	var spare atomic.Int64
 	spare.Store(math.MaxInt64)
-	r.config.Available, r.config.Space.Spare = r.Ready, spare.Load
+	r.config.Available = r.Ready
+	r.config.Space.Spare = spare.Load
 	recorder, _ := r.record()
 	r.write(recorder, replay("a", "before"))
 	r.expect(openConnections, "['before']")

@@ -27,7 +27,7 @@ var ErrFull = errors.New("the spool is full: bring ClickHouse back, or raise --s
 const loadBytes = 4 << 20
 
 var (
-	batchesBucket = []byte("batches") // by rising number
+	batchesBucket = []byte("batches") // Its keys are rising numbers.
 	notesBucket   = []byte("notes")
 )
 
@@ -62,7 +62,7 @@ func openSpool(dir string, limit int64) (*spool, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", path, err)
 	}
-	db.AllocSize = 1 << 20 // the file grows in steps of this
+	db.AllocSize = 1 << 20 // The file grows in steps of this size.
 	s := &spool{db: db, limit: limit}
 	err = s.measure()
 	if err != nil {
@@ -100,7 +100,7 @@ func (s *spool) note(notes Notes) error {
 	known := true
 	err := s.db.View(func(tx *bbolt.Tx) error {
 		for name, value := range notes {
-			data, _ := json.Marshal(value) // putNotes reports what cannot be encoded
+			data, _ := json.Marshal(value) // What cannot be encoded is reported by putNotes.
 			known = known && data != nil && bytes.Equal(data, tx.Bucket(notesBucket).Get([]byte(name)))
 		}
 		return nil
@@ -172,7 +172,7 @@ func (s *spool) next() (l load, err error) {
 		}
 		c := tx.Bucket(batchesBucket).Cursor()
 		for key, data := c.First(); key != nil && l.Bytes < loadBytes; key, data = c.Next() {
-			n, _ := s2.DecodedLen(data) // read reports damage
+			n, _ := s2.DecodedLen(data) // A damaged batch is reported by read.
 			l = load{bytes.Clone(key), rand.Text(), l.Bytes + n}
 		}
 		return putNotes(tx, Notes{loadNote: l})

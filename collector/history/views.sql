@@ -1,6 +1,6 @@
 -- Each idle period up to its last poll so far. oldest_age_ms is as of opened.
 CREATE OR REPLACE VIEW sluice.idle_destinations AS
-SELECT period.* EXCEPT closed REPLACE (toLowCardinality(destination) AS destination), ifNull(closed, last_poll) AS until, redelivered * 0 AS redelivered_delta
+SELECT period.* EXCEPT closed, ifNull(closed, last_poll) AS until, redelivered * 0 AS redelivered_delta
 FROM sluice.idle_periods AS period FINAL
 JOIN (SELECT broker, first_poll, max(last_poll) AS last_poll FROM sluice.watches GROUP BY broker, first_poll) AS watch USING (broker, first_poll);
 

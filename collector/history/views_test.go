@@ -26,17 +26,23 @@ func (s *story) ago(d time.Duration) time.Time { return s.now.Add(-d) }
 func (s *story) queue(name string, depth, consumers, in, out int64) {
 	row := DestinationStats{Time: s.ago(10 * time.Second), Broker: "a", Destination: "queue://" + name, Depth: depth - in + out, Consumers: consumers}
 	s.Destinations = append(s.Destinations, row)
-	row.Time, row.Depth, row.OldestAge = s.now, depth, sql.NullInt64{Int64: 1500, Valid: depth > 0}
+	row.Time = s.now
+	row.Depth = depth
+	row.OldestAge = sql.NullInt64{Int64: 1500, Valid: depth > 0}
 	row.Change = Change{Seconds: 10, DepthDelta: in - out, EnqueuedDelta: in, DequeuedDelta: out}
 	s.Destinations = append(s.Destinations, row)
 }
 
 func (s *story) connection(clientID, host string, opened, lasted time.Duration) {
 	e := connectionEvent(advisory.ConnectionOpened, "a", fmt.Sprint("ID:", len(s.Events)))
-	e.Time, e.ClientID, e.Peer = s.ago(opened), clientID, host+":50000"
+	e.Time = s.ago(opened)
+	e.ClientID = clientID
+	e.Peer = host + ":50000"
 	s.Events = append(s.Events, e)
 	if lasted > 0 {
-		e.Kind, e.Time, e.Reason = advisory.ConnectionClosed, e.Time.Add(lasted), "lost"
+		e.Kind = advisory.ConnectionClosed
+		e.Time = e.Time.Add(lasted)
+		e.Reason = "lost"
 		s.Events = append(s.Events, e)
 	}
 }
@@ -61,7 +67,8 @@ func newStory() *story {
 		s.Destinations = append(s.Destinations, row)
 		row.Destination = "queue://idle"
 		if hour == 5 {
-			row.EnqueuedDelta, row.DeadLetteredDelta = 1, 1
+			row.EnqueuedDelta = 1
+			row.DeadLetteredDelta = 1
 		}
 		s.Destinations = append(s.Destinations, row)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/collector/sqlhttp"
@@ -48,13 +49,30 @@ var month = []string{
 	SELECT $from - 5 * (number + 1), 'a', 'queue://', rand() % 100000, 5, rand(1) % 100000, rand(2) % 100000 FROM system.numbers LIMIT 518400`,
 }
 
+// idleMonth is 30 days of $queues queues that each take messages at one poll in six hours, and are idle in between.
+var idleMonth = []string{
+	`INSERT INTO sluice.idle_periods (broker, destination, first_poll, opened, closed, depth, consumers)
+	SELECT 'a', concat('queue://q', number % $queues), $to - 2592000 AS first, first + intDiv(number, $queues) * 21600 + number % $queues % 4000 * 5 AS began,
+		if(began + 21595 < $to, began + 21595, NULL), rand() % 100, 1 FROM system.numbers LIMIT 120 * $queues`,
+	`INSERT INTO sluice.stored_stats (time, broker, destination, depth, consumers, seconds, enqueued_delta)
+	SELECT opened, broker, destination, depth, 1, 5, rand() % 100 FROM sluice.idle_periods`,
+	`INSERT INTO sluice.polls SELECT grain, toDateTime(intDiv(toUnixTimestamp(ended), greatest(grain, 1)) * greatest(grain, 1)), 'a', $to - 2592000, ended - 5, ended
+	FROM (SELECT $to - 5 * number AS ended FROM system.numbers LIMIT 518400) ARRAY JOIN [0, 60, 3600] AS grain`,
+	`INSERT INTO sluice.stored_totals (time, broker, destination, depth, seconds)
+	SELECT $to - 5 * number, 'a', 'queue://', rand() % 100000, 5 FROM system.numbers LIMIT 518400`,
+	`INSERT INTO sluice.watches SELECT 'a', $to - 2592000, $to, ''`,
+}
+
+// stillIdle is all that further polls of idle queues need for the views of the present.
+var stillIdle = []string{`INSERT INTO sluice.watches SELECT broker, first_poll, $to, '' FROM sluice.watches LIMIT 1`}
+
 func rolledUp(table string, span, step int) string {
 	return fmt.Sprintf(`INSERT INTO sluice.stored_%s (time, broker, destination, depth, consumers, seconds, enqueued_delta, dequeued_delta)
 	SELECT $from - %[2]d + %[3]d * intDiv(number, $queues), 'a', concat('queue://q', number %% $queues), rand() %% 100, 1, %[3]d,
 		rand(1) %% 1000, rand(2) %% 1000 FROM system.numbers LIMIT %[4]d * $queues`, table, span, step, span/step)
 }
 
-// largeHistory is a made-up one, which can be kept up to date.
+// largeHistory is a made-up history, which can be kept up to date.
 type largeHistory struct {
 	writer       clickhouse.Conn
 	queues       int
@@ -74,12 +92,17 @@ func (l *largeHistory) fill(b *testing.B, statements ...string) {
 // BenchmarkHistory times each dashboard, each metric and each view through /sql, and so within its limits. Filling the
 // tables takes a minute or two: run it with -benchtime 1x.
 func BenchmarkHistory(b *testing.B) {
-	for _, queues := range []int{1000, 10_000} {
-		b.Run(strconv.Itoa(queues), func(b *testing.B) {
+	for _, size := range []struct {
+		name        string
+		queues      int
+		past, polls []string
+	}{{"1000", 1000, month, polled}, {"10000", 10_000, month, polled}, {"idle", 10_000, idleMonth, stillIdle}} {
+		b.Run(size.name, func(b *testing.B) {
 			start := time.Now().Add(-time.Hour).Truncate(time.Hour)
 			server, writer := record(b, clickhouse.HTTP, history.Batch{Watches: []history.Watch{{Broker: "a", FirstPoll: start, LastPoll: start}}})
-			large := &largeHistory{writer: writer, queues: queues, start: start, until: start}
-			large.fill(b, append(month, polled...)...)
+			large := &largeHistory{writer: writer, queues: size.queues, start: start, until: start}
+			must(b, writer.Exec(b.Context(), "TRUNCATE TABLE sluice.watches"))
+			large.fill(b, append(size.past, size.polls...)...)
 			// A bulk load sets off merges that real polls would have spread out.
 			for before, waits := time.Duration(0), 0; server.CPUTime()-before > 200*time.Millisecond && waits < 100; waits++ {
 				before = server.CPUTime()
@@ -96,8 +119,8 @@ func BenchmarkHistory(b *testing.B) {
 
 			eachQuestion(b, h, func(name string, ask func() error) {
 				b.Run(name, func(b *testing.B) {
-					if time.Since(large.until) > 10*time.Second { // the views of the present need recent polls
-						large.fill(b, polled...)
+					if time.Since(large.until) > 10*time.Second { // The views of the present need recent polls.
+						large.fill(b, size.polls...)
 					}
 					before := server.CPUTime()
 					for b.Loop() {
@@ -137,17 +160,21 @@ func eachQuestion(b *testing.B, h *charts.History, measure func(name string, ask
 	}
 }
 
-// draw runs a dashboard's queries one after another.
+// draw runs all of a dashboard's queries at once, as a browser does.
 func draw(dashboard charts.Dashboard, run func(charts.Query) error) error {
+	var queries errgroup.Group
 	for _, panel := range dashboard.Panels {
 		for _, q := range panel.Queries {
 			if dashboard.Name == "queue" {
 				q.Filters = charts.Filters{"destination": {"queue://q1"}}
 			}
-			if err := run(q); err != nil {
-				return fmt.Errorf("%s: %w", panel.Title, err)
-			}
+			queries.Go(func() error {
+				if err := run(q); err != nil {
+					return fmt.Errorf("%s: %w", panel.Title, err)
+				}
+				return nil
+			})
 		}
 	}
-	return nil
+	return queries.Wait()
 }

@@ -257,18 +257,22 @@ func TestAWrongQueryIsToldTheChoices(t *testing.T) {
 
 func TestAnIdleQueueStaysInEveryChart(t *testing.T) {
 	var b history.Batch
-	ledger := history.NewLedger("a", at(0))
+	tracker := history.NewIdleTracker("a", at(0))
 	for second := 0; second < 180; second += 5 {
 		row := history.DestinationStats{Time: at(second), Broker: "a", Destination: "queue://idle", Depth: 7, OldestAge: sql.NullInt64{Valid: true}}
 		if second == 0 {
-			ledger.Report(row, &b)
+			tracker.Report(row, &b)
 		}
-		row.Destination, row.Depth, row.Enqueued, row.OldestAge = "queue://wakes", 1, 1, sql.NullInt64{}
+		row.Destination = "queue://wakes"
+		row.Depth = 1
+		row.Enqueued = 1
+		row.OldestAge = sql.NullInt64{}
 		if second >= 90 {
-			row.Depth, row.Enqueued = 4, 61
+			row.Depth = 4
+			row.Enqueued = 61
 		}
-		ledger.Report(row, &b)
-		ledger.EndPoll(row.Time, func(string) history.Silence { return history.MeansUnchanged }, &b)
+		tracker.Report(row, &b)
+		tracker.EndPoll(row.Time, func(string) history.Silence { return history.MeansUnchanged }, &b)
 		b.Brokers = append(b.Brokers, history.BrokerStats{Time: row.Time, Broker: "a"})
 	}
 	server, writer := record(t, clickhouse.HTTP, b)
@@ -293,4 +297,55 @@ func TestAnIdleQueueStaysInEveryChart(t *testing.T) {
 	must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.stored_stats"))
 	expect(t, open(t, server), charts.Query{Kind: "queues", Metric: "depth", Limit: 1}, charts.Range{From: at(120), To: at(179), Step: 30 * time.Second},
 		"idle: 7 7 Only the highest 1 are shown.")
+}
+
+func TestALongRangeIsSummedInSlicesWithoutASeam(t *testing.T) {
+	// There is a poll on either side of each hour's end, and so of each slice's, for two weeks.
+	b := history.Batch{Watches: []history.Watch{{Broker: "a", FirstPoll: start, LastPoll: start}}}
+	whole := charts.Range{From: start.Add(-14 * day), To: start.Add(-time.Millisecond), Step: time.Hour, Points: 1000}
+	want := map[string]string{}
+	for hour := range int64(14 * 24) {
+		began := whole.From.Add(time.Duration(hour) * time.Hour)
+		for _, broker := range []string{"a", "b"} {
+			for i, now := range []time.Time{began, began.Add(time.Hour - time.Millisecond)} {
+				change := history.Change{Seconds: 1, EnqueuedDelta: 2*hour + 2*int64(i)}
+				b.IdleTotals = append(b.IdleTotals, history.Totals{Time: now, Broker: broker, Destination: "queue://", Change: change})
+			}
+			want[broker] += fmt.Sprint(" ", 2*hour+1)
+		}
+	}
+	server, _ := record(t, clickhouse.HTTP, b)
+	expect(t, open(t, server), charts.Query{Kind: "throughput", Metric: "in", Total: true}, whole, "In · a:"+want["a"]+"; In · b:"+want["b"])
+}
+
+func TestConsumersAreRankedOverExactlyTheRange(t *testing.T) {
+	// Each consumer is busy for ten minutes, and those that are busy later are the busier.
+	b := history.Batch{Watches: []history.Watch{{Broker: "a", FirstPoll: start, LastPoll: start}}}
+	for minute := range int64(60) {
+		for n := range int64(6) {
+			row := history.SubscriptionStats{
+				Time: at(60 * int(minute)), Broker: "a", Destination: fmt.Sprint("queue://", n), ConsumerID: "ID:x:1",
+				Client: history.Client{ConnectionID: fmt.Sprint("c", n)}, Acknowledged: 60 * (n + 1) * min(max(minute-10*n, 0), 9),
+			}
+			if minute == 10*n+5 {
+				row.Unacknowledged = n + 1
+			}
+			b.Subscriptions = append(b.Subscriptions, row)
+		}
+	}
+	server, writer := record(t, clickhouse.HTTP, b)
+	check := func() {
+		h := open(t, server)
+		held, rate := charts.Query{Kind: "consumers", Metric: "unacknowledged", Limit: 1}, charts.Query{Kind: "consumers", Metric: "acknowledged", Limit: 1}
+		until := func(minute int) charts.Range { return charts.Range{From: at(0), To: at(60 * minute), Step: time.Hour} }
+		const notice = " Only the highest 1 are shown."
+		expect(t, h, held, until(44), "c3 #1: 4"+notice)
+		expect(t, h, held, until(45), "c4 #1: 5"+notice)
+		expect(t, h, rate, until(45), "c3 #1: 0.8"+notice)
+		expect(t, h, rate, until(50), "c4 #1: 0.9"+notice)
+	}
+	check()
+	t.Log("as after an upgrade, when the older polls have no roll-up")
+	must(t, writer.Exec(t.Context(), "ALTER TABLE sluice.subscription_peaks DELETE WHERE time < ? SETTINGS mutations_sync = 1", at(40*60)))
+	check()
 }

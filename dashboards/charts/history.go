@@ -20,7 +20,7 @@ const MaxRows = 10_000
 const (
 	defaultRows = 500
 	timeLimit   = 30 * time.Second
-	// As many as /sql runs at once. More would only wait there.
+	// The /sql endpoint runs this many queries at once. More would only wait there.
 	maxConcurrent = 4
 )
 
@@ -36,7 +36,8 @@ type History struct {
 // Open reads the ClickHouse, or the /sql, that options name. It connects when it is first asked.
 func Open(options clickhouse.Options) (*History, error) {
 	options.Auth.Database = "sluice"
-	options.MaxOpenConns, options.MaxIdleConns = 2*maxConcurrent, maxConcurrent
+	options.MaxOpenConns = 2 * maxConcurrent
+	options.MaxIdleConns = maxConcurrent
 	conn, err := clickhouse.Open(&options)
 	if err != nil {
 		return nil, err
@@ -80,7 +81,8 @@ func (h *History) Run(ctx context.Context, q Query, r Range) (Result, error) {
 
 // bind gives the values of the parameters that the definitions use.
 func bind(filters Filters, r Range) map[string]any {
-	values := map[string]any{"from": r.From.Truncate(time.Millisecond), "to": r.To.Truncate(time.Millisecond)}
+	values := map[string]any{"consumer": []string{}, "connection": []string{}} // Only a short list narrows these.
+	r.bind(values)
 	for _, name := range FilterNames {
 		values[name] = []string{}
 		if filters.narrows(name) {
@@ -88,6 +90,10 @@ func bind(filters Filters, r Range) map[string]any {
 		}
 	}
 	return values
+}
+
+func (r Range) bind(values map[string]any) {
+	values["from"], values["to"] = r.From.Truncate(time.Millisecond), r.To.Truncate(time.Millisecond)
 }
 
 // Select runs a read-only statement, with values for its {name:Type} parameters, and keeps at most limit rows.
@@ -117,7 +123,7 @@ func (h *History) Select(ctx context.Context, statement string, values map[strin
 		return Result{}, cmp.Or(context.Cause(bounded), err)
 	}
 	defer rows.Close()
-	defer cancel(nil) // first, or Close would read the rest
+	defer cancel(nil) // This must run before Close, which would otherwise read the rest.
 	result, err := readTable(rows, limit)
 	if err != nil {
 		return Result{}, cmp.Or(context.Cause(bounded), err)

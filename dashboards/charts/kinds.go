@@ -36,10 +36,6 @@ func connectionEvents(kind string) samples {
 // perSecond divides by the time that was observed, not by the step.
 func perSecond(change string) string { return "sum(" + change + ") / nullIf(sum(seconds), 0)" }
 
-var consumerPolls = `SELECT time, broker, destination, consumer_id, subscription, unacknowledged, acknowledged,
-	concat(if(client_id = '', connection_id, client_id), ' #', if(subscription = '', substringIndex(consumer_id, ':', -1), subscription)) AS name
-	FROM subscription_stats` + where(inRange, ofDestination, ofUser)
-
 var (
 	queues  = destinations(ofQueue)
 	topics  = destinations(ofTopic)
@@ -48,17 +44,6 @@ var (
 	nodes   = samples{each: "node", rows: `SELECT *, node AS name,
 		elections - lagInFrame(elections) OVER (PARTITION BY broker, node ORDER BY time) AS new_elections
 		FROM (SELECT * EXCEPT raw FROM node_stats` + where(inRange, ofNode) + ")"}
-	consumers = samples{each: "consumer", rows: consumerPolls}
-	// Only the busiest have their polls put in order, which for all consumers would take more memory than a query has.
-	acknowledgements = samples{each: "consumer", rows: `SELECT time, broker, name,
-		acknowledged - lagInFrame(toNullable(acknowledged)) OVER earlier AS acknowledged_delta,
-		if(acknowledged_delta >= 0, dateDiff('millisecond', lagInFrame(time) OVER earlier, time) / 1000, 0) AS seconds
-		FROM (` + consumerPolls + `) WHERE (broker, name) IN (
-			SELECT broker, name FROM (
-				SELECT broker, name, max(acknowledged) - min(acknowledged) AS gained, dateDiff('millisecond', min(time), max(time)) AS span
-				FROM (` + consumerPolls + `) GROUP BY broker, name, destination, consumer_id, subscription)
-			GROUP BY broker, name ORDER BY sum(gained) / nullIf(sum(span), 0) DESC NULLS LAST, broker, name LIMIT {limit:UInt32})
-		WINDOW earlier AS (PARTITION BY broker, destination, consumer_id, subscription ORDER BY time)`}
 	zombies = counted("SELECT time, broker, '' AS name, count() AS n FROM zombie_sightings" + where(inRange, ofUser) + "GROUP BY time, broker")
 	events  = samples{each: "event", rows: "SELECT time, broker, kind AS name FROM events" + where(inRange, ofDestination, ofUser, matches("event", "kind"))}
 )
@@ -165,7 +150,7 @@ var Kinds = []Kind{
 	}},
 }
 
-var nodeCounts = samples{rows: `SELECT time, broker, '' AS name, countIf(reachable) AS up, countIf(NOT reachable) AS down,
+var nodeCounts = samples{sumsPolls: true, rows: `SELECT time, broker, '' AS name, countIf(reachable) AS up, countIf(NOT reachable) AS down,
 	maxOrNullIf(replica_lag, reachable) AS lag FROM node_stats` + where(inRange, ofNode) + "GROUP BY time, broker"}
 
 var overlaps = "began <= {to:DateTime64(3, 'UTC')} AND " + alive("ended")

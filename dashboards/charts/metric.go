@@ -18,28 +18,33 @@ type Metric struct {
 	Title    string   `json:"title"`
 	Table    bool     `json:"table"`
 	Unit     Unit     `json:"unit,omitempty"`
-	Each     string   `json:"each,omitempty"` // what has a series of its own, besides each broker
+	Each     string   `json:"each,omitempty"` // This names what has a series of its own, besides each broker.
 	CanTotal bool     `json:"canTotal"`
 	Filters  []string `json:"filters"`
 
-	rows   string // a table's statement, or the samples of series: time, broker, name, and what value needs
-	totals string // the samples under Query.Total
-	value  string // sums up the samples of one step
-	rank   string // orders series, if value over the whole range does not
-	limit  int
-	units  units
+	samples
+	value string // This expression sums up the samples of one step.
+	rank  string // This one orders the series, if value over the whole range does not.
+	limit int
+	units units
 }
 
 // units are those of a table's columns.
 type units map[string]Unit
 
 // samples is a source of series.
-type samples struct{ each, rows, totals string }
+type samples struct {
+	each      string // See Metric.Each.
+	rows      string // This is a table's statement, or selects time, broker, name, and what a metric's value needs.
+	totals    string // This takes the place of rows under Query.Total.
+	shortList string // See seriesPlan.
+	sumsPolls bool   // This says that rows groups by poll, which takes memory in proportion to the range.
+}
 
 func (s samples) metric(name, title string, unit Unit, value string) Metric {
 	return Metric{
 		Name: name, Title: title, Unit: unit, Each: s.each, CanTotal: s.totals != "", Filters: filtersOf(s.rows),
-		rows: s.rows, totals: s.totals, value: value,
+		samples: s, value: value,
 	}
 }
 
@@ -57,7 +62,7 @@ func (m Metric) upTo(limit int) Metric {
 }
 
 func table(name, title, rows string, u units) Metric {
-	return Metric{Name: name, Title: title, Table: true, Filters: filtersOf(rows), rows: rows, units: u}
+	return Metric{Name: name, Title: title, Table: true, Filters: filtersOf(rows), samples: samples{rows: rows}, units: u}
 }
 
 func filtersOf(rows string) []string {

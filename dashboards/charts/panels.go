@@ -12,7 +12,7 @@ type Dashboard struct {
 // Variable is a filter that the viewer sets for all the queries of a dashboard.
 type Variable struct {
 	Filter string `json:"filter"`
-	Single bool   `json:"single"` // takes exactly one value
+	Single bool   `json:"single"` // The variable takes exactly one value.
 }
 
 // Panel is one chart, figure or table. The series of all its queries are drawn together.
@@ -22,9 +22,9 @@ type Panel struct {
 	Look        Look    `json:"look"`
 	Width       int     `json:"width"`
 	Queries     []Query `json:"queries"`
-	Warning     float64 `json:"warning,omitempty"`  // the value from which it calls for a look
-	Critical    float64 `json:"critical,omitempty"` // and for action
-	Empty       string  `json:"empty,omitempty"`    // what to say when there is no value
+	Warning     float64 `json:"warning,omitempty"`  // From this value on, somebody should take a look.
+	Critical    float64 `json:"critical,omitempty"` // From this value on, somebody should act.
+	Empty       string  `json:"empty,omitempty"`    // The panel says this when there is no value.
 }
 
 // Look is how a panel is drawn.
@@ -51,7 +51,8 @@ func stat(title, description, kind, metric string) Panel {
 }
 
 func (p Panel) thresholds(warning, critical float64) Panel {
-	p.Warning, p.Critical = warning, critical
+	p.Warning = warning
+	p.Critical = critical
 	return p
 }
 

@@ -18,9 +18,9 @@ type Query struct {
 	Kind    string  `json:"kind"`
 	Metric  string  `json:"metric"`
 	Filters Filters `json:"filters,omitempty"`
-	Total   bool    `json:"total,omitempty"`  // a series for each broker, not for each destination
-	Latest  bool    `json:"latest,omitempty"` // of each series only the value at the range's end
-	Limit   int     `json:"limit,omitempty"`  // on series, of which the highest are kept, or on rows
+	Total   bool    `json:"total,omitempty"`  // Total asks for a series for each broker, not for each destination.
+	Latest  bool    `json:"latest,omitempty"` // Latest asks only for the value of each series at the range's end.
+	Limit   int     `json:"limit,omitempty"`  // Limit bounds the rows, or the series, of which the highest are kept.
 }
 
 // Filters holds, under names from FilterNames, the values to keep. No values, or Everything, keeps all.
@@ -40,8 +40,8 @@ var FilterNames = []string{"broker", "destination", "node", "user", "event"}
 // Range is the time to look at.
 type Range struct {
 	From, To time.Time
-	Step     time.Duration // the shortest that is wanted; may be zero
-	Points   int           // the most that can be drawn; zero for 300
+	Step     time.Duration // No step is shorter than this. It may be zero.
+	Points   int           // At most this many points can be drawn. Zero means 300.
 }
 
 // Unit says what a number measures, in Grafana's words.
@@ -54,15 +54,15 @@ const (
 	Bytes        Unit = "bytes"
 	Seconds      Unit = "s"
 	Milliseconds Unit = "ms"
-	Fraction     Unit = "percentunit" // 1 is the whole
+	Fraction     Unit = "percentunit" // The whole is 1.
 )
 
 // Result is either series over Times, or a table of Columns. A table with no rows may have no columns.
 type Result struct {
-	Times   []time.Time `json:"times,omitempty"` // the start of each step
+	Times   []time.Time `json:"times,omitempty"` // These are the starts of the steps.
 	Series  []Series    `json:"series,omitempty"`
 	Columns []Column    `json:"columns,omitempty"`
-	Notice  string      `json:"notice,omitempty"` // says what a limit has left out
+	Notice  string      `json:"notice,omitempty"` // This says what a limit has left out.
 	SQL     string      `json:"-"`
 }
 
@@ -71,9 +71,9 @@ type Series struct {
 	Name   string            `json:"name"`
 	Labels map[string]string `json:"labels"`
 	Unit   Unit              `json:"unit"`
-	Values []*float64        `json:"values"` // one for each time; nil where it is not known
+	Values []*float64        `json:"values"` // There is one for each time. It is nil where it is not known.
 
-	last int // the last step that was observed
+	last int // This is the last step that was observed.
 }
 
 // Column is one column of a table.
@@ -81,18 +81,18 @@ type Column struct {
 	Name   string `json:"name"`
 	Type   Type   `json:"type"`
 	Unit   Unit   `json:"unit,omitempty"`
-	Values []any  `json:"values"` // nil, or as Type says
+	Values []any  `json:"values"` // Each is nil, or as Type says.
 }
 
 // Type is what a column holds.
 type Type string
 
-// The types of columns.
+// The types of columns. Their values are a string, a float64, a time.Time and a bool, in this order.
 const (
-	Text   Type = "text"   // string
-	Number Type = "number" // float64
-	Time   Type = "time"   // time.Time
-	Flag   Type = "flag"   // bool
+	Text   Type = "text"
+	Number Type = "number"
+	Time   Type = "time"
+	Flag   Type = "flag"
 )
 
 // Find returns the metric that the query names, or says what is wrong with the query.

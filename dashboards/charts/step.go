@@ -37,7 +37,8 @@ func (r Range) RoundStep() time.Duration {
 type extent struct {
 	asOf                          time.Time
 	poll                          time.Duration
-	polls, minutes, hours, totals time.Time // the oldest row of each
+	polls, minutes, hours, totals time.Time // These are the times of each table's oldest row.
+	peaks                         time.Time // From this time on, consumers have both their polls and their roll-up.
 }
 
 const extentSQL = `SELECT
@@ -45,6 +46,7 @@ const extentSQL = `SELECT
 	least((SELECT nullIf(min(time), toDateTime(0)) FROM stored_minutes), (SELECT minOrNull(time) FROM polls WHERE grain = 60)),
 	least((SELECT nullIf(min(time), toDateTime(0)) FROM stored_hours), (SELECT minOrNull(time) FROM polls WHERE grain = 3600)),
 	(SELECT min(time) FROM stored_totals),
+	(SELECT if(count() = 0, NULL, greatest(min(time), (SELECT min(time) FROM subscription_stats))) FROM subscription_peaks),
 	(SELECT max(usual) FROM (
 		SELECT arrayReduce('medianExact', arrayPopFront(arrayDifference(arraySort(groupArray(toUnixTimestamp64Milli(time)))))) AS usual
 		FROM (SELECT broker, time FROM broker_stats ORDER BY time DESC LIMIT 200) GROUP BY broker HAVING count() > 3))`
@@ -64,8 +66,8 @@ func (h *History) measure(ctx context.Context) (extent, error) {
 		t, _ := row.Columns[column].Values[0].(time.Time)
 		return t
 	}
-	millis, _ := row.Columns[4].Values[0].(float64)
-	known = extent{time.Now(), cmp.Or(time.Duration(millis)*time.Millisecond, defaultPoll), oldest(0), oldest(1), oldest(2), oldest(3)}
+	millis, _ := row.Columns[5].Values[0].(float64)
+	known = extent{time.Now(), cmp.Or(time.Duration(millis)*time.Millisecond, defaultPoll), oldest(0), oldest(1), oldest(2), oldest(3), oldest(4)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.extent = known

@@ -84,7 +84,7 @@ func text(value reflect.Value) string {
 		return s.String()
 	}
 	if value.Type() == reflect.TypeFor[[]uint8]() {
-		return strings.ReplaceAll(fmt.Sprint(value), " ", ",") // JSON would take it for binary
+		return strings.ReplaceAll(fmt.Sprint(value), " ", ",") // JSON would take these numbers for binary data.
 	}
 	if encoded, err := json.Marshal(value.Interface()); err == nil {
 		return string(encoded)

@@ -12,10 +12,10 @@ const destinationTable = "<destinations>"
 // totalsTable has, for each poll and sort of destination, a few rows that add up.
 const totalsTable = "stored_totals"
 
-// grain is a view with a row for each destination and so much time.
+// grain is a view with a row for each destination and each poll, minute or hour.
 type grain struct {
-	stored string        // the table behind it, which lacks the idle destinations
-	length time.Duration // zero for a poll
+	stored string        // This table is behind the view, and lacks the idle destinations.
+	length time.Duration // The length is zero for a poll.
 }
 
 var (
@@ -62,7 +62,7 @@ const idleSummary = `SELECT least(until, {to:DateTime64(3, 'UTC')}) AS time, bro
 // from their roll-up, the whole minutes on either side from theirs, and only the rest from g.
 func (g grain) summary(r Range) string {
 	var parts []string
-	var covered string // by the coarser parts
+	var covered string // This condition matches the time that the coarser parts cover.
 	for _, part := range []grain{hours, minutes, polls} {
 		rows := "SELECT " + sharedColumns + " FROM (SELECT * FROM " + part.stored + " WHERE " + r.bounds()
 		if covered != "" {
