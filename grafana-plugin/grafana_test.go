@@ -89,9 +89,11 @@ func launch(t *testing.T, settings backend.DataSourceInstanceSettings) *source {
 // with is the data source after its settings were saved.
 func (s *source) with(settings backend.DataSourceInstanceSettings) *source {
 	saved := *s
-	settings.UID, settings.ID, settings.Updated = "sluice", 1, time.Now()
+	settings.UID = "sluice"
+	settings.ID = 1
+	settings.Updated = time.Now()
 	saved.context.DataSourceInstanceSettings = &settings
-	time.Sleep(2 * time.Millisecond) // the plugin tells settings apart by the millisecond of their saving
+	time.Sleep(2 * time.Millisecond) // The plugin tells settings apart by the millisecond in which they were saved.
 	return &saved
 }
 

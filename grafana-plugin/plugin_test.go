@@ -41,7 +41,7 @@ func play(t *testing.T, up *harness.Server) {
 		})
 	}
 	awaitSQL("count() > 4 FROM broker_stats")
-	up.Stop() // for a gap
+	up.Stop() // This leaves a gap in the history.
 	up.Restart()
 	awaitSQL("count() = 1 FROM gaps WHERE ended < now64() - INTERVAL 1 SECOND")
 
@@ -62,7 +62,7 @@ func play(t *testing.T, up *harness.Server) {
 			sender.Send(to, "hello")
 		}
 	}
-	send("/queue/backlog", 40) // first, so that its message is the oldest
+	send("/queue/backlog", 40) // This queue goes first, so that its message is the oldest.
 	send("/queue/done", 31)
 	send("/queue/orphan", 7)
 	send("/topic/news", 2)
@@ -109,7 +109,9 @@ func sumUp(field *data.Field, name string) (figure float64, known bool) {
 	peak := math.Inf(-1)
 	for i := range field.Len() {
 		if value, _ := field.NullableFloatAt(i); value != nil {
-			sum, peak, known = sum+*value, max(peak, *value), true
+			sum += *value
+			peak = max(peak, *value)
+			known = true
 		}
 	}
 	if name == "Opened" || name == "Closed" {
@@ -203,7 +205,7 @@ func TestAgainstCollectedHistory(t *testing.T) {
 			for _, query := range queriesOf(t, file) {
 				name := choose(query, destination)
 				delete(query, "refId")
-				waiting[fmt.Sprint(query, ": ", name)] = query // one that several panels share runs once
+				waiting[fmt.Sprint(query, ": ", name)] = query // A query that several panels share runs once.
 			}
 		}
 		if len(waiting) < len(expected) {

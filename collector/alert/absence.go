@@ -5,10 +5,10 @@ import "time"
 // absence follows an expected client on one broker.
 type absence struct {
 	present bool
-	since   time.Time // that it has been on none of the brokers that its entry covers
+	since   time.Time // Since this time, the client has been on none of the brokers that its entry covers.
 }
 
-func (m *Monitor) judgeAbsences(w *watch, round *Round, found findings) {
+func (m *Monitor) checkAbsences(w *watch, round *Round, found findings) {
 	for i, e := range m.settings {
 		if !e.expected || !e.broker.matches(w.broker) {
 			continue
@@ -26,7 +26,7 @@ func (m *Monitor) judgeAbsences(w *watch, round *Round, found findings) {
 		a.since = heldSince(a.since, !anywhere, round.Time)
 		if !anywhere && l.absent > 0 {
 			away := round.Time.Sub(a.since)
-			found[key{"client_absent", e.client.text}] = finding{a.since, away >= l.absent, "not connected for " + words(away), l.resolveAfter}
+			found[key{"client_absent", e.client.text}] = finding{a.since, away >= l.absent, "not connected for " + inSeconds(away), l.resolveAfter}
 		}
 	}
 }

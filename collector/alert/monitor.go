@@ -27,9 +27,9 @@ const (
 
 const (
 	brokerSilent = "broker_silent"
-	// What is firing is spread over so many notes, so that one change among very many alerts rewrites few of them.
+	// The firing alerts are stored in this many notes of the spool, so that one change among very many alerts rewrites few of them.
 	firingNotes = 256
-	// maxQueued bounds the changes that wait for an outlet. The oldest give way.
+	// maxQueued bounds the changes that wait to be stored or sent. The oldest are dropped.
 	maxQueued = 50_000
 )
 
@@ -43,11 +43,11 @@ type Store interface {
 type Round struct {
 	Broker        string
 	Time          time.Time
-	Connections   map[string]Connection // by id
+	Connections   map[string]Connection // The keys are connection ids.
 	Destinations  []history.DestinationStats
 	Subscriptions []history.SubscriptionStats
 	NewQueues     []time.Time
-	DeadLetters   map[string]int64 // by the destination that they left
+	DeadLetters   map[string]int64 // They are counted by the destination that they left.
 }
 
 // Connection is an open connection.
@@ -56,10 +56,10 @@ type Connection struct {
 	Opened time.Time
 }
 
-// Monitor judges all the brokers of a collector.
+// Monitor checks all the brokers of a collector.
 type Monitor struct {
 	store   Store
-	webhook *Webhook // may be nil
+	webhook *Webhook // This may be nil.
 	log     *slog.Logger
 
 	mu        sync.Mutex
@@ -69,7 +69,7 @@ type Monitor struct {
 	outdated  [firingNotes]bool
 }
 
-// watch is what is remembered of one broker.
+// watch is what the monitor remembers of one broker.
 type watch struct {
 	broker   string
 	settings Settings
@@ -82,24 +82,24 @@ type watch struct {
 	newQueues   tally
 	clients     map[string]*client
 	consumers   map[consumerKey]*consumer
-	absences    []absence // for each entry of the settings
+	absences    []absence // There is one for each entry of the settings.
 }
 
 type key struct{ rule, subject string }
 
-// alert is one that is firing.
+// alert is an alert that is firing.
 type alert struct {
 	history.Alert
 	ResolveAfter time.Duration
-	calmSince    time.Time
-	note         uint32 // that lists it
-	holds        bool   // in the round that is being judged
+	clearSince   time.Time
+	note         uint32 // This is the number of the note that lists the alert.
+	holds        bool   // Its condition holds in the round that is being checked.
 }
 
-// finding is a condition that holds, or may. It keeps an alert firing, and fires one if it is ripe.
+// finding is a condition that holds, or may hold. It keeps an alert firing, and fires a new one if it is due.
 type finding struct {
 	since        time.Time
-	ripe         bool
+	due          bool
 	summary      string
 	resolveAfter time.Duration
 }
@@ -146,50 +146,52 @@ func (m *Monitor) Set(settings Settings) {
 	defer m.mu.Unlock()
 	m.settings = settings
 	for _, w := range m.watches {
-		w.settings, w.absences = settings, make([]absence, len(settings))
+		w.settings = settings
+		w.absences = make([]absence, len(settings))
 	}
 }
 
-// Observe judges a round. It returns the zombies, and the changes in the broker's alerts since its last round.
+// Observe checks a round. It returns the zombies, and the changes in the broker's alerts since its last round.
 func (m *Monitor) Observe(round *Round) (zombies []history.Zombie, changes []history.Alert) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w, found := m.watch(round.Broker, round.Time), findings{}
 	w.heard = round.Time
-	w.judgeQueues(round, found)
-	w.judgeCounts(round, found)
-	m.judgeAbsences(w, round, found)
-	zombies = w.judgeConnections(round, found)
+	w.checkQueues(round, found)
+	w.checkCounts(round, found)
+	m.checkAbsences(w, round, found)
+	zombies = w.checkConnections(round, found)
 	m.settle(w, round.Time, found, func(string) bool { return true })
 	m.record()
-	changes, w.outbox = w.outbox, nil
+	changes = w.outbox
+	w.outbox = nil
 	return zombies, changes
 }
 
-// Run looks out for silence until ctx ends. brokers names those that are meant to be heard from.
+// Run raises an alert for each of the named brokers that falls silent, until ctx ends.
 func (m *Monitor) Run(ctx context.Context, interval time.Duration, brokers func() []string) {
 	for ticks := time.Tick(min(interval, time.Second)); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case now := <-ticks:
-			m.judgeSilences(now, brokers())
+			m.checkSilences(now, brokers())
 		}
 	}
 }
 
-func (m *Monitor) judgeSilences(now time.Time, brokers []string) {
+func (m *Monitor) checkSilences(now time.Time, brokers []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, broker := range brokers {
 		w, l := m.watch(broker, now), m.settings.of(broker, "", "")
 		if quiet := now.Sub(w.heard); l.silent > 0 && quiet >= l.silent {
-			found := findings{{brokerSilent, broker}: {w.heard, true, "not heard from for " + words(quiet), l.resolveAfter}}
+			found := findings{{brokerSilent, broker}: {w.heard, true, "not heard from for " + inSeconds(quiet), l.resolveAfter}}
 			m.settle(w, now, found, func(rule string) bool { return rule == brokerSilent })
 		}
 	}
 	for broker, w := range m.watches {
-		if !slices.Contains(brokers, broker) { // it has been renamed, or is no longer to be watched
+		if !slices.Contains(brokers, broker) { // It has been renamed, or is no longer to be watched.
 			m.settle(w, now, nil, func(string) bool { return true })
 			if len(w.firing) == 0 {
 				delete(m.watches, broker)
@@ -199,12 +201,12 @@ func (m *Monitor) judgeSilences(now time.Time, brokers []string) {
 	m.record()
 }
 
-// settle fires what is ripe, and moves towards its end each alert of the judged rules that was not found.
-func (m *Monitor) settle(w *watch, now time.Time, found findings, judged func(rule string) bool) {
+// settle fires the findings that are due. It resolves each alert of the checked rules whose condition has been absent for long enough.
+func (m *Monitor) settle(w *watch, now time.Time, found findings, checked func(rule string) bool) {
 	for k, f := range found {
 		if a := w.firing[k]; a != nil {
 			a.holds = true
-		} else if f.ripe {
+		} else if f.due {
 			row := history.Alert{Time: now, Broker: w.broker, Rule: k.rule, Subject: k.subject, State: Firing, Since: f.since, Summary: f.summary}
 			w.firing[k] = &alert{Alert: row, ResolveAfter: f.resolveAfter, holds: true, note: rand.Uint32N(firingNotes)}
 			m.announce(w, w.firing[k])
@@ -212,16 +214,18 @@ func (m *Monitor) settle(w *watch, now time.Time, found findings, judged func(ru
 	}
 	for k, a := range w.firing {
 		if a.holds {
-			a.holds, a.calmSince = false, time.Time{}
+			a.holds = false
+			a.clearSince = time.Time{}
 			continue
 		}
-		if !judged(k.rule) {
+		if !checked(k.rule) {
 			continue
 		}
-		a.calmSince = cmp.Or(a.calmSince, now)
-		if now.Sub(a.calmSince) >= a.ResolveAfter {
+		a.clearSince = cmp.Or(a.clearSince, now)
+		if now.Sub(a.clearSince) >= a.ResolveAfter {
 			delete(w.firing, k)
-			a.Time, a.State = now, Resolved
+			a.Time = now
+			a.State = Resolved
 			m.announce(w, a)
 		}
 	}
@@ -234,7 +238,8 @@ func (m *Monitor) announce(w *watch, a *alert) {
 	}
 	m.log.Log(context.Background(), level, "alert "+a.State, "rule", a.Rule, "broker", a.Broker, "subject", a.Subject, "summary", a.Summary)
 	m.webhook.update(a.Alert)
-	m.unwritten, w.outbox = enqueue(m.unwritten, a.Alert), enqueue(w.outbox, a.Alert)
+	m.unwritten = enqueue(m.unwritten, a.Alert)
+	w.outbox = enqueue(w.outbox, a.Alert)
 	m.outdated[a.note] = true
 }
 
@@ -242,7 +247,7 @@ func enqueue(queue []history.Alert, a history.Alert) []history.Alert {
 	return append(queue[max(0, len(queue)+1-maxQueued):], a)
 }
 
-// record tries again at the next call if the spool is full, which the sources report.
+// record stores the changes. If the spool is full, which the sources report, it tries again at the next call.
 func (m *Monitor) record() {
 	if len(m.unwritten) == 0 {
 		return
@@ -262,8 +267,9 @@ func (m *Monitor) record() {
 		}
 	}
 	if m.store.Write(&history.Batch{Alerts: m.unwritten}, notes) == nil {
-		m.unwritten, m.outdated = nil, [firingNotes]bool{}
+		m.unwritten = nil
+		m.outdated = [firingNotes]bool{}
 	}
 }
 
-func words(d time.Duration) string { return d.Round(time.Second).String() }
+func inSeconds(d time.Duration) string { return d.Round(time.Second).String() }

@@ -28,7 +28,7 @@ type scene struct {
 	elapsed time.Duration
 	changes []string
 	notes   map[string]string
-	zombies []history.Zombie // at the last poll
+	zombies []history.Zombie // These are the zombies of the last poll.
 }
 
 func (s *scene) Write(batch *history.Batch, notes history.Notes) (err error) {
@@ -37,7 +37,8 @@ func (s *scene) Write(batch *history.Batch, notes history.Notes) (err error) {
 	}
 	for name, value := range notes {
 		data, failed := json.Marshal(value)
-		s.notes[name], err = string(data), errors.Join(err, failed)
+		s.notes[name] = string(data)
+		err = errors.Join(err, failed)
 	}
 	return err
 }
@@ -80,7 +81,7 @@ func (s *scene) play(d time.Duration, fill func(*Round)) {
 		round := Round{Broker: "b", Time: s.start.Add(s.elapsed), Connections: map[string]Connection{}}
 		fill(&round)
 		s.zombies, _ = s.Observe(&round)
-		s.judgeSilences(round.Time, []string{"b"})
+		s.checkSilences(round.Time, []string{"b"})
 	}
 }
 
@@ -142,7 +143,7 @@ func TestConditionThatComesAndGoesDoesNotFlap(t *testing.T) {
 		s.play(30*time.Second, s.flow(new(int64), steady(0, 0)))
 		s.play(30*time.Second, unattended("q"))
 	}
-	s.play(5*time.Minute, func(*Round) {}) // the queue is deleted
+	s.play(5*time.Minute, func(*Round) {}) // The queue has been deleted.
 	s.expect("5m0s no_consumer firing", "17m0s no_consumer resolved")
 }
 
@@ -158,7 +159,7 @@ func TestSilenceChangesNoOtherAlert(t *testing.T) {
 	s := newScene(t)
 	s.play(6*time.Minute, unattended("q"))
 	for ; s.elapsed < 20*time.Minute; s.elapsed += poll {
-		s.judgeSilences(s.start.Add(s.elapsed), []string{"b"})
+		s.checkSilences(s.start.Add(s.elapsed), []string{"b"})
 	}
 	s.play(2*time.Minute, unattended("q"))
 	s.expect("5m0s no_consumer firing", "6m25s broker_silent firing", "21m0s broker_silent resolved")

@@ -12,15 +12,15 @@ import (
 	"github.com/sluicemq/sluice/collector/history"
 )
 
-// stepsPerSpan makes the five minutes of a trend five steps of a minute. A trend must hold in each, so
-// that one burst is none, while the jitter between polls does not break one.
+// stepsPerSpan divides the time for which a trend must last into steps. The trend must hold in each step, so that
+// a single burst raises no alert, and jitter between polls does not break a real trend.
 const stepsPerSpan = 5
 
 // streak is the run of steps in which a trend has held.
 type streak struct {
 	stepBegan time.Time
-	since     time.Time // zero if the last step broke it
-	judged    bool
+	since     time.Time // This is zero if the last step broke the run.
+	checked   bool
 }
 
 func (s *streak) stepOver(now time.Time, span time.Duration) bool {
@@ -29,11 +29,12 @@ func (s *streak) stepOver(now time.Time, span time.Duration) bool {
 
 func (s *streak) endStep(now time.Time, held bool) {
 	s.since = heldSince(s.since, held, s.stepBegan)
-	s.stepBegan, s.judged = now, true
+	s.stepBegan = now
+	s.checked = true
 }
 
-// possible is also true before the first step has ended, so that a restart resolves nothing.
-func (s *streak) possible() bool { return !s.judged || !s.since.IsZero() }
+// possible reports whether the trend may hold. It is also true before the first step has ended, so that a restart resolves nothing.
+func (s *streak) possible() bool { return !s.checked || !s.since.IsZero() }
 
 func (s *streak) lasted(span time.Duration) bool {
 	return !s.since.IsZero() && s.stepBegan.Sub(s.since) >= span
@@ -50,16 +51,16 @@ func heldSince(since time.Time, holds bool, now time.Time) time.Time {
 // trends is what is remembered of a queue.
 type trends struct {
 	rising           streak
-	floor, lastFloor int64 // the least depth in this step, and in the one before
+	floor, lastFloor int64 // These are the least depths in this step and in the one before.
 
 	flooding streak
-	in, out  int64 // in this step; what expires or is dead-lettered goes out too
+	in, out  int64 // These count this step. A message that expires or is dead-lettered goes out too.
 
 	unattendedSince time.Time
 	polled          time.Time
 }
 
-func (w *watch) judgeQueues(round *Round, found findings) {
+func (w *watch) checkQueues(round *Round, found findings) {
 	polled := 0
 	for i := range round.Destinations {
 		q := &round.Destinations[i]
@@ -67,7 +68,7 @@ func (w *watch) judgeQueues(round *Round, found findings) {
 			continue
 		}
 		t, l := w.queues[q.Destination], w.settings.of(w.broker, q.Destination, "")
-		if t == nil || q.Seconds == 0 { // nothing can be said to have lasted through a gap
+		if t == nil || q.Seconds == 0 { // Nothing can be said to have lasted through a gap.
 			fresh := streak{stepBegan: q.Time}
 			t = &trends{rising: fresh, flooding: fresh, floor: math.MaxInt64, lastFloor: q.Depth}
 			w.queues[q.Destination] = t
@@ -75,7 +76,7 @@ func (w *watch) judgeQueues(round *Round, found findings) {
 			t.follow(q, &l)
 		}
 		t.unattendedSince = heldSince(t.unattendedSince, q.Depth > 0 && q.Consumers == 0, q.Time)
-		t.judge(q, &l, w.firing, found)
+		t.check(q, &l, w.firing, found)
 		t.polled = round.Time
 		polled++
 	}
@@ -86,25 +87,29 @@ func (w *watch) judgeQueues(round *Round, found findings) {
 
 // follow goes by the floor of the depth, since a queue that keeps coming back down is not building up.
 func (t *trends) follow(q *history.DestinationStats, l *limits) {
-	t.floor, t.in, t.out = min(t.floor, q.Depth), t.in+q.EnqueuedDelta, t.out+q.EnqueuedDelta-q.DepthDelta
+	t.floor = min(t.floor, q.Depth)
+	t.in += q.EnqueuedDelta
+	t.out += q.EnqueuedDelta - q.DepthDelta
 	if t.rising.stepOver(q.Time, l.depthRising) {
 		t.rising.endStep(q.Time, t.floor > t.lastFloor)
-		t.floor, t.lastFloor = math.MaxInt64, t.floor
+		t.lastFloor = t.floor
+		t.floor = math.MaxInt64
 	}
 	if t.flooding.stepOver(q.Time, l.inflow) {
 		t.flooding.endStep(q.Time, float64(t.in) > l.inflowRatio*float64(t.out))
-		t.in, t.out = 0, 0
+		t.in = 0
+		t.out = 0
 	}
 }
 
-// judge makes a finding only of what is to fire, since very many queues may be in the same state at each poll.
-func (t *trends) judge(q *history.DestinationStats, l *limits, firing map[key]*alert, found findings) {
-	report := func(rule string, since time.Time, ripe bool, what string) {
+// check makes a finding only for an alert that is to fire, since very many queues may be in the same state at each poll.
+func (t *trends) check(q *history.DestinationStats, l *limits, firing map[key]*alert, found findings) {
+	report := func(rule string, since time.Time, due bool, what string) {
 		k := key{rule, q.Destination}
 		if a := firing[k]; a != nil {
 			a.holds = true
-		} else if ripe {
-			found[k] = finding{since, true, fmt.Sprintf("%s for %s, at depth %d", what, words(q.Time.Sub(since)), q.Depth), l.resolveAfter}
+		} else if due {
+			found[k] = finding{since, true, fmt.Sprintf("%s for %s, at depth %d", what, inSeconds(q.Time.Sub(since)), q.Depth), l.resolveAfter}
 		}
 	}
 	if l.depthRising > 0 && t.rising.possible() {
@@ -138,26 +143,27 @@ func (t *tally) since(start time.Time) (count int64) {
 	return count
 }
 
-// judgeCounts goes by advisories, so it works without statistics.
-func (w *watch) judgeCounts(round *Round, found findings) {
+// checkCounts goes by advisories, so it works without statistics.
+func (w *watch) checkCounts(round *Round, found findings) {
 	for _, created := range round.NewQueues {
 		w.newQueues = append(w.newQueues, occurrence{created, 1})
 	}
 	l := w.settings.of(w.broker, "", "")
 	if n := w.newQueues.since(round.Time.Add(-l.within)); l.newQueues > 0 && n > l.newQueues {
-		found[key{"new_queues", w.broker}] = finding{w.newQueues[0].time, true, fmt.Sprintf("%d new queues within %s", n, words(l.within)), l.resolveAfter}
+		found[key{"new_queues", w.broker}] = finding{w.newQueues[0].time, true, fmt.Sprintf("%d new queues within %s", n, inSeconds(l.within)), l.resolveAfter}
 	}
 
 	for destination, n := range round.DeadLetters {
 		t := cmp.Or(w.deadLetters[destination], new(tally))
-		*t, w.deadLetters[destination] = append(*t, occurrence{round.Time, n}), t
+		*t = append(*t, occurrence{round.Time, n})
+		w.deadLetters[destination] = t
 	}
 	for destination, t := range w.deadLetters {
 		l := w.settings.of(w.broker, destination, "")
 		if n := t.since(round.Time.Add(-l.within)); n == 0 {
 			delete(w.deadLetters, destination)
 		} else if l.deadLetters > 0 && n >= l.deadLetters {
-			found[key{"dead_letters", destination}] = finding{(*t)[0].time, true, fmt.Sprintf("%d dead-lettered within %s", n, words(l.within)), l.resolveAfter}
+			found[key{"dead_letters", destination}] = finding{(*t)[0].time, true, fmt.Sprintf("%d dead-lettered within %s", n, inSeconds(l.within)), l.resolveAfter}
 		}
 	}
 }

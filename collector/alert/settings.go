@@ -18,7 +18,7 @@ type limits struct {
 	depthRising, inflow, oldestMessage, noConsumer time.Duration
 	inflowRatio                                    float64
 	deadLetters, newQueues                         int64
-	within                                         time.Duration // for those two counts
+	within                                         time.Duration // Both counts are over this time.
 
 	unacknowledged, notReading, oldTwin, lifetime time.Duration
 	absent, silent, resolveAfter                  time.Duration
@@ -148,7 +148,8 @@ func (e *Entry) Set(key, text string) (err error) {
 	default:
 		var change func(*limits)
 		change, err = thresholds[i].parse(text)
-		e.changes, e.keys = append(e.changes, change), append(e.keys, thresholds[i])
+		e.changes = append(e.changes, change)
+		e.keys = append(e.keys, thresholds[i])
 	}
 	return err
 }

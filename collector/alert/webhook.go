@@ -32,7 +32,7 @@ type Webhook struct {
 	changed chan struct{}
 
 	mu     sync.Mutex
-	alerts map[[3]string]history.Alert // those that are firing, and resolved ones until they are delivered
+	alerts map[[3]string]history.Alert // These are the firing alerts, and resolved ones until they are delivered.
 }
 
 // NewWebhook checks the address. Since that may hold a secret, errors and logs show only its host.
@@ -52,7 +52,7 @@ func (w *Webhook) update(a history.Alert) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if k := [3]string{a.Broker, a.Rule, a.Subject}; a.State == Resolved && len(w.alerts) > maxQueued {
-		delete(w.alerts, k) // Alertmanager ends what is not repeated
+		delete(w.alerts, k) // Alertmanager ends an alert that is not repeated.
 	} else {
 		w.alerts[k] = a
 	}
@@ -132,7 +132,7 @@ func (w *Webhook) post(ctx context.Context, alerts []postedAlert) error {
 	client := http.Client{Transport: redirect.KeepMethod{}}
 	response, err := client.Do(request)
 	if err != nil {
-		return cmp.Or(errors.Unwrap(err), err) // without the address
+		return cmp.Or(errors.Unwrap(err), err) // The inner error leaves out the address, which may hold a secret.
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {

@@ -23,61 +23,64 @@ var reasons = []string{notReading, oldTwin, unacknowledged, pastLifetime}
 
 // All times here are those of polls. A broker's own are only compared with each other, since its clock may differ.
 
-// client is what is remembered of a connection.
+// client is what the monitor remembers of a connection.
 type client struct {
 	Connection
-	aliveAt time.Time // when it last sent or acknowledged anything, or was first seen
+	aliveAt time.Time // The client last sent or acknowledged anything then, or was first seen.
 }
 
 type consumerKey struct{ connection, id, destination, selector string }
 
-// consumer is what is remembered of one.
+// consumer is what the monitor remembers of a consumer.
 type consumer struct {
-	history.SubscriptionStats // the latest
+	history.SubscriptionStats // These are from the latest poll.
 	client                    *client
 
-	acks         [2]time.Time // its last two acknowledgements, the latest first
-	holdingSince time.Time    // without acknowledging
+	acks         [2]time.Time // These are its last two acknowledgements, the latest first.
+	holdingSince time.Time    // Since this time it has held messages and acknowledged none.
 	stalledSince time.Time
 }
 
-// shift is what twins have in common.
-type shift struct{ host, user, queue, selector string }
+// twinKey is what two consumers must have in common for the newer to count as the twin of the older.
+type twinKey struct{ host, user, queue, selector string }
 
-// shift is zero for a consumer that can have no twin.
-func (c *consumer) shift() shift {
+// twinKey is zero for a consumer that can have no twin.
+func (c *consumer) twinKey() twinKey {
 	host, _, err := net.SplitHostPort(c.Peer)
 	if err != nil || !strings.HasPrefix(c.Destination, "queue://") {
-		return shift{}
+		return twinKey{}
 	}
-	return shift{host, c.User, c.Destination, c.Selector}
+	return twinKey{host, c.User, c.Destination, c.Selector}
 }
 
-func (w *watch) judgeConnections(round *Round, found findings) (zombies []history.Zombie) {
+func (w *watch) checkConnections(round *Round, found findings) (zombies []history.Zombie) {
 	w.followClients(round)
 	workers := w.followConsumers(round)
-	verdicts := map[string]history.Zombie{}
-	convict := func(c *client, z history.Zombie) {
-		z.Client, z.Time, z.Broker = c.Client, round.Time, w.broker
-		if other, taken := verdicts[c.ConnectionID]; !taken || compareZombies(z, other) < 0 {
-			verdicts[c.ConnectionID] = z
+	worst := map[string]history.Zombie{}
+	mark := func(c *client, z history.Zombie) {
+		z.Client = c.Client
+		z.Time = round.Time
+		z.Broker = w.broker
+		if other, taken := worst[c.ConnectionID]; !taken || compareZombies(z, other) < 0 {
+			worst[c.ConnectionID] = z
 		}
 	}
 	for _, c := range w.consumers {
 		l := w.settings.of(w.broker, c.Destination, c.ClientID)
-		if z, is := c.judge(round.Time, &l, workers[c.shift()]); is {
-			z.Destination, z.Unacknowledged = c.Destination, c.Unacknowledged
-			convict(c.client, z)
+		if z, is := c.check(round.Time, &l, workers[c.twinKey()]); is {
+			z.Destination = c.Destination
+			z.Unacknowledged = c.Unacknowledged
+			mark(c.client, z)
 		} else if c.acks[0].IsZero() && !c.holdingSince.IsZero() {
-			found[key{"zombie", c.ClientID}] = finding{} // it may have been one before a restart
+			found[key{"zombie", c.ClientID}] = finding{} // It may have been a zombie before a restart, so its alert stays.
 		}
 	}
 	for _, c := range w.clients {
 		if limit := w.settings.of(w.broker, "", c.ClientID).lifetime; lasted(c.Opened, round.Time, limit) {
-			convict(c, history.Zombie{Reason: pastLifetime, Since: c.Opened.Add(limit), Detail: "is open past its lifetime of " + words(limit)})
+			mark(c, history.Zombie{Reason: pastLifetime, Since: c.Opened.Add(limit), Detail: "is open past its lifetime of " + inSeconds(limit)})
 		}
 	}
-	for _, z := range verdicts {
+	for _, z := range worst {
 		l := w.settings.of(w.broker, z.Destination, z.ClientID)
 		found[key{"zombie", z.ClientID}] = finding{z.Since, true, "connection " + z.ConnectionID + " " + z.Detail, l.resolveAfter}
 		zombies = append(zombies, z)
@@ -105,22 +108,23 @@ func (w *watch) followClients(round *Round) {
 	w.clients = clients
 }
 
-// followConsumers returns those that have ever acknowledged, by shift.
-func (w *watch) followConsumers(round *Round) (workers map[shift][]*consumer) {
-	consumers, workers := make(map[consumerKey]*consumer, len(w.consumers)), map[shift][]*consumer{}
+// followConsumers updates the consumers, and returns those that have ever acknowledged, by twinKey.
+func (w *watch) followConsumers(round *Round) (workers map[twinKey][]*consumer) {
+	consumers, workers := make(map[consumerKey]*consumer, len(w.consumers)), map[twinKey][]*consumer{}
 	for _, stats := range round.Subscriptions {
 		k, owner := consumerKey{stats.ConnectionID, stats.ConsumerID, stats.Destination, stats.Selector}, w.clients[stats.ConnectionID]
-		if owner == nil { // a durable subscription that is offline
+		if owner == nil { // This is a durable subscription that is offline.
 			continue
 		}
 		c := w.consumers[k]
 		if c == nil {
-			c, owner.aliveAt = &consumer{SubscriptionStats: stats, client: owner}, round.Time
+			c = &consumer{SubscriptionStats: stats, client: owner}
+			owner.aliveAt = round.Time
 		}
 		c.follow(stats)
 		consumers[k] = c
-		if !c.acks[0].IsZero() && c.shift() != (shift{}) {
-			workers[c.shift()] = append(workers[c.shift()], c)
+		if !c.acks[0].IsZero() && c.twinKey() != (twinKey{}) {
+			workers[c.twinKey()] = append(workers[c.twinKey()], c)
 		}
 	}
 	w.consumers = consumers
@@ -129,7 +133,7 @@ func (w *watch) followConsumers(round *Round) (workers map[shift][]*consumer) {
 
 func (c *consumer) follow(next history.SubscriptionStats) {
 	now, acks := next.Time, next.Acknowledged-c.Acknowledged
-	acked := acks != 0 || next.LastAck != c.LastAck // within a transaction, only the time moves
+	acked := acks != 0 || next.LastAck != c.LastAck // Within a transaction, only the time moves.
 	if acks > 1 {
 		c.acks = [2]time.Time{now, now}
 	} else if acked {
@@ -149,7 +153,7 @@ func (c *consumer) follow(next history.SubscriptionStats) {
 	c.SubscriptionStats = next
 }
 
-func (c *consumer) judge(now time.Time, l *limits, workers []*consumer) (z history.Zombie, is bool) {
+func (c *consumer) check(now time.Time, l *limits, workers []*consumer) (z history.Zombie, is bool) {
 	if lasted(c.stalledSince, now, l.notReading) {
 		return history.Zombie{Reason: notReading, Since: c.stalledSince, Detail: "reads nothing from its socket while messages wait"}, true
 	}

@@ -12,7 +12,7 @@ import (
 // childCommand runs this program. A process group of its own keeps Ctrl-C from the child, so that the
 // parent can still write its last rows.
 func childCommand(ctx context.Context) *exec.Cmd {
-	self, _ := os.Executable() // without it, Start says what is missing
+	self, _ := os.Executable() // If this fails, Start reports that the program is missing.
 	child := exec.CommandContext(ctx, self)
 	child.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return child

@@ -18,7 +18,7 @@ var configTemplate string
 
 const (
 	defaultMemory      = 192 << 20
-	lastResort         = 512 << 20 // beyond the memory
+	lastResort         = 512 << 20 // The engine refuses all work once it is this far past Limits.Memory.
 	defaultLargestPart = 150 << 30
 )
 
@@ -37,7 +37,8 @@ func (s *Server) configure(address string) ([]string, error) {
 	// Syncs would compete with the broker's, so the kernel is given time to write what has been merged, if there is room to wait.
 	syncMerges, linger := "0", "45"
 	if s.config.Tight {
-		syncMerges, linger = "1", "1"
+		syncMerges = "1"
+		linger = "1"
 	}
 	config := strings.NewReplacer(
 		"$database", s.config.Database, "$writerHash", hashOf(s.writer.Password), "$readerHash", hashOf(s.reader.Password),

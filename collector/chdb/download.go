@@ -16,7 +16,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 )
 
-const stallLimit = 2 * time.Minute // a mirror may fetch the whole package before it answers
+const stallLimit = 2 * time.Minute // A mirror may fetch the whole package before it answers.
 
 // registry is where the user's npm would get packages.
 func registry(ctx context.Context) (*url.URL, error) {

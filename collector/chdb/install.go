@@ -25,9 +25,9 @@ const (
 
 // release is one of chDB's npm packages.
 type release struct {
-	name   string // within the scope @chdb
-	size   int64  // of the tarball
-	sha256 string // of the tarball
+	name   string // The name is within the scope @chdb.
+	size   int64  // The size and the hash are those of the tarball.
+	sha256 string
 }
 
 var releases = map[string]release{

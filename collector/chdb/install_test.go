@@ -75,7 +75,7 @@ func TestBrokenDownloadLeavesNothingAndTheNextOneWorks(t *testing.T) {
 		case 1:
 			return tarball[:len(tarball)/2]
 		case 2:
-			tarball[4]++ // gzip's time stamp, which only the hash covers
+			tarball[4]++ // This byte is part of gzip's time stamp, which only the hash covers.
 		}
 		return tarball
 	})

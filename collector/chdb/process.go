@@ -29,14 +29,14 @@ func (s *Server) supervise(ctx context.Context, library string) error {
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	child, lifeline, err := s.start(ctx, library)
+	child, queryPipe, err := s.start(ctx, library)
 	if err != nil {
 		return fmt.Errorf("it cannot start: %w", err)
 	}
-	defer lifeline.Close()
+	defer queryPipe.Close()
 	ended := make(chan struct{})
 	go func() {
-		_ = child.Wait() // ProcessState tells more: the engine exits with 0 even when it cannot start
+		_ = child.Wait() // ProcessState tells more, since the engine exits with 0 even when it cannot start.
 		close(ended)
 	}()
 
@@ -46,22 +46,23 @@ func (s *Server) supervise(ctx context.Context, library string) error {
 		select {
 		case <-probe:
 			if s.answers(ctx, address) {
-				probe, deadline = nil, nil
+				probe = nil
+				deadline = nil
 				s.setState(nil)
 				s.config.Log.Debug("embedded ClickHouse is running", "pid", child.Process.Pid)
 			}
 		case <-deadline:
 			stop()
 			<-ended
-			return fmt.Errorf("it did not answer within %v%s", startLimit, s.lastWords())
+			return fmt.Errorf("it did not answer within %v%s", startLimit, s.lastOutput())
 		case <-ended:
-			return fmt.Errorf("it ended (%v)%s", child.ProcessState, s.lastWords())
+			return fmt.Errorf("it ended (%v)%s", child.ProcessState, s.lastOutput())
 		}
 	}
 }
 
-// start runs the child. It ends cleanly when lifeline is closed, which the end of ctx does.
-func (s *Server) start(ctx context.Context, library string) (child *exec.Cmd, lifeline *os.File, err error) {
+// start runs the child. It ends cleanly when queryPipe is closed, which the end of ctx does.
+func (s *Server) start(ctx context.Context, library string) (child *exec.Cmd, queryPipe *os.File, err error) {
 	_, previous := s.Process()
 	address, err := freeAddress(previous)
 	if err != nil {
@@ -76,25 +77,30 @@ func (s *Server) start(ctx context.Context, library string) (child *exec.Cmd, li
 		return nil, nil, err
 	}
 	defer output.Close()
-	farEnd, lifeline, err := os.Pipe()
+	childEnd, queryPipe, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
-	defer farEnd.Close()
+	defer childEnd.Close()
 
 	child = childCommand(ctx)
 	child.Args = append([]string{childName, library}, arguments...)
-	child.Dir, child.Env = s.config.Dir, []string{"TZ=UTC"} // the parent's environment may hold secrets
-	child.Stdout, child.Stderr, child.ExtraFiles = output, output, []*os.File{farEnd}
-	child.Cancel, child.WaitDelay = lifeline.Close, stopLimit
+	child.Dir = s.config.Dir
+	child.Env = []string{"TZ=UTC"} // The parent's environment may hold secrets.
+	child.Stdout = output
+	child.Stderr = output
+	child.ExtraFiles = []*os.File{childEnd}
+	child.Cancel = queryPipe.Close
+	child.WaitDelay = stopLimit
 	if err := child.Start(); err != nil {
-		_ = lifeline.Close()
+		_ = queryPipe.Close()
 		return nil, nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pid, s.address = child.Process.Pid, address
-	return child, lifeline, nil
+	s.pid = child.Process.Pid
+	s.address = address
+	return child, queryPipe, nil
 }
 
 // freeAddress keeps the previous address if nothing else has taken it.
@@ -110,8 +116,8 @@ func freeAddress(previous string) (string, error) {
 	return listener.Addr().String(), listener.Close()
 }
 
-// lastWords is the child's last line of output, to append to an error.
-func (s *Server) lastWords() string {
+// lastOutput is the child's last line of output, to append to an error.
+func (s *Server) lastOutput() string {
 	path := filepath.Join(s.config.Dir, outputFile)
 	output, _ := os.ReadFile(path)
 	output = bytes.TrimSpace(output)
@@ -124,7 +130,8 @@ func (s *Server) lastWords() string {
 // answers pings the child, because a listening port alone does not show that it has started.
 func (s *Server) answers(ctx context.Context, address string) bool {
 	options := s.Writer()
-	options.Addr, options.DialContext = []string{address}, nil
+	options.Addr = []string{address}
+	options.DialContext = nil
 	conn, err := clickhouse.Open(&options)
 	if err != nil {
 		return false

@@ -21,14 +21,16 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/gofrs/flock"
+
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // Config says where a server keeps its data and gets its engine.
 type Config struct {
 	Dir      string
-	Database string    // the only one that its users may use
-	Library  string    // libchdb.so or its npm tarball; empty to fetch it
-	Progress io.Writer // gets the download's progress bar; may be nil
+	Database string    // The server's users may use no other database.
+	Library  string    // This is the path of libchdb.so or its npm tarball. If it is empty, the library is fetched.
+	Progress io.Writer // The download's progress bar is written here, unless it is nil.
 	Log      *slog.Logger
 	Limits
 	// Native opens the native protocol in place of HTTP. It is less robust, and serves to stand in
@@ -54,10 +56,10 @@ type Limits struct {
 type Server struct {
 	config         Config
 	lock           *flock.Flock
-	writer, reader clickhouse.Auth // the passwords never leave this process's memory
+	writer, reader clickhouse.Auth // The passwords never leave this process's memory.
 
 	mu      sync.Mutex
-	state   error // nil while it answers
+	state   error // The state is nil while the server answers.
 	address string
 	pid     int
 }
@@ -135,9 +137,9 @@ func (s *Server) setState(state error) {
 
 // Run keeps the server running until ctx ends, and returns when the child has gone.
 func (s *Server) Run(ctx context.Context) {
-	const firstPause, longestPause = 200 * time.Millisecond, time.Minute
 	defer s.setState(errors.New("it has been shut down"))
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	retry := backoff.Backoff{First: 200 * time.Millisecond, Max: time.Minute}
+	for {
 		library, err := s.library(ctx)
 		if err == nil {
 			err = s.supervise(ctx, library)
@@ -145,15 +147,14 @@ func (s *Server) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if s.Ready() == nil { // it had been serving, so another start is likely to work
-			pause = firstPause
+		if s.Ready() == nil { // It had been serving, so another start is likely to work.
+			retry.Reset()
 		}
 		s.setState(err)
+		pause := retry.Next()
 		s.config.Log.Error("embedded ClickHouse is not running; messaging is unaffected", "error", err, "retry_in", pause)
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause, nil) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

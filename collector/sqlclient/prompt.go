@@ -32,8 +32,8 @@ type Screen struct {
 // keyboard passes keys on to the line editor, but for Ctrl-C, which must also be heard while a query runs.
 type keyboard struct {
 	*io.PipeReader
-	cancel      atomic.Pointer[context.CancelFunc] // of the running query
-	interrupted atomic.Bool                        // the line that comes next was wiped
+	cancel      atomic.Pointer[context.CancelFunc] // This cancels the running query.
+	interrupted atomic.Bool                        // Ctrl-C has wiped the line that comes next.
 }
 
 func (k *keyboard) listen(keys io.Reader, editor *io.PipeWriter) {
@@ -62,13 +62,13 @@ func (c Client) Prompt(ctx context.Context, screen Screen) error {
 	defer typed.Close()
 	defer context.AfterFunc(ctx, func() { _ = editor.Close() })()
 	keys := &keyboard{PipeReader: typed}
-	go keys.listen(screen.Keys, editor) // it ends with the next key, or with the process
+	go keys.listen(screen.Keys, editor) // The goroutine ends with the next key, or with the process.
 	terminal := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
 	}{keys, screen.Out}, firstPrompt)
 	if screen.Width > 0 {
-		_ = terminal.SetSize(screen.Width, screen.Height) // nothing is drawn yet, so it cannot fail
+		_ = terminal.SetSize(screen.Width, screen.Height) // Nothing is drawn yet, so this cannot fail.
 	}
 	fmt.Fprintln(terminal, greeting)
 	for pending := ""; ; {

@@ -18,8 +18,8 @@ import (
 
 // Client asks the first of its servers that answers.
 type Client struct {
-	Servers []*url.URL // processes that keep history
-	Format  string     // one of ClickHouse's; a FORMAT clause in a query overrides it
+	Servers []*url.URL // These are processes that keep history.
+	Format  string     // This is one of ClickHouse's formats. A FORMAT clause in a query overrides it.
 }
 
 // Query runs one statement, and copies its result to out.
@@ -55,7 +55,7 @@ func failure(base *url.URL, response *http.Response) error {
 		return failover.Next(fmt.Errorf("%s keeps no history: point --url at `sluice up` or `sluice collect`", base.Redacted()))
 	}
 	var text tail
-	_, _ = io.Copy(&text, response.Body) // what has come says more than why the rest did not
+	_, _ = io.Copy(&text, response.Body) // The text that has come says more than why the rest did not.
 	return errors.New(cmp.Or(exceptionIn(text), string(bytes.TrimSpace(text)), response.Status))
 }
 

@@ -18,7 +18,8 @@ func split(text string) (statements []string, rest string) {
 		found, isComment := text[at[0]:at[1]], at[2] >= 0
 		switch {
 		case found == ";" && start >= 0:
-			statements, start = append(statements, text[start:at[0]]), -1
+			statements = append(statements, text[start:at[0]])
+			start = -1
 		case found == ";" || start >= 0:
 		case !isComment || strings.HasPrefix(found, "/*") && !strings.HasSuffix(found, "*/"):
 			start = at[0]

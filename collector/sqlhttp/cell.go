@@ -19,15 +19,15 @@ import (
 type cell struct {
 	sort cellSort
 	text string
-	json string // of a composite
+	json string // Only a composite value has this.
 }
 
 type cellSort uint8
 
 const (
-	word      cellSort = iota // a string, or anything else that is quoted
-	number                    // or a Bool
-	nonFinite                 // JSON has no spelling for it
+	word      cellSort = iota // The cell is a string, or anything else that is quoted.
+	number                    // The cell is a number or a Bool.
+	nonFinite                 // The cell is infinite or NaN, for which JSON has no spelling.
 	null
 	composite
 )
@@ -92,7 +92,8 @@ func listCell(v reflect.Value, columnType string) cell {
 	var texts, jsons []string
 	for _, item := range v.Seq2() {
 		c := newCell(item, strings.TrimPrefix(columnType, "Array("))
-		texts, jsons = append(texts, c.literal()), append(jsons, c.asJSON())
+		texts = append(texts, c.literal())
+		jsons = append(jsons, c.asJSON())
 	}
 	text := "[" + strings.Join(texts, ",") + "]"
 	if strings.HasPrefix(columnType, "Tuple(") && v.Type().Elem().Kind() == reflect.Interface {
@@ -105,7 +106,8 @@ func mapCell(v reflect.Value, columnType string) cell {
 	var texts, jsons []string
 	for k, item := range v.Seq2() {
 		key, c := newCell(k, columnType), newCell(item, columnType)
-		texts, jsons = append(texts, key.literal()+":"+c.literal()), append(jsons, quoteJSON(key.text)+":"+c.asJSON())
+		texts = append(texts, key.literal()+":"+c.literal())
+		jsons = append(jsons, quoteJSON(key.text)+":"+c.asJSON())
 	}
 	slices.Sort(texts)
 	slices.Sort(jsons)
@@ -159,6 +161,6 @@ func (c cell) asJSON() string {
 }
 
 func quoteJSON(s string) string {
-	quoted, _ := json.Marshal(s) // a string cannot fail
+	quoted, _ := json.Marshal(s) // Encoding a string cannot fail.
 	return string(quoted)
 }

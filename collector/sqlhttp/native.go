@@ -36,7 +36,7 @@ func (h *Handler) answerNatively(ctx context.Context, w http.ResponseWriter, q r
 	format.write(&body, result)
 	w.Header().Set("Content-Type", format.contentType+"; charset=UTF-8")
 	w.Header().Set("X-ClickHouse-Format", names[i])
-	_, _ = body.WriteTo(w) // a client that has left needs no error
+	_, _ = body.WriteTo(w) // A client that has left needs no error.
 	return nil
 }
 
@@ -54,7 +54,7 @@ func (h *Handler) fetch(ctx context.Context, q request) (*result, error) {
 		return nil, err
 	}
 	defer rows.Close()
-	defer cancel() // first, or Close would read the rest
+	defer cancel() // This must run before Close, which would otherwise read the rest.
 	r := &result{names: rows.Columns()}
 	var targets []any
 	for _, column := range rows.ColumnTypes() {

@@ -55,7 +55,7 @@ func (h *Handler) screen(ctx context.Context, query string) (format string, err 
 	for i := range words {
 		words[i] = strings.Trim(words[i], "`")
 	}
-	words = append(words, "", "") // lets each word be seen with the two after it
+	words = append(words, "", "") // With these, each word can be seen with the two after it.
 	for i, word := range words[:len(words)-2] {
 		if what := server.objection(word, words[i+1], words[i+2]); what != "" {
 			return "", refuse(http.StatusForbidden, "%s is not allowed: a query may read only the tables of the history", what)

@@ -31,8 +31,8 @@ var static embed.FS
 // Console describes the process that serves it.
 type Console struct {
 	Version string
-	Broker  bool            // whether /api/v1 is served
-	History *charts.History // nil without a collector
+	Broker  bool            // This says whether /api/v1 is served.
+	History *charts.History // This is nil without a collector.
 	// Readable says why History cannot be asked now.
 	Readable func() error
 }
@@ -47,7 +47,7 @@ func (c Console) Handler() http.Handler {
 	return access.Require(access.Monitor, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-cache") // an upgrade must show at once
+		w.Header().Set("Cache-Control", "no-cache") // An upgrade must show at once.
 		mux.ServeHTTP(w, r)
 	}))
 }
@@ -111,5 +111,5 @@ func refuse(w http.ResponseWriter, status int, err error) {
 func reply(w http.ResponseWriter, status int, document any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(document) // the caller has gone
+	_ = json.NewEncoder(w).Encode(document) // An error means that the caller has gone.
 }

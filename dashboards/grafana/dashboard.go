@@ -35,7 +35,7 @@ func (t target) Validate() error {
 
 // newTarget narrows a query by those of the dashboard's variables that its metric heeds.
 func newTarget(index int, q charts.Query, variables []charts.Variable) target {
-	metric, _ := q.Find() // Validate reports it
+	metric, _ := q.Find() // Validate reports a wrong query.
 	filters := charts.Filters{}
 	for _, v := range variables {
 		if slices.Contains(metric.Filters, v.Filter) {

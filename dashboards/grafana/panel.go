@@ -108,7 +108,7 @@ func newTable(d charts.Dashboard) *table.PanelBuilder {
 		b.OverrideByRegexp("/^("+w.columns+")$/i", []dashboard.DynamicConfigValue{{Id: "custom.width", Value: w.pixels}})
 	}
 	if !slices.Contains(d.Variables, charts.Variable{Filter: "destination", Single: true}) {
-		open, _ := queueLink("${__data.fields.broker:percentencode}", "${__value.raw:percentencode}").Build() // it has nothing that can fail
+		open, _ := queueLink("${__data.fields.broker:percentencode}", "${__value.raw:percentencode}").Build() // Nothing in this link can fail to build.
 		b.OverrideByName("destination", []dashboard.DynamicConfigValue{{Id: "links", Value: []dashboard.DashboardLink{open}}})
 	}
 	return b

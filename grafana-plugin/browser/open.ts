@@ -16,7 +16,7 @@ export async function open(entry: string) {
     bundle: true,
     format: 'esm',
     define: { global: 'window', 'process.env.NODE_ENV': '"production"' },
-    external: ['*ReactMonacoEditor.mjs'], // large, and never loaded here
+    external: ['*ReactMonacoEditor.mjs'], // The editor is large, and is never loaded here.
   });
   writeFileSync(`${site}/index.html`, '<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="page.css"><div id="root"></div><script type="module" src="page.js"></script>');
   const browser = await chromium.launch({ executablePath: execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim(), args: ['--disable-quic'] });

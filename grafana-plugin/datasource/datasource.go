@@ -42,7 +42,7 @@ func New(_ context.Context, given backend.DataSourceInstanceSettings) (instancem
 // Dispose ends the connections once the settings have changed.
 func (d *Datasource) Dispose() {
 	if d.history != nil {
-		_ = d.history.Close() // nothing was written
+		_ = d.history.Close() // Nothing was written, so nothing can be lost.
 	}
 }
 
@@ -50,8 +50,8 @@ func (d *Datasource) Dispose() {
 type query struct {
 	charts.Query
 	SQL       string              `json:"sql"`
-	Format    string              `json:"format"`    // "series", or else a table
-	Variables map[string][]string `json:"variables"` // the values of the dashboard's variables in SQL
+	Format    string              `json:"format"`    // Any format but "series" gives a table.
+	Variables map[string][]string `json:"variables"` // These are the values of the dashboard's variables that the SQL uses.
 }
 
 // QueryData answers each query, or says why not.

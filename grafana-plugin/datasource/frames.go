@@ -76,7 +76,7 @@ func nullable[T any](cells []any) []*T {
 func withHeadings(frame *data.Frame) *data.Frame {
 	for _, field := range frame.Fields {
 		field.Config.DisplayNameFromDS = strings.ToUpper(field.Name[:1]) + strings.ReplaceAll(field.Name[1:], "_", " ")
-		field.Config.NoValue = "–" // or each empty cell would say what the panel says when it has no rows
+		field.Config.NoValue = "–" // Otherwise each empty cell would say what the panel says when it has no rows.
 	}
 	return frame
 }

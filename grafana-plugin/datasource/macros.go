@@ -42,10 +42,10 @@ var (
 type statement struct {
 	text   strings.Builder
 	values map[string]any
-	step   time.Duration // zero unless it groups by time
+	step   time.Duration // The step is zero unless the query groups by time.
 
 	variables map[string][]string
-	open      []macro // for each bracket that is open; the zero macro for an ordinary one
+	open      []macro // Each open bracket has an entry. That of an ordinary bracket is the zero macro.
 }
 
 func expand(sql string, variables map[string][]string, r charts.Range) (*statement, error) {

@@ -17,8 +17,8 @@ import (
 
 // settings say where the history is.
 type settings struct {
-	address string // holds no secret
-	direct  bool   // the address is ClickHouse's, not Sluice's
+	address string // The address holds no secret.
+	direct  bool   // The address is ClickHouse's, not Sluice's.
 	options clickhouse.Options
 }
 
@@ -41,7 +41,8 @@ func readSettings(given backend.DataSourceInstanceSettings) (s settings, err err
 	s.address = address.String()
 	s.options = clickhouse.Options{Addr: []string{address.Host}, DialTimeout: 5 * time.Second}
 	if address.Scheme != "clickhouse" {
-		s.options.Protocol, s.options.HttpUrlPath = clickhouse.HTTP, address.Path
+		s.options.Protocol = clickhouse.HTTP
+		s.options.HttpUrlPath = address.Path
 	}
 	if s.direct {
 		s.options.Auth = clickhouse.Auth{Username: given.User, Password: secrets["password"]}

@@ -52,7 +52,7 @@ func StartWithin(t testing.TB, protocol clickhouse.Protocol, limits chdb.Limits)
 func (s *Server) Resume() {
 	s.t.Helper()
 	s.Stop = Background(s.t, s.Run)
-	Await(s.t, 5*time.Minute, s.Ready) // the first test on a machine downloads the engine
+	Await(s.t, 5*time.Minute, s.Ready) // The first test on a machine downloads the engine.
 }
 
 // Kill is Stop by kill -9.
@@ -72,7 +72,7 @@ func (s *Server) CPUTime() time.Duration {
 	if err != nil {
 		s.t.Skip("needs Linux's /proc")
 	}
-	var user, system int64 // in hundredths of a second
+	var user, system int64 // Both are in hundredths of a second.
 	if _, err := fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system); err != nil {
 		s.t.Fatal(err)
 	}

@@ -5,10 +5,10 @@ import { get } from "./http";
 
 export const pollEvery = 2000;
 const keptSamples = 150;
-const rateWindow = 6; // seconds
+const rateWindow = 6; // This is in seconds.
 
 export interface Sample {
-  time: number; // Unix seconds
+  time: number; // This is in Unix seconds.
   messages: number;
   enqueued: number;
   dequeued: number;
@@ -17,7 +17,7 @@ export interface Sample {
 }
 
 /** Counts with their latest rates, and the samples so far. */
-export type Metered<T> = T & Pick<Sample, "in" | "out"> & { trail: Sample[] };
+export type Metered<T> = T & Pick<Sample, "in" | "out"> & { samples: Sample[] };
 
 /** Loads a document, and notes when it was most likely true, in Unix seconds. */
 export async function getTimed<T>(path: string, signal: AbortSignal): Promise<T & { time: number }> {
@@ -34,5 +34,5 @@ export function meter<T extends Counts>(counts: T, time: number, before: Sample[
     in: usable ? (enqueued - base.enqueued) / (time - base.time) : null,
     out: usable ? (dequeued - base.dequeued) / (time - base.time) : null,
   };
-  return { ...counts, ...rates, trail: [...before.slice(1 - keptSamples), { time, messages, enqueued, dequeued, ...rates }] };
+  return { ...counts, ...rates, samples: [...before.slice(1 - keptSamples), { time, messages, enqueued, dequeued, ...rates }] };
 }

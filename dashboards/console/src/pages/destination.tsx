@@ -77,7 +77,7 @@ function Live({ kind, name }: Props) {
               <Stat label="Size" value={bytes(destination.bytes)} />
               <Stat label="Dead-lettered" value={count(destination.dead_lettered)} />
             </div>
-            {history ? <Recent address={destination.address} /> : <LiveCharts trail={destination.trail} />}
+            {history ? <Recent address={destination.address} /> : <LiveCharts samples={destination.samples} />}
             <Consumers kind={kind} name={name} />
             {kind === "queue" && <Messages queue={name} sent={sent} />}
           </>

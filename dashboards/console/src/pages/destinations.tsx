@@ -17,10 +17,10 @@ import type { Column } from "../ui/table";
 type Row = Metered<Destination>;
 
 function useMeters({ data }: Listing<Destination>): Row[] | undefined {
-  const trails = useRef(new Map<string, Sample[]>());
+  const samplesOf = useRef(new Map<string, Sample[]>());
   return useMemo(() => {
-    const rows = data?.items.map((item) => meter(item, data.time, trails.current.get(item.address)));
-    trails.current = new Map(rows?.map(({ address, trail }) => [address, trail]));
+    const rows = data?.items.map((item) => meter(item, data.time, samplesOf.current.get(item.address)));
+    samplesOf.current = new Map(rows?.map(({ address, samples }) => [address, samples]));
     return rows;
   }, [data]);
 }
@@ -34,9 +34,9 @@ function useTrends(rows: Row[] = []): (row: Row) => number[] {
     const query = { kind: "queues", metric: "depth", filters: { destination }, limit: destination.length };
     return (await ask(query, recently, signal, 60)).series;
   });
-  return ({ address, messages, trail }) => {
+  return ({ address, messages, samples }) => {
     const past = data?.find(({ labels }) => labels.destination === address)?.values.filter((value) => value !== null);
-    return past?.length ? [...past, messages] : trail.map((sample) => sample.messages);
+    return past?.length ? [...past, messages] : samples.map((sample) => sample.messages);
   };
 }
 

@@ -10,11 +10,11 @@ import { Chart } from "../ui/chart";
 import { Card, Stat } from "../ui/layout";
 
 export function useMetered<T extends Counts>(path: string, adjust = (counts: T) => counts) {
-  const trail = useRef<Sample[]>([]);
+  const samples = useRef<Sample[]>([]);
   return usePoll(path, pollEvery, async (signal) => {
     const counts = await getTimed<T>(path, signal);
-    const metered = meter(adjust(counts), counts.time, trail.current);
-    trail.current = metered.trail;
+    const metered = meter(adjust(counts), counts.time, samples.current);
+    samples.current = metered.samples;
     return metered;
   });
 }
@@ -31,9 +31,9 @@ export const FlowStats = ({ of, where = "" }: { of: Metered<Counts>; where?: str
 const about = "Since this page was opened, as this process keeps no history.";
 
 /** Stands in for the history's charts. */
-export function LiveCharts({ trail }: { trail: Sample[] }) {
-  const times = trail.map(({ time }) => time);
-  const line = (name: string, key: keyof Sample) => ({ name, values: trail.map((sample) => sample[key]) });
+export function LiveCharts({ samples }: { samples: Sample[] }) {
+  const times = samples.map(({ time }) => time);
+  const line = (name: string, key: keyof Sample) => ({ name, values: samples.map((sample) => sample[key]) });
   return (
     <div class="grid">
       <Card title="In and out" about={about}>

@@ -86,7 +86,7 @@ function Live() {
               <Stat label="Consumers" value={count(now.consumers)} />
               <Stat label="Connections" value={count(now.connections)} />
             </div>
-            {!history && <LiveCharts trail={now.trail} />}
+            {!history && <LiveCharts samples={now.samples} />}
           </>
         )}
       </Loaded>

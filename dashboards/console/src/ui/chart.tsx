@@ -123,7 +123,7 @@ export function Chart(props: Props) {
 /** The shape of some values, from zero up, in the space of a word. */
 export function Sparkline({ values }: { values: number[] }) {
   if (values.length < 2) return <svg class="spark" aria-hidden="true" />;
-  const top = Math.max(...values, 25); // so that a message or two is no mountain
+  const top = Math.max(...values, 25); // The least scale keeps a message or two from filling the chart.
   const line = values.map((value, i) => `${(i * 100) / (values.length - 1)},${23 - (value / top) * 21}`).join(" ");
   return (
     <svg class="spark" viewBox="0 0 100 24" preserveAspectRatio="none" role="img" aria-label={`From ${values[0]} to ${values.at(-1)}`}>

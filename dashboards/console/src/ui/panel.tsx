@@ -8,7 +8,7 @@ import { Card, Empty, Loaded, Stat } from "./layout";
 import { AddressLink } from "./links";
 import { type Column, PagedTable } from "./table";
 
-export const recently = 900; // seconds
+export const recently = 900; // This is in seconds.
 
 interface Props {
   panel: Panel;
