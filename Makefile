@@ -23,20 +23,23 @@ run: build ## run the broker with its history; pass flags in ARGS
 cluster: build ## run three nodes, a gateway and the collector on this machine
 	deploy/local-cluster
 
+# This lists the packages that have tests.
+TESTED := go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...
+
 # These packages run the binary, ClickHouse or a browser, or simulate thousands of crashes.
-SLOW := /(integration|docs|deploy|grafana-plugin)(/|$$)|/(collector|chdb|history|charts|simulation|powerloss)$$
+SLOW := /(integration|docs|deploy|grafana-plugin)(/|$$)|/(collector|chdb|history|sqlhttp|charts|simulation|powerloss)$$
 
-# The others wait more than they compute, so many run at once.
+# The other packages wait more than they compute, so many run at once.
 quick: ## run the tests that need only Go, in about a minute; those of unchanged packages are cached
-	@go test -p 16 $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -Ev '$(SLOW)')
+	@go test -p 16 $$($(TESTED) | grep -Ev '$(SLOW)')
 
-# Never cached: the integration tests build the binary themselves, out of the test cache's sight.
+# Nothing is cached, because the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
-	go test -race -count=1 -timeout 15m $$(go list ./... | grep -v -e /grafana-plugin -e /differential)
-	$(MAKE) differential
-	$(MAKE) -C grafana-plugin test
+	@go test -race -count=1 -timeout 15m $$($(TESTED) | grep -v -e /grafana-plugin -e /differential)
+	@$(MAKE) --silent differential
+	@$(MAKE) --silent -C grafana-plugin test
 
-# It runs alone, since it starts two peers and a dozen other processes. The filter leaves what was skipped, and why.
+# This suite runs alone, since it starts two peers and a dozen other processes. The filter leaves what was skipped, and why.
 differential: SHELL := bash -o pipefail
 differential: $(NODE_MODULES) ## compare Sluice with ActiveMQ and RabbitMQ through real clients; RUN=ActiveMQ/topics runs fewer
 	go test -count=1 -timeout 20m -v -run '$(RUN)' ./integration/differential | grep -v -e '^=== ' -e '^ *--- PASS: .*/'

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/jvm"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -80,9 +81,7 @@ var languages = map[string]func(*testing.T) toolchain{
 		return toolchain{[]string{"NODE_PATH=" + modules, "node"}, filepath.Join(built, "docs/examples/typescript")}
 	},
 	"java": func(t *testing.T) toolchain {
-		harness.Need(t, "a JDK and Maven", "sh", "-c", "command -v javac && command -v mvn")
-		build(t, "make", "-s", "-C", "../../integration/differential", "build/classpath")
-		jars := strings.TrimSpace(read(t, "../../integration/differential/build/classpath"))
+		jars := string(jvm.Build(t, "../../integration/differential/java"))
 		return toolchain{[]string{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", jars}, absolute(t, "java")}
 	},
 }
