@@ -3,21 +3,17 @@ package session
 import (
 	"sync/atomic"
 	"time"
-
-	"github.com/sluicemq/sluice/engine/link"
 )
 
 // use is something for which the edge keeps memory on its clients' behalf.
 type use uint8
 
 const (
-	forInput    use = iota // read buffers, and messages that are still arriving
-	forSending             // commands that a leader has yet to do
-	forParked              // sends that wait for a full queue, and input that waits behind them
-	forOutput              // deliveries and replies that the socket has yet to take
-	forHeld                // deliveries that the client has yet to settle, here and at the leader
-	forBacklogs            // subscribers' references to topic messages
-	forTopics              // those messages, which connections share
+	forInput   use = iota // read buffers, and messages that are still arriving
+	forSending            // commands that a leader has yet to do
+	forParked             // sends that wait for a full queue, and input that waits behind them
+	forOutput             // deliveries and replies that the socket has yet to take
+	forHeld               // deliveries that the client has yet to settle, here and at the leader
 	uses
 )
 
@@ -26,15 +22,19 @@ type usage [uses]int64
 
 // shares has the part of max-memory, in 32nds, past which a use holds clients back. Each has its own, so that stuck
 // clients of one kind cannot starve another kind. Only topics borrow, for they can give memory back at once.
-var shares = usage{forInput: 3, forSending: 3, forParked: 4, forOutput: 4, forHeld: 6, forBacklogs: 1}
+var shares = usage{forInput: 3, forSending: 3, forParked: 4, forOutput: 4, forHeld: 6}
 
 const (
 	// Topics may have what the other uses leave of allUses, and at least leastForTopics. These are 32nds too.
 	allUses, leastForTopics = 20, 2
+	// backlogShare is the part of that which may be subscribers' references to messages.
+	backlogShare = 1
 
-	heldCost    = 192 // the edge's and the leader's record of a delivery
-	replyCost   = 64
-	backlogCost = 16
+	// fullWindow is how many bytes of commands may be on their way to a shard, given the memory, before heavy senders wait.
+	fullWindow = 8 << 20
+
+	heldCost  = 192 // the edge's and the leader's record of a delivery
+	replyCost = 64
 
 	// stuckAfter is how long a client may sit on memory that has run out before it is closed.
 	stuckAfter = 2 * time.Second
@@ -47,6 +47,7 @@ type budget struct {
 	used [uses]atomic.Int64
 
 	connections, consumers, busyConsumers atomic.Int64
+	gatherings                            atomic.Int64 // long bodies that are being put together
 	permits                               permits
 }
 
@@ -79,108 +80,21 @@ func (b *budget) maySend(shards int) int64 {
 	return min(int64(b.window()*shards), b.allowance(forSending), (b.free(forParked)+b.share(forParked))/8)
 }
 
-// topicBytes is what plain subscribers keep.
-func (b *budget) topicBytes() int64 { return b.used[forTopics].Load() + b.used[forBacklogs].Load() }
-
-// topicLimit is what they may keep now.
+// topicLimit is what plain subscribers may keep now.
 func (b *budget) topicLimit() int64 {
 	left := allUses * b.unit
-	for u := range forBacklogs {
+	for u := range uses {
 		left -= b.used[u].Load()
 	}
 	return max(left, leastForTopics*b.unit)
 }
 
-// account is a connection's part in the budget. Its counts are kept under the connection's lock, and posted to the
-// budget once for each hold of that.
-type account struct {
-	buffers    int // the capacity of the input's
-	unread     int // input that the protocol has not taken
-	arriving   int // what uploads and the protocol keep of messages that are not complete
-	sending    int
-	parked     int
-	writing    int // the buffer of the present write
-	queued     int // deliveries that have not begun, and chunks of those that have
-	held       int // a number of deliveries
-	backlogged int // a number of topic messages
-
-	posted usage
-	warned bool
-}
-
-// unfinished is the memory that cannot be freed until the client has sent more.
-func (a *account) unfinished() int { return a.unread + a.arriving }
-
-// Keep counts bytes that the protocol keeps of a message that is still arriving, or with a negative number lets them go.
-func (c *Conn) Keep(bytes int) { c.account.arriving += bytes }
-
-func (c *Conn) usage() (now usage) {
-	a := &c.account
-	if c.stage == closed && c.hungUp {
-		return now
+// beginGathering reports whether a long body may be put together now. One at a time may take more than is free, for no
+// message must be too long to be delivered.
+func (b *budget) beginGathering(cost int64) bool {
+	if others := b.gatherings.Add(1) - 1; cost*(others+1) <= b.free(forOutput) || others == 0 && !b.overdrawn(forOutput) {
+		return true
 	}
-	now = usage{
-		forInput:    int64(a.buffers + a.arriving),
-		forSending:  int64(a.sending),
-		forParked:   int64(a.parked),
-		forOutput:   int64(a.writing + a.queued + c.unsentReplies()),
-		forHeld:     int64(a.held+c.txSettled) * heldCost,
-		forBacklogs: int64(a.backlogged) * backlogCost,
-	}
-	if c.stalled {
-		now[forInput], now[forParked] = 0, now[forParked]+now[forInput]
-	}
-	return now
-}
-
-func (c *Conn) unsentReplies() int { return len(c.Out) + c.replies.len*replyCost }
-
-// postUsage brings the budget up to date with the connection.
-func (c *Conn) postUsage() {
-	now := c.usage()
-	for u, before := range &c.account.posted {
-		if now[u] != before {
-			c.edge.budget.used[u].Add(now[u] - before)
-		}
-	}
-	c.account.posted = now
-}
-
-// checkMemory closes a connection that keeps more than its part of memory that has run out, and shows no sign of giving it back.
-func (c *Conn) checkMemory() {
-	b, a := c.edge.budget, &c.account
-	hogs := func(u use) bool { return b.overdrawn(u) && a.posted[u] > b.evenPart(u) }
-	var fault string
-	switch {
-	case c.ended:
-		return
-	case !c.deaf && a.unfinished() > b.shortFrame() && b.permits.wanted() && c.now.Sub(c.heard) > stuckAfter:
-		fault = "has stopped in the middle of a message"
-	case a.unfinished() > 2*MaxInput && hogs(forInput):
-		fault = "sends too many long messages at once"
-	case !c.writeBegan.IsZero() && c.now.Sub(c.writeBegan) > stuckAfter && hogs(forOutput):
-		fault = "has stopped reading"
-	case c.txSettled > a.held && hogs(forHeld):
-		fault = "acknowledges too many messages in open transactions"
-	default:
-		return
-	}
-	c.edge.config.Log.Warn("closed a client to stay within max-memory", "peer", c.socket.RemoteAddr(), "reason", "it "+fault)
-	c.dismiss(link.Errorf(link.OverLimit, "the broker is out of memory for clients, and this one %s: connect again, or raise max-memory", fault), link.Release)
-	c.hangUpIn(stuckAfter)
-	c.dropPermit()
-}
-
-// holdsTooMuch reports whether a consumer must settle a delivery before it gets another, whatever its prefetch or credit.
-func (k *Consumer) holdsTooMuch() bool {
-	c := k.c
-	if c.account.held < c.mayHold || k.held == 0 {
-		return false
-	}
-	if !c.account.warned {
-		c.account.warned = true
-		c.edge.config.Log.Warn("a client gets no more messages until it acknowledges some: lower its prefetch, or raise max-memory",
-			"peer", c.socket.RemoteAddr(), "unacknowledged", c.account.held)
-	}
-	return true
+	b.gatherings.Add(-1)
+	return false
 }

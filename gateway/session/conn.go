@@ -11,74 +11,84 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/fanout"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
-// Conn is a client's connection.
+// Conn is a client's connection. It has the lock and the connection's life cycle, and leaves the rest to its parts.
 type Conn struct {
 	// Out is what is to be written. A protocol appends whole frames, and may patch what it appended in the same call.
 	Out []byte
-	// Serial, set at the start, says that nothing may come between the parts of a message (STOMP). The session
+	// Serial, set at the start, says that nothing may come between the parts of a message, as in STOMP. The session
 	// then holds back other deliveries and heart-beats, and moves other output behind the message.
 	Serial bool
 
-	edge   *Edge
-	socket net.Conn
-	via    Transport
-	id     message.ConnectionID
-	held   bool // by a router, whose own field this is
+	edge     *Edge
+	identity *identity
+	socket   net.Conn
+	via      Transport
+	id       message.ConnectionID
+	held     bool // The edge's holder has it locked. Only the holder uses this.
 
-	mu       sync.Mutex
-	now      time.Time
-	nowMilli int64
-	protocol Protocol
-	stage    stage
+	mu           sync.Mutex
+	now          time.Time
+	nowMilli     int64
+	protocol     Protocol
+	phase        phase
+	registration registration
+	ending       ending
 
-	admission
-	batching
-	routing
-	replying
-	reading
-	writing
-	timers
-	ending
+	login   login
+	reader  reader
+	writer  writer
+	timers  timers
 	account account
+	replies replies
+	router  *route.Router
+	topics  fanout.Client
 
-	lastMessage uint64
-	producers   map[uint64]*Producer
-	uploads     map[*Upload]struct{}
-	uploadBytes int
-	txs         map[uint64]*Tx
-	txSettled   int // deliveries that its transactions hold
-	chores      []chore
+	producers   producers
+	consumers   consumers
+	txs         transactions
 	temporaries temporaries
-
-	consumers map[uint64]*Consumer
-	thirsty   []*Consumer // whose credit at the leader may be out of date
-	lastTurn  uint64      // orders held deliveries across ledgers
-	awaited   int         // subscribers for which their audience waits
+	tasks       []task
 }
 
-// stage is how far a connection has come with the leader.
-type stage uint8
+// phase is how far a connection has come with its client.
+type phase uint8
 
 const (
-	greeting stage = iota // not known there
-	opening
-	open
-	closed // CloseConnection is on its way, or was not needed
+	serving phase = iota
+	ended         // There is no more input and there are no more deliveries, but replies still come.
+	silent        // The protocol gets no more calls. The socket closes once Out is flushed.
 )
 
-// chore is a producer or transaction that waits for the leader.
-type chore interface {
-	// tend takes the next step, if it is due, and reports whether that was the last.
-	tend() (finished bool)
+// registration is how far a connection has come with the leader.
+type registration uint8
+
+const (
+	unregistered registration = iota
+	registering
+	registered
+	vacated      // It has ended and its names are free again, but its sends still wait for room.
+	deregistered // CloseConnection is on its way, or was not needed.
+)
+
+// task is a producer or transaction that waits for the leader.
+type task interface {
+	// advance takes the next step, if it is due, and reports whether that was the last. It calls no protocol.
+	advance() (finished bool)
 	// Blocked reports whether what it waits for is room in a queue.
 	Blocked() bool
 }
 
-func newConn(e *Edge, socket net.Conn, via Transport) *Conn {
-	c := &Conn{edge: e, socket: socket, via: via, id: message.ConnectionID(randomID())}
-	c.nudge, c.flushed = make(chan struct{}, 1), make(chan struct{})
+func newConn(e *Edge, as *identity, socket net.Conn, via Transport) *Conn {
+	c := &Conn{edge: e, identity: as, socket: socket, via: via, id: message.ConnectionID(randomID())}
+	c.reader = reader{c: c, wake: make(chan struct{}, 1)}
+	c.writer = writer{c: c, finished: make(chan struct{})}
+	c.timers.c, c.account.c, c.replies.c = c, c, c
+	c.router = as.routes.NewRouter(c.id, callbacks{c})
+	c.topics = as.feed.NewClient(c.id, callbacks{c})
 	return c
 }
 
@@ -101,105 +111,124 @@ func (c *Conn) Now() int64 { return c.nowMilli }
 const (
 	// A client that reconnects may be faster than the news that its last connection has ended.
 	clientIDPatience = 400 * time.Millisecond
-	clientIDRetry    = 25 * time.Millisecond
+	// If the leader knows it for the same client, it closes that connection, whose edge may first have to expire.
+	takeoverPatience = time.Minute
+	registerRetry    = 25 * time.Millisecond
 )
 
-// Open registers the connection, and comes before all that follows here but Close and Fail. The protocol
-// gives ClientID, Sole and Protocol ("stomp/1.2"); the session adds the user, the addresses and "+ws". There is no
-// Input until the reply. After a refusal (that of Login, ClientIDInUse, Unavailable) the protocol says so and calls Fail.
+// Open registers the connection, and comes before all that follows here but Close and Fail. The protocol gives
+// ClientID, Sole, Session and Protocol ("stomp/1.2"); the session adds the user, the addresses and "+ws". An earlier
+// connection of the same Session is closed first, on whichever edge. There is no Input until the reply. After a refusal
+// (that of Login, ClientIDInUse, Unavailable) the protocol says so and calls Fail.
 func (c *Conn) Open(info link.Connection, reply Reply) {
-	if c.user == nil && c.denial == nil {
+	if !c.login.attempted() {
 		c.Login("", nil, Then(func(*link.Error) { c.Open(info, reply) }))
 		return
 	}
-	c.login.Stop()
-	c.stage, reply = opening, c.keep(reply)
-	if err := cmp.Or(c.denial, c.edge.crowded(), c.renewLogin(), c.home().leaderless(c.Limits().LeaderTimeout)); err != nil {
-		c.then(func() {
-			c.stage = greeting
-			c.tell(reply, err)
+	stop(c.timers.login)
+	c.registration = registering
+	reply = c.replies.keep(reply)
+	lapsed := c.login.renew(c.edge.config.Gate)
+	if err := cmp.Or(c.misdirection(), c.login.denial, c.edge.crowded(), lapsed, c.identity.routes.Home().Leaderless(c.Limits().LeaderTimeout)); err != nil {
+		c.replies.then(func() {
+			c.registration = unregistered
+			c.replies.tell(reply, err)
 		})
 		return
 	}
-	info.User, info.Verified = cmp.Or(c.user.Name, c.claimed), c.user.Name != ""
+	info.User, info.Verified = cmp.Or(c.User(), c.login.claimed), c.User() != ""
 	info.Peer = "tcp://" + c.socket.RemoteAddr().String()
 	info.Listener = c.via.Scheme + "://" + c.socket.LocalAddr().String()
 	if c.via.WebSocket {
 		info.Protocol += "+ws"
 	}
-	c.register(link.Encode(info), c.now.Add(clientIDPatience), reply)
+	c.register(link.Encode(info), c.now, reply)
 }
 
-func (c *Conn) register(info []byte, giveUp time.Time, reply Reply) {
-	c.ask(link.Command{Op: link.OpenConnection, ID: uint64(c.id), Data: info}, func(_ []byte, err *link.Error) {
-		switch {
-		case err == nil:
-			c.stage = open
-		case err.Code == link.ClientIDInUse && c.now.Before(giveUp) && !c.ended:
-			c.After(clientIDRetry, func() { c.register(info, giveUp, reply) })
+func (c *Conn) register(info []byte, began time.Time, reply Reply) {
+	c.replies.ask(link.Command{Op: link.OpenConnection, ID: uint64(c.id), Data: info}, func(_ []byte, err *link.Error) {
+		if err == nil {
+			c.registration = registered
+			c.replies.tell(reply, nil)
 			return
-		default:
-			c.stage = greeting
 		}
-		c.tell(reply, err)
+		var patience time.Duration
+		switch err.Code {
+		case link.ClientIDInUse:
+			patience = clientIDPatience
+		case link.Blocked:
+			patience = takeoverPatience
+			err.Code = link.Unavailable
+		default:
+		}
+		if c.phase == serving && c.now.Before(began.Add(patience)) {
+			c.After(registerRetry, func() { c.register(info, began, reply) })
+			return
+		}
+		c.registration = unregistered
+		c.replies.tell(reply, err)
 	})
+}
+
+// After takes a step later, under the lock. The connection may have ended by then.
+func (c *Conn) After(d time.Duration, step func()) *time.Timer {
+	return time.AfterFunc(d, func() { c.locked(step) })
+}
+
+// locked takes a step under the lock.
+func (c *Conn) locked(step func()) {
+	c.lock()
+	defer c.unlock()
+	c.guard(step)
 }
 
 func (c *Conn) lock() {
 	c.mu.Lock()
-	c.setTime(time.Now())
+	c.now = time.Now()
+	c.nowMilli = c.now.UnixMilli()
 }
 
 func (c *Conn) lockAt(now time.Time) {
 	c.mu.Lock()
-	c.setTime(now)
+	c.now, c.nowMilli = now, now.UnixMilli()
 }
 
-func (c *Conn) setTime(now time.Time) { c.now, c.nowMilli = now, now.UnixMilli() }
-
-// unlock first draws the consequences of whatever was done under the lock. In particular, no command
-// stays in the batch, where a resume would not find the deliveries that it names.
+// unlock first draws the consequences of whatever was done under the lock.
 func (c *Conn) unlock() {
-	for c.catchUp(); c.flush(); {
+	for advanced := true; advanced; {
 		c.catchUp()
+		advanced = c.router.Flush()
 	}
-	c.startWriter()
-	c.postUsage()
-	c.nudgeReader()
+	c.writer.start()
+	c.account.post()
+	c.reader.wakeIfDue()
 	c.mu.Unlock()
 }
 
 func (c *Conn) catchUp() {
-	if !c.guard(c.react) {
-		c.guard(c.react) // the protocol is out of the way now
+	if ok := c.guard(c.react); !ok {
+		c.guard(c.react) // The protocol is out of the way now.
 	}
 }
 
 // react takes each step that has become due, until there is none.
 func (c *Conn) react() {
 	for again := true; again; {
-		c.tendChores()
-		c.openGate()
-		again = c.reply()
-		again = c.wrapUp() || again
+		c.advanceTasks()
+		c.consumers.finishClosing()
+		replied := c.replies.giveDue()
+		deregistered := c.deregister()
+		again = replied || deregistered
 	}
-	for _, k := range c.thirsty {
-		k.thirsty = false
-		k.grant()
-		if k.subscriber != nil {
-			k.subscriber.adviseLosses()
-		}
-	}
-	clear(c.thirsty)
-	c.thirsty = c.thirsty[:0]
+	c.consumers.grantCredit()
+	c.topics.Flush()
 }
 
-// tendChores calls no protocol, so the list does not change under it.
-func (c *Conn) tendChores() { c.chores = slices.DeleteFunc(c.chores, chore.tend) }
+func (c *Conn) advanceTasks() { c.tasks = slices.DeleteFunc(c.tasks, task.advance) }
 
 // guard runs code that may call the protocol. A panic ends this connection and no other.
 func (c *Conn) guard(f func()) (ok bool) {
-	c.borrowOut()
+	c.writer.borrowOut()
 	whole := len(c.Out)
 	defer func() {
 		if ok {
@@ -208,10 +237,10 @@ func (c *Conn) guard(f func()) (ok bool) {
 		c.edge.config.Log.Error("internal fault on a connection", "connection", c.id, "peer", c.socket.RemoteAddr(),
 			"panic", fmt.Sprint(recover()), "stack", string(debug.Stack()))
 		c.Out = c.Out[:min(whole, len(c.Out))]
-		c.land(link.Abandon)
+		c.writer.settleUnwritten(link.Abandon)
 		protocol, fault := c.protocol, link.Errorf(link.Unavailable, "internal fault, which the broker's log describes: connect again")
 		c.protocol = nil
-		if protocol != nil && !c.mute {
+		if protocol != nil && c.phase != silent {
 			c.guard(func() { protocol.Shutdown(fault) })
 		}
 		c.Fail(fault.Text, Reply{})
@@ -222,36 +251,36 @@ func (c *Conn) guard(f func()) (ok bool) {
 
 // keepUp is called about once a second.
 func (c *Conn) keepUp() {
-	c.checkShards()
-	c.checkMemory()
-	c.replies.trim()
-	c.refusals.trim()
-	if len(c.flying) == 0 {
-		c.flying = nil
+	// A client that is yet to log in is refused when it does, in words that its protocol allows.
+	if c.registration != unregistered {
+		if outage := c.router.CheckShards(c.consumers.dependOn); outage != nil {
+			c.dismiss(outage, link.Release)
+		}
 	}
-	for _, k := range c.consumers {
+	c.account.closeIfHogging()
+	c.replies.trim()
+	c.writer.trim()
+	for _, k := range c.consumers.byID {
 		k.keepUp()
 	}
 }
 
-// resume asks afresh for credit, chunks and room.
-func (c *Conn) resume(shard link.ShardID) {
-	l := c.findLeg(shard)
-	if l == nil {
-		return
+// checkRoom says why the connection cannot have another producer or consumer for the addresses.
+func (c *Conn) checkRoom(addresses []message.Address) *link.Error {
+	switch limit := c.Limits().MaxLinks; {
+	case c.phase != serving:
+		return link.Errorf(link.Unavailable, "the connection is closing")
+	case len(c.producers.byID)+len(c.consumers.byID) >= limit:
+		return link.Errorf(link.OverLimit, "the connection has %d producers and consumers: close some, open another connection, or raise max-links", limit)
+	case len(addresses) == 0:
+		return link.Errorf(link.Invalid, "no destination is named")
 	}
-	l.suspended = false
-	for _, k := range c.consumers {
-		k.reported = link.Progress{}
-		k.thirst()
-		k.Wake()
+	for _, address := range addresses {
+		if err := address.Check(); err != nil {
+			return link.Errorf(link.Invalid, "%v", err)
+		}
 	}
-	for _, p := range c.producers {
-		p.room = max(p.room, 1)
-	}
-	for _, t := range c.txs {
-		t.room = true
-	}
+	return nil
 }
 
 // put adds to a map that is made only when needed, for most connections use few of theirs.

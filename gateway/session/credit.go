@@ -1,6 +1,11 @@
 package session
 
-import "github.com/sluicemq/sluice/engine/link"
+import (
+	"math"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway/route"
+)
 
 // The bytes that wait at the edge for one consumer are bounded, whatever its credit. One that has shown that it reads
 // a lot gets as much room as a producer has, or it would fall behind and be served from disk. All get less when
@@ -10,18 +15,39 @@ const (
 	mostConsumerWindow  = fullWindow
 )
 
-// crediting turns what a client allows into what the leader may send.
-type crediting struct {
+// credit turns what a client allows a consumer into what the leaders may send it.
+type credit struct {
+	k        *Consumer
 	explicit bool
 	prefetch int
-	credit   uint32
+	left     uint32 // of explicit credit
+	sources  []source
 
-	busy      bool // a delivery has begun in the last second or two
-	thirsty   bool
-	lowered   bool // the client has taken credit back, and the leader is yet to hear
-	recalling bool // the leader has heard, and deliveries may still be on their way
-	drain     drainStage
-	drains    uint64 // counts SetCredit, each of which supersedes a drain
+	stale     bool // The consumer is in its connection's regrant list.
+	lowered   bool // The client has taken credit back, and the leaders are yet to hear.
+	recalling bool // They have heard, and deliveries may still be on their way.
+	used      bool // A delivery has begun since the last upkeep.
+	busy      bool // The budget counts the consumer as busy.
+	drain     drainState
+	drains    uint64 // counts the calls of SetCredit, each of which supersedes a drain
+}
+
+type drainState uint8
+
+const (
+	notDraining drainState = iota
+	drainWaits             // What the connection did before is not done yet.
+	drainDue               // The leaders are asked when all that is here has been delivered.
+	drainDry               // The leaders have no more.
+)
+
+// source is a shard that may deliver to a consumer. Each is granted the consumer's whole credit, since none
+// can be known to have messages.
+type source struct {
+	*route.Leg
+	ration
+	retired bool // The consumer's one queue is no longer there.
+	browsed bool
 }
 
 // ration is what a consumer has had, and may have, on the present attachment to one shard.
@@ -34,175 +60,261 @@ type ration struct {
 	dry   uint64 // the drain for which the leader has no more
 }
 
-type drainStage uint8
-
-const (
-	notDraining drainStage = iota
-	drainWaits             // for what the connection did before
-	drainDue               // the leader is asked when all that is here has been delivered
-	drainDry               // the leader has no more
-)
-
 // SetCredit lets an Explicit consumer begin n more deliveries, counted from now, which may be fewer than before. With
 // drain, Receiver.Drained follows, even if deliveries use up the credit, unless another SetCredit comes first.
 func (k *Consumer) SetCredit(n uint32, drain bool) {
-	if k.stopped {
+	if k.state >= stopped {
 		return
 	}
-	k.lowered, k.credit = k.lowered || n < k.credit, n
-	k.drain = notDraining
-	k.drains++
-	k.grant()
-	if drain {
-		k.drain = drainWaits
-		this := k.drains
-		k.c.then(func() {
-			if k.drains == this {
-				k.drain = drainDue
-				k.thirst()
-				k.Wake()
-			}
-		})
+	k.credit.set(n, drain)
+	if k.waiting() > 0 {
+		k.Wake()
 	}
+}
+
+// AddCredit lets an Explicit consumer begin n more deliveries than it could. The leaders are told once for a whole
+// read, so it suits a client that gives credit with each acknowledgement.
+func (k *Consumer) AddCredit(n uint32) {
+	k.credit.left += min(n, math.MaxUint32-k.credit.left)
+	k.credit.grantLater()
 	if k.waiting() > 0 {
 		k.Wake()
 	}
 }
 
 // Credit is how many more deliveries may begin. It falls just before the First call of Deliver.
-func (k *Consumer) Credit() uint32 { return k.credit }
+func (k *Consumer) Credit() uint32 { return k.credit.left }
 
 // Echo is a Barrier that also covers the consumer's credit.
 func (k *Consumer) Echo(reply Reply) {
-	k.c.sync()
+	if k.credit.stale {
+		k.credit.grant()
+	}
+	k.c.router.Sync()
 	k.c.Barrier(reply)
 }
 
-// allowance is how many deliveries the client would take now.
-func (k *Consumer) allowance() int64 {
-	if k.explicit {
-		return int64(k.credit)
+func (c *credit) set(n uint32, drain bool) {
+	c.lowered = c.lowered || n < c.left
+	c.left = n
+	c.drain = notDraining
+	c.drains++
+	c.grant()
+	if !drain {
+		return
 	}
-	return int64(k.prefetch) - int64(k.held)
+	c.drain = drainWaits
+	this := c.drains
+	c.k.c.replies.then(func() {
+		if c.drains == this {
+			c.drain = drainDue
+			c.grantLater()
+			c.k.Wake()
+		}
+	})
 }
 
-// thirst has grant called at the end of the batch.
-func (k *Consumer) thirst() {
-	if !k.thirsty {
-		k.thirsty = true
-		k.c.thirsty = append(k.c.thirsty, k)
+// allowance is how many deliveries the client would take now.
+func (c *credit) allowance() int64 {
+	if c.explicit {
+		return int64(c.left)
+	}
+	return int64(c.prefetch) - int64(c.k.held)
+}
+
+// use counts a delivery that begins.
+func (c *credit) use() {
+	c.used = true
+	if c.explicit {
+		c.left--
+	}
+}
+
+// grantLater has grant called at the end of the batch.
+func (c *credit) grantLater() {
+	if !c.stale {
+		c.stale = true
+		all := &c.k.c.consumers
+		all.regrant = append(all.regrant, c.k)
 	}
 }
 
 // grant brings the leaders up to date.
-func (k *Consumer) grant() {
-	c := k.c
-	if k.stopped || k.recalling || k.drain == drainDry {
+func (c *credit) grant() {
+	if c.k.state >= stopped || c.recalling || c.drain == drainDry {
 		return
 	}
-	recall := false
-	for i := range k.sources {
-		if s := &k.sources[i]; !s.retired && !s.suspended && (k.drain != drainDue || s.dry != k.drains) {
-			recall = k.grantTo(s) || recall
+	for i := range c.sources {
+		if s := &c.sources[i]; !s.retired && !s.Suspended() && (c.drain != drainDue || s.dry != c.drains) {
+			c.grantTo(s)
 		}
 	}
-	k.lowered = false
-	if recall {
-		k.recalling = true
-		c.sync()
-		c.then(k.returnSurplus)
-	} else if k.drain == drainDue && k.everywhere(func(s *source) bool { return s.dry == k.drains }) {
-		k.drain = drainDry
-		k.Wake()
+	c.lowered = false
+	if c.recalling {
+		c.k.c.router.Sync()
+		c.k.c.replies.then(c.returnSurplus)
+	} else if c.drain == drainDue && c.everywhere(func(s *source) bool { return s.dry == c.drains }) {
+		c.drain = drainDry
+		c.k.Wake()
 	}
 }
 
-// grantTo reports whether it has taken credit back, so that a surplus may have to be returned.
-func (k *Consumer) grantTo(s *source) (recalled bool) {
-	room := k.window(s)
+// grantTo sets recalling if it takes credit back, since a surplus may then have to be returned.
+func (c *credit) grantTo(s *source) {
+	k, room := c.k, c.window(s)
 	bytes := s.receivedBytes + room - min(uint64(k.queuedBytes), room)
 	moreBytes := bytes > s.grantedBytes+min(room, leastConsumerWindow)/4
 	if s.asked != 0 {
 		if moreBytes {
-			k.allow(s, s.granted, bytes)
+			c.allow(s, s.granted, bytes)
 		}
-		return false
+		return
 	}
-	wanted := k.allowance() - int64(k.queued.len)
+	wanted := c.allowance() - int64(k.queued.Len())
 	count := s.received + uint64(max(wanted, 0))
-	recall := k.explicit && (k.lowered && count < s.granted || wanted < 0 && !k.browser)
+	recall := c.explicit && (c.lowered && count < s.granted || wanted < 0 && !k.browser)
 	if recall || count > s.granted || moreBytes && wanted > 0 {
-		k.allow(s, count, bytes)
+		c.allow(s, count, bytes)
 	} else if s.grantedBytes > s.receivedBytes+2*room {
-		k.allow(s, s.granted, bytes)
+		c.allow(s, s.granted, bytes)
 	}
-	recalled = recall && !k.browser
-	if !recalled && k.drain == drainDue && k.queued.len == 0 && k.credit > 0 {
-		s.asked = k.drains
-		k.c.issue(link.Command{Op: link.Drain, ID: k.id, Tag: onShard(s.shard)})
+	if recall && !k.browser {
+		c.recalling = true
+	} else if c.drain == drainDue && k.queued.Len() == 0 && c.left > 0 {
+		s.asked = c.drains
+		k.c.router.Issue(link.Command{Op: link.Drain, ID: k.id, Tag: s.Tag()})
 	}
-	return recalled
 }
 
 // window is how many bytes from a source may wait at the edge. It is never zero, so that one message always can.
 // The few consumers that are busy share the free memory, and what the many others are promised is as much again.
-func (k *Consumer) window(s *source) uint64 {
-	b := k.c.edge.budget
-	if k.moved {
-		k.setBusy(true)
+func (c *credit) window(s *source) uint64 {
+	conn := c.k.c
+	b := conn.edge.budget
+	if c.used {
+		c.setBusy(true)
 	}
 	peers := &b.consumers
-	if k.busy {
+	if c.busy {
 		peers = &b.busyConsumers
 	}
-	affordable := max(b.free(forOutput)/max(peers.Load(), 1), b.evenPart(forOutput)/int64(max(len(k.c.consumers), 1)), 1)
+	affordable := max(b.free(forOutput)/max(peers.Load(), 1), b.evenPart(forOutput)/int64(max(len(conn.consumers.byID), 1)), 1)
 	return min(max(s.receivedBytes/8, leastConsumerWindow), mostConsumerWindow, uint64(affordable))
 }
 
-func (k *Consumer) setBusy(busy bool) {
-	switch count := &k.c.edge.budget.busyConsumers; {
-	case busy && !k.busy:
+func (c *credit) setBusy(busy bool) {
+	switch count := &c.k.c.edge.budget.busyConsumers; {
+	case busy && !c.busy:
 		count.Add(1)
-	case k.busy && !busy:
+	case c.busy && !busy:
 		count.Add(-1)
 	}
-	k.busy = busy
+	c.busy = busy
 }
 
-func (k *Consumer) allow(s *source, count, bytes uint64) {
+func (c *credit) allow(s *source, count, bytes uint64) {
 	s.granted, s.grantedBytes = count, bytes
-	k.c.issue(link.Command{Op: link.Credit, ID: k.id, Tag: onShard(s.shard), Count: count, Bytes: bytes})
+	c.k.c.router.Issue(link.Command{Op: link.Credit, ID: c.k.id, Tag: s.Tag(), Count: count, Bytes: bytes})
+}
+
+func (c *credit) revoke() {
+	for i := range c.sources {
+		c.allow(&c.sources[i], 0, 0)
+	}
 }
 
 // returnSurplus gives back, in order, the deliveries for which the client has no credit left.
-func (k *Consumer) returnSurplus() {
-	keep := int(min(int64(k.credit), int64(k.queued.len)))
-	for i := keep; i < k.queued.len; i++ {
-		d := k.queued.at(i)
+func (c *credit) returnSurplus() {
+	k := c.k
+	keep := int(min(int64(c.left), int64(k.queued.Len())))
+	for i := keep; i < k.queued.Len(); i++ {
+		d := k.queued.At(i)
 		k.countQueued(-1, -len(d.data))
-		k.settle(d.tag, link.Unsent, 0)
+		k.settle(d.tag, ruling{Outcome: link.Unsent}, 0)
 	}
-	k.queued.truncate(keep)
-	k.recalling = false
-	k.thirst()
+	k.queued.Truncate(keep)
+	c.recalling = false
+	c.grantLater()
 }
 
-func (k *Consumer) leaderDrained(s *source) {
-	if s.asked == k.drains && k.drain == drainDue && s.received < s.granted {
-		s.dry = k.drains
+// drained takes a leader's answer to Drain.
+func (c *credit) drained(s *source) {
+	if s.asked == c.drains && c.drain == drainDue && s.received < s.granted {
+		s.dry = c.drains
 	}
-	s.asked, s.granted = 0, s.received
-	if k.subscriber != nil {
-		k.subscriber.awaitAudience()
+	s.asked = 0
+	s.granted = s.received
+	if c.k.subscriber != nil && s.Shard() == link.Home {
+		c.k.subscriber.Drain()
 	}
-	k.thirst()
+	c.grantLater()
 }
 
 // finishDrain tells the client that its drain is over, if it is.
-func (k *Consumer) finishDrain() {
-	if k.drain >= drainDue && k.credit == 0 || k.drain == drainDry && k.waiting() == 0 && (k.subscriber == nil || k.subscriber.drainsAwaited == 0) {
-		k.drain, k.credit, k.lowered = notDraining, 0, true
-		k.thirst()
+func (c *credit) finishDrain() {
+	k := c.k
+	if c.drain >= drainDue && c.left == 0 || c.drain == drainDry && k.waiting() == 0 && (k.subscriber == nil || !k.subscriber.Draining()) {
+		c.drain = notDraining
+		c.left = 0
+		c.lowered = true
+		c.grantLater()
 		k.Receiver.Drained()
 	}
+}
+
+// keepUp reports whether no delivery has begun since the last time.
+func (c *credit) keepUp() (idle bool) {
+	idle = !c.used
+	c.used = false
+	if idle {
+		c.setBusy(false)
+	}
+	c.grantLater() // The budget may allow the consumer more or less by now.
+
+	if len(c.sources) > 1 && (c.k.browsing || c.drain == drainDue) { // A shard that it waits for may be down by now.
+		c.k.Wake()
+	}
+	return idle
+}
+
+// source returns nil for a shard on which the consumer is not subscribed.
+func (c *credit) source(shard link.ShardID) *source {
+	for i := range c.sources {
+		if c.sources[i].Shard() == shard {
+			return &c.sources[i]
+		}
+	}
+	return nil
+}
+
+// follow subscribes on a shard that home says has, or is getting, one of the consumer's queues.
+func (c *credit) follow(shard link.ShardID) {
+	k := c.k
+	if k.state >= stopped {
+		return
+	}
+	if c.source(shard) == nil {
+		c.sources = append(c.sources, source{Leg: k.c.router.Follow(k.id, shard, k.terms)})
+	}
+	for i := range c.sources {
+		c.sources[i].retired = k.hasOneQueue() && c.sources[i].Shard() != shard
+	}
+	c.grantLater()
+}
+
+// suspend forgets what a shard has forgotten with its last attachment.
+func (c *credit) suspend(shard link.ShardID) {
+	if s := c.source(shard); s != nil {
+		s.ration = ration{}
+	}
+}
+
+// everywhere reports whether something holds for each source that can deliver.
+func (c *credit) everywhere(holds func(*source) bool) bool {
+	for i := range c.sources {
+		if s := &c.sources[i]; !s.retired && !s.Down() && !holds(s) {
+			return false
+		}
+	}
+	return true
 }

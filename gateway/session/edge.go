@@ -15,7 +15,9 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/route"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
@@ -36,10 +38,10 @@ type Config struct {
 	Log  *slog.Logger
 }
 
-// Edge is one process's connections and their link to the leader.
+// Edge is one process's connections and their links to the leaders.
 type Edge struct {
 	config Config
-	life   context.Context // its end stops the router and the upkeep, and closes every socket
+	life   context.Context // Its end stops the event loops and the upkeep, and closes every socket.
 	kill   context.CancelFunc
 
 	workers, sockets sync.WaitGroup
@@ -47,16 +49,15 @@ type Edge struct {
 
 	lastID    atomic.Uint64 // of producers, consumers, uploads and transactions
 	budget    *budget
-	sharded   atomic.Bool
-	routing   sync.Mutex // a router's turn; taken before a connection's lock
 	strangers strangers
+	holder    holder
+	users     *string // as the gate last got them; under the holder's lock
 
 	mu        sync.Mutex // taken after a connection's lock
-	home      *router
+	identity  *identity
 	conns     map[message.ConnectionID]*Conn
 	listeners map[uint64]listener
 	broker    link.Broker
-	users     *string // as the gate last got them; under routing
 	stopping  bool
 }
 
@@ -69,11 +70,14 @@ type listener interface {
 // Start starts an edge, which attaches in the background.
 func Start(config Config) *Edge {
 	config.Log = cmp.Or(config.Log, slog.Default())
-	config.Limits, config.Gate = config.Limits.withDefaults(), cmp.Or(config.Gate, access.NewGate())
+	config.Limits = config.Limits.withDefaults()
+	config.Gate = cmp.Or(config.Gate, access.NewGate())
 	e := &Edge{config: config, budget: newBudget(config.Limits.MaxMemory), conns: map[message.ConnectionID]*Conn{}, listeners: map[uint64]listener{}}
 	e.life, e.kill = context.WithCancel(context.Background())
-	e.writers.work, e.writers.end = make(chan *Conn), e.life.Done()
-	e.startOver(nil)
+	e.writers = writers{work: make(chan *writer), end: e.life.Done()}
+	e.holder.mu.Lock()
+	defer e.holder.mu.Unlock()
+	e.identity = e.newIdentity()
 	e.workers.Go(e.keepUp)
 	return e
 }
@@ -97,18 +101,18 @@ func (l Limits) withDefaults() Limits {
 func (e *Edge) Ready() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch {
-	case e.stopping:
+	if e.stopping {
 		return errStopping
-	case e.home.outage != nil:
-		return fmt.Errorf("no leader: %w", e.home.outage)
+	}
+	if outage := e.identity.routes.Home().Outage(); outage != nil {
+		return fmt.Errorf("no leader: %w", outage)
 	}
 	return nil
 }
 
 // Transport says how a client came.
 type Transport struct {
-	Scheme    string // of the listener: "stomp", "amqp" or "ws"
+	Scheme    string // of the listener, such as "stomp" or "ws"
 	WebSocket bool
 	// OnlyCollector marks the private listener of this process's collector.
 	OnlyCollector bool
@@ -116,9 +120,9 @@ type Transport struct {
 
 // Serve runs a connection until its socket is closed. start is called under the lock, like the Protocol.
 func (e *Edge) Serve(socket net.Conn, via Transport, start func(*Conn) Protocol) {
-	hangUp := func() { _ = socket.Close() } // the reader and writer report what matters
+	hangUp := func() { _ = socket.Close() } // The reader and writer report what matters.
 	defer hangUp()
-	c := newConn(e, socket, via)
+	c := newConn(e, e.currentIdentity(), socket, via)
 	c.lock()
 	if !e.admit(c) {
 		c.mu.Unlock()
@@ -126,21 +130,20 @@ func (e *Edge) Serve(socket net.Conn, via Transport, start func(*Conn) Protocol)
 	}
 	defer e.sockets.Done()
 	defer context.AfterFunc(e.life, hangUp)()
-	c.awaitLogin()
+	c.timers.awaitLogin()
 	c.guard(func() { c.protocol = start(c) })
 	c.unlock()
-	c.read()
-	<-c.flushed
-	c.stopTimers()
+	c.reader.run()
+	<-c.writer.finished
+	c.timers.stopAll()
 }
 
 func (e *Edge) admit(c *Conn) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.stopping {
+	if e.stopping || c.identity != e.identity {
 		return false
 	}
-	c.legs = []*leg{{router: e.home}}
 	e.conns[c.id] = c
 	e.budget.connections.Store(int64(len(e.conns)))
 	e.sockets.Add(1)
@@ -149,9 +152,7 @@ func (e *Edge) admit(c *Conn) bool {
 
 // crowded refuses the login of a connection past the limit.
 func (e *Edge) crowded() *link.Error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if limit := e.config.Limits.MaxConnections; len(e.conns) > limit {
+	if limit := e.config.Limits.MaxConnections; e.budget.connections.Load() > int64(limit) {
 		return link.Errorf(link.OverLimit, "%s has its limit of %d connections: use another node or gateway, or raise max-connections", e.config.Name, limit)
 	}
 	return nil
@@ -176,11 +177,11 @@ func (e *Edge) each(visit func(*Conn)) {
 	conns := slices.Collect(maps.Values(e.conns))
 	e.mu.Unlock()
 	for _, c := range conns {
-		c.lock()
-		c.guard(func() { visit(c) })
-		c.unlock()
+		c.locked(func() { visit(c) })
 	}
 }
+
+func (e *Edge) newID() uint64 { return e.lastID.Add(1) }
 
 func (e *Edge) listen(id uint64, l listener) {
 	e.mu.Lock()
@@ -194,32 +195,17 @@ func (e *Edge) ignore(id uint64) {
 	delete(e.listeners, id)
 }
 
-// checkAddresses refuses addresses that are malformed.
-func checkAddresses(addresses []message.Address) *link.Error {
-	if len(addresses) == 0 {
-		return link.Errorf(link.Invalid, "no destination is named")
-	}
-	for _, address := range addresses {
-		if err := address.Check(); err != nil {
-			return link.Errorf(link.Invalid, "%v", err)
-		}
-	}
-	return nil
-}
-
 // keepUp does what is due by the clock and for all connections.
 func (e *Edge) keepUp() {
-	ticker := time.NewTicker(min(upkeepInterval, e.config.Limits.LeaderTimeout))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-e.life.Done():
-			return
-		case <-ticker.C:
+	for backoff.Sleep(e.life, min(upkeepInterval, e.config.Limits.LeaderTimeout), nil) {
+		current := e.currentIdentity()
+		for _, u := range current.routes.Uplinks() {
+			if reason := u.MarkDown(); reason != nil {
+				e.config.Log.Warn("turning clients away", "shard", u.Shard(), "reason", reason)
+			}
 		}
-		e.markOutages()
 		e.each((*Conn).keepUp)
-		e.wakeRouter()
+		signal(current.wakeHome)
 	}
 }
 
@@ -231,8 +217,6 @@ func (e *Edge) giveWay() {
 		runtime.Gosched()
 	}
 }
-
-func (e *Edge) wakeRouter() { signal(e.homeRouter().alarm) }
 
 func signal(wake chan struct{}) {
 	select {
@@ -251,7 +235,7 @@ func (e *Edge) Stop(ctx context.Context) error {
 		return nil
 	}
 	e.each((*Conn).shutDown)
-	err := e.await(ctx, func() bool { return len(e.conns) == 0 })
+	err := e.await(ctx, func() bool { return e.budget.connections.Load() == 0 })
 	if err != nil {
 		err = fmt.Errorf("stopped before the leader had taken all that clients sent: %w", err)
 		e.each(func(c *Conn) { c.dismiss(errStopping, link.Release) })
@@ -265,37 +249,36 @@ func (e *Edge) Stop(ctx context.Context) error {
 	return err
 }
 
-// leave is a courtesy: a leader that does not hear it expires the edge by itself.
+// leave tells the leaders that the edge has ended. One that does not hear it expires the edge by itself.
 func (e *Edge) leave(ctx context.Context) {
-	routers := e.routers()
-	for _, r := range routers {
-		r.uplink.submit(nil, []link.Command{{Op: link.Leave}})
+	uplinks := e.routes().Uplinks()
+	for _, u := range uplinks {
+		u.Submit(link.Command{Op: link.Leave})
 	}
-	for _, r := range routers {
-		_ = e.await(ctx, func() bool { return r.outage != nil || r.uplink.idle() })
+	for _, u := range uplinks {
+		_ = e.await(ctx, func() bool { return u.Outage() != nil || u.Idle() })
 	}
 }
 
-// await polls a condition, under the edge's lock, for as long as there is hope.
+// await polls a condition, and gives up when a shard that it may depend on has been without a leader for too long.
 func (e *Edge) await(ctx context.Context, reached func() bool) error {
-	ticker := time.NewTicker(2 * time.Millisecond)
-	defer ticker.Stop()
-	for {
-		e.mu.Lock()
-		ok := reached()
-		e.mu.Unlock()
-		if ok {
-			return nil
-		}
-		for _, r := range e.routers() {
-			if err := r.leaderless(stopPatience); err != nil && (r.shard == link.Home || !r.uplink.idle()) {
+	for !reached() {
+		for _, u := range e.routes().Uplinks() {
+			if err := u.Leaderless(stopPatience); err != nil && (u.Shard() == link.Home || !u.Idle()) {
 				return err
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 2*time.Millisecond, nil) {
 			return context.Cause(ctx)
-		case <-ticker.C:
 		}
 	}
+	return nil
 }
+
+func (e *Edge) currentIdentity() *identity {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.identity
+}
+
+func (e *Edge) routes() *route.Edge { return e.currentIdentity().routes }

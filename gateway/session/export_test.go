@@ -1,7 +1,8 @@
 package session
 
 // Memory is all that the edge has counted against its budget.
-func (e *Edge) Memory() (bytes int64) {
+func (e *Edge) Memory() int64 {
+	bytes := e.currentIdentity().feed.Bytes()
 	for u := range uses {
 		bytes += e.budget.used[u].Load()
 	}
@@ -9,14 +10,14 @@ func (e *Edge) Memory() (bytes int64) {
 }
 
 // Drawn has each of the budget's counts. All are zero without clients.
-func (e *Edge) Drawn() (counts [uses + 3]int64) {
+func (e *Edge) Drawn() (counts []int64) {
 	b := e.budget
 	for u := range uses {
-		counts[u] = b.used[u].Load()
+		counts = append(counts, b.used[u].Load())
 	}
+	feed := e.currentIdentity().feed
 	b.permits.mu.Lock()
 	defer b.permits.mu.Unlock()
-	counts[uses] = int64(newBudget(e.config.Limits.MaxMemory).permits.free - b.permits.free)
-	counts[uses+1], counts[uses+2] = b.consumers.Load(), b.busyConsumers.Load()
-	return counts
+	permits := int64(newBudget(e.config.Limits.MaxMemory).permits.free - b.permits.free)
+	return append(counts, feed.Bytes(), permits, b.consumers.Load(), b.busyConsumers.Load(), b.gatherings.Load())
 }

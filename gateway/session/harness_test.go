@@ -83,7 +83,7 @@ func (b *broker) startEdgeOn(leader link.Leader) {
 	edge := session.Start(session.Config{Leader: leader, Name: "edge", Limits: b.limits, Log: b.config.Log})
 	b.t.Cleanup(func() {
 		check(b.t, edge.Stop(b.patience()))
-		if drawn := edge.Drawn(); slices.Max(drawn[:]) != 0 || slices.Min(drawn[:]) != 0 {
+		if drawn := edge.Drawn(); slices.Max(drawn) != 0 || slices.Min(drawn) != 0 {
 			b.t.Errorf("the budget still counts %v", drawn)
 		}
 	})

@@ -15,7 +15,7 @@ var largeInputs = make(chan *[largeInput]byte, 32)
 // input is a read buffer that is large only while the client keeps it full.
 type input struct {
 	data  []byte // read and not yet consumed
-	busy  bool   // the last read may have left more in the socket
+	busy  bool   // The last read may have left more in the socket.
 	small []byte
 	large *[largeInput]byte
 	own   []byte // for a frame that is longer still, or in place of large while memory is short

@@ -7,13 +7,15 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/fanout"
+	"github.com/sluicemq/sluice/gateway/internal/fifo"
 )
 
 // Ledger numbers deliveries 0, 1, 2... (auto-acknowledged ones too) and keeps those that the client holds. STOMP has
 // one for a connection and AMQP one for a session. The zero value is ready, and must not be copied once used.
 type Ledger struct {
 	next    uint64
-	entries fifo[held] // by number; a settled one has no consumer, and goes when it is first or there are many
+	entries fifo.Queue[held] // by number. A settled one has no consumer, and goes when it is first or there are many.
 	live    int
 
 	// index serves clients that name messages by id and out of order. It is only a cache.
@@ -23,14 +25,15 @@ type Ledger struct {
 
 // held is a delivery that a client has yet to settle. Only one from the feed keeps its message.
 type held struct {
-	number, turn uint64
-	consumer     *Consumer
-	id           message.ID
-	tag          link.Tag
-	topic        topicDelivery
+	number   uint64
+	order    uint64 // among all that its connection has held
+	consumer *Consumer
+	id       message.ID
+	tag      link.Tag
+	topic    fanout.Delivery
 }
 
-func (h *held) atLeader() bool { return h.topic.message == nil && !h.consumer.browser }
+func (h *held) atLeader() bool { return h.topic.Message == nil && !h.consumer.browser }
 
 type heldName struct {
 	consumer *Consumer
@@ -59,18 +62,18 @@ func (l *Ledger) Holder(number uint64) *Consumer {
 
 // seek returns the place of the first entry with at least that number.
 func (l *Ledger) seek(number uint64) int {
-	if l.entries.len == 0 || number <= l.entries.at(0).number {
+	if l.entries.Len() == 0 || number <= l.entries.At(0).number {
 		return 0
 	}
-	if i := number - l.entries.at(0).number; i < uint64(l.entries.len) && l.entries.at(int(i)).number == number {
+	if i := number - l.entries.At(0).number; i < uint64(l.entries.Len()) && l.entries.At(int(i)).number == number {
 		return int(i)
 	}
-	return l.entries.search(func(h *held) bool { return h.number >= number })
+	return l.entries.Search(func(h *held) bool { return h.number >= number })
 }
 
 func (l *Ledger) get(number uint64) *held {
-	if i := l.seek(number); i < l.entries.len {
-		if h := l.entries.at(i); h.number == number && h.consumer != nil {
+	if i := l.seek(number); i < l.entries.Len() {
+		if h := l.entries.At(i); h.number == number && h.consumer != nil {
 			return h
 		}
 	}
@@ -79,24 +82,31 @@ func (l *Ledger) get(number uint64) *held {
 
 func (l *Ledger) add(h held) {
 	k := h.consumer
-	if sparse(k.numbers.len, k.held) {
-		k.numbers.retain(func(number *uint64) bool { return l.get(*number) != nil })
+	if sparse(k.numbers.Len(), k.held) {
+		k.numbers.Retain(func(number *uint64) bool { return l.get(*number) != nil })
 	}
-	k.numbers.push(h.number)
+	k.numbers.Push(h.number)
 	k.held++
-	k.c.account.held++
-	l.entries.push(h)
+	k.c.consumers.held++
+	l.entries.Push(h)
 	l.live++
 }
 
 // oldest returns the first delivery that a consumer still holds.
 func (l *Ledger) oldest(k *Consumer) *held {
-	for ; k.numbers.len > 0; k.numbers.pop() {
-		if h := l.get(*k.numbers.at(0)); h != nil {
+	for ; k.numbers.Len() > 0; k.numbers.Pop() {
+		if h := l.get(*k.numbers.At(0)); h != nil {
 			return h
 		}
 	}
 	return nil
+}
+
+// trim gives back the memory that an idle consumer's settled deliveries took.
+func (l *Ledger) trim(k *Consumer) {
+	l.entries.Trim()
+	l.oldest(k)
+	k.numbers.Trim()
 }
 
 // Rename gives the delivery that has just begun another id to Find it by.
@@ -111,7 +121,7 @@ func (l *Ledger) Find(k *Consumer, id message.ID) (number uint64, ok bool) {
 	if l.live == 0 {
 		return 0, false
 	}
-	first := l.entries.at(0)
+	first := l.entries.At(0)
 	if k != nil {
 		first = l.oldest(k)
 	}
@@ -120,7 +130,7 @@ func (l *Ledger) Find(k *Consumer, id message.ID) (number uint64, ok bool) {
 	}
 	number, ok = l.lookUp(heldName{k, id})
 	if !ok {
-		l.index = nil // another copy of the message may have hidden this one
+		l.index = nil // Another copy of the message may have hidden this one.
 		number, ok = l.lookUp(heldName{k, id})
 	}
 	return number, ok
@@ -130,8 +140,8 @@ func (l *Ledger) lookUp(name heldName) (number uint64, ok bool) {
 	if l.index == nil || sparse(len(l.index), 2*l.live) {
 		l.index, l.indexed = map[heldName]uint64{}, 0
 	}
-	for i := l.seek(l.indexed); i < l.entries.len; i++ {
-		h := l.entries.at(i)
+	for i := l.seek(l.indexed); i < l.entries.Len(); i++ {
+		h := l.entries.At(i)
 		for _, key := range [...]heldName{{h.consumer, h.id}, {nil, h.id}} {
 			if _, known := l.index[key]; !known && h.consumer != nil {
 				l.index[key] = h.number
@@ -155,8 +165,8 @@ func (l *Ledger) Reject(first, last uint64, reason string, tx *Tx) (settled int)
 }
 
 func (l *Ledger) settle(first, last uint64, outcome ruling, tx *Tx) (settled int) {
-	for i := l.seek(first); i < l.entries.len && l.entries.at(i).number <= last; i++ {
-		if h := l.entries.at(i); h.consumer != nil {
+	for i := l.seek(first); i < l.entries.Len() && l.entries.At(i).number <= last; i++ {
+		if h := l.entries.At(i); h.consumer != nil {
 			l.remove(h, outcome, tx)
 			settled++
 		}
@@ -171,12 +181,13 @@ func (l *Ledger) SettleThrough(number uint64, outcome link.Outcome, tx *Tx) int 
 	if k == nil {
 		return 0
 	}
-	return l.settleOldest(k, number, outcome, tx)
+	return l.settleBefore(k, number+1, outcome, tx)
 }
 
-func (l *Ledger) settleOldest(k *Consumer, through uint64, outcome link.Outcome, tx *Tx) (settled int) {
-	for k.numbers.len > 0 && *k.numbers.at(0) <= through {
-		if h := l.get(k.numbers.pop()); h != nil {
+// settleBefore settles the deliveries of a consumer whose numbers are below end.
+func (l *Ledger) settleBefore(k *Consumer, end uint64, outcome link.Outcome, tx *Tx) (settled int) {
+	for k.numbers.Len() > 0 && *k.numbers.At(0) < end {
+		if h := l.get(k.numbers.Pop()); h != nil {
 			l.remove(h, ruling{Outcome: outcome}, tx)
 			settled++
 		}
@@ -191,26 +202,26 @@ func (l *Ledger) remove(h *held, outcome ruling, tx *Tx) {
 	case tx != nil:
 		tx.settle(h, outcome)
 	case h.atLeader():
-		k.rule(h.tag, outcome, 0)
-	case h.topic.message != nil:
-		k.subscriber.conclude(h.topic, outcome)
+		k.settle(h.tag, outcome, 0)
+	case h.topic.Message != nil:
+		k.subscriber.Settle(h.topic, outcome.Outcome, outcome.reason)
 	}
 	*h = held{number: h.number}
 	l.live--
 	k.held--
-	k.c.account.held--
-	k.thirst()
+	k.c.consumers.held--
+	k.credit.grantLater()
 	if k.waiting() > 0 {
 		k.Wake()
 	}
 }
 
 func (l *Ledger) sweep() {
-	for l.entries.len > 0 && l.entries.at(0).consumer == nil {
-		l.entries.pop()
+	for l.entries.Len() > 0 && l.entries.At(0).consumer == nil {
+		l.entries.Pop()
 	}
-	if sparse(l.entries.len, l.live) {
-		l.entries.retain(func(h *held) bool { return h.consumer != nil })
+	if sparse(l.entries.Len(), l.live) {
+		l.entries.Retain(func(h *held) bool { return h.consumer != nil })
 	}
 	if l.live == 0 {
 		l.index = nil
@@ -219,17 +230,18 @@ func (l *Ledger) sweep() {
 
 // restore puts back deliveries whose settling was undone.
 func (l *Ledger) restore(all []held) {
-	for h := range l.entries.all {
+	for h := range l.entries.All {
 		if h.consumer != nil {
 			all = append(all, *h)
 		}
 	}
 	slices.SortFunc(all, func(a, b held) int { return cmp.Compare(a.number, b.number) })
-	l.entries.truncate(0)
-	l.live, l.index = 0, nil
+	l.entries.Truncate(0)
+	l.live = 0
+	l.index = nil
 	for _, h := range all {
-		h.consumer.numbers.truncate(0)
-		h.consumer.c.account.held -= h.consumer.held
+		h.consumer.numbers.Truncate(0)
+		h.consumer.c.consumers.held -= h.consumer.held
 		h.consumer.held = 0
 	}
 	for _, h := range all {

@@ -4,11 +4,13 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
 // bench is a ledger with two consumers on a connection that has no socket.
@@ -19,9 +21,13 @@ type bench struct {
 }
 
 func newBench() *bench {
-	b := &bench{conn: newConn(&Edge{}, nil, Transport{})}
-	b.conn.era = 1
-	b.consumers = []*Consumer{{c: b.conn, id: 1, ledger: &b.Ledger}, {c: b.conn, id: 2, ledger: &b.Ledger}}
+	routes := route.NewEdge(route.Config{Now: time.Now, Attach: func(*route.Uplink) {}})
+	b := &bench{conn: newConn(&Edge{}, &identity{routes: routes}, nil, Transport{})}
+	for id := range uint64(2) {
+		k := &Consumer{c: b.conn, id: id + 1, ledger: &b.Ledger}
+		k.credit.k = k
+		b.consumers = append(b.consumers, k)
+	}
 	return b
 }
 
@@ -80,6 +86,18 @@ func TestLedgerAgreesWithAPlainList(t *testing.T) {
 					t.Fatalf("found %d, %v; want entry %d of %v", got, ok, i, model)
 				}
 			},
+			"list": func(t *rapid.T) {
+				k, first, last := b.consumers[0], number(t), number(t)
+				var want []uint64
+				for _, h := range model {
+					if h.consumer == k && first <= h.number && h.number <= last {
+						want = append(want, h.number)
+					}
+				}
+				if got := k.AppendHeld(nil, first, last); !slices.Equal(got, want) {
+					t.Fatalf("holds %v from %d to %d, want %v", got, first, last, want)
+				}
+			},
 			"": func(t *rapid.T) {
 				for _, h := range model {
 					if b.Holder(h.number) != h.consumer {
@@ -105,7 +123,7 @@ func TestStuckDeliveryDoesNotGrowTheTables(t *testing.T) {
 			t.Fatalf("delivery %d was not held", id+1)
 		}
 	}
-	if size := max(len(b.entries.items), len(k.numbers.items), len(b.index)); size > 128 {
+	if size := max(b.entries.Cap(), k.numbers.Cap(), len(b.index)); size > 128 {
 		t.Errorf("a table has room for %d entries, for one held delivery", size)
 	}
 	if b.Settle(0, math.MaxUint64, link.Ack, nil) != 1 {
@@ -119,7 +137,7 @@ func TestAcknowledgementsTravelAsRuns(t *testing.T) {
 		h := b.deliver(b.consumers[0], id)
 		b.Settle(h.number, h.number, link.Ack, nil)
 	}
-	if commands := b.conn.batch.commands; len(commands) != 1 || commands[0].Count != 1000 {
-		t.Errorf("got %d commands, the first for %d deliveries; want one for 1000", len(commands), commands[0].Count)
+	if commands := b.conn.router.Issued(); commands != 1 {
+		t.Errorf("got %d commands for 1000 deliveries in a row, want one", commands)
 	}
 }

@@ -13,14 +13,16 @@ import (
 	"github.com/sluicemq/sluice/internal/access"
 )
 
-// admission is who a connection is. The leader checks its rights as it opens producers and consumers, and the edge
+// login is who a connection is. The leader checks its rights as it opens producers and consumers, and the edge
 // checks those again whenever the users change.
-type admission struct {
-	checking bool
+type login struct {
+	checking bool // The answer is not known yet.
 	user     *access.User
 	denial   *link.Error
 	claimed  string // the name that an anonymous client gave
 }
+
+func (l *login) attempted() bool { return l.user != nil || l.denial != nil }
 
 // NeedsLogin reports whether the broker is known to refuse anonymous clients.
 func (c *Conn) NeedsLogin() bool {
@@ -29,7 +31,7 @@ func (c *Conn) NeedsLogin() bool {
 }
 
 // User is the name that the client has proved. It is empty while the broker has no users.
-func (c *Conn) User() string { return c.user.Name }
+func (c *Conn) User() string { return c.login.user.Name }
 
 // Certified returns the name in the client's verified certificate, or "".
 func (c *Conn) Certified() string {
@@ -37,7 +39,7 @@ func (c *Conn) Certified() string {
 		switch layer := socket.(type) {
 		case *tls.Conn:
 			return access.CertifiedName(new(layer.ConnectionState()))
-		case interface{ Certified() string }: // a passthrough gateway has seen it
+		case interface{ Certified() string }: // A passthrough gateway has seen it.
 			return layer.Certified()
 		}
 	}
@@ -68,38 +70,38 @@ func (c *Conn) layers(yield func(net.Conn) bool) {
 // Login checks a user and the spellings of a password, or else the client's certificate. There is no Input until
 // the reply. A refusal (Forbidden, or Unavailable if it could not be checked) is also that of Open.
 func (c *Conn) Login(name string, passwords []string, reply Reply) {
-	login := access.Login{Name: strings.Clone(name), Certified: c.Certified(), OnlyCollector: c.via.OnlyCollector,
+	attempt := access.Login{Name: strings.Clone(name), Certified: c.Certified(), OnlyCollector: c.via.OnlyCollector,
 		Peer: c.socket.RemoteAddr().String(), Protocol: c.via.Scheme}
 	for _, password := range passwords {
-		login.Passwords = append(login.Passwords, strings.Clone(password))
+		attempt.Passwords = append(attempt.Passwords, strings.Clone(password))
 	}
-	c.checking, c.claimed, reply = true, login.Name, c.keep(reply)
+	c.login.checking = true
+	c.login.claimed = attempt.Name
+	reply = c.replies.keep(reply)
 	conclude := func(user *access.User, denial *link.Error) {
-		c.checking, c.user, c.denial = false, user, denial
-		if !c.ended {
-			c.tell(reply, denial)
+		c.login = login{user: user, denial: denial, claimed: attempt.Name}
+		if c.phase == serving {
+			c.replies.tell(reply, denial)
 		}
 	}
-	if user := c.edge.config.Gate.Quick(login); user != nil {
-		c.then(func() { conclude(user, nil) })
+	if user := c.edge.config.Gate.Quick(attempt); user != nil {
+		c.replies.then(func() { conclude(user, nil) })
 		return
 	}
 	go func() {
-		user, denial := c.edge.check(login)
-		c.lock()
-		defer c.unlock()
-		c.guard(func() { conclude(user, denial) })
+		user, denial := c.edge.check(attempt)
+		c.locked(func() { conclude(user, denial) })
 	}()
 }
 
 // check ends, at the latest, with the edge.
-func (e *Edge) check(login access.Login) (*access.User, *link.Error) {
+func (e *Edge) check(attempt access.Login) (*access.User, *link.Error) {
 	ctx, cancel := context.WithTimeout(e.life, e.config.Limits.LoginTimeout)
 	defer cancel()
 	if err := e.awaitUsers(ctx); err != nil {
 		return nil, err
 	}
-	switch user, err := e.config.Gate.Check(ctx, login); {
+	switch user, err := e.config.Gate.Check(ctx, attempt); {
 	case err == nil:
 		return user, nil
 	case errors.Is(err, access.ErrBusy):
@@ -114,7 +116,7 @@ func (e *Edge) awaitUsers(ctx context.Context) *link.Error {
 	for {
 		if _, known := e.config.Gate.Users(); known {
 			return nil
-		} else if err := e.homeRouter().leaderless(e.config.Limits.LeaderTimeout); err != nil {
+		} else if err := e.routes().Home().Leaderless(e.config.Limits.LeaderTimeout); err != nil {
 			return err
 		}
 		select {
@@ -126,7 +128,7 @@ func (e *Edge) awaitUsers(ctx context.Context) *link.Error {
 	}
 }
 
-// learnUsers is for a router that holds no connection.
+// learnUsers checks every connection against a new list of users. It is for an event loop that holds no connection.
 func (e *Edge) learnUsers(encoded string) error {
 	if e.users != nil && *e.users == encoded {
 		return nil
@@ -138,39 +140,42 @@ func (e *Edge) learnUsers(encoded string) error {
 	e.users = &encoded
 	e.config.Gate.SetUsers(users)
 	e.each(func(c *Conn) {
-		if c.stage == opening || c.stage == open {
-			if err := cmp.Or(c.renewLogin(), c.checkRights()); err != nil {
-				c.dismiss(err, link.Release)
-			}
+		if c.registration == unregistered || c.registration == deregistered {
+			return
+		}
+		lapsed := c.login.renew(e.config.Gate)
+		if err := cmp.Or(lapsed, c.login.checkRights(&c.producers, &c.consumers)); err != nil {
+			c.dismiss(err, link.Release)
 		}
 	})
 	return nil
 }
 
-func (c *Conn) renewLogin() *link.Error {
-	if c.user == nil {
-		return c.denial
+// renew looks the user up again, and says why the login no longer holds.
+func (l *login) renew(gate *access.Gate) *link.Error {
+	if l.user == nil {
+		return l.denial
 	}
-	switch now := c.edge.config.Gate.Renew(c.user); {
+	switch now := gate.Renew(l.user); {
 	case now != nil:
-		c.user = now
+		l.user = now
 		return nil
-	case c.user == access.Anonymous:
+	case l.user == access.Anonymous:
 		return link.Errorf(link.Forbidden, "the broker now has users: connect again with a login")
 	}
-	return link.Errorf(link.Forbidden, "user %q was removed, or has a new password", c.user.Name)
+	return link.Errorf(link.Forbidden, "user %q was removed, or has a new password", l.user.Name)
 }
 
-func (c *Conn) checkRights() *link.Error {
+func (l *login) checkRights(producers *producers, consumers *consumers) *link.Error {
 	var lost error
-	for _, p := range c.producers {
-		if p.refusal == nil && !p.retiring {
-			lost = cmp.Or(lost, c.user.Check(access.Send, p.targets...))
+	for _, p := range producers.byID {
+		if p.refusal == nil && !p.closing {
+			lost = cmp.Or(lost, l.user.Check(access.Send, p.targets...))
 		}
 	}
-	for _, k := range c.consumers {
-		if terms, err := link.Decode[link.Subscription](k.terms); err == nil && !k.closed {
-			lost = cmp.Or(lost, c.user.CheckSources(terms.Sources))
+	for _, k := range consumers.byID {
+		if terms, err := link.Decode[link.Subscription](k.terms); err == nil && k.state != closed {
+			lost = cmp.Or(lost, l.user.CheckSources(terms.Sources))
 		}
 	}
 	if lost == nil {
@@ -181,8 +186,8 @@ func (c *Conn) checkRights() *link.Error {
 
 // AdviseFailedLogin has the leader publish an advisory. Without a leader there is none, lest they pile up.
 func (e *Edge) AdviseFailedLogin(failure access.Failure) {
-	if home := e.homeRouter(); home.leaderless(0) == nil {
+	if home := e.routes().Home(); home.Leaderless(0) == nil {
 		info := link.Connection{User: failure.User, Peer: failure.Peer, Protocol: failure.Protocol}
-		home.uplink.submit(nil, []link.Command{{Op: link.FailedLogin, Count: uint64(failure.Count), Data: link.Encode(info)}})
+		home.Submit(link.Command{Op: link.FailedLogin, Count: uint64(failure.Count), Data: link.Encode(info)})
 	}
 }

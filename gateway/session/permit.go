@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/internal/fifo"
 )
 
 const (
@@ -19,16 +20,16 @@ const (
 type permits struct {
 	mu         sync.Mutex // taken last
 	free       int
-	line       line
+	line       fifo.Line
 	newestNext bool
 }
 
 // take returns nil with a permit, or else the turn that brings one.
-func (p *permits) take() turn {
+func (p *permits) take() fifo.Turn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.free == 0 {
-		return p.line.join()
+		return p.line.Join()
 	}
 	p.free--
 	return nil
@@ -36,19 +37,19 @@ func (p *permits) take() turn {
 
 // giveBack returns a permit, or gives up the turn for one. The line is served from both ends, so that a newcomer does
 // not wait until a crowd of stuck clients has been found out, one permit at a time.
-func (p *permits) giveBack(t turn) {
+func (p *permits) giveBack(t fifo.Turn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch {
-	case t != nil && p.line.leave(t):
+	switch waiting := p.line.Leave(t); {
+	case waiting:
 	case len(p.line) == 0:
 		p.free++
 	case p.newestNext:
 		p.newestNext = false
-		p.line.call(len(p.line) - 1)
+		p.line.Call(len(p.line) - 1)
 	default:
 		p.newestNext = true
-		p.line.call(0)
+		p.line.Call(0)
 	}
 }
 
@@ -69,50 +70,50 @@ func (b *budget) ampleForInput() bool {
 	return b.free(forInput) > b.share(forInput)/2 && b.free(forParked) > -b.share(forParked)/2
 }
 
-// rationInput chooses the buffer and the length of the next read, and waits for a permit if the frame needs one.
-func (c *Conn) rationInput(in *input) {
-	b, most := c.edge.budget, MaxInput
-	c.ample = b.ampleForInput()
-	if c.ample {
-		c.dropPermit()
+// ration chooses the buffer and the length of the next read, and waits for a permit if the frame needs one.
+func (r *reader) ration(in *input) {
+	c, b, most := r.c, r.c.edge.budget, MaxInput
+	r.ample = b.ampleForInput()
+	if r.ample {
+		r.dropPermit()
 	} else {
 		short := b.shortFrame()
-		if c.account.unfinished() > short && c.permitted.IsZero() && !c.ended {
-			c.awaitPermit()
+		if c.account.unfinished() > short && r.permitted.IsZero() && c.phase == serving {
+			r.awaitPermit()
 		}
 		// Short reads stop near the end of a message, where the permit can be given up.
-		if c.permitted.IsZero() || time.Since(c.permitted) > permitTurn && b.permits.wanted() {
+		if r.permitted.IsZero() || time.Since(r.permitted) > permitTurn && b.permits.wanted() {
 			most = short
 		}
 		if c.account.unfinished() <= short && (most == short || !in.busy) {
-			c.dropPermit()
+			r.dropPermit()
 			most = short
 		}
-		c.ample = !c.permitted.IsZero()
+		r.ample = !r.permitted.IsZero()
 	}
-	in.arrange(c.ample, most)
-	if size := in.size(); size != c.account.buffers {
-		c.account.buffers = size
-		c.postUsage()
+	in.arrange(r.ample, most)
+	if size := in.size(); size != r.buffers {
+		r.buffers = size
+		c.account.post()
 	}
 }
 
-func (c *Conn) awaitPermit() {
-	permits := &c.edge.budget.permits
+func (r *reader) awaitPermit() {
+	permits := &r.c.edge.budget.permits
 	t := permits.take()
 	if t != nil {
-		c.awaitTurn(t)
+		r.awaitTurn(t)
 	}
-	if c.ended {
+	if r.c.phase != serving {
 		permits.giveBack(t)
 	} else {
-		c.permitted = time.Now()
+		r.permitted = time.Now()
 	}
 }
 
-func (c *Conn) dropPermit() {
-	if !c.permitted.IsZero() {
-		c.permitted = time.Time{}
-		c.edge.budget.permits.giveBack(nil)
+func (r *reader) dropPermit() {
+	if !r.permitted.IsZero() {
+		r.permitted = time.Time{}
+		r.c.edge.budget.permits.giveBack(nil)
 	}
 }

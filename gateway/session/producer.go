@@ -8,6 +8,8 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/internal/fifo"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
 // Producer sends to one destination or a composite.
@@ -20,20 +22,51 @@ type Producer struct {
 	name      string // in its relay
 	targets   []message.Address
 	composite message.Address // the targets together, if there are several
-	toTopic   bool
+	load      load            // what its messages are to the reader
 	outlet    *outlet
 	refusal   *link.Error // of the producer itself
 	lastSend  uint64      // as a command of the connection
 	uploads   int         // that are open
-	retiring  bool
-	tended    bool
+	closing   bool        // It is to be closed at the leader once none of its sends can come back.
+	listed    bool        // It is among its connection's tasks.
 
-	blocked  bool
-	parked   fifo[parkedSend]
+	flow     flow
+	parked   fifo.Queue[parkedSend]
 	returned []parkedSend // from the present round
-	round    int          // its size
-	room     int          // what the next may hold
-	forcing  bool         // the present round goes past the queue's limit, so only a full disk can send it back
+	round    int          // the number of sends in the present round
+	room     int          // the number that the next may have
+}
+
+// flow is how a producer's sends go.
+type flow uint8
+
+const (
+	flowing flow = iota
+	blocked      // They are parked, and go in rounds.
+	forcing      // The present round goes past the queue's limit, so only a full disk can send it back.
+)
+
+// producers is a connection's producers, and what they have in common.
+type producers struct {
+	byID        map[uint64]*Producer
+	lastMessage uint64
+	parkedBytes int
+	uploads     map[*Upload]struct{} // of which a chunk has gone to the leader
+	uploadBytes int                  // what all uploads keep in memory
+}
+
+// atRest reports whether all sends are done.
+func (all *producers) atRest() bool {
+	for _, p := range all.byID {
+		if !p.atRest() {
+			return false
+		}
+	}
+	return true
+}
+
+func (all *producers) parkTooMuch(b *budget) bool {
+	return all.parkedBytes > 0 && (all.parkedBytes > maxParked || b.free(forParked) < 0)
 }
 
 type parkedSend struct {
@@ -41,7 +74,7 @@ type parkedSend struct {
 	reply   Reply
 }
 
-func (s *parkedSend) cost() int { return commandCost + len(s.command.Data) }
+func (s *parkedSend) cost() int { return route.CommandCost + len(s.command.Data) }
 
 // outlet is the way to a Sender, which a relay's producers share.
 type outlet struct {
@@ -59,92 +92,90 @@ func (o *outlet) Replied(_ uint64, _ string, err *link.Error) {
 
 // OpenProducer opens a producer, which can be used at once. If it is refused, so are its sends, and it needs no Close.
 func (c *Conn) OpenProducer(targets []message.Address, sender Sender, reply Reply) *Producer {
-	return c.openProducer(targets, &outlet{sender: sender}, reply)
+	return newProducer(c, targets, &outlet{sender: sender}, reply)
 }
 
-func (c *Conn) openProducer(targets []message.Address, o *outlet, reply Reply) *Producer {
-	p := &Producer{c: c, id: c.edge.lastID.Add(1), outlet: o}
-	p.refusal = c.checkRoom(targets)
+func newProducer(c *Conn, targets []message.Address, o *outlet, reply Reply) *Producer {
+	p := &Producer{c: c, id: c.edge.newID(), outlet: o, load: queueMessages, refusal: c.checkRoom(targets)}
 	if p.refusal != nil {
-		p.retiring = true
-		c.refuse(reply, p.refusal)
+		p.closing = true
+		c.replies.refuse(reply, p.refusal)
 		return p
 	}
 	for _, target := range targets {
-		p.targets, p.toTopic = append(p.targets, target.Clone()), p.toTopic || target.IsTopic()
+		p.targets = append(p.targets, target.Clone())
+		if target.IsTopic() {
+			p.load = topicMessages
+		}
 	}
 	p.composite = message.Composite(targets)
-	routed := c.edge.sharded.Load()
-	if routed {
-		c.openPath(p.id).producerPath = &producerPath{targets: p.targets}
-	}
-	put(&c.producers, p.id, p)
+	put(&c.producers.byID, p.id, p)
 	c.edge.listen(p.id, p)
-	c.secure(reply)
-	reply = c.keep(reply)
-	data := link.Encode(link.Producer{Connection: c.id, Targets: targets, Routed: routed})
-	c.ask(link.Command{Op: link.OpenProducer, ID: p.id, Data: data}, func(_ []byte, err *link.Error) {
+	reply = c.replies.expect(reply)
+	c.router.OpenProducer(p.id, p.targets)
+	c.replies.bind(c.replies.newQuestion(func(_ []byte, err *link.Error) {
 		if err != nil {
 			p.retire()
 		}
-		c.tell(reply, err)
-	})
+		c.replies.tell(reply, err)
+	}))
 	return p
 }
 
-// checkRoom says why the connection cannot have another producer or consumer for the addresses.
-func (c *Conn) checkRoom(addresses []message.Address) *link.Error {
-	switch {
-	case c.ended:
-		return link.Errorf(link.Unavailable, "the connection is closing")
-	case len(c.producers)+len(c.consumers) >= c.Limits().MaxLinks:
-		return link.Errorf(link.OverLimit, "the connection has %d producers and consumers: close some, open another connection, or raise max-links", c.Limits().MaxLinks)
-	}
-	return checkAddresses(addresses)
-}
+// atRest reports whether all that the producer has issued is done.
+func (p *Producer) atRest() bool { return p.lastSend <= p.c.router.Done() }
 
 // Send sends m, at once or in tx. It sets m.ID, m.To, m.SentTo and, if that is zero, m.Timestamp, and keeps nothing of m. The
 // body is m.Body, of any length, or else all that was written to body, which Send uses up. A reply outside a
 // transaction is a confirm. Without a reply, a refusal goes to the Sender. body and tx may be nil.
 func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
+	p.SendOnce(0, 0, m, body, tx, reply)
+}
+
+// SendOnce is Send for a client that may send the message again on another connection. A destination that has taken
+// this sequence number, or a higher one, from the same link.SenderKey confirms the message and drops it. Zero is no number.
+func (p *Producer) SendOnce(sender, sequence uint64, m *message.Message, body *Upload, tx *Tx, reply Reply) {
 	c := p.c
 	if body == nil && int64(len(m.Body)) > min(message.ChunkSize, c.edge.config.Limits.MaxMessageSize) {
 		body = p.NewUpload()
-		_ = body.Append(m.Body) // the upload remembers its refusal
+		_ = body.Append(m.Body) // The upload remembers its refusal.
 	}
 	if p.refusal != nil || body != nil && body.refusal != nil {
 		p.refuseHere(body, tx, reply)
 		return
 	}
-	c.lastMessage++
-	m.ID, m.To, m.SentTo = message.ID{Origin: c.id, Number: c.lastMessage}, p.targets[0], p.composite
+	c.producers.lastMessage++
+	m.ID = message.ID{Origin: c.id, Number: c.producers.lastMessage}
+	m.To, m.SentTo = p.targets[0], p.composite
 	if m.Timestamp == 0 {
 		m.Timestamp = c.nowMilli
 	}
-	var send parkedSend // filled in place, for copying it is a measurable part of a small message's cost
+	var send parkedSend // It is filled in place, for copying it is a measurable part of a small message's cost.
 	send.command.Op, send.command.ID = link.Send, p.id
+	send.command.Bytes, send.command.Count = sender, sequence
 	if reply.To != nil {
-		send.reply = c.keep(reply)
+		send.reply = c.replies.keep(reply)
 	}
 	if body == nil {
-		send.command.Data = c.openBatch().encode(m)
+		send.command.Data = c.router.Encode(m)
 	} else {
 		whole := *m
 		whole.Body, send.command.Upload = body.finish()
-		send.command.Data = c.openBatch().encode(&whole)
+		send.command.Data = c.router.Encode(&whole)
 		recycleChunk(whole.Body)
 	}
 	switch {
 	case tx != nil:
-		send.command.Tx, tx.worked = tx.id, true
+		send.command.Tx = tx.id
+		tx.worked = true
 	case reply.To != nil:
 		send.command.Flags = link.Confirm
 	case !m.Persistent && send.command.Upload == 0:
-		send.command.Flags = volatile
+		send.command.Flags = route.Volatile
 	}
-	c.sent, c.published = true, c.published || p.toTopic
-	if p.blocked && tx == nil {
-		p.parked.push(p.park(send))
+	c.reader.note(p.load)
+	if p.Blocked() && tx == nil {
+		p.parked.Push(p.park(send))
 	} else {
 		p.issue(&send)
 	}
@@ -152,13 +183,10 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 
 func (p *Producer) issue(send *parkedSend) {
 	c := p.c
-	c.add(&send.command)
-	p.lastSend = c.issued
-	if send.command.Tx == 0 {
-		c.unsynced = send.reply.To == nil
-	}
+	c.router.Send(&send.command)
+	p.lastSend = c.router.Issued()
 	if send.reply.To != nil {
-		c.await(awaited{Reply: send.reply, own: true})
+		c.replies.await(awaited{Reply: send.reply, own: true})
 	}
 }
 
@@ -177,107 +205,104 @@ func (p *Producer) refuseHere(body *Upload, tx *Tx, reply Reply) {
 	if reply.To == nil {
 		reply.To = p.outlet
 	}
-	p.c.refuse(reply, err)
+	p.c.replies.refuse(reply, err)
 }
 
 // bounce takes the leader's refusal of a Send.
-func (p *Producer) bounce(send *keptCommand, err *link.Error) {
+func (p *Producer) bounce(send *link.Command, err *link.Error) {
 	c := p.c
 	if err.Code == link.Blocked && send.Tx == 0 {
-		command := send.Command
-		command.Flags &= link.Confirm
-		if send.volatile {
-			command.Flags |= volatile
-		}
-		p.returned = append(p.returned, p.park(parkedSend{command, c.lift(send.number)}))
-		if !p.blocked {
-			p.blocked = true
+		command := *send
+		command.Flags &= link.Confirm | route.Volatile
+		p.returned = append(p.returned, p.park(parkedSend{command, c.replies.lift(send.Seq)}))
+		if p.flow == flowing {
+			p.flow = blocked
 			p.outlet.blocked++
-			p.needTending()
+			p.enlist()
 		}
 		return
 	}
 	if p.refusal != nil {
-		err = p.refusal // it names the cause, where the Send's own names the consequence
+		err = p.refusal // It names the cause, where the Send's own names the consequence.
 	}
-	if tx := c.txs[send.Tx]; tx != nil {
+	if tx := c.txs.byID[send.Tx]; tx != nil {
 		tx.spoilt = err
 	}
-	if a := c.replyTo(send.number); a != nil {
-		a.err = err
-	} else {
-		c.refusals.push(awaited{Reply: Reply{To: p.outlet}, after: send.number, err: err})
-	}
+	c.replies.noteRefusal(send.Seq, err, p.outlet)
 }
 
 // park counts a send that has to wait, and takes it out of the arena that it would pin.
 func (p *Producer) park(send parkedSend) parkedSend {
 	send.command.Data, send.reply.Text = bytes.Clone(send.command.Data), strings.Clone(send.reply.Text)
-	p.c.account.parked += send.cost()
+	p.c.producers.parkedBytes += send.cost()
 	return send
 }
 
 func (p *Producer) conn() *Conn { return p.c }
 
 func (p *Producer) hear(event *link.Event) {
-	switch c := p.c; {
+	switch {
 	case event.Kind == link.Unblocked:
 		p.room = int(min(max(event.Count, 1), math.MaxInt32))
-	case event.Kind == link.Elsewhere && c.stage != closed:
-		if c.path(p.id) == nil { // it was opened while home was the only shard
-			c.openPath(p.id).producerPath = &producerPath{targets: p.targets, progress: located, carriers: c.legs[:1], bouncing: p.blocked}
-		}
-		c.issue(link.Command{Op: link.Unlocate, ID: p.id})
+	case event.Kind == link.Elsewhere && p.c.registration != deregistered:
+		p.c.router.Relocate(p.id, p.targets, p.Blocked())
 	}
 }
 
-func (p *Producer) needTending() {
-	if !p.tended {
-		p.tended = true
-		p.c.chores = append(p.c.chores, p)
+// tryAgain lets a parked send go, where no leader will say that there is room.
+func (p *Producer) tryAgain() { p.room = max(p.room, 1) }
+
+func (p *Producer) enlist() {
+	if !p.listed {
+		p.listed = true
+		p.c.tasks = append(p.c.tasks, p)
 	}
 }
 
-func (p *Producer) tend() (finished bool) {
+func (p *Producer) advance() (finished bool) {
 	c := p.c
-	if p.lastSend > c.done {
+	if !p.atRest() {
 		return false
 	}
 	if p.round > 0 && len(p.returned) == 0 {
-		p.room, p.forcing = max(p.room, 2*p.round), false
+		p.room = max(p.room, 2*p.round)
+		p.flow = blocked
 	}
 	for _, send := range slices.Backward(p.returned) {
-		p.parked.pushFront(send)
+		p.parked.PushFront(send)
 	}
 	p.returned, p.round = nil, 0
-	if p.forcing && c.forced {
+	if p.flow == forcing && c.ending.forced {
 		p.refuseParked(errStopping)
 	}
-	if p.parked.len > 0 {
+	if p.parked.Len() > 0 {
 		p.retry()
 		return false
 	}
-	if p.blocked {
+	if p.Blocked() {
 		p.unblock()
 	}
-	if p.retiring {
-		c.issue(link.Command{Op: link.CloseProducer, ID: p.id})
-		delete(c.producers, p.id)
+	if p.closing {
+		c.router.Issue(link.Command{Op: link.CloseProducer, ID: p.id})
+		delete(c.producers.byID, p.id)
 		c.edge.ignore(p.id)
 	}
-	p.tended = false
+	p.listed = false
 	return true
 }
 
 func (p *Producer) retry() {
 	var flags link.Flags
-	if p.mustPass() && (!p.forcing || p.room > 0) {
-		p.room, p.forcing, flags = p.parked.len, true, link.Force
+	if p.mustPass() && (p.flow != forcing || p.room > 0) {
+		p.flow = forcing
+		p.room = p.parked.Len()
+		flags = link.Force
 	}
-	p.round, p.room = min(p.room, p.parked.len), 0
+	p.round = min(p.room, p.parked.Len())
+	p.room = 0
 	for i := range p.round {
-		send := p.parked.pop()
-		p.c.account.parked -= send.cost()
+		send := p.parked.Pop()
+		p.c.producers.parkedBytes -= send.cost()
 		send.command.Flags |= flags
 		if i == 0 {
 			send.command.Flags |= link.Retry
@@ -287,24 +312,25 @@ func (p *Producer) retry() {
 }
 
 func (p *Producer) refuseParked(err *link.Error) {
-	for p.parked.len > 0 {
-		send := p.parked.pop()
-		p.c.account.parked -= send.cost()
-		p.c.refuse(send.reply, err)
+	for p.parked.Len() > 0 {
+		send := p.parked.Pop()
+		p.c.producers.parkedBytes -= send.cost()
+		p.c.replies.refuse(send.reply, err)
 	}
 }
 
 // mustPass reports whether parked sends go into their queue past its limit, for lack of a better place.
 func (p *Producer) mustPass() bool {
-	c := p.c
-	if b := c.edge.budget; c.forced || c.hungUp && b.used[forParked].Load() > b.share(forParked)/2 { // the dead must not crowd out the living
+	c, b := p.c, p.c.edge.budget
+	// The sends of clients that have gone must not take the memory from those that are still here.
+	if c.ending.forced || c.reader.state == hungUp && b.used[forParked].Load() > b.share(forParked)/2 {
 		return true
 	}
-	if !c.parksTooMuch() {
+	if !c.producers.parkTooMuch(b) {
 		return false
 	}
 	// The connection is not being read, so it cannot acknowledge the very messages that fill the queue.
-	for _, k := range c.consumers {
+	for _, k := range c.consumers.byID {
 		if k.held > 0 && slices.ContainsFunc(k.names, func(name message.Address) bool { return name.Matches(p.targets[0]) }) {
 			return true
 		}
@@ -314,11 +340,12 @@ func (p *Producer) mustPass() bool {
 
 func (p *Producer) unblock() {
 	o := p.outlet
-	p.blocked, p.room = false, 0
-	p.parked.trim()
+	p.flow = flowing
+	p.room = 0
+	p.parked.Trim()
 	o.blocked--
 	p.c.Barrier(Then(func(*link.Error) {
-		if o.blocked == 0 && !o.closed && !p.c.ended {
+		if o.blocked == 0 && !o.closed && p.c.phase == serving {
 			o.sender.Unblocked()
 		}
 	}))
@@ -326,20 +353,20 @@ func (p *Producer) unblock() {
 
 // Blocked reports whether sends are waiting for a full queue. Sends are still taken, and wait in order, but past
 // a bound the session stops reading, so a protocol that can should withhold credit.
-func (p *Producer) Blocked() bool { return p.blocked }
+func (p *Producer) Blocked() bool { return p.flow != flowing }
 
 // Close ends the producer. Blocked sends are still admitted, and get their replies, later.
 func (p *Producer) Close(reply Reply) {
 	p.outlet.closed = true
 	p.retire()
-	p.c.tendChores()
+	p.c.advanceTasks()
 	p.c.Barrier(reply)
 }
 
 // retire has the producer closed at the leader once none of its sends can come back.
 func (p *Producer) retire() {
-	if !p.retiring && p.c.stage != closed {
-		p.retiring = true
-		p.needTending()
+	if !p.closing && p.c.registration != deregistered {
+		p.closing = true
+		p.enlist()
 	}
 }

@@ -1,5 +1,5 @@
-// Package session is what STOMP and AMQP share at the edge: sockets, heart-beats, producers, consumers,
-// transactions, topic fan-out, and the link to the leader, which it resumes without clients noticing.
+// Package session is what all protocols share at the edge: sockets, heart-beats, producers, consumers and
+// transactions. It leaves the way to the shards to package route, and plain topic subscriptions to package fanout.
 //
 // A protocol is a passive state machine. The session owns the socket and calls the protocol under the
 // connection's lock, one call at a time. Only from within such a call may the protocol use its Conn and
@@ -8,7 +8,7 @@
 // into the input.
 //
 // Three goroutines take a connection's lock: its reader, which turns a whole read into one batch of
-// commands; the edge's router, which hands it a batch of events; and its writer, which exists only while
+// commands; a shard's event loop, which hands it a batch of events; and its writer, which runs only while
 // there is something to write. None holds the lock while it waits.
 package session
 
@@ -24,7 +24,7 @@ const MaxInput = 4 * message.ChunkSize
 
 // Protocol is one connection's state machine.
 type Protocol interface {
-	// Name is "STOMP" or "AMQP 1.0".
+	// Name is the protocol as people know it, such as "STOMP" or "AMQP 1.0".
 	Name() string
 	// Input acts on at most ONE frame, or one piece of a long body, at the start of data, and returns how
 	// many bytes it used. Zero asks for more: the same bytes come again, with more behind them. It may

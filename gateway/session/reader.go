@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway/internal/fifo"
 )
 
 // The bounds past which a connection is not read.
@@ -16,187 +17,218 @@ const (
 	maxParked  = 16 << 20
 	// lightLoad is what a connection may have on its way to the leaders without counting as a heavy sender.
 	lightLoad = 16 << 10
-	maxChores = 10_000 // blocked producers and commits under way
+	maxTasks  = 10_000 // blocked producers and commits under way
 )
 
-type reading struct {
-	nudge    chan struct{} // wakes a reader that is deaf
-	deaf     bool          // the reader is waiting for us, so the client's silence means nothing
-	stalled  bool          // it waits for paused to end
-	heldBack bool          // it waits for mustWait to end
-	heard    time.Time     // when it last went to read
-	hungUp   bool          // it has had its last input
+// reader gives the protocol a connection's input, as fast as the leaders and the edge's memory can take it.
+type reader struct {
+	c     *Conn
+	state readerState
+	wake  chan struct{} // ends a wait
+	heard time.Time     // when it last went to read
 
-	throttled bool      // subscribers are behind with what it has published
-	ample     bool      // it may take large buffers
+	unread    int       // the bytes that the protocol has not taken
+	buffers   int       // the bytes that it has borrowed for input
+	ample     bool      // It may take large buffers.
 	permitted time.Time // when it got its permit, if it has one
 
-	sent, published bool // what the input held: messages, and messages for topics
+	load       load        // of the last read
+	unthrottle *time.Timer // nil unless subscribers are behind with what the connection has published
 }
 
-// read is the reader's life.
-func (c *Conn) read() {
+type readerState uint8
+
+const (
+	reading  readerState = iota
+	paused               // It has input that the protocol must not get yet.
+	heldBack             // The connection has sent too much.
+	inLine               // It waits for a permit, or for room on an uplink.
+	hungUp               // It has had its last input.
+)
+
+// load is the heaviest thing that some input held.
+type load uint8
+
+const (
+	noMessages load = iota
+	queueMessages
+	topicMessages
+)
+
+// heldUp reports whether the reader is waiting for the broker, so that the client's silence means nothing.
+func (r *reader) heldUp() bool { return r.state != reading && r.state != hungUp }
+
+// note records what the present input holds.
+func (r *reader) note(l load) { r.load = max(r.load, l) }
+
+// run returns when the input has ended.
+func (r *reader) run() {
 	in := newInput()
 	defer in.giveBack()
 	for {
-		err := in.fill(c.socket)
-		for c.consume(in) {
-			<-c.nudge
+		err := in.fill(r.c.socket)
+		for r.consume(in) == paused {
+			<-r.wake
 		}
 		if err != nil {
-			c.lose(err)
+			r.lose(err)
 			return
 		}
-		if in.busy && in.large != nil && !c.sent { // no window stops a flood of acknowledgements
-			c.edge.giveWay()
+		if in.busy && in.large != nil && r.load == noMessages { // No window stops a flood of acknowledgements.
+			r.c.edge.giveWay()
 		}
-		c.yield(in)
+		r.awaitRoom(in)
 	}
 }
 
-// consume gives the protocol what it will take, and reports whether the rest must wait for a nudge.
-func (c *Conn) consume(in *input) (stalled bool) {
+// consume gives the protocol what it will take, and returns the state in which that leaves the reader.
+func (r *reader) consume(in *input) readerState {
+	c := r.c
 	c.lock()
 	defer c.unlock()
-	c.guard(func() {
-		if c.stage == greeting && c.heard.IsZero() {
-			c.turnAwayStranger(in.data)
-		}
-		for len(in.data) > 0 && !c.ended {
-			stalled = c.paused()
-			if stalled {
-				return
-			}
-			used := c.protocol.Input(in.data)
-			if used == 0 {
-				break
-			}
-			in.data = in.data[used:]
-			if limits := &c.edge.config.Limits; c.txSettled > limits.MaxTxSettled || len(c.temporaries.addresses) > limits.MaxTemporaries {
-				c.dismiss(c.excess(), link.Release)
-			}
-		}
-		if len(in.data) > MaxInput && !c.ended {
-			c.dismiss(link.Errorf(link.Invalid, "a frame is longer than %d bytes, not counting its body", MaxInput), link.Abandon)
-		}
-	})
-	if c.ended {
-		in.data = nil // reading on keeps a reset from overtaking the last frames
+	r.state = reading
+	c.guard(func() { r.parse(in) })
+	if c.phase != serving {
+		in.data = nil // Reading on keeps a reset from overtaking the last frames.
 	}
-	c.account.unread = len(in.data)
-	if stalled || c.ended {
-		c.dropPermit()
+	r.unread = len(in.data)
+	if r.state == paused || c.phase != serving {
+		r.dropPermit()
 	}
-	c.stalled, c.deaf, c.heard = stalled, stalled, c.now
-	return stalled
+	r.heard = c.now
+	return r.state
 }
 
-func (c *Conn) excess() *link.Error {
-	limits := c.Limits()
-	if c.txSettled > limits.MaxTxSettled {
-		return link.Errorf(link.OverLimit, "the connection's open transactions acknowledge more than %d messages, "+
-			"and were rolled back: commit more often", limits.MaxTxSettled)
+func (r *reader) parse(in *input) {
+	c, limits := r.c, &r.c.edge.config.Limits
+	if c.registration == unregistered && r.heard.IsZero() {
+		c.turnAwayStranger(in.data)
 	}
-	return link.Errorf(link.OverLimit, "the connection has more than %d temporary destinations: "+
-		"use one for many replies, and tell them apart by correlation-id", limits.MaxTemporaries)
+	for len(in.data) > 0 && c.phase == serving {
+		if r.mustPause() {
+			r.state = paused
+			return
+		}
+		used := c.protocol.Input(in.data)
+		if used == 0 {
+			break
+		}
+		in.data = in.data[used:]
+		switch {
+		case c.txs.settled > limits.MaxTxSettled:
+			c.dismiss(link.Errorf(link.OverLimit, "the connection's open transactions acknowledge more than %d messages, "+
+				"and were rolled back: commit more often", limits.MaxTxSettled), link.Release)
+		case len(c.temporaries.names) > limits.MaxTemporaries:
+			c.dismiss(link.Errorf(link.OverLimit, "the connection has more than %d temporary destinations: "+
+				"use one for many replies, and tell them apart by correlation-id", limits.MaxTemporaries), link.Release)
+		}
+	}
+	if len(in.data) > MaxInput && c.phase == serving {
+		c.dismiss(link.Errorf(link.Invalid, "a frame is longer than %d bytes, not counting its body", MaxInput), link.Abandon)
+	}
 }
 
-// paused reports whether input must wait.
-func (c *Conn) paused() bool {
-	if c.stage == opening || c.checking || len(c.closing) > 0 || c.pending.len > 0 || len(c.Out) > maxOut || c.replies.len > maxReplies {
+// mustPause reports whether the next frame must wait.
+func (r *reader) mustPause() bool {
+	c := r.c
+	if c.registration == registering || c.login.checking || len(c.consumers.closing) > 0 || c.router.Stalled() ||
+		len(c.Out) > maxOut || c.replies.len() > maxReplies {
 		return true
 	}
-	if unsent := c.unsentReplies(); unsent > lightLoad && int64(unsent) > c.edge.budget.allowance(forOutput) {
+	if unsent := c.account.unsentReplies(); unsent > lightLoad && int64(unsent) > c.edge.budget.allowance(forOutput) {
 		return true
 	}
 	// What a client that has gone left in the socket is bounded, and reading it is how its consumers get released.
-	return !c.broken && (len(c.chores) > maxChores || c.parksTooMuch())
+	return !c.writer.broken && (len(c.tasks) > maxTasks || c.producers.parkTooMuch(c.edge.budget))
 }
 
-func (c *Conn) parksTooMuch() bool {
-	b, parked := c.edge.budget, c.account.parked
-	return parked > 0 && (parked > maxParked || b.free(forParked) < 0)
-}
-
-func (c *Conn) nudgeReader() {
-	if c.deaf && (c.ended || c.stalled && !c.paused() || c.heldBack && !c.mustWait()) {
-		signal(c.nudge)
-	}
-}
-
-// yield waits while the leader, or the subscribers of a publisher, cannot take more, or memory for the next read is short.
-func (c *Conn) yield(in *input) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.heldBack = true; !c.ended && c.mustWait(); {
-		c.sleep(nil)
-	}
-	c.heldBack = false
-	limit := c.edge.budget.window()
-	if !c.sent || c.account.sending <= lightLoad {
-		limit *= 2
-	}
-	for _, l := range c.legs {
-		if l.idle() && len(c.legs) > 1 {
-			continue // others' commands for a shard that is down must not stop this connection
-		}
-		if t := l.uplink.full(limit); t != nil {
-			c.awaitTurn(t)
-			l.uplink.passOn(t)
-		}
-	}
-	c.sent, c.published = false, false
-	c.rationInput(in)
-}
-
-// mustWait reports whether the connection has sent too much to be read now.
-func (c *Conn) mustWait() bool {
-	b, a := c.edge.budget, &c.account
-	switch {
-	case c.throttled && c.published && c.awaited == 0: // a subscriber that is waited for must be able to acknowledge
+// mustHoldBack reports whether the connection has sent too much to be read now.
+func (r *reader) mustHoldBack() bool {
+	c, b := r.c, r.c.edge.budget
+	switch sending := c.router.InFlight(); {
+	case r.unthrottle != nil && r.load == topicMessages && !c.topics.Awaited(): // A subscriber that is waited for must be able to acknowledge.
 		return true
-	case a.sending > lightLoad && int64(a.sending) > b.maySend(len(c.legs)):
+	case sending > lightLoad && int64(sending) > b.maySend(c.router.Shards()):
 		return true
 	}
 	// Nobody knows yet whether a long message will have to be parked too.
-	return a.unfinished() > borrowAbove && c.permitted.IsZero() && b.overdrawn(forParked)
+	return c.account.unfinished() > borrowAbove && r.permitted.IsZero() && b.overdrawn(forParked)
+}
+
+// throttle stops the reading of topic messages for a time, or with zero lets it go on.
+func (r *reader) throttle(length time.Duration) {
+	stop(r.unthrottle)
+	r.unthrottle = nil
+	if length > 0 {
+		r.unthrottle = r.c.After(length, func() { r.unthrottle = nil })
+	}
+}
+
+func (r *reader) wakeIfDue() {
+	if r.heldUp() && (r.c.phase != serving || r.state == paused && !r.mustPause() || r.state == heldBack && !r.mustHoldBack()) {
+		signal(r.wake)
+	}
+}
+
+// awaitRoom waits while the leader, or the subscribers of a publisher, cannot take more, or memory for the next read is short.
+func (r *reader) awaitRoom(in *input) {
+	c := r.c
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.phase == serving && r.mustHoldBack() {
+		r.sleep(heldBack, nil)
+	}
+	// Light senders may fill the window twice over, so that acknowledgements and occasional messages get past a flood.
+	limit := c.edge.budget.window()
+	if r.load == noMessages || c.router.InFlight() <= lightLoad {
+		limit *= 2
+	}
+	for u := range c.router.Uplinks {
+		if t := u.Full(limit); t != nil {
+			r.awaitTurn(t)
+			u.PassOn(t)
+		}
+	}
+	r.load = noMessages
+	r.ration(in)
 }
 
 // awaitTurn waits until the turn comes or the connection ends.
-func (c *Conn) awaitTurn(t turn) {
-	for called := false; !called && !c.ended; {
-		called = c.sleep(t)
+func (r *reader) awaitTurn(t fifo.Turn) {
+	for called := false; !called && r.c.phase == serving; {
+		called = r.sleep(inLine, t)
 	}
 }
 
-// sleep lets go of the lock until a nudge or the turn, which may be nil, and reports whether it was the turn.
-func (c *Conn) sleep(t turn) (called bool) {
-	c.deaf = true
-	c.mu.Unlock()
+// sleep lets go of the lock until the reader is woken or the turn, which may be nil, comes. It reports whether it was the turn.
+func (r *reader) sleep(why readerState, t fifo.Turn) (called bool) {
+	r.state = why
+	r.c.mu.Unlock()
 	select {
 	case <-t:
 		called = true
-	case <-c.nudge:
+	case <-r.wake:
 	}
-	c.mu.Lock()
-	c.deaf, c.heard = false, time.Now()
+	r.c.mu.Lock()
+	r.state = reading
+	r.heard = time.Now()
 	return called
 }
 
 // lose ends a connection whose input has ended. A client that only closed its sending side still gets its replies.
-func (c *Conn) lose(err error) {
-	reason := "connection lost: " + err.Error()
+func (r *reader) lose(err error) {
+	c, reason := r.c, "connection lost: "+err.Error()
 	if errors.Is(err, io.EOF) {
 		reason = "connection lost: the client closed the socket"
 	}
 	c.lock()
 	defer c.unlock()
-	c.hungUp = true
-	c.dropPermit()
+	r.state = hungUp
+	r.dropPermit()
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-		c.logStranger("no TLS", "this port needs it, so use amqps:// or stomp+ssl://")
+		c.logStranger("no TLS", "this port needs it, so use amqps://, stomp+ssl:// or ssl://")
 	}
-	if !c.ended {
+	if c.phase == serving {
 		c.Fail(reason, Then(func(*link.Error) {}))
 	}
 }

@@ -39,7 +39,7 @@ func (r *Relay) Producer(name string) (*Producer, error) {
 			return nil, err
 		}
 		r.makeRoom()
-		p = r.c.openProducer(targets, &r.outlet, Reply{})
+		p = newProducer(r.c, targets, &r.outlet, Reply{})
 		p.name = name
 		put(&r.producers, name, p)
 	}
@@ -53,7 +53,7 @@ func (r *Relay) makeRoom() {
 		return
 	}
 	for name, p := range r.producers {
-		if len(r.producers) > relaySize/2 && !p.blocked && p.uploads == 0 && p.lastSend <= r.c.done {
+		if len(r.producers) > relaySize/2 && !p.Blocked() && p.uploads == 0 && p.atRest() {
 			p.retire()
 			delete(r.producers, name)
 		}
@@ -71,6 +71,6 @@ func (r *Relay) Close(reply Reply) {
 		p.retire()
 	}
 	r.producers, r.last = nil, nil
-	r.c.tendChores()
+	r.c.advanceTasks()
 	r.c.Barrier(reply)
 }

@@ -34,16 +34,23 @@ func (c *Conn) Temporary(scheme message.Scheme, private string) message.Address 
 
 // PrivateName undoes Temporary, if the address is one of this connection's.
 func (c *Conn) PrivateName(address message.Address) (string, bool) {
-	name, ok := c.temporaries.names[address]
-	return name, ok
+	t := &c.temporaries
+	name, ok := t.names[address]
+	return name, ok && t.addresses[privateName{address.Scheme(), name}] == address
 }
 
 // CreateTemporary makes a temporary destination that has no private name. It can be used at once.
 func (c *Conn) CreateTemporary(scheme message.Scheme, reply Reply) message.Address {
 	c.temporaries.count++
 	address := scheme.Address(message.ID{Origin: c.id, Number: c.temporaries.count}.String())
-	c.request(link.Command{Op: link.CreateTemporary, ID: uint64(c.id), Data: []byte(address)}, reply)
+	c.replies.request(link.Command{Op: link.CreateTemporary, ID: uint64(c.id), Data: []byte(address)}, reply)
 	return address
+}
+
+// CreateNamedTemporary makes a temporary destination whose address the client has chosen. It can be used at once.
+func (c *Conn) CreateNamedTemporary(address message.Address, reply Reply) {
+	put(&c.temporaries.names, address.Clone(), "")
+	c.replies.request(link.Command{Op: link.CreateTemporary, ID: uint64(c.id), Data: []byte(address)}, reply)
 }
 
 // DeleteTemporary removes a temporary destination before its connection ends.
@@ -53,5 +60,5 @@ func (c *Conn) DeleteTemporary(address message.Address, reply Reply) {
 		delete(t.addresses, privateName{address.Scheme(), name})
 		delete(t.names, address)
 	}
-	c.request(link.Command{Op: link.DeleteTemporary, ID: uint64(c.id), Data: []byte(address)}, reply)
+	c.replies.request(link.Command{Op: link.DeleteTemporary, ID: uint64(c.id), Data: []byte(address)}, reply)
 }

@@ -14,36 +14,19 @@ const (
 	secondLook = 100 * time.Millisecond
 )
 
+// timers sends a connection's heart-beats, and ends it when its client is late.
 type timers struct {
-	login, beat, watch, hangUp, unthrottle *time.Timer
-	suspected                              bool // of silence, at the last look
-}
-
-// After takes a step later, under the lock. The connection may have ended by then.
-func (c *Conn) After(d time.Duration, step func()) *time.Timer {
-	return time.AfterFunc(d, func() {
-		c.lock()
-		defer c.unlock()
-		c.guard(step)
-	})
-}
-
-func (c *Conn) awaitLogin() {
-	limit := c.Limits().LoginTimeout
-	c.login = c.After(limit, func() {
-		if c.stage == greeting {
-			c.dismiss(link.Errorf(link.Invalid, "the client did not log in within %v", limit), link.Abandon)
-		}
-	})
+	c                          *Conn
+	login, beat, watch, hangUp *time.Timer
 }
 
 // SetHeartbeats takes the negotiated intervals, zero for none: the client wants bytes at least every send, and
 // promises some every expect. The session sends early, and allows for lateness.
 func (c *Conn) SetHeartbeats(send, expect time.Duration) {
-	stop(c.beat)
-	stop(c.watch)
+	stop(c.timers.beat)
+	stop(c.timers.watch)
 	if send > 0 {
-		c.beatEvery(max(min(send, longestBeat)*2/3, shortestBeat))
+		c.timers.beatEvery(max(min(send, longestBeat)*2/3, shortestBeat))
 	}
 	if expect > 0 {
 		expect = min(expect, longestBeat)
@@ -51,48 +34,61 @@ func (c *Conn) SetHeartbeats(send, expect time.Duration) {
 		if c.via.WebSocket {
 			limit += c.Limits().WebSocketGrace
 		}
-		c.watchFor(limit, link.Errorf(link.Invalid, "heart-beat time-out: nothing came from the client for %v, and the agreed "+
+		c.timers.watchFor(limit, link.Errorf(link.Invalid, "heart-beat time-out: nothing came from the client for %v, and the agreed "+
 			"intervals are %v from it and %v to it: agree on longer ones, or raise heart-beat-grace", limit, expect, send))
 	}
 }
 
-func (c *Conn) beatEvery(interval time.Duration) {
-	c.wrote = c.now
-	c.beat = c.After(interval, func() {
-		if c.mute || c.broken {
+// WaiveLoginTimeout lets the client wait as long as it likes before Open.
+func (c *Conn) WaiveLoginTimeout() { stop(c.timers.login) }
+
+func (t *timers) awaitLogin() {
+	c, limit := t.c, t.c.Limits().LoginTimeout
+	t.login = c.After(limit, func() {
+		if c.registration == unregistered {
+			c.dismiss(link.Errorf(link.Invalid, "the client did not log in within %v", limit), link.Abandon)
+		}
+	})
+}
+
+func (t *timers) beatEvery(interval time.Duration) {
+	c, w := t.c, &t.c.writer
+	t.beat = c.After(interval, func() {
+		if c.phase == silent || w.broken {
 			return
 		}
-		wait := interval - c.now.Sub(c.wrote)
+		wait := interval - c.now.Sub(w.wrote)
 		switch {
 		case wait > 0:
-		case c.writerRuns || c.underway != nil:
+		case w.running || w.underway != nil:
 			wait = interval / 8
 		default:
 			wait = interval
 			c.protocol.Heartbeat()
 		}
-		c.beat.Reset(wait)
+		t.beat.Reset(wait)
 	})
 }
 
 // watchFor ends the connection when the reader has waited for limit in vain.
-func (c *Conn) watchFor(limit time.Duration, reason *link.Error) {
-	stop(c.watch)
-	c.watch = c.After(limit, func() {
-		if c.ended {
+func (t *timers) watchFor(limit time.Duration, reason *link.Error) {
+	c, suspected := t.c, false
+	stop(t.watch)
+	t.watch = c.After(limit, func() {
+		if c.phase != serving {
 			return
 		}
-		wait := limit - c.now.Sub(c.heard)
+		wait := limit - c.now.Sub(c.reader.heard)
 		switch {
-		case c.deaf:
-			c.suspected = false
-			c.watch.Reset(max(limit, shortestBeat))
+		case c.reader.heldUp():
+			suspected = false
+			t.watch.Reset(max(limit, shortestBeat))
 		case wait > 0:
-			c.suspected = false
-			c.watch.Reset(wait)
-		case !c.suspected:
-			c.suspected = true
-			c.watch.Reset(secondLook)
+			suspected = false
+			t.watch.Reset(wait)
+		case !suspected:
+			suspected = true
+			t.watch.Reset(secondLook)
 		default:
 			c.dismiss(reason, link.Abandon)
 		}
@@ -100,17 +96,17 @@ func (c *Conn) watchFor(limit time.Duration, reason *link.Error) {
 }
 
 // hangUpIn closes the socket after a time, which frees the reader and the writer.
-func (c *Conn) hangUpIn(d time.Duration) {
-	stop(c.hangUp)
-	socket := c.socket
-	c.hangUp = time.AfterFunc(d, func() { _ = socket.Close() })
+func (t *timers) hangUpIn(d time.Duration) {
+	stop(t.hangUp)
+	socket := t.c.socket
+	t.hangUp = time.AfterFunc(d, func() { _ = socket.Close() })
 }
 
-func (c *Conn) stopTimers() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, t := range [...]*time.Timer{c.login, c.beat, c.watch, c.hangUp, c.unthrottle} {
-		stop(t)
+func (t *timers) stopAll() {
+	t.c.mu.Lock()
+	defer t.c.mu.Unlock()
+	for _, timer := range [...]*time.Timer{t.login, t.beat, t.watch, t.hangUp} {
+		stop(timer)
 	}
 }
 

@@ -55,7 +55,7 @@ func (u *Upload) Append(piece []byte) *link.Error {
 	case u.refusal != nil:
 	case u.len+int64(len(piece)) > limit:
 		u.refusal = link.Errorf(link.OverLimit, "the message's body is longer than the limit of %d bytes: split it, or raise max-message-size", limit)
-	case c.uploadBytes > maxUploadBytes:
+	case c.producers.uploadBytes > maxUploadBytes:
 		u.refusal = link.Errorf(link.OverLimit, "too many long messages are arriving at once on this connection: finish some before starting others")
 	}
 	if u.refusal != nil {
@@ -63,7 +63,7 @@ func (u *Upload) Append(piece []byte) *link.Error {
 		return u.refusal
 	}
 	u.len += int64(len(piece))
-	if u.len > borrowAbove && cap(u.chunk) < message.ChunkSize && c.uploadBytes == len(u.chunk) && c.ample {
+	if u.len > borrowAbove && cap(u.chunk) < message.ChunkSize && c.producers.uploadBytes == len(u.chunk) && c.reader.ample {
 		u.setChunk(append(borrowChunk(), u.chunk...))
 	}
 	for len(piece) > 0 {
@@ -74,7 +74,7 @@ func (u *Upload) Append(piece []byte) *link.Error {
 		n := min(len(piece), message.ChunkSize-len(u.chunk))
 		u.setChunk(append(u.chunk, piece[:n]...))
 		piece = piece[n:]
-		c.uploadBytes += n
+		c.producers.uploadBytes += n
 	}
 	return nil
 }
@@ -87,15 +87,15 @@ func (u *Upload) setChunk(chunk []byte) {
 func (u *Upload) stage() {
 	c := u.c
 	if u.id == 0 {
-		u.id = c.edge.lastID.Add(1)
-		put(&c.uploads, u, struct{}{})
+		u.id = c.edge.newID()
+		put(&c.producers.uploads, u, struct{}{})
 	}
-	c.issue(link.Command{Op: link.Stage, ID: u.to.id, Upload: u.id, Data: u.take()})
-	c.sent = true
+	c.router.Issue(link.Command{Op: link.Stage, ID: u.to.id, Upload: u.id, Data: u.take()})
+	c.reader.note(queueMessages)
 }
 
 func (u *Upload) take() (chunk []byte) {
-	u.c.uploadBytes -= len(u.chunk)
+	u.c.producers.uploadBytes -= len(u.chunk)
 	chunk = u.chunk
 	u.setChunk(nil)
 	return chunk
@@ -108,8 +108,9 @@ func (u *Upload) finish() (body []byte, id uint64) {
 		return u.take(), 0
 	}
 	u.stage()
-	delete(u.c.uploads, u)
-	id, u.id = u.id, 0
+	delete(u.c.producers.uploads, u)
+	id = u.id
+	u.id = 0
 	return nil, id
 }
 
@@ -121,8 +122,8 @@ func (u *Upload) Discard() {
 	u.end()
 	u.take()
 	if u.id != 0 {
-		u.c.issue(link.Command{Op: link.Discard, Upload: u.id})
-		delete(u.c.uploads, u)
+		u.c.router.Issue(link.Command{Op: link.Discard, Upload: u.id})
+		delete(u.c.producers.uploads, u)
 		u.id = 0
 	}
 }

@@ -5,54 +5,64 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/gateway/internal/fifo"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
 const (
 	shortWrite, longWrite = 4 << 10, 128 << 10
 	maxPooledOut          = 1 << 20
-	// drainPatience is how long a client may go on sending after our last byte before the socket is reset.
+	// drainPatience is how long a client may go on sending after the last byte to it before the socket is reset.
 	drainPatience = 2 * time.Second
 	// brokenPatience is the silence after which a connection that cannot be written to is not read either.
 	brokenPatience = time.Second
 )
 
-type writing struct {
-	outBox     *[]byte // where Out goes back to the pool
-	writerRuns bool
-	wrote      time.Time
-	writeBegan time.Time     // zero between writes
-	broken     bool          // nothing more can be written
-	flushed    chan struct{} // closed when the writer has run for the last time
+var errBroken = link.Errorf(link.Invalid, "connection lost: the socket takes no more")
 
-	stirred  bool // a consumer may have something to deliver
-	awake    fifo[*Consumer]
-	underway *Consumer // on a Serial connection, whose message is partly written
-	flying   []flight  // auto-acknowledged deliveries in the present write
+// writer fills a connection's Out with deliveries, and writes it. It has a goroutine only while there is work.
+type writer struct {
+	c        *Conn
+	outBox   *[]byte // where Out goes back to the pool
+	running  bool
+	broken   bool          // Nothing more can be written.
+	finished chan struct{} // closed when it has run for the last time
+
+	wrote   time.Time // when the last write ended
+	began   time.Time // when the present one did; zero between writes
+	writing int       // the memory of the present write
+
+	due       bool                  // A consumer may have something to deliver.
+	awake     fifo.Queue[*Consumer] // in the order of their turns
+	underway  *Consumer             // on a Serial connection, the one whose message is partly written
+	unwritten []autoAcked           // in the present write
 
 	// The budget sets these for each write.
-	writeSize int // no delivery begins once the write is this long
-	mayHold   int // unsettled deliveries
+	size    int // No delivery begins once the write is this long.
+	mayHold int // unsettled deliveries
 }
 
-type flight struct {
+// autoAcked is a delivery that is acknowledged when the socket has taken it.
+type autoAcked struct {
 	consumer *Consumer
 	tag      link.Tag
 }
 
 var outs = sync.Pool{New: func() any { return new([]byte) }}
 
-func (c *Conn) borrowOut() {
-	if c.outBox == nil {
-		c.outBox = outs.Get().(*[]byte)
-		c.Out = append((*c.outBox)[:0], c.Out...)
+func (w *writer) borrowOut() {
+	if w.outBox == nil {
+		w.outBox = outs.Get().(*[]byte)
+		w.c.Out = append((*w.outBox)[:0], w.c.Out...)
 	}
 }
 
 // takeOut takes Out away from the connection.
-func (c *Conn) takeOut() *[]byte {
-	c.borrowOut()
-	out := c.outBox
-	*out, c.Out, c.outBox = c.Out, nil, nil
+func (w *writer) takeOut() *[]byte {
+	w.borrowOut()
+	out := w.outBox
+	*out = w.c.Out
+	w.c.Out, w.outBox = nil, nil
 	return out
 }
 
@@ -62,26 +72,40 @@ func recycle(out *[]byte) {
 	}
 }
 
-func (c *Conn) hasOutput() bool {
-	return !c.broken && (c.stirred && !c.mute || len(c.Out) > 0 && c.underway == nil)
-}
-
-func (c *Conn) startWriter() {
-	if c.outBox != nil && (len(c.Out) == 0 || c.broken) {
-		recycle(c.takeOut())
-	}
-	if !c.writerRuns && (c.mute || c.hasOutput()) {
-		c.writerRuns = true
-		c.edge.writers.start(c)
+// wake gives a consumer a turn at filling a write.
+func (w *writer) wake(k *Consumer) {
+	w.due = true
+	if !k.awake {
+		k.awake = true
+		w.awake.Push(k)
 	}
 }
 
-// write returns when there is nothing more to write.
-func (c *Conn) write() {
+func (w *writer) full() bool { return len(w.c.Out) >= w.size }
+
+func (w *writer) hasWork() bool {
+	return !w.broken && (w.due && w.c.phase != silent || len(w.c.Out) > 0 && w.underway == nil)
+}
+
+// start gets the writer a goroutine if it needs one.
+func (w *writer) start() {
+	if w.outBox != nil && (len(w.c.Out) == 0 || w.broken) {
+		recycle(w.takeOut())
+	}
+	if !w.running && (w.c.phase == silent || w.hasWork()) {
+		w.running = true
+		w.c.edge.writers.start(w)
+	}
+}
+
+// run returns when there is nothing more to write.
+func (w *writer) run() {
+	c := w.c
 	c.lock()
-	for c.hasOutput() {
-		out := c.produce()
-		c.writeBegan, c.account.writing = c.now, cap(*out)
+	for w.hasWork() {
+		out := w.produce()
+		w.began = c.now
+		w.writing = cap(*out)
 		c.unlock()
 		var err error
 		if len(*out) > 0 {
@@ -91,97 +115,115 @@ func (c *Conn) write() {
 			c.edge.giveWay()
 		}
 		c.lock()
-		c.written(len(*out), err)
+		w.written(len(*out), err)
 		recycle(out)
 		c.catchUp()
 	}
-	last := c.mute
-	c.writerRuns = last
+	last := c.phase == silent
+	w.running = last
 	if last {
-		c.hangUpIn(drainPatience)
+		c.timers.hangUpIn(drainPatience)
 	}
 	c.unlock()
 	if last {
-		// Closing with input unread would reset the connection, and the client could lose our last words.
+		// Closing with input unread would reset the connection, and the client could lose the last frames.
 		if half, ok := c.socket.(interface{ CloseWrite() error }); !ok || half.CloseWrite() != nil {
 			_ = c.socket.Close()
 		}
-		close(c.flushed)
+		close(w.finished)
 	}
 }
 
 // produce returns the next bytes to write.
-func (c *Conn) produce() *[]byte {
-	c.stirred = false
-	c.writeSize = int(min(max(c.edge.budget.allowance(forOutput), shortWrite), longWrite))
-	c.mayHold = int(c.edge.budget.allowance(forHeld) / heldCost)
-	if k := c.underway; k != nil {
-		aside := c.takeOut()
-		c.guard(k.continueMessage)
-		if c.underway != nil {
-			out := c.takeOut()
-			c.Out, c.outBox = *aside, aside
+func (w *writer) produce() *[]byte {
+	c := w.c
+	w.due = false
+	w.size = int(min(max(c.edge.budget.allowance(forOutput), shortWrite), longWrite))
+	w.mayHold = int(c.edge.budget.allowance(forHeld) / heldCost)
+	if k := w.underway; k != nil {
+		aside := w.takeOut()
+		c.guard(func() { k.transfer.proceed() })
+		if w.underway != nil {
+			out := w.takeOut()
+			c.Out, w.outBox = *aside, aside
 			return out
 		}
 		c.Out = append(c.Out, *aside...)
-		if c.broken {
-			c.Out = c.Out[:0] // it would be taken for the rest of the message
+		if w.broken {
+			c.Out = c.Out[:0] // It would be taken for the rest of the message.
 		}
 		recycle(aside)
 		k.Wake()
 	}
-	c.guard(c.deliver)
-	return c.takeOut()
+	c.guard(w.deliver)
+	return w.takeOut()
 }
 
 // deliver gives the consumers turns at filling the write.
-func (c *Conn) deliver() {
-	for c.awake.len > 0 && c.underway == nil && !c.mute {
-		if len(c.Out) >= c.writeSize {
-			c.stirred = true
+func (w *writer) deliver() {
+	for w.awake.Len() > 0 && w.underway == nil && w.c.phase != silent {
+		if w.full() {
+			w.due = true
 			return
 		}
-		k := c.awake.pop()
+		k := w.awake.Pop()
 		k.awake = false
 		k.serve()
 	}
 }
 
-func (c *Conn) written(n int, err error) {
-	c.writeBegan = time.Time{}
-	c.account.writing = 0
+func (w *writer) written(n int, err error) {
+	w.began = time.Time{}
+	w.writing = 0
 	if err == nil {
 		if n > 0 {
-			c.wrote = c.now
+			w.wrote = w.c.now
 		}
-		c.land(link.Ack)
+		w.settleUnwritten(link.Ack)
 		return
 	}
 	// The reader goes on, for the client's last frames may still be in the socket.
-	c.broken = true
-	c.land(link.Abandon)
-	c.cutShort()
-	c.watchFor(brokenPatience, errBroken)
+	w.broken = true
+	w.settleUnwritten(link.Abandon)
+	w.cutShort()
+	w.c.timers.watchFor(brokenPatience, errBroken)
 }
 
-var errBroken = link.Errorf(link.Invalid, "connection lost: the socket takes no more")
+// ackWhenWritten has a delivery of the present write acknowledged once the socket has taken it.
+func (w *writer) ackWhenWritten(k *Consumer, tag link.Tag) {
+	w.unwritten = append(w.unwritten, autoAcked{k, tag})
+	k.unwritten++
+}
 
-// land settles the auto-acknowledged deliveries of the present write.
-func (c *Conn) land(outcome link.Outcome) {
-	for _, f := range c.flying {
+// settleUnwritten settles the auto-acknowledged deliveries of the present write.
+func (w *writer) settleUnwritten(outcome link.Outcome) {
+	for _, d := range w.unwritten {
 		if outcome != link.Ack {
-			f.consumer.stop() // or it would get them again
+			d.consumer.stop() // It would otherwise get them again.
 		}
-		f.consumer.settle(f.tag, outcome, 0)
-		f.consumer.flying--
+		d.consumer.settle(d.tag, ruling{Outcome: outcome}, 0)
+		d.consumer.unwritten--
 	}
-	clear(c.flying)
-	c.flying = c.flying[:0]
+	clear(w.unwritten)
+	w.unwritten = w.unwritten[:0]
+}
+
+func (w *writer) claim(held *route.Claims) {
+	for _, d := range w.unwritten {
+		held.Add(d.consumer.id, d.tag)
+	}
 }
 
 // cutShort gives up on a Serial connection's message under way, after which nothing can be written.
-func (c *Conn) cutShort() {
-	if c.underway != nil {
-		c.underway, c.broken = nil, true
+func (w *writer) cutShort() {
+	if w.underway != nil {
+		w.underway = nil
+		w.broken = true
+	}
+}
+
+func (w *writer) trim() {
+	if len(w.unwritten) == 0 {
+		w.unwritten = nil
 	}
 }

@@ -7,35 +7,35 @@ const maxIdleWriters = 64
 // writers lends goroutines to the connections that have something to write. A new goroutine for each write would
 // have to grow its stack each time, and one for each connection would be most of an idle connection's memory.
 type writers struct {
-	work chan *Conn
+	work chan *writer
 	idle atomic.Int32
 	end  <-chan struct{}
 }
 
-func (w *writers) start(c *Conn) {
+func (all *writers) start(w *writer) {
 	select {
-	case w.work <- c:
+	case all.work <- w:
 	default:
-		go w.run(c)
+		go all.run(w)
 	}
 }
 
-func (w *writers) run(c *Conn) {
-	for c != nil {
-		c.write()
-		c = w.next()
+func (all *writers) run(w *writer) {
+	for w != nil {
+		w.run()
+		w = all.next()
 	}
 }
 
-func (w *writers) next() *Conn {
-	defer w.idle.Add(-1)
-	if w.idle.Add(1) > maxIdleWriters {
+func (all *writers) next() *writer {
+	defer all.idle.Add(-1)
+	if idle := all.idle.Add(1); idle > maxIdleWriters {
 		return nil
 	}
 	select {
-	case c := <-w.work:
-		return c
-	case <-w.end:
+	case w := <-all.work:
+		return w
+	case <-all.end:
 		return nil
 	}
 }

@@ -1,4 +1,4 @@
-package session
+package fanout
 
 import (
 	"slices"
@@ -21,73 +21,71 @@ const (
 	throttleLength = 4 * pauseLength
 )
 
-// pacer decides which subscribers are worth waiting for, and holds back the publishers whose messages pile up
-// meanwhile. It belongs to the router.
+// pacer decides which subscribers are worth waiting for, and holds back the publishers whose messages pile up meanwhile.
 type pacer struct {
-	router             *router
-	awaited            []*subscriber
+	feed               *Feed
+	awaited            []*Subscriber
 	pacedAt, renewedAt time.Time
-	alarm              *time.Timer
 }
 
-// trial is how a subscriber has done since it was last judged. It belongs to the router.
+// trial is the period over which the pacer measures the speed of a subscriber that is behind.
 type trial struct {
-	listed bool
+	listed bool // The subscriber is in pacer.awaited.
 	began  time.Time
-	taken  int64 // before it began
+	taken  int64 // bytes, before it began
 }
 
-func (s *subscriber) beginTrial(now time.Time) { s.trial = trial{true, now, s.takenBytes} }
+func (p *pacer) beginTrial(s *Subscriber) {
+	s.trial = trial{listed: true, began: p.feed.now, taken: s.takenBytes}
+}
 
 // await takes note of a subscriber, whose connection is held, that has just fallen behind.
-func (p *pacer) await(s *subscriber) {
+func (p *pacer) await(s *Subscriber) {
 	if !s.trial.listed {
 		p.awaited = append(p.awaited, s)
 	}
-	s.beginTrial(p.router.now)
+	p.beginTrial(s)
 }
 
-// pace does what is due by the clock, and has the router come back while anybody waits.
-func (p *pacer) pace(lagging *fifo[*audience]) {
-	now := p.router.now
-	if len(p.awaited) == 0 && lagging.len == 0 || now.Sub(p.pacedAt) < paceEvery {
+// pace does what is due by the clock, and asks for another batch while anybody waits.
+func (p *pacer) pace() {
+	f := p.feed
+	if len(p.awaited) == 0 && f.lagging.Len() == 0 || f.now.Sub(p.pacedAt) < paceEvery {
 		return
 	}
-	p.pacedAt = now
-	p.judge(now)
-	if now.Sub(p.renewedAt) >= pauseLength {
-		p.renewedAt = now
-		for a := range lagging.all {
+	p.pacedAt = f.now
+	p.judge(f.now)
+	if f.now.Sub(p.renewedAt) >= pauseLength {
+		p.renewedAt = f.now
+		for a := range f.lagging.All {
 			p.throttleAll(*a, throttleLength)
 		}
 	}
-	stop(p.alarm)
-	alarm := p.router.alarm
-	p.alarm = time.AfterFunc(paceEvery, func() { signal(alarm) })
+	time.AfterFunc(paceEvery, f.config.Wake)
 }
 
 // judge gives up on the subscribers that are too slow. Many that share a busy machine are each slow but together
 // fast, so a subscriber is also spared while it keeps up with such a crowd.
 func (p *pacer) judge(now time.Time) {
-	speed := func(s *subscriber) float64 {
+	speed := func(s *Subscriber) float64 {
 		return float64(s.takenBytes-s.trial.taken) / max(now.Sub(s.trial.began), paceEvery).Seconds()
 	}
 	var together float64
 	for _, s := range p.awaited {
-		p.router.hold(s.consumer.c)
+		s.client.conn.Hold()
 		together += speed(s)
 	}
 	enough := float64(leastSpeed)
 	if together >= leastSpeed {
 		enough = min(enough, together/float64(4*len(p.awaited)))
 	}
-	p.awaited = slices.DeleteFunc(p.awaited, func(s *subscriber) bool {
+	p.awaited = slices.DeleteFunc(p.awaited, func(s *Subscriber) bool {
 		switch {
 		case !s.behind || now.Sub(s.trial.began) < pauseLength:
 		case speed(s) < enough:
 			s.leaveBehind()
 		default:
-			s.beginTrial(now)
+			p.beginTrial(s)
 		}
 		s.trial.listed = s.behind
 		return !s.behind
@@ -95,16 +93,17 @@ func (p *pacer) judge(now time.Time) {
 }
 
 // blame counts a message that has to wait for an audience against its publisher.
-func (p *pacer) blame(a *audience, t *topicMessage) {
-	if a.waitingBytes <= firstPause {
+func (p *pacer) blame(a *audience, m *Message) {
+	publisher := m.ID.Origin
+	if a.waitingBytes <= firstPause || a.brought[publisher] >= heavyPublisher {
 		return
 	}
-	publisher := t.ID.Origin
-	if before := a.brought[publisher]; before < heavyPublisher {
-		put(&a.brought, publisher, before+int(t.weight()))
-		if a.brought[publisher] >= heavyPublisher {
-			p.throttle(publisher, throttleLength)
-		}
+	if a.brought == nil {
+		a.brought = map[message.ConnectionID]int64{}
+	}
+	a.brought[publisher] += m.weight()
+	if a.brought[publisher] >= heavyPublisher {
+		p.throttle(publisher, throttleLength)
 	}
 }
 
@@ -122,25 +121,10 @@ func (p *pacer) throttleAll(a *audience, length time.Duration) {
 	}
 }
 
-// throttle holds a publisher back, by way of the leader if it is on another edge.
+// throttle holds a publisher back. The leader is told even of one on this edge, for only it can pace the messages of a
+// transaction that has been committed.
 func (p *pacer) throttle(publisher message.ConnectionID, length time.Duration) {
-	r := p.router
-	if !r.throttle(publisher, length) {
-		r.commands = append(r.commands, link.Command{Op: link.Throttle, ID: uint64(publisher), Count: uint64(length.Milliseconds())})
-	}
-}
-
-// throttle holds back one of this edge's connections for a time, or with zero lets it go on. It reports whether it is here.
-func (r *router) throttle(id message.ConnectionID, length time.Duration) (found bool) {
-	c := r.edge.find(id)
-	if c == nil {
-		return false
-	}
-	r.hold(c)
-	stop(c.unthrottle)
-	c.throttled = length > 0
-	if c.throttled {
-		c.unthrottle = c.After(length, func() { c.throttled = false })
-	}
-	return true
+	f := p.feed
+	f.config.Throttle(publisher, length)
+	f.commands = append(f.commands, link.Command{Op: link.Throttle, ID: uint64(publisher), Count: uint64(length.Milliseconds())})
 }

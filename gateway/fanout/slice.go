@@ -1,4 +1,4 @@
-package session
+package fanout
 
 import "time"
 
@@ -8,18 +8,17 @@ const (
 	stepsPerLook = 256
 )
 
-// timeSlice bounds how long the router spends on topics before it looks at other events.
+// timeSlice bounds how long the feed works before its goroutine looks at other events.
 type timeSlice struct {
 	began time.Time
 	steps int
 	over  bool
 }
 
-func (s *timeSlice) begin() { *s = timeSlice{began: time.Now()} }
-
 func (s *timeSlice) spend(steps int) {
 	s.steps += steps + 1
 	if s.steps >= stepsPerLook {
-		s.steps, s.over = 0, time.Since(s.began) >= sliceLength
+		s.steps = 0
+		s.over = time.Since(s.began) >= sliceLength
 	}
 }
