@@ -65,6 +65,9 @@ linters:
             - {pkg: net, desc: "this package does no I/O"}
             - {pkg: os, desc: "this package does no I/O"}
             - {pkg: syscall, desc: "this package does no I/O"}
+    gocritic:
+      # These keep a change of state out of the header of an if or a switch, as far as a built-in check can.
+      enabled-checks: [initClause, sloppyReassign]
     nolintlint:
       require-explanation: true
       require-specific: true

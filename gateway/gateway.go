@@ -33,7 +33,10 @@ type Config struct {
 	Name, Seat string // See link.Hello.
 	// STOMP and AMQP, unless they are nil, are passed to Listen.
 	STOMP, AMQP net.Listener
-	Limits      Limits
+	// Ports has the number of each port of the process, by the name of its protocol or by HTTP. Clients that come to
+	// the wrong one are told the right one.
+	Ports  map[string]int
+	Limits Limits
 	// Origins are the web pages, besides the gateway's own, that may open a WebSocket: "https://*.example.com".
 	Origins []string
 	// Failover, if set, gives the "host:port" at which this node takes a protocol, and those of all the other nodes.
@@ -60,9 +63,12 @@ func Start(config Config) *Gateway {
 	g.edge = session.Start(session.Config{
 		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Gate: config.Gate, Log: config.Log,
 	})
+	services := map[string]session.Service{HTTP: {Port: config.Ports[HTTP]}}
 	for _, p := range Protocols {
 		g.starters[p.Name] = p.starter(config)
+		services[p.Name] = session.Service{Port: config.Ports[p.Name], Start: g.starters[p.Name]}
 	}
+	g.edge.Refer(services)
 	g.Listen(STOMP, config.STOMP)
 	g.Listen(AMQP, config.AMQP)
 	return g

@@ -13,6 +13,7 @@ const (
 	AMQP      = websocket.AMQP
 	OpenWire  = "openwire"
 	WebSocket = "ws"
+	HTTP      = "http"
 )
 
 // Protocol is one that clients speak on a port of its own.

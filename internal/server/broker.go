@@ -107,7 +107,7 @@ func (p *process) addRemoteNodes(context.Context) (err error) {
 func (p *process) addEdge(context.Context) error {
 	c := p.config
 	p.edge = gateway.Start(gateway.Config{
-		Leader: p.leader, Name: c.Name, Origins: c.WebSocketOrigins, Log: p.log,
+		Leader: p.leader, Name: c.Name, Ports: p.sockets.numbers(), Origins: c.WebSocketOrigins, Log: p.log,
 		Failover: p.cluster.Failover, Dialect: c.Dialect, Gate: p.gate, Limits: edgeLimits(c, p.ownMemory()),
 	})
 	for protocol, listener := range p.sockets.clients() {

@@ -93,7 +93,7 @@ func (p *process) addLogins(ctx context.Context) error {
 		p.routes.Users = admin.UsersHandler(p.cluster)
 	}
 	if p.edge == nil && p.leader != nil {
-		p.edge = gateway.Start(gateway.Config{Leader: p.leader, Name: p.config.Name, Gate: p.gate, Log: p.log})
+		p.edge = gateway.Start(gateway.Config{Leader: p.leader, Name: p.config.Name, Ports: p.sockets.numbers(), Gate: p.gate, Log: p.log})
 		p.parts = append(p.parts, lifecycle.Part{Name: "users", Run: p.runEdge})
 	}
 	p.parts = append(p.parts, lifecycle.Part{Name: "logins", Run: p.demandUsers, Ready: p.knowsUsers})

@@ -176,6 +176,9 @@ func (p *process) run(ctx context.Context) error {
 		p.routes.Broker = p.cluster.Broker()
 		p.routes.Backups = p.cluster
 	}
+	if p.edge != nil && p.sockets.plainHTTP != nil {
+		p.sockets.plainHTTP.ReferTo(p.edge)
+	}
 	// HTTP is first to start and so last to stop: /healthz holds while the others finish their work.
 	all := slices.Concat(lifecycle.Parts{{Name: "http", Run: p.serveHTTP}}, p.parts, lifecycle.Parts{p.reloader(), lifecycle.Memory(p.ownMemory())})
 

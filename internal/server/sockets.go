@@ -20,7 +20,7 @@ import (
 
 // These are the settings of the two listeners that are not among gateway.Protocols.
 const (
-	httpKey    = "http"
+	httpKey    = gateway.HTTP
 	clusterKey = "cluster"
 )
 
@@ -41,6 +41,8 @@ type sockets struct {
 	config *config.Config
 	log    *slog.Logger
 	ports  []*port
+	// plainHTTP is the listener for HTTP, or nil if that has TLS.
+	plainHTTP *gateway.HTTPListener
 
 	tls         *certs.Server // It is nil without TLS.
 	offLoopback error         // Unless it is nil, it says why clients must not be listened for off loopback.
@@ -102,6 +104,9 @@ func (s *sockets) open(p *port) error {
 	if p.key != clusterKey && s.tls != nil {
 		// Health checks have no certificate, so HTTP asks for one route by route.
 		listener = tls.NewListener(listener, s.tls.Config(s.config.RequireClientCert && p.key != httpKey))
+	} else if p.key == httpKey {
+		s.plainHTTP = &gateway.HTTPListener{Listener: listener}
+		listener = s.plainHTTP
 	}
 	p.listener = listener
 	return nil
@@ -155,6 +160,17 @@ func (s *sockets) clients() map[string]net.Listener {
 		}
 	}
 	return listeners
+}
+
+// numbers returns the port of each listener, by its setting.
+func (s *sockets) numbers() map[string]int {
+	numbers := map[string]int{}
+	for _, p := range s.ports {
+		if p.listener != nil {
+			numbers[p.key] = p.listener.Addr().(*net.TCPAddr).Port
+		}
+	}
+	return numbers
 }
 
 // exposed names a listener for clients that is off loopback, if there is one.
