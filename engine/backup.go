@@ -38,7 +38,7 @@ func Restore(dir, name string, from io.Reader, progress func(done, total int64))
 			return err
 		}
 		defer lock.Close()
-		partial := lock.Engine() + ".restoring" // so that no node ever starts on half a backup
+		partial := lock.Engine() + ".restoring" // No node ever starts on a folder of this name, so none starts on half a backup.
 		err = cluster.Restore(partial, name, archive, count)
 		if err == nil {
 			err = os.Rename(partial, lock.Engine())

@@ -92,7 +92,9 @@ func Open(config Config) (*Node, error) {
 	if config.Policies != nil {
 		n.ProposePolicies(Source{}, config.Policies)
 	}
-	member.Dir, member.Disk, member.Fence = dir.Engine(), dir.disk, dir.fence
+	member.Dir = dir.Engine()
+	member.Disk = dir.disk
+	member.Fence = dir.fence
 	n.Node, err = cluster.Open(member)
 	if err != nil {
 		return nil, dir.release(err)
@@ -117,7 +119,7 @@ func (n *Node) Ready() error { return cmp.Or(n.Node.Ready(), n.policies.ready(),
 // Attach implements link.Leader for the edge in the node's own process.
 func (n *Node) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (link.Attachment, error) {
 	if err := cmp.Or(n.policies.ready(), n.users.ready()); err != nil && !hello.Resume {
-		return nil, cmp.Or(n.Node.Ready(), err) // the first client must already meet the configured policies and users
+		return nil, cmp.Or(n.Node.Ready(), err) // The first client must already meet the configured policies and users.
 	}
 	hello.Seat = n.ID()
 	return n.Node.Attach(ctx, hello, sink)

@@ -23,7 +23,7 @@ type Registration = profile.Registration
 
 // FetchProfile gets the newest version of a profile for a process that has yet to start, from the given nodes.
 func FetchProfile(ctx context.Context, config RemoteConfig, name string) (admin.Profile, error) {
-	config.Log = slog.New(slog.DiscardHandler) // the error says it all
+	config.Log = slog.New(slog.DiscardHandler) // The returned error says all that the log would.
 	client, err := Remote(config)
 	if err != nil {
 		return admin.Profile{}, err
@@ -32,7 +32,7 @@ func FetchProfile(ctx context.Context, config RemoteConfig, name string) (admin.
 	defer running.Wait()
 	ctx, cancel := context.WithTimeout(ctx, fetchPatience)
 	defer cancel()
-	running.Go(func() { _ = client.Run(ctx) }) // it never fails
+	running.Go(func() { _ = client.Run(ctx) }) // It never fails.
 	return only(client.Profiles(ctx, admin.ProfileRequest{Op: admin.Get, Name: name}))
 }
 
@@ -43,7 +43,7 @@ func FetchNodeProfile(ctx context.Context, config Config, name string) (admin.Pr
 	if err != nil {
 		return admin.Profile{}, err
 	}
-	known := cluster.Acquainted(folder)
+	known := cluster.ReadMembership(folder)
 	if known.Alone {
 		found, err := readOwnProfile(ctx, config, name)
 		if _, held := errors.AsType[*HeldError](err); !held || !config.SharedStore || len(known.Addresses) == 0 {
@@ -56,7 +56,7 @@ func FetchNodeProfile(ctx context.Context, config Config, name string) (admin.Pr
 		found, err = FetchProfile(ctx, RemoteConfig{Nodes: nodes, Secret: config.Secret}, name)
 	}
 	if err != nil && name == admin.DefaultProfile && !known.Founded && len(config.Join) == 0 {
-		return profile.First(), nil // that of the cluster which this node is about to found
+		return profile.First(), nil // This node is about to found a cluster, which will have this profile.
 	}
 	return found, err
 }
@@ -64,7 +64,7 @@ func FetchNodeProfile(ctx context.Context, config Config, name string) (admin.Pr
 // Founded reports whether a data directory has a cluster.
 func Founded(dir string) bool {
 	folder, err := datadir.Latest(dir)
-	return err == nil && cluster.Acquainted(folder).Founded
+	return err == nil && cluster.ReadMembership(folder).Founded
 }
 
 func readOwnProfile(ctx context.Context, config Config, name string) (admin.Profile, error) {

@@ -19,8 +19,8 @@ const proposeAgainAfter = 10 * time.Millisecond
 
 // Source is where a node has read a section of its settings.
 type Source struct {
-	File    string // the path of its config file, if it has one
-	Profile string // empty, unless the section is a profile's
+	File    string // It is the path of the node's config file, if there is one.
+	Profile string // It is empty unless the section comes from a profile.
 }
 
 // ProposePolicies has the cluster apply what has been edited in this node's policies since it last proposed them.
@@ -36,17 +36,17 @@ func (n *Node) ProposeUsers(from Source, seeds *[]access.Seed) {
 
 type proposal struct {
 	from   Source
-	absent bool // there is no such section, so clients need not wait for it
+	absent bool // There is no such section, so clients need not wait for it.
 	read   func(*ledger.Ledger, ledger.File) (ledger.Effect, error)
 }
 
 // proposer brings a section of this process's settings to the leader, trying until it is committed or refused.
 type proposer struct {
 	section  string
-	command  string // that lists what is in force
+	command  string // This command lists what is in force.
 	log      *slog.Logger
 	pending  atomic.Pointer[proposal]
-	accepted atomic.Bool // some proposal of this process's has been committed
+	accepted atomic.Bool // Some proposal of this process's has been committed.
 	changed  chan struct{}
 }
 

@@ -12,7 +12,7 @@ import (
 type RemoteConfig struct {
 	// Nodes are the cluster addresses of some members. The others are learnt from them.
 	Nodes  []string
-	Secret string // as in Config
+	Secret string // It is the same as Config.Secret.
 	Log    *slog.Logger
 }
 

@@ -28,7 +28,7 @@ func Repair(dir string, dryRun bool) (r Repaired, err error) {
 		return r, err
 	}
 	files, err = datadir.Latest(dir)
-	if err == nil { // a standby may have taken over before we had the lock
+	if err == nil { // A standby may have taken over before we had the lock.
 		r, err = cluster.Repair(files, dryRun)
 	}
 	return r, errors.Join(err, lock.Close())

@@ -39,7 +39,7 @@ func browseCommand() *cobra.Command {
 		for _, m := range page.Items {
 			printBrowsed(out, m)
 		}
-		_ = out.Flush() // as with Println
+		_ = out.Flush() // A failure to print has nowhere to be reported.
 		fmt.Fprintf(os.Stderr, "Showed %d of %s.\n", len(page.Items), messageCount(page.Total))
 	})
 }

@@ -27,7 +27,8 @@ func fetchPages[T any](ctx context.Context, api admin.Client, path string, query
 			query.Set("limit", strconv.Itoa(min(limit-len(all.Items), admin.MaxPage)))
 		}
 		page, err := admin.Ask[admin.Page[T]](ctx, api, http.MethodGet, path+"?"+query.Encode(), nil)
-		page.Items, page.Missing = append(all.Items, page.Items...), append(all.Missing, page.Missing...)
+		page.Items = append(all.Items, page.Items...)
+		page.Missing = append(all.Missing, page.Missing...)
 		all = page
 		if err != nil || all.Next == "" || limit > 0 && len(all.Items) >= limit {
 			return all, err
@@ -39,7 +40,7 @@ func fetchPages[T any](ctx context.Context, api admin.Client, path string, query
 func listCommand[T any](command *cobra.Command, path func([]string) string, order admin.Order[T], heading string, cells func(T) []any) *cobra.Command {
 	sort := command.Flags().String("sort", "name", "sort by `KEY`: "+strings.Join(order.Sorts(), ", "))
 	limit := command.Flags().Int("limit", admin.DefaultPage, "list at most `N`; 0 lists all")
-	_ = command.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(order.Sorts(), cobra.ShellCompDirectiveNoFileComp)) // it exists
+	_ = command.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(order.Sorts(), cobra.ShellCompDirectiveNoFileComp)) // The flag was defined just above.
 	return report(command, func(ctx context.Context, api admin.Client, args []string) (admin.Page[T], error) {
 		query := url.Values{"sort": {*sort}}
 		if len(args) == strings.Count(command.Use, " ") {

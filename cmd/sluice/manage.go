@@ -61,7 +61,7 @@ func clearCommand(action admin.Action, did string, command *cobra.Command) *cobr
 			}
 		}
 		for _, name := range []string{"selector", "place"} {
-			if flag := command.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" { // an unset shell variable, most likely
+			if flag := command.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" { // This is most likely an unset shell variable.
 				return o, fmt.Errorf("--%s is empty: leave it out to %s every message", name, action)
 			}
 		}
@@ -90,7 +90,7 @@ func (m *meter) show(done, total int64, text string) {
 		format, every = "\r%3d%%  %s\033[K", 100*time.Millisecond
 	}
 	if m.shown.IsZero() {
-		m.shown = time.Now() // what is quick needs no progress
+		m.shown = time.Now() // Work that is soon done shows no progress.
 	} else if time.Since(m.shown) >= every {
 		m.shown = time.Now()
 		fmt.Fprintf(os.Stderr, format, min(100*done/max(total, 1), 100), text)

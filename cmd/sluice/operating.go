@@ -75,7 +75,7 @@ func completeDestination(command *cobra.Command, args []string, typed string) (n
 		list = "/topics"
 	}
 	page, _ := admin.Ask[admin.Page[admin.Destination]](ctx, admin.Client{URLs: c.URLs}, http.MethodGet, list+"?filter="+url.QueryEscape(start), nil)
-	for _, d := range page.Items { // none if the broker cannot be asked
+	for _, d := range page.Items { // There are none if the broker cannot be asked.
 		if rest, found := strings.CutPrefix(d.Name, start); found {
 			names = append(names, typed+rest)
 		}
@@ -98,7 +98,7 @@ func printRows[T any](heading string, rows []T, cells func(T) []any) {
 		}
 		fmt.Fprintln(table, strings.Join(texts, "\t"))
 	}
-	_ = table.Flush() // as with Println
+	_ = table.Flush() // A failure to print has nowhere to be reported.
 }
 
 // ago is how long it is since a time in Unix milliseconds, or empty for none.
@@ -137,7 +137,7 @@ func configCommand() *cobra.Command {
 	config.AddFlags(check.Flags(), 0)
 	check.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 1 {
-			_ = check.Flags().Set("config", args[0]) // it takes any text
+			_ = check.Flags().Set("config", args[0]) // The flag takes any text.
 		} else if len(args) > 1 || !check.Flags().Changed("config") && os.Getenv("SLUICE_CONFIG") == "" {
 			return fmt.Errorf("write it as: %s FILE", check.CommandPath())
 		}

@@ -81,7 +81,7 @@ func replacePoliciesCommand() *cobra.Command {
 			}
 			return admin.Ask[admin.PolicyList](ctx, api, http.MethodPut, "/policies", admin.ListPolicies(set.Written(), nil))
 		}, printPolicies)
-	command.ValidArgsFunction = nil // which completes files
+	command.ValidArgsFunction = nil // The shell then completes file names.
 	return command
 }
 

@@ -63,6 +63,6 @@ func prompt(ctx context.Context, client sqlclient.Client) error {
 		return err
 	}
 	screen := sqlclient.Screen{Keys: os.Stdin, Out: os.Stdout}
-	screen.Width, screen.Height, _ = term.GetSize(terminal) // zero stands for the usual size
+	screen.Width, screen.Height, _ = term.GetSize(terminal) // Zero stands for the usual size.
 	return errors.Join(client.Prompt(ctx, screen), term.Restore(terminal, before))
 }

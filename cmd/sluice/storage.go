@@ -21,7 +21,7 @@ It is safe while a node is active on DIR. Run it then on each standby's machine,
 		Example: "  sluice check-storage /mnt/shared/sluice",
 	}
 	hold := command.Flags().Bool("hold", false, "be the other process of the locking test")
-	_ = command.Flags().MarkHidden("hold") // it exists
+	_ = command.Flags().MarkHidden("hold") // The flag was defined just above.
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return errors.New("write it as: sluice check-storage DIR")
@@ -43,7 +43,9 @@ func checkStorage(dir string) error {
 	err = engine.CheckStorage(dir, holder, func(f engine.Finding) {
 		verdict := "ok"
 		if f.Err != nil {
-			verdict, f.Detail, failed = "FAILED", f.Err.Error(), true
+			verdict = "FAILED"
+			f.Detail = f.Err.Error()
+			failed = true
 		}
 		fmt.Printf("%-6s  %-11s  %s\n", verdict, f.Test, f.Detail)
 	})

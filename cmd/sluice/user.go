@@ -154,7 +154,7 @@ func hashCommand() *cobra.Command {
 func newPassword() (string, error) {
 	if !isTerminal(os.Stdin) {
 		line := bufio.NewScanner(os.Stdin)
-		line.Scan() // without one, the password is empty
+		line.Scan() // Without a line, the password is empty.
 		if err := cmp.Or(line.Err(), access.CheckPassword(line.Text())); err != nil {
 			return "", fmt.Errorf("standard input: %w", err)
 		}

@@ -1,4 +1,4 @@
-// Package admin is the JSON API under /api/v1/cluster and /api/v1/profiles: its documents, its handler and its client.
+// Package admin is the JSON API under /api/v1: its documents, its handler and its client.
 package admin
 
 import (
@@ -32,18 +32,18 @@ type Cluster interface {
 // Course is what is to become of a member.
 type Course int
 
-// The courses.
+// A member stays, drains or leaves.
 const (
 	Stay  Course = iota
-	Drain        // its replica moves away
-	Leave        // it drains, and is then removed
+	Drain        // The member's replicas move away.
+	Leave        // The member drains, and is then removed.
 )
 
 // Status is the cluster as one process sees it.
 type Status struct {
 	Cluster  string `json:"cluster"`
-	Replicas int    `json:"replicas"` // how many are wanted
-	Leader   string `json:"leader"`   // of the home shard: a member's id, or empty
+	Replicas int    `json:"replicas"` // Each shard is to have so many.
+	Leader   string `json:"leader"`   // It is the id of the member that leads the home shard, or empty.
 	// Problem says why the home shard has no leader.
 	Problem string       `json:"problem,omitempty"`
 	Members []Member     `json:"members"`
@@ -58,11 +58,11 @@ type Status struct {
 // Role is a member's part in replication.
 type Role string
 
-// The roles.
+// These are the roles that a member can have in a shard.
 const (
 	Leader    Role = "leader"
 	Follower  Role = "follower"
-	Learner   Role = "learner" // its replica has no vote, because it is arriving or going
+	Learner   Role = "learner" // Its replica has no vote, because it is arriving or going.
 	NoReplica Role = "none"
 )
 
@@ -71,21 +71,21 @@ type Member struct {
 	ID        string `json:"id"`
 	Name      string `json:"name"`
 	Address   string `json:"address"`
-	Role      Role   `json:"role"`     // in the home shard
-	Replicas  int    `json:"replicas"` // how many it holds
-	Leads     int    `json:"leads"`    // how many of them lead
+	Role      Role   `json:"role"`     // This is its role in the home shard.
+	Replicas  int    `json:"replicas"` // It holds so many replicas.
+	Leads     int    `json:"leads"`    // So many of its replicas lead.
 	Up        bool   `json:"up"`
 	Ready     bool   `json:"ready"`
 	Draining  bool   `json:"draining"`
 	Leaving   bool   `json:"leaving"`
-	Bytes     int64  `json:"bytes"` // of its replicas on disk
+	Bytes     int64  `json:"bytes"` // Its replicas take so much of the disk.
 	DiskLimit int64  `json:"disk_limit"`
-	Crowded   bool   `json:"crowded"` // it is near that limit
-	Lag       uint64 `json:"lag"`     // committed log entries that its replica lacks
+	Crowded   bool   `json:"crowded"` // It is near its disk limit.
+	Lag       uint64 `json:"lag"`     // Its replicas lack so many committed entries.
 	// Copied and ToCopy count the bytes of a snapshot that is on its way to it.
 	Copied  int64  `json:"copied"`
 	ToCopy  int64  `json:"to_copy"`
-	Problem string `json:"problem,omitempty"` // why it is not up, or cannot write or catch up
+	Problem string `json:"problem,omitempty"` // It says why the member is not up, or cannot write or catch up.
 }
 
 // Find returns the members that have this name, address or id.

@@ -22,7 +22,7 @@ type Backup struct {
 	Broker string `json:"broker"`
 	Time   int64  `json:"time"`
 	Shards int    `json:"shards"`
-	Bytes  int64  `json:"bytes"` // roughly
+	Bytes  int64  `json:"bytes"` // The size is approximate.
 }
 
 // BackupHandler serves BackupPath.
@@ -31,7 +31,7 @@ func BackupHandler(b Backups) http.Handler {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		body := &begun{Writer: w}
 		if err := b.Backup(r.Context(), body); err != nil && body.written {
-			panic(http.ErrAbortHandler) // so that no client takes a part for the whole
+			panic(http.ErrAbortHandler) // The connection breaks, so that no client takes a part for the whole.
 		} else if err != nil {
 			refuse(w, err)
 		}

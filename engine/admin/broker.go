@@ -49,10 +49,16 @@ type Counts struct {
 
 // Add adds the messages of another, but not its clients, who may be the same.
 func (c *Counts) Add(o Counts) {
-	c.Messages, c.Bytes, c.InFlight = c.Messages+o.Messages, c.Bytes+o.Bytes, c.InFlight+o.InFlight
-	c.Enqueued, c.Dequeued, c.Redelivered = c.Enqueued+o.Enqueued, c.Dequeued+o.Dequeued, c.Redelivered+o.Redelivered
-	c.Expired, c.DeadLettered = c.Expired+o.Expired, c.DeadLettered+o.DeadLettered
-	c.Dropped, c.Refused = c.Dropped+o.Dropped, c.Refused+o.Refused
+	c.Messages += o.Messages
+	c.Bytes += o.Bytes
+	c.InFlight += o.InFlight
+	c.Enqueued += o.Enqueued
+	c.Dequeued += o.Dequeued
+	c.Redelivered += o.Redelivered
+	c.Expired += o.Expired
+	c.DeadLettered += o.DeadLettered
+	c.Dropped += o.Dropped
+	c.Refused += o.Refused
 	if c.Oldest == 0 || o.Oldest != 0 && o.Oldest < c.Oldest {
 		c.Oldest = o.Oldest
 	}
@@ -62,8 +68,8 @@ func (c *Counts) Add(o Counts) {
 type Overview struct {
 	Broker string `json:"broker"`
 	Counts
-	Published     int64          `json:"published"` // the part of Enqueued that went to topics
-	Delivered     int64          `json:"delivered"` // the part of Dequeued that came from them, once for each subscriber
+	Published     int64          `json:"published"` // This part of Enqueued went to topics.
+	Delivered     int64          `json:"delivered"` // This part of Dequeued came from topics, counted once for each subscriber.
 	Queues        int64          `json:"queues"`
 	Topics        int64          `json:"topics"`
 	Subscriptions int64          `json:"subscriptions"`
@@ -86,7 +92,7 @@ type Destination struct {
 	Moving  bool         `json:"moving"`
 }
 
-// Consumer is one of those that read a destination.
+// Consumer is a reader of a destination.
 type Consumer struct {
 	ID         string            `json:"id"`
 	Connection string            `json:"connection"`
@@ -105,7 +111,7 @@ type Consumer struct {
 	Since      int64             `json:"since"`
 }
 
-// Subscription is a durable or shared one.
+// Subscription is a durable or shared subscription to topics.
 type Subscription struct {
 	ID        string            `json:"id"`
 	Name      string            `json:"name"`
@@ -140,7 +146,7 @@ type Browsing struct {
 	Limit, BodyBytes int
 }
 
-// Message is one that was browsed.
+// Message is a message as browsing shows it.
 type Message struct {
 	Place      string            `json:"place"`
 	ID         string            `json:"id"`
@@ -178,7 +184,7 @@ type Sent struct {
 // Action is what a Clearing does with the messages that it selects.
 type Action string
 
-// The actions, by their names in a path.
+// Each action has the name that stands for it in a path.
 const (
 	Purging   Action = "purge"
 	Moving    Action = "move"
@@ -196,11 +202,11 @@ type Selection struct {
 type Clearing struct {
 	Action Action
 	Queue  message.Address
-	// Place, unless empty, is that of the only message to take.
+	// Place, unless empty, names the only message to take.
 	Place    string
 	Selector string
 	Limit    int64
-	Target   message.Address // of a move
+	Target   message.Address // A move sends the messages here.
 	// By must have the right to send wherever a message is replayed to.
 	By *access.User
 }

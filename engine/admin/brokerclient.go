@@ -17,7 +17,7 @@ import (
 
 // PathOf is the path below Root of a named thing, such as a connection.
 func PathOf(list, name string) string {
-	return "/" + list + "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E") // or ".." would climb
+	return "/" + list + "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E") // Dots are escaped, or ".." would climb the path.
 }
 
 // Open makes a request to a path below Root, and returns the body of its answer. A change goes on to the next
@@ -25,7 +25,7 @@ func PathOf(list, name string) string {
 func (c Client) Open(ctx context.Context, method, path string, document any) (body io.ReadCloser, err error) {
 	var text []byte
 	if document != nil {
-		text, _ = json.Marshal(document) // ours are plain data
+		text, _ = json.Marshal(document) // The API's documents are plain data, which always encodes.
 	}
 	err = failover.Try(c.URLs, func(base *url.URL) error {
 		request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(base.String(), "/")+Root+path, bytes.NewReader(text))
@@ -67,7 +67,7 @@ func Ask[T any](ctx context.Context, c Client, method, path string, document any
 	return answer, nil
 }
 
-// Clear is that of Broker.
+// Clear calls Broker.Clear on the server.
 func (c Client) Clear(ctx context.Context, what Clearing, progress func(Outcome)) (o Outcome, err error) {
 	path := DestinationPath(what.Queue)
 	if what.Place != "" {

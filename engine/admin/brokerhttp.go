@@ -2,7 +2,7 @@ package admin
 
 import (
 	"cmp"
-	_ "embed" // for the OpenAPI document
+	_ "embed" // The OpenAPI document is embedded.
 	"encoding/json"
 	"errors"
 	"io"
@@ -37,7 +37,7 @@ var statuses = map[link.Code]int{
 type exchange struct {
 	*http.Request
 	w       http.ResponseWriter
-	address message.Address // that the path names
+	address message.Address // The path names this destination.
 	fault   error
 }
 
@@ -49,7 +49,7 @@ func BrokerHandler(b Broker) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+Root+"/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
-		_, _ = w.Write(openAPI) // the caller has gone
+		_, _ = w.Write(openAPI) // It fails only if the caller has gone.
 	})
 	for pattern, r := range brokerRoutes(b) {
 		mux.Handle(pattern, r)
@@ -176,7 +176,7 @@ func (x *exchange) clear(b Broker, c Clearing) (any, error) {
 		if strings.Contains(x.Header.Get("Accept"), lines) {
 			streaming = true
 			x.w.Header().Set("Content-Type", lines)
-			_ = json.NewEncoder(x.w).Encode(o) // if the caller has gone, the context ends
+			_ = json.NewEncoder(x.w).Encode(o) // If the caller has gone, the context ends.
 			_ = http.NewResponseController(x.w).Flush()
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	statusPatience = 3 * time.Second
-	changePatience = 15 * time.Second // longer than the server waits for a leader
+	changePatience = 15 * time.Second // This is longer than the server waits for a leader.
 	maxAnswer      = 16 << 20
 )
 
@@ -28,7 +28,7 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 	return call(ctx, c, statusPatience, http.MethodGet, Path, "", isStatus)
 }
 
-// Steer is that of Cluster.
+// Steer calls Cluster.Steer on the server.
 func (c Client) Steer(ctx context.Context, member string, course Course) (Status, error) {
 	route := routes[course]
 	return call(ctx, c, changePatience, route.method, Path+"/members/"+url.PathEscape(member)+route.suffix, "", isStatus)
@@ -36,7 +36,7 @@ func (c Client) Steer(ctx context.Context, member string, course Course) (Status
 
 func isStatus(s Status) bool { return s.Members != nil }
 
-// call returns the document that a request is answered with. ours tells it from another server's JSON.
+// call returns the document that a request is answered with. The function ours tells it from another server's JSON.
 func call[T any](ctx context.Context, c Client, patience time.Duration, method, path, body string, ours func(T) bool) (document T, err error) {
 	err = failover.Try(c.URLs, func(base *url.URL) error {
 		ctx, cancel := context.WithTimeout(ctx, patience)

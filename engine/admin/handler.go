@@ -62,5 +62,5 @@ func reply(w http.ResponseWriter, code int, document any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(document) // the caller has gone
+	_ = json.NewEncoder(w).Encode(document) // It fails only if the caller has gone.
 }

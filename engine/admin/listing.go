@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// The lengths of a page.
+// A page has DefaultPage rows unless the caller asks for another number, up to MaxPage.
 const (
 	DefaultPage = 100
 	MaxPage     = 1000
@@ -37,12 +37,12 @@ type Page[T any] struct {
 
 // Order says how the rows of a list are filtered and sorted.
 type Order[T any] struct {
-	name  func(*T) string // unique
+	name  func(*T) string // No two rows have the same name.
 	texts func(*T, func(string) bool) bool
-	ranks map[string]func(*T) int64 // the highest comes first
+	ranks map[string]func(*T) int64 // The row with the highest rank comes first.
 }
 
-// The orders of the lists.
+// Each list has an order.
 var (
 	DestinationOrder = Order[Destination]{
 		name:  func(d *Destination) string { return d.Name },
@@ -124,9 +124,9 @@ type Pager[T any] struct {
 	match       func(string) bool
 	byName      bool
 	limit       int
-	after, last *place // no row outside them can be on the page
+	after, last *place // No row outside them can be on the page.
 	page        Page[T]
-	row         T // which keeps those that are offered off the heap
+	row         T // An offered row is copied here, which keeps it off the heap.
 }
 
 // Pager starts a page.
@@ -139,7 +139,7 @@ func (o Order[T]) Pager(l Listing) (*Pager[T], *link.Error) {
 		return nil, link.Errorf(link.Invalid, "cannot sort by %.40q: pick one of %s", l.Sort, strings.Join(o.Sorts(), ", "))
 	}
 	if l.After != "" {
-		text, _ := base64.RawURLEncoding.DecodeString(l.After) // a part of it is still a place
+		text, _ := base64.RawURLEncoding.DecodeString(l.After) // Even a part of a cursor names a place.
 		number, name, found := strings.Cut(string(text), " ")
 		rank, err := strconv.ParseInt(number, 10, 64)
 		if !found || err != nil {
@@ -200,12 +200,13 @@ func (p *Pager[T]) Offer(row T) {
 
 // Merge considers the page that another Pager has made for the same Listing.
 func (p *Pager[T]) Merge(other Page[T]) {
-	p.page.Items, p.page.Total = append(p.page.Items, other.Items...), p.page.Total+other.Total
+	p.page.Items = append(p.page.Items, other.Items...)
+	p.page.Total += other.Total
 	p.page.Next = cmp.Or(p.page.Next, other.Next)
 }
 
 func (p *Pager[T]) trim() {
-	rows := make([]*T, len(p.page.Items)) // pointers, for the rows are large
+	rows := make([]*T, len(p.page.Items)) // The rows are large, so pointers to them are sorted.
 	for i := range rows {
 		rows[i] = &p.page.Items[i]
 	}
@@ -217,7 +218,8 @@ func (p *Pager[T]) trim() {
 	p.page.Items = kept
 	if len(rows) > p.limit || p.page.Next != "" && len(kept) > 0 {
 		last := p.place(&kept[len(kept)-1])
-		p.last, p.page.Next = &last, base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", last.rank, last.name))
+		p.last = &last
+		p.page.Next = base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", last.rank, last.name))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// scrapePatience is below Prometheus's own, so that a broker without a leader is reported as that.
+// scrapePatience is below Prometheus's own, so that a broker without a leader is reported rather than timed out.
 const scrapePatience = 8 * time.Second
 
 // counted is a figure that the broker has in total, and each destination has for itself.
@@ -41,7 +41,7 @@ func waited(c Counts) int64 {
 	return max(0, time.Now().UnixMilli()-c.Oldest) / 1000
 }
 
-// Metrics serves those of the process and, unless b is nil, of the whole broker.
+// Metrics serves the metrics of the process and, unless b is nil, of the whole broker.
 func Metrics(b Broker) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -53,7 +53,7 @@ func Metrics(b Broker) http.Handler {
 
 type brokerMetrics struct{ Broker }
 
-// Describe implements prometheus.Collector. To describe nothing spares a scrape at registration.
+// Describe implements prometheus.Collector. It describes nothing, so that registering it causes no scrape.
 func (brokerMetrics) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.

@@ -11,7 +11,7 @@ import (
 // What names no destination comes back as it is, and so fails Check.
 func ReadAddress(bare message.Scheme, text string) message.Address {
 	kind, name, err := dialect.ActiveMQ.Split(text, dialect.Kind{Scheme: bare})
-	if err != nil || message.Address(text).Scheme() != "" { // an address is taken exactly, so that it reaches any name
+	if err != nil || message.Address(text).Scheme() != "" { // An address is taken exactly, so that it reaches any name.
 		return message.Address(text)
 	}
 	return kind.Scheme.Address(name)

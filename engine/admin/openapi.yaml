@@ -244,7 +244,7 @@ paths:
     get:
       summary: List the queues with their shards; of each shard the 20,000 heaviest.
       responses:
-        "200": {description: The queues., content: {application/json: {schema: {$ref: "#/components/schemas/Placements"}}}}
+        "200": {description: The queues., content: {application/json: {schema: {$ref: "#/components/schemas/ShardQueues"}}}}
         default: *failure
   /api/v1/cluster/queues/{queue}/shard:
     parameters: [{name: queue, in: path, required: true, schema: {type: string}}]
@@ -569,11 +569,11 @@ components:
         from: {type: integer, description: The queue's shard.}
         bytes: {type: integer, description: "The size of a replica's snapshot, or what is left of a queue."}
         copied: *number
-    Placements:
+    ShardQueues:
       type: object
       properties:
-        queues: {type: array, items: {$ref: "#/components/schemas/Placement"}}
-    Placement:
+        queues: {type: array, items: {$ref: "#/components/schemas/ShardQueue"}}
+    ShardQueue:
       type: object
       description: A queue on one shard. While it moves, it is on two.
       properties:

@@ -53,7 +53,7 @@ func patternsOf(mux http.Handler) (patterns []string) {
 }
 
 func TestOpenAPIHasExactlyTheRoutesThatAreServed(t *testing.T) {
-	served := []string{"GET " + Root + BackupPath, "GET " + Root + "/whoami"} // each a handler of its own
+	served := []string{"GET " + Root + BackupPath, "GET " + Root + "/whoami"} // Each of these has a handler of its own.
 	for _, mux := range []http.Handler{BrokerHandler(nil), Handler(nil), ProfileHandler{}.Handler(), UsersHandler(nil)} {
 		served = append(served, patternsOf(mux)...)
 	}
@@ -114,7 +114,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachDocument(t *testing.T) {
 		"Connection": Connection{}, "Message": Message{}, "Draft": Draft{}, "Sent": Sent{}, "Selection": Selection{}, "Closing": Closing{},
 		"Outcome": Outcome{}, "Destinations": Page[Destination]{}, "Consumers": Page[Consumer]{}, "Subscriptions": Page[Subscription]{},
 		"Connections": Page[Connection]{}, "Messages": Page[Message]{},
-		"Status": Status{}, "Member": Member{}, "Shard": Shard{}, "Move": Relocation{}, "Placements": queueList{}, "Placement": Queue{},
+		"Status": Status{}, "Member": Member{}, "Shard": Shard{}, "Move": Relocation{}, "ShardQueues": queueList{}, "ShardQueue": Queue{},
 		"Policies": PolicyList{}, "Policy": Policy{}, "PolicyChange": PolicyChange{},
 		"Profiles": ProfileAnswer{}, "Profile": Profile{}, "Process": Process{},
 	} {

@@ -15,7 +15,7 @@ import (
 	"github.com/sluicemq/sluice/internal/access"
 )
 
-// Policies is where they are kept.
+// Policies keeps a cluster's policies.
 type Policies interface {
 	// EditPolicies returns the policies once what edit has made of them is committed. edit may run more than once.
 	EditPolicies(ctx context.Context, from Origin, edit func(policy.Written) error) (InForce, error)
@@ -30,7 +30,7 @@ type InForce struct {
 // Source is a kind of Origin.
 type Source string
 
-// The sources. That of a policy from before they were recorded is empty.
+// These are the sources. A policy from before they were recorded has an empty one.
 const (
 	FromFile    Source = "file"
 	FromProfile Source = "profile"
@@ -40,7 +40,7 @@ const (
 // Origin says what last changed a policy.
 type Origin struct {
 	Source  Source `json:"source"`
-	By      string `json:"by"` // the node with its file, the profile or the user
+	By      string `json:"by"` // It names the node with its file, the profile or the user.
 	Changed int64  `json:"changed"`
 }
 
@@ -75,13 +75,13 @@ func (s *Settings) UnmarshalJSON(data []byte) error {
 		if strings.ContainsAny(text[:1], "n[{") {
 			return fmt.Errorf("the value of %.40q is no text, number or switch", key)
 		}
-		_ = json.Unmarshal(value, &text) // what is no string stays as it is written
+		_ = json.Unmarshal(value, &text) // What is no string stays as it is written.
 		(*s)[key] = text
 	}
 	return err
 }
 
-// ListPolicies puts them in the order of their patterns. origins may be nil.
+// ListPolicies puts policies in the order of their patterns. origins may be nil.
 func ListPolicies(policies policy.Written, origins map[message.Address]Origin) PolicyList {
 	list := PolicyList{Policies: []Policy{}}
 	for _, pattern := range slices.Sorted(maps.Keys(policies)) {
@@ -158,7 +158,7 @@ func (c PolicyChange) apply(policies policy.Written, pattern message.Address) er
 	settings := map[string]string{}
 	maps.Copy(settings, policies[pattern])
 	for _, key := range c.Unset {
-		if _, has := settings[key]; !has { // lest it seem to be gone, when another pattern gives it
+		if _, has := settings[key]; !has { // The setting would seem to be gone, although another pattern may give it.
 			return fmt.Errorf("no policy for %.200q sets %.40q: `sluice policy list` shows which does", pattern, key)
 		}
 		delete(settings, key)

@@ -34,36 +34,36 @@ func CheckProfileName(name string) error {
 type Profile struct {
 	Name    string    `json:"name"`
 	Version int       `json:"version"`
-	Time    time.Time `json:"time,omitzero"` // zero for the first version of the default profile
+	Time    time.Time `json:"time,omitzero"` // It is zero for the first version of the default profile.
 	Bytes   int       `json:"bytes"`
 	// Restores is the version that a rollback copied, or zero.
 	Restores int    `json:"restores,omitempty"`
-	Text     string `json:"text,omitempty"` // only in the answer to Get
+	Text     string `json:"text,omitempty"` // Only the answer to Get has it.
 }
 
 // Process is a node or a gateway that is registered under a profile.
 type Process struct {
-	ID      string `json:"id"` // new at each start
+	ID      string `json:"id"` // It is new at each start.
 	Name    string `json:"name"`
 	Command string `json:"command"`
 	Profile string `json:"profile"`
 	// Version is the one that it has taken, or zero while it runs on its local copy.
 	Version int  `json:"version"`
-	Once    bool `json:"once,omitempty"` // it takes no changes
+	Once    bool `json:"once,omitempty"` // The process takes no later versions.
 	// RestartRequired lists the settings that have changed and cannot apply live.
 	RestartRequired []string `json:"restart_required,omitempty"`
-	Problem         string   `json:"problem,omitempty"` // why it is not on the cluster's version
+	Problem         string   `json:"problem,omitempty"` // It says why the process is not on the cluster's version.
 }
 
 // ProfileOp is something to do with profiles.
 type ProfileOp string
 
-// The operations. Each but Delete gives the same answer when it is repeated.
+// Each operation but Delete gives the same answer when it is repeated.
 const (
-	List     ProfileOp = "list"    // the newest version of each profile, and the processes
-	Get      ProfileOp = "get"     // one version, or for zero the newest
-	History  ProfileOp = "history" // the versions that are kept, oldest first
-	Put      ProfileOp = "put"     // Text becomes the newest version, unless it is that already
+	List     ProfileOp = "list"    // It returns the newest version of each profile, and the processes.
+	Get      ProfileOp = "get"     // It returns one version, or for zero the newest.
+	History  ProfileOp = "history" // It returns the versions that are kept, oldest first.
+	Put      ProfileOp = "put"     // Text becomes the newest version, unless it is that already.
 	Rollback ProfileOp = "rollback"
 	Delete   ProfileOp = "delete"
 )
@@ -80,7 +80,7 @@ type ProfileRequest struct {
 type ProfileAnswer struct {
 	Profiles  []Profile `json:"profiles"`
 	Processes []Process `json:"processes,omitempty"`
-	Unchanged bool      `json:"unchanged,omitempty"` // Put or Rollback made no new version
+	Unchanged bool      `json:"unchanged,omitempty"` // Put or Rollback made no new version.
 }
 
 // Profiles is a way to a cluster's profiles.

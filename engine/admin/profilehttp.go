@@ -74,9 +74,10 @@ func (h ProfileHandler) read(op ProfileOp, r *http.Request) (q ProfileRequest, e
 	text, err := io.ReadAll(io.LimitReader(r.Body, MaxProfileSize+1))
 	if err != nil {
 		return q, err
-	} else if q.Text = string(text); len(text) > MaxProfileSize {
+	} else if len(text) > MaxProfileSize {
 		return q, ErrTooLarge
 	}
+	q.Text = string(text)
 	return q, h.Check(q.Text)
 }
 

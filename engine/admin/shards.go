@@ -14,11 +14,11 @@ import (
 // Shard is one Raft group. The first is the home shard.
 type Shard struct {
 	ID       int      `json:"id"`
-	Leader   string   `json:"leader"` // a member's id, or empty
+	Leader   string   `json:"leader"` // It is a member's id, or empty.
 	Voters   []string `json:"voters"`
 	Queues   int      `json:"queues"`
 	Messages int64    `json:"messages"`
-	Bytes    int64    `json:"bytes"` // of the messages in its queues
+	Bytes    int64    `json:"bytes"` // The messages in its queues take so much.
 	// Problem says why it has no leader, or why its replicas cannot move.
 	Problem string `json:"problem,omitempty"`
 }
@@ -26,7 +26,7 @@ type Shard struct {
 // MoveKind is what moves.
 type MoveKind string
 
-// The kinds of move.
+// These are the kinds of move.
 const (
 	AddReplica  MoveKind = "add-replica"
 	DropReplica MoveKind = "drop-replica"
@@ -38,11 +38,11 @@ const (
 type Relocation struct {
 	Kind    MoveKind `json:"kind"`
 	Planned bool     `json:"planned"`
-	Shard   int      `json:"shard"`          // of the replica or leader, or to which the queue goes
-	Node    string   `json:"node,omitempty"` // a member's id
+	Shard   int      `json:"shard"`          // It is the shard of the replica or leader, or the one to which the queue goes.
+	Node    string   `json:"node,omitempty"` // It is a member's id.
 	Queue   string   `json:"queue,omitempty"`
-	With    int      `json:"with,omitempty"` // how many more queues go along
-	From    int      `json:"from"`           // the queue's shard
+	With    int      `json:"with,omitempty"` // So many more queues go along.
+	From    int      `json:"from"`           // The queue is on this shard now.
 	// Bytes is the size of a replica's snapshot, of which Copied have arrived, or what is left of a queue.
 	Bytes  int64 `json:"bytes"`
 	Copied int64 `json:"copied"`
@@ -54,7 +54,7 @@ type Queue struct {
 	Shard      int     `json:"shard"`
 	Messages   int64   `json:"messages"`
 	Bytes      int64   `json:"bytes"`
-	Rate       float64 `json:"rate"` // messages sent to it a second, lately
+	Rate       float64 `json:"rate"` // It has lately been sent so many messages a second.
 	Together   string  `json:"together,omitempty"`
 	Pinned     bool    `json:"pinned,omitempty"`
 	Arriving   bool    `json:"arriving,omitempty"`
@@ -77,7 +77,7 @@ func routeShards(mux *http.ServeMux, cluster Cluster) {
 		}
 	})
 	mux.HandleFunc("PUT "+Path+"/queues/{queue}/shard", func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(io.LimitReader(r.Body, 20)) // what is cut short is no number
+		body, _ := io.ReadAll(io.LimitReader(r.Body, 20)) // What is cut short is no number.
 		if shard, err := strconv.Atoi(strings.TrimSpace(string(body))); err != nil {
 			reply(w, http.StatusBadRequest, failure{"the body must be a shard's number"})
 		} else {
@@ -89,18 +89,18 @@ func routeShards(mux *http.ServeMux, cluster Cluster) {
 	})
 }
 
-// Queues is that of Cluster.
+// Queues calls Cluster.Queues on the server.
 func (c Client) Queues(ctx context.Context) ([]Queue, error) {
 	list, err := call(ctx, c, changePatience, http.MethodGet, Path+"/queues", "", func(l queueList) bool { return l.Queues != nil })
 	return list.Queues, err
 }
 
-// Move is that of Cluster.
+// Move calls Cluster.Move on the server.
 func (c Client) Move(ctx context.Context, queue string, shard int) (Status, error) {
 	return call(ctx, c, changePatience, http.MethodPut, Path+"/queues/"+url.PathEscape(string(message.Queue.Address(queue)))+"/shard", strconv.Itoa(shard), isStatus)
 }
 
-// Rebalance is that of Cluster.
+// Rebalance calls Cluster.Rebalance on the server.
 func (c Client) Rebalance(ctx context.Context) (Status, error) {
 	return call(ctx, c, changePatience, http.MethodPost, Path+"/rebalance", "", isStatus)
 }

@@ -16,7 +16,7 @@ const UsersPath = "/api/v1/users"
 
 const maxUserChange = 256 << 10
 
-// Users is where they are kept.
+// Users keeps a cluster's users.
 type Users interface {
 	// EditUsers returns the users once what edit has made of them is committed. edit may run more than once.
 	EditUsers(ctx context.Context, edit func(access.Users) error) (access.Users, error)
@@ -45,7 +45,7 @@ type ShownUser struct {
 func Show(user *access.User) ShownUser {
 	shown := ShownUser{User: *user, HasPassword: user.Hash != ""}
 	shown.Hash = ""
-	_ = access.Grant{}.Give(&shown.User) // so that a list without patterns is not null
+	_ = access.Grant{}.Give(&shown.User) // This makes a list without patterns empty rather than null.
 	return shown
 }
 
@@ -134,7 +134,7 @@ func (c Client) ChangeUser(ctx context.Context, method, name string, change User
 	if err := access.CheckName(name); err != nil {
 		return UserList{}, err
 	}
-	body, _ := json.Marshal(change) // cannot fail: it is all strings and switches
+	body, _ := json.Marshal(change) // Strings and booleans always encode.
 	return call(ctx, c, changePatience, method, UsersPath+"/"+url.PathEscape(name), string(body), isUserList)
 }
 

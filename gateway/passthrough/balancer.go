@@ -12,7 +12,7 @@ import (
 
 const (
 	lookEvery = time.Second
-	// abandonAfter is how long a node may be down before its clients are cut loose. A frozen node would
+	// abandonAfter is how long a node may be down before its clients are disconnected. A frozen node would
 	// otherwise leave them hanging.
 	abandonAfter = 3 * time.Second
 )
@@ -35,7 +35,7 @@ type node struct {
 
 // tunnel is a connection to a node. It counts from the moment that the node is chosen.
 type tunnel struct {
-	net.Conn // nil until it is connected
+	net.Conn // It is nil until it is connected.
 	balancer *balancer
 	member   string
 }
@@ -74,7 +74,8 @@ func (b *balancer) choose(candidates []Member) (*tunnel, []Member) {
 	t := &tunnel{balancer: b, member: candidates[0].ID}
 	b.turns++
 	chosen := b.nodes[t.member]
-	chosen.lastTurn, chosen.tunnels[t] = b.turns, struct{}{}
+	chosen.lastTurn = b.turns
+	chosen.tunnels[t] = struct{}{}
 	return t, candidates[1:]
 }
 

@@ -95,7 +95,7 @@ func (g *Gateway) forward(ctx context.Context, client net.Conn, service string) 
 		tunnel, err = g.open(ctx, service, client.RemoteAddr(), client.LocalAddr(), certified)
 	}
 	if err != nil {
-		g.config.Log.Debug("turned a client away", "client", client.RemoteAddr(), "reason", err) // readiness says so too
+		g.config.Log.Debug("turned a client away", "client", client.RemoteAddr(), "reason", err) // The readiness check gives the same reason.
 		return
 	}
 	sent := make(chan struct{})
@@ -104,11 +104,12 @@ func (g *Gateway) forward(ctx context.Context, client net.Conn, service string) 
 		if _, err := io.Copy(tunnel, client); err != nil || proxied.CloseWrite(tunnel.Conn) != nil {
 			// Not at once: if it is the node that has closed, its last words are still to be read.
 			_ = tunnel.SetReadDeadline(time.Now().Add(lastWords))
-			_, _ = io.Copy(io.Discard, client) // closing with input unread would reset the connection
+			_, _ = io.Copy(io.Discard, client) // Closing with input unread would reset the connection.
 		}
 	}()
-	_, _ = io.Copy(client, tunnel) // however it ends, the client sees the end
-	_, _ = tunnel.Close(), proxied.CloseWrite(client)
+	_, _ = io.Copy(client, tunnel) // However it ends, the client sees the end.
+	_ = tunnel.Close()
+	_ = proxied.CloseWrite(client)
 	select {
 	case <-sent:
 	case <-time.After(lastWords):
@@ -152,7 +153,7 @@ func (g *Gateway) open(ctx context.Context, service string, client, server net.A
 // WebSocket returns the handler that forwards a WebSocket, from its opening request on.
 func (g *Gateway) WebSocket() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		client, _ := net.ResolveTCPAddr("tcp", request.RemoteAddr) // the server wrote it from one
+		client, _ := net.ResolveTCPAddr("tcp", request.RemoteAddr) // The server made the text from a TCP address.
 		server, _ := request.Context().Value(http.LocalAddrContextKey).(net.Addr)
 		dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 			t, err := g.open(ctx, gateway.WebSocket, client, server, access.CertifiedName(request.TLS))

@@ -35,18 +35,22 @@ func StartProgram(t testing.TB, program, input string, args ...string) *Process 
 	t.Helper()
 	env := environment()
 	for len(args) > 0 && !strings.HasPrefix(args[0], "-") && strings.Contains(args[0], "=") {
-		env, args = append(env, args[0]), args[1:]
+		env = append(env, args[0])
+		args = args[1:]
 	}
 	p := &Process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
 	p.cmd.Stdin = strings.NewReader(input)
-	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = t.TempDir(), env, &p.stdout, &p.stderr
+	p.cmd.Dir = t.TempDir()
+	p.cmd.Env = env
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
 	p.cmd.SysProcAttr = endWithParent()
-	p.cmd.WaitDelay = Patience // a child of the process may hold its output open
+	p.cmd.WaitDelay = Patience // A child of the process may hold its output open.
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
 	go func() {
-		_ = p.cmd.Wait() // Wait reports the exit status
+		_ = p.cmd.Wait() // Wait reports the exit status.
 		close(p.exited)
 	}()
 	t.Cleanup(p.cleanUp)
@@ -139,7 +143,7 @@ func (p *Process) Wait() int {
 	select {
 	case <-p.exited:
 	case <-time.After(Patience):
-		p.Signal(syscall.SIGQUIT) // so that its log shows where it hangs
+		p.Signal(syscall.SIGQUIT) // Its log then shows where it hangs.
 		<-p.exited
 		p.t.Fatalf("%s did not end within %s", p, Patience)
 	}
@@ -157,7 +161,7 @@ func (p *Process) Stop() {
 
 // Kill is kill -9. It returns once the process is gone.
 func (p *Process) Kill() {
-	_ = p.cmd.Process.Kill() // fails only if it is gone already
+	_ = p.cmd.Process.Kill() // It fails only if the process is gone already.
 	<-p.exited
 }
 

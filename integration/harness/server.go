@@ -26,7 +26,7 @@ type Server struct {
 	*Process
 	STOMP, AMQP, OpenWire, HTTP, Cluster string
 	Data                                 string
-	Name                                 string // of a Member
+	Name                                 string // Only a Member has one.
 
 	args []string
 }

@@ -34,7 +34,7 @@ type Login struct {
 	// OnlyCollector refuses everyone else.
 	OnlyCollector bool
 
-	Peer, Protocol string // "ip:port", and "stomp", "amqp" or "http"
+	Peer, Protocol string // Peer is "ip:port", and Protocol names the listener, such as "stomp".
 }
 
 // CertifiedName is the common name in the verified certificate of a connection, which may be nil.
@@ -66,7 +66,7 @@ type Gate struct {
 	users    atomic.Pointer[Users]
 	known    chan struct{}
 	announce func()
-	secret   string // the collector's password
+	secret   string // This is the collector's password.
 	verifier verifier
 	turns    turns
 
@@ -91,7 +91,7 @@ func (g *Gate) SetUsers(users Users) {
 // Known is closed once the gate has been given its users. Until then, it lets nobody in.
 func (g *Gate) Known() <-chan struct{} { return g.known }
 
-// Users returns them, if they are known.
+// Users returns the gate's users, if they are known.
 func (g *Gate) Users() (users Users, known bool) {
 	if stored := g.users.Load(); stored != nil {
 		return *stored, true
@@ -177,7 +177,7 @@ func (g *Gate) try(ctx context.Context, user *User, login Login) (right bool, er
 	if right || repeated || err != nil {
 		done()
 	} else {
-		time.AfterFunc(failureDelay-time.Since(began), done) // also if the client goes
+		time.AfterFunc(failureDelay-time.Since(began), done) // The delay holds even if the client goes away.
 	}
 	if !right {
 		pause(ctx, failureDelay-time.Since(began))
@@ -201,7 +201,9 @@ func (g *Gate) report(user *User, login Login) {
 	g.mu.Lock()
 	g.unreported++
 	if time.Since(g.reportedAt) >= reportEvery {
-		failure.Count, g.unreported, g.reportedAt = g.unreported, 0, time.Now()
+		failure.Count = g.unreported
+		g.unreported = 0
+		g.reportedAt = time.Now()
 	}
 	g.mu.Unlock()
 	if failure.Count > 0 && g.Failed != nil {

@@ -36,7 +36,7 @@ func TestAPasswordIsHashedOnceAndThenNoOtherIs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := gateWith("shop", "new")
 		logIn(t, g, "192.0.2.1:1", "shop", "right", nil)
-		g.verifier.hashing <- struct{}{} // from now on, a login that needs a hash times out
+		g.verifier.hashing <- struct{}{} // From now on, a login that needs a hash times out.
 		var storm sync.WaitGroup
 		for i := range 200 {
 			peer := fmt.Sprintf("192.0.2.%d:1", i)
@@ -69,7 +69,7 @@ func TestGuessesAreSlowedButHoldUpNobodyElse(t *testing.T) {
 			t.Errorf("the eleventh guess was answered after %v, want %v", took, 10*failureDelay)
 		}
 
-		for range 100 { // clients that have yet to get the new password
+		for range 100 { // These clients have yet to get the new password.
 			storm.Go(func() { logIn(t, g, "192.0.2.1:1", "shop", "guess0", ErrDenied) })
 		}
 		synctest.Wait()

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	usersPatience = 2 * time.Second // for a process that has just started
+	usersPatience = 2 * time.Second // A process that has just started waits so long for its users.
 	loginPatience = 30 * time.Second
 )
 
@@ -44,7 +44,7 @@ func refuse(w http.ResponseWriter, status int, err error) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // the caller has gone
+	_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // It fails only if the caller has gone.
 }
 
 // Guard makes callers log in, by HTTP Basic or a client certificate, once there are users.

@@ -70,11 +70,11 @@ func (h hash) of(password string) string {
 }
 
 func (h hash) derive(password string) []byte {
-	key, _ := pbkdf2.Key(sha256.New, password, []byte(h.salt), h.rounds, sha256.Size) // fails only for another length
+	key, _ := pbkdf2.Key(sha256.New, password, []byte(h.salt), h.rounds, sha256.Size) // It fails only for a key of another length.
 	return key
 }
 
-// matches is slow.
+// matches reports whether a password has this hash. It is slow.
 func matches(stored, password string) bool {
 	h, err := parseHash(stored)
 	return err == nil && subtle.ConstantTimeCompare(h.derive(password), h.key) == 1

@@ -2,4 +2,4 @@
 
 package access
 
-const rounds = 6_000 // only tests are built this way, and the race detector makes each round far slower
+const rounds = 6_000 // Only tests are built this way, and the race detector makes each round far slower.

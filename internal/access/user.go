@@ -18,7 +18,7 @@ import (
 // User is a login and its rights. It does not change once it is in a list of Users.
 type User struct {
 	Name string `json:"name"`
-	// Hash is that of the password. Without one, the user logs in by client certificate.
+	// Hash is the hash of the password. Without one, the user logs in by client certificate.
 	Hash string `json:"hash,omitempty"`
 	// Seeded marks a user whom a config file, rather than a command, last changed.
 	Seeded bool `json:"seeded,omitempty"`
@@ -34,30 +34,30 @@ type User struct {
 var (
 	// Anonymous is everybody, for as long as there are no users.
 	Anonymous = &User{Admin: true}
-	// Collector is the one inside `sluice up`. No other user can have its name.
+	// Collector is the user of the collector inside `sluice up`. No other user can have its name.
 	Collector = &User{Name: "(collector)", Monitor: true}
 )
 
 // Right is something that is done to a destination.
 type Right string
 
-// The rights. None implies another.
+// No right implies another.
 const (
 	Send    Right = "send"
 	Receive Right = "receive"
 	Manage  Right = "manage"
 )
 
-// Rights lists them all.
+// Rights lists every right.
 var Rights = []Right{Send, Receive, Manage}
 
 // Role is a right that concerns the whole broker.
 type Role string
 
-// The roles.
+// A user may have either role, or both.
 const (
-	Administer Role = "admin"   // everything
-	Monitor    Role = "monitor" // advisories, statistics, metrics and history
+	Administer Role = "admin"   // An administrator may do everything.
+	Monitor    Role = "monitor" // A monitor may read advisories, statistics, metrics and history.
 )
 
 // Has reports whether the user has a role.
@@ -105,7 +105,7 @@ func (u *User) check(right Right, address message.Address) error {
 	switch {
 	case u.Admin, u.Monitor && right == Receive && address.IsAdvisory():
 		return nil
-	case address == message.SchedulerTopic: // it shows and cancels the messages of every destination
+	case address == message.SchedulerTopic: // It shows and cancels the messages of every destination.
 		return u.Need(Administer)
 	case address.IsStatistics():
 		name, one := advisory.StatisticsSubject(address.Name())

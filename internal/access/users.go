@@ -28,7 +28,7 @@ func (users Users) Encode() string {
 	if len(users) == 0 {
 		return ""
 	}
-	data, _ := json.Marshal(users) // cannot fail: it is all strings and switches
+	data, _ := json.Marshal(users) // Strings and booleans always encode.
 	return string(data)
 }
 
@@ -83,7 +83,8 @@ func (g *Grant) Patterns(right Right) *[]string {
 
 // Give adds the grant to a user.
 func (g Grant) Give(u *User) error {
-	u.Admin, u.Monitor = u.Admin || g.Admin, u.Monitor || g.Monitor
+	u.Admin = u.Admin || g.Admin
+	u.Monitor = u.Monitor || g.Monitor
 	return g.each(u, func(_ Right, held []message.Address, pattern message.Address) ([]message.Address, error) {
 		if !slices.Contains(held, pattern) {
 			held = append(held, pattern)
@@ -94,7 +95,8 @@ func (g Grant) Give(u *User) error {
 
 // Take takes the grant from a user. A pattern that the user does not have is an error, lest it seem to be gone.
 func (g Grant) Take(u *User) error {
-	u.Admin, u.Monitor = u.Admin && !g.Admin, u.Monitor && !g.Monitor
+	u.Admin = u.Admin && !g.Admin
+	u.Monitor = u.Monitor && !g.Monitor
 	return g.each(u, func(right Right, held []message.Address, pattern message.Address) ([]message.Address, error) {
 		if i := slices.Index(held, pattern); i >= 0 {
 			return slices.Delete(held, i, i+1), nil
@@ -125,7 +127,7 @@ func (g Grant) each(u *User, apply func(Right, []message.Address, message.Addres
 func (users Users) Add(u *User) error {
 	switch {
 	case users[u.Name] != nil && users[u.Name].Encode() == u.Encode():
-		return nil // by an earlier try, whose answer was lost
+		return nil // An earlier try added the user, and its answer was lost.
 	case users[u.Name] != nil:
 		return fmt.Errorf("user %q exists: change it with `sluice user grant`, `revoke` or `password`", u.Name)
 	case len(users) == 0 && !u.Admin:
@@ -170,7 +172,7 @@ func (users Users) CheckSize() error {
 // Seed is a user as a config file has it.
 type Seed struct {
 	User
-	Password string // instead of a hash
+	Password string // It may be given instead of a hash.
 }
 
 // Hashed returns the seed's user, who is the same each time for the same salt. It is slow, if the seed has a password.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// restFactor is for how many times its length the hashing rests after a wrong password.
+	// After a wrong password, hashing pauses for restFactor times as long as that hash took.
 	restFactor = 3
 	// mostRemembered bounds each of a verifier's memories, which is emptied when it is full.
 	mostRemembered = 1 << 14
@@ -24,11 +24,11 @@ type digest [sha256.Size]byte
 // verifier checks passwords with as little hashing as it can.
 type verifier struct {
 	key     string
-	hashing chan struct{} // held by the one login that is being hashed
+	hashing chan struct{} // The one login that is being hashed holds it.
 
 	mu     sync.Mutex
-	right  map[string]digest // by hash, of the password that matches it
-	failed map[digest]bool   // of whole logins
+	right  map[string]digest // For each hash, it has the digest of the password that matches.
+	failed map[digest]bool   // It has the digests of whole logins that were refused.
 }
 
 func newVerifier() verifier {
@@ -85,7 +85,7 @@ func (v *verifier) hash(ctx context.Context, user *User, login Login) (right boo
 		return false, ctx.Err()
 	}
 	release := func() { <-v.hashing }
-	if right, sure := v.recall(user.Hash, login.Passwords); sure || v.hasFailed(user, login) { // from a login that was ahead in the line
+	if right, sure := v.recall(user.Hash, login.Passwords); sure || v.hasFailed(user, login) { // A login that was ahead in the line may have settled it.
 		release()
 		return right, nil
 	}
@@ -128,9 +128,9 @@ type line struct {
 }
 
 func (t *turns) take(ctx context.Context, login Login) (done func(), err error) {
-	peer, _ := netip.ParseAddrPort(login.Peer) // those that have no address share a line
+	peer, _ := netip.ParseAddrPort(login.Peer) // Clients that have no address share one line.
 	address := peer.Addr().Unmap()
-	network, _ := address.Prefix(min(address.BitLen(), 64)) // an IPv6 host has a whole /64
+	network, _ := address.Prefix(min(address.BitLen(), 64)) // An IPv6 host has a whole /64.
 	who := caller{network, login.Name}
 
 	t.mu.Lock()

@@ -56,7 +56,7 @@ type Server struct {
 	readAt      time.Time
 	own         []tls.Certificate
 	authorities *x509.CertPool
-	problem     string // of the last reading
+	problem     string // It says what was wrong at the last reading, if anything.
 }
 
 // NewServer reads the files for the first time.
@@ -96,7 +96,9 @@ func (s *Server) current() ([]tls.Certificate, *x509.CertPool) {
 		if leaf := own[0].Leaf; !leaf.Equal(s.own[0].Leaf) {
 			s.log.Info("using a new certificate", "subject", leaf.Subject, "expires", leaf.NotAfter)
 		}
-		s.own, s.authorities, s.problem = own, authorities, ""
+		s.own = own
+		s.authorities = authorities
+		s.problem = ""
 	case err.Error() != s.problem:
 		s.problem = err.Error()
 		s.log.Error("staying with the last good certificate", "reason", err)

@@ -55,7 +55,7 @@ var accessSettings = []setting{
 
 	one("user", clients, "", "log in as `NAME`, with the password in SLUICE_PASSWORD or from a prompt",
 		verbatim, func(c *Config) *string { return &c.User }),
-	one("password", 0, "", "", // no flag, since others can read flags
+	one("password", 0, "", "", // It has no flag, since other users can read a command line.
 		verbatim, func(c *Config) *string { return &c.Password }),
 	one("tls-ca", clients, "", "trust the certificate authorities in `FILE` (default: the system's)",
 		verbatim, func(c *Config) *string { return &c.client.CA }),
@@ -86,7 +86,7 @@ func (c *Config) ownURL() *url.URL {
 	}
 	at := c.HTTP
 	if net.ParseIP(at.Host).IsUnspecified() {
-		at.Host = "localhost" // which a certificate can name
+		at.Host = "localhost" // A certificate can name this host.
 	}
 	return &url.URL{Scheme: "https", Host: at.String()}
 }
@@ -175,15 +175,18 @@ func (s *seed) set(e entry) error {
 	}
 	switch e.key {
 	case "name":
-		s.Name, err = text, access.CheckName(text)
+		s.Name = text
+		err = access.CheckName(text)
 	case "admin":
 		s.Admin, err = units.Switch(text)
 	case "monitor":
 		s.Monitor, err = units.Switch(text)
 	case "password":
-		s.Password, err = text, access.CheckPassword(text)
+		s.Password = text
+		err = access.CheckPassword(text)
 	case "password-hash":
-		s.Hash, err = text, access.CheckHash(text)
+		s.Hash = text
+		err = access.CheckHash(text)
 	default:
 		s.passwordFile = text
 	}

@@ -25,7 +25,7 @@ func parseListener(text string) (Listener, error) {
 	if !strings.Contains(text, ":") {
 		address = ":" + text
 	}
-	host, port, _ := net.SplitHostPort(address) // what does not split has no port
+	host, port, _ := net.SplitHostPort(address) // Text that does not split has no port, and is refused below.
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil {
 		return Listener{}, fmt.Errorf("%q is not an address: write HOST:PORT or PORT, with a port from 0 to 65535", text)

@@ -19,8 +19,8 @@ type Clustering struct {
 	Advertise    string
 	Peers, Join  []string
 	Secret       string
-	Replicas     int // zero leaves the cluster's number as it is
-	Shards       int // likewise
+	Replicas     int // Zero leaves the cluster's number as it is.
+	Shards       int // Zero leaves the cluster's number as it is.
 	DiskLimit    int64
 	ReplaceAfter time.Duration
 

@@ -21,7 +21,7 @@ type Limits struct {
 	MaxHeaders, MaxAMQPNesting, MaxSelectorDepth   int
 	MaxHeaderSize, MaxTransactionSize, MinFreeDisk int64
 	LoginTimeout                                   time.Duration
-	maxMemory                                      int64 // zero unless it is set
+	maxMemory                                      int64 // It is zero unless the user sets it.
 }
 
 const (
@@ -36,7 +36,7 @@ func (l Limits) MaxMemory() int64 {
 		return l.maxMemory
 	}
 	container, err := memlimit.FromCgroup()
-	if err != nil { // there is no cgroup, or it has no limit
+	if err != nil { // There is no cgroup, or it has no limit.
 		return usualMemory
 	}
 	return int64(min(max(container/2, leastMemory), usualMemory))

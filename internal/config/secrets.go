@@ -11,7 +11,7 @@ import (
 // Hidden stands for a secret in a profile that is shown.
 const Hidden = "(hidden)"
 
-// Secrets are known by their look rather than by a list, so that a new setting is safe without being entered.
+// Secrets are known by their look rather than by a list, so that a new setting is hidden without being listed.
 const (
 	secretKey = `(?i:secret|password|token|webhook)[\w-]*`
 	// secretValue is an address with a login or with parameters.
@@ -56,7 +56,7 @@ func hide(node *yaml.Node, all bool) (found bool) {
 		target.Style = 0
 		return true
 	} else if target != node && all {
-		target.Content = nil // a list of secrets that is written under another key
+		target.Content = nil // It is a list of secrets that is written under another key.
 		return true
 	}
 	for i, child := range node.Content {

@@ -20,7 +20,7 @@ type Config struct {
 	// Clients has the address for each of gateway.Protocols, by its name. That of one which is off is nil.
 	Clients map[string]*Listener
 	HTTP    Listener
-	Cluster *Listener // nil when off
+	Cluster *Listener // It is nil when the listener is off.
 	Nodes   []string
 	Clustering
 	Takeover
@@ -41,20 +41,20 @@ type Config struct {
 
 	Collecting
 
-	URLs   []*url.URL // to try in turn
+	URLs   []*url.URL // These are tried in turn.
 	Format string
 
 	LogLevel slog.Level
 	LogJSON  bool
 
 	sources sources
-	written map[string][]string // for each key, by the user or as its default
+	written map[string][]string // It has the text of each setting, from the user or from the default.
 }
 
 // Command is a command, or several joined with |.
 type Command uint
 
-// The commands that have settings.
+// These commands have settings.
 const (
 	Up Command = 1 << iota
 	Node
@@ -124,7 +124,7 @@ var settings = slices.Concat([]setting{
 // derive fills in the defaults that depend on other settings or on the machine.
 func (c *Config) derive() {
 	c.deriveListeners()
-	host, _ := os.Hostname() // a machine that cannot say its name gets ours
+	host, _ := os.Hostname() // A machine that cannot say its name gets ours.
 	c.Name = cmp.Or(c.Name, host, "sluice")
 	if c.URLs == nil {
 		c.URLs = []*url.URL{c.ownURL()}
@@ -137,14 +137,15 @@ type setting struct {
 	commands Command
 	fallback string
 	usage    string
-	list     bool // takes any number of values; the others take exactly one
-	toggle   bool // its flag needs no value
+	list     bool // The setting takes any number of values. The others take exactly one.
+	toggle   bool // Its flag needs no value.
 	set      func(c *Config, values []string) error
 }
 
 func one[T any](key string, commands Command, fallback, usage string, parse func(string) (T, error), field func(*Config) *T) setting {
 	s := many(key, commands, usage, func(values []string) (T, error) { return parse(values[0]) }, field)
-	s.fallback, s.list = fallback, false
+	s.fallback = fallback
+	s.list = false
 	return s
 }
 

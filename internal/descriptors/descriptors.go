@@ -32,7 +32,7 @@ type guarded struct {
 	class    Class
 	log      *slog.Logger
 	loggedAt time.Time
-	refused  int // since then
+	refused  int // It counts the clients refused since loggedAt.
 }
 
 func (g *guarded) Accept() (net.Conn, error) {
@@ -45,12 +45,13 @@ func (g *guarded) Accept() (net.Conn, error) {
 		if lowestFree() <= limit-reserve(limit)*uint64(g.class)/4 {
 			return conn, nil
 		}
-		_ = conn.Close() // nothing was said on it
+		_ = conn.Close() // Nothing has been written to it.
 		g.refused++
 		if time.Since(g.loggedAt) >= logEvery {
 			g.log.Warn("refusing clients for lack of file descriptors: close connections, or raise the limit (ulimit -n, LimitNOFILE)",
 				"listener", g.Addr(), "limit", limit, "refused", g.refused)
-			g.loggedAt, g.refused = time.Now(), 0
+			g.loggedAt = time.Now()
+			g.refused = 0
 		}
 	}
 }
@@ -61,7 +62,7 @@ func reserve(limit uint64) uint64 { return min(limit/2, 512+limit/32) }
 // limit is read each time, for an operator may raise it while the process runs.
 func limit() uint64 {
 	var files unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // it fails only for a wrong argument
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // It fails only for a wrong argument.
 	return min(files.Cur, math.MaxInt32)
 }
 
@@ -72,6 +73,6 @@ func lowestFree() uint64 {
 	if err != nil {
 		return math.MaxUint64
 	}
-	_ = unix.Close(fd) // it is only a copy
+	_ = unix.Close(fd) // It is only a copy.
 	return uint64(fd)
 }

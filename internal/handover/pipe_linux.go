@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // The kernel tells nobody that a pipe is empty, so it is looked at after pauses that grow.
@@ -17,9 +19,9 @@ const (
 )
 
 func awaitEmpty(ctx context.Context, pipe *os.File) error {
-	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+	for retry := (backoff.Backoff{First: shortestPause, Max: longestPause}); ; {
 		// With no event asked for, only the reader's end cuts the pause short.
-		closed, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(pipe.Fd())}}, new(unix.NsecToTimespec(int64(pause))), nil) // and a signal
+		closed, _ := unix.Ppoll([]unix.PollFd{{Fd: int32(pipe.Fd())}}, new(unix.NsecToTimespec(int64(retry.Next()))), nil) // A signal cuts it short too, which does no harm.
 		switch unread, err := unix.IoctlGetInt(int(pipe.Fd()), unix.TIOCINQ); {
 		case err != nil || unread == 0:
 			return err
@@ -43,7 +45,7 @@ func newLagging(pipe *os.File) io.Reader {
 }
 
 func enlarge(pipe *os.File) {
-	_, _ = unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, ReadSize) // a small pipe is only slower
+	_, _ = unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, ReadSize) // A small pipe is only slower.
 }
 
 func (l *lagging) Read(b []byte) (int, error) {
@@ -61,7 +63,7 @@ func (l *lagging) Read(b []byte) (int, error) {
 	for {
 		switch n, err := unix.Tee(int(l.pipe.Fd()), int(into.Fd()), len(b), 0); {
 		case errors.Is(err, unix.EINTR), errors.Is(err, unix.EAGAIN):
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(l.pipe.Fd()), Events: unix.POLLIN}}, -1) // Tee reports a fault
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(l.pipe.Fd()), Events: unix.POLLIN}}, -1) // Tee reports a fault.
 		case err != nil:
 			return 0, os.NewSyscallError("tee", err)
 		case n == 0:

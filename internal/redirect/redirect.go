@@ -10,7 +10,7 @@ import (
 // KeepMethod fails a request that meets a 301, 302 or 303, unless it is a GET. A client would otherwise repeat it
 // as a GET without its body, and report the success of that. A 307 or 308 keeps both, and is followed.
 type KeepMethod struct {
-	Next http.RoundTripper // nil for the default transport
+	Next http.RoundTripper // Nil stands for the default transport.
 }
 
 // RoundTrip names only the scheme and host of the new address, since the rest may hold a secret.

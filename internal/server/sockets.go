@@ -237,7 +237,8 @@ func (s *sockets) resume() (err error) {
 	for _, p := range s.ports {
 		if p.reserved != nil {
 			_ = p.reserved.Close() // This comes first, since only Linux lets a listener share the address.
-			p.reserved, p.listener = nil, nil
+			p.reserved = nil
+			p.listener = nil
 			err = errors.Join(err, s.open(p))
 		}
 	}

@@ -65,7 +65,7 @@ func Duration(text string) (time.Duration, error) {
 	var days int64
 	rest := strings.Join(strings.Fields(text), "")
 	if parts := daysForm.FindStringSubmatch(rest); parts != nil {
-		days, _ = strconv.ParseInt(parts[1], 10, 64) // out of range gives the largest, which is refused below
+		days, _ = strconv.ParseInt(parts[1], 10, 64) // Out of range gives the largest, which is refused below.
 		rest = "0s" + parts[2]
 	}
 	d, err := time.ParseDuration(rest)

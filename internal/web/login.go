@@ -9,7 +9,7 @@ import (
 
 // Logins says who may use the routes.
 type Logins struct {
-	Gate *access.Gate // nil lets everybody in
+	Gate *access.Gate // A nil Gate lets everybody in.
 	// NeedCertificate refuses a caller without a client certificate, but for the health checks.
 	NeedCertificate bool
 }
@@ -27,9 +27,9 @@ func (l Logins) guard(next http.Handler) http.Handler {
 			serveAs(access.User{})
 		case l.NeedCertificate && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0):
 			text(http.StatusForbidden, "this server needs a client certificate")(w, r)
-		case path == "/ws": // STOMP and AMQP have logins of their own
+		case path == "/ws": // STOMP and AMQP have logins of their own.
 			serveAs(access.User{})
-		case path == admin.Path && !known && !l.Gate.Closed: // it tells why no leader has named the users
+		case path == admin.Path && !known && !l.Gate.Closed: // The status tells why no leader has named the users.
 			serveAs(access.User{Monitor: true})
 		default:
 			guarded.ServeHTTP(w, r)

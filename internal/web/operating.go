@@ -10,7 +10,7 @@ import (
 
 // Operating is what a process serves to those who run it.
 type Operating struct {
-	Broker  admin.Broker // nil in a collector or a standby
+	Broker  admin.Broker // It is nil in a collector or a standby.
 	Backups admin.Backups
 }
 

@@ -22,23 +22,23 @@ import (
 const (
 	headerTimeout = 10 * time.Second
 	idleTimeout   = 2 * time.Minute
-	stopTimeout   = time.Second // for requests under way
+	stopTimeout   = time.Second // Requests that are under way get so long to finish.
 )
 
 // Routes says what a process serves.
 type Routes struct {
 	Logins
 	Operating
-	Host      string       // the name that the listener was given, under which it may be reached
-	MoreHosts []string     // other such names
-	AnyHost   bool         // names need no check
-	Ready     func() error // nil, or why the process cannot do its job
-	SQL       http.Handler // nil without a collector
-	WebSocket http.Handler // nil without an edge
-	Cluster   http.Handler // nil in a collector
-	Profiles  http.Handler // likewise
-	Users     http.Handler // likewise
-	Console   http.Handler // nil in a standby
+	Host      string       // The listener was given this name, and may be reached under it.
+	MoreHosts []string     // It may be reached under these names too.
+	AnyHost   bool         // It may be reached under any name.
+	Ready     func() error // It returns nil, or why the process cannot do its job.
+	SQL       http.Handler // It is nil without a collector.
+	WebSocket http.Handler // It is nil without an edge.
+	Cluster   http.Handler // It is nil in a collector.
+	Profiles  http.Handler // It is nil in a collector.
+	Users     http.Handler // It is nil in a collector.
+	Console   http.Handler // It is nil in a standby.
 }
 
 // Handler serves the routes.
@@ -112,6 +112,6 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 	defer cancel()
-	_ = server.Shutdown(grace) // Close cuts off whatever outlasts it
+	_ = server.Shutdown(grace) // Close cuts off whatever outlasts it.
 	return nil
 }

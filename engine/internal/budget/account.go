@@ -59,12 +59,15 @@ func (a Account) Do(operation func() error) error {
 	}
 	waiting := false
 	for draw := int64(firstDraw); IsShortage(err); err = operation() {
-		switch {
-		case outOfDescriptors(err) && descriptors.release():
-			continue
-		case outOfSpace(err) && a.draw(draw):
+		if outOfDescriptors(err) {
+			if freed := descriptors.release(); freed {
+				continue
+			}
+		} else if freed := a.draw(draw); freed {
 			draw = min(2*draw, maxBallast)
 			continue
+		}
+		switch {
 		case !a.purpose.waits():
 			return err
 		case !waiting:
@@ -84,6 +87,6 @@ func (a Account) Do(operation func() error) error {
 
 func (a Account) draw(bytes int64) bool {
 	d := a.disk
-	d.setLevel(Exhausted) // the next look could come too late for the ballast
+	d.setLevel(Exhausted) // The next measurement could come too late for the ballast.
 	return d.ballast.release(bytes, ballastSize(d.Space())*eighthsLeft[a.purpose]/8)
 }

@@ -23,7 +23,7 @@ const (
 // would take all that the node did not use at once.
 type ballast struct {
 	path string
-	mu   sync.Mutex // held to change the file
+	mu   sync.Mutex // It is held to change the file.
 	held atomic.Int64
 }
 
@@ -56,7 +56,7 @@ func (b *ballast) refill(disk Space) int64 {
 	if vfs.Allocate(b.path, held+more) == nil {
 		b.held.Store(held + more)
 	} else {
-		b.recount() // the next look tries again
+		b.recount() // The next measurement tries again.
 	}
 	return b.held.Load() - held
 }

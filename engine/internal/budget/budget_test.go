@@ -52,7 +52,7 @@ func TestTheLogWaitsForRoomAndTheNodeSaysSo(t *testing.T) {
 	d := openDisk(t)
 	must(t, d.Account(t.Context(), Logging).Do(func() error {
 		d.checkProgress()
-		if d.Starved() {
+		if d.StalledForSpace() {
 			return nil
 		}
 		return syscall.ENOSPC
@@ -79,7 +79,7 @@ func TestOnlyADiskThatFinishesNoSyncHasStalled(t *testing.T) {
 	for range stalledAfter / lookEvery {
 		d.checkProgress()
 	}
-	if !d.Stalled() || d.Starved() || !errors.Is(d.Trouble(), errStalled) {
+	if !d.Stalled() || d.StalledForSpace() || !errors.Is(d.Trouble(), errStalled) {
 		t.Errorf("after %v without a sync, the trouble is %v", d.Stuck(), d.Trouble())
 	}
 }

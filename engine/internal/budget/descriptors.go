@@ -41,7 +41,7 @@ func (s *spares) release() bool {
 	if len(s.files) == 0 {
 		return false
 	}
-	_ = s.files[0].Close() // the descriptor is free in any case
+	_ = s.files[0].Close() // The descriptor is free in any case.
 	s.files = s.files[1:]
 	return true
 }
@@ -51,7 +51,10 @@ func WithDescriptor[T any](open func() (T, error)) (T, error) {
 	descriptors.restock()
 	for {
 		opened, err := open()
-		if !outOfDescriptors(err) || !descriptors.release() {
+		if !outOfDescriptors(err) {
+			return opened, err
+		}
+		if freed := descriptors.release(); !freed {
 			return opened, err
 		}
 	}

@@ -30,8 +30,8 @@ type Level int32
 // The levels, in rising order.
 const (
 	Roomy     Level = iota
-	Low             // less than the reserve is free, so clients may add no messages
-	Exhausted       // less than half of it is free, so the broker does not even move messages
+	Low             // Less than the reserve is free, so clients may add no messages.
+	Exhausted       // Less than half of the reserve is free, so the broker does not even move messages.
 )
 
 // Space describes a file system, in bytes.
@@ -118,7 +118,7 @@ func (d *Disk) look() {
 	descriptors.restock()
 	space := d.measure()
 	if space.Size == 0 {
-		return // writing will fail too, and say why
+		return // Writing will fail too, and say why.
 	}
 	space.Free -= d.ballast.refill(space)
 	d.space.Store(&space)
@@ -131,7 +131,7 @@ func (d *Disk) measure() Space {
 }
 
 func (d *Disk) setLevel(level Level) {
-	if Level(d.level.Swap(int32(level))) != level {
+	if old := Level(d.level.Swap(int32(level))); old != level {
 		d.announce()
 	}
 }

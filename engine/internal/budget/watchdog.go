@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Time is counted in looks, so that a pause of the whole process is not blamed on the disk.
+// Time is counted in checks of the watchdog, one each lookEvery, so that a pause of the whole process is not blamed on the disk.
 const (
 	// The node reports trouble a little before it gives up its leaderships. If all disks stall at once, each leader
 	// thus knows in time that nobody would do better.
@@ -24,8 +24,8 @@ var (
 
 // watchdog notices when writing has come to a halt. A disk that finishes some sync now and then is only slow.
 type watchdog struct {
-	pending, syncs atomic.Int64 // operations under way, and syncs finished
-	waiting        atomic.Int64 // writers that wait out a shortage
+	pending, syncs atomic.Int64 // These count the operations under way, and the syncs finished.
+	waiting        atomic.Int64 // It counts the writers that wait out a shortage.
 	shortage       atomic.Pointer[error]
 
 	stuckFor atomic.Int64
@@ -42,7 +42,7 @@ func (d *Disk) beginWait(cause error) (end func()) {
 		reason = &errNoSpace
 	}
 	w.shortage.Store(reason)
-	if w.waiting.Add(1) == 1 {
+	if waiting := w.waiting.Add(1); waiting == 1 {
 		d.config.Log.Warn("a write is waiting", "reason", cause)
 	}
 	return func() { w.waiting.Add(-1) }
@@ -54,22 +54,27 @@ func (d *Disk) checkProgress() {
 	stuck := w.pending.Load() > 0 && syncs == w.syncsSeen
 	w.syncsSeen = syncs
 	if w.waiting.Load() > 0 {
-		stuck, reason = true, w.shortage.Load()
+		stuck = true
+		reason = w.shortage.Load()
 	}
-	if !stuck {
+	if stuck {
+		w.stuckFor.Add(1)
+	} else {
 		w.stuckFor.Store(0)
-	} else if w.stuckFor.Add(1) == int64(stalledAfter/lookEvery) {
+	}
+	if w.stuckFor.Load() == int64(stalledAfter/lookEvery) {
 		d.announce()
 	}
 	w.calmFor++
 	switch {
 	case w.stuckFor.Load() >= troubleLooks:
 		w.calmFor = 0
-		if w.trouble.Swap(reason) != reason {
+		if old := w.trouble.Swap(reason); old != reason {
 			d.announce()
 			d.config.Log.Error("this node cannot write", "reason", *reason)
 		}
-	case w.calmFor == calmLooks && w.trouble.Swap(nil) != nil:
+	case w.calmFor == calmLooks && w.trouble.Load() != nil:
+		w.trouble.Store(nil)
 		d.announce()
 		d.config.Log.Info("this node can write again")
 	}
@@ -94,5 +99,5 @@ func (d *Disk) Stuck() time.Duration {
 // Stalled reports whether writing has been at a halt for so long that other nodes should lead.
 func (d *Disk) Stalled() bool { return d.Stuck() >= stalledAfter }
 
-// Starved reports whether the disk has stalled for want of space.
-func (d *Disk) Starved() bool { return d.Stalled() && errors.Is(d.Trouble(), errNoSpace) }
+// StalledForSpace reports whether the disk has stalled for want of space.
+func (d *Disk) StalledForSpace() bool { return d.Stalled() && errors.Is(d.Trouble(), errNoSpace) }

@@ -41,7 +41,7 @@ var (
 // Store is an open checkpoint file. One goroutine at a time may write; any may read.
 type Store struct {
 	path string
-	mu   sync.RWMutex // held for writing only to replace db
+	mu   sync.RWMutex // It is held for writing only to replace db.
 	db   *bolt.DB
 	gets atomic.Uint64
 }
@@ -93,12 +93,13 @@ func openBolt(path string, readOnly bool) (db *bolt.DB, err error) {
 	case err == nil:
 		db.AllocSize = growBy
 		return db, nil
-	case panicked: // bbolt has not let go of the file
-		_, _ = unix.Flock(int(file.Fd()), unix.LOCK_UN), file.Close()
+	case panicked: // After a panic, bbolt has not let go of the file.
+		_ = unix.Flock(int(file.Fd()), unix.LOCK_UN)
+		_ = file.Close()
 		return nil, err
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("checkpoint %s is in use by another process: stop it, or choose another data directory", path)
-	case !refused, readOnly && (errno == unix.ENOENT || errno == unix.EBADF): // the latter is for an empty file
+	case !refused, readOnly && (errno == unix.ENOENT || errno == unix.EBADF): // An empty file gives the second error.
 		return nil, &seglog.DamageError{Path: path, Cause: err.Error()}
 	}
 	return nil, fmt.Errorf("checkpoint %s: %w", path, err)
@@ -124,14 +125,15 @@ func (s *Store) write(tx *bolt.Tx, note []byte, changes iter.Seq2[[]byte, []byte
 	if err != nil {
 		return err
 	}
-	state.FillPercent = 0.9 // queues grow at their ends
+	state.FillPercent = 0.9 // Queues grow at their ends.
 	for key, value := range changes {
 		tally -= weight(state.Get(key))
 		if value == nil {
 			err = state.Delete(key)
 		} else {
 			stored := seal(key, value)
-			tally, err = tally+weight(stored), state.Put(key, stored)
+			tally += weight(stored)
+			err = state.Put(key, stored)
 		}
 		if err != nil {
 			return err
@@ -181,12 +183,12 @@ func (s *Store) Size() int64 {
 }
 
 // Sparse reports whether the file is mostly free space.
-func (s *Store) Sparse() (loose bool) {
+func (s *Store) Sparse() (sparse bool) {
 	_ = s.view(func(v *View) error {
-		loose = v.Size() > shrinkAbove && int64(s.db.Stats().FreeAlloc) > v.Size()/4*3
+		sparse = v.Size() > shrinkAbove && int64(s.db.Stats().FreeAlloc) > v.Size()/4*3
 		return nil
 	})
-	return loose
+	return sparse
 }
 
 // Shrink rewrites the file without its free space. It counts as a write, and waits for readers. The caller must

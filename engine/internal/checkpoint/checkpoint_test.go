@@ -68,11 +68,11 @@ func TestEmptiedFileShrinks(t *testing.T) {
 	s := open(t, filepath.Join(t.TempDir(), "a"))
 	must(t, s.Write([]byte("full"), span(0, 3000, make([]byte, 4000))))
 	if s.Sparse() {
-		t.Error("a full file is loose")
+		t.Error("a full file is sparse")
 	}
 	must(t, s.Write([]byte("emptied"), span(1, 3000, nil)))
 	if !s.Sparse() {
-		t.Fatal("an emptied file is not loose")
+		t.Fatal("an emptied file is not sparse")
 	}
 	must(t, s.Shrink())
 	must(t, s.Write([]byte("again"), span(1, 2, []byte("v"))))

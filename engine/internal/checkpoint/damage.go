@@ -18,8 +18,8 @@ import (
 const (
 	sumLen   = 4
 	tallyLen = 8
-	// maxStumbles ends a salvage that finds nothing but rubble.
-	maxStumbles = 1 << 17
+	// maxFailedPages ends a salvage that meets one unreadable page after another.
+	maxFailedPages = 1 << 17
 )
 
 var (
@@ -96,7 +96,8 @@ func (v *View) verify() error {
 		if found := v.lookUp(v.state, key); found == nil || bytes.Compare(key, last) <= 0 {
 			return misplaced
 		}
-		tally, last = tally+uint64(checksum(key, value)), key
+		tally += uint64(checksum(key, value))
+		last = key
 		return nil
 	})
 	if err == nil && tally != want {
@@ -136,9 +137,9 @@ func (v *View) verifyPages() (damage error) {
 
 // Remains is what can be read of a checkpoint.
 type Remains struct {
-	Note   []byte // nil if it is lost
+	Note   []byte // It is nil if the note is lost.
 	Values map[string][]byte
-	// Damage is nil if that is all.
+	// Damage is nil if the whole checkpoint could be read.
 	Damage *seglog.DamageError
 }
 
@@ -166,10 +167,10 @@ func (v *View) salvage(into map[string][]byte) {
 		return
 	}
 	c := v.state.Cursor()
-	for step, stumbles := c.First, 0; stumbles < maxStumbles; step = c.Next {
+	for step, failedPages := c.First, 0; failedPages < maxFailedPages; step = c.Next {
 		switch key, value, ok := v.fetch(step); {
 		case !ok, into[string(key)] != nil:
-			stumbles++
+			failedPages++
 		case key == nil:
 			return
 		default:

@@ -22,7 +22,7 @@ func written(t *testing.T) (before, after []byte) {
 		must(t, s.Write([]byte(note), span(0, keys, []byte(note))))
 		content, err := os.ReadFile(path)
 		must(t, err)
-		return content[:min(len(content), 128<<10)] // the rest is room to grow
+		return content[:min(len(content), 128<<10)] // The rest is room to grow.
 	}
 	return image("the state before"), image("the state after")
 }

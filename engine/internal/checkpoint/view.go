@@ -16,7 +16,7 @@ const unmapEvery = 16 << 20
 type View struct {
 	path         string
 	tx           *bolt.Tx
-	state, notes *bolt.Bucket // nil before the first write
+	state, notes *bolt.Bucket // It is nil before the first write.
 	touched      int
 	damage       error
 }

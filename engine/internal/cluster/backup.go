@@ -37,7 +37,7 @@ const (
 
 type backupStep struct {
 	Shard   link.ShardID
-	Alone   bool // there is no other shard to keep still for
+	Alone   bool // There is no other shard, so this one need not pause.
 	Bytes   int64
 	Failure string
 }
@@ -68,7 +68,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	}
 	var snapshots []io.Reader
 	for _, stream := range streams {
-		snapshots = append(snapshots, httputil.NewChunkedReader(stream)) // which tells an end from a break
+		snapshots = append(snapshots, httputil.NewChunkedReader(stream)) // Chunks tell the end of a snapshot from a broken stream.
 	}
 	return operate.WriteArchive(w, about, snapshots)
 }
@@ -81,7 +81,7 @@ func (c *Client) dialBackup(ctx context.Context, id link.ShardID) (conn net.Conn
 		}
 		var theirs net.Conn
 		conn, theirs = net.Pipe()
-		go c.local.serveBackup(ctx, theirs, wire.Greeting{}) // until conn is closed
+		go c.local.serveBackup(ctx, theirs, wire.Greeting{}) // It runs until conn is closed.
 		return nil
 	})
 	return conn, err
@@ -92,7 +92,7 @@ func stepAll(streams []net.Conn) (bytes int64, err error) {
 	var steps errgroup.Group
 	for id, stream := range streams {
 		steps.Go(func() error {
-			_ = stream.SetDeadline(time.Now().Add(6 * requestPatience)) // if this fails, so does the write
+			_ = stream.SetDeadline(time.Now().Add(6 * requestPatience)) // If this fails, so does the write.
 			err := wire.Ask(stream, backupStep{Shard: link.ShardID(id), Alone: len(streams) == 1}, &answers[id])
 			if err == nil && answers[id].Failure != "" {
 				err = fmt.Errorf("shard %d: %s", id, answers[id].Failure)
@@ -124,13 +124,13 @@ func (n *Node) serveBackup(ctx context.Context, conn net.Conn, _ wire.Greeting) 
 	}
 	if err != nil {
 		n.config.Log.Warn("a backup was not finished", "shard", step.Shard, "reason", err)
-		_ = wire.Send(conn, backupStep{Failure: err.Error()}) // in the midst of a snapshot, this breaks it
+		_ = wire.Send(conn, backupStep{Failure: err.Error()}) // In the midst of a snapshot, this breaks the stream, as it should.
 	}
 }
 
 // giveWay ends a backup that keeps a nearly full disk from being freed.
 func (n *Node) giveWay(ctx context.Context, held *shard.Shard, stop context.CancelCauseFunc) {
-	for backoff.Sleep(ctx, pulse, nil) {
+	for backoff.Sleep(ctx, reportEvery, nil) {
 		if n.config.Disk.Level() >= budget.Low && held.Status().Withheld {
 			stop(errors.New("the disk is nearly full, and the backup kept space from being freed: make it again"))
 		}
@@ -191,7 +191,7 @@ func Restore(dir, name string, archive *operate.Archive, progress func(bytes int
 		feeds = append(feeds, feed)
 		shards.Go(func() error {
 			err := replica.Restore(d.path(id), placement.Holder{Member: self, Replica: r.Replica(id, self.ID)}.AsReplica(), snapshot, state.CatalogKey(dispatch.RosterKey))
-			_ = snapshot.CloseWithError(err) // it never fails
+			_ = snapshot.CloseWithError(err) // It never fails.
 			return err
 		})
 	}
@@ -201,7 +201,7 @@ func Restore(dir, name string, archive *operate.Archive, progress func(bytes int
 		return err
 	})
 	for _, feed := range feeds {
-		_ = feed.CloseWithError(err) // it never fails
+		_ = feed.CloseWithError(err) // It never fails.
 	}
 	if failed := shards.Wait(); err != nil || failed != nil {
 		return cmp.Or(err, failed)

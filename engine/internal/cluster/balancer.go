@@ -26,11 +26,11 @@ const (
 
 // balancer is what home's leader remembers of its balancing.
 type balancer struct {
-	placing atomic.Int32 // how many shards home has been told of
-	planned atomic.Value // It holds a []rebalance.Move.
+	openShards atomic.Int32 // Home has been told of so many shards.
+	planned    atomic.Value // It holds a []rebalance.Move.
 
 	mu    sync.Mutex
-	moved map[string]time.Time // by queue
+	moved map[string]time.Time // It says when each queue last moved.
 }
 
 // balance keeps the layout up to date, and home informed of the shards, whenever this node leads home.
@@ -42,14 +42,16 @@ func (n *Node) balance(ctx context.Context) {
 			if p.wouldChange(n.config.ReplaceAfter) {
 				n.editRoster(ctx, func(*placement.Roster) error { return nil })
 			}
-			if loads := p.loads(); len(loads) > 0 && home.SetShards(ctx, loads) == nil {
-				told = len(loads)
+			if loads := p.loads(); len(loads) > 0 {
+				if err := home.SetShards(ctx, loads); err == nil {
+					told = len(loads)
+				}
 			}
 		}
-		if n.balancer.placing.Swap(int32(told)) != int32(told) {
-			n.survey.changed.ring()
+		if old := n.balancer.openShards.Swap(int32(told)); old != int32(told) {
+			n.survey.changed.notify()
 		}
-		if !backoff.Sleep(ctx, pulse, news) {
+		if !backoff.Sleep(ctx, reportEvery, news) {
 			return
 		}
 	}

@@ -18,7 +18,7 @@ import (
 const (
 	// attachPatience is short because the edge tries again, and meanwhile wants the reason to tell its clients.
 	attachPatience  = time.Second
-	requestPatience = 10 * time.Second // outlasts an election
+	requestPatience = 10 * time.Second // This outlasts an election.
 	// A leader that has just failed is tried again after this, unless there is news sooner.
 	retryLeaderAfter = 50 * time.Millisecond
 )
@@ -26,7 +26,7 @@ const (
 // Client reaches a cluster through any of its nodes, and learns the others from them.
 type Client struct {
 	survey *survey
-	local  *Node // nil in a gateway
+	local  *Node // It is nil in a gateway.
 }
 
 // NewClient returns a client for a process that is no member. Run must follow.
@@ -41,7 +41,7 @@ func (c *Client) Run(ctx context.Context) error {
 }
 
 // attempt is a try at the leader at an address. Both contexts end when another node leads, and ctx on return.
-type attempt func(ctx, reign context.Context, address string) error
+type attempt func(ctx, leadership context.Context, address string) error
 
 // withLeader calls try until it succeeds, on whichever node leads a shard.
 func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience time.Duration, try attempt) error {
@@ -52,10 +52,10 @@ func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience ti
 		if leader := p.leader(shard); leader == nil {
 			err = p.whyLeaderless(shard)
 		} else {
-			reign := p.reigns[shard].lasting
+			leadership := p.leaderships[shard].lasting
 			trying, cancel := context.WithCancel(ctx)
-			stop := context.AfterFunc(reign, cancel)
-			err = try(trying, reign, leader.address)
+			stop := context.AfterFunc(leadership, cancel)
+			err = try(trying, leadership, leader.address)
 			stop()
 			cancel()
 			if err == nil {
@@ -71,14 +71,14 @@ func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience ti
 
 // Attach implements link.Leader.
 func (c *Client) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (attachment link.Attachment, err error) {
-	err = c.withLeader(ctx, hello.Shard, attachPatience, func(ctx, reign context.Context, address string) (err error) {
+	err = c.withLeader(ctx, hello.Shard, attachPatience, func(ctx, leadership context.Context, address string) (err error) {
 		if address == inProcess {
-			attachment, err = attachDuring(ctx, reign, &c.local.slots, hello, sink)
+			attachment, err = attachDuring(ctx, leadership, &c.local.slots, hello, sink)
 			return err
 		}
 		conn, err := c.survey.dial(ctx, address, forLink)
 		if err == nil {
-			attachment, err = tcplink.Attach(ctx, during(reign, conn), hello, sink)
+			attachment, err = tcplink.Attach(ctx, during(leadership, conn), hello, sink)
 		}
 		return err
 	})
@@ -100,13 +100,13 @@ func (c *Client) exchange(ctx context.Context, q request) (a response, err error
 	err = c.withLeader(ctx, q.Shard, requestPatience, func(ctx, _ context.Context, address string) (err error) {
 		if address == inProcess {
 			a = c.local.carryOut(ctx, q)
-		} else if a, err = c.send(ctx, address, q); err != nil {
-			return err
+		} else {
+			a, err = c.send(ctx, address, q)
 		}
-		if a.Failure != "" {
+		if err == nil && a.Failure != "" {
 			return errors.New(a.Failure)
 		}
-		return nil
+		return err
 	})
 	switch {
 	case err != nil:

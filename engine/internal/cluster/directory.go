@@ -115,7 +115,7 @@ func (d *directory) change(edit func(*identity)) error {
 }
 
 func encode(value any) []byte {
-	text, _ := json.Marshal(value) // ours are plain data, which cannot fail
+	text, _ := json.Marshal(value) // The values are plain data, which always encodes.
 	return text
 }
 

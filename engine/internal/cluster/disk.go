@@ -39,7 +39,7 @@ func (n *Node) shardLimits(shard link.ShardID) dispatch.Limits {
 // write, or has no room for its snapshot, takes no log. Like one that is down, it holds nobody back.
 func (n *Node) diskAt(shard link.ShardID, level budget.Level) string {
 	if n.config.Disk.Level() >= level {
-		return n.self.Name // its own report may be behind, or not yet made
+		return n.self.Name // This node's own report may be behind, or not yet made.
 	}
 	p := n.survey.look()
 	for _, h := range p.Holders(shard, placement.Holds) {
@@ -59,30 +59,30 @@ func (n *Node) diskLimit(used int64) int64 {
 // watchDisk makes news of each change in the state of the disk, until ctx ends.
 func (n *Node) watchDisk(ctx context.Context) {
 	for backoff.Sleep(ctx, time.Hour, n.config.Disk.Changes()) {
-		n.survey.changed.ring()
+		n.survey.changed.notify()
 	}
 }
 
 // yieldWhenStalled hands a shard's leadership over whenever this node's disk stalls and others can go on without it.
 func (n *Node) yieldWhenStalled(ctx context.Context, s *slot) {
-	for news := n.survey.changed.next(); backoff.Sleep(ctx, pulse, news); {
+	for news := n.survey.changed.next(); backoff.Sleep(ctx, reportEvery, news); {
 		news = n.survey.changed.next()
 		held := s.Load()
 		if held == nil || !n.config.Disk.Stalled() {
 			continue
 		}
-		if heir := n.survey.look().heir(s.shard, n.self.ID); placement.Holds(heir) {
+		if successor := n.survey.look().successor(s.shard, n.self.ID); placement.Holds(successor) {
 			trying, cancel := context.WithTimeout(ctx, stepPatience)
-			if held.TransferLeadership(trying, heir.Replica) == nil {
-				s.log.Warn("handed the leadership over, because this node cannot write", "node", heir.Name)
+			if held.TransferLeadership(trying, successor.Replica) == nil {
+				s.log.Warn("handed the leadership over, because this node cannot write", "node", successor.Name)
 			}
 			cancel()
 		}
 	}
 }
 
-// heir picks a successor for a node that leads a shard, provided that a majority of the voters can write without it.
-func (p picture) heir(shard link.ShardID, node string) placement.Holder {
+// successor picks a successor for a node that leads a shard, provided that a majority of the voters can write without it.
+func (p picture) successor(shard link.ShardID, node string) placement.Holder {
 	leader := p.leader(shard)
 	if leader == nil || leader.Node != node {
 		return placement.Holder{}

@@ -16,7 +16,7 @@ import (
 
 // enrol gets the node into a roster, and keeps its entry there true.
 func (n *Node) enrol(ctx context.Context) {
-	replicas, shards := n.config.Replicas, n.config.Shards // proposed once, so that nodes that disagree do not take turns
+	replicas, shards := n.config.Replicas, n.config.Shards // These are proposed once, so that nodes that disagree do not take turns.
 	refusal := ""
 	for {
 		news := n.survey.changed.next()
@@ -34,7 +34,7 @@ func (n *Node) enrol(ctx context.Context) {
 				n.config.Log.Warn("the cluster refuses this node", "reason", refusal)
 			}
 		}
-		if !backoff.Sleep(ctx, pulse, news) {
+		if !backoff.Sleep(ctx, reportEvery, news) {
 			return
 		}
 	}
@@ -45,7 +45,7 @@ func (n *Node) enrol(ctx context.Context) {
 func (n *Node) found(p picture) {
 	founders, err := n.founders(p)
 	if err == nil && slices.MinFunc(founders, byID).ID == n.self.ID {
-		_ = n.survey.adopt(placement.NewRoster(newID(), founders, n.config.Replicas, n.config.Shards)) // unless one has just been heard of
+		_ = n.survey.adopt(placement.NewRoster(newID(), founders, n.config.Replicas, n.config.Shards)) // It fails only if another roster has just arrived.
 	}
 }
 

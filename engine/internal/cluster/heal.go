@@ -55,7 +55,7 @@ func (d *directory) quarantined(shard link.ShardID) error {
 // heal asks for a replica that cannot go on to be replaced by an empty one, until ctx ends. That deletes it, so it waits
 // until the others have shown that they can do without.
 func (n *Node) heal(ctx context.Context, s *slot) {
-	for backoff.Sleep(ctx, pulse, nil) {
+	for backoff.Sleep(ctx, reportEvery, nil) {
 		damaged := s.Load() == nil && n.directory.quarantined(s.shard) != nil
 		if !damaged && !n.blocksItself(s) {
 			continue
@@ -64,7 +64,7 @@ func (n *Node) heal(ctx context.Context, s *slot) {
 		if !n.survey.look().standsWithout(s.shard, old) {
 			continue
 		}
-		err := n.ask(ctx, request{Renew: &renewal{n.self.ID, s.shard, old}}) // after a failure it is asked again
+		err := n.ask(ctx, request{Renew: &renewal{n.self.ID, s.shard, old}}) // After a failure, the next round asks again.
 		if err == nil && !damaged {
 			n.settled.Store(false)
 			s.log.Warn("this node has no room to catch up beside its stale replica, so that is deleted and copied afresh")
@@ -79,7 +79,7 @@ func (n *Node) blocksItself(s *slot) bool {
 		return false
 	}
 	status := held.Status()
-	if status.Applied == 0 || status.Shortage == "" && !n.config.Disk.Starved() {
+	if status.Applied == 0 || status.Shortage == "" && !n.config.Disk.StalledForSpace() {
 		return false
 	}
 	leader := n.survey.look().leader(s.shard)

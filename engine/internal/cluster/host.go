@@ -40,7 +40,7 @@ func (n *Node) remember(r placement.Roster) error {
 		return err
 	}
 	n.saved.Store(&r)
-	n.survey.changed.ring()
+	n.survey.changed.notify()
 	return nil
 }
 
@@ -78,7 +78,7 @@ func (n *Node) awaitReassignment(ctx context.Context, s *slot) {
 		case <-news:
 		case <-changed:
 			changed = s.status().Changed
-			n.survey.changed.ring()
+			n.survey.changed.notify()
 		case <-ctx.Done():
 			return
 		}

@@ -25,17 +25,19 @@ var errStalePlan = errors.New("the cluster has changed meanwhile")
 
 // keepReplicas moves a shard's replicas toward what the roster asks for, whenever this node leads it.
 func (n *Node) keepReplicas(ctx context.Context, s *slot) {
-	var term uint64 // in which the roster was read from the log
+	var term uint64 // The roster was last read from the log in this term.
 	var since time.Time
 	for {
-		news, wait := n.survey.changed.next(), pulse
+		news, wait := n.survey.changed.next(), reportEvery
 		obstacle := ""
 		switch status := s.status(); {
 		case !status.Leading:
 		case status.Term != term:
 			n.vacateSeats(s)
 			if n.askBriefly(ctx, request{}) == nil {
-				term, since, wait = status.Term, time.Now(), 0
+				term = status.Term
+				since = time.Now()
+				wait = 0
 			}
 		default:
 			n.vacateSeats(s)
@@ -46,7 +48,7 @@ func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 				obstacle = err.Error()
 			}
 		}
-		if s.obstacle.Swap(obstacle) != obstacle && obstacle != "" {
+		if old := s.obstacle.Swap(obstacle); old != obstacle && obstacle != "" {
 			s.log.Warn("replicas cannot move yet", "reason", obstacle)
 		}
 		if !backoff.Sleep(ctx, wait, news) {
@@ -88,7 +90,7 @@ func (n *Node) advance(ctx context.Context, s *slot, status replica.Status, lead
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepPatience)
 	defer cancel()
-	news, err := n.take(ctx, s, next, grounds{Version: p.Version, Term: status.Term})
+	news, err := n.take(ctx, s, next, planBasis{Version: p.Version, Term: status.Term})
 	switch {
 	case err == nil:
 		s.log.Info(news, "node", next.Holder.Name)
@@ -100,7 +102,7 @@ func (n *Node) advance(ctx context.Context, s *slot, status replica.Status, lead
 }
 
 // take carries out a step, and returns a line for the log.
-func (n *Node) take(ctx context.Context, s *slot, next placement.Step, why grounds) (news string, err error) {
+func (n *Node) take(ctx context.Context, s *slot, next placement.Step, why planBasis) (news string, err error) {
 	h, held := next.Holder, s.Load()
 	if held == nil {
 		return "", replica.ErrStopped

@@ -25,9 +25,10 @@ func (c *Client) EditLedger(ctx context.Context, edit func(*ledger.Ledger) error
 	for err == nil {
 		var l *ledger.Ledger
 		l, err = a.Ledger.Open()
+		if err == nil {
+			err = edit(l)
+		}
 		if err != nil {
-			break
-		} else if err = edit(l); err != nil {
 			break
 		}
 		swap := ledgerSwap{Version: a.Ledger.Version(), Next: l.Stored()}
@@ -84,7 +85,7 @@ func (n *Node) ConfigFile(path, profile string) ledger.File {
 	f := ledger.File{ID: n.self.ID, Origin: admin.Origin{Source: admin.FromFile, By: n.self.Name + ":" + path}}
 	f.Shared = n.config.Fence != nil
 	if f.Shared {
-		f.ID += " " + f.Origin.By // the nodes on a shared store have one id, but each has its own file
+		f.ID += " " + f.Origin.By // The nodes on a shared store have one id, but each has its own file.
 	} else if r := n.survey.currentRoster(); len(r.Members) == 1 && len(r.Removed) == 0 {
 		f.Only = r.Members[0].ID == n.self.ID
 	}

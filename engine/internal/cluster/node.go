@@ -25,7 +25,7 @@ import (
 
 const defaultReplaceAfter = 5 * time.Minute
 
-// Config describes a node. The fields are those of engine.Config.
+// Config describes a node. The fields are explained in engine.Config.
 type Config struct {
 	Dir, Name        string
 	Listener         net.Listener
@@ -41,7 +41,7 @@ type Config struct {
 	Disk             *budget.Disk
 	Limits           Limits
 	ReconnectTimeout time.Duration
-	Fence            func() error // that of replica.Config; set on a shared store
+	Fence            func() error // It is passed to replica.Config, and is set only on a shared store.
 }
 
 // Check finds the faults that need no look at the disk.
@@ -71,13 +71,13 @@ type Node struct {
 	server    wire.Server
 	transport *transport.Transport
 	slots     slots
-	desk      profile.Desk
+	profiles  profile.Server
 	balancer  balancer
 
 	saved    atomic.Pointer[placement.Roster]
 	latest   atomic.Pointer[report]
-	reported bell
-	settled  atomic.Bool // it has caught up since it started
+	reported notifier
+	settled  atomic.Bool // The node has caught up since it started.
 	stopping atomic.Bool
 	removed  chan struct{}
 }
@@ -105,8 +105,10 @@ func Open(config Config) (n *Node, err error) {
 		Secret: config.Secret, Log: config.Log, Cluster: func() string { return n.survey.currentRoster().Cluster },
 		Handlers: map[wire.Purpose]wire.Handler{forReports: n.serveReports, forRaft: n.serveRaft, forLink: n.serveLink, forRequests: n.serveRequest},
 	}
-	n.desk.Transact, n.server.Handlers[forProfiles] = n.slots.add(config.Log).transact, n.serveProfiles
-	n.server.Handlers[forOperators], n.server.Handlers[forBackups] = n.serveOperator, n.serveBackup
+	n.profiles.Transact = n.slots.add(config.Log).transact
+	n.server.Handlers[forProfiles] = n.serveProfiles
+	n.server.Handlers[forOperators] = n.serveOperator
+	n.server.Handlers[forBackups] = n.serveBackup
 	if err := n.restore(); err != nil {
 		return nil, err
 	}
@@ -144,7 +146,7 @@ func (n *Node) Run(ctx context.Context) error {
 	defer helpers.Wait()
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){n.survey.run, n.announce, n.config.Disk.Run, n.watchDisk, n.enrol, n.desk.Run, n.balance, n.balanceQueues} {
+	for _, run := range []func(context.Context){n.survey.run, n.announce, n.config.Disk.Run, n.watchDisk, n.enrol, n.profiles.Run, n.balance, n.balanceQueues} {
 		helpers.Go(func() { run(lasting) })
 	}
 	if n.config.Listener != nil {
@@ -153,11 +155,11 @@ func (n *Node) Run(ctx context.Context) error {
 	work, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, func() {
 		n.stopping.Store(true)
-		n.survey.changed.ring()
+		n.survey.changed.notify()
 	})
 	start := func(s *slot) {
 		helpers.Go(func() { n.keepReplicas(lasting, s) })
-		helpers.Go(func() { s.takeCensuses(lasting, &n.survey.changed) })
+		helpers.Go(func() { s.countQueues(lasting, &n.survey.changed) })
 		helpers.Go(func() { n.heal(ctx, s) })
 		helpers.Go(func() { n.yieldWhenStalled(lasting, s) })
 		work.Go(func() error { return n.host(ctx, s) })
@@ -178,12 +180,12 @@ func (n *Node) Removed() <-chan struct{} { return n.removed }
 func (n *Node) serveRaft(_ context.Context, conn net.Conn, caller wire.Greeting) {
 	n.survey.calledBy(caller)
 	if err := n.transport.Serve(conn); err != nil {
-		n.config.Log.Debug("a replication stream failed", "reason", err) // its sender warns
+		n.config.Log.Debug("a replication stream failed", "reason", err) // Its sender warns.
 	}
 }
 
 func (n *Node) serveLink(ctx context.Context, conn net.Conn, _ wire.Greeting) {
 	if err := tcplink.Serve(ctx, conn, &n.slots); err != nil {
-		n.config.Log.Debug("an edge's link ended", "reason", err) // the edge warns
+		n.config.Log.Debug("an edge's link ended", "reason", err) // The edge warns.
 	}
 }

@@ -15,33 +15,33 @@ import (
 // picture is a survey at one moment.
 type picture struct {
 	placement.Roster
-	sightings []sighting // in the order of their addresses, so this process's own node is first
-	callers   map[string]string
-	lastSeen  map[string]time.Time
-	reigns    map[link.ShardID]reign
+	peers       []peer // They are in the order of their addresses, so this process's own node is first.
+	callers     map[string]string
+	lastSeen    map[string]time.Time
+	leaderships map[link.ShardID]leadership
 }
 
-// up returns the sighting of a node that is reporting, or nil.
-func (p picture) up(node string) *sighting {
-	if i := slices.IndexFunc(p.sightings, func(s sighting) bool { return s.fault == nil && s.Node == node }); i >= 0 {
-		return &p.sightings[i]
+// up returns the peer of a node that is reporting, or nil.
+func (p picture) up(node string) *peer {
+	if i := slices.IndexFunc(p.peers, func(s peer) bool { return s.fault == nil && s.Node == node }); i >= 0 {
+		return &p.peers[i]
 	}
 	return nil
 }
 
-// at returns the sighting of an address.
-func (p picture) at(address string) sighting {
-	if i := slices.IndexFunc(p.sightings, func(s sighting) bool { return s.address == address }); i >= 0 {
-		return p.sightings[i]
+// at returns the peer of an address.
+func (p picture) at(address string) peer {
+	if i := slices.IndexFunc(p.peers, func(s peer) bool { return s.address == address }); i >= 0 {
+		return p.peers[i]
 	}
-	return sighting{address: address, fault: errUntried}
+	return peer{address: address, fault: errUntried}
 }
 
 // leader returns the node that leads a shard, or nil. One that is frozen or cut off may still claim to, for an older term.
-func (p picture) leader(shard link.ShardID) (best *sighting) {
-	for i, s := range p.sightings {
+func (p picture) leader(shard link.ShardID) (best *peer) {
+	for i, s := range p.peers {
 		if term := s.Shards[shard].Term; s.fault == nil && term != 0 && (best == nil || term > best.Shards[shard].Term) {
-			best = &p.sightings[i]
+			best = &p.peers[i]
 		}
 	}
 	if best == nil || int(shard) >= len(p.Shards) {
@@ -50,7 +50,7 @@ func (p picture) leader(shard link.ShardID) (best *sighting) {
 	if first := p.up(best.Node); first.Address == best.Address {
 		return first
 	}
-	return best // first is a deposed node on the same shared store
+	return best // The first one is a deposed node on the same shared store.
 }
 
 // locate returns the best known address of a node, or "".
@@ -85,14 +85,14 @@ func (p picture) fault(m placement.Member) error {
 func (p picture) whyLeaderless(shard link.ShardID) error {
 	if p.Cluster == "" {
 		var faults []string
-		for _, s := range p.sightings {
+		for _, s := range p.peers {
 			if s.fault != nil {
 				faults = append(faults, fmt.Sprintf("%s: %v", s.address, s.fault))
 			}
 		}
 		return fmt.Errorf("no member of a cluster has answered%s", inBrackets(faults))
 	}
-	voters, faults := p.attendance(shard)
+	voters, faults := p.voterFaults(shard)
 	switch up := voters - len(faults); {
 	case up <= voters/2:
 		return fmt.Errorf("only %d of %d replicas can be reached, and nothing is confirmed without a majority%s", up, voters, inBrackets(faults))
@@ -102,8 +102,8 @@ func (p picture) whyLeaderless(shard link.ShardID) error {
 	return fmt.Errorf("the replicas have yet to elect a leader%s", inBrackets(faults))
 }
 
-// attendance counts a shard's voters, and says why each that is missing is.
-func (p picture) attendance(shard link.ShardID) (voters int, faults []string) {
+// voterFaults counts a shard's voters, and says why each that is missing is.
+func (p picture) voterFaults(shard link.ShardID) (voters int, faults []string) {
 	for _, h := range p.Holders(shard, placement.Holds) {
 		if s, known := p.replicaOf(shard, h.Member); known && !s.Voter {
 			continue
@@ -117,7 +117,7 @@ func (p picture) attendance(shard link.ShardID) (voters int, faults []string) {
 }
 
 func (p picture) hasMajority(shard link.ShardID) bool {
-	voters, faults := p.attendance(shard)
+	voters, faults := p.voterFaults(shard)
 	return voters-len(faults) > voters/2
 }
 
@@ -133,9 +133,9 @@ func inBrackets(list []string) string {
 func (p picture) replicaOf(shard link.ShardID, m placement.Member) (status replica.MemberStatus, known bool) {
 	witness := p.leader(shard)
 	if witness == nil {
-		for i, s := range p.sightings {
+		for i, s := range p.peers {
 			if r := s.Shards[shard]; len(r.Group) > 0 && (witness == nil || r.Applied > witness.Shards[shard].Applied) {
-				witness = &p.sightings[i]
+				witness = &p.peers[i]
 			}
 		}
 	}

@@ -27,19 +27,22 @@ func (s *slot) transact(ctx context.Context, work func(*dispatch.Leader)) error 
 }
 
 func (n *Node) serveProfiles(ctx context.Context, conn net.Conn, _ wire.Greeting) {
-	n.desk.Serve(ctx, conn)
+	n.profiles.Serve(ctx, conn)
 }
 
-// dialDesk opens a stream to the profiles of the leader at an address, which lasts for as long as it leads.
-func (c *Client) dialDesk(ctx, reign context.Context, address string) (conn net.Conn, err error) {
+// dialProfiles opens a stream to the profiles of the leader at an address, which lasts for as long as it leads.
+func (c *Client) dialProfiles(ctx, leadership context.Context, address string) (conn net.Conn, err error) {
 	if address == inProcess {
 		var theirs net.Conn
 		conn, theirs = net.Pipe()
-		go c.local.desk.Serve(reign, theirs) // until conn is closed
-	} else if conn, err = c.survey.dial(ctx, address, forProfiles); err != nil {
+		go c.local.profiles.Serve(leadership, theirs) // It runs until conn is closed.
+	} else {
+		conn, err = c.survey.dial(ctx, address, forProfiles)
+	}
+	if err != nil {
 		return nil, err
 	}
-	return during(reign, conn), nil
+	return during(leadership, conn), nil
 }
 
 // Profiles implements admin.Profiles.
@@ -47,8 +50,8 @@ func (c *Client) Profiles(ctx context.Context, q admin.ProfileRequest) (admin.Pr
 	var v profile.Verdict
 	ctx, cancel := context.WithTimeout(ctx, requestPatience)
 	defer cancel()
-	err := c.withLeader(ctx, link.Home, requestPatience, func(ctx, reign context.Context, address string) error {
-		conn, err := c.dialDesk(ctx, reign, address)
+	err := c.withLeader(ctx, link.Home, requestPatience, func(ctx, leadership context.Context, address string) error {
+		conn, err := c.dialProfiles(ctx, leadership, address)
 		if err == nil {
 			v, err = profile.Ask(ctx, conn, q)
 		}
@@ -69,25 +72,25 @@ func (unreachable) Unwrap() error   { return admin.ErrUnavailable }
 // Follow keeps a process registered under its profile and up to date, until ctx ends.
 func (c *Client) Follow(ctx context.Context, f profile.Follower) {
 	profile.Follow(ctx, func(ctx context.Context) (conn net.Conn, err error) {
-		err = c.withLeader(ctx, link.Home, requestPatience, func(ctx, reign context.Context, address string) (err error) {
-			conn, err = c.dialDesk(ctx, reign, address)
+		err = c.withLeader(ctx, link.Home, requestPatience, func(ctx, leadership context.Context, address string) (err error) {
+			conn, err = c.dialProfiles(ctx, leadership, address)
 			return err
 		})
 		return conn, err
 	}, f, c.survey.log)
 }
 
-// Acquaintance is what a node's directory says about its cluster before the node runs.
-type Acquaintance struct {
+// StoredMembership is what a node's directory says about its cluster before the node runs.
+type StoredMembership struct {
 	// Founded is false for a directory that has no cluster yet.
 	Founded bool
 	// Alone says that the node is its cluster's only member.
 	Alone     bool
-	Addresses []string // of the members, the node's own among them
+	Addresses []string // These are the members' addresses, the node's own among them.
 }
 
-// Acquainted reads a node's directory, which need not exist or be locked. It leaves faults for Open to report.
-func Acquainted(dir string) (a Acquaintance) {
+// ReadMembership reads a node's directory, which need not exist or be locked. It leaves faults for Open to report.
+func ReadMembership(dir string) (a StoredMembership) {
 	d, err := readDirectory(dir)
 	if err != nil {
 		return a
@@ -112,7 +115,7 @@ func AskOwnStore(ctx context.Context, config Config, q admin.ProfileRequest) (a 
 	}
 	s, err := shard.Open(shard.Config{
 		Replica: replica.Config{Dir: d.path(link.Home), ID: d.replica(link.Home), Log: config.Log, Fence: config.Fence},
-		Node:    config.Name, Log: config.Log, ReconnectTimeout: time.Hour, // no edge can come back yet
+		Node:    config.Name, Log: config.Log, ReconnectTimeout: time.Hour, // No edge can come back yet.
 	})
 	if err != nil {
 		return a, err
@@ -124,10 +127,10 @@ func AskOwnStore(ctx context.Context, config Config, q admin.ProfileRequest) (a 
 		stop()
 		ended <- err
 	}()
-	for status := s.Status(); !status.Leading && backoff.Sleep(ctx, pulse, status.Changed); {
+	for status := s.Status(); !status.Leading && backoff.Sleep(ctx, reportEvery, status.Changed); {
 		status = s.Status()
 	}
-	v, err := (&profile.Desk{Transact: s.Transact}).Do(ctx, q)
+	v, err := (&profile.Server{Transact: s.Transact}).Do(ctx, q)
 	stop()
 	err = errors.Join(<-ended, err)
 	if err != nil {

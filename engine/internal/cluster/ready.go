@@ -53,7 +53,7 @@ func (n *Node) caughtUp(p picture, shard link.ShardID) error {
 		return nil
 	case leader == nil:
 		return p.whyLeaderless(shard)
-	case int(shard) > p.leader(link.Home).Placing:
+	case int(shard) > p.leader(link.Home).OpenShards:
 		return errors.New("it takes no queues yet")
 	case id == 0:
 		return nil

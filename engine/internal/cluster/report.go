@@ -18,40 +18,40 @@ import (
 	"github.com/sluicemq/sluice/internal/lifecycle"
 )
 
-// A node reports at once when its part in the cluster changes, and otherwise at each pulse.
+// A node reports at once when its part in the cluster changes, and otherwise every reportEvery.
 const (
-	pulse   = 250 * time.Millisecond
-	silence = 2 * time.Second
+	reportEvery = 250 * time.Millisecond
+	silence     = 2 * time.Second
 )
 
 // report is what a node says about itself.
 type report struct {
 	Node, Name, Address string
 	Clients             map[string]string // The address at which its edge takes each protocol.
-	Peers               []string          // with which it means to found a cluster
+	Peers               []string          // The node means to found a cluster with these.
 	Ready               bool
 	Disk                budget.Level
-	Trouble             string // why it cannot write
+	Trouble             string // It says why the node cannot write, if it cannot.
 	Memory, DiskLimit   int64
-	// Placing and Planned come from home's leader: the shards that it gives queues to, and the moves that it has in mind.
-	Placing int
-	Planned []rebalance.Move
-	Shards  map[link.ShardID]replicaReport
-	Roster  *placement.Roster // nil if the stream has had this version
+	// OpenShards and Planned come from home's leader: the shards that it gives queues to, and the moves that it has in mind.
+	OpenShards int
+	Planned    []rebalance.Move
+	Shards     map[link.ShardID]replicaReport
+	Roster     *placement.Roster // It is nil if the stream has had this version.
 }
 
 type replicaReport struct {
-	Term      uint64 // of its leadership, or zero
+	Term      uint64 // It is the term in which the replica leads, or zero.
 	Applied   uint64
 	Bytes     int64
 	Elections uint64
 	Syncs     replica.Syncs
 	Group     []replica.MemberStatus
-	Obstacle  string // to the leader's moving of replicas
+	Obstacle  string // It says what keeps the leader from moving replicas.
 	// These are those of replica.Status.
 	Shortage      string
 	SnapshotBytes int64
-	holdings
+	queueTotals
 }
 
 // stores reports whether the node is able to store a shard's log.
@@ -80,7 +80,7 @@ func (r report) shortage() string {
 
 // differs reports whether more than figures have changed.
 func (r report) differs(old report) bool {
-	return r.Node != old.Node || r.Ready != old.Ready || r.Disk != old.Disk || r.Trouble != old.Trouble || r.Placing != old.Placing ||
+	return r.Node != old.Node || r.Ready != old.Ready || r.Disk != old.Disk || r.Trouble != old.Trouble || r.OpenShards != old.OpenShards ||
 		!maps.EqualFunc(r.Shards, old.Shards, func(a, b replicaReport) bool { return a.Term == b.Term && slices.EqualFunc(a.Group, b.Group, sameSeat) })
 }
 
@@ -88,13 +88,13 @@ func sameSeat(a, b replica.MemberStatus) bool { return a.ID == b.ID && a.Voter =
 
 // announce keeps the node's report up to date.
 func (n *Node) announce(ctx context.Context) {
-	ticker := time.NewTicker(pulse)
+	ticker := time.NewTicker(reportEvery)
 	defer ticker.Stop()
 	for due := true; ; {
 		news, r := n.survey.changed.next(), n.describe()
 		n.survey.noteSelf(r)
 		if old := n.latest.Swap(&r); due || r.differs(*old) || r.Roster != old.Roster {
-			n.reported.ring()
+			n.reported.notify()
 		}
 		select {
 		case <-news:
@@ -118,7 +118,7 @@ func (n *Node) describe() report {
 	if trouble := n.config.Disk.Trouble(); trouble != nil {
 		r.Trouble = trouble.Error()
 	}
-	r.Placing = int(n.balancer.placing.Load())
+	r.OpenShards = int(n.balancer.openShards.Load())
 	r.Planned, _ = n.balancer.planned.Load().([]rebalance.Move)
 	var used int64
 	for _, s := range n.slots.all() {
@@ -131,11 +131,12 @@ func (n *Node) describe() report {
 		if status.Leading {
 			held.Term = status.Term
 			held.Obstacle, _ = s.obstacle.Load().(string)
-			if census := s.census.Load(); census != nil {
-				held.holdings = census.holdings
+			if queueCount := s.queueCount.Load(); queueCount != nil {
+				held.queueTotals = queueCount.queueTotals
 			}
 		}
-		r.Shards[s.shard], used = held, used+held.Bytes
+		r.Shards[s.shard] = held
+		used += held.Bytes
 	}
 	r.DiskLimit = n.diskLimit(used)
 	return r
@@ -164,7 +165,7 @@ func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Gree
 				r.Roster = nil
 			}
 			sent = latest.Roster
-			_ = conn.SetWriteDeadline(time.Now().Add(silence)) // if this fails, so does the write
+			_ = conn.SetWriteDeadline(time.Now().Add(silence)) // If this fails, so does the write.
 			if wire.Send(conn, r) != nil {
 				return
 			}

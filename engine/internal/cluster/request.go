@@ -18,10 +18,10 @@ import (
 
 // request is for a shard's leader. An empty one reads the roster.
 type request struct {
-	Shard  link.ShardID // home, for all but Queues
+	Shard  link.ShardID // It is the home shard for every request but Queues.
 	Queues bool
 
-	Register         *placement.Member // with Replicas and Shards, unless they are zero
+	Register         *placement.Member // Replicas and Shards go with it, unless they are zero.
 	Replicas, Shards int
 	Steer            *placement.Member
 	Release          *releasing
@@ -35,11 +35,11 @@ type request struct {
 type releasing struct {
 	Shard link.ShardID
 	Node  string
-	grounds
+	planBasis
 }
 
-// grounds are the roster and the leadership from which a step was planned.
-type grounds struct{ Version, Term uint64 }
+// planBasis is the roster and the leadership from which a step was planned.
+type planBasis struct{ Version, Term uint64 }
 
 type response struct {
 	Roster placement.Roster
@@ -50,10 +50,10 @@ type response struct {
 }
 
 func (n *Node) serveRequest(ctx context.Context, conn net.Conn, _ wire.Greeting) {
-	_ = conn.SetDeadline(time.Now().Add(requestPatience)) // if this fails, so does the read
+	_ = conn.SetDeadline(time.Now().Add(requestPatience)) // If this fails, so does the read.
 	var q request
 	if wire.Receive(conn, &q) == nil {
-		_ = wire.Send(conn, n.carryOut(ctx, q)) // the caller asks again
+		_ = wire.Send(conn, n.carryOut(ctx, q)) // If this fails, the caller asks again.
 	}
 }
 
@@ -85,7 +85,8 @@ func (n *Node) amend(r *placement.Roster, q request, p picture) error {
 		if err := n.admit(*q.Register); err != nil {
 			return err
 		}
-		r.Replicas, r.ShardCount = cmp.Or(q.Replicas, r.Replicas), cmp.Or(q.Shards, r.ShardCount)
+		r.Replicas = cmp.Or(q.Replicas, r.Replicas)
+		r.ShardCount = cmp.Or(q.Shards, r.ShardCount)
 		return r.Register(*q.Register)
 	case q.Steer != nil:
 		return r.SetCourse(q.Steer.ID, q.Steer.Draining, q.Steer.Leaving)
@@ -96,7 +97,7 @@ func (n *Node) amend(r *placement.Roster, q request, p picture) error {
 	case q.Release != nil:
 		// A leader that has been deposed cannot know that its successor has not taken the replica back.
 		shard := q.Release.Shard
-		if leader := p.leader(shard); leader == nil || q.Release.grounds != (grounds{r.Version, leader.Shards[shard].Term}) {
+		if leader := p.leader(shard); leader == nil || q.Release.planBasis != (planBasis{r.Version, leader.Shards[shard].Term}) {
 			return errStalePlan
 		}
 		delete(r.Shards[shard].Holders, q.Release.Node)
@@ -115,7 +116,7 @@ func (n *Node) editRoster(ctx context.Context, edit func(*placement.Roster) erro
 	var a response
 	err = home.EditRoster(ctx, func(stored []byte) []byte {
 		if stored == nil {
-			stored = encode(p.Roster) // the founders agreed on it before there was a log
+			stored = encode(p.Roster) // The founders agreed on it before there was a log.
 		}
 		err := json.Unmarshal(stored, &a.Roster)
 		if err == nil {

@@ -18,9 +18,9 @@ type slot struct {
 	shard link.ShardID
 	log   *slog.Logger
 
-	// What it knows as the leader.
-	obstacle atomic.Value // a string: why it cannot move the shard's replicas
-	census   atomic.Pointer[census]
+	// These are set only while the replica leads.
+	obstacle   atomic.Value // It holds a string that says why the shard's replicas cannot move.
+	queueCount atomic.Pointer[queueCount]
 }
 
 func (s *slot) status() replica.Status {

@@ -41,22 +41,22 @@ var (
 	errSuperseded = errors.New("another node leads now")
 )
 
-// sighting is what is known of one address.
-type sighting struct {
+// peer is what is known of one address.
+type peer struct {
 	report
 	address  string
-	fault    error     // nil while reports arrive
-	since    time.Time // when it last came up or became ready
-	troubled time.Time // when it last said that it cannot write
+	fault    error     // It is nil while reports arrive.
+	since    time.Time // The node last came up or became ready at this time.
+	troubled time.Time // The node last said at this time that it cannot write.
 	stop     context.CancelFunc
 }
 
 // dead tells a process that has ended from one that is only silent.
-func (s sighting) dead() bool { return errors.Is(s.fault, syscall.ECONNREFUSED) }
+func (s peer) dead() bool { return errors.Is(s.fault, syscall.ECONNREFUSED) }
 
-// reign is the time for which one node is the last that was seen to lead a shard.
-type reign struct {
-	node string // its id and its address, since the nodes on a shared store have one id
+// leadership is the time for which one node is the last that was seen to lead a shard.
+type leadership struct {
+	node string // It joins the id and the address, since the nodes on a shared store have one id.
 	// lasting ends once another node is known to lead.
 	lasting context.Context
 	end     context.CancelFunc
@@ -66,25 +66,25 @@ type reign struct {
 type survey struct {
 	secret *wire.Secret
 	seeds  []string
-	self   placement.Member // zero in a gateway
+	self   placement.Member // It is zero in a gateway.
 	log    *slog.Logger
-	// changed rings for a new roster, a node that comes or goes, and a report that differs.
-	changed bell
+	// changed fires for a new roster, a node that comes or goes, and a report that differs.
+	changed notifier
 
-	mu        sync.Mutex
-	roster    placement.Roster
-	sightings map[string]*sighting
+	mu     sync.Mutex
+	roster placement.Roster
+	peers  map[string]*peer
 	// callers has the addresses that nodes gave when they called, which may be newer than the roster's.
-	callers  map[string]string
-	lastSeen map[string]time.Time // or first heard of, by node
-	reigns   map[link.ShardID]reign
+	callers     map[string]string
+	lastSeen    map[string]time.Time // It says when each node was last seen, or else first heard of.
+	leaderships map[link.ShardID]leadership
 }
 
 func newSurvey(secret *wire.Secret, seeds []string, self placement.Member, log *slog.Logger) *survey {
 	return &survey{
 		secret: secret, seeds: seeds, self: self, log: log,
-		sightings: map[string]*sighting{}, callers: map[string]string{}, lastSeen: map[string]time.Time{},
-		reigns: map[link.ShardID]reign{},
+		peers: map[string]*peer{}, callers: map[string]string{}, lastSeen: map[string]time.Time{},
+		leaderships: map[link.ShardID]leadership{},
 	}
 }
 
@@ -96,17 +96,17 @@ func (s *survey) run(ctx context.Context) {
 		news := s.changed.next()
 		s.mu.Lock()
 		wanted := s.addresses()
-		for address, seen := range s.sightings {
+		for address, seen := range s.peers {
 			if address != inProcess && !slices.Contains(wanted, address) {
 				seen.stop()
-				delete(s.sightings, address)
+				delete(s.peers, address)
 			}
 		}
 		for _, address := range wanted {
-			if address != inProcess && s.sightings[address] == nil {
+			if address != inProcess && s.peers[address] == nil {
 				watching, stop := context.WithCancel(ctx)
-				seen := &sighting{address: address, fault: errUntried, stop: stop}
-				s.sightings[address] = seen
+				seen := &peer{address: address, fault: errUntried, stop: stop}
+				s.peers[address] = seen
 				watchers.Go(func() { s.watch(watching, seen) })
 			}
 		}
@@ -127,8 +127,8 @@ func (s *survey) addresses() []string {
 	return all
 }
 
-func (s *survey) watch(ctx context.Context, seen *sighting) {
-	var began time.Time // of the trouble
+func (s *survey) watch(ctx context.Context, seen *peer) {
+	var began time.Time // The node has been out of reach since then.
 	complaint := ""
 	for retry := (backoff.Backoff{First: firstRedial, Max: lastRedial}); ; {
 		err := s.listen(ctx, seen)
@@ -140,7 +140,7 @@ func (s *survey) watch(ctx context.Context, seen *sighting) {
 			began = time.Now()
 			complaint = ""
 		}
-		if time.Since(began) > pulse && err.Error() != complaint {
+		if time.Since(began) > reportEvery && err.Error() != complaint {
 			complaint = err.Error()
 			s.log.Warn("cannot reach a node", "address", seen.address, "reason", err)
 		}
@@ -152,7 +152,7 @@ func (s *survey) watch(ctx context.Context, seen *sighting) {
 }
 
 // listen takes a node's reports until they stop.
-func (s *survey) listen(ctx context.Context, seen *sighting) error {
+func (s *survey) listen(ctx context.Context, seen *peer) error {
 	conn, err := s.dial(ctx, seen.address, forReports)
 	if err != nil {
 		return plainly(err)
@@ -161,7 +161,7 @@ func (s *survey) listen(ctx context.Context, seen *sighting) error {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	for {
 		var r report
-		_ = conn.SetReadDeadline(time.Now().Add(silence)) // if this fails, so does the read
+		_ = conn.SetReadDeadline(time.Now().Add(silence)) // If this fails, so does the read.
 		if err := wire.Receive(conn, &r); err != nil {
 			return plainly(err)
 		}
@@ -224,22 +224,22 @@ func (s *survey) calledBy(caller wire.Greeting) {
 	defer s.mu.Unlock()
 	if caller.Node != s.self.ID && caller.Cluster != "" && s.callers[caller.Node] != caller.Address && !s.roster.HasRemoved(caller.Node) {
 		s.callers[caller.Node] = caller.Address
-		s.changed.ring()
+		s.changed.notify()
 	}
 }
 
 // noteSelf takes the report of the node in this process.
 func (s *survey) noteSelf(r report) {
 	s.mu.Lock()
-	if s.sightings[inProcess] == nil {
-		s.sightings[inProcess] = &sighting{}
+	if s.peers[inProcess] == nil {
+		s.peers[inProcess] = &peer{}
 	}
-	seen := s.sightings[inProcess]
+	seen := s.peers[inProcess]
 	s.mu.Unlock()
 	s.note(seen, r)
 }
 
-func (s *survey) note(seen *sighting, r report) {
+func (s *survey) note(seen *peer, r report) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	news := seen.fault != nil || r.differs(seen.report)
@@ -249,13 +249,15 @@ func (s *survey) note(seen *sighting, r report) {
 	if r.Trouble != "" {
 		seen.troubled = time.Now()
 	}
-	seen.report, seen.fault, s.lastSeen[r.Node] = r, nil, time.Now()
+	seen.report = r
+	seen.fault = nil
+	s.lastSeen[r.Node] = time.Now()
 	if news {
 		s.notice()
 	}
 }
 
-func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
+func (s *survey) lose(seen *peer, fault error) (wasUp bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wasUp, wasDead := seen.fault == nil, seen.dead()
@@ -270,15 +272,15 @@ func (s *survey) lose(seen *sighting, fault error) (wasUp bool) {
 func (s *survey) notice() {
 	p := s.picture()
 	for shard := range p.ShardIDs() {
-		if old, leader := s.reigns[shard], p.leader(shard); leader != nil && leader.Node+leader.Address != old.node {
+		if old, leader := s.leaderships[shard], p.leader(shard); leader != nil && leader.Node+leader.Address != old.node {
 			if old.end != nil {
 				old.end()
 			}
 			lasting, end := context.WithCancel(context.Background())
-			s.reigns[shard] = reign{leader.Node + leader.Address, lasting, end}
+			s.leaderships[shard] = leadership{leader.Node + leader.Address, lasting, end}
 		}
 	}
-	s.changed.ring()
+	s.changed.notify()
 }
 
 // look returns all that is known now.
@@ -289,9 +291,9 @@ func (s *survey) look() picture {
 }
 
 func (s *survey) picture() picture {
-	p := picture{Roster: s.roster, reigns: maps.Clone(s.reigns), callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
-	for _, address := range slices.Sorted(maps.Keys(s.sightings)) {
-		p.sightings = append(p.sightings, *s.sightings[address])
+	p := picture{Roster: s.roster, leaderships: maps.Clone(s.leaderships), callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
+	for _, address := range slices.Sorted(maps.Keys(s.peers)) {
+		p.peers = append(p.peers, *s.peers[address])
 	}
 	return p
 }

@@ -41,8 +41,8 @@ func (e *HeldError) Error() string {
 type Dir struct {
 	root, holder string
 	lock         *os.File
-	epoch        int64 // zero unless the directory is shared
-	begun        bool  // the epoch is durable
+	epoch        int64 // It is zero unless the directory is shared.
+	begun        bool  // The epoch is durable.
 	lost         atomic.Pointer[error]
 }
 
@@ -57,13 +57,13 @@ func Lock(root, name string) (*Dir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the data directory: %w", err)
 	}
-	host, _ := os.Hostname() // only a hint for people
+	host, _ := os.Hostname() // The name is only a hint for people.
 	d := &Dir{root: root, lock: file, holder: fmt.Sprintf("node %s (process %d) on %s", strings.Join(strings.Fields(name), " "), os.Getpid(), host)}
 	// This kind of fcntl lock belongs to the open file. The older kind goes when the process closes any copy of it.
 	err = unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK})
 	switch {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EACCES):
-		text, _ := io.ReadAll(file) // some file systems let only the holder read
+		text, _ := io.ReadAll(file) // Some file systems let only the holder read.
 		holder, _, _ := strings.Cut(string(text), "\n")
 		err = &HeldError{Dir: root, Holder: cmp.Or(holder, "another process"), Beat: string(text)}
 	case err != nil:

@@ -67,7 +67,7 @@ func Hold(dir string, in io.Reader, out io.Writer) error {
 func probeLock(dir string, holder *exec.Cmd) (string, error) {
 	var complaint bytes.Buffer
 	holder.Stderr = &complaint
-	_, inErr := holder.StdinPipe() // it closes if we die, which ends the holder
+	_, inErr := holder.StdinPipe() // The pipe closes if this process dies, which ends the holder.
 	out, err := holder.StdoutPipe()
 	err = errors.Join(inErr, err)
 	if err != nil {
@@ -77,7 +77,8 @@ func probeLock(dir string, holder *exec.Cmd) (string, error) {
 	}
 	_, silent := bufio.NewReader(out).ReadString('\n')
 	whileHeld := lockBriefly(dir)
-	_, _ = holder.Process.Kill(), holder.Wait() // its death is the point
+	_ = holder.Process.Kill()
+	_ = holder.Wait() // The test is whether its death frees the lock.
 	if silent != nil {
 		return "", fmt.Errorf("another process could not take the lock: %s", bytes.TrimSpace(complaint.Bytes()))
 	} else if whileHeld == nil {
@@ -111,7 +112,7 @@ func probeSync(dir string) (string, error) {
 	}
 	defer file.Close()
 	written := make([]byte, probeSyncs*probeBlock)
-	_, _ = rand.Read(written) // never fails
+	_, _ = rand.Read(written) // It never fails.
 	var times []time.Duration
 	for began := time.Now(); len(times) < probeSyncs && time.Since(began) < probeFor; {
 		offset, start := len(times)*probeBlock, time.Now()
@@ -155,7 +156,7 @@ func probeActive(root string) (string, error) {
 	if err := unix.FcntlFlock(file.Fd(), getLock, &lock); err != nil {
 		return "", err
 	}
-	after, _ := io.ReadAll(file) // some file systems let only the holder read
+	after, _ := io.ReadAll(file) // Some file systems let only the holder read.
 	holder, _, _ := bytes.Cut(after, []byte("\n"))
 	switch {
 	case lock.Type != unix.F_UNLCK:

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// F_OFD_SETLK and F_OFD_GETLK of <sys/fcntl.h>, which package unix lacks.
+// These are F_OFD_SETLK and F_OFD_GETLK of <sys/fcntl.h>, which package unix lacks.
 const setLock, getLock = 90, 92
 
 // freshSize opens the file, for that is when a network file system asks its server.

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The fcntl commands for locks that belong to an open file.
+// These are the fcntl commands for locks that belong to an open file.
 const setLock, getLock = unix.F_OFD_SETLK, unix.F_OFD_GETLK
 
 // freshSize makes a network file system ask its server, where a plain stat could be answered from its cache.

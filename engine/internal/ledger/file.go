@@ -44,7 +44,7 @@ func (l *Ledger) read(s *section, f File, now entries, fromFiles []string) (edit
 			last.Entries[name] = "unknown"
 		}
 	case l.record.Upgraded:
-		last.Entries = now // nothing tells whether this file is older or newer than what is in force
+		last.Entries = now // Nothing tells whether this file is older or newer than what is in force.
 	}
 	said := now != nil
 	if !said {
@@ -53,7 +53,7 @@ func (l *Ledger) read(s *section, f File, now entries, fromFiles []string) (edit
 	edited, late = s.compare(last, now)
 	s.remember(f.ID, now)
 	if said && !known {
-		late = append(late, fromFiles...) // so that those which the file lacks are reported, once
+		late = append(late, fromFiles...) // This reports, once, the entries that the file lacks.
 	}
 	return edited, late
 }
@@ -70,7 +70,7 @@ func (l *Ledger) ReadUsers(f File, seeds *[]access.Seed) (Effect, error) {
 			u := seed.Hashed(l.record.Salt)
 			now[u.Name] = userDigest(u)
 			if old := l.Users[u.Name]; old != nil && old.Hash != u.Hash && seed.HasPasswordOf(old) {
-				u.Hash = old.Hash // a new one would close the user's connections
+				u.Hash = old.Hash // A new hash would close the user's connections.
 			}
 			wanted[u.Name] = u
 		}
@@ -101,7 +101,8 @@ func (l *Ledger) ReadPolicies(f File, set *policy.Set) (Effect, error) {
 	var now entries
 	var wanted policy.Written
 	if set != nil {
-		now, wanted = entries{}, set.Written()
+		now = entries{}
+		wanted = set.Written()
 	}
 	for pattern, settings := range wanted {
 		now[string(pattern)] = digest(string(pattern), fmt.Sprintf("%q", settings))
@@ -114,7 +115,7 @@ func (l *Ledger) ReadPolicies(f File, set *policy.Set) (Effect, error) {
 			fromFiles = append(fromFiles, string(pattern))
 		}
 		if source == "" && samePolicy(settings, wanted[pattern]) {
-			l.setOrigin(pattern, f.Origin) // an earlier release took it from a file like this one
+			l.setOrigin(pattern, f.Origin) // An earlier release took it from a file like this one.
 		}
 	}
 	edited, late := l.read(&l.record.Policies, f, now, fromFiles)
@@ -133,7 +134,7 @@ func (l *Ledger) ReadPolicies(f File, set *policy.Set) (Effect, error) {
 	})
 }
 
-// effectOf is told which entries differed from those in force before the edits.
+// effectOf sums up a reading, given the entries that differed from those in force before the edits.
 func effectOf(now entries, edited, late []string, differs func(name string) bool) (e Effect) {
 	names := slices.Concat(slices.Collect(maps.Keys(now)), edited, late)
 	slices.Sort(names)

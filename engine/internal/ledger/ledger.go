@@ -39,12 +39,12 @@ func (s Stored) Version() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", s.Users, s.Policies, s.Record)))
 }
 
-// Load is for home's leader to call.
+// Load reads the ledger from the leader of the home shard.
 func Load(l *dispatch.Leader) Stored {
 	return Stored{Users: l.Users(), Policies: l.Policies().Encode(), Record: l.Record(dispatch.LedgerRecord)}
 }
 
-// Save puts it in force, in one entry of the log.
+// Save puts the ledger in force, in one entry of the log.
 func (s Stored) Save(l *dispatch.Leader) error {
 	set, err := policy.Decode(s.Policies)
 	if err == nil && s.Users != l.Users() {
@@ -77,7 +77,7 @@ type record struct {
 	Origins  map[message.Address]admin.Origin `json:",omitzero"`
 }
 
-// Open decodes it.
+// Open decodes the ledger.
 func (s Stored) Open() (*Ledger, error) {
 	l := &Ledger{record: record{Upgraded: len(s.Record) == 0}}
 	var usersErr, policiesErr, recordErr error
@@ -89,18 +89,18 @@ func (s Stored) Open() (*Ledger, error) {
 	return l, errors.Join(usersErr, policiesErr, recordErr)
 }
 
-// Stored encodes it.
+// Stored encodes the ledger.
 func (l *Ledger) Stored() Stored {
-	encoded, _ := json.Marshal(l.record) // it is plain data
+	encoded, _ := json.Marshal(l.record) // Plain data always encodes.
 	return Stored{Users: l.Users.Encode(), Policies: l.policies.Encode(), Record: encoded}
 }
 
-// Policies returns those in force, with where each came from.
+// Policies returns the policies in force, with where each came from.
 func (l *Ledger) Policies() admin.InForce {
 	return admin.InForce{Set: l.policies, Origins: l.record.Origins}
 }
 
-// EditPolicies gives an origin to those that edit changes.
+// EditPolicies runs edit, and gives an origin to the policies that it changes.
 func (l *Ledger) EditPolicies(from admin.Origin, edit func(policy.Written) error) error {
 	edited := l.policies.Written()
 	if err := edit(edited); err != nil {

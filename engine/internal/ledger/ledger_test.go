@@ -107,7 +107,7 @@ func TestOnlyTheEditsToAFileAreApplied(t *testing.T) {
 	c.read("n2", "ann=1 bob=1 cat=1", "ann=2 cat=1", "ann", "bob")
 	c.read("n1", "ann=2", "ann=2 cat=1")
 	c.read("n1", noSection, "ann=2 cat=1")
-	c.read("n1", "ann=1", "ann=1 cat=1") // a return to what it said before is an edit too
+	c.read("n1", "ann=1", "ann=1 cat=1") // A return to what it said before is an edit too.
 	c.read("n1", "", "cat=1")
 }
 

@@ -37,7 +37,7 @@ type section struct {
 // reading is a file as it was last read.
 type reading struct {
 	Entries entries
-	Edits   int64 // that had been made by then
+	Edits   int64 // So many edits had been made by then.
 }
 
 // knows reports whether some node's file has ever said exactly this.

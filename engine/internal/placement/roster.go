@@ -196,7 +196,8 @@ func (r *Roster) SetCourse(id string, draining, leaving bool) error {
 	case draining && len(others) == 0:
 		return fmt.Errorf("%s is the last member that can hold the data: join another node first", m.Name)
 	default:
-		m.Draining, m.Leaving = draining, leaving || draining && m.Leaving
+		m.Draining = draining
+		m.Leaving = leaving || draining && m.Leaving
 	}
 	return nil
 }

@@ -128,27 +128,27 @@ func TestNewMemberHasEverythingAfterCrashesInItsSnapshot(t *testing.T) {
 
 // crashWhileJoining ends with the new member alone, so that all it shows comes from its own disk.
 func crashWhileJoining(t *testing.T, at point, failure error) {
-	old, heir, l := newNode(t, 1), newNode(t, 2), newLedger()
-	connect(old, heir)
+	old, successor, l := newNode(t, 1), newNode(t, 2), newLedger()
+	connect(old, successor)
 	must(t, old.start())
 	must(t, old.serve(func(c *client) error { return l.trade(c, func() bool { return len(old.files("*.pack")) == 0 }) }))
-	must(t, heir.start())
-	must(t, heir.stop())
-	heir.crash(at, failure, func(more func() bool) {
-		must(t, old.AddLearner(t.Context(), heir.member()))
+	must(t, successor.start())
+	must(t, successor.stop())
+	successor.crash(at, failure, func(more func() bool) {
+		must(t, old.AddLearner(t.Context(), successor.member()))
 		must(t, old.serve(func(c *client) error { return l.trade(c, more) }))
 	})
-	must(t, heir.start())
-	must(t, old.AddLearner(t.Context(), heir.member()))
-	old.await("a vote for the heir", func() bool { return old.Promote(t.Context(), 2) == nil || heir.Status().Leading })
-	heir.await("the succession", func() bool {
-		_ = old.TransferLeadership(t.Context(), 2) // tried until the heir can remove the other
-		return heir.Remove(t.Context(), 1) == nil
+	must(t, successor.start())
+	must(t, old.AddLearner(t.Context(), successor.member()))
+	old.await("a vote for the successor", func() bool { return old.Promote(t.Context(), 2) == nil || successor.Status().Leading })
+	successor.await("the succession", func() bool {
+		_ = old.TransferLeadership(t.Context(), 2) // It is tried until the successor can remove the other node.
+		return successor.Remove(t.Context(), 1) == nil
 	})
-	heir.cutPower() // at once: it must know, without the other's help, that it is alone
+	successor.cutPower() // It must know at once, without the other's help, that it is alone.
 	_ = old.stop()
-	must(t, heir.start())
-	if err := errors.Join(heir.serve(l.audit), heir.stop()); err != nil {
+	must(t, successor.start())
+	if err := errors.Join(successor.serve(l.audit), successor.stop()); err != nil {
 		t.Fatalf("at %v: %v", at, err)
 	}
 }

@@ -114,19 +114,19 @@ func TestRepairRebuildsALostCheckpointFromAWholeLog(t *testing.T) {
 func TestLeaderDoesNotCopyItsDamageToANewMember(t *testing.T) {
 	n, l := usedNode(t)
 	flip(t, body(slices.Min(slices.Collect(maps.Keys(l.sure)))), append(n.files("*.pack"), n.files("*.seg")...))
-	heir := newNode(t, 2)
-	connect(n, heir)
-	must(t, heir.start())
+	successor := newNode(t, 2)
+	connect(n, successor)
+	must(t, successor.start())
 	err := n.start()
 	if err == nil {
 		n.await("its end", func() bool {
-			_ = n.AddLearner(t.Context(), heir.member()) // it may not lead yet, or any more
-			return n.life.Err() != nil || heir.Status().Applied > 0
+			_ = n.AddLearner(t.Context(), successor.member()) // It may not lead yet, or any more.
+			return n.life.Err() != nil || successor.Status().Applied > 0
 		})
 		err = n.stop()
 	}
-	if !isDamage(err) || heir.Status().Applied > 0 {
-		t.Fatalf("the leader ended with %v, and the new member has applied %d", err, heir.Status().Applied)
+	if !isDamage(err) || successor.Status().Applied > 0 {
+		t.Fatalf("the leader ended with %v, and the new member has applied %d", err, successor.Status().Applied)
 	}
 }
 

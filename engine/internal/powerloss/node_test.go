@@ -45,7 +45,7 @@ type node struct {
 	*shard.Shard
 	cancel  context.CancelFunc
 	life    context.Context
-	failure error // once life has ended
+	failure error // It is set once life has ended.
 }
 
 func newNode(t *testing.T, id uint64) *node {
@@ -69,7 +69,7 @@ func connect(nodes ...*node) {
 			near, far := net.Pipe()
 			go func() {
 				defer far.Close()
-				_ = nodes[address[0]-'1'].config.Transport.Serve(far) // the near end reports it
+				_ = nodes[address[0]-'1'].config.Transport.Serve(far) // The near end reports it.
 			}()
 			return near, nil
 		})

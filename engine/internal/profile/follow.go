@@ -23,7 +23,7 @@ type Follower interface {
 	Take(*admin.Profile)
 }
 
-// Dialer opens a stream to the leader's Desk. ctx bounds only the opening.
+// Dialer opens a stream to the leader's Server. ctx bounds only the opening.
 type Dialer func(ctx context.Context) (net.Conn, error)
 
 // Follow keeps a process registered and up to date until ctx ends, and then deregisters it.
@@ -63,7 +63,7 @@ func converse(ctx context.Context, conn net.Conn, f Follower, heard func()) erro
 		select {
 		case <-due.C:
 			self = f.Registration()
-			_ = conn.SetWriteDeadline(time.Now().Add(self.Timeout)) // if this fails, so does the write
+			_ = conn.SetWriteDeadline(time.Now().Add(self.Timeout)) // If this fails, so does the write.
 			if err := wire.Send(conn, call{Ping: &self}); err != nil {
 				return err
 			}
@@ -102,7 +102,7 @@ func receive(ctx context.Context, conn net.Conn, updates chan<- update) error {
 	}
 }
 
-// leave waits for the desk to hang up, which it does once the deregistration is committed.
+// leave waits for the server to hang up, which it does once the deregistration is committed.
 func leave(line context.Context, conn net.Conn, self Registration, updates <-chan update) error {
 	line, cancel := context.WithTimeout(line, leavePatience)
 	defer cancel()

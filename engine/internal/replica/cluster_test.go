@@ -33,7 +33,7 @@ func TestDeposedLeaderUndoesAndOverwritesWhatItCouldNotCommit(t *testing.T) {
 	changed := old.Status().Changed
 	g.isolate(old)
 	var lost []<-chan error
-	for id := range uint64(3) { // enough to run on into other segments
+	for id := range uint64(3) { // These are enough to run on into other segments.
 		lost = append(lost, old.shelf.submit([]op{{9000 + id, segmentSize}}))
 		old.Wake()
 		eventually(t, "the old leader has taken it", func() bool { return old.shelf.contents()[9000+id].Len > 0 || !old.Status().Leading })
@@ -46,7 +46,7 @@ func TestDeposedLeaderUndoesAndOverwritesWhatItCouldNotCommit(t *testing.T) {
 	<-changed
 	g.fill(l, 40, 2)
 	g.heal()
-	g.converge(l) // the ledger knows nothing of the lost IDs, so they must be gone
+	g.converge(l) // The ledger knows nothing of the lost IDs, so they must be gone.
 	old.crash()
 	old.start()
 	g.converge(l)
@@ -226,7 +226,7 @@ func TestRestartNeverFallsTwoChangesOfMembershipBehind(t *testing.T) {
 	for _, n := range g.nodes {
 		n.crash()
 	}
-	must(t, os.WriteFile(path, alone, 0o600)) // as if no checkpoint had been finished since
+	must(t, os.WriteFile(path, alone, 0o600)) // It is as if no checkpoint had been finished since.
 	first.start()
 	eventually(t, "it knows of the others", func() bool { return len(first.Status().Members) == 3 })
 	if s := first.Status(); s.Leading || s.Members[2].Voter {
@@ -265,11 +265,11 @@ func TestLeadershipPassesWithoutATimeOut(t *testing.T) {
 				clocks[id-1].left.Store(1 << 30)
 				n.config.Clock = &clocks[id-1]
 				n.start()
-				defer n.crash() // a clean stop needs a clock
+				defer n.crash() // A clean stop needs a clock.
 			}
 			g.converge(l)
 			for i := range clocks {
-				clocks[i].left.Store(19) // an election needs 20 ticks to time out, and keepAlive takes some
+				clocks[i].left.Store(19) // An election needs 20 ticks to time out, and keepAlive takes some.
 			}
 			old, start := g.leader(), time.Now()
 			end(old)

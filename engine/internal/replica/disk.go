@@ -59,7 +59,9 @@ func newDisk(c Config) *disk {
 	d.recording = c.Disk.Account(ctx, budget.Recording)
 	d.compacting = c.Disk.Account(ctx, budget.Compacting)
 	d.copying = c.Disk.Account(ctx, budget.Copying)
-	d.fs, d.packFS, d.copyFS = d.recording.FS(c.FS), d.compacting.FS(c.FS), d.copying.FS(c.FS)
+	d.fs = d.recording.FS(c.FS)
+	d.packFS = d.compacting.FS(c.FS)
+	d.copyFS = d.copying.FS(c.FS)
 	d.logFS = c.Disk.Account(ctx, budget.Logging).FS(c.FS)
 	return d
 }

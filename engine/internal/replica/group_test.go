@@ -21,10 +21,10 @@ import (
 type group struct {
 	t     *testing.T
 	nodes map[uint64]*node
-	sent  map[uint64]*atomic.Int64 // bytes, by the node that they went to
+	sent  map[uint64]*atomic.Int64 // It counts the bytes that went to each node.
 
 	mu       sync.Mutex
-	owners   map[string]uint64 // of addresses
+	owners   map[string]uint64 // It says which node has each address.
 	isolated map[uint64]bool
 	conns    map[net.Conn][2]uint64
 }

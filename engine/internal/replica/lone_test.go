@@ -45,7 +45,7 @@ func TestPowerCutAtAnyStepKeepsAllThatWasConfirmed(t *testing.T) {
 			if err := n.tryStart(); err == nil {
 				eventually(t, "the node leads or fails", func() bool { return n.Status().Leading || !n.running() })
 				for l.fill(n, 4, 7) == nil {
-					time.Sleep(time.Duration(random.IntN(1000)) * time.Microsecond) // varies what the cut lands in
+					time.Sleep(time.Duration(random.IntN(1000)) * time.Microsecond) // This varies the step in which the power is cut.
 				}
 			} else if !errors.Is(err, crashfs.ErrPowerCut) {
 				t.Fatal(err)
@@ -63,7 +63,7 @@ func TestPowerCutAtAnyStepKeepsAllThatWasConfirmed(t *testing.T) {
 }
 
 func TestFailedWriteEndsTheReplicaAndConfirmsNothing(t *testing.T) {
-	for steps, failure := range []error{syscall.ENOSPC, syscall.EIO} { // the write fails, then the sync
+	for steps, failure := range []error{syscall.ENOSPC, syscall.EIO} { // The write fails, then the sync.
 		n, l := loneNode(t, 1), ledger{}
 		n.lead()
 		must(t, l.fill(n, 4, 1))
@@ -120,7 +120,7 @@ func TestIdleReplicaWritesNothing(t *testing.T) {
 	n.disk.Cut()
 	before, err := os.Stat(filepath.Join(n.config.Dir, "generation-1", "checkpoint.db"))
 	must(t, err)
-	time.Sleep(200 * time.Millisecond) // five of the replica's seconds
+	time.Sleep(200 * time.Millisecond) // This is five seconds on the replica's clock.
 	n.stop()
 	after, err := os.Stat(filepath.Join(n.config.Dir, "generation-1", "checkpoint.db"))
 	must(t, err)

@@ -40,8 +40,8 @@ type shelf struct {
 	input    []*request
 	waiting  []*request
 	open     packed.Writer
-	replayed int          // entries applied since the last Restore
-	saved    atomic.Int64 // checkpoints
+	replayed int          // It counts the entries applied since the last Restore.
+	saved    atomic.Int64 // It counts the checkpoints.
 }
 
 func key(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }

@@ -42,7 +42,7 @@ func TestBusyMachinesCauseNoElection(t *testing.T) {
 	busyDuring(func() { time.Sleep(twoElectionTimeOuts) }, leader)
 	must(t, leader.do(op{id: 0}))
 	busyDuring(func() {
-		leader.shelf.submit([]op{{id: 0}}) // for the followers to apply
+		leader.shelf.submit([]op{{id: 0}}) // This gives the followers something to apply.
 		leader.Wake()
 		time.Sleep(twoElectionTimeOuts)
 	}, g.nodes[leader.config.ID%3+1], g.nodes[(leader.config.ID+1)%3+1])

@@ -19,7 +19,7 @@ const (
 	packSuffix    = ".pack"
 	spareSuffix   = ".spare"
 
-	maxOpenFiles = 32 // not counting those in use at the moment
+	maxOpenFiles = 32 // The files that are in use at the moment do not count.
 	maxSpares    = 4
 )
 
@@ -33,7 +33,7 @@ type files struct {
 	mu     sync.Mutex
 	stored map[uint32]stored
 	spares []File
-	open   []*handle // the least recently used comes first
+	open   []*handle // The least recently used comes first.
 }
 
 // stored describes the file that holds what is left of a segment.
@@ -63,7 +63,7 @@ type handle struct {
 	pack    *packTable
 
 	users   int
-	dropped bool // the file may hold another segment by now
+	dropped bool // The file may hold another segment by now.
 }
 
 func fileName(segment uint32, suffix string) string { return fmt.Sprintf("%010d%s", segment, suffix) }
@@ -181,7 +181,7 @@ func (f *files) drop(segment uint32) {
 
 func (h *handle) closeIfDone() {
 	if h.dropped && h.users == 0 {
-		_ = h.Close() // all that matters in it has been synced
+		_ = h.Close() // All that matters in it has been synced.
 	}
 }
 
@@ -229,7 +229,8 @@ func (f *files) create(segment, salt uint32) error {
 	start := func(file vfs.File) error { return file.Write(0, encodePreamble(segment, salt)) }
 	var err error
 	if spare, ok := f.takeSpare(); ok {
-		size, err = spare.Size, vfs.Reuse(f.fs, filepath.Join(f.dir, spare.Name), path, start)
+		size = spare.Size
+		err = vfs.Reuse(f.fs, filepath.Join(f.dir, spare.Name), path, start)
 	} else {
 		err = vfs.Replace(f.fs, path, start)
 	}

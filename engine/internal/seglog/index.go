@@ -11,13 +11,15 @@ const markSpacing = 512 << 10
 // index finds entries by their Raft index while holding nothing for each one.
 type index struct {
 	mu    sync.Mutex
-	marks []Mark // the first precedes the oldest entry, and every later segment starts with one
-	terms []Mark // one for each run of entries with the same term, at its first
+	marks []Mark // The first precedes the oldest entry, and every later segment starts with one.
+	terms []Mark // Each run of entries with the same term has one, at its first entry.
 	last  Mark
 }
 
 func (x *index) reset(base Mark) {
-	x.marks, x.terms, x.last = []Mark{base}, []Mark{base}, base
+	x.marks = []Mark{base}
+	x.terms = []Mark{base}
+	x.last = base
 }
 
 func (x *index) add(mark Mark) {

@@ -23,7 +23,7 @@ type Log struct {
 	segmentSize uint32
 	files       *files
 	index       index
-	shared      bool // see StopRecycling
+	shared      bool // StopRecycling sets it.
 	cut         Tail
 
 	// Only the appending goroutine touches these.
@@ -80,7 +80,8 @@ func (l *Log) appendToSegment(entries []Entry) (n int, err error) {
 	if size := l.files.size(start.Segment()); end > size {
 		if end-int64(start.Offset()) < smallWrite {
 			pad := padding[:max(0, min(int64(len(padding)), int64(l.segmentSize)-end))]
-			parts, end = append(parts, pad), end+int64(len(pad))
+			parts = append(parts, pad)
+			end += int64(len(pad))
 		}
 		l.files.resize(start.Segment(), end)
 	}

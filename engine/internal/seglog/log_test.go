@@ -129,7 +129,7 @@ func flip(t testing.TB, path string, offset int64) {
 }
 
 func TestDamageIsToldFromATornTail(t *testing.T) {
-	entries := run(1, 1, 14, 1000) // eight fill the first segment
+	entries := run(1, 1, 14, 1000) // Eight fill the first segment.
 	extents := extentsOf(entries, testSegment)
 	for victim, extent := range extents {
 		for _, within := range []int64{-headerSize, -6, 500} {

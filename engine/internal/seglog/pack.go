@@ -15,16 +15,16 @@ import (
 // runs' bytes.
 const (
 	packMagic        = "SLUICEP1"
-	packPreambleSize = 16 // magic, segment number, count of runs
-	rowSize          = 12 // offset in the segment, length, offset in the pack
+	packPreambleSize = 16 // It holds the magic, the segment number and the count of runs.
+	rowSize          = 12 // A row holds a run's offset in the segment, its length and its offset in the pack.
 	rowsPerBlock     = 256
 	copyChunk        = 1 << 20
 )
 
-// packTable is the little of a pack's table that stays in memory.
+// packTable is the small part of a pack's table that stays in memory.
 type packTable struct {
 	rows   int
-	firsts []uint32 // the segment offset at which each block of rows starts
+	firsts []uint32 // It has the segment offset at which each block of rows starts.
 }
 
 func encodePackPreamble(segment uint32, rows int) []byte {
@@ -69,7 +69,8 @@ func (t *packTable) place(h *handle, pieces []piece) ([]piece, error) {
 			continue
 		}
 		if block != loaded {
-			rows, loaded = rows[:min(rowsPerBlock, t.rows-block*rowsPerBlock)*rowSize], block
+			rows = rows[:min(rowsPerBlock, t.rows-block*rowsPerBlock)*rowSize]
+			loaded = block
 			if err := h.read(rows, int64(packPreambleSize+block*rowsPerBlock*rowSize)); err != nil {
 				return nil, err
 			}
@@ -111,7 +112,7 @@ func (p *Plan) replace(ctx context.Context, fs vfs.FS, segment uint32, survivors
 	table = le.AppendUint32(table, checksum(table))
 	err := vfs.Replace(fs, l.files.path(segment, packSuffix), func(file vfs.File) error {
 		w := bufio.NewWriterSize(&vfs.Writer{File: file}, copyChunk)
-		_, _ = w.Write(table) // a failure shows in Flush
+		_, _ = w.Write(table) // A failure shows in Flush.
 		if err := l.copyRuns(ctx, w, runs); err != nil {
 			return err
 		}
@@ -133,7 +134,8 @@ func (l *Log) copyRuns(ctx context.Context, w *bufio.Writer, runs []Extent) erro
 		batch = batch[:0]
 		for room := uint32(copyChunk); room > 0 && len(runs) > 0; {
 			n := min(runs[0].Len, room)
-			batch, room = append(batch, Extent{runs[0].Pos, n}), room-n
+			batch = append(batch, Extent{runs[0].Pos, n})
+			room -= n
 			runs[0] = (Extent{runs[0].Pos + Pos(n), runs[0].Len - n})
 			if runs[0].Len == 0 {
 				runs = runs[1:]

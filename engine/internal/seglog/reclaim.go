@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// patience is for how many rounds a sparse segment must stay about as it is before it is packed, and for
-	// how many the log must stand still before its spare files go.
+	// A sparse segment is packed once it has stayed about as it is for patience rounds. The spare files go once
+	// the log has stood still for as many.
 	patience = 5
 	// slackSegments is the room allowed beyond twice the live data before patience is set aside.
 	slackSegments = 2
@@ -23,18 +23,18 @@ const (
 // Reclaimer decides, a round at a time, which space to give back.
 type Reclaimer struct {
 	log     *Log
-	sparse  map[uint32]sighting
+	sparse  map[uint32]sparseSegment
 	last    Mark
 	idleFor int
 	// Cramped says that the disk is nearly full, so that no spare files are kept, and fuller segments are packed.
 	Cramped bool
 }
 
-// sighting is what earlier rounds saw of a segment that is worth packing.
-type sighting struct {
+// sparseSegment is what earlier rounds saw of a segment that is worth packing.
+type sparseSegment struct {
 	live   int64
 	rounds int
-	packed bool // its pack was made for this much live data
+	packed bool // Its pack was made for this much live data.
 }
 
 // Plan is the work of one round.
@@ -42,14 +42,16 @@ type Plan struct {
 	log        *Log
 	free, pack []uint32
 	dropSpares bool
-	spareLimit int64 // the size of the largest file that may become a spare
+	spareLimit int64 // No larger file may become a spare.
 }
 
 // Survivors lists the extents that are still referred to within some segments.
 type Survivors func(segments map[uint32]bool, visit func(Extent)) error
 
 // NewReclaimer returns a reclaimer for the log.
-func NewReclaimer(log *Log) *Reclaimer { return &Reclaimer{log: log, sparse: map[uint32]sighting{}} }
+func NewReclaimer(log *Log) *Reclaimer {
+	return &Reclaimer{log: log, sparse: map[uint32]sparseSegment{}}
+}
 
 // Plan chooses among the segments before keep and before the checkpoint's mark, and moves the log's Base past
 // those that it chose. It returns nil if there is nothing to do. The last plan must have run.
@@ -61,12 +63,14 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 
 	r.idleFor++
 	if r.last != r.log.Last() {
-		r.last, r.idleFor = r.log.Last(), 0
+		r.last = r.log.Last()
+		r.idleFor = 0
 	}
 	p := &Plan{log: r.log, dropSpares: spares > 0 && (r.idleFor >= patience || r.Cramped)}
-	quartersLive := int64(3) // of a segment that is not worth packing
+	quartersLive := int64(3) // A segment with so many quarters live is not worth packing.
 	if !r.Cramped {
-		quartersLive, p.spareLimit = 2, r.log.spareLimit()
+		quartersLive = 2
+		p.spareLimit = r.log.spareLimit()
 	}
 	var sparse []uint32
 	excess := -slackSegments * int64(c.SegmentSize)
@@ -78,7 +82,7 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 			delete(r.sparse, segment)
 		default:
 			excess += s.size - 2*live
-			if 4*live < quartersLive*s.size && s.size > smallPack && r.sight(segment, live) {
+			if 4*live < quartersLive*s.size && s.size > smallPack && r.noteSparse(segment, live) {
 				sparse = append(sparse, segment)
 			}
 		}
@@ -89,8 +93,9 @@ func (r *Reclaimer) Plan(c Checkpoint, keep uint32) *Plan {
 	for _, segment := range sparse {
 		if live := c.Live[segment]; budget > 0 && (excess > 0 || r.sparse[segment].rounds >= patience) {
 			p.pack = append(p.pack, segment)
-			r.sparse[segment] = sighting{live: live, packed: true}
-			budget, excess = budget-live, excess-(all[segment].size-live)
+			r.sparse[segment] = sparseSegment{live: live, packed: true}
+			budget -= live
+			excess -= all[segment].size - live
 		}
 	}
 	if chosen := slices.Concat(p.free, p.pack); len(chosen) > 0 {
@@ -114,12 +119,12 @@ func (r *Reclaimer) HasDead(c Checkpoint, keep uint32) bool {
 	return false
 }
 
-// sight notes a sparse segment and reports whether packing would gain anything. One that has lost an eighth
+// noteSparse notes a sparse segment and reports whether packing would gain anything. One that has lost an eighth
 // since it was last noted is being drained, so its wait starts again.
-func (r *Reclaimer) sight(segment uint32, live int64) bool {
+func (r *Reclaimer) noteSparse(segment uint32, live int64) bool {
 	s, seen := r.sparse[segment]
 	if !seen || live < s.live-s.live/8 {
-		s = sighting{live: live}
+		s = sparseSegment{live: live}
 	}
 	s.rounds++
 	r.sparse[segment] = s

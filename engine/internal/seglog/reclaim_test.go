@@ -87,7 +87,7 @@ func (n *tenant) count(t *testing.T, suffix string) int {
 }
 
 func TestPacksKeepPositionsAndAreRepackedAsTheyThin(t *testing.T) {
-	n := newTenant(t, vfs.OS{}, 256<<10, 12_000, 50) // packs of several blocks of rows
+	n := newTenant(t, vfs.OS{}, 256<<10, 12_000, 50) // The packs have several blocks of rows.
 	for _, every := range []int{3, 30, 3000} {
 		n.wanted = func(i int) bool { return i%every == 0 }
 		must(t, n.reclaim(t, 2*patience))
@@ -160,7 +160,7 @@ func TestPowerCutAtEachStepOfReclaimingKeepsTheSurvivors(t *testing.T) {
 			err := n.reclaim(t, patience)
 			from := n.checkpoint()
 			if err == nil {
-				err = n.Append(run(71, 1, 20, 1000)) // into a recycled file
+				err = n.Append(run(71, 1, 20, 1000)) // These go into a recycled file.
 			}
 			if err == nil {
 				n.wanted = func(i int) bool { return i >= 32 && i%12 == 0 }

@@ -15,7 +15,7 @@ const (
 	MaxEntrySize = 256 << 20
 
 	segmentMagic = "SLUICEL1"
-	preambleSize = 20 // magic, segment number, salt, checksum
+	preambleSize = 20 // It holds the magic, the segment number, the salt and a checksum.
 	headerSize   = 36
 
 	// Start is where a log's first record goes.

@@ -65,7 +65,8 @@ func (l *Log) indexBefore(s *scanner, from Mark) error {
 	if start == from.Next {
 		return nil
 	}
-	s.mark, s.unnumbered = Mark{Next: start}, true
+	s.mark = Mark{Next: start}
+	s.unnumbered = true
 	for s.mark.Next < from.Next {
 		first := s.unnumbered
 		if _, err := s.next(false); err != nil {

@@ -25,7 +25,7 @@ func (l *Log) Verify(upTo Mark) error {
 // Wreck is a log that may be damaged anywhere. It reads what it can, and changes nothing before Abandon.
 type Wreck struct {
 	log     *Log
-	empty   []string // files that are of no use
+	empty   []string // These files hold nothing of use.
 	failure error
 }
 

@@ -38,11 +38,12 @@ func (s *scanner) next(keep bool) (Entry, error) {
 		return Entry{}, s.damage("a record's header fails its checksum")
 	}
 	if s.unnumbered {
-		s.mark.Index, s.unnumbered = h.index-1, false
+		s.mark.Index = h.index - 1
+		s.unnumbered = false
 	} else if h.index != s.mark.Index+1 {
 		return Entry{}, s.damage("a record is out of sequence")
 	}
-	_, _ = s.reader.Discard(headerSize) // cannot fail after Peek
+	_, _ = s.reader.Discard(headerSize) // It cannot fail after Peek.
 	e := Entry{Index: h.index, Term: h.term, Kind: h.kind}
 	var sum uint32
 	if keep {
@@ -70,7 +71,8 @@ func (s *scanner) skip(n int) (sum uint32, err error) {
 		if err != nil {
 			return 0, err
 		}
-		sum, n = crc32.Update(sum, castagnoli, b), n-len(b)
+		sum = crc32.Update(sum, castagnoli, b)
+		n -= len(b)
 		_, _ = s.reader.Discard(len(b))
 	}
 	return sum, nil

@@ -11,16 +11,19 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 const (
 	// maxQueued bounds the bytes that wait for one peer, but for one last message of any size.
 	maxQueued    = 32 << 20
-	messageBytes = 256 // what a message is taken to weigh without its entries
+	messageBytes = 256 // A message is taken to weigh so much without its entries.
 
-	// The wait between dials doubles from firstRedial, so many times.
 	firstRedial = 4 * time.Millisecond
-	doublings   = 7
+	lastRedial  = 512 * time.Millisecond
+	// After quickDials failures the pause has grown to lastRedial, and the peer is reported as out of reach.
+	quickDials = 7
 )
 
 // peer keeps a connection to one other replica, and writes the messages that are queued for it.
@@ -67,12 +70,15 @@ func (p *peer) isConnected() bool {
 func (p *peer) setConnected(connected bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.connected, p.queue, p.queued = connected, nil, 0
+	p.connected = connected
+	p.queue = nil
+	p.queued = 0
 }
 
 func (p *peer) run(ctx context.Context) {
 	log := p.port.log.With("member", p.id)
 	wasConnected, complained := false, false
+	retry := backoff.Backoff{First: firstRedial, Max: lastRedial}
 	for failures := 0; ; failures++ {
 		conn, err := p.port.connect(ctx, kindMessages, p.id, failures)
 		refused := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, errAbsent)
@@ -81,24 +87,28 @@ func (p *peer) run(ctx context.Context) {
 			if complained {
 				log.Info("member can be reached again")
 			}
-			log.Debug("connection to member ended", "cause", p.pump(ctx, conn))
-			wasConnected, complained, failures = true, false, 0
+			cause := p.pump(ctx, conn)
+			log.Debug("connection to member ended", "cause", cause)
+			wasConnected = true
+			complained = false
+			failures = 0
+			retry.Reset()
 		case ctx.Err() != nil:
 			return
-		case refused && wasConnected && failures < doublings:
-			// Said more than once, as its last messages may still be on their way to the handler.
+		case refused && wasConnected && failures < quickDials:
+			// The handler is told more than once, since the peer's last messages may still be on their way to it.
 			p.port.handler.Gone(ctx, p.id)
-		case failures >= doublings && !complained:
+		case failures >= quickDials && !complained:
 			log.Warn("member cannot be reached", "cause", err)
 			complained = true
 		}
-		if !sleep(ctx, firstRedial<<min(failures, doublings), p.wake) {
+		if !backoff.Sleep(ctx, retry.Next(), p.wake) {
 			return
 		}
 	}
 }
 
-// pump writes messages until the connection fails or its pulse stops.
+// pump writes messages until the connection fails or the peer stops answering.
 func (p *peer) pump(ctx context.Context, conn net.Conn) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -119,7 +129,8 @@ func (p *peer) pump(ctx context.Context, conn net.Conn) error {
 			return context.Cause(ctx)
 		}
 		p.mu.Lock()
-		batch, p.queue, p.queued = p.queue, batch[:0], 0
+		batch, p.queue = p.queue, batch[:0]
+		p.queued = 0
 		p.mu.Unlock()
 		for _, m := range batch {
 			w.write(m)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // snapshotSlot is the key in Port.callers that all snapshots share. No replica has this ID.
@@ -30,7 +32,7 @@ type Port struct {
 	mu      sync.Mutex
 	members map[uint64]string
 	callers map[uint64]*caller
-	peers   map[uint64]*peer // one for each other member and each caller
+	peers   map[uint64]*peer // There is one for each other member and each caller.
 }
 
 // caller is an incoming connection. Its address lets a replica answer a leader that it does not know yet.
@@ -160,13 +162,13 @@ func (p *Port) serve(conn net.Conn, h hello) error {
 	}
 	p.running.Go(func() {
 		defer hangUp()
-		for sleep(ctx, pulse, nil) {
+		for backoff.Sleep(ctx, pulse, nil) {
 			if _, err := stream.Write([]byte{answerYes}); err != nil {
 				return
 			}
 		}
 	})
-	_ = conn.SetReadDeadline(time.Time{}) // followers have nothing to say to each other for long
+	_ = conn.SetReadDeadline(time.Time{}) // Followers have nothing to say to each other for long.
 	return p.deliver(ctx, bufio.NewReaderSize(conn, bufferSize), h)
 }
 
@@ -193,7 +195,7 @@ func (p *Port) admit(slot uint64, c *caller) (leave func()) {
 	p.callers[slot] = c
 	p.reconcile()
 	if peer := p.peers[slot]; peer != nil {
-		signal(peer.wake) // it is back, so do not wait to dial it
+		signal(peer.wake) // The peer is back, so it is dialled at once.
 	}
 	return func() {
 		p.mu.Lock()
@@ -219,14 +221,4 @@ func signal(c chan<- struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
-}
-
-// sleep waits for d or for wake, and reports whether ctx is still alive.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

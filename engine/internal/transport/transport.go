@@ -47,7 +47,7 @@ type Handler interface {
 type Transport struct {
 	dial  Dial
 	mu    sync.Mutex
-	ports map[uint64]*Port // by shard
+	ports map[uint64]*Port // They are keyed by shard.
 }
 
 // New returns a transport that reaches its peers by dial.
@@ -98,7 +98,7 @@ type patientConn struct {
 }
 
 func (c patientConn) Read(b []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(c.limit)) // if this fails, so does the read
+	_ = c.SetReadDeadline(time.Now().Add(c.limit)) // If this fails, so does the read.
 	return c.Conn.Read(b)
 }
 

@@ -39,7 +39,7 @@ var wireTypes = []raftpb.MessageType{
 type hello struct {
 	kind            byte
 	shard, from, to uint64
-	address         string // the caller's own, if it knows it
+	address         string // It is the caller's own address, if the caller knows it.
 }
 
 func (h hello) encode() []byte {

@@ -85,7 +85,7 @@ func Allocate(path string, size int64) error {
 	}
 	end, err := file.Seek(0, io.SeekEnd)
 	if err == nil {
-		_, err = io.CopyN(file, rand.Reader, size-end) // zeros might be compressed away
+		_, err = io.CopyN(file, rand.Reader, size-end) // Zeros might be compressed away.
 	}
 	return err
 }

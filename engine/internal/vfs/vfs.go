@@ -1,4 +1,4 @@
-// Package vfs is the little that storage asks of a file system, so that tests can stand in one that loses
+// Package vfs is the few operations that storage needs of a file system, so that tests can substitute one that loses
 // power. Nothing is durable until it is synced: a file's bytes by File.Sync, its name by FS.SyncDir.
 package vfs
 

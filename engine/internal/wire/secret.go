@@ -75,5 +75,5 @@ func (s *Secret) protect(socket net.Conn, calling bool) (net.Conn, error) {
 
 type protected struct{ *tls.Conn }
 
-// Close skips TLS's farewell, which would wait for a frozen peer.
+// Close skips TLS's closing alert, which would wait for a frozen peer.
 func (p protected) Close() error { return p.NetConn().Close() }

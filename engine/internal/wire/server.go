@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	acceptPause = 250 * time.Millisecond // mostly, the process is out of file descriptors
-	// Callers try again several times a second, so a refusal is logged once in quietFor, and only so many are.
+	acceptPause = 250 * time.Millisecond // An accept mostly fails because the process is out of file descriptors.
+	// Callers try again several times a second, so a refusal is logged once in quietFor, and the number logged in that time is bounded.
 	quietFor      = time.Minute
 	mostRefusals  = 100
 	refusalLength = 300
@@ -91,7 +91,7 @@ func (s *Server) admit(socket net.Conn, greeting *Greeting) (net.Conn, error) {
 	return conn, errors.Join(refusal, Send(conn, a))
 }
 
-// report logs a refusal. A caller that merely went away, as a health check does, is none.
+// report logs a refusal. A caller that merely went away, as a health check does, is not logged.
 func (s *Server) report(caller net.Addr, err error) {
 	if _, broke := errors.AsType[*net.OpError](err); broke || errors.Is(err, io.EOF) ||
 		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
@@ -102,7 +102,8 @@ func (s *Server) report(caller net.Addr, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.since) > quietFor {
-		s.logged, s.since = map[string]bool{}, time.Now()
+		s.logged = map[string]bool{}
+		s.since = time.Now()
 	}
 	if !s.logged[host+reason] && len(s.logged) < mostRefusals {
 		s.logged[host+reason] = true

@@ -45,7 +45,7 @@ type Purpose string
 // Greeting opens a stream.
 type Greeting struct {
 	Purpose Purpose
-	Cluster string // empty until the caller knows its own
+	Cluster string // It is empty until the caller knows its own cluster.
 	// Node and Address are those of a caller that is a node.
 	Node, Address string
 }
@@ -59,7 +59,7 @@ func Dial(ctx context.Context, secret *Secret, address string, greeting Greeting
 	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error { return secret.Allows(resolved) }}
 	socket, err := budget.WithDescriptor(func() (net.Conn, error) { return dialer.DialContext(ctx, "tcp", address) })
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, failure.Err // callers name the address
+		return nil, failure.Err // Callers name the address.
 	} else if err != nil {
 		return nil, err
 	}

@@ -32,8 +32,8 @@ type FS struct {
 	// names and durable map paths to contents: as they are now, and as of the last SyncDir.
 	names, durable map[string]*inode
 	failure        error
-	grace          int    // changes that still succeed before failure
-	trigger        string // if set, the step from which grace is counted
+	grace          int    // So many changes still succeed before the failure.
+	trigger        string // If it is set, grace is counted from this step.
 }
 
 type inode struct {
@@ -199,7 +199,7 @@ func (f *FS) Rename(from, to string) error {
 		if err != nil {
 			return err
 		}
-		_, _ = f.track(to) // it need not exist
+		_, _ = f.track(to) // It need not exist.
 		f.names[to] = node
 		delete(f.names, from)
 		return os.Rename(from, to)
@@ -269,7 +269,7 @@ func (f *file) Write(offset int64, parts ...[]byte) error {
 	}
 	return f.fs.changeOr("write", f.path, write, func() {
 		data = data[:f.fs.random.IntN(len(data)+1)]
-		_ = write() // it fails anyway
+		_ = write() // It fails anyway.
 	})
 }
 

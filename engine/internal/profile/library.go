@@ -1,8 +1,8 @@
 // Package profile keeps named, versioned config files in the home shard's catalogue, and the list of the
 // processes that run on them. It does not read the files.
 //
-// A Desk is the leader's side. A process keeps one stream open to it (Follow), on which each pings the other:
-// the process with its state, and the desk with the profile whenever that has changed. Registrations are in the
+// A Server is the leader's side. A process keeps one stream open to it (Follow), on which each pings the other:
+// the process with its state, and the server with the profile whenever that has changed. Registrations are in the
 // catalogue too, so a change of leader makes no news, and a process that dies during one is still missed.
 package profile
 
@@ -25,8 +25,8 @@ const (
 	mostProfiles = 200
 	mostBytes    = 32 << 20
 
-	shelfRecord = "profiles"
-	firstText   = "# Settings for every node and gateway that is started with --profile default.\n"
+	libraryRecord = "profiles"
+	firstText     = "# Settings for every node and gateway that is started with --profile default.\n"
 )
 
 // First is the default profile as every cluster has it at first.
@@ -34,10 +34,10 @@ func First() admin.Profile {
 	return admin.Profile{Name: admin.DefaultProfile, Version: 1, Bytes: len(firstText), Text: firstText}
 }
 
-// shelf is the profiles of one leadership. It belongs to the replica's goroutine.
-type shelf struct {
+// library is the profiles of one leadership. It belongs to the replica's goroutine.
+type library struct {
 	*dispatch.Leader
-	histories map[string][]admin.Profile // without their texts, each of which is a record
+	histories map[string][]admin.Profile // The texts are left out, since each is a record of its own.
 }
 
 // missing is an admin.ErrNoProfile. Its text is what follows that error's.
@@ -46,11 +46,11 @@ type missing string
 func (m missing) Error() string { return admin.ErrNoProfile.Error() + " " + string(m) }
 func (missing) Unwrap() error   { return admin.ErrNoProfile }
 
-func openShelf(l *dispatch.Leader) (shelf, error) {
+func openLibrary(l *dispatch.Leader) (library, error) {
 	first := First()
 	first.Text = ""
-	s := shelf{l, map[string][]admin.Profile{first.Name: {first}}}
-	return s, load(l, shelfRecord, &s.histories)
+	s := library{l, map[string][]admin.Profile{first.Name: {first}}}
+	return s, load(l, libraryRecord, &s.histories)
 }
 
 func load(l *dispatch.Leader, record string, into any) error {
@@ -61,13 +61,13 @@ func load(l *dispatch.Leader, record string, into any) error {
 }
 
 func store(l *dispatch.Leader, record string, value any) {
-	data, _ := json.Marshal(value) // ours are plain data, which cannot fail
+	data, _ := json.Marshal(value) // The values are plain data, which always encodes.
 	l.SetRecord(record, data)
 }
 
 func textRecord(p admin.Profile) string { return fmt.Sprintf("profile/%s/%d", p.Name, p.Version) }
 
-func (s shelf) do(q admin.ProfileRequest) (a admin.ProfileAnswer, err error) {
+func (s library) do(q admin.ProfileRequest) (a admin.ProfileAnswer, err error) {
 	switch q.Op {
 	case admin.Put:
 		return s.put(admin.Profile{Name: q.Name, Text: q.Text})
@@ -95,7 +95,7 @@ func (s shelf) do(q admin.ProfileRequest) (a admin.ProfileAnswer, err error) {
 }
 
 // get returns a version with its text, or for zero the newest.
-func (s shelf) get(name string, version int) (p admin.Profile, err error) {
+func (s library) get(name string, version int) (p admin.Profile, err error) {
 	history := s.histories[name]
 	if len(history) == 0 {
 		return p, missing(fmt.Sprintf("%q: `sluice profile list` shows those that it has", name))
@@ -113,14 +113,17 @@ func (s shelf) get(name string, version int) (p admin.Profile, err error) {
 	return p, nil
 }
 
-func (s shelf) put(p admin.Profile) (a admin.ProfileAnswer, err error) {
+func (s library) put(p admin.Profile) (a admin.ProfileAnswer, err error) {
 	last, absent := s.get(p.Name, 0)
 	text := p.Text
 	if absent == nil && last.Text == text {
 		last.Text = ""
 		return admin.ProfileAnswer{Profiles: []admin.Profile{last}, Unchanged: true}, nil
 	}
-	p.Version, p.Time, p.Bytes, p.Text = last.Version+1, time.Now().UTC().Truncate(time.Second), len(text), ""
+	p.Version = last.Version + 1
+	p.Time = time.Now().UTC().Truncate(time.Second)
+	p.Bytes = len(text)
+	p.Text = ""
 	history := append(slices.Clone(s.histories[p.Name]), p)
 	dropped := history[:max(0, len(history)-keptVersions)]
 	switch {
@@ -142,7 +145,7 @@ func size(histories ...[]admin.Profile) (bytes int) {
 	return bytes
 }
 
-func (s shelf) delete(name string) (a admin.ProfileAnswer, err error) {
+func (s library) delete(name string) (a admin.ProfileAnswer, err error) {
 	if name == admin.DefaultProfile {
 		return a, fmt.Errorf("the profile %q cannot be deleted: put an empty file in its place", name)
 	}
@@ -153,10 +156,10 @@ func (s shelf) delete(name string) (a admin.ProfileAnswer, err error) {
 }
 
 // save ends a change that has dropped some versions.
-func (s shelf) save(dropped []admin.Profile, event advisory.Kind, p admin.Profile) {
+func (s library) save(dropped []admin.Profile, event advisory.Kind, p admin.Profile) {
 	for _, old := range dropped {
 		s.SetRecord(textRecord(old), nil)
 	}
-	store(s.Leader, shelfRecord, s.histories)
+	store(s.Leader, libraryRecord, s.histories)
 	s.AdviseProfile(advisory.ProfileInfo{Event: event, Profile: p.Name, Version: int64(p.Version)})
 }

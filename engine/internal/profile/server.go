@@ -20,52 +20,52 @@ const (
 	sweepEvery      = 250 * time.Millisecond
 )
 
-// call is a message to the desk: a request, which is all of its stream, or a ping.
+// call is a message to the server: a request, which is all of its stream, or a ping.
 type call struct {
 	Request *admin.ProfileRequest `json:",omitempty"`
 	Ping    *Registration         `json:",omitempty"`
 	Leaving bool                  `json:",omitempty"`
 }
 
-// Verdict is the leader's last word on a request.
+// Verdict is the leader's final answer to a request.
 type Verdict struct {
 	Answer           admin.ProfileAnswer
 	Missing, Refusal string
 }
 
-// update is the desk's ping. With News, Profile is the process's own, or nil if there is none.
+// update is the server's ping. With News, Profile is the process's own, or nil if there is none.
 type update struct {
 	News    bool           `json:",omitempty"`
 	Profile *admin.Profile `json:",omitempty"`
 }
 
-// Desk serves profiles from a node, whenever its replica of the home shard leads.
-type Desk struct {
-	// Transact is that of the shard.
+// Server serves profiles from a node, whenever its replica of the home shard leads.
+type Server struct {
+	// Transact runs work on the home shard's leader, and returns once its changes are committed.
 	Transact func(context.Context, func(*dispatch.Leader)) error
 
-	watchers sync.Map // has as its keys the channels on which streams hear of a change
-	open     books    // for the replica's goroutine
+	watchers sync.Map  // Its keys are the channels on which streams hear of a change.
+	open     catalogue // It belongs to the replica's goroutine.
 }
 
-type books struct {
-	shelf    shelf
+type catalogue struct {
+	library  library
 	registry registry
 	err      error
 }
 
 // with returns once work is committed. Its results may be read only if there is no error.
-func (d *Desk) with(ctx context.Context, work func(shelf, registry)) error {
+func (d *Server) with(ctx context.Context, work func(library, registry)) error {
 	var unreadable error
 	err := d.Transact(ctx, func(l *dispatch.Leader) {
-		if d.open.shelf.Leader != l {
-			s, shelfErr := openShelf(l)
+		if d.open.library.Leader != l {
+			s, libraryErr := openLibrary(l)
 			r, registryErr := openRegistry(l)
-			d.open = books{s, r, errors.Join(shelfErr, registryErr)}
+			d.open = catalogue{s, r, errors.Join(libraryErr, registryErr)}
 		}
 		unreadable = d.open.err
 		if unreadable == nil {
-			work(d.open.shelf, d.open.registry)
+			work(d.open.library, d.open.registry)
 		}
 	})
 	if err != nil {
@@ -75,13 +75,13 @@ func (d *Desk) with(ctx context.Context, work func(shelf, registry)) error {
 }
 
 // Run deregisters the processes that miss their pings, until ctx ends.
-func (d *Desk) Run(ctx context.Context) {
+func (d *Server) Run(ctx context.Context) {
 	ticker := time.NewTicker(sweepEvery)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			_ = d.with(ctx, func(_ shelf, r registry) { r.deregisterSilent() }) // if this node does not lead, another does it
+			_ = d.with(ctx, func(_ library, r registry) { r.deregisterSilent() }) // If this node does not lead, another does it.
 		case <-ctx.Done():
 			return
 		}
@@ -89,9 +89,9 @@ func (d *Desk) Run(ctx context.Context) {
 }
 
 // Do carries out a request. After an error it is worth repeating, perhaps on another node.
-func (d *Desk) Do(ctx context.Context, q admin.ProfileRequest) (Verdict, error) {
+func (d *Server) Do(ctx context.Context, q admin.ProfileRequest) (Verdict, error) {
 	var v Verdict
-	err := d.with(ctx, func(s shelf, r registry) {
+	err := d.with(ctx, func(s library, r registry) {
 		var refusal error
 		v.Answer, refusal = s.do(q)
 		switch what, isMissing := errors.AsType[missing](refusal); {
@@ -124,7 +124,7 @@ func (v Verdict) Result() (admin.ProfileAnswer, error) {
 	return v.Answer, nil
 }
 
-// Ask sends a request to the desk at the far end of conn, and closes conn.
+// Ask sends a request to the server at the far end of conn, and closes conn.
 func Ask(ctx context.Context, conn net.Conn, q admin.ProfileRequest) (v Verdict, err error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -133,9 +133,9 @@ func Ask(ctx context.Context, conn net.Conn, q admin.ProfileRequest) (v Verdict,
 }
 
 // Serve answers a request, or keeps a process in touch, and closes conn. Whatever goes wrong, the caller tries again.
-func (d *Desk) Serve(ctx context.Context, conn net.Conn) {
+func (d *Server) Serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(openingPatience)) // if this fails, so does the read
+	_ = conn.SetDeadline(time.Now().Add(openingPatience)) // If this fails, so does the read.
 	var first call
 	switch err := wire.Receive(conn, &first); {
 	case err == nil && first.Request != nil:
@@ -143,7 +143,7 @@ func (d *Desk) Serve(ctx context.Context, conn net.Conn) {
 			_ = wire.Send(conn, v)
 		}
 	case err == nil && first.Ping != nil:
-		s := &stream{desk: d, conn: conn, last: *first.Ping, news: make(chan struct{}, 1)}
+		s := &stream{server: d, conn: conn, last: *first.Ping, news: make(chan struct{}, 1)}
 		d.watchers.Store(s.news, nil)
 		defer d.watchers.Delete(s.news)
 		both, ctx := errgroup.WithContext(ctx)
@@ -154,12 +154,12 @@ func (d *Desk) Serve(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// stream is the desk's end of one process's pings.
+// stream is the server's end of one process's pings.
 type stream struct {
-	desk *Desk
-	conn net.Conn
-	last Registration // for the replica's goroutine
-	news chan struct{}
+	server *Server
+	conn   net.Conn
+	last   Registration // It belongs to the replica's goroutine.
+	news   chan struct{}
 }
 
 var errLeft = errors.New("the process has left")
@@ -167,7 +167,7 @@ var errLeft = errors.New("the process has left")
 func (s *stream) listen(ctx context.Context, c call) error {
 	for c.Ping != nil {
 		ping, leaving := *c.Ping, c.Leaving
-		if err := s.desk.with(ctx, func(_ shelf, r registry) {
+		if err := s.server.with(ctx, func(_ library, r registry) {
 			if leaving {
 				r.deregister(ping.ID, "it stopped")
 				return
@@ -194,9 +194,9 @@ func (s *stream) speak(ctx context.Context) error {
 	for {
 		var to Registration
 		var current admin.Profile
-		if err := s.desk.with(ctx, func(sh shelf, _ registry) {
+		if err := s.server.with(ctx, func(lib library, _ registry) {
 			to = s.last
-			current, _ = sh.get(to.Profile, 0) // one that is missing has version zero
+			current, _ = lib.get(to.Profile, 0) // A profile that is missing has version zero.
 		}); err != nil {
 			return err
 		}

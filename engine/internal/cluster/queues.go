@@ -18,21 +18,21 @@ import (
 )
 
 const (
-	// A census holds up its shard for a time that grows with the queues, so it is rarer where they are many.
-	censusEvery    = 500 * time.Millisecond
-	censusPerQueue = 100 * time.Microsecond
+	// Counting holds up its shard for a time that grows with the queues, so it is rarer where they are many.
+	countEvery    = 500 * time.Millisecond
+	countPerQueue = 100 * time.Microsecond
 	// rateMemory is the time over which a queue's rate is averaged.
 	rateMemory = 10 * time.Second
 
-	mostListed = 20_000 // queues of one shard, the heaviest first
-	mostShown  = 50     // moves in a report
+	mostListed = 20_000 // A shard lists at most so many queues, the heaviest first.
+	mostShown  = 50     // A report shows at most so many moves.
 )
 
-// census is a leader's count of its shard's queues.
-type census struct {
+// queueCount is a leader's count of its shard's queues.
+type queueCount struct {
 	taken time.Time
 	flows map[message.Address]flow
-	holdings
+	queueTotals
 }
 
 type flow struct {
@@ -40,24 +40,24 @@ type flow struct {
 	rate     float64
 }
 
-// holdings is the part of a census that is reported.
-type holdings struct {
+// queueTotals is the part of a queueCount that is reported.
+type queueTotals struct {
 	Queues            int
 	Messages, Backlog int64
 	Weight            float64
 	Moving            []admin.Queue
 }
 
-// takeCensuses counts a shard's queues regularly, whenever this node leads it.
-func (s *slot) takeCensuses(ctx context.Context, changed *bell) {
+// countQueues counts a shard's queues regularly, whenever this node leads it.
+func (s *slot) countQueues(ctx context.Context, changed *notifier) {
 	for ctx.Err() == nil {
 		news := changed.next()
 		if loads, err := s.loads(ctx); err != nil {
-			s.census.Store(nil)
-			backoff.Sleep(ctx, pulse, news)
+			s.queueCount.Store(nil)
+			backoff.Sleep(ctx, reportEvery, news)
 		} else {
-			s.census.Store(s.count(loads))
-			backoff.Sleep(ctx, censusEvery+time.Duration(len(loads))*censusPerQueue, nil)
+			s.queueCount.Store(s.count(loads))
+			backoff.Sleep(ctx, countEvery+time.Duration(len(loads))*countPerQueue, nil)
 		}
 	}
 }
@@ -69,8 +69,8 @@ func (s *slot) loads(ctx context.Context) ([]dispatch.QueueLoad, error) {
 	return nil, shard.ErrNotLeader
 }
 
-func (s *slot) count(loads []dispatch.QueueLoad) *census {
-	last, next := cmp.Or(s.census.Load(), &census{}), &census{taken: time.Now(), flows: map[message.Address]flow{}}
+func (s *slot) count(loads []dispatch.QueueLoad) *queueCount {
+	last, next := cmp.Or(s.queueCount.Load(), &queueCount{}), &queueCount{taken: time.Now(), flows: map[message.Address]flow{}}
 	elapsed := next.taken.Sub(last.taken).Seconds()
 	for _, load := range loads {
 		f := flow{enqueued: load.Enqueued}
@@ -107,7 +107,7 @@ func (s *slot) describe(load dispatch.QueueLoad, rate float64) admin.Queue {
 
 func (s *slot) listQueues(ctx context.Context) (queues []admin.Queue, err error) {
 	loads, err := s.loads(ctx)
-	last := cmp.Or(s.census.Load(), &census{})
+	last := cmp.Or(s.queueCount.Load(), &queueCount{})
 	for _, load := range loads {
 		queues = append(queues, s.describe(load, last.flows[load.Address].rate))
 	}
