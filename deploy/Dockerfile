@@ -15,8 +15,9 @@ RUN apt-get update \
 COPY --from=build /src/bin/sluice /usr/bin/sluice
 USER 10001:10001
 ENV SLUICE_DATA=/var/lib/sluice/data XDG_CACHE_HOME=/var/lib/sluice/cache
+# OpenWire takes the host of STOMP. Its address is not named, so that the image still starts where 61616 is taken.
 ENV SLUICE_STOMP=0.0.0.0:61613 SLUICE_AMQP=0.0.0.0:5672 SLUICE_HTTP=0.0.0.0:8161
 VOLUME /var/lib/sluice
-EXPOSE 61613 5672 8161 7000
+EXPOSE 61616 61613 5672 8161 7000
 ENTRYPOINT ["sluice"]
 CMD ["up"]

@@ -43,7 +43,7 @@ services:
     command: [gateway, --name, gateway, --nodes, "node1:7000,node2:7000,node3:7000"]
     environment:
       SLUICE_CLUSTER_SECRET: ${CLUSTER_SECRET:?}
-    ports: ["127.0.0.1:61613:61613", "127.0.0.1:5672:5672", "127.0.0.1:8161:8161"]
+    ports: ["127.0.0.1:61616:61616", "127.0.0.1:61613:61613", "127.0.0.1:5672:5672", "127.0.0.1:8161:8161"]
     depends_on:
       node1: {condition: service_healthy}
 

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"github.com/sluicemq/sluice/gateway/amqp"
+	"github.com/sluicemq/sluice/gateway/openwire"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp"
 	"github.com/sluicemq/sluice/gateway/websocket"
@@ -37,6 +38,8 @@ var Protocols = []Protocol{
 		starter: func(c Config) starter { return stomp.Options{Dialect: c.Dialect}.New }},
 	{Name: AMQP, Title: "AMQP", Scheme: "amqp", TLSScheme: "amqps", Port: 5672,
 		starter: func(c Config) starter { return amqp.Options{Dialect: c.Dialect, Failover: c.failover(AMQP)}.New }},
+	{Name: OpenWire, Title: "OpenWire", Scheme: "tcp", TLSScheme: "ssl", Port: 61616, Optional: true,
+		starter: func(c Config) starter { return openwire.Options{Dialect: c.Dialect}.New }},
 }
 
 // failover is c.Failover for one protocol.

@@ -23,7 +23,7 @@ func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "sluice",
-		Short: "Sluice is a message broker for STOMP and AMQP 1.0 that keeps its own history in ClickHouse.",
+		Short: "Sluice is a message broker for OpenWire, STOMP and AMQP 1.0 that keeps its own history in ClickHouse.",
 		Example: `  sluice up                            start everything on this machine
   sluice sql "SELECT * FROM events"    see what has happened`,
 		Version:       version(),
@@ -69,7 +69,7 @@ func gatewayCommand() *cobra.Command {
 		Use:     "gateway --nodes A,B,C",
 		Short:   "Run a stateless front for nodes",
 		Long:    "Accept clients on behalf of a cluster. They stay connected when a node dies or restarts. No message is kept on disk.",
-		Example: "  sluice gateway --nodes 127.0.0.1:7000 --stomp 61614 --amqp 5673 --http 8162",
+		Example: "  sluice gateway --nodes 127.0.0.1:7000 --stomp 61614 --amqp 5673 --openwire 61617 --http 8162",
 	})
 }
 

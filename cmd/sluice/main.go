@@ -1,4 +1,4 @@
-// Sluice is a message broker for STOMP and AMQP 1.0 that keeps its own history in ClickHouse.
+// Sluice is a message broker for OpenWire, STOMP and AMQP 1.0 that keeps its own history in ClickHouse.
 //
 // This package is flags and printing. What a server does is in internal/server.
 package main

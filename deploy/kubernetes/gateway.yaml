@@ -5,6 +5,7 @@ metadata:
 spec:
   selector: {app: sluice-gateway}
   ports:
+    - {name: openwire, port: 61616}
     - {name: stomp, port: 61613}
     - {name: amqp, port: 5672}
     - {name: http, port: 8161}
@@ -32,6 +33,7 @@ spec:
             - {name: SLUICE_CLUSTER_SECRET, valueFrom: {secretKeyRef: {name: sluice, key: cluster-secret}}}
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           ports:
+            - {name: openwire, containerPort: 61616}
             - {name: stomp, containerPort: 61613}
             - {name: amqp, containerPort: 5672}
             - {name: http, containerPort: 8161}
