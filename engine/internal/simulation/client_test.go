@@ -1,203 +1,147 @@
 package simulation
 
 import (
-	"iter"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/engine/packed"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
-var queues = []message.Address{"queue://a", "queue://b", "queue://c"}
+const prefetch = 12
 
-// client is an edge's script. It runs as a coroutine, so that it can wait.
+// client is a connection that consumes from every queue. It is the route.Client of its router.
 type client struct {
 	*edge
-	producers []*producer
-	lastID    uint64
+	router    *route.Router
+	dismissed bool // It has been told of a shard that is down, and hears nothing more.
+	yield     func(struct{}) bool
+
+	producers map[uint64][]message.Address
+	replies   []*reply // in the order of their commands
+
+	consumer uint64
+	terms    []byte
+	sources  [shards]*source
+	held     []*delivery
+	settling []*delivery // in the present transaction
+	run      route.Run
 }
 
-type producer struct {
-	id     uint64
-	queue  message.Address
-	opened [shards]bool
-	via    *uplink // nil until it is located
+type source struct {
+	*route.Leg
+	received, granted uint64
+}
+
+type delivery struct {
+	*record
+	tag link.Tag
+}
+
+// reply is the outcome of a command, which then gets once the command is done.
+type reply struct {
+	command uint64
+	result  []byte
+	refusal *link.Error
+	then    func(*reply)
+}
+
+func newClient(e *edge) *client {
+	c := &client{edge: e, producers: map[uint64][]message.Address{}, consumer: e.newID()}
+	c.router = e.routes.NewRouter(c.connection(), c)
+	c.terms = link.Encode(link.Subscription{Connection: c.connection(), Sources: []message.Address{"queue://>"}})
+	return c
+}
+
+func (c *client) connection() message.ConnectionID { return message.ConnectionID(c.id) }
+
+func (c *client) Hold()                              {}
+func (c *client) Fed(uint64, []byte)                 {}
+func (c *client) Unblocked(uint64)                   {}
+func (c *client) Resume()                            {}
+func (c *client) Waiting() bool                      { return len(c.replies) > 0 }
+func (c *client) After(d time.Duration, step func()) { c.after(d.Milliseconds(), step) }
+
+func (c *client) Answered(command *link.Command, result []byte, refusal *link.Error) {
+	for _, r := range c.replies {
+		if r.command == command.Seq {
+			r.result, r.refusal = result, refusal
+		}
+	}
+}
+
+func (c *client) Suspend(held *route.Claims) {
+	for _, d := range slices.Concat(c.settling, c.held) {
+		held.Add(c.consumer, d.tag)
+	}
+	if s := c.sources[held.Shard]; s != nil {
+		s.received, s.granted = 0, 0
+	}
+}
+
+func (c *client) hear(event *link.Event) {
+	switch {
+	case c.dismissed:
+	case event.Kind == link.Deliver:
+		c.sources[route.ShardOf(event.Tag)].received++
+		c.held = append(c.held, &delivery{c.world.delivered(c.edge, event), event.Tag})
+	case event.Kind == link.Elsewhere && event.ID != c.consumer:
+		c.router.Relocate(event.ID, c.producers[event.ID], false)
+	case event.Kind == link.Elsewhere && c.sources[event.Count] == nil:
+		c.sources[event.Count] = &source{Leg: c.router.Follow(c.consumer, link.ShardID(event.Count), c.terms)}
+	}
+}
+
+// flush does what a real connection does before it is unlocked.
+func (c *client) flush() {
+	for advanced := true; advanced; {
+		for len(c.replies) > 0 && c.replies[0].command <= c.router.Done() && !c.dismissed {
+			r := c.replies[0]
+			c.replies = c.replies[1:]
+			r.then(r)
+		}
+		c.grant()
+		advanced = c.router.Flush()
+	}
+}
+
+func (c *client) grant() {
+	for _, s := range c.sources {
+		if s == nil || s.Suspended() {
+			continue
+		}
+		if limit := s.received + uint64(max(prefetch-len(c.held), 0)); limit > s.granted {
+			s.granted = limit
+			c.router.Issue(link.Command{Op: link.Credit, ID: c.consumer, Tag: s.Tag(), Count: limit, Bytes: math.MaxUint64})
+		}
+	}
+}
+
+// whenDone takes a step when the command that was issued last is done.
+func (c *client) whenDone(then func(*reply)) {
+	c.replies = append(c.replies, &reply{command: c.router.Issued(), then: then})
 }
 
 // died unwinds the script of an edge that has died.
 type died struct{}
 
-func (w *world) startEdge(place int) {
-	w.lastEdge += 2
-	e := &edge{world: w, place: place, id: 1001 + w.lastEdge, stale: map[uint64]bool{}}
-	w.edges[place] = e
-	e.resume, e.quit = iter.Pull(func(yield func(struct{}) bool) {
-		defer func() {
-			if r := recover(); r != nil && r != (died{}) {
-				panic(r)
-			}
-		}()
-		e.yield = yield
-		(&client{edge: e, lastID: consumerID}).run()
-	})
-	e.schedule()
-}
-
-func (e *edge) schedule() {
-	e.world.after(5+e.world.random.Int64N(20), func() {
-		if !e.dead {
-			e.resume()
-			e.schedule()
-		}
-	})
-}
-
+// pause lets the rest of the world go on.
 func (c *client) pause() {
-	if !c.yield(struct{}{}) {
-		panic(died{})
+	for again := true; again; again = c.dismissed {
+		if alive := c.yield(struct{}{}); !alive {
+			panic(died{})
+		}
 	}
 }
 
-func (c *client) await(u *uplink, seq uint64) link.Event {
-	for u.done < seq {
+// ask issues a command and waits until it is done.
+func (c *client) ask(command link.Command) (answer *reply) {
+	c.router.Issue(command)
+	c.whenDone(func(r *reply) { answer = r })
+	for answer == nil {
 		c.pause()
 	}
-	return u.answers[seq]
-}
-
-func (c *client) ask(u *uplink, command link.Command) link.Event { return c.await(u, u.push(command)) }
-
-func (c *client) newID() uint64 {
-	c.lastID++
-	return c.lastID
-}
-
-func (c *client) run() {
-	w := c.world
-	c.on(link.Home).subscribe()
-	for _, queue := range queues {
-		c.producers = append(c.producers, &producer{id: c.newID(), queue: queue})
-	}
-	for ; ; c.pause() {
-		for _, p := range c.producers {
-			if c.stale[p.id] {
-				c.unlocate(p)
-			}
-		}
-		switch choice := w.random.IntN(8); {
-		case w.calm || choice > 2:
-			c.settleSome()
-		case choice > 0:
-			p := c.producers[w.random.IntN(len(queues))]
-			for range 1 + w.random.IntN(4) {
-				c.send(p, nil, 0)
-			}
-		default:
-			c.transact()
-		}
-	}
-}
-
-func (c *client) unlocate(p *producer) {
-	delete(c.stale, p.id)
-	if p.via != nil {
-		p.via.push(link.Command{Op: link.Unlocate, ID: p.id})
-	}
-	p.via = nil
-}
-
-func (c *client) locateOn(shard link.ShardID, p *producer) link.ShardID {
-	u := c.on(shard)
-	if !p.opened[shard] {
-		p.opened[shard] = true
-		u.push(link.Command{Op: link.OpenProducer, ID: p.id,
-			Data: link.Encode(link.Producer{Connection: c.connection(), Targets: []message.Address{p.queue}, Routed: true})})
-	}
-	places, err := link.Decode[link.Placement](c.ask(u, link.Command{Op: link.Locate, ID: p.id}).Data)
-	check(err)
-	return places[0]
-}
-
-func (c *client) send(p *producer, t *transaction, tx uint64) *uplink {
-	for p.via == nil {
-		if shard := c.locateOn(link.Home, p); shard == link.Home || shard != link.Nowhere && c.locateOn(shard, p) == shard {
-			p.via = c.on(shard)
-		}
-	}
-	r := c.world.sent(t)
-	m := message.Message{ID: message.ID{Origin: c.connection(), Number: c.newID()}, Format: message.Lines, Kind: message.Text,
-		Persistent: true, To: p.queue, Body: []byte(r.text)}
-	seq := p.via.push(link.Command{Op: link.Send, ID: p.id, Tx: tx, Data: m.Append(nil)})
-	if t == nil {
-		p.via.whenDone[seq] = func() { r.confirmed = true }
-	}
-	return p.via
-}
-
-// settle takes one of the first deliveries that are held.
-func (c *client) settle(outcome link.Outcome, tx uint64) (*delivery, uint64) {
-	i := c.world.random.IntN(min(len(c.held), 3))
-	d := c.held[i]
-	c.held = slices.Delete(c.held, i, i+1)
-	if d.dead && outcome == link.Nack {
-		outcome = link.Ack
-	}
-	if d.holder == d.from { // or this edge has been expired, and has yet to hear
-		d.outcome, d.holder = outcome, nil
-	}
-	seq := d.from.push(link.Command{Op: link.Settle, ID: consumerID, Tx: tx, Tag: d.tag, Count: 1, Outcome: outcome})
-	d.from.grant()
-	return d, seq
-}
-
-func (c *client) settleSome() {
-	for n := c.world.random.IntN(6); n > 0 && len(c.held) > 0; n-- {
-		outcome := link.Ack
-		if !c.world.calm && c.world.oneIn(4) {
-			outcome = []link.Outcome{link.Release, link.Nack}[c.world.random.IntN(2)]
-		}
-		if d, seq := c.settle(outcome, 0); outcome != link.Release {
-			d.from.whenDone[seq] = func() { d.gone = true }
-		}
-	}
-}
-
-// transact acknowledges one message and sends to two queues.
-func (c *client) transact() {
-	w, t, tx := c.world, &transaction{}, c.newID()
-	var touched [shards]*uplink
-	if len(c.held) > 0 {
-		d, _ := c.settle(link.Ack, tx)
-		t.input, touched[d.from.shard] = d.record, d.from
-	}
-	for _, i := range w.random.Perm(len(queues))[:2] {
-		u := c.send(c.producers[i], t, tx)
-		touched[u.shard] = u
-	}
-	others := func(op link.Op) (refused bool) {
-		for _, u := range touched[1:] {
-			if u != nil {
-				refused = c.ask(u, link.Command{Op: op, Tx: tx, Outcome: link.Release}).Code != 0 || refused
-			}
-		}
-		return refused
-	}
-	if refused := others(link.Prepare); !refused && !w.oneIn(5) {
-		var list packed.Writer
-		for _, u := range touched[1:] {
-			if u != nil {
-				list = list.Uint(uint64(u.shard))
-			}
-		}
-		t.mayCommit = true
-		if c.ask(c.on(link.Home), link.Command{Op: link.Commit, Tx: tx, Outcome: link.Release, Data: list}).Code == 0 {
-			t.commit()
-			others(link.Commit)
-			return
-		}
-	}
-	t.mayCommit = false
-	c.on(link.Home).push(link.Command{Op: link.Abort, Tx: tx, Outcome: link.Release})
-	others(link.Abort)
+	return answer
 }

@@ -1,65 +1,76 @@
 package simulation
 
 import (
-	"maps"
-	"math"
-	"slices"
+	"errors"
+	"iter"
+	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
-const (
-	consumerID = 1
-	prefetch   = 12
-)
+// leaderTimeout is short enough for some outages to outlast it.
+const leaderTimeout = 2 * time.Second
 
-// edge is a gateway with one client, which consumes from every queue and runs a script.
+var errLinkLost = errors.New("the link is lost")
+
+// edge is a gateway with one client. It connects package route to the simulated network, as package session does to a real one.
 type edge struct {
-	world   *world
-	place   int
-	id      uint64
-	dead    bool
-	uplinks [shards]*uplink
-	held    []*delivery
-	stale   map[uint64]bool // producers that have been told to go elsewhere
-
-	resume func() (struct{}, bool)
-	quit   func()
-	yield  func(struct{}) bool
+	world  *world
+	place  int
+	id     uint64
+	lastID uint64
+	dead   bool
+	routes *route.Edge
+	client *client
+	quit   func() // ends the client's script
 }
 
-type delivery struct {
-	*record
-	from *uplink
-	tag  link.Tag
+func (w *world) startEdge(place int) {
+	w.lastEdge += 2
+	e := &edge{world: w, place: place, id: 1001 + w.lastEdge}
+	w.edges[place] = e
+	e.routes = route.NewEdge(route.Config{ID: e.id, LeaderTimeout: leaderTimeout, NewID: e.newID,
+		Now:    func() time.Time { return time.UnixMilli(w.now) },
+		Attach: func(u *route.Uplink) { e.after(1, (&attachment{edge: e, uplink: u}).dial) },
+	})
+	e.client = newClient(e)
+	var resume func() (struct{}, bool)
+	resume, e.quit = iter.Pull(e.client.script)
+	e.every(25, func() { resume() })
+	e.every(1000, e.keepUp)
 }
 
-// uplink follows package link's rules for numbering and resuming.
-type uplink struct {
-	*edge
-	shard           link.ShardID
-	wire            *wire
-	known, welcomed bool
-	seq, done       uint64
-	undone          []link.Command
-	whenDone        map[uint64]func()
-	answers         map[uint64]link.Event
-	subscribed      bool
-	received        uint64
+func (e *edge) newID() uint64 {
+	e.lastID++
+	return e.lastID
 }
 
-func (e *edge) connection() message.ConnectionID { return message.ConnectionID(e.id) }
-
-// on registers the client on a shard at first use.
-func (e *edge) on(shard link.ShardID) *uplink {
-	if e.uplinks[shard] == nil {
-		u := &uplink{edge: e, shard: shard, whenDone: map[uint64]func(){}, answers: map[uint64]link.Event{}}
-		e.uplinks[shard] = u
-		u.push(link.Command{Op: link.OpenConnection, ID: e.id, Data: link.Encode(link.Connection{})})
-		e.world.after(1, u.dial)
+// step does something unless the edge is dead, and then routes the commands that follow from it.
+func (e *edge) step(do func()) {
+	if !e.dead {
+		do()
+		e.client.flush()
 	}
-	return e.uplinks[shard]
+}
+
+func (e *edge) after(delay int64, do func()) { e.world.after(delay, func() { e.step(do) }) }
+
+func (e *edge) every(longest int64, do func()) {
+	e.after(5+e.world.random.Int64N(longest), func() {
+		do()
+		e.every(longest, do)
+	})
+}
+
+func (e *edge) keepUp() {
+	for _, u := range e.routes.Uplinks() {
+		_ = u.MarkDown() // A real edge logs the reason.
+	}
+	if e.client.router.CheckShards(func(link.ShardID) bool { return false }) != nil && !e.client.dismissed {
+		e.client.dismissed = true
+		e.after(e.world.random.Int64N(3000), e.die) // Until then, the router finishes what it has begun.
+	}
 }
 
 func (e *edge) die() {
@@ -71,103 +82,55 @@ func (e *edge) die() {
 	}
 }
 
-func (u *uplink) dial() {
-	if u.dead {
-		return
-	}
-	u.wire = u.world.dial(nodes+u.place, link.Hello{Shard: u.shard, Edge: u.id, Resume: u.known}, u)
-	if u.wire == nil {
-		u.world.after(tick, u.dial)
+// attachment keeps an uplink attached.
+type attachment struct {
+	*edge
+	uplink *route.Uplink
+	wire   *wire
+}
+
+func (a *attachment) dial() {
+	a.wire = a.world.dial(nodes+a.place, a.uplink.Hello(), a)
+	if a.wire == nil {
+		a.after(tick, a.dial)
 	}
 }
 
-func (u *uplink) Closed(error) {
-	u.welcomed = false
-	u.world.after(1, u.dial)
+func (a *attachment) Closed(error) {
+	a.uplink.Detach(errLinkLost)
+	a.after(1, a.dial)
 }
 
-func (u *uplink) push(c link.Command) uint64 {
-	if c.Op.Numbered() {
-		u.seq++
-		c.Seq = u.seq
-		u.undone = append(u.undone, c)
-	}
-	if u.welcomed {
-		u.wire.Submit([]link.Command{c})
-	}
-	return c.Seq
-}
-
-func (u *uplink) Events(events []link.Event) {
-	for _, event := range events {
-		if u.dead {
-			return
+func (a *attachment) Events(events []link.Event) {
+	a.step(func() {
+		for i := 0; i < len(events) && !a.dead; i++ {
+			a.handle(&events[i])
 		}
-		switch event.Kind {
-		case link.Welcome:
-			u.finish(event.Count)
-			u.claim()
-		case link.Done:
-			u.finish(event.Count)
-		case link.Answer:
-			u.answers[event.Count] = event
-		case link.Deliver:
-			u.received++
-			u.held = append(u.held, &delivery{u.world.delivered(u, &event), u, event.Tag})
-		case link.Elsewhere:
-			u.stale[event.ID] = true
-			if event.ID == consumerID {
-				u.on(link.ShardID(event.Count)).subscribe()
-			}
-		case link.Fence:
-			u.push(link.Command{Op: link.Fenced, Count: event.Count})
-		case link.Expired:
-			u.die()
-		default:
-		}
+		a.uplink.Flush()
+	})
+}
+
+func (a *attachment) handle(event *link.Event) {
+	a.uplink.Receive(event)
+	switch event.Kind {
+	case link.Welcome:
+		a.learn(event.Data)
+		a.client.flush()
+		a.uplink.Resume(a.wire, func(visit func(*route.Router)) { visit(a.client.router) })
+	case link.Changed:
+		a.learn(event.Data)
+	case link.Expired:
+		a.die()
+	default:
+		event.Tag = route.WithShard(event.Tag, a.uplink.Shard())
+		a.client.hear(event)
 	}
 }
 
-func (u *uplink) finish(upTo uint64) {
-	for ; u.done < upTo; u.done++ {
-		if _, answered := u.answers[u.done+1]; answered {
-			u.push(link.Command{Op: link.Seen, Count: u.done + 1})
-		}
-		if then := u.whenDone[u.done+1]; then != nil && u.answers[u.done+1].Code == 0 {
-			then()
-		}
-		u.undone = u.undone[1:]
+func (a *attachment) learn(data []byte) {
+	broker, err := link.Decode[link.Broker](data)
+	check(err)
+	if a.uplink.Shard() == link.Home {
+		a.routes.SetSharded(broker.Sharded)
 	}
-}
-
-func (u *uplink) claim() {
-	var commands []link.Command
-	for _, d := range u.held {
-		if d.from == u {
-			commands = append(commands, link.Command{Op: link.Claim, ID: consumerID, Tag: d.tag, Count: 1})
-		}
-	}
-	for _, c := range u.undone {
-		if c.Op == link.Settle {
-			commands = append(commands, link.Command{Op: link.Claim, ID: consumerID, Tag: c.Tag, Count: 1})
-		}
-	}
-	maps.DeleteFunc(u.answers, func(seq uint64, _ link.Event) bool { return seq > u.done }) // another leader may decide otherwise
-	u.wire.Submit(append(append(commands, u.undone...), link.Command{Op: link.Resumed}))
-	u.known, u.welcomed, u.received = true, true, 0
-	u.grant()
-}
-
-func (u *uplink) subscribe() {
-	if !u.subscribed {
-		u.subscribed = true
-		u.push(link.Command{Op: link.Subscribe, ID: consumerID,
-			Data: link.Encode(link.Subscription{Connection: u.connection(), Sources: []message.Address{"queue://>"}})})
-		u.grant()
-	}
-}
-
-func (u *uplink) grant() {
-	mine := len(slices.DeleteFunc(slices.Clone(u.held), func(d *delivery) bool { return d.from != u }))
-	u.push(link.Command{Op: link.Credit, ID: consumerID, Count: u.received + uint64(max(prefetch-mine, 0)), Bytes: math.MaxUint64})
 }

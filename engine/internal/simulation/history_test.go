@@ -1,12 +1,15 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"hash"
+	"slices"
 	"strconv"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
 // history is what the clients have seen, and the promises that it has to keep.
@@ -21,20 +24,40 @@ type history struct {
 type record struct {
 	text       string
 	tx         *transaction
+	producer   uint64
 	dead       bool
 	confirmed  bool
 	deliveries int
-	holder     *uplink
+	holder     holder
 	outcome    link.Outcome // the last that a client gave it
 	nacked     bool
-	gone       bool // a client was told that it has left its queue
+	gone       bool // A client was told that it has left its queue.
 }
 
+// holder is an edge, and the shard from which it has a delivery.
+type holder struct {
+	edge  *edge
+	shard link.ShardID
+}
+
+// transaction is work that must be done whole or not at all.
 type transaction struct {
+	id        uint64
 	input     *record
 	outputs   []*record
 	mayCommit bool
 	inputSeen int // deliveries of the input when it was acknowledged
+}
+
+// conclude takes the reply to the command that was to commit the transaction.
+func (t *transaction) conclude(r *reply) {
+	if r.refusal == nil {
+		t.commit()
+	} else if slices.ContainsFunc(t.outputs, func(r *record) bool { return r.deliveries > 0 }) {
+		fail("message %s has been delivered, though its transaction was refused: %v", t.outputs[0].text, r.refusal)
+	} else {
+		t.mayCommit = false
+	}
 }
 
 // commit is called as soon as anybody learns that the transaction was committed.
@@ -55,22 +78,24 @@ func (h *history) add(r *record) *record {
 	return r
 }
 
-func (h *history) sent(t *transaction) *record {
-	r := h.add(&record{text: strconv.Itoa(len(h.records)), tx: t})
-	if t != nil {
-		t.outputs = append(t.outputs, r)
-		if t.input != nil && len(t.outputs) == 1 {
-			t.inputSeen = t.input.deliveries
-		}
+// sent returns the body of a new message, which has a record for each of its targets.
+func (h *history) sent(t *transaction, producer uint64, targets []message.Address) (body string) {
+	body = strconv.Itoa(len(h.records))
+	for _, queue := range targets {
+		t.outputs = append(t.outputs, h.add(&record{text: fmt.Sprintf("%s to %s", body, queue), tx: t, producer: producer}))
 	}
-	return r
+	return body
 }
 
-func (h *history) delivered(from *uplink, event *link.Event) *record {
-	to := from.edge
+func (h *history) delivered(to *edge, event *link.Event) *record {
+	from := holder{to, route.ShardOf(event.Tag)}
 	var m message.Message
 	check(m.Decode(event.Data))
-	r := h.messages[string(m.Body)]
+	queue := cmp.Or(event.From, m.To)
+	if m.Death != nil {
+		queue = m.Death.Origin
+	}
+	r := h.messages[fmt.Sprintf("%s to %s", m.Body, queue)]
 	if r != nil && m.Death != nil {
 		if !r.nacked && r.outcome != link.Nack {
 			fail("message %s was dead-lettered unasked", r.text)
@@ -81,17 +106,18 @@ func (h *history) delivered(from *uplink, event *link.Event) *record {
 		}
 		r = h.messages[r.text+" (dead)"]
 	}
-	lane := fmt.Sprint(to.id, m.ID.Origin, m.To)
+	if r == nil {
+		fail("message %q was never sent to %s", m.Body, queue)
+	}
+	lane := fmt.Sprint(to.id, m.ID.Origin, r.producer, queue)
 	switch first := !event.Redelivered && m.Death == nil; {
-	case r == nil:
-		fail("message %q was never sent", m.Body)
 	case r.tx != nil && !r.tx.mayCommit:
 		fail("message %s is from a transaction that was not committed", r.text)
 	case r.gone:
 		fail("message %s came again after it had left its queue", r.text)
 	case r.deliveries > 0 && !event.Redelivered:
 		fail("message %s came again without the mark", r.text)
-	case r.holder == from: // on another shard it may, if the first has expired the edge and passed the queue on
+	case r.holder == from: // On another shard it may, if the first has expired the edge and passed the queue on.
 		fail("message %s came to a consumer that holds it", r.text)
 	case first && int(m.ID.Number) < h.order[lane]:
 		fail("message %s was overtaken by a later one of its producer", r.text)
