@@ -14,7 +14,7 @@ type Payload interface {
 
 // Encode returns a payload as Data.
 func Encode[P Payload](payload P) []byte {
-	data, _ := json.Marshal(payload) // cannot fail: payloads are plain strings and numbers
+	data, _ := json.Marshal(payload) // It cannot fail, for payloads are plain strings and numbers.
 	return data
 }
 
@@ -42,7 +42,7 @@ type Connection struct {
 	User string `json:"user,omitempty"`
 	// Session is an id that the client keeps when it reconnects, such as OpenWire's connection id.
 	Session  string `json:"session,omitempty"`
-	Verified bool   `json:"verified,omitempty"` // the edge has checked that the client is the User
+	Verified bool   `json:"verified,omitempty"` // The edge has checked that the client is the User.
 	Peer     string `json:"peer"`               // the socket's far end, as "tcp://ip:port"
 	Listener string `json:"listener"`           // its near end, as "stomp://ip:port"
 	Protocol string `json:"protocol"`           // "stomp/1.2", "amqp/1.0", with "+ws" over WebSocket
@@ -108,7 +108,7 @@ type NoticeKind uint8
 const (
 	TooSlow NoticeKind = iota + 1
 	Dropped
-	Outdated // the message expired while it waited
+	Outdated // The message expired while it waited.
 )
 
 // Progress is how far a consumer has come. An edge counts only the deliveries of the feed. Times are Unix milliseconds.

@@ -163,5 +163,5 @@ func TestBlockedSendsOfLostConnectionsGoToDiskBeforeTheyFillTheEdge(t *testing.T
 		c.Post(sends...)
 		check(t, c.Conn.Close())
 	}
-	closings.Receive() // a connection is closed only once all that it sent is in the queue
+	closings.Receive() // A connection is closed only once all that it sent is in the queue.
 }

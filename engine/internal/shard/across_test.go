@@ -295,7 +295,7 @@ func TestStatisticsAndAdvisoriesSeeAllShards(t *testing.T) {
 	holder.Disconnect()
 
 	producer := c.dial()
-	for round := range 2 { // the queue goes, and comes again, under a producer that stays
+	for round := range 2 { // The queue goes, and comes again, under a producer that stays.
 		producer.Send("/queue/s.brief", "x", "expires", "1")
 		expired.Receive()
 		for _, operation := range []string{"0", "1"} {

@@ -49,7 +49,7 @@ func (s *Shard) Queues(ctx context.Context) ([]dispatch.QueueLoad, error) {
 }
 
 func ask[T any](ctx context.Context, s *Shard, question func(*dispatch.Leader) T) (answer T, err error) {
-	answers := make(chan T, 1) // the leader may still get to it after a failure
+	answers := make(chan T, 1) // The leader may still get to it after a failure.
 	err = s.do(ctx, func(l *dispatch.Leader) { answers <- question(l) })
 	if err == nil {
 		answer = <-answers

@@ -5,23 +5,16 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
-)
-
-const (
-	firstRedial = time.Millisecond
-	lastRedial  = 100 * time.Millisecond
+	"github.com/sluicemq/sluice/internal/backoff"
 )
 
 // Dial implements dispatch.Dialer, for as long as the term lasts.
 func (t *term) Dial(to link.ShardID) {
 	t.shard.workers.Go(func() {
-		for pause := firstRedial; t.life.Err() == nil; pause = min(2*pause, lastRedial) {
-			if t.attend(to) {
-				pause = firstRedial
-			}
-			select {
-			case <-t.life.Done():
-			case <-time.After(pause):
+		retry := backoff.Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}
+		for alive := t.life.Err() == nil; alive; alive = retry.Wait(t.life) {
+			if heard := t.attend(to); heard {
+				retry.Reset()
 			}
 		}
 	})

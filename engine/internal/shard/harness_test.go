@@ -40,7 +40,7 @@ type cluster struct {
 	dir       string
 	log       *slog.Logger
 	clock     stoppableClock
-	exhausted [4]atomic.Bool // the disk of that shard
+	exhausted [4]atomic.Bool // That shard's disk is full.
 	*front
 
 	mu     sync.Mutex
@@ -173,7 +173,7 @@ func (c *cluster) wire(ctx context.Context, hello link.Hello, sink link.Sink, fr
 	if s == nil || dead {
 		return nil, errors.New("out of reach")
 	}
-	go func() { _ = tcplink.Serve(context.WithoutCancel(ctx), far, s) }() // the near end reports what matters
+	go func() { _ = tcplink.Serve(context.WithoutCancel(ctx), far, s) }() // The near end reports what matters.
 	return tcplink.Attach(ctx, near, hello, sink)
 }
 

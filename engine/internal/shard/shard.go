@@ -176,7 +176,7 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	return err
 }
 
-func (m *machine) Pending() (some, leisurely bool) { return m.term.leader.Pending() }
+func (m *machine) Pending() (some, deferrable bool) { return m.term.leader.Pending() }
 
 func (m *machine) Cut() []byte {
 	if m.term.leader == nil {

@@ -23,7 +23,7 @@ type term struct {
 	calls  []func(*dispatch.Leader)
 	active []*attachment // with news for the leader
 
-	taken []*attachment // the replica's goroutine swaps it with active
+	taken []*attachment // The replica's goroutine swaps it with active.
 }
 
 // attachment is the in-process form of the link.

@@ -114,7 +114,11 @@ func (r *replica) tick() {
 	r.later(tick, r.tick)
 	if r.raft.BasicStatus().RaftState == raft.StateLeader {
 		r.raft.Tick()
-	} else if r.silence++; r.silence > electionTicks {
+		r.silence = 0
+	} else {
+		r.silence++
+	}
+	if r.silence > electionTicks {
 		_ = r.raft.ForgetLeader()
 		if r.world.oneIn(4) {
 			_ = r.raft.Campaign()
@@ -221,7 +225,7 @@ func (r *replica) synced(ready raft.Ready) {
 	}
 	r.raft.Advance(ready)
 	for _, m := range ready.Messages {
-		if m.GetType() == raftpb.MsgSnap { // a late refusal can ask for the one that every replica began with
+		if m.GetType() == raftpb.MsgSnap { // A late refusal can ask for the one that every replica began with.
 			r.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
 		}
 	}
@@ -254,7 +258,7 @@ func (r *replica) asLeader(step func()) func() {
 }
 
 func (r *replica) moveQueue(queue message.Address, to link.ShardID) {
-	r.asLeader(func() { _ = r.leader.Move(queue, to) })() // it may be moving already, or not exist yet
+	r.asLeader(func() { _ = r.leader.Move(queue, to) })() // It may be moving already, or not exist yet.
 }
 
 // changeMembers adds the node that is not a voter, or removes one if all are.

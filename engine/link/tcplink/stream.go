@@ -20,16 +20,16 @@ const (
 	acceptFrame
 	closeFrame // the reason, as text
 	commandsFrame
-	eventsFrame // either kind of batch is a ping when it is empty
+	eventsFrame // Either kind of batch is a ping when it is empty.
 )
 
 const (
 	headerLen    = 5
-	frameTarget  = 256 << 10 // a frame ends with the item that takes it past this
+	frameTarget  = 256 << 10 // A frame ends with the item that takes it past this.
 	maxFrame     = 16 << 20
 	pingInterval = 400 * time.Millisecond
 	deadAfter    = 2 * time.Second
-	stuckAfter   = 10 * time.Second // a peer that pings and does not read
+	stuckAfter   = 10 * time.Second // for a peer that pings and does not read
 )
 
 // stream is a connection that is read by one goroutine and written by one.
@@ -48,7 +48,7 @@ func (s *stream) close() { _ = s.conn.Close() }
 type impatient struct{ net.Conn }
 
 func (c impatient) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(deadAfter)) // if the connection is closed, Read says so
+	_ = c.SetReadDeadline(time.Now().Add(deadAfter)) // If the connection is closed, Read says so.
 	n, err := c.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("%v has been silent for %v", c.RemoteAddr(), deadAfter)
@@ -64,7 +64,7 @@ func (s *stream) send(kind byte, payload []byte) error {
 func (s *stream) write(kind byte, frame []byte) error {
 	frame[0] = kind
 	binary.LittleEndian.PutUint32(frame[1:], uint32(len(frame)-headerLen))
-	_ = s.conn.SetWriteDeadline(time.Now().Add(stuckAfter)) // likewise
+	_ = s.conn.SetWriteDeadline(time.Now().Add(stuckAfter)) // If the connection is closed, Write says so.
 	_, err := s.conn.Write(frame)
 	return err
 }
@@ -81,7 +81,7 @@ func (s *stream) expect(kind byte) ([]byte, error) {
 	if got != kind && got != closeFrame || size > maxFrame || size < 0 {
 		return nil, fmt.Errorf("%w from %v (kind %d, %d bytes): is that a Sluice cluster address?", errMalformed, s.conn.RemoteAddr(), got, size)
 	}
-	_, _ = s.in.Discard(headerLen) // it is buffered
+	_, _ = s.in.Discard(headerLen) // It is buffered.
 	payload, err := readPayload(s.in, size)
 	if err == nil && got == closeFrame {
 		err = errors.New(string(payload))

@@ -110,5 +110,5 @@ func (a *attachment) Submit(commands []link.Command) { a.commands.add(commands) 
 
 func (a *attachment) Close() {
 	a.closed.Store(true)
-	go a.stream.close() // closing a TLS connection can block
+	go a.stream.close() // Closing a TLS connection can block.
 }
