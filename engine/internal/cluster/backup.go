@@ -50,7 +50,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	streams := make([]net.Conn, max(overview.Shards, len(c.survey.currentRoster().Shards)))
+	streams := make([]net.Conn, max(overview.Shards, len(c.watcher.currentRoster().Shards)))
 	for id := range streams {
 		streams[id], err = c.dialBackup(ctx, link.ShardID(id))
 		if err != nil {
@@ -76,7 +76,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 func (c *Client) dialBackup(ctx context.Context, id link.ShardID) (conn net.Conn, err error) {
 	err = c.withLeader(ctx, id, requestPatience, func(trying, _ context.Context, address string) (err error) {
 		if address != inProcess {
-			conn, err = c.survey.dial(trying, address, forBackups)
+			conn, err = c.watcher.dial(trying, address, forBackups)
 			return err
 		}
 		var theirs net.Conn

@@ -36,9 +36,9 @@ type balancer struct {
 // balance keeps the layout up to date, and home informed of the shards, whenever this node leads home.
 func (n *Node) balance(ctx context.Context) {
 	for {
-		news, told := n.survey.changed.next(), 0
+		news, told := n.watcher.changed.next(), 0
 		if home, err := n.slots.held(link.Home); err == nil && home.Status().Leading {
-			p := n.survey.look()
+			p := n.watcher.view()
 			if p.wouldChange(n.config.ReplaceAfter) {
 				n.editRoster(ctx, func(*placement.Roster) error { return nil })
 			}
@@ -49,7 +49,7 @@ func (n *Node) balance(ctx context.Context) {
 			}
 		}
 		if old := n.balancer.openShards.Swap(int32(told)); old != int32(told) {
-			n.survey.changed.notify()
+			n.watcher.changed.notify()
 		}
 		if !backoff.Sleep(ctx, reportEvery, news) {
 			return
@@ -61,7 +61,7 @@ func (n *Node) balance(ctx context.Context) {
 func (n *Node) balanceQueues(ctx context.Context) {
 	for t := (rebalance.Trigger{}); backoff.Sleep(ctx, planEvery, nil); {
 		home, err := n.slots.held(link.Home)
-		p := n.survey.look()
+		p := n.watcher.view()
 		if news := t.Hurry(p.Rebalancing); news {
 			n.balancer.forget(0)
 		}
@@ -89,7 +89,7 @@ func (n *Node) balanceQueues(ctx context.Context) {
 	}
 }
 
-func (n *Node) endRebalance(ctx context.Context, p picture) {
+func (n *Node) endRebalance(ctx context.Context, p view) {
 	if p.Rebalancing && len(p.replicaMoves()) == 0 && !p.wouldChange(n.config.ReplaceAfter) {
 		n.editRoster(ctx, func(r *placement.Roster) error {
 			r.Rebalancing = false
@@ -98,7 +98,7 @@ func (n *Node) endRebalance(ctx context.Context, p picture) {
 	}
 }
 
-func (p picture) queuesMoving() bool {
+func (p view) queuesMoving() bool {
 	for shard := range p.ShardIDs() {
 		if leader := p.leader(shard); leader != nil && len(leader.Shards[shard].Moving) > 0 {
 			return true
@@ -107,7 +107,7 @@ func (p picture) queuesMoving() bool {
 	return false
 }
 
-func (n *Node) planMoves(ctx context.Context, p picture) ([]rebalance.Move, error) {
+func (n *Node) planMoves(ctx context.Context, p view) ([]rebalance.Move, error) {
 	var open []link.ShardID
 	for _, load := range p.loads() {
 		if !load.Shunned {
@@ -131,7 +131,7 @@ func (n *Node) planMoves(ctx context.Context, p picture) ([]rebalance.Move, erro
 }
 
 // looksEven reports from the totals alone that no queue needs to move.
-func (p picture) looksEven(open []link.ShardID) bool {
+func (p view) looksEven(open []link.ShardID) bool {
 	for shard := range p.ShardIDs() {
 		if from := p.leader(shard); from != nil && slices.ContainsFunc(open, func(to link.ShardID) bool {
 			weight := from.Shards[shard].Weight

@@ -25,18 +25,18 @@ const (
 
 // Client reaches a cluster through any of its nodes, and learns the others from them.
 type Client struct {
-	survey *survey
-	local  *Node // It is nil in a gateway.
+	watcher *watcher
+	local   *Node // It is nil in a gateway.
 }
 
 // NewClient returns a client for a process that is no member. Run must follow.
 func NewClient(seeds []string, secret *wire.Secret, log *slog.Logger) *Client {
-	return &Client{survey: newSurvey(secret, seeds, placement.Member{}, log)}
+	return &Client{watcher: newWatcher(secret, seeds, placement.Member{}, log)}
 }
 
 // Run follows the cluster until ctx ends.
 func (c *Client) Run(ctx context.Context) error {
-	c.survey.run(ctx)
+	c.watcher.run(ctx)
 	return nil
 }
 
@@ -46,8 +46,8 @@ type attempt func(ctx, leadership context.Context, address string) error
 // withLeader calls try until it succeeds, on whichever node leads a shard.
 func (c *Client) withLeader(ctx context.Context, shard link.ShardID, patience time.Duration, try attempt) error {
 	for deadline := time.Now().Add(patience); ; {
-		news := c.survey.changed.next()
-		p := c.survey.look()
+		news := c.watcher.changed.next()
+		p := c.watcher.view()
 		var err error
 		if leader := p.leader(shard); leader == nil {
 			err = p.whyLeaderless(shard)
@@ -76,7 +76,7 @@ func (c *Client) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (
 			attachment, err = attachDuring(ctx, leadership, &c.local.slots, hello, sink)
 			return err
 		}
-		conn, err := c.survey.dial(ctx, address, forLink)
+		conn, err := c.watcher.dial(ctx, address, forLink)
 		if err == nil {
 			attachment, err = tcplink.Attach(ctx, during(leadership, conn), hello, sink)
 		}
@@ -91,7 +91,7 @@ func (c *Client) ask(ctx context.Context, q request) error {
 	if err != nil {
 		return err
 	}
-	return c.survey.adopt(a.Roster)
+	return c.watcher.adopt(a.Roster)
 }
 
 func (c *Client) exchange(ctx context.Context, q request) (a response, err error) {
@@ -118,7 +118,7 @@ func (c *Client) exchange(ctx context.Context, q request) (a response, err error
 }
 
 func (c *Client) send(ctx context.Context, address string, q request) (a response, err error) {
-	conn, err := c.survey.dial(ctx, address, forRequests)
+	conn, err := c.watcher.dial(ctx, address, forRequests)
 	if err != nil {
 		return a, err
 	}

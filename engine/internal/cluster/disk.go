@@ -41,7 +41,7 @@ func (n *Node) diskAt(shard link.ShardID, level budget.Level) string {
 	if n.config.Disk.Level() >= level {
 		return n.self.Name // This node's own report may be behind, or not yet made.
 	}
-	p := n.survey.look()
+	p := n.watcher.view()
 	for _, h := range p.Holders(shard, placement.Holds) {
 		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.stores(shard) {
 			return h.Name
@@ -59,19 +59,19 @@ func (n *Node) diskLimit(used int64) int64 {
 // watchDisk makes news of each change in the state of the disk, until ctx ends.
 func (n *Node) watchDisk(ctx context.Context) {
 	for backoff.Sleep(ctx, time.Hour, n.config.Disk.Changes()) {
-		n.survey.changed.notify()
+		n.watcher.changed.notify()
 	}
 }
 
 // yieldWhenStalled hands a shard's leadership over whenever this node's disk stalls and others can go on without it.
 func (n *Node) yieldWhenStalled(ctx context.Context, s *slot) {
-	for news := n.survey.changed.next(); backoff.Sleep(ctx, reportEvery, news); {
-		news = n.survey.changed.next()
+	for news := n.watcher.changed.next(); backoff.Sleep(ctx, reportEvery, news); {
+		news = n.watcher.changed.next()
 		held := s.Load()
 		if held == nil || !n.config.Disk.Stalled() {
 			continue
 		}
-		if successor := n.survey.look().successor(s.shard, n.self.ID); placement.Holds(successor) {
+		if successor := n.watcher.view().successor(s.shard, n.self.ID); placement.Holds(successor) {
 			trying, cancel := context.WithTimeout(ctx, stepPatience)
 			if held.TransferLeadership(trying, successor.Replica) == nil {
 				s.log.Warn("handed the leadership over, because this node cannot write", "node", successor.Name)
@@ -82,7 +82,7 @@ func (n *Node) yieldWhenStalled(ctx context.Context, s *slot) {
 }
 
 // successor picks a successor for a node that leads a shard, provided that a majority of the voters can write without it.
-func (p picture) successor(shard link.ShardID, node string) placement.Holder {
+func (p view) successor(shard link.ShardID, node string) placement.Holder {
 	leader := p.leader(shard)
 	if leader == nil || leader.Node != node {
 		return placement.Holder{}

@@ -3,7 +3,7 @@
 //
 // The roster lists the members. It lives in the home shard's catalogue, so only the leader changes it, and
 // each committed version has a higher number. Every node and gateway keeps a stream open to every node, on
-// which that node reports whether it leads and passes on the newest roster that it has (survey.go). So news
+// which that node reports whether it leads and passes on the newest roster that it has (watcher.go). So news
 // of an election is pushed, and nobody ever waits on a node that may be dead.
 //
 // A Client is that view from outside, for a gateway. A Node adds an identity on disk, the cluster port and,

@@ -19,8 +19,8 @@ func (n *Node) enrol(ctx context.Context) {
 	replicas, shards := n.config.Replicas, n.config.Shards // These are proposed once, so that nodes that disagree do not take turns.
 	refusal := ""
 	for {
-		news := n.survey.changed.next()
-		p := n.survey.look()
+		news := n.watcher.changed.next()
+		p := n.watcher.view()
 		switch entry := p.Find(n.self.ID); {
 		case p.Cluster == "":
 			n.found(p)
@@ -42,17 +42,17 @@ func (n *Node) enrol(ctx context.Context) {
 
 // found makes the first roster, if that falls to this node: of the peers, the one with the lowest id does it,
 // once all have said that they have no cluster. The others hear of it like of any other roster.
-func (n *Node) found(p picture) {
+func (n *Node) found(p view) {
 	founders, err := n.founders(p)
 	if err == nil && slices.MinFunc(founders, byID).ID == n.self.ID {
-		_ = n.survey.adopt(placement.NewRoster(newID(), founders, n.config.Replicas, n.config.Shards)) // It fails only if another roster has just arrived.
+		_ = n.watcher.adopt(placement.NewRoster(newID(), founders, n.config.Replicas, n.config.Shards)) // It fails only if another roster has just arrived.
 	}
 }
 
 func byID(a, b placement.Member) int { return strings.Compare(a.ID, b.ID) }
 
 // founders lists the peers, or says why they cannot found a cluster yet.
-func (n *Node) founders(p picture) (founders []placement.Member, err error) {
+func (n *Node) founders(p view) (founders []placement.Member, err error) {
 	if len(n.config.Peers) == 0 {
 		return nil, fmt.Errorf("waiting to join: %w", p.whyLeaderless(link.Home))
 	}
@@ -83,11 +83,11 @@ func (n *Node) checkSeeds() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), silence)
 	defer cancel()
-	for _, address := range n.survey.seeds {
+	for _, address := range n.watcher.seeds {
 		if address == n.self.Address {
 			continue
 		}
-		conn, err := n.survey.dial(ctx, address, forReports)
+		conn, err := n.watcher.dial(ctx, address, forReports)
 		if errors.Is(err, wire.ErrOtherCluster) {
 			return fmt.Errorf("cannot join %s: %w: two clusters cannot merge, so start this node with an empty --data, or without --join and --peers", address, err)
 		} else if err == nil {

@@ -61,7 +61,7 @@ func (n *Node) heal(ctx context.Context, s *slot) {
 			continue
 		}
 		old := n.directory.replica(s.shard)
-		if !n.survey.look().standsWithout(s.shard, old) {
+		if !n.watcher.view().standsWithout(s.shard, old) {
 			continue
 		}
 		err := n.ask(ctx, request{Renew: &renewal{n.self.ID, s.shard, old}}) // After a failure, the next round asks again.
@@ -82,7 +82,7 @@ func (n *Node) blocksItself(s *slot) bool {
 	if status.Applied == 0 || status.Shortage == "" && !n.config.Disk.StalledForSpace() {
 		return false
 	}
-	leader := n.survey.look().leader(s.shard)
+	leader := n.watcher.view().leader(s.shard)
 	if leader == nil {
 		return false
 	}
@@ -91,7 +91,7 @@ func (n *Node) blocksItself(s *slot) bool {
 }
 
 // standsWithout reports whether a shard has a leader and a majority that do not include one replica.
-func (p picture) standsWithout(shard link.ShardID, replica uint64) bool {
+func (p view) standsWithout(shard link.ShardID, replica uint64) bool {
 	leader := p.leader(shard)
 	if leader == nil || p.Replica(shard, leader.Node) == replica {
 		return false
@@ -101,7 +101,7 @@ func (p picture) standsWithout(shard link.ShardID, replica uint64) bool {
 }
 
 // soundVoters lists the voters, but one, that their leader reaches and that are able to store its log.
-func (p picture) soundVoters(shard link.ShardID, group []replica.MemberStatus, but uint64) []placement.Holder {
+func (p view) soundVoters(shard link.ShardID, group []replica.MemberStatus, but uint64) []placement.Holder {
 	return p.Holders(shard, func(h placement.Holder) bool {
 		r, seen := placement.FindReplica(group, h.Replica), p.up(h.ID)
 		return h.Replica != but && r.Voter && r.Reachable && seen != nil && seen.stores(shard)

@@ -12,8 +12,8 @@ import (
 // followRoster saves each new roster, and starts a slot for each new shard, until ctx ends.
 func (n *Node) followRoster(ctx context.Context, start func(*slot)) error {
 	for {
-		news := n.survey.changed.next()
-		if r := n.survey.currentRoster(); r.Version > n.saved.Load().Version {
+		news := n.watcher.changed.next()
+		if r := n.watcher.currentRoster(); r.Version > n.saved.Load().Version {
 			if err := n.remember(r); err != nil {
 				return err
 			}
@@ -40,7 +40,7 @@ func (n *Node) remember(r placement.Roster) error {
 		return err
 	}
 	n.saved.Store(&r)
-	n.survey.changed.notify()
+	n.watcher.changed.notify()
 	return nil
 }
 
@@ -70,7 +70,7 @@ func (n *Node) host(ctx context.Context, s *slot) error {
 // awaitReassignment returns when the slot is to hold something else. Meanwhile it makes news of each election.
 func (n *Node) awaitReassignment(ctx context.Context, s *slot) {
 	for changed := s.status().Changed; ; {
-		news, r := n.survey.changed.next(), n.saved.Load()
+		news, r := n.watcher.changed.next(), n.saved.Load()
 		if !r.HasRemoved(n.self.ID) && r.Replica(s.shard, n.self.ID) != n.directory.replica(s.shard) {
 			return
 		}
@@ -78,7 +78,7 @@ func (n *Node) awaitReassignment(ctx context.Context, s *slot) {
 		case <-news:
 		case <-changed:
 			changed = s.status().Changed
-			n.survey.changed.notify()
+			n.watcher.changed.notify()
 		case <-ctx.Done():
 			return
 		}

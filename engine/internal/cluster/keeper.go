@@ -28,7 +28,7 @@ func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 	var term uint64 // The roster was last read from the log in this term.
 	var since time.Time
 	for {
-		news, wait := n.survey.changed.next(), reportEvery
+		news, wait := n.watcher.changed.next(), reportEvery
 		obstacle := ""
 		switch status := s.status(); {
 		case !status.Leading:
@@ -65,7 +65,7 @@ func (n *Node) askBriefly(ctx context.Context, q request) error {
 
 // vacateSeats frees at once what the clients of a dead node held.
 func (n *Node) vacateSeats(s *slot) {
-	p, held := n.survey.look(), s.Load()
+	p, held := n.watcher.view(), s.Load()
 	for _, m := range p.Members {
 		if held != nil && p.up(m.ID) == nil && p.at(p.locate(m.ID)).dead() {
 			held.Vacate(m.ID)
@@ -75,7 +75,7 @@ func (n *Node) vacateSeats(s *slot) {
 
 // advance takes one step, if one is due. An error is one that time alone may not mend.
 func (n *Node) advance(ctx context.Context, s *slot, status replica.Status, leadingSince time.Time) (moved bool, err error) {
-	p := n.survey.look()
+	p := n.watcher.view()
 	steady := func(m placement.Member) bool {
 		seen := p.up(m.ID)
 		return seen != nil && seen.Ready && time.Since(seen.troubled) >= steadyAfterStall &&

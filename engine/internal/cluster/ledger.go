@@ -86,7 +86,7 @@ func (n *Node) ConfigFile(path, profile string) ledger.File {
 	f.Shared = n.config.Fence != nil
 	if f.Shared {
 		f.ID += " " + f.Origin.By // The nodes on a shared store have one id, but each has its own file.
-	} else if r := n.survey.currentRoster(); len(r.Members) == 1 && len(r.Removed) == 0 {
+	} else if r := n.watcher.currentRoster(); len(r.Members) == 1 && len(r.Removed) == 0 {
 		f.Only = r.Members[0].ID == n.self.ID
 	}
 	if profile != "" {

@@ -99,10 +99,12 @@ func Open(config Config) (n *Node, err error) {
 		return nil, err
 	}
 	n.self.ID = n.directory.identity.Node
-	n.Client = Client{survey: newSurvey(config.Secret, slices.Concat(config.Peers, config.Join), n.self, config.Log), local: n}
-	n.transport = transport.New(func(ctx context.Context, node string) (net.Conn, error) { return n.survey.dialNode(ctx, node, forRaft) })
+	n.Client = Client{watcher: newWatcher(config.Secret, slices.Concat(config.Peers, config.Join), n.self, config.Log), local: n}
+	n.transport = transport.New(func(ctx context.Context, node string) (net.Conn, error) {
+		return n.watcher.dialNode(ctx, node, forRaft)
+	})
 	n.server = wire.Server{
-		Secret: config.Secret, Log: config.Log, Cluster: func() string { return n.survey.currentRoster().Cluster },
+		Secret: config.Secret, Log: config.Log, Cluster: func() string { return n.watcher.currentRoster().Cluster },
 		Handlers: map[wire.Purpose]wire.Handler{forReports: n.serveReports, forRaft: n.serveRaft, forLink: n.serveLink, forRequests: n.serveRequest},
 	}
 	n.profiles.Transact = n.slots.add(config.Log).transact
@@ -126,7 +128,7 @@ func Open(config Config) (n *Node, err error) {
 func (n *Node) restore() error {
 	r := n.directory.identity.Roster
 	n.saved.Store(&r)
-	if r.Cluster == "" && len(n.survey.seeds) == 0 {
+	if r.Cluster == "" && len(n.watcher.seeds) == 0 {
 		if err := n.remember(placement.NewRoster(newID(), []placement.Member{n.self}, n.config.Replicas, n.config.Shards)); err != nil {
 			return err
 		}
@@ -134,7 +136,7 @@ func (n *Node) restore() error {
 	if n.config.Listener == nil && slices.ContainsFunc(r.Members, func(m placement.Member) bool { return m.ID != n.self.ID }) {
 		return fmt.Errorf("the node in %s is part of a cluster: give it its --cluster address", n.config.Dir)
 	}
-	if err := n.survey.adopt(*n.saved.Load()); err != nil {
+	if err := n.watcher.adopt(*n.saved.Load()); err != nil {
 		return err
 	}
 	return n.checkSeeds()
@@ -146,7 +148,7 @@ func (n *Node) Run(ctx context.Context) error {
 	defer helpers.Wait()
 	lasting, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){n.survey.run, n.announce, n.config.Disk.Run, n.watchDisk, n.enrol, n.profiles.Run, n.balance, n.balanceQueues} {
+	for _, run := range []func(context.Context){n.watcher.run, n.announce, n.config.Disk.Run, n.watchDisk, n.enrol, n.profiles.Run, n.balance, n.balanceQueues} {
 		helpers.Go(func() { run(lasting) })
 	}
 	if n.config.Listener != nil {
@@ -155,11 +157,11 @@ func (n *Node) Run(ctx context.Context) error {
 	work, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, func() {
 		n.stopping.Store(true)
-		n.survey.changed.notify()
+		n.watcher.changed.notify()
 	})
 	start := func(s *slot) {
 		helpers.Go(func() { n.keepReplicas(lasting, s) })
-		helpers.Go(func() { s.countQueues(lasting, &n.survey.changed) })
+		helpers.Go(func() { s.countQueues(lasting, &n.watcher.changed) })
 		helpers.Go(func() { n.heal(ctx, s) })
 		helpers.Go(func() { n.yieldWhenStalled(lasting, s) })
 		work.Go(func() error { return n.host(ctx, s) })
@@ -178,7 +180,7 @@ func (n *Node) ID() string { return n.self.ID }
 func (n *Node) Removed() <-chan struct{} { return n.removed }
 
 func (n *Node) serveRaft(_ context.Context, conn net.Conn, caller wire.Greeting) {
-	n.survey.calledBy(caller)
+	n.watcher.calledBy(caller)
 	if err := n.transport.Serve(conn); err != nil {
 		n.config.Log.Debug("a replication stream failed", "reason", err) // Its sender warns.
 	}

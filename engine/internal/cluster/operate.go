@@ -38,7 +38,7 @@ func (c *Client) askShard(ctx context.Context, q operate.Question) (operate.Answ
 			a.Answer, err = c.local.operatorDesk(q.Shard).Answer(ctx, q)
 			return err
 		}
-		conn, err := c.survey.dial(ctx, address, forOperators)
+		conn, err := c.watcher.dial(ctx, address, forOperators)
 		if err != nil {
 			return err
 		}

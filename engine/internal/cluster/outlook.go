@@ -12,7 +12,7 @@ import (
 )
 
 // wouldChange reports whether the layout is out of date.
-func (p picture) wouldChange(replaceAfter time.Duration) bool {
+func (p view) wouldChange(replaceAfter time.Duration) bool {
 	var next placement.Roster
 	now := encode(p.Roster)
 	if json.Unmarshal(now, &next) != nil {
@@ -22,7 +22,7 @@ func (p picture) wouldChange(replaceAfter time.Duration) bool {
 	return !bytes.Equal(encode(next), now)
 }
 
-func (p picture) outlook(replaceAfter time.Duration) placement.Outlook {
+func (p view) outlook(replaceAfter time.Duration) placement.Outlook {
 	o := placement.Outlook{Nodes: map[string]placement.NodeOutlook{}, Shards: map[link.ShardID]placement.ShardOutlook{}, ReplaceAfter: replaceAfter}
 	for _, m := range p.Members {
 		node := placement.NodeOutlook{Away: p.absence(m)}
@@ -45,13 +45,13 @@ func (p picture) outlook(replaceAfter time.Duration) placement.Outlook {
 	return o
 }
 
-func (p picture) crowded(node string) bool {
+func (p view) crowded(node string) bool {
 	seen := p.up(node)
 	return seen != nil && seen.DiskLimit > 0 && float64(p.Used(node, seen.replicaBytes())) >= placement.Crowded*float64(seen.DiskLimit)
 }
 
 // loads describes the other shards to home. It has none until one of them could take a queue.
-func (p picture) loads() (loads []dispatch.ShardLoad) {
+func (p view) loads() (loads []dispatch.ShardLoad) {
 	anyLed := false
 	for shard := link.Home + 1; int(shard) < len(p.Shards); shard++ {
 		load := dispatch.ShardLoad{ID: shard, Shunned: true}

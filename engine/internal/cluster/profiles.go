@@ -37,7 +37,7 @@ func (c *Client) dialProfiles(ctx, leadership context.Context, address string) (
 		conn, theirs = net.Pipe()
 		go c.local.profiles.Serve(leadership, theirs) // It runs until conn is closed.
 	} else {
-		conn, err = c.survey.dial(ctx, address, forProfiles)
+		conn, err = c.watcher.dial(ctx, address, forProfiles)
 	}
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (c *Client) Follow(ctx context.Context, f profile.Follower) {
 			return err
 		})
 		return conn, err
-	}, f, c.survey.log)
+	}, f, c.watcher.log)
 }
 
 // StoredMembership is what a node's directory says about its cluster before the node runs.

@@ -117,7 +117,7 @@ func (s *slot) listQueues(ctx context.Context) (queues []admin.Queue, err error)
 
 // Queues implements admin.Cluster. It leaves out the shards that have no leader.
 func (c *Client) Queues(ctx context.Context) ([]admin.Queue, error) {
-	p, queues := c.survey.look(), []admin.Queue{}
+	p, queues := c.watcher.view(), []admin.Queue{}
 	if p.leader(link.Home) == nil {
 		return nil, fmt.Errorf("%w: %w", admin.ErrUnavailable, p.whyLeaderless(link.Home))
 	}
@@ -140,7 +140,7 @@ func (c *Client) Move(ctx context.Context, queue string, to int) error {
 		return err
 	}
 	at := slices.IndexFunc(queues, func(q admin.Queue) bool { return q.Name == queue })
-	move, p := rebalance.Move{Queues: []string{queue}, To: link.ShardID(to)}, c.survey.look()
+	move, p := rebalance.Move{Queues: []string{queue}, To: link.ShardID(to)}, c.watcher.view()
 	switch {
 	case to <= int(link.Home) || to >= len(p.Shards):
 		return fmt.Errorf("shard %d takes no queues: pick one above 0 from `sluice cluster status`", to)

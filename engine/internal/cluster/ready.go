@@ -13,7 +13,7 @@ import (
 // majority, every node lacks it alike, and the queues of the rest still work. After a start the node first waits
 // for its replicas to catch up, so that the cluster can lean on it while the next is restarted.
 func (n *Node) Ready() error {
-	p := n.survey.look()
+	p := n.watcher.view()
 	trouble, shortage := n.config.Disk.Trouble(), p.at(inProcess).shortage()
 	switch {
 	case n.stopping.Load():
@@ -43,7 +43,7 @@ func (n *Node) Ready() error {
 	return nil
 }
 
-func (n *Node) caughtUp(p picture, shard link.ShardID) error {
+func (n *Node) caughtUp(p view, shard link.ShardID) error {
 	leader, id := p.leader(shard), p.Replica(shard, n.self.ID)
 	held, _ := n.slots.held(shard)
 	switch {
@@ -68,6 +68,6 @@ func (n *Node) caughtUp(p picture, shard link.ShardID) error {
 }
 
 // stillLooking reports whether some member has yet to be tried.
-func (p picture) stillLooking() bool {
+func (p view) stillLooking() bool {
 	return len(p.Where(func(m placement.Member) bool { return p.up(m.ID) == nil && errors.Is(p.fault(m), errUntried) })) > 0
 }

@@ -91,8 +91,8 @@ func (n *Node) announce(ctx context.Context) {
 	ticker := time.NewTicker(reportEvery)
 	defer ticker.Stop()
 	for due := true; ; {
-		news, r := n.survey.changed.next(), n.describe()
-		n.survey.noteSelf(r)
+		news, r := n.watcher.changed.next(), n.describe()
+		n.watcher.noteSelf(r)
 		if old := n.latest.Swap(&r); due || r.differs(*old) || r.Roster != old.Roster {
 			n.reported.notify()
 		}
@@ -155,7 +155,7 @@ func asSeenFrom(clusterAddress, listener string) string {
 }
 
 func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Greeting) {
-	n.survey.calledBy(caller)
+	n.watcher.calledBy(caller)
 	var sent *placement.Roster
 	for {
 		news := n.reported.next()

@@ -68,7 +68,7 @@ func (n *Node) carryOut(ctx context.Context, q request) (a response) {
 	case q.Move != nil:
 		err = n.startMove(ctx, held, *q.Move)
 	default:
-		p := n.survey.look()
+		p := n.watcher.view()
 		return n.editRoster(ctx, func(r *placement.Roster) error { return n.amend(r, q, p) })
 	}
 	if err != nil && q.Move != nil && !transient(err) {
@@ -79,7 +79,7 @@ func (n *Node) carryOut(ctx context.Context, q request) (a response) {
 	return a
 }
 
-func (n *Node) amend(r *placement.Roster, q request, p picture) error {
+func (n *Node) amend(r *placement.Roster, q request, p view) error {
 	switch {
 	case q.Register != nil:
 		if err := n.admit(*q.Register); err != nil {
@@ -112,7 +112,7 @@ func (n *Node) editRoster(ctx context.Context, edit func(*placement.Roster) erro
 	if err != nil {
 		return response{Failure: err.Error()}
 	}
-	p := n.survey.look()
+	p := n.watcher.view()
 	var a response
 	err = home.EditRoster(ctx, func(stored []byte) []byte {
 		if stored == nil {
@@ -134,7 +134,7 @@ func (n *Node) editRoster(ctx context.Context, edit func(*placement.Roster) erro
 		return encode(a.Roster)
 	})
 	if err == nil && a.Refusal == "" {
-		err = n.survey.adopt(a.Roster)
+		err = n.watcher.adopt(a.Roster)
 	}
 	if err != nil {
 		return response{Failure: err.Error()}

@@ -2,17 +2,19 @@ package cluster
 
 import (
 	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/link"
 )
 
 // statistics describes each member from its latest report. It does no I/O, so a leader may call it.
 func (n *Node) statistics() (nodes []advisory.Node) {
-	p := n.survey.look()
+	p := n.watcher.view()
 	for _, m := range p.Members {
 		node, seen := advisory.Node{Name: m.Name}, p.up(m.ID)
-		for _, shard := range p.heldBy(m.ID) {
+		for _, shard := range p.HeldBy(m.ID) {
 			r, _ := p.replicaOf(shard, m)
-			node.Voter, node.ReplicaLag = node.Voter || r.Voter, node.ReplicaLag+int64(r.Lag)
+			node.Voter = node.Voter || r.Voter
+			node.ReplicaLag += int64(r.Lag)
 		}
 		if seen != nil {
 			node.Reachable, node.MemoryBytes = true, seen.Memory
@@ -29,7 +31,7 @@ func (n *Node) statistics() (nodes []advisory.Node) {
 	return nodes
 }
 
-func (p picture) addReplica(node *advisory.Node, m member, shard link.ShardID, r replicaReport) {
+func (p view) addReplica(node *advisory.Node, m placement.Member, shard link.ShardID, r replicaReport) {
 	if leader := p.leader(shard); leader != nil && leader.Node == m.ID {
 		node.ShardsLed++
 	}

@@ -13,7 +13,7 @@ import (
 
 // Status implements admin.Cluster. It does no I/O and needs no leader.
 func (c *Client) Status() admin.Status {
-	p := c.survey.look()
+	p := c.watcher.view()
 	status := admin.Status{
 		Cluster: p.Cluster, Replicas: p.Replicas, Members: []admin.Member{}, Rebalancing: p.Rebalancing,
 		Moves: slices.Concat(p.replicaMoves(), p.queueMoves()),
@@ -52,7 +52,7 @@ func (c *Client) Status() admin.Status {
 	return status
 }
 
-func (p picture) shardStatus(shard link.ShardID) admin.Shard {
+func (p view) shardStatus(shard link.ShardID) admin.Shard {
 	s := admin.Shard{ID: int(shard)}
 	if leader := p.leader(shard); leader != nil {
 		r := leader.Shards[shard]
@@ -69,7 +69,7 @@ func (p picture) shardStatus(shard link.ShardID) admin.Shard {
 }
 
 // replicaMoves lists the replicas and leaderships that are not where they ought to be.
-func (p picture) replicaMoves() (moves []admin.Relocation) {
+func (p view) replicaMoves() (moves []admin.Relocation) {
 	for shard := range p.ShardIDs() {
 		wanted, leader := p.Shards[shard], p.leader(shard)
 		if leader == nil {
@@ -90,7 +90,7 @@ func (p picture) replicaMoves() (moves []admin.Relocation) {
 }
 
 // queueMoves lists the queues that are on their way, and then those that are planned to go.
-func (p picture) queueMoves() (moves []admin.Relocation) {
+func (p view) queueMoves() (moves []admin.Relocation) {
 	leaving := map[string]bool{}
 	for shard := range p.ShardIDs() {
 		if leader := p.leader(shard); leader != nil {
@@ -114,7 +114,7 @@ func (p picture) queueMoves() (moves []admin.Relocation) {
 	return moves
 }
 
-func (p picture) role(shard link.ShardID, m placement.Member) admin.Role {
+func (p view) role(shard link.ShardID, m placement.Member) admin.Role {
 	r, known := p.replicaOf(shard, m)
 	switch leader := p.leader(shard); {
 	case p.Replica(shard, m.ID) == 0:
@@ -129,7 +129,7 @@ func (p picture) role(shard link.ShardID, m placement.Member) admin.Role {
 
 // Steer implements admin.Cluster.
 func (c *Client) Steer(ctx context.Context, name string, course admin.Course) error {
-	p := c.survey.look()
+	p := c.watcher.view()
 	if p.Cluster == "" {
 		return fmt.Errorf("%w: %w", admin.ErrUnavailable, p.whyLeaderless(link.Home))
 	}
@@ -143,7 +143,7 @@ func (c *Client) Steer(ctx context.Context, name string, course admin.Course) er
 // Failover gives the address at which this process's node takes a protocol, and those of all the other nodes. It gives
 // none in a gateway, or while one is unknown, since a client would forget that node for good.
 func (c *Client) Failover(protocol string) (own string, others []string) {
-	p := c.survey.look()
+	p := c.watcher.view()
 	for _, m := range p.Members {
 		switch seen := p.up(m.ID); {
 		case seen == nil || seen.Clients[protocol] == "":

@@ -15,15 +15,15 @@ func forTunnel(service string) wire.Purpose { return wire.Purpose("tunnel/" + se
 
 // Tunnel opens a connection to a service of a node, given by its id.
 func (c *Client) Tunnel(ctx context.Context, node, service string) (net.Conn, error) {
-	return c.survey.dialNode(ctx, node, forTunnel(service))
+	return c.watcher.dialNode(ctx, node, forTunnel(service))
 }
 
-func (s *survey) dialNode(ctx context.Context, node string, purpose wire.Purpose) (net.Conn, error) {
-	address := s.look().locate(node)
+func (w *watcher) dialNode(ctx context.Context, node string, purpose wire.Purpose) (net.Conn, error) {
+	address := w.view().locate(node)
 	if address == "" {
 		return nil, fmt.Errorf("the address of node %s is not known yet", node)
 	}
-	return s.dial(ctx, address, purpose)
+	return w.dial(ctx, address, purpose)
 }
 
 // Tunnels returns the listener at which the tunnels to a service arrive. It must be called before Run.

@@ -12,8 +12,8 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// picture is a survey at one moment.
-type picture struct {
+// view is what a watcher knows at one moment.
+type view struct {
 	placement.Roster
 	peers       []peer // They are in the order of their addresses, so this process's own node is first.
 	callers     map[string]string
@@ -22,7 +22,7 @@ type picture struct {
 }
 
 // up returns the peer of a node that is reporting, or nil.
-func (p picture) up(node string) *peer {
+func (p view) up(node string) *peer {
 	if i := slices.IndexFunc(p.peers, func(s peer) bool { return s.fault == nil && s.Node == node }); i >= 0 {
 		return &p.peers[i]
 	}
@@ -30,7 +30,7 @@ func (p picture) up(node string) *peer {
 }
 
 // at returns the peer of an address.
-func (p picture) at(address string) peer {
+func (p view) at(address string) peer {
 	if i := slices.IndexFunc(p.peers, func(s peer) bool { return s.address == address }); i >= 0 {
 		return p.peers[i]
 	}
@@ -38,7 +38,7 @@ func (p picture) at(address string) peer {
 }
 
 // leader returns the node that leads a shard, or nil. One that is frozen or cut off may still claim to, for an older term.
-func (p picture) leader(shard link.ShardID) (best *peer) {
+func (p view) leader(shard link.ShardID) (best *peer) {
 	for i, s := range p.peers {
 		if term := s.Shards[shard].Term; s.fault == nil && term != 0 && (best == nil || term > best.Shards[shard].Term) {
 			best = &p.peers[i]
@@ -54,7 +54,7 @@ func (p picture) leader(shard link.ShardID) (best *peer) {
 }
 
 // locate returns the best known address of a node, or "".
-func (p picture) locate(node string) string {
+func (p view) locate(node string) string {
 	if seen := p.up(node); seen != nil {
 		return seen.address
 	} else if address, ok := p.callers[node]; ok {
@@ -66,7 +66,7 @@ func (p picture) locate(node string) string {
 }
 
 // absence is how long a member has been down.
-func (p picture) absence(m placement.Member) time.Duration {
+func (p view) absence(m placement.Member) time.Duration {
 	if p.up(m.ID) != nil {
 		return 0
 	}
@@ -74,7 +74,7 @@ func (p picture) absence(m placement.Member) time.Duration {
 }
 
 // fault says why a member is not reporting.
-func (p picture) fault(m placement.Member) error {
+func (p view) fault(m placement.Member) error {
 	if fault := p.at(p.locate(m.ID)).fault; fault != nil {
 		return fault
 	}
@@ -82,7 +82,7 @@ func (p picture) fault(m placement.Member) error {
 }
 
 // whyLeaderless explains why a shard has no leader.
-func (p picture) whyLeaderless(shard link.ShardID) error {
+func (p view) whyLeaderless(shard link.ShardID) error {
 	if p.Cluster == "" {
 		var faults []string
 		for _, s := range p.peers {
@@ -103,7 +103,7 @@ func (p picture) whyLeaderless(shard link.ShardID) error {
 }
 
 // voterFaults counts a shard's voters, and says why each that is missing is.
-func (p picture) voterFaults(shard link.ShardID) (voters int, faults []string) {
+func (p view) voterFaults(shard link.ShardID) (voters int, faults []string) {
 	for _, h := range p.Holders(shard, placement.Holds) {
 		if s, known := p.replicaOf(shard, h.Member); known && !s.Voter {
 			continue
@@ -116,7 +116,7 @@ func (p picture) voterFaults(shard link.ShardID) (voters int, faults []string) {
 	return voters, faults
 }
 
-func (p picture) hasMajority(shard link.ShardID) bool {
+func (p view) hasMajority(shard link.ShardID) bool {
 	voters, faults := p.voterFaults(shard)
 	return voters-len(faults) > voters/2
 }
@@ -130,7 +130,7 @@ func inBrackets(list []string) string {
 
 // replicaOf returns a member's place in the Raft group as the leader knows it, or else the replica that has
 // come furthest. known is false if no replica has said.
-func (p picture) replicaOf(shard link.ShardID, m placement.Member) (status replica.MemberStatus, known bool) {
+func (p view) replicaOf(shard link.ShardID, m placement.Member) (status replica.MemberStatus, known bool) {
 	witness := p.leader(shard)
 	if witness == nil {
 		for i, s := range p.peers {
@@ -153,7 +153,3 @@ func countVoters(group []replica.MemberStatus) (voters int) {
 	}
 	return voters
 }
-
-type member = placement.Member
-
-func (p picture) heldBy(node string) []link.ShardID { return p.HeldBy(node) }

@@ -62,8 +62,8 @@ type leadership struct {
 	end     context.CancelFunc
 }
 
-// survey watches every node.
-type survey struct {
+// watcher keeps a stream of reports open to every node.
+type watcher struct {
 	secret *wire.Secret
 	seeds  []string
 	self   placement.Member // It is zero in a gateway.
@@ -80,80 +80,80 @@ type survey struct {
 	leaderships map[link.ShardID]leadership
 }
 
-func newSurvey(secret *wire.Secret, seeds []string, self placement.Member, log *slog.Logger) *survey {
-	return &survey{
+func newWatcher(secret *wire.Secret, seeds []string, self placement.Member, log *slog.Logger) *watcher {
+	return &watcher{
 		secret: secret, seeds: seeds, self: self, log: log,
 		peers: map[string]*peer{}, callers: map[string]string{}, lastSeen: map[string]time.Time{},
 		leaderships: map[link.ShardID]leadership{},
 	}
 }
 
-// run keeps one watcher on each address that is worth watching, until ctx ends.
-func (s *survey) run(ctx context.Context) {
-	var watchers sync.WaitGroup
-	defer watchers.Wait()
+// run keeps one goroutine on each address that is worth watching, until ctx ends.
+func (w *watcher) run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
 	for {
-		news := s.changed.next()
-		s.mu.Lock()
-		wanted := s.addresses()
-		for address, seen := range s.peers {
+		news := w.changed.next()
+		w.mu.Lock()
+		wanted := w.addresses()
+		for address, seen := range w.peers {
 			if address != inProcess && !slices.Contains(wanted, address) {
 				seen.stop()
-				delete(s.peers, address)
+				delete(w.peers, address)
 			}
 		}
 		for _, address := range wanted {
-			if address != inProcess && s.peers[address] == nil {
+			if address != inProcess && w.peers[address] == nil {
 				watching, stop := context.WithCancel(ctx)
 				seen := &peer{address: address, fault: errUntried, stop: stop}
-				s.peers[address] = seen
-				watchers.Go(func() { s.watch(watching, seen) })
+				w.peers[address] = seen
+				running.Go(func() { w.watch(watching, seen) })
 			}
 		}
-		s.mu.Unlock()
+		w.mu.Unlock()
 		if !backoff.Sleep(ctx, time.Hour, news) {
 			return
 		}
 	}
 }
 
-func (s *survey) addresses() []string {
-	all := slices.AppendSeq(slices.Clone(s.seeds), maps.Values(s.callers))
-	for _, m := range s.roster.Members {
-		if m.ID != s.self.ID {
+func (w *watcher) addresses() []string {
+	all := slices.AppendSeq(slices.Clone(w.seeds), maps.Values(w.callers))
+	for _, m := range w.roster.Members {
+		if m.ID != w.self.ID {
 			all = append(all, m.Address)
 		}
 	}
 	return all
 }
 
-func (s *survey) watch(ctx context.Context, seen *peer) {
+func (w *watcher) watch(ctx context.Context, seen *peer) {
 	var began time.Time // The node has been out of reach since then.
 	complaint := ""
 	for retry := (backoff.Backoff{First: firstRedial, Max: lastRedial}); ; {
-		err := s.listen(ctx, seen)
+		err := w.listen(ctx, seen)
 		if ctx.Err() != nil {
 			return
 		}
-		if wasUp := s.lose(seen, err); wasUp || began.IsZero() {
+		if wasUp := w.lose(seen, err); wasUp || began.IsZero() {
 			retry.Reset()
 			began = time.Now()
 			complaint = ""
 		}
 		if time.Since(began) > reportEvery && err.Error() != complaint {
 			complaint = err.Error()
-			s.log.Warn("cannot reach a node", "address", seen.address, "reason", err)
+			w.log.Warn("cannot reach a node", "address", seen.address, "reason", err)
 		}
 		// Other news may mean that this node is back, and about to lead.
-		if !backoff.Sleep(ctx, retry.Next(), s.changed.next()) {
+		if !backoff.Sleep(ctx, retry.Next(), w.changed.next()) {
 			return
 		}
 	}
 }
 
 // listen takes a node's reports until they stop.
-func (s *survey) listen(ctx context.Context, seen *peer) error {
-	conn, err := s.dial(ctx, seen.address, forReports)
+func (w *watcher) listen(ctx context.Context, seen *peer) error {
+	conn, err := w.dial(ctx, seen.address, forReports)
 	if err != nil {
 		return plainly(err)
 	}
@@ -166,11 +166,11 @@ func (s *survey) listen(ctx context.Context, seen *peer) error {
 			return plainly(err)
 		}
 		if r.Roster != nil {
-			if err := s.adopt(*r.Roster); err != nil {
+			if err := w.adopt(*r.Roster); err != nil {
 				return err
 			}
 		}
-		s.note(seen, r)
+		w.note(seen, r)
 	}
 }
 
@@ -188,60 +188,60 @@ func plainly(err error) error {
 	return err
 }
 
-func (s *survey) dial(ctx context.Context, address string, purpose wire.Purpose) (net.Conn, error) {
-	return wire.Dial(ctx, s.secret, address, wire.Greeting{
-		Purpose: purpose, Cluster: s.currentRoster().Cluster, Node: s.self.ID, Address: s.self.Address,
+func (w *watcher) dial(ctx context.Context, address string, purpose wire.Purpose) (net.Conn, error) {
+	return wire.Dial(ctx, w.secret, address, wire.Greeting{
+		Purpose: purpose, Cluster: w.currentRoster().Cluster, Node: w.self.ID, Address: w.self.Address,
 	})
 }
 
-func (s *survey) currentRoster() placement.Roster {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.roster
+func (w *watcher) currentRoster() placement.Roster {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.roster
 }
 
 // adopt takes a roster if it is newer. The first one settles which cluster this process belongs to.
-func (s *survey) adopt(r placement.Roster) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := wire.SameCluster(s.roster.Cluster, r.Cluster); err != nil || r.Version <= s.roster.Version {
+func (w *watcher) adopt(r placement.Roster) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := wire.SameCluster(w.roster.Cluster, r.Cluster); err != nil || r.Version <= w.roster.Version {
 		return err
 	}
-	s.roster = r
-	maps.DeleteFunc(s.callers, func(node, _ string) bool { return r.Find(node) == nil })
+	w.roster = r
+	maps.DeleteFunc(w.callers, func(node, _ string) bool { return r.Find(node) == nil })
 	for _, m := range r.Members {
-		if s.lastSeen[m.ID].IsZero() {
-			s.lastSeen[m.ID] = time.Now()
+		if w.lastSeen[m.ID].IsZero() {
+			w.lastSeen[m.ID] = time.Now()
 		}
 	}
-	s.notice()
+	w.notice()
 	return nil
 }
 
 // calledBy notes where a node says that it can be reached.
-func (s *survey) calledBy(caller wire.Greeting) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if caller.Node != s.self.ID && caller.Cluster != "" && s.callers[caller.Node] != caller.Address && !s.roster.HasRemoved(caller.Node) {
-		s.callers[caller.Node] = caller.Address
-		s.changed.notify()
+func (w *watcher) calledBy(caller wire.Greeting) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if caller.Node != w.self.ID && caller.Cluster != "" && w.callers[caller.Node] != caller.Address && !w.roster.HasRemoved(caller.Node) {
+		w.callers[caller.Node] = caller.Address
+		w.changed.notify()
 	}
 }
 
 // noteSelf takes the report of the node in this process.
-func (s *survey) noteSelf(r report) {
-	s.mu.Lock()
-	if s.peers[inProcess] == nil {
-		s.peers[inProcess] = &peer{}
+func (w *watcher) noteSelf(r report) {
+	w.mu.Lock()
+	if w.peers[inProcess] == nil {
+		w.peers[inProcess] = &peer{}
 	}
-	seen := s.peers[inProcess]
-	s.mu.Unlock()
-	s.note(seen, r)
+	seen := w.peers[inProcess]
+	w.mu.Unlock()
+	w.note(seen, r)
 }
 
-func (s *survey) note(seen *peer, r report) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (w *watcher) note(seen *peer, r report) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	news := seen.fault != nil || r.differs(seen.report)
 	if seen.fault != nil || r.Ready != seen.Ready {
 		seen.since = time.Now()
@@ -251,49 +251,49 @@ func (s *survey) note(seen *peer, r report) {
 	}
 	seen.report = r
 	seen.fault = nil
-	s.lastSeen[r.Node] = time.Now()
+	w.lastSeen[r.Node] = time.Now()
 	if news {
-		s.notice()
+		w.notice()
 	}
 }
 
-func (s *survey) lose(seen *peer, fault error) (wasUp bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (w *watcher) lose(seen *peer, fault error) (wasUp bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	wasUp, wasDead := seen.fault == nil, seen.dead()
 	seen.fault = fault
 	if wasUp || seen.dead() && !wasDead {
-		s.notice()
+		w.notice()
 	}
 	return wasUp
 }
 
 // notice follows each change of leader, and wakes those who wait.
-func (s *survey) notice() {
-	p := s.picture()
+func (w *watcher) notice() {
+	p := w.viewLocked()
 	for shard := range p.ShardIDs() {
-		if old, leader := s.leaderships[shard], p.leader(shard); leader != nil && leader.Node+leader.Address != old.node {
+		if old, leader := w.leaderships[shard], p.leader(shard); leader != nil && leader.Node+leader.Address != old.node {
 			if old.end != nil {
 				old.end()
 			}
 			lasting, end := context.WithCancel(context.Background())
-			s.leaderships[shard] = leadership{leader.Node + leader.Address, lasting, end}
+			w.leaderships[shard] = leadership{leader.Node + leader.Address, lasting, end}
 		}
 	}
-	s.changed.notify()
+	w.changed.notify()
 }
 
-// look returns all that is known now.
-func (s *survey) look() picture {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.picture()
+// view returns all that is known now.
+func (w *watcher) view() view {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.viewLocked()
 }
 
-func (s *survey) picture() picture {
-	p := picture{Roster: s.roster, leaderships: maps.Clone(s.leaderships), callers: maps.Clone(s.callers), lastSeen: maps.Clone(s.lastSeen)}
-	for _, address := range slices.Sorted(maps.Keys(s.peers)) {
-		p.peers = append(p.peers, *s.peers[address])
+func (w *watcher) viewLocked() view {
+	p := view{Roster: w.roster, leaderships: maps.Clone(w.leaderships), callers: maps.Clone(w.callers), lastSeen: maps.Clone(w.lastSeen)}
+	for _, address := range slices.Sorted(maps.Keys(w.peers)) {
+		p.peers = append(p.peers, *w.peers[address])
 	}
 	return p
 }
