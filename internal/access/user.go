@@ -101,6 +101,10 @@ func (u *User) CheckSources(sources []message.Address) error {
 	return u.Check(Receive, slices.DeleteFunc(slices.Clone(sources), message.Address.IsTemporary)...)
 }
 
+// Whoever may reply to any temporary destination may read temporaryAdvisories, since ActiveMQ's client refuses to send
+// to one that it has not heard of there.
+var temporaryAdvisories = []message.Address{"topic://ActiveMQ.Advisory.TempQueue", "topic://ActiveMQ.Advisory.TempTopic"}
+
 func (u *User) check(right Right, address message.Address) error {
 	switch {
 	case u.Admin, u.Monitor && right == Receive && address.IsAdvisory():
@@ -113,6 +117,8 @@ func (u *User) check(right Right, address message.Address) error {
 			return nil
 		}
 		return u.Need(Monitor)
+	case right == Receive && slices.Contains(temporaryAdvisories, address) && (u.holds(Send, "temp-queue://>") || u.holds(Send, "temp-topic://>")):
+		return nil
 	case !u.holds(right, address):
 		return fmt.Errorf("user %q has no %s right on %.200q: an admin can give it with `sluice user grant --%[2]s`", u.Name, right, address)
 	}

@@ -36,6 +36,14 @@ func TestAWildcardNeverReachesPastARight(t *testing.T) {
 	})
 }
 
+func TestOnlyAReplierMayLearnWhichTemporaryDestinationsExist(t *testing.T) {
+	const advisories = "topic://ActiveMQ.Advisory.TempQueue"
+	replier, other := &access.User{Send: []message.Address{"temp-queue://>"}}, &access.User{Send: []message.Address{"queue://>"}}
+	if !replier.May(access.Receive, advisories) || other.May(access.Receive, advisories) || replier.May(access.Receive, "topic://ActiveMQ.Advisory.>") {
+		t.Error("the right to read those advisories does not follow from the right to reply")
+	}
+}
+
 func TestEqualPasswordsHaveDifferentHashes(t *testing.T) {
 	if first, second := access.HashWith("same", 1), access.HashWith("same", 1); first == second {
 		t.Error("hashes have no salt")
