@@ -31,12 +31,12 @@ func BenchmarkClients(b *testing.B) {
 		for _, window := range []int{1, 1000} {
 			b.Run(fmt.Sprint(client.name, "/window=", window), func(b *testing.B) {
 				node := harness.Node(b)
-				began, used := time.Now(), cpuTime(b, node)
+				began, used := time.Now(), node.CPUTime()
 				client.move(b, node, window)
 				took := time.Since(began).Seconds()
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(float64(b.N)/took, "msg/s")
-				b.ReportMetric(100*(cpuTime(b, node)-used).Seconds()/took, "broker-CPU-%")
+				b.ReportMetric(100*(node.CPUTime()-used).Seconds()/took, "broker-CPU-%")
 			})
 		}
 	}

@@ -47,7 +47,7 @@ func silentPort(t *testing.T) string {
 func TestStartUpFaultsGetOneLineAndChangeNothing(t *testing.T) {
 	t.Parallel()
 	taken := silentPort(t)
-	for _, listener := range []string{"--stomp", "--amqp", "--http", "--cluster"} {
+	for _, listener := range []string{"--stomp", "--amqp", "--openwire", "--http", "--cluster"} {
 		refusedStart(t, listener+" "+taken+": the port is in use", "up", listener, taken)
 		refusedStart(t, "anyone who reached it could", "node", listener, "0.0.0.0:0")
 	}

@@ -2,10 +2,7 @@ package integration_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,24 +10,11 @@ import (
 	"github.com/sluicemq/sluice/integration/harness"
 )
 
-// cpuTime is the user and system time that a process has used.
-func cpuTime(b *testing.B, s *harness.Server) (total time.Duration) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.PID()))
-	if err != nil {
-		b.Skip("needs Linux's /proc")
-	}
-	for _, field := range strings.Fields(string(stat))[13:15] {
-		ticks, _ := strconv.Atoi(field)
-		total += time.Duration(ticks) * 10 * time.Millisecond
-	}
-	return total
-}
-
 // costs floods queues for a second each iteration, and returns each server's CPU microseconds per message.
 func costs(b *testing.B, gateway *harness.Server, queues int, servers ...*harness.Server) []float64 {
 	var before []time.Duration
 	for _, s := range servers {
-		before = append(before, cpuTime(b, s))
+		before = append(before, s.CPUTime())
 	}
 	var stops []func() int
 	for q := range queues {
@@ -45,7 +29,7 @@ func costs(b *testing.B, gateway *harness.Server, queues int, servers ...*harnes
 	}
 	var perMessage []float64
 	for i, s := range servers {
-		perMessage = append(perMessage, float64((cpuTime(b, s)-before[i]).Microseconds())/float64(moved))
+		perMessage = append(perMessage, float64((s.CPUTime()-before[i]).Microseconds())/float64(moved))
 	}
 	b.ReportMetric(0, "ns/op")
 	return perMessage

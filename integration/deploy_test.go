@@ -139,6 +139,9 @@ func runContainers(t *testing.T, containers []container, front string) {
 	}
 	history := servers["collector"].AwaitReady()
 	stomptest.Dial(t, servers[front].AwaitReady().STOMP, "login", "admin", "passcode", deployedSecret).Send("/queue/deployed", "")
+	if got := servers[front].OpenWire; got != addresses[front]+":61616" {
+		t.Errorf("the front takes OpenWire at %q", got)
+	}
 	expectText(t, callAs(t, history, "", "POST /sql SELECT 1"), "401")
 	awaitText(t, "queue://deployed", func() string {
 		p := harness.Run(t, "SLUICE_PASSWORD="+deployedSecret, "sql", "--url", history.HTTP, "--user", "monitor", producersQuery)

@@ -24,11 +24,11 @@ func BenchmarkPolling(b *testing.B) {
 			client.Disconnect()
 			measure := func(servers ...*harness.Server) (perPoll []float64) {
 				for _, s := range servers {
-					perPoll = append(perPoll, -cpuTime(b, s).Seconds())
+					perPoll = append(perPoll, -s.CPUTime().Seconds())
 				}
 				time.Sleep(time.Duration(b.N) * interval)
 				for i, s := range servers {
-					perPoll[i] = (perPoll[i] + cpuTime(b, s).Seconds()) / float64(b.N)
+					perPoll[i] = (perPoll[i] + s.CPUTime().Seconds()) / float64(b.N)
 				}
 				return perPoll
 			}

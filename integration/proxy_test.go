@@ -45,8 +45,8 @@ func (d doorman) sees(client net.Conn) (node string) {
 	}
 }
 
-// seesEachProtocol connects over STOMP, AMQP and WebSocket.
-func (d doorman) seesEachProtocol(stompAddr, amqpAddr, httpAddr string) {
+// seesEachProtocol connects over STOMP, AMQP, WebSocket and OpenWire.
+func (d doorman) seesEachProtocol(stompAddr, amqpAddr, httpAddr, openWireAddr string) {
 	t := d.t
 	t.Helper()
 	d.sees(stomptest.Dial(t, stompAddr).Conn)
@@ -66,6 +66,8 @@ func (d doorman) seesEachProtocol(stompAddr, amqpAddr, httpAddr string) {
 	t.Cleanup(func() { _ = ws.CloseNow() })
 	stomptest.Over(t, abruptConn{websocket.NetConn(t.Context(), ws, websocket.MessageText)}).Send("/queue/ws", "hello")
 	d.sees(socket)
+
+	d.sees(mustLoginOpenWire(t, dialSocket(t, openWireAddr), "").socket)
 }
 
 // abruptConn leaves out the WebSocket's closing handshake.
@@ -91,7 +93,7 @@ func TestPassthroughTakesHealthyNodesInTurnAndKeepsTheClientsAddress(t *testing.
 	cluster := harness.Found(t, 3)
 	gateway, leader := startPassthrough(t, cluster), cluster.Leader()
 	door := watchConnections(t, leader)
-	door.seesEachProtocol(gateway.STOMP, gateway.AMQP, gateway.HTTP)
+	door.seesEachProtocol(gateway.STOMP, gateway.AMQP, gateway.HTTP, gateway.OpenWire)
 	clients := map[string][]*stomptest.Client{}
 	connect := func(count int) {
 		for range count {
@@ -164,7 +166,7 @@ func TestHAProxyKeepsTheClientsAddress(t *testing.T) {
 	chained := harness.Gateway(t, node, "--passthrough", "--proxy-protocol", "127.0.0.0/8")
 	for server, option := range map[*harness.Server]string{node: "send-proxy", chained: "send-proxy-v2"} {
 		config, fronts := "defaults\n mode tcp\n timeout connect 60s\n timeout client 60s\n timeout server 60s\n", []string{}
-		for i, back := range []string{server.STOMP, server.AMQP, server.HTTP} {
+		for i, back := range []string{server.STOMP, server.AMQP, server.HTTP, server.OpenWire} {
 			fronts = append(fronts, harness.FreeAddress(t))
 			config += fmt.Sprintf("listen l%d\n bind %s\n server sluice %s %s check\n", i, fronts[i], back, option)
 		}
@@ -174,7 +176,7 @@ func TestHAProxyKeepsTheClientsAddress(t *testing.T) {
 		}
 		t.Cleanup(func() { _ = proxy.Wait() })
 		dialSocket(t, fronts[2])
-		watchConnections(t, node).seesEachProtocol(fronts[0], fronts[1], fronts[2])
+		watchConnections(t, node).seesEachProtocol(fronts[0], fronts[1], fronts[2], fronts[3])
 	}
 }
 

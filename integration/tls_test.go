@@ -20,6 +20,7 @@ import (
 	"github.com/Azure/go-amqp"
 	"github.com/coder/websocket"
 
+	wire "github.com/sluicemq/sluice/gateway/openwire/frame"
 	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -120,6 +121,9 @@ func TestClientCertificatesLogInOnEveryListener(t *testing.T) {
 			}
 			_, err = amqpSession(t, "amqps://"+s.AMQP, &amqp.ConnOptions{TLSConfig: shop, SASLType: amqp.SASLTypeExternal("")}).NewSender(ctx, "b", nil)
 			expectText(t, fmt.Sprint(err), `user "shop" has no send right`)
+			err = mustLoginOpenWire(t, tls.Client(dialSocket(t, s.OpenWire), shop), "").send("b", wire.TransactionID{})
+			expectText(t, fmt.Sprint(err), `user "shop" has no send right`)
+			expectText(t, s.Stdout(), "ssl://"+s.OpenWire)
 			expectText(t, getSecurely(t, s, shop, "/api/v1/whoami"), `200 {"name":"shop"`)
 
 			expectText(t, answerTo(tls.Client(dialSocket(t, s.STOMP), shop), "CONNECT\nlogin:root\n\n\x00"), "login refused")

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -82,6 +83,19 @@ func (p *Process) String() string {
 
 // PID is the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// CPUTime is the user and system time that the process has used. It skips the test where that cannot be read.
+func (p *Process) CPUTime() (total time.Duration) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	if err != nil {
+		p.t.Skip("needs Linux's /proc")
+	}
+	for _, field := range strings.Fields(string(stat))[13:15] {
+		ticks, _ := strconv.Atoi(field)
+		total += time.Duration(ticks) * 10 * time.Millisecond
+	}
+	return total
+}
 
 // Dir is the process's working directory.
 func (p *Process) Dir() string { return p.cmd.Dir }

@@ -61,6 +61,23 @@ func TestListenersWithoutAHostTakeThatOfSTOMP(t *testing.T) {
 	}
 }
 
+func TestOpenWireTakesItsStandardPortOnlyBesideTheOtherStandardOnes(t *testing.T) {
+	for file, want := range map[string]*config.Listener{
+		"":                              {Host: "127.0.0.1", Port: 61616, Optional: true},
+		"stomp: 0.0.0.0:61613":          {Host: "0.0.0.0", Port: 61616, Optional: true},
+		"stomp: 0":                      {Host: "127.0.0.1", Optional: true},
+		"stomp: 61614":                  nil,
+		"amqp: 5673":                    nil,
+		"http: 8162":                    nil,
+		"openwire: off":                 nil,
+		"{http: 8162, openwire: 61616}": {Host: "127.0.0.1", Port: 61616},
+	} {
+		if got := mustLoad(t, file).Clients["openwire"]; !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gives %#v, want %#v", file, got, want)
+		}
+	}
+}
+
 func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	t.Setenv("SLUICE_NAME", "variable")
 	t.Setenv("SLUICE_AMQP_IDLE_TIMEOUT", "3 s")
