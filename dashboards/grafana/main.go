@@ -8,11 +8,15 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"github.com/sluicemq/sluice/dashboards/charts"
 )
 
 const folder = "../json"
+
+// inMenu matches a default of the SDK that its builders cannot unset. It would hide links and the annotations' switches in a menu.
+var inMenu = regexp.MustCompile(`,\s*"placement": "inControlsMenu"`)
 
 func main() {
 	for _, d := range charts.Dashboards {
@@ -38,5 +42,5 @@ func render(d charts.Dashboard) ([]byte, error) {
 		return nil, err
 	}
 	text, err := json.MarshalIndent(built, "", "  ")
-	return append(text, '\n'), err
+	return append(inMenu.ReplaceAll(text, nil), '\n'), err
 }
