@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"crypto/sha256"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -17,13 +18,51 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// views hold no data, so they are simply replaced at each start.
+// The views hold no data, so they are simply replaced when they have changed.
 //
 //go:embed views.sql
 var views string
 
-// migrate brings the database up to this version's schema.
+var viewName = regexp.MustCompile(`CREATE OR REPLACE VIEW sluice\.(\w+)`)
+
+func viewNames() (names []string) {
+	for _, match := range viewName.FindAllStringSubmatch(views, -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
+// migrate brings the database up to this version's schema. If it is there already, migrate only reads, because in a
+// replicated database any DDL waits for a replica that is down.
 func migrate(ctx context.Context, conn clickhouse.Conn, keep Retention) error {
+	current, err := isCurrent(ctx, conn)
+	if err == nil && !current {
+		err = create(ctx, conn)
+	}
+	if err != nil {
+		return err
+	}
+	return keep.apply(ctx, conn)
+}
+
+// fingerprint stands for the views, and for the tables that they were made on. It is kept as the comment of sluice.migrations.
+func fingerprint() (version int, text string) {
+	files, _ := migrations.ReadDir("migrations") // The folder is embedded.
+	return len(files), fmt.Sprintf("schema %d, views %x", len(files), sha256.Sum256([]byte(views)))
+}
+
+func isCurrent(ctx context.Context, conn clickhouse.Conn) (current bool, err error) {
+	version, text := fingerprint()
+	err = conn.QueryRow(ctx, `SELECT toBool(countIf(name = 'migrations' AND comment = ?) = 1 AND hasAll(groupArray(name), ?))
+		FROM system.tables WHERE database = 'sluice'`, text, viewNames()).Scan(&current)
+	if err != nil || !current {
+		return false, err
+	}
+	err = conn.QueryRow(ctx, "SELECT toBool(max(version) = ?) FROM sluice.migrations", version).Scan(&current)
+	return current, err
+}
+
+func create(ctx context.Context, conn clickhouse.Conn) error {
 	if err := conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS sluice"); err != nil {
 		return err
 	}
@@ -37,7 +76,8 @@ func migrate(ctx context.Context, conn clickhouse.Conn, keep Retention) error {
 	if err := s.execute(ctx, views); err != nil {
 		return err
 	}
-	return keep.apply(ctx, conn)
+	_, text := fingerprint()
+	return conn.Exec(ctx, "ALTER TABLE sluice.migrations MODIFY COMMENT ?", text)
 }
 
 type schema struct {

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -243,4 +244,26 @@ func TestEachMigrationCanRunTwiceAndKeepsTheRows(t *testing.T) {
 	for _, view := range []string{"stats", "minutes", "hours", "totals"} {
 		r.expect("SELECT sum(enqueued_delta) FROM sluice.destination_"+view, "2")
 	}
+}
+
+// readOnly fails the test on any statement that returns no rows.
+type readOnly struct {
+	clickhouse.Conn
+	t *testing.T
+}
+
+func (c readOnly) Exec(_ context.Context, statement string, _ ...any) error {
+	c.t.Errorf("it ran %.80s", statement)
+	return nil
+}
+
+func TestAnUpToDateSchemaIsOnlyRead(t *testing.T) {
+	t.Parallel()
+	r, ctx := newRig(t, clickhouse.HTTP), t.Context()
+	err := errors.Join(migrate(ctx, r.conn, usualRetention), migrate(ctx, readOnly{r.conn, t}, usualRetention),
+		r.conn.Exec(ctx, "DROP VIEW sluice.zombies"), migrate(ctx, r.conn, usualRetention))
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.expect("SELECT count() FROM sluice.zombies", "0")
 }

@@ -154,10 +154,3 @@ func checkManual(t *testing.T, r *rig) {
 		}
 	}
 }
-
-func viewNames() (names []string) {
-	for _, found := range regexp.MustCompile(`VIEW sluice\.(\w+)`).FindAllStringSubmatch(views, -1) {
-		names = append(names, found[1])
-	}
-	return names
-}
