@@ -27,7 +27,7 @@ cluster: build ## run three nodes, a gateway and the collector on this machine
 TESTED := go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...
 
 # These packages run the binary, ClickHouse or a browser, or simulate thousands of crashes.
-SLOW := /(integration|docs|deploy|grafana-plugin)(/|$$)|/(collector|chdb|history|sqlhttp|charts|simulation|powerloss)$$
+SLOW := /(integration|docs|deploy|grafana-plugin)(/|$$)|/(collector|chconn|chdb|history|sqlhttp|charts|simulation|powerloss)$$
 
 # The other packages wait more than they compute, so many run at once.
 quick: ## run the tests that need only Go, in about a minute; those of unchanged packages are cached

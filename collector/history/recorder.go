@@ -12,6 +12,8 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/sluicemq/sluice/collector/chconn"
 )
 
 const (
@@ -61,7 +63,7 @@ func NewRecorder(config Config) (r *Recorder, err error) {
 	}
 	r.state = errors.New(r.name + " has not answered yet")
 	config.Server.Auth.Database = "" // The database may not exist yet.
-	r.conn, err = clickhouse.Open(&config.Server)
+	r.conn, err = chconn.Open(config.Server)
 	if err != nil {
 		return nil, err
 	}

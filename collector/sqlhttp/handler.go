@@ -21,6 +21,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sluicemq/sluice/collector/chconn"
 	"github.com/sluicemq/sluice/collector/history"
 )
 
@@ -71,14 +72,14 @@ func NewHandler(options clickhouse.Options, embedded bool, ready func() error) (
 	options.Settings = nil
 	options.MaxOpenConns = maxConcurrent
 	options.MaxIdleConns = 1
-	conn, err := clickhouse.Open(&options)
+	conn, err := chconn.Open(options)
 	if err != nil {
 		return nil, err
 	}
 	h := &Handler{conn: conn, ready: ready, embedded: embedded, slots: semaphore.NewWeighted(maxConcurrent)}
 	h.answer = h.answerNatively
 	if options.Protocol == clickhouse.HTTP {
-		h.answer = newRelay(options).answer
+		h.answer = newRelay(options, conn).answer
 	}
 	return h, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
+	"github.com/sluicemq/sluice/collector/chconn"
 	"github.com/sluicemq/sluice/internal/redirect"
 )
 
@@ -31,9 +32,10 @@ var relayedHeaders = []string{
 type relay struct {
 	options clickhouse.Options
 	client  *http.Client
+	conn    *chconn.Conn // It has just screened the query, and so knows an address that answers.
 }
 
-func newRelay(options clickhouse.Options) *relay {
+func newRelay(options clickhouse.Options, conn *chconn.Conn) *relay {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: options.TLS, DisableKeepAlives: true}
 	if options.HTTPProxyURL != nil {
 		transport.Proxy = http.ProxyURL(options.HTTPProxyURL)
@@ -43,7 +45,7 @@ func newRelay(options clickhouse.Options) *relay {
 			return options.DialContext(ctx, address)
 		}
 	}
-	return &relay{options, &http.Client{Transport: redirect.KeepMethod{Next: transport}}}
+	return &relay{options, &http.Client{Transport: redirect.KeepMethod{Next: transport}}, conn}
 }
 
 func (r *relay) answer(ctx context.Context, w http.ResponseWriter, q request) error {
@@ -51,7 +53,7 @@ func (r *relay) answer(ctx context.Context, w http.ResponseWriter, q request) er
 		response *http.Response
 		err      error
 	)
-	for _, host := range r.options.Addr {
+	for _, host := range r.conn.Addresses() {
 		response, err = r.ask(ctx, host, q)
 		if err == nil {
 			break

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/sluicemq/sluice/collector/chconn"
 )
 
 // MaxRows bounds a table, and the series of one query.
@@ -38,7 +40,7 @@ func Open(options clickhouse.Options) (*History, error) {
 	options.Auth.Database = "sluice"
 	options.MaxOpenConns = 2 * maxConcurrent
 	options.MaxIdleConns = maxConcurrent
-	conn, err := clickhouse.Open(&options)
+	conn, err := chconn.Open(options)
 	if err != nil {
 		return nil, err
 	}
