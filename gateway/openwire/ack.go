@@ -17,8 +17,7 @@ import (
 type deliveries struct {
 	session.Ledger
 	base int64
-	owed []*consumer // those whose credit is to be raised when the input has been read
-	held []uint64    // a buffer that is used again
+	held []uint64 // a buffer that is used again
 
 	dispatch frame.MessageDispatch // these two are used again, so that delivering allocates nothing
 	message  frame.Message
@@ -33,17 +32,6 @@ func (d *deliveries) start(now int64, id message.ConnectionID) {
 func (d *deliveries) number(sequence int64) (number uint64, known bool) {
 	number = uint64(sequence - d.base)
 	return number, number < d.Next()
-}
-
-func (d *deliveries) grantCredit() {
-	for _, k := range d.owed {
-		k.owedCredit = false
-		if k.prefetch > 0 {
-			k.SetCredit(k.room(), false)
-		}
-	}
-	clear(d.owed)
-	d.owed = d.owed[:0]
 }
 
 var aliasSeed = maphash.MakeSeed()
@@ -75,9 +63,8 @@ func (k *consumer) noteSeen(first, last uint64) {
 	} else {
 		k.prefetched = slices.Delete(k.prefetched, from, to)
 	}
-	if d := &k.conn.deliveries; !k.owedCredit {
-		k.owedCredit = true
-		d.owed = append(d.owed, k)
+	if room := k.room(); room > k.Credit() {
+		k.AddCredit(room - k.Credit())
 	}
 }
 
@@ -116,7 +103,10 @@ func (k *consumer) acknowledge(ack *frame.MessageAck, settles bool, t *transacti
 		return nil
 	}
 	k.named = d.base + int64(last)
-	if !settles || k.browser {
+	if ack.Kind != frame.AckExpired && ack.Kind != frame.AckPoison { // The client may say those of a message as it arrives.
+		k.Saw(last)
+	}
+	if !settles || k.holdsNothing {
 		k.noteSeen(0, last)
 		return nil
 	}
@@ -125,7 +115,7 @@ func (k *consumer) acknowledge(ack *frame.MessageAck, settles bool, t *transacti
 	case t != nil && !exact && len(d.held) != int(ack.Count):
 		t.doom(unmatched(ack))
 		return nil
-	case t == nil && first > 0 && ack.Count > 0 && len(d.held) > int(ack.Count):
+	case t == nil && exact && hasFirst(ack) && ack.Count > 0 && len(d.held) > int(ack.Count):
 		return exceptionf(generalException, "an acknowledgement of %d messages, from %v to %v, spans %d: "+
 			"acknowledge messages that are consumed out of order one by one", ack.Count, ack.First, ack.Last, len(d.held))
 	}
@@ -135,6 +125,8 @@ func (k *consumer) acknowledge(ack *frame.MessageAck, settles bool, t *transacti
 	}
 	return nil
 }
+
+func hasFirst(ack *frame.MessageAck) bool { return ack.First.Producer.Connection != "" }
 
 func unmatched(ack *frame.MessageAck) *frame.Exception {
 	return exceptionf(rolledBack, "message %v was delivered before the connection was lost, and has gone back to its queue", ack.Last)
@@ -149,7 +141,7 @@ func (k *consumer) rangeOf(ack *frame.MessageAck) (first, last uint64, exact boo
 		return 1, 0, false
 	case ack.Kind == frame.AckIndividual:
 		return last, last, !stale
-	case ack.First.Producer.Connection != "":
+	case hasFirst(ack):
 		first, _, firstStale := k.find(&ack.First)
 		return min(first, last), max(first, last), !stale && !firstStale
 	case ack.Kind == frame.AckPoison || ack.Kind == frame.AckExpired:

@@ -18,15 +18,14 @@ import (
 // for more, even one that leaves its messages unsettled. With a prefetch of zero, the client pulls each message.
 type consumer struct {
 	*session.Consumer
-	conn        *connection
-	id          frame.ID
-	destination frame.Destination
-	browser     bool
+	conn         *connection
+	id           frame.ID
+	destination  frame.Destination
+	holdsNothing bool // Its acknowledgements only make room, as a browser's do.
 
 	prefetch   int
 	prefetched []uint64 // the numbers of the deliveries that no acknowledgement has named, in order
 	named      int64    // the BrokerSequence that the latest acknowledgement named
-	owedCredit bool
 
 	pulling   bool
 	pullTimer *time.Timer
@@ -56,17 +55,22 @@ func (c *connection) openConsumer(info *frame.ConsumerInfo) *frame.Exception {
 	if err := c.names.Sources(text, fallback, &terms); err != nil {
 		return exceptionf(invalidDestination, "%v", err)
 	}
-	k := &consumer{conn: c, id: info.ID.Clone(), destination: destinationOf(address), browser: terms.Browser, prefetch: terms.Prefetch}
+	k := &consumer{conn: c, id: c.full(id), destination: destinationOf(address), holdsNothing: terms.Browser, prefetch: terms.Prefetch}
 	k.converter = converter{limit: c.Limits().MaxMessageSize, java: c.encoder.Version == frame.MaxVersion}
 	c.consumers[id] = k
 	number := replyNumber(info)
-	how := session.Consuming{Subscription: terms, Explicit: true, AutoAck: k.browser, Ledger: &c.deliveries.Ledger, Receiver: k}
-	k.Consumer = c.Subscribe(how, session.Then(func(err *link.Error) {
-		if err != nil {
-			k.forget()
-		}
-		c.Replied(number, "", err)
-	}))
+	how := session.Consuming{Subscription: terms, Explicit: true, AutoAck: terms.Browser, Prefetches: true, Whole: needsWhole,
+		Ledger: &c.deliveries.Ledger, Receiver: k}
+	if watchesTemporaries(k, terms.Sources) {
+		k.watchTemporaries(how, number)
+	} else {
+		k.Consumer = c.Subscribe(how, session.Then(func(err *link.Error) {
+			if err != nil {
+				k.forget()
+			}
+			c.Replied(number, "", err)
+		}))
+	}
 	k.SetCredit(uint32(k.prefetch), false)
 	return nil
 }

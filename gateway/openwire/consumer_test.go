@@ -46,7 +46,7 @@ func TestRangeCoversOneConsumerFromItsFirstMessage(t *testing.T) {
 	c.request(&frame.MessageAck{Kind: frame.AckConsumed, Consumer: one, Last: run[0].Message.ID})
 	c.closeConsumer(one, frame.NoneDelivered)
 	c.closeConsumer(other, frame.NoneDelivered)
-	b.holds(orders, "b:1", "e")
+	b.holds(orders, "b", "e")
 	b.holds(queue("other"), "a", "b", "c", "d", "e")
 }
 
@@ -147,7 +147,9 @@ func TestBrowserTakesNothingAndKeepsToItsPrefetch(t *testing.T) {
 func TestDurableSubscriptionKeepsWhatItsSelectorAndNoLocalAllow(t *testing.T) {
 	b := start(t)
 	c, other := b.dial(), b.dial()
-	durable := func(info *frame.ConsumerInfo) { info.Subscription, info.Selector, info.NoLocal = "name", "JMSType IS NULL", true }
+	durable := func(info *frame.ConsumerInfo) {
+		info.Subscription, info.Selector, info.NoLocal = "name", "JMSType IS NULL", true
+	}
 	consumer := c.consume(news, durable)
 	c.refused(c.consumerInfo(news, durable), "JMSException", "name")
 	c.refused(&frame.RemoveSubscriptionInfo{Subscription: "name"}, "JMSException", "name")
@@ -193,14 +195,14 @@ func TestClientKnowsEveryTemporaryDestinationOnceItHasConnected(t *testing.T) {
 	expectAdvisory(frame.AddDestination, frame.TempTopic)
 
 	replier.refused(replier.consumerInfo(replies), "SecurityException", replies.Name)
-	replier.refused(&frame.DestinationInfo{Destination: replies, Operation: frame.RemoveDestination}, "SecurityException", replies.Name)
+	replier.ask(&frame.DestinationInfo{Destination: replies, Operation: frame.RemoveDestination}) // It is not the replier's to remove.
 	consumer := owner.consume(replies)
 	replier.send(replies, "reply")
 	owner.receive("reply")
 	owner.closeConsumer(consumer, frame.NoneDelivered)
 	owner.request(&frame.DestinationInfo{Destination: replies, Operation: frame.RemoveDestination})
 	expectAdvisory(frame.RemoveDestination, frame.TempQueue)
-	replier.refused(replier.text(replies, "late"), "InvalidDestinationException", replies.Name)
+	replier.refused(&frame.ProducerInfo{ID: replier.newID(), Destination: replies}, "DestinationDoesNotExistException", replies.Name)
 	owner.request(&frame.RemoveInfo{Kind: frame.ConnectionID, Object: frame.ID{Connection: owner.info.ID}})
 	expectAdvisory(frame.RemoveDestination, frame.TempTopic)
 }

@@ -47,7 +47,7 @@ func (k *consumer) begin(d *session.Delivery) {
 	m, dispatch := &c.deliveries.message, &c.deliveries.dispatch
 	m.Destination, m.ReplyTo, m.OriginalDestination = destinationOf(d.From), destinationOf(stored.ReplyTo), destinationOf(originOf(d))
 	m.Timestamp, m.Expiration, m.Priority, m.Persistent = stored.Timestamp, stored.Expires, stored.Priority, stored.Persistent
-	m.GroupID, m.FirstOfGroup = stored.Group, stored.Group != "" && !d.From.IsTopic() && !k.browser && k.enterGroup(stored)
+	m.GroupID, m.FirstOfGroup = stored.Group, stored.Group != "" && !d.From.IsTopic() && !k.holdsNothing && k.enterGroup(stored)
 	// Clients have no flag for a redelivery, but take any count above zero for one.
 	m.RedeliveryCounter = int32(min(d.Count, math.MaxInt32))
 	if d.Redelivered && d.Count == 0 {

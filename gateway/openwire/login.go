@@ -37,6 +37,9 @@ func (c *connection) negotiate(command frame.Command) {
 	c.decoder.Inline, c.decoder.Limit = inlineContent, session.MaxInput
 	c.stage = negotiated
 	c.SetHeartbeats(inactivity/2, inactivity)
+	if inactivity > 0 && !c.NeedsLogin() { // A client logs in only when its application first uses the connection.
+		c.WaiveLoginTimeout()
+	}
 	broker := c.Broker()
 	c.write(&frame.BrokerInfo{ID: cmp.Or(broker.ID, c.ID().String()), Name: broker.Name})
 }
@@ -77,7 +80,9 @@ func (c *connection) logInAgain(info *frame.ConnectionInfo) {
 // logOut gives up all that the client has. The socket stays open, or the client's ShutdownInfo would fail.
 func (c *connection) logOut(info *frame.RemoveInfo) {
 	for id, t := range c.transactions {
-		t.Abort(session.Reply{})
+		if t.Tx != nil {
+			t.Abort(session.Reply{})
+		}
 		delete(c.transactions, id)
 	}
 	c.closeAll(info, func(localID) bool { return true })

@@ -59,7 +59,7 @@ func TestCopiesSayWhereTheyWereSent(t *testing.T) {
 	c := start(t).dial()
 	mixed := topic("queue://orders,news")
 	for _, route := range [][3]frame.Destination{
-		{mixed, news, mixed}, {topic("VirtualTopic.a"), queue("Consumer.x.VirtualTopic.a"), topic("VirtualTopic.a")},
+		{mixed, news, queue("orders,topic://news")}, {topic("VirtualTopic.a"), queue("Consumer.x.VirtualTopic.a"), topic("VirtualTopic.a")},
 	} {
 		consumer := c.consume(route[1])
 		c.send(route[0], "a")
@@ -127,7 +127,7 @@ func TestWindowOpensOnlyAsAFullQueueTakesMessages(t *testing.T) {
 	b := start(t, func(config *engine.Config, _ *gateway.Config) {
 		p, err := policy.New("queue://orders")
 		must(t, err)
-		must(t, p.Set("max-messages", "1"))
+		must(t, p.Set("max-length", "1"))
 		set, err := policy.Set{}.With(p)
 		must(t, err)
 		config.Policies = &set

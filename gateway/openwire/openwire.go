@@ -54,6 +54,11 @@ type localID struct{ session, value int64 }
 
 func local(id frame.ID) localID { return localID{id.Session, id.Value} }
 
+// full undoes local.
+func (c *connection) full(id localID) frame.ID {
+	return frame.ID{Connection: c.client.ID, Session: id.session, Value: id.value}
+}
+
 // Options are a listener's settings. The zero value is ready.
 type Options struct {
 	Dialect dialect.Dialect
@@ -80,7 +85,6 @@ func (c *connection) Name() string { return "OpenWire" }
 func (c *connection) Input(data []byte) int {
 	used := c.read(data)
 	if used == 0 || used == len(data) {
-		c.deliveries.grantCredit()
 		held := c.decoder.Held()
 		c.Keep(held - c.kept)
 		c.kept = held

@@ -20,6 +20,9 @@ type producer struct {
 	destination frame.Destination
 	own         *session.Producer // for that destination, unless there is none or it was refused
 	relay       *session.Relay    // for any other, once there has been one
+
+	sender       uint64 // its link.SenderKey, once that has been needed
+	lastSequence int64
 }
 
 func (c *connection) openProducer(info *frame.ProducerInfo) *frame.Exception {
@@ -31,7 +34,7 @@ func (c *connection) openProducer(info *frame.ProducerInfo) *frame.Exception {
 	if limit := c.Limits().MaxLinks; len(c.producers) >= limit {
 		return exceptionf(resourceAllocation, "the connection has %d producers: close some, open another connection, or raise max-links", limit)
 	}
-	p := &producer{conn: c, id: info.ID.Clone(), windowed: info.Window > 0}
+	p := &producer{conn: c, id: c.full(id), windowed: info.Window > 0}
 	if info.Destination.Type == 0 {
 		c.producers[id] = p
 		c.answerAtOnce(info)
@@ -95,6 +98,23 @@ func (p *producer) to(destination frame.Destination) (*session.Producer, *frame.
 	return target, nil
 }
 
+// identify returns what the leader needs in order to drop a message that the client has sent before, or zeros if that
+// cannot happen. Only a client that reconnects by itself repeats a send, and never one of a transaction that has committed.
+func (p *producer) identify(m *frame.Message) (sender, sequence uint64) {
+	c := p.conn
+	if !c.client.FaultTolerant || m.Transaction.Type != 0 || m.ID.Producer != m.Producer || m.ID.Sequence < 1 {
+		return 0, 0
+	}
+	if p.sender == 0 || p == c.stray {
+		p.sender = link.SenderKey(c.User(), m.Producer.String())
+	}
+	if m.ID.Sequence <= p.lastSequence && !c.client.Reconnect { // Threads that share the producer have overtaken each other.
+		return 0, 0
+	}
+	p.lastSequence = m.ID.Sequence
+	return p.sender, uint64(m.ID.Sequence)
+}
+
 // reply is how the producer hears of a send: by a Response, by a ProducerAck, or not at all.
 func (p *producer) reply(m *frame.Message) session.Reply {
 	if p.windowed && !m.ResponseRequired {
@@ -144,7 +164,8 @@ func (c *connection) send(m *frame.Message) *frame.Exception {
 	}
 	defer c.composer.release()
 	if refusal == nil {
-		long.target.Send(&c.composer.message, long.upload, t.tx(), p.reply(m))
+		sender, sequence := p.identify(m)
+		long.target.SendOnce(sender, sequence, &c.composer.message, long.upload, t.tx(), p.reply(m))
 		return nil
 	}
 	if long.upload != nil {

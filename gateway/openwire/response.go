@@ -3,6 +3,7 @@ package openwire
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway/openwire/frame"
@@ -19,6 +20,7 @@ const (
 	messageFormat      = "javax.jms.MessageFormatException"
 	resourceAllocation = "javax.jms.ResourceAllocationException"
 	rolledBack         = "javax.jms.TransactionRolledBackException"
+	noSuchDestination  = "org.apache.activemq.DestinationDoesNotExistException"
 	securityException  = "java.lang.SecurityException"
 )
 
@@ -26,6 +28,8 @@ var classes = map[link.Code]string{
 	link.NotFound: invalidDestination, link.Forbidden: securityException, link.ClientIDInUse: invalidClientID,
 	link.OverLimit: resourceAllocation, link.Blocked: resourceAllocation, link.RolledBack: rolledBack,
 }
+
+var temporaryAddress = regexp.MustCompile(`temp-(queue|topic)://[^"\s]+`)
 
 func exceptionf(class, format string, args ...any) *frame.Exception {
 	return &frame.Exception{Class: class, Message: fmt.Sprintf(format, args...)}
@@ -35,6 +39,9 @@ func exceptionf(class, format string, args ...any) *frame.Exception {
 func exceptionFor(err *link.Error) *frame.Exception {
 	if err == nil {
 		return nil
+	}
+	if address := temporaryAddress.FindString(err.Text); err.Code == link.NotFound && address != "" {
+		return &frame.Exception{Class: noSuchDestination, Message: address} // The class makes a sentence of it.
 	}
 	return &frame.Exception{Class: cmp.Or(classes[err.Code], generalException), Message: err.Text}
 }
@@ -96,11 +103,16 @@ func (c *connection) reconnectsOver(err *link.Error) bool {
 func (c *connection) respond(number uint64, refusal *frame.Exception) {
 	switch {
 	case number&awaited != 0:
-		c.response = frame.Response{Correlation: int32(number), Err: refusal}
-		c.write(&c.response)
+		c.answer(number, frame.Response{Err: refusal})
 	case refusal != nil:
 		c.report(refusal)
 	}
+}
+
+func (c *connection) answer(number uint64, response frame.Response) {
+	c.response = response
+	c.response.Correlation = int32(number)
+	c.write(&c.response)
 }
 
 // report gives an exception to the connection's listener.

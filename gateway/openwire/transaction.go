@@ -10,8 +10,8 @@ import (
 //
 // After a rollback its deliveries stay with their consumers, for the client gives them to the application again by itself.
 type transaction struct {
-	*session.Tx
-	doomed *frame.Exception // why it cannot commit, if a part of its work never reached the session
+	*session.Tx                  // It is nil for XA work that has been rolled back before its branch.
+	doomed      *frame.Exception // why it cannot commit, if a part of its work was refused here
 }
 
 func (t *transaction) tx() *session.Tx {
@@ -27,37 +27,76 @@ func (t *transaction) doom(reason *frame.Exception) {
 	}
 }
 
-// transactionOf finds the open transaction that a command names, if it names one.
+const notStarted = "the transaction has not been started on this connection, or has ended"
+
+// keyOf drops what all of a connection's local transactions have in common.
+func keyOf(id frame.TransactionID) frame.TransactionID {
+	id.Connection = ""
+	return id
+}
+
+// transactionOf finds the open transaction that a command names, if it names one. Several sessions may work on one XA
+// branch, and one may go on after another has ended its work, so such work begins with its first use.
 func (c *connection) transactionOf(id frame.TransactionID) (*transaction, *frame.Exception) {
-	if id.Type == 0 {
+	switch id.Type {
+	case 0:
 		return nil, nil
+	case frame.XATransaction:
+		return c.begin(id)
 	}
-	t := c.transactions[id]
+	t := c.transactions[keyOf(id)]
 	if t == nil {
-		return nil, exceptionf(generalException, "the transaction has not been started on this connection, or has ended")
+		return nil, exceptionf(generalException, notStarted)
+	}
+	return t, nil
+}
+
+// begin returns the transaction with an id, which it starts if need be.
+func (c *connection) begin(id frame.TransactionID) (*transaction, *frame.Exception) {
+	t := c.transactions[keyOf(id)]
+	if t == nil {
+		if limit := c.Limits().MaxLinks; len(c.transactions) >= limit {
+			return nil, exceptionf(resourceAllocation, "the connection has %d open transactions: end some, or raise max-links", limit)
+		}
+		if id.Type == frame.XATransaction {
+			if _, _, _, err := xidOf(id).Parts(); err != nil {
+				return nil, xaException(xaBadArgument, err.Error())
+			}
+		}
+		t = &transaction{}
+		c.transactions[keyOf(id).Clone()] = t
+	}
+	if t.Tx == nil {
+		t.Tx = c.Begin(link.Keep)
 	}
 	return t, nil
 }
 
 func (c *connection) transact(info *frame.TransactionInfo) *frame.Exception {
-	if info.Step == frame.Begin {
-		return c.begin(info)
-	}
-	t := c.transactions[info.ID]
 	switch {
-	case info.Step == frame.End:
-		c.Barrier(c.confirmation(info))
+	case info.Step == frame.Recover:
+		c.listPrepared(replyNumber(info))
 		return nil
+	case info.ID.Type == 0:
+		return exceptionf(generalException, "a transaction needs an id")
+	case info.Step == frame.Begin:
+		_, refusal := c.begin(info.ID)
+		if refusal == nil {
+			c.answerAtOnce(info)
+		}
+		return refusal
+	case info.ID.Type == frame.XATransaction:
+		return c.transactXA(info)
 	case info.Step != frame.CommitOnePhase && info.Step != frame.Rollback:
 		return exceptionf(generalException, "a local transaction can only begin, commit and roll back, and has no step %d", info.Step)
+	}
+	t := c.transactions[keyOf(info.ID)]
+	delete(c.transactions, keyOf(info.ID))
+	switch {
 	case t == nil && info.Step == frame.Rollback: // It may have gone with an earlier connection.
 		c.Barrier(c.confirmation(info))
-		return nil
 	case t == nil:
-		return exceptionf(rolledBack, "the transaction has not been started on this connection, or has ended")
-	}
-	delete(c.transactions, info.ID)
-	switch {
+		return exceptionf(rolledBack, notStarted)
 	case info.Step == frame.Rollback:
 		t.Abort(c.confirmation(info))
 	case t.doomed != nil:
@@ -66,20 +105,6 @@ func (c *connection) transact(info *frame.TransactionInfo) *frame.Exception {
 	default:
 		t.Commit(session.Reply{To: committer{c}, Number: replyNumber(info)})
 	}
-	return nil
-}
-
-func (c *connection) begin(info *frame.TransactionInfo) *frame.Exception {
-	switch limit := c.Limits().MaxLinks; {
-	case info.ID.Type == 0:
-		return exceptionf(generalException, "a transaction needs an id")
-	case c.transactions[info.ID] != nil: // A client that has reconnected may say this twice.
-	case len(c.transactions) >= limit:
-		return exceptionf(resourceAllocation, "the connection has %d open transactions: end some, or raise max-links", limit)
-	default:
-		c.transactions[info.ID.Clone()] = &transaction{Tx: c.Begin(link.Keep)}
-	}
-	c.answerAtOnce(info)
 	return nil
 }
 

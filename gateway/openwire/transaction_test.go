@@ -56,7 +56,7 @@ func TestRollbackLeavesDeliveriesWithTheClient(t *testing.T) {
 func TestTransactionThatLostASendCannotCommit(t *testing.T) {
 	b := start(t)
 	c := b.dial()
-	for cause, to := range map[string]frame.Destination{"must come last": queue("a.>.b"), "gone": {Type: frame.TempQueue, Name: "gone"}} {
+	for cause, to := range map[string]frame.Destination{"must come last": queue("a.>.b"), "was refused": {Type: frame.TempQueue, Name: "gone"}} {
 		id := c.begin()
 		c.work(id, results, "dropped")
 		c.work(id, to, "refused")
