@@ -19,6 +19,8 @@ type Broker interface {
 	Consumers(ctx context.Context, of message.Address, l Listing) (Page[Consumer], error)
 	Subscriptions(ctx context.Context, l Listing) (Page[Subscription], error)
 	Connections(ctx context.Context, l Listing) (Page[Connection], error)
+	// Transactions lists the XA transactions that are in doubt.
+	Transactions(ctx context.Context, l Listing) (Page[Transaction], error)
 	Browse(ctx context.Context, queue message.Address, b Browsing) (Page[Message], error)
 
 	Send(ctx context.Context, to message.Address, draft Draft) (Sent, error)
@@ -28,6 +30,8 @@ type Broker interface {
 	Delete(ctx context.Context, address message.Address) (Outcome, error)
 	Unsubscribe(ctx context.Context, id string, by *access.User) (Outcome, error)
 	Disconnect(ctx context.Context, id, reason string) (Outcome, error)
+	// Resolve commits or rolls back an XA transaction that is in doubt. It may be repeated.
+	Resolve(ctx context.Context, xid link.XID, commit bool) (Outcome, error)
 }
 
 // Counts is what a destination holds and has seen, or the sum of several.

@@ -34,9 +34,10 @@ const (
 	Vacate
 	// Sync puts on disk what connection ID has sent and is still waiting. Its Done is a barrier.
 	Sync
-	// CreateTemporary makes the destination whose address is Data, owned by connection ID.
+	// CreateTemporary makes the destination whose address is Data, owned by connection ID, which may repeat it.
 	CreateTemporary
-	// DeleteTemporary removes it again.
+	// DeleteTemporary removes it again. For a user who may manage it, it also deletes an ordinary destination that home
+	// hosts, unless that is InUse.
 	DeleteTemporary
 
 	// OpenProducer registers producer ID, described by the Producer in Data, and creates its destinations.
@@ -163,6 +164,3 @@ const (
 	// next few milliseconds. Any later numbered command without it ends that wait.
 	Deferrable
 )
-
-// Leisurely is the former name of Deferrable.
-const Leisurely = Deferrable

@@ -60,10 +60,14 @@ const (
 	Elsewhere
 	// Figures brings a Courier a part of the figures that it asked for in statistics request ID.
 	Figures
-	// Evicted says that an operator has closed connection ID, for the reason in Data.
+	// Evicted says that an operator has closed connection ID, for the reason in Data. With the Code ClientIDInUse,
+	// its client has connected again, and the edge treats the connection as lost.
 	Evicted
 	// Throttled passes a Throttle on to the edge of connection ID, with its Count.
 	Throttled
+	// Concluded says, with the Code Committed or RolledBack, how the XA branch of transaction ID has ended. An edge that
+	// is not attached at that moment is not told.
+	Concluded
 )
 
 // Code says why something was refused, so that each protocol can pick its own error.

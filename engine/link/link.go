@@ -55,12 +55,12 @@
 // the end the edge does what it does to commit, except that it sends EndBranch to home in place of Commit, even if
 // home has none of the work, and sends the other shards nothing after their Prepare. From then on home owns the
 // transaction, and tells the other shards how it ends. If EndBranch is refused, home rolls the transaction back on
-// every shard. A transaction without any work need not be ended.
+// every shard, and with it a branch that is not prepared. The transaction may be empty.
 //
 // Any connection of the same user, on any edge, may then send PrepareBranch, CommitBranch or RollbackBranch to home. The
 // last two are done once every shard has acted. A branch that is not prepared is rolled back when one of its
-// connections closes. The refusals are NotFound for an unknown XID (which is also what a branch without any work
-// is), RolledBack, Committed, Forbidden, InUse for work that comes after the prepare, and Invalid.
+// connections closes. The refusals are NotFound for an unknown XID,
+// RolledBack, Committed, Forbidden, InUse for work that comes after the prepare, and Invalid.
 //
 // Home remembers how the latest branches ended, so each of these commands may be repeated. So may the whole branch:
 // if a connection with the same Session ends work on one that is prepared or committed, that work is dropped.

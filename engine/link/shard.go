@@ -30,6 +30,3 @@ const Nowhere ShardID = 1<<16 - 1
 
 // Locations has the shard of each of a producer's distinct targets.
 type Locations []ShardID
-
-// Placement is the former name of Locations.
-type Placement = Locations

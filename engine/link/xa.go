@@ -42,6 +42,8 @@ type Branch struct {
 	XID XID `json:"xid"`
 	// Shards lists, for EndBranch, the shards other than home that have prepared the transaction.
 	Shards []ShardID `json:"shards,omitempty"`
+	// Failed makes EndBranch roll the whole branch back, because the edge has refused some of this work.
+	Failed bool `json:"failed,omitempty"`
 	// OnePhase lets CommitBranch commit a branch that has not been prepared.
 	OnePhase bool `json:"onePhase,omitempty"`
 }

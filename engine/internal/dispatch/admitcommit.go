@@ -13,7 +13,7 @@ var errEarlierCommit = link.Errorf(link.Blocked, "an earlier transaction is stil
 // blockedCommit is a transaction that waits for room, or for an earlier one that does.
 type blockedCommit struct {
 	tx        *transaction
-	followers []uint64 // the transactions to wake when it has had its turn
+	followers []uint64 // the transactions to unblock once this one has committed or failed
 }
 
 // admitInTurn keeps a connection's commits to a destination in order, though the client may not await each.
@@ -25,11 +25,13 @@ func (txs *transactions) admitInTurn(tx *transaction, c *link.Command) *link.Err
 	}
 	place := slices.IndexFunc(conn.commits, func(b *blockedCommit) bool { return b.tx == tx })
 	if place < 0 {
-		place, conn.commits = len(conn.commits), append(conn.commits, &blockedCommit{tx: tx})
+		place = len(conn.commits)
+		conn.commits = append(conn.commits, &blockedCommit{tx: tx})
 	}
 	for _, earlier := range slices.Backward(conn.commits[:place]) {
 		if c.Flags&link.Force == 0 && tx.follows(earlier.tx) {
-			tx.full, earlier.followers = earlier.tx.full, append(earlier.followers, tx.number)
+			tx.full = earlier.tx.full
+			earlier.followers = append(earlier.followers, tx.number)
 			return errEarlierCommit
 		}
 	}
@@ -60,7 +62,7 @@ func (txs *transactions) admitCommit(tx *transaction, c *link.Command) *link.Err
 		}
 		d, gone := txs.directory.provide(t.address, nil)
 		if gone != nil {
-			continue // resolveSend counts what is dropped
+			continue // resolveSend counts the messages that are dropped.
 		}
 		for _, q := range txs.topics.bindingsOf(d).limited {
 			if !q.limited() {

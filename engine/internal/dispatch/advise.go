@@ -16,9 +16,9 @@ import (
 type notice struct {
 	topic   message.Address
 	body    advisory.Body
-	cause   *connection // if any
-	url     string      // of a listener, if not that of the cause
-	time    int64       // if not now
+	cause   *connection // the connection that caused it, or nil
+	url     string      // the listener to name, if that is not the one that cause uses
+	time    int64       // when it happened, or zero for now
 	headers []string    // names and values in turn
 	// fromAnyShard marks what is not about registrations, of which other shards have only copies.
 	fromAnyShard bool
@@ -65,7 +65,8 @@ func (ad *advisor) publishNotice(m *message.Message) {
 func (ad *advisor) wrapNotice(n notice, more ...string) parcel {
 	url, node := "sluice://"+ad.Node, ad.Node
 	if n.cause != nil && n.cause.Listener != "" {
-		url, node = n.cause.Listener, cmp.Or(n.cause.edge.name, node)
+		url = n.cause.Listener
+		node = cmp.Or(n.cause.edge.name, node)
 	}
 	head := appendHeaders(make([]byte, 0, 384), advisory.HeaderBrokerID, ad.settings.identity().ID, advisory.HeaderBrokerName, ad.settings.identity().Name,
 		advisory.HeaderBrokerURL, cmp.Or(n.url, url), advisory.HeaderNode, node, advisory.HeaderTime, strconv.FormatInt(cmp.Or(n.time, ad.now), 10))
@@ -76,7 +77,8 @@ func (ad *advisor) wrapNotice(n notice, more ...string) parcel {
 // wrapOwn completes a message of the broker's own.
 func (ad *advisor) wrapOwn(m *message.Message) parcel {
 	ad.lastMessage++
-	m.Format, m.ID = message.Lines, message.ID{Origin: message.ConnectionID(ad.Random), Number: ad.lastMessage}
+	m.Format = message.Lines
+	m.ID = message.ID{Origin: message.ConnectionID(ad.Random), Number: ad.lastMessage}
 	m.Head = message.AppendHeader(m.Head, message.TypeField.Header(), advisory.Type)
 	p := ad.cache.rewrap(m)
 	p.unlogged = true
@@ -140,7 +142,8 @@ func (ad *advisor) consumerNotice(c *consumer, source message.Address, removed b
 	n := ad.audienceNotice(source, c.connection, c.info(source))
 	n.time = c.since
 	if removed {
-		n.body, n.time = advisory.RemoveConsumer(c.advisoryID()), 0
+		n.body = advisory.RemoveConsumer(c.advisoryID())
+		n.time = 0
 	}
 	return n
 }
@@ -171,7 +174,8 @@ func (ad *advisor) producerNotice(p *producer, target message.Address, removed b
 		body:    advisory.ProducerInfo{ID: p.advisoryID(), Destination: string(target)},
 		headers: []string{advisory.HeaderProducerCount, strconv.Itoa(ad.producers.count(target))}}
 	if removed {
-		n.body, n.time = advisory.RemoveProducer(p.advisoryID()), 0
+		n.body = advisory.RemoveProducer(p.advisoryID())
+		n.time = 0
 	}
 	return n
 }
@@ -222,7 +226,8 @@ func entryOf(name string, value message.Scalar) advisory.Entry {
 
 func (ad *advisor) withCopy(topic message.Address, m *message.Message) {
 	if ad.topics.hasSubscribers(topic) {
-		m.To, m.Expires = topic, 0
+		m.To = topic
+		m.Expires = 0
 		d, _ := ad.directory.provide(topic, nil)
 		p := ad.cache.rewrap(m)
 		ad.topics.publish(d, &p)

@@ -12,18 +12,18 @@ import (
 // only at those that may have both credit and something to take, so a delivery costs the same however many there are.
 type balancer struct {
 	plain     pool
-	selective map[string]*pool // the others, by the key of their terms
-	scanners  []*pool          // those that no sorter tells of new messages
-	active    pools            // those that may have something to take
+	selective map[string]*pool // the pools with a selector or a priority, by the key of their terms
+	scanners  []*pool          // the pools that look through the queue themselves, because no matcher tells them of new messages
+	active    pools            // the pools that may have something to take
 	turns     uint64
 
 	matcher   *matcher
-	unmatched index.Key // the first message that the sorter has yet to see
-	gathering bool      // the newcomers among the pools wait for its next reading
+	unmatched index.Key // the first message that the matcher has yet to see, or noScan
+	gathering bool      // New pools are waiting for the matcher to read the queue again.
 
 	groups map[uint64]*group
-	owned  int         // the groups whose owner is still there
-	called []*receiver // owners for whom messages have been put aside
+	owned  int         // the number of groups whose owner is still attached
+	called []*receiver // the group owners for whom messages have been put aside
 }
 
 // dispatcher delivers the messages of queues to the consumers that have credit for them.
@@ -38,12 +38,12 @@ type dispatcher struct {
 	site      site
 	sweeper   *sweeper
 
-	credited []*consumer     // those that have new credit, and queues waiting for it
-	draining []*consumer     // those that wait for Drained
+	credited []*consumer     // the consumers that have new credit, and receivers that wait for it
+	draining []*consumer     // the consumers that wait for Drained
 	offering message.Message // the message that selectors are judging; decoding into it allocates nothing
 }
 
-// enlist is for a tap that is new, or has credit again.
+// enlist puts a receiver in line, when it is new or has credit again.
 func (r *receiver) enlist() {
 	if r.pool == nil || r.gone {
 		return
@@ -58,12 +58,13 @@ func (r *receiver) enlist() {
 
 func (d *balancer) activate(p *pool) {
 	if !p.active && p.first != nil {
-		p.active, p.since = true, p.first.served
+		p.active = true
+		p.since = p.first.served
 		heap.Push(&d.active, p)
 	}
 }
 
-// dispatch deals a queue's messages out to its consumers.
+// dispatch delivers a queue's messages to its browsers and consumers, for one turn.
 func (ds *dispatcher) dispatch(q *queue) {
 	q.stalled = q.span != nil
 	ds.turns.renew()
@@ -75,7 +76,9 @@ func (ds *dispatcher) dispatch(q *queue) {
 	switch {
 	case d == nil || !q.here() || q.paused || q.catchingUp():
 	case q.exclusive != nil:
-		d.unmatched, d.gathering = noScan, false // no pool follows the sorter
+		// No pool follows the matcher while one consumer is exclusive.
+		d.unmatched = noScan
+		d.gathering = false
 		for found := wanted; found == wanted && q.free() > 0 && q.exclusive.ready(); {
 			found = ds.offer(q.exclusive)
 		}
@@ -98,12 +101,14 @@ func (ds *dispatcher) dispatch(q *queue) {
 
 func (ds *dispatcher) balance(q *queue) {
 	d := q.balancer
-	var waitingPools []*pool // for a load, like the owners
+	var waitingPools []*pool // These pools and owners are waiting for a load.
 	var waitingOwners []*receiver
 	for q.free() > 0 && len(d.called)+len(d.active) > 0 && !ds.turns.over {
 		if last := len(d.called) - 1; last >= 0 {
 			r := d.called[last]
-			r.called, d.called[last], d.called = false, nil, d.called[:last]
+			r.called = false
+			d.called[last] = nil
+			d.called = d.called[:last]
 			if ds.serveOwner(r) == undecided {
 				waitingOwners = append(waitingOwners, r)
 			}
@@ -143,7 +148,10 @@ func (ds *dispatcher) serveFirst(d *balancer, p *pool) (found finding) {
 	}
 	if p.first == nil {
 		heap.Pop(&d.active)
-	} else if p.since = p.first.served; len(d.active) > 1 {
+		return found
+	}
+	p.since = p.first.served
+	if len(d.active) > 1 {
 		heap.Fix(&d.active, 0)
 	}
 	return found
@@ -155,7 +163,7 @@ func (ds *dispatcher) reoffer(q *queue, k index.Key) {
 		for _, p := range d.scanners {
 			share := shareAmong(len(d.selective))
 			if p.selector == nil && d.owned == 0 {
-				share = 0 // it has passed nothing that is free, so going back costs little
+				share = 0 // The pool has passed no free message, so going back costs little.
 			}
 			if p.scanning {
 				p.lane(k.Lane()).remember(k, share)

@@ -51,11 +51,19 @@ func (ds *dispatcher) endBrowse(c *consumer) {
 	if c.browsed || c.closed || !c.browsing {
 		return
 	}
-	for _, r := range slices.Backward(c.receivers) { // the last is likely to finish last
+	for _, r := range slices.Backward(c.receivers) { // The last is likely to finish last.
 		if !r.finished {
 			return
 		}
 	}
 	c.browsed = true
 	ds.tell(c.edge, link.Event{Kind: link.Browsed, ID: c.id})
+	ds.site.endBrowse(c)
+}
+
+// isBrowsed reports whether a browser has yet to see all of a queue, on whichever shard that is.
+func (q *queue) isBrowsed() bool { return slices.ContainsFunc(q.browsers, (*receiver).stillBrowsing) }
+
+func (r *receiver) stillBrowsing() bool {
+	return !r.finished || r.elsewhere
 }

@@ -11,8 +11,8 @@ import (
 // With maxLoading, these bound the memory that bodies take, whatever the backlog.
 const (
 	recentBytes    = 16 << 20
-	loadedBytes    = 8 << 20 // for each of two generations
-	overheadOfBody = 160     // its place in a map that has room to grow, and the records that were read with it
+	loadedBytes    = 8 << 20 // the size of each of the two generations of loaded bodies
+	overheadOfBody = 160     // A body also takes a slot in a map, and keeps the records that were read with it.
 )
 
 // cache is the part of the log that is in memory. It reads messages from there, and makes parcels that can share
@@ -39,7 +39,8 @@ func (r recentEntry) end() seglog.Pos { return r.pos + seglog.Pos(len(r.data)) }
 
 func (bc *cache) remember(pos seglog.Pos, entry []byte) {
 	bc.lastRead = storedMessage{}
-	bc.recent, bc.recentSize = append(bc.recent, recentEntry{pos, entry}), bc.recentSize+cap(entry)+overheadOfBody
+	bc.recent = append(bc.recent, recentEntry{pos, entry})
+	bc.recentSize += cap(entry) + overheadOfBody
 	bc.forgetRecent(func() bool { return bc.recentSize > recentBytes })
 }
 
@@ -47,7 +48,8 @@ func (bc *cache) remember(pos seglog.Pos, entry []byte) {
 func (bc *cache) forgetRecent(more func() bool) {
 	for len(bc.recent) > 0 && bc.recent[0].pos < bc.committed && more() {
 		bc.recentSize -= cap(bc.recent[0].data) + overheadOfBody
-		bc.recent[0], bc.recent = recentEntry{}, bc.recent[1:]
+		bc.recent[0] = recentEntry{}
+		bc.recent = bc.recent[1:]
 	}
 }
 

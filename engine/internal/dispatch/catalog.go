@@ -13,20 +13,22 @@ const (
 	keyBroker     = 'A'
 	keyPolicies   = 'B'
 	keyRoster     = 'C'
-	keySettings   = 'D' // from home
+	keySettings   = 'D' // The value is what home last sent. The other comments here give the numbers in the key.
 	keyEdge       = 'E' // edge
 	keyProgress   = 'F' // edge
 	keyAnswer     = 'G' // edge, command
-	keyReason     = 'H' // number: why a message that is yet to be dead-lettered was rejected
+	keyReason     = 'H' // number; the value says why a message that is yet to be dead-lettered was rejected
 	keyUsers      = 'U'
-	keyRecord     = 'R' // and a name
+	keyRecord     = 'R' // a name in place of numbers
 	keyConnection = 'c' // edge, connection
 	keySpan       = 'k' // a cohort's queue, the span's first key
 	keyParked     = 'm' // a subscription's queue
 	keyProducer   = 'p' // edge, producer
 	keyConsumer   = 's' // edge, consumer
-	keyTarget     = 't' // the transaction's queue, place in its list
-	keyRun        = 'u' // likewise
+	keyTarget     = 't' // the transaction's queue, the target's index
+	keyRun        = 'u' // the transaction's queue, the run's number
+	keySequence   = 'w' // a transaction's queue or zero, sender key, and then an address
+	keyBranch     = 'x' // an XID in place of numbers
 )
 
 func catalogKey(kind byte, numbers ...uint64) string {
@@ -46,9 +48,9 @@ func answerKey(edge, seq uint64) string { return catalogKey(keyAnswer, edge, seq
 
 // registration is what connections, producers and consumers have in common in the catalogue.
 type registration struct {
-	order   uint64 // rises with each one made
+	order   uint64 // It is higher for each new registration.
 	since   int64
-	payload []byte // as the edge sent it
+	payload []byte // the payload as the edge sent it
 }
 
 func (cns *connections) register(payload []byte) registration {
@@ -70,7 +72,10 @@ func recoverRegistration[P link.Payload](cns *connections, value []byte) (r regi
 
 func (cns *connections) reregister(value []byte) (r registration, extra uint64) {
 	in := packed.NewReader(value)
-	r.order, r.since, extra, r.payload = in.Uint(), in.Int(), in.Uint(), in.Bytes()
+	r.order = in.Uint()
+	r.since = in.Int()
+	extra = in.Uint()
+	r.payload = in.Bytes()
 	cns.lastOrder = max(cns.lastOrder, r.order)
 	return r, extra
 }

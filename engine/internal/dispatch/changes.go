@@ -19,7 +19,7 @@ var figuresSeed = maphash.MakeSeed()
 // changeMark is what the last query for changes saw of a destination.
 type changeMark struct {
 	digest  uint64
-	changed uint64 // the id of the query that first saw it so
+	changed uint64 // the id of the first query that saw this digest
 }
 
 func (m *changeMark) update(f stats.Figures, known bool, query uint64) {
@@ -32,13 +32,13 @@ func (m *changeMark) update(f stats.Figures, known bool, query uint64) {
 // removals is the destinations that were removed lately, oldest first.
 type removals struct {
 	list      []removal
-	query     uint64 // the latest that has read the list
+	query     uint64 // the id of the latest query that has read the list
 	forgotten uint64 // the latest query that came before a removal which is no longer listed
 }
 
 type removal struct {
 	address message.Address
-	after   uint64 // a query
+	after   uint64 // the id of the last query before it
 }
 
 func (r *removals) add(address message.Address) {

@@ -29,12 +29,12 @@ type Clearing struct {
 	Place    string
 	Selector string
 	Limit    int64           // Zero is none.
-	Target   message.Address // of a move
+	Target   message.Address // where a move sends the messages
 	// By must have the right to send wherever a message is replayed to.
 	By *access.User
 }
 
-// clearer is scanner for a purge, a move or a replay. One that names a place covers that alone.
+// clearer begins a step of a purge, a move or a replay. If that names a place, the step covers only that message.
 func (o *Operator) clearer(scan *Scan, c Clearing) (*scanner, *link.Error) {
 	s, refusal := o.scanner(scan, c.Queue, c.Selector)
 	if refusal != nil || c.Place == "" || s.Examined > 0 {
@@ -47,7 +47,9 @@ func (o *Operator) clearer(scan *Scan, c Clearing) (*scanner, *link.Error) {
 	if at.shard != o.Shard || at.queue != s.q.ID || s.q.Find(at.key) == nil {
 		return nil, leftItsPlace(c)
 	}
-	s.At, s.Ends, s.Total = at.key, []index.Key{at.key + 1}, 1
+	s.At = at.key
+	s.Ends = []index.Key{at.key + 1}
+	s.Total = 1
 	return s, nil
 }
 
@@ -67,7 +69,7 @@ func (o *Operator) CheckMove(c Clearing) *link.Error {
 // Clear takes a step of a purge, a move or a replay. A message leaves its queue in the same entry in which it
 // enters the next one or the courier to that, so no crash can lose or double it.
 func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
-	var logged Scan // whose answer may have been lost with the last leader
+	var logged Scan // The answer to the last step may have been lost with the last leader.
 	if json.Unmarshal(o.recall(scan.Request), &logged) == nil && logged.Examined > scan.Examined {
 		*scan = logged
 	}
@@ -86,7 +88,7 @@ func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
 		}
 		s.Stalled = s.q.unclaimed > 0 && k < s.q.Lane(k.Lane()).Suspect
 		if s.Stalled {
-			return false // an edge may yet claim it
+			return false // An edge may yet claim the message.
 		}
 		if c.Place != "" && s.locate(p, k).String() != c.Place {
 			refusal = leftItsPlace(c)
@@ -99,8 +101,8 @@ func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
 	s.Done = s.Done || c.Limit > 0 && s.Count >= c.Limit
 	if s.Count > before {
 		s.q.lastUsed = o.now
-		o.agenda.wake(s.q)                // for producers that wait for room
-		progress, _ := json.Marshal(scan) // plain numbers
+		o.agenda.wake(s.q)                // Producers may be waiting for room.
+		progress, _ := json.Marshal(scan) // Plain numbers cannot fail to encode.
 		o.record(scan.Request, progress)
 		o.log.LogCounters()
 	}
@@ -118,11 +120,12 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 	}
 	counter := state.Dropped
 	if c.Action != Purge {
-		m.To, counter = to, state.Dequeued
+		m.To = to
+		counter = state.Dequeued
 		if c.Action == Replay {
 			m.Death = nil
 		}
-		d, _ := s.o.directory.provide(to, nil) // it is not a temporary one
+		d, _ := s.o.directory.provide(to, nil) // Only a temporary destination can be missing, and this is none.
 		if refusal := s.o.deposit([]*queue{d}, m); refusal != nil {
 			return refusal
 		}
@@ -131,7 +134,11 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 		s.o.settler.endBackoff(s.q, p, k)
 	}
 	s.o.log.Count(s.q.Queue, counter, 1)
-	if c.Action != Purge || !s.o.log.Gather(&s.purged, s.q.Queue, p, k) {
+	gathered := false
+	if c.Action == Purge {
+		gathered = s.o.log.Gather(&s.purged, s.q.Queue, p, k)
+	}
+	if !gathered {
 		s.o.store.remove(s.q, p, k)
 	}
 	s.Count++
@@ -153,9 +160,9 @@ func (o *Operator) deposit(targets []*queue, m *message.Message) *link.Error {
 		return o.disk.refusal()
 	}
 	for _, d := range targets {
-		routes := o.topics.boundTo(d)
-		if i := slices.IndexFunc(routes, func(q *queue) bool { return q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) }); i >= 0 {
-			return routes[i].whyFull(link.OverLimit)
+		queues := o.topics.boundTo(d)
+		if i := slices.IndexFunc(queues, func(q *queue) bool { return q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) }); i >= 0 {
+			return queues[i].whyFull(link.OverLimit)
 		}
 	}
 	for _, d := range targets {

@@ -17,16 +17,16 @@ const (
 	copyWindow = 4096
 )
 
-// cohort is the durable subscriptions that have the same topics and selector. While one is offline it is parked: it
-// is not routed to, and its new messages are those of the cohort's queue from a certain key on. So a message costs
-// the same however many are parked. One that comes back copies those references to its own queue, and is routed
-// to again once it has them all.
+// cohort is the durable subscriptions that have the same topics and selector. While one is offline it is parked: it is
+// not bound to its topics, and its new messages are those of the cohort's queue from a certain key on. So a message
+// costs the same however many are parked. One that comes back copies those references to its own queue, and is bound
+// again once it has them all.
 type cohort struct {
 	key     string
 	members map[*queue]struct{}
-	queue   *queue // in order of arrival, with each message's lane in its Note; nil while none is parked
+	queue   *queue // It has the messages in order of arrival, and is nil while no member is parked.
 	spans   spans
-	reading map[*queue]struct{} // members that wait for a page of it
+	reading map[*queue]struct{} // the members that wait for a page of that queue to be loaded
 }
 
 // parking is a subscription's part in its cohort.
@@ -57,7 +57,11 @@ type cohorts struct {
 
 func (cos *cohorts) cohortFor(f *filter) *cohort {
 	like := f.Subscription
-	like.Connection, like.Name, like.Prefetch, like.Shared, like.Global = 0, "", 0, false, false
+	like.Connection = 0
+	like.Name = ""
+	like.Prefetch = 0
+	like.Shared = false
+	like.Global = false
 	key := string(link.Encode(like))
 	if cos.byKey[key] == nil {
 		put(&cos.byKey, key, &cohort{key: key, members: map[*queue]struct{}{}})
@@ -71,7 +75,8 @@ func (cos *cohorts) enrol(q *queue) {
 		return
 	}
 	c := cos.cohortFor(q.filter)
-	q.cohort, c.members[q] = c, struct{}{}
+	q.cohort = c
+	c.members[q] = struct{}{}
 	if len(c.members) == cohortAbove+1 {
 		for _, member := range inOrder(c.members) {
 			cos.agenda.wake(member)
@@ -97,7 +102,8 @@ func (cos *cohorts) withdraw(q *queue) {
 func (cos *cohorts) adopt(q *queue) error {
 	err := q.compileFilter()
 	q.cohort = cos.cohortFor(q.filter)
-	q.cohort.queue, q.cohort.spans = q, spans{queue: q.ID, log: cos.log}
+	q.cohort.queue = q
+	q.cohort.spans = spans{queue: q.ID, log: cos.log}
 	q.forTopics(cos.topics.bind)
 	return err
 }
@@ -151,7 +157,8 @@ func parkedKey(q *queue) string { return catalogKey(keyParked, q.ID) }
 func (cos *cohorts) unpark(q *queue) {
 	cos.setSpan(q, nil)
 	q.forTopics(cos.topics.bind)
-	q.goal, q.shortOfRoom = 0, false
+	q.goal = 0
+	q.shortOfRoom = false
 	if c := q.cohort; c.spans.parked == 0 {
 		c.spans.forget()
 		c.queue.forTopics(cos.topics.unbind)
@@ -163,7 +170,7 @@ func (cos *cohorts) unpark(q *queue) {
 // catchUp copies a parked subscription's messages to its own queue, for as long as it can.
 func (cos *cohorts) catchUp(q *queue) {
 	shared, spans := q.cohort.queue, &q.cohort.spans
-	var copied amount // of its present span
+	var copied amount // how much of its present span it has copied
 	for p, k := shared.Lane(0).Seek(q.span.from, false); p != nil; p, k = shared.Lane(0).Seek(k+1, false) {
 		if s := spans.of(k); s != q.span {
 			cos.setSpan(q, s)

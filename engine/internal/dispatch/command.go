@@ -50,6 +50,8 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		}
 	case link.Commit, link.Abort:
 		return l.transactions.discharge(e, c)
+	case link.EndBranch, link.PrepareBranch, link.CommitBranch, link.RollbackBranch, link.Recover:
+		return l.branches.execute(e, c)
 	case link.Fetch:
 		l.loader.fetch(e, c)
 	case link.Resumed:
@@ -58,9 +60,7 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		e.fenced = max(e.fenced, c.Count)
 		l.mover.wakeAll()
 	case link.Throttle:
-		if conn := l.connections.find(message.ConnectionID(c.ID)); conn != nil {
-			l.tell(conn.edge, link.Event{Kind: link.Throttled, ID: c.ID, Count: c.Count})
-		}
+		l.connections.throttle(message.ConnectionID(c.ID), c.Count)
 	case link.Seen:
 		l.edges.forgetAnswers(e, 1+slices.IndexFunc(e.answers, func(a answer) bool { return a.seq == c.Count }))
 	case link.FailedLogin:
@@ -85,9 +85,7 @@ func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Er
 	case link.CreateTemporary:
 		return l.connections.createTemporary(conn, message.Address(c.Data))
 	case link.DeleteTemporary:
-		if q := l.directory.find(message.Address(c.Data)); q != nil && q.address.IsTemporary() && q.creator == conn.id {
-			l.directory.remove(q)
-		}
+		return l.connections.deleteDestination(conn, message.Address(c.Data))
 	default:
 		l.producers.secure(conn)
 	}

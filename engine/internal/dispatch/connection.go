@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 // connection is a client, and the owner of its producers, consumers and temporary destinations.
@@ -18,25 +19,31 @@ type connection struct {
 	producers   map[uint64]*producer
 	consumers   map[uint64]*consumer
 	temporaries map[uint64]*queue
-	unsecured   []*producer      // those that may have loose messages waiting
-	closing     []*producer      // those that its end has yet to close
-	commits     []*blockedCommit // in the order in which they came
+	unsecured   []*producer      // the producers whose unlogged messages may still be waiting
+	closing     []*producer      // the producers that its CloseConnection has yet to close
+	commits     []*blockedCommit // its blocked commits, in the order in which they came
+	// openBranches has the XA branches that it has worked on, and that are not prepared.
+	openBranches   map[link.XID]*branch
+	throttledUntil int64 // Topic subscribers are behind with its messages until then.
 }
 
 // connections has the clients of every edge, and knows who has which client id.
 type connections struct {
 	*term
 	advisor   *advisor
+	branches  *branches
 	consumers *consumers
 	directory *directory
 	home      *home
 	limits    *limits
+	operator  *Operator
 	producers *producers
+	settings  *settings
 	settler   *settler
 
 	byID      map[message.ConnectionID]*connection
 	clientIDs map[string][]*connection
-	lastOrder uint64 // that of the latest registration
+	lastOrder uint64 // the order of the latest registration
 }
 
 // find returns an open connection, or nil.
@@ -55,6 +62,12 @@ func (cns *connections) open(e *edge, c *link.Command) *link.Error {
 	id := message.ConnectionID(c.ID)
 	if cns.byID[id] != nil {
 		return link.Errorf(link.InUse, "connection id %s is taken: connect again", id)
+	}
+	for _, old := range cns.clientIDs[info.ClientID] {
+		if info.Session != "" && old.Session == info.Session && old.User == info.User && old.Verified == info.Verified {
+			cns.tell(old.edge, link.Event{Kind: link.Evicted, ID: uint64(old.id), Code: link.ClientIDInUse, Data: []byte("its client has connected again")})
+			return link.Errorf(link.Blocked, "the client's last connection, from %s, has yet to close", old.Peer)
+		}
 	}
 	// A sole holder is always the only one, so the first speaks for all.
 	if holders := cns.clientIDs[info.ClientID]; len(holders) > 0 && (info.Sole || holders[0].Sole) {
@@ -106,7 +119,9 @@ func (cns *connections) close(conn *connection, reason string) {
 	cns.advisor.advise(conn.closeNotice(reason))
 }
 
+// releaseNames frees what its client needs in order to connect again.
 func (cns *connections) releaseNames(conn *connection) {
+	cns.branches.interrupt(conn)
 	for _, q := range sortedValues(conn.temporaries) {
 		cns.directory.remove(q)
 	}
@@ -116,7 +131,8 @@ func (cns *connections) releaseNames(conn *connection) {
 // vacate lets a client come back while its last connection's sends still wait for room.
 func (cns *connections) vacate(conn *connection) {
 	cns.releaseNames(conn)
-	conn.ClientID, conn.Sole = "", false
+	conn.ClientID = ""
+	conn.Sole = false
 	conn.payload = link.Encode(conn.Connection)
 	cns.log.Set(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)), conn.encode(0))
 }
@@ -125,7 +141,11 @@ func (cns *connections) createTemporary(conn *connection, address message.Addres
 	if err := address.Check(); err != nil {
 		return invalid(err)
 	}
-	if !address.IsTemporary() || cns.directory.find(address) != nil {
+	d := cns.directory.find(address)
+	if d != nil && conn.temporaries[d.ID] == d {
+		return nil
+	}
+	if !address.IsTemporary() || d != nil {
 		return link.Errorf(link.Invalid, "%q is not a new temporary destination", address)
 	}
 	if refusal := cns.limits.checkRoomFor([]message.Address{address}); refusal != nil {
@@ -133,6 +153,36 @@ func (cns *connections) createTemporary(conn *connection, address message.Addres
 	}
 	cns.home.add(address, conn)
 	return nil
+}
+
+// deleteDestination deletes a temporary destination for its owner, or an ordinary one for a user who may manage it.
+func (cns *connections) deleteDestination(conn *connection, address message.Address) *link.Error {
+	d := cns.directory.find(address)
+	if address.IsTemporary() {
+		if d != nil && d.creator == conn.id {
+			cns.directory.remove(d)
+		}
+		return nil
+	}
+	if refusal := forbidden(cns.settings.rightsOf(conn).Check(access.Manage, address)); refusal != nil || d == nil {
+		return refusal
+	}
+	if d.phase != hosted {
+		return link.Errorf(link.Invalid, "queue %q is on shard %d, where a client cannot delete it: use `sluice delete`", address.Name(), d.bound())
+	}
+	_, refusal := cns.operator.Delete(address)
+	if refusal != nil && refusal.Code == link.Blocked { // No Unblocked would follow.
+		refusal.Code = link.InUse
+	}
+	return refusal
+}
+
+// throttle asks a connection to publish nothing to topics for some milliseconds.
+func (cns *connections) throttle(id message.ConnectionID, duration uint64) {
+	if conn := cns.byID[id]; conn != nil {
+		conn.throttledUntil = cns.now + int64(duration)
+		cns.tell(conn.edge, link.Event{Kind: link.Throttled, ID: uint64(id), Count: duration})
+	}
 }
 
 // owner finds the connection that a command speaks for.

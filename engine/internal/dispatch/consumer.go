@@ -10,32 +10,32 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// consumer takes messages from any number of queues, through a tap on each.
+// consumer takes messages from any number of queues, through a receiver on each.
 type consumer struct {
 	*filter
 	registration
 	id         uint64
-	holder     uint32 // its mark on the messages that it holds
+	holder     uint32 // the number that marks the references of the messages that it holds
 	edge       *edge
-	connection *connection // nil for a feed
+	connection *connection // It is nil for a feed.
 
 	receivers    []*receiver
-	unvisited    []*queue          // those that its wildcards may cover, and that have yet to be looked at
+	unvisited    []*queue          // the queues that its wildcards may cover, and that have yet to be looked at
 	subscription *queue            // where its topic messages wait, if not in the feed
 	fed          []message.Address // the topics that it gets through the feed
 	feeding      map[message.Address]int
 
 	credit
-	gate     seglog.Pos // its next delivery waits for this byte to be committed
+	gate     seglog.Pos // Its next delivery waits for this byte to be committed.
 	held     int64
 	holdings *holdings
-	ends     map[*receiver][]index.Key // a browser sees each lane up to where it ended when the browser began
-	browsing bool                      // it has begun
+	ends     map[*receiver][]index.Key // A browser sees each lane up to where it ended when the browser began.
+	browsing bool                      // The browser has begun.
 	browsed  bool
 	closed   bool
 
-	progress link.Progress // from its taps
-	reported link.Progress // from its edge
+	progress link.Progress // what it has had through its receivers
+	reported link.Progress // what its edge says it has had from the feed
 	slow     bool
 }
 
@@ -223,7 +223,8 @@ func (cs *consumers) close(c *consumer) {
 	for _, pattern := range c.fed {
 		cs.feed(c.edge, pattern, -1)
 	}
-	c.closed, c.receivers = true, nil
+	c.closed = true
+	c.receivers = nil
 	c.resetCredit()
 	delete(c.edge.consumers, c.id)
 	delete(c.connection.consumers, c.id)

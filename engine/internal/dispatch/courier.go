@@ -25,15 +25,15 @@ type Dialer interface {
 // and what it has done can be removed here.
 type courier struct {
 	*queue
-	attachment link.Attachment // nil while there is none
+	attachment link.Attachment // It is nil while the other shard's leader is out of reach.
 	welcomed   bool
 
-	subject     message.Address // as of the last item queued
-	committed   index.Key       // items before it may go
-	awaiting    bool            // a commit that will move it on
-	next, done  index.Key       // the first items not yet sent, and not yet done
+	subject     message.Address // the destination that the last opAddress named
+	committed   index.Key       // The items before this key are committed, and so may be sent.
+	awaiting    bool            // It is waiting for a commit that will raise committed.
+	next, done  index.Key       // the first item that has not been sent, and the first that is not done
 	inFlight    int64
-	jobsArrived int64 // when the last errandJob was done
+	jobsArrived int64 // when the last opJob was done
 	batch       []link.Command
 }
 
@@ -41,26 +41,29 @@ type courier struct {
 type courierOp uint32
 
 const (
-	// opAddress names the destination of the errands that follow, up to errandRemoved.
+	// opAddress names the destination of the items that follow, for the kinds up to opRemoved and for opJob.
 	opAddress  courierOp = iota + 1
-	opChunk              // a piece of the next message
-	opPublish            // a message that is new to its destination
-	opMove               // a message that was waiting in its queue, with its history in the upper bytes
-	opHost               // take this new queue
-	opLeave              // move this queue to another shard
-	opExpect             // this queue is moving to you
-	opEnd                // all that was waiting in it has come
-	opCounters           // add these to its own
-	opArrived            // it has moved here
-	opRemoved            // it has been removed for being idle
+	opChunk              // Here is a chunk of the next message.
+	opPublish            // Here is a message that is new to its destination.
+	opMove               // Here is a message that was waiting in its queue. The upper bytes have its history.
+	opHost               // Take this new queue.
+	opLeave              // Move this queue to another shard.
+	opExpect             // This queue is moving to you.
+	opEnd                // You now have all that was waiting in the queue.
+	opCounters           // Add these counts to the queue's own.
+	opArrived            // The queue has arrived here.
+	opRemoved            // The queue has been removed here.
 
-	opAdvisory   // publish this advisory
-	opSettings   // from home
-	opQuery      // report figures for statistics
-	opManageJobs // list or cancel scheduled messages
-	opDecision   // from home, on a transaction
-	opInquire    // of home, about a transaction
-	opJob        // a scheduled message of the queue that errandAim has named
+	opAdvisory       // Publish this advisory.
+	opSettings       // Here are home's settings.
+	opQuery          // Report figures for statistics.
+	opManageJobs     // List or cancel scheduled messages.
+	opDecision       // Here is home's decision on a transaction.
+	opInquire        // Tell me your decision on a transaction.
+	opJob            // Here is a scheduled message for the queue.
+	opBranchDecision // Here is home's decision on a part of an XA branch.
+	opSequences      // Here is how far the senders to the queue that opAddress has named have come.
+	opBrowsed        // This browser has seen all that its queues have here.
 )
 
 const (
@@ -84,6 +87,7 @@ type couriers struct {
 	mover        *mover
 	producers    *producers
 	scheduler    *scheduler
+	senders      *senders
 	settings     *settings
 	statistics   *statistics
 	store        *store
@@ -127,13 +131,22 @@ func (crs *couriers) adopt(q *queue) {
 	crs.Dialer.Dial(q.host)
 }
 
-// post queues an errand, about a destination unless that is empty.
+// end returns a key that is past every item queued for a shard so far.
+func (crs *couriers) end(shard link.ShardID) index.Key { return crs.to(shard).Lane(0).Next }
+
+// hasDelivered reports whether a shard has acted on every item before a key.
+func (crs *couriers) hasDelivered(shard link.ShardID, end index.Key) bool {
+	p, k := crs.to(shard).Lane(0).Seek(0, false)
+	return p == nil || k >= end
+}
+
+// post queues an item for another shard. It is about a destination, unless that is empty.
 func (crs *couriers) post(to link.ShardID, about message.Address, e courierOp, data []byte) {
 	p := parcel{data: data, ref: index.Ref{Time: crs.now}}
 	crs.forward(to, about, e, &p)
 }
 
-// forward queues an errand that carries a message, which need not be in memory.
+// forward queues an item that carries a message, which need not be in memory.
 func (crs *couriers) forward(to link.ShardID, about message.Address, e courierOp, p *parcel) {
 	c := crs.to(to)
 	if about != "" && about != c.subject {
@@ -155,7 +168,8 @@ func (crs *couriers) forward(to link.ShardID, about message.Address, e courierOp
 // reached says that there is a new attachment to a shard or, with nil, that there is none.
 func (crs *couriers) reached(shard link.ShardID, attachment link.Attachment) {
 	c := crs.byShard[shard]
-	c.attachment, c.welcomed = attachment, false
+	c.attachment = attachment
+	c.welcomed = false
 }
 
 // heard takes the events of that attachment.
@@ -164,7 +178,9 @@ func (crs *couriers) heard(shard link.ShardID, events []link.Event) {
 	for _, event := range events {
 		switch event.Kind {
 		case link.Welcome:
-			c.welcomed, c.next, c.inFlight = true, index.Key(event.Count+1), 0
+			c.welcomed = true
+			c.next = index.Key(event.Count + 1)
+			c.inFlight = 0
 			c.done = c.next
 		case link.Done:
 			c.done = index.Key(event.Count + 1)
@@ -193,7 +209,8 @@ func (crs *couriers) serve(q *queue) {
 	if upTo := lane.Next; upTo > c.committed && !c.awaiting {
 		c.awaiting = true
 		crs.afterCommit(func() {
-			c.committed, c.awaiting = upTo, false
+			c.committed = upTo
+			c.awaiting = false
 			crs.agenda.wake(c.queue)
 		})
 	}
@@ -207,7 +224,8 @@ func (crs *couriers) serve(q *queue) {
 		}
 		ref := p.Ref(k)
 		c.batch = append(c.batch, link.Command{Op: link.Forward, Seq: uint64(k), Count: uint64(courierOpIn(ref)), Bytes: uint64(ref.Time), Data: data})
-		c.next, c.inFlight = k+1, c.inFlight+int64(ref.Size)
+		c.next = k + 1
+		c.inFlight += int64(ref.Size)
 	}
 	if len(c.batch) > 0 {
 		c.attachment.Submit(c.batch)

@@ -11,11 +11,11 @@ import (
 type credit struct {
 	sent, limit          uint64
 	sentBytes, byteLimit uint64
-	// waiting lists the taps that were passed over for want of credit, in the order of their next turn.
+	// waiting lists the receivers that were passed over for want of credit, in the order of their next turn.
 	waiting  []*receiver
 	listed   bool
-	drains   int       // that have yet to be answered
-	feedMark index.Key // a drain covers the feed up to here
+	drains   int       // the number of Drains that have yet to be answered
+	feedMark index.Key // A drain covers the feed up to this key.
 }
 
 // The references of a delivery stay in memory until it is settled. So while a shard's consumers hold mostHeld between
@@ -32,7 +32,7 @@ func (c *consumer) hasCredit() bool {
 // holdings counts what all of a shard's consumers hold.
 type holdings struct {
 	messages int64
-	refused  bool // a consumer is waiting for it to fall
+	refused  bool // A consumer is waiting for the count to fall.
 }
 
 func (h *holdings) allowMore() bool {
@@ -50,7 +50,8 @@ func (ds *dispatcher) grant(c *consumer, messages, bytes uint64) {
 // noteCredit is for a consumer that may be able to take more.
 func (ds *dispatcher) noteCredit(c *consumer) {
 	if !c.listed && (len(c.waiting) > 0 || c.Browser) {
-		c.listed, ds.credited = true, append(ds.credited, c)
+		c.listed = true
+		ds.credited = append(ds.credited, c)
 	}
 }
 
@@ -59,7 +60,7 @@ func (ds *dispatcher) serveCredited() {
 	if len(ds.credited) == 0 {
 		return
 	}
-	for _, c := range ds.credited { // first, so that those who share a queue take turns
+	for _, c := range ds.credited { // All get in line first, so that those who share a queue take turns.
 		if c.hasCredit() && len(c.waiting) > 0 {
 			c.waiting[0].enlist()
 		}
@@ -88,10 +89,11 @@ func (ds *dispatcher) serveConsumer(c *consumer) (finished bool) {
 		if len(c.waiting) > 1 {
 			c.waiting = c.waiting[1:]
 		} else {
-			c.waiting[0], c.waiting = nil, c.waiting[:0]
+			c.waiting[0] = nil
+			c.waiting = c.waiting[:0]
 		}
 		r.enlist()
-		if q := r.queue; !q.gone && !r.gone && !q.deferred { // one that is deferred has its own turn to come
+		if q := r.queue; !q.gone && !r.gone && !q.deferred { // A deferred queue has a turn of its own to come.
 			ds.dispatch(q)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 )
 
-// noScan is the cursor of a reader that does not look through the queue, because it is told what to look at.
+// noScan is the key of a cursor that does not look through the queue, because it is told which messages to look at.
 const noScan index.Key = math.MaxUint64
 
 // A queue's readers together may remember about maxRemembered keys. One that is past its share reads the queue
@@ -24,14 +24,14 @@ func shareAmong(readers int) int { return min(max(maxRemembered/max(readers, 1),
 // costs one reading of the queue, not one for each delivery.
 type cursor struct {
 	lanes []laneCursor
-	start index.Key // the cursor of a new trail: zero or told
+	start index.Key // the key at which it starts in a new lane, which is zero or noScan
 }
 
-// laneCursor is the part of a place in one lane.
+// laneCursor is the part of a cursor in one lane.
 type laneCursor struct {
 	lane  int
 	key   index.Key
-	again []index.Key // sorted; messages behind the cursor to look at all the same
+	again []index.Key // the messages before key to look at all the same, in order
 }
 
 // lane is valid until the next call.
@@ -72,7 +72,7 @@ func (t *laneCursor) pass(k index.Key) {
 	case len(t.again) > 1:
 		t.again = t.again[1:]
 	default:
-		t.again = t.again[:0] // which keeps its room
+		t.again = t.again[:0] // This keeps the slice's room.
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// offer delivers the next message that a tap with credit can take, if there is one.
+// offer delivers the next message that a receiver with credit can take, if there is one.
 func (ds *dispatcher) offer(r *receiver) finding {
 	q := r.queue
 	if q.balancer.gathering && r.pool.newcomer() {
@@ -33,19 +33,20 @@ func (ds *dispatcher) offer(r *receiver) finding {
 	return unwanted
 }
 
-// ready reports whether a tap has credit. If not, it will be enlisted again when it has.
+// ready reports whether a receiver has credit. If not, it will be enlisted again when it has.
 func (r *receiver) ready() bool {
 	c := r.consumer
 	if c.hasCredit() {
 		return true
 	}
 	if !r.waiting {
-		r.waiting, c.waiting = true, append(c.waiting, r)
+		r.waiting = true
+		c.waiting = append(c.waiting, r)
 	}
 	return false
 }
 
-// next finds a tap's first message in a lane, and says whether that is on its pool's trail or its own.
+// next finds a receiver's first message in a lane, and says whether that is on its pool's cursor or its own.
 func (r *receiver) next(lane *index.Lane, pooled *laneCursor) (*laneCursor, *index.Page, index.Key) {
 	p, k := pooled.next(lane)
 	if len(r.lanes) > 0 {
@@ -59,12 +60,12 @@ func (r *receiver) next(lane *index.Lane, pooled *laneCursor) (*laneCursor, *ind
 type finding uint8
 
 const (
-	undecided finding = iota // the queue will be woken when there is more to go on
+	undecided finding = iota // The queue will be woken when the question can be decided.
 	unwanted
 	wanted
 )
 
-// examine decides whether a message is for a tap, and removes it if it is for nobody.
+// examine decides whether a message is for a receiver, and removes it if it is for nobody.
 func (ds *dispatcher) examine(r *receiver, from *laneCursor, p *index.Page, k index.Key) ([]byte, finding) {
 	q, browser := r.queue, r.consumer.Browser
 	if !ds.agenda.inTime(q) || !ds.loader.warm(q, p) {
@@ -85,17 +86,25 @@ func (ds *dispatcher) examine(r *receiver, from *laneCursor, p *index.Page, k in
 	case browser:
 	case ref.Group != 0 && (!ds.widenGroup(q, p, k) || !ds.settler.countInherited(q)):
 		return nil, undecided
-	case from != r.pool.lane(k.Lane()) && !r.owns(ref), ref.Group != 0 && !r.mayTake(ref, k):
+	case from != r.pool.lane(k.Lane()) && !r.owns(ref):
+		return nil, unwanted
+	case ref.Group != 0 && !r.mayTake(ref):
+		r.leaveToOwner(ref, k)
 		return nil, unwanted
 	}
 	data := ds.loader.body(q, p, k, r.readAhead(k >= from.key))
-	switch {
-	case data == nil:
+	if data == nil {
 		return nil, undecided
-	case ref.Flags&index.Unfiltered != 0 && !ds.sweeper.applyFilter(q, p, k, data):
-		return nil, unwanted
-	case r.selector != nil && (!ds.readOffer(q, p, k, data) || !r.selector.Matches(&ds.offering)):
-		return nil, unwanted
+	}
+	if ref.Flags&index.Unfiltered != 0 {
+		if kept := ds.sweeper.applyFilter(q, p, k, data); !kept {
+			return nil, unwanted
+		}
+	}
+	if r.selector != nil {
+		if read := ds.readOffer(q, p, k, data); !read || !r.selector.Matches(&ds.offering) {
+			return nil, unwanted
+		}
 	}
 	return data, wanted
 }
@@ -111,7 +120,7 @@ func (ds *dispatcher) readOffer(q *queue, p *index.Page, k index.Key, data []byt
 	return true
 }
 
-// readAhead is how many bodies are worth loading for a tap at once.
+// readAhead is how many bodies are worth loading for a receiver at once.
 func (r *receiver) readAhead(searching bool) int {
 	if r.selector != nil && searching {
 		return maxReadAhead
@@ -141,11 +150,15 @@ func (ds *dispatcher) deliver(r *receiver, lane *index.Lane, p *index.Page, k in
 // hand writes the delivery to the outbox, and reports whether it is a redelivery.
 func (ds *dispatcher) hand(r *receiver, lane *index.Lane, p *index.Page, k index.Key, data []byte) bool {
 	q, c := r.queue, r.consumer
-	c.sent, c.sentBytes = c.sent+1, c.sentBytes+uint64(len(data))
+	c.sent++
+	c.sentBytes += uint64(len(data))
 	c.progress.Delivered++
 	var event *link.Event
 	event, c.gate = ds.emit(c.edge, max(c.gate, q.gate, p.Ref(k).Pos))
-	event.Kind, event.ID, event.Tag, event.Data = link.Deliver, c.id, link.Tag{Queue: q.ID, Key: uint64(k)}, data
+	event.Kind = link.Deliver
+	event.ID = c.id
+	event.Tag = link.Tag{Queue: q.ID, Key: uint64(k)}
+	event.Data = data
 	if q.virtual {
 		event.From = q.address
 	}

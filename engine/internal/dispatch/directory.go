@@ -81,7 +81,8 @@ func (dir *directory) remove(d *queue) {
 	}
 	holders := map[uint32]*consumer{}
 	for _, r := range slices.Concat(d.receivers, d.browsers) {
-		holders[r.consumer.holder], r.consumer.receivers = r.consumer, without(r.consumer.receivers, r)
+		holders[r.consumer.holder] = r.consumer
+		r.consumer.receivers = without(r.consumer.receivers, r)
 	}
 	dir.settler.returnFrom(d, holders, link.Unsent, false)
 	dir.site.remove(d)

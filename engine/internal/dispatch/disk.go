@@ -28,10 +28,10 @@ type diskGuard struct {
 
 	full      string // why the disk is full, or empty
 	exhausted bool
-	unwatched int // bytes of entries since the last look
+	unwatched int // the bytes that were written since the last look at the disk
 
 	heldBack []blockedSender
-	awaiting map[*queue]struct{} // room to go on
+	awaiting map[*queue]struct{} // the queues that wait for room
 }
 
 const (
@@ -64,7 +64,8 @@ func (dg *diskGuard) watch() {
 		return
 	}
 	wasFull, wasExhausted := dg.full != "", dg.exhausted
-	dg.full, dg.unwatched = dg.DiskFull(), 0
+	dg.full = dg.DiskFull()
+	dg.unwatched = 0
 	full := dg.full != ""
 	dg.exhausted = full && dg.DiskExhausted != nil && dg.DiskExhausted()
 	switch {

@@ -19,7 +19,9 @@ func (es *edges) expire() {
 // dismiss ends an edge's session with all that it had. That may take many entries, and the next leader goes on with
 // it if need be. Its clients may come back meanwhile, so new connections and consumers wait for their names to be free.
 func (es *edges) dismiss(e *edge, reason string) {
-	e.departed, e.input.jobs, e.dismissal = true, nil, reason
+	e.departed = true
+	e.input.jobs = nil
+	e.dismissal = reason
 	es.log.Set(edgeKey(e.id), e.encode())
 	for _, c := range e.consumers {
 		c.resetCredit()
@@ -28,7 +30,12 @@ func (es *edges) dismiss(e *edge, reason string) {
 	e.cleanup = append(e.cleanup, func() bool { return es.settler.returnHeld(clients, link.Abandon, true) })
 	for _, conn := range sortedBy(maps.Keys(e.connections), func(c *connection) uint64 { return c.order }) {
 		for _, c := range sortedValues(conn.consumers) {
-			e.cleanup = append(e.cleanup, func() bool { return es.hasRoom() && es.consumers.detachAll(c) })
+			e.cleanup = append(e.cleanup, func() bool {
+				if !es.hasRoom() {
+					return false
+				}
+				return es.consumers.detachAll(c)
+			})
 			oneByOne(es.term, e, []*consumer{c}, es.consumers.close)
 		}
 		oneByOne(es.term, e, sortedValues(conn.producers), es.producers.close)
@@ -85,7 +92,7 @@ func (es *edges) erase(e *edge) {
 	es.log.Unset(progressKey(e.id))
 }
 
-// forgetDeparted lets go of dismissed edges once they have been told all.
+// forgetDeparted lets go of dismissed edges once they have had all their events.
 func (es *edges) forgetDeparted() {
 	es.list = slices.DeleteFunc(es.list, func(e *edge) bool {
 		done := e.departed && len(e.cleanup) == 0 && len(e.outbox.held) == 0

@@ -14,7 +14,7 @@ import (
 // How long an edge may stay away before its connections are closed, in milliseconds.
 const (
 	graceAfterLinkLoss = 1000
-	graceAfterElection = 4000 // by default; the edge may still have to notice that the old leader is gone
+	graceAfterElection = 4000 // This default allows for an edge that has yet to notice that the old leader is gone.
 )
 
 var (
@@ -27,9 +27,9 @@ type edge struct {
 	id         uint64
 	seat, name string
 	courier    bool
-	subject    message.Address // of a courier's errands
+	subject    message.Address // the destination that a courier's last opAddress named
 
-	port         *Port // nil while it is away
+	port         *Port // It is nil while the edge is away.
 	input        input
 	queuingSince int64               // when its input was last empty
 	laggards     map[uint64]*laggard // by connection
@@ -37,14 +37,14 @@ type edge struct {
 
 	// seq is the number of the last command that was acted on or set aside.
 	seq                  uint64
-	unreported, unlogged bool     // its progress is
-	answers              []answer // those that the edge may not have seen, in the order in which they were given
+	unreported, unlogged bool     // Its progress has changed since it was last reported, or logged.
+	answers              []answer // the answers that the edge may not have seen, oldest first
 
 	// resuming is set until the edge has claimed what it holds. Its queues hold back suspect messages.
 	resuming bool
 	deadline int64
 	departed bool
-	// dismissal is why it was dismissed, and remains is what has yet to be done about that.
+	// dismissal says why it was dismissed, and cleanup is the steps of that dismissal which have yet to be done.
 	dismissal string
 	cleanup   []task
 	// The number of the last Fence that it was sent, and of the last that it has answered.
@@ -53,7 +53,7 @@ type edge struct {
 	connections  map[*connection]struct{}
 	producers    map[uint64]*producer
 	lastProducer *producer
-	consumers    map[uint64]*consumer // the feed among them
+	consumers    map[uint64]*consumer // The feed is one of them.
 	feed         *queue
 	uploads      map[uint64]*queue
 	transactions map[uint64]*transaction
@@ -107,20 +107,23 @@ func (es *edges) attach(hello link.Hello, sink link.Sink) *Port {
 	switch {
 	case e == nil && hello.Resume:
 		e = es.add(hello.Edge, "", hello.Name)
-		e.departed, e.port = true, &Port{sink: sink, edge: e}
+		e.departed = true
+		e.port = &Port{sink: sink, edge: e}
 		es.tell(e, link.Event{Kind: link.Expired})
 		return e.port
 	case e == nil:
 		e = es.admit(hello)
 	default:
 		e.closePort(errReplaced)
-		e.input, e.outbox = input{jobs: e.input.jobs}, outbox{}
+		e.input = input{jobs: e.input.jobs}
+		e.outbox = outbox{}
 		for _, g := range e.laggards {
 			g.input = input{jobs: g.jobs}
 		}
 		es.awaitClaims(e)
 	}
-	e.port, e.deadline = &Port{sink: sink, edge: e}, 0
+	e.port = &Port{sink: sink, edge: e}
+	e.deadline = 0
 	for _, a := range e.answers {
 		es.tell(e, a.event())
 	}
@@ -165,7 +168,8 @@ func (e *edge) encode() []byte {
 // detach says that an attachment has ended. The edge keeps its session for a moment.
 func (es *edges) detach(p *Port) {
 	if e := p.edge; e.port == p {
-		e.port, e.deadline = nil, es.now+graceAfterLinkLoss
+		e.port = nil
+		e.deadline = es.now + graceAfterLinkLoss
 		for _, c := range e.consumers {
 			c.resetCredit()
 		}
@@ -200,7 +204,9 @@ func (es *edges) endClaims(e *edge) {
 	if !e.resuming {
 		return
 	}
-	e.resuming, e.fenced = false, e.fences // what it did not claim never reached it
+	// Whatever it has not claimed never reached it.
+	e.resuming = false
+	e.fenced = e.fences
 	for _, c := range sortedValues(e.consumers) {
 		for _, r := range c.receivers {
 			r.queue.unclaimed--

@@ -19,7 +19,7 @@ func (cs *consumers) adoptFeed(q *queue) error {
 	return nil
 }
 
-// feed counts an edge's plain subscriptions to a pattern. Its feed is routed to while there are any.
+// feed counts an edge's plain subscriptions to a pattern. The edge's feed is bound to the pattern while there are any.
 func (cs *consumers) feed(e *edge, pattern message.Address, n int) {
 	feed := e.consumers[link.Feed]
 	if feed.feeding[pattern] == 0 {
@@ -40,7 +40,8 @@ func (cs *consumers) takeReport(c *consumer, data []byte) {
 	if len(c.fed) > 0 && (c.since >= cs.started || c.reported != (link.Progress{})) {
 		cs.directory.countOnTopic(c.fed, now.Delivered-c.reported.Delivered, now.Acked-c.reported.Acked)
 	}
-	c.reported, c.slow = now, c.slow && now.Pending > 0
+	c.reported = now
+	c.slow = c.slow && now.Pending > 0
 }
 
 // takeNotice counts and advises what an edge has seen happen to a plain topic subscriber.

@@ -36,8 +36,8 @@ func (a dueJob) sweep() sweep { return sweep{a.ref.Due, a.key.Base()} }
 // round is the jobs that fire next.
 type round struct {
 	jobs     []dueJob
-	upTo     sweep // no later job belongs to it
-	gathered bool  // the jobs are complete, and in order
+	upTo     sweep // No job after this belongs to the round.
+	gathered bool  // The jobs are complete, and in order.
 }
 
 func (sc *scheduler) run(q *queue) {
@@ -118,7 +118,7 @@ func (sc *scheduler) fireRound(q *queue, r *round) bool {
 	for ; len(r.jobs) > 0; r.jobs = r.jobs[1:] {
 		job := &r.jobs[0]
 		p := q.Find(job.key)
-		if p == nil { // cancelled meanwhile
+		if p == nil { // The job has been cancelled meanwhile.
 			continue
 		}
 		if !sc.hasRoom() {

@@ -15,9 +15,9 @@ import (
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
-// followUp is something to be done with a message's content, to dead-letter it or to advise about it. If the
-// content is not in memory, the message moves unread to a queue of chores. So the event that causes a chore
-// never waits for the disk, and the chore survives a crash. The low byte is the kind.
+// followUp is something to be done with a message's content: to dead-letter it, or to advise about it. If the content
+// is not in memory, the message moves unread to a queue of follow-ups. So the event that causes one never waits for
+// the disk, and the follow-up survives a crash. The low byte is the kind.
 type followUp uint32
 
 const (
@@ -30,7 +30,7 @@ const (
 	deadRejected
 	deadNacked
 	deadFailed
-	deadExplained // rejected, for a reason that the catalogue keeps
+	deadExplained // It was rejected, for a reason that the catalogue keeps.
 )
 
 var families = [...]advisory.Family{
@@ -64,10 +64,10 @@ func (c followUp) with(n uint32) followUp { return c | followUp(n)<<8 }
 
 func (c followUp) number() uint32 { return uint32(c >> 8) }
 
-// forOutcome is the chore that dead-letters a message for an outcome.
+// forOutcome returns the follow-up that dead-letters a message for an outcome.
 func (fu *followUps) forOutcome(rules *policy.Rules, outcome link.Outcome, failures uint32, reason string) followUp {
 	switch {
-	case outcome == link.Reject && reason != "" && !fu.disk.isExhausted(): // the reasons would pile up while dead letters wait for room
+	case outcome == link.Reject && reason != "" && !fu.disk.isExhausted(): // The reasons would pile up while dead letters wait for room.
 		return fu.keepReason(reason)
 	case outcome == link.Reject, outcome == link.Undeliverable:
 		return deadRejected
@@ -77,7 +77,7 @@ func (fu *followUps) forOutcome(rules *policy.Rules, outcome link.Outcome, failu
 	return deadFailed.with(failures)
 }
 
-// keepReason files a client's reason under a free number, for a chore has no room for text.
+// keepReason files a client's reason under a free number, because a follow-up has no room for text.
 func (fu *followUps) keepReason(reason string) followUp {
 	for n := uint32(fu.log.Written()) + uint32(fu.log.Len()); ; n++ {
 		if c := deadExplained.with(n); fu.log.Catalog[c.reasonKey()] == nil {
@@ -89,7 +89,7 @@ func (fu *followUps) keepReason(reason string) followUp {
 
 func (c followUp) reasonKey() string { return catalogKey(keyReason, uint64(c.number())) }
 
-// retire counts and removes a message, with a chore for it.
+// retire counts and removes a message, and adds a follow-up for it.
 func (fu *followUps) retire(q *queue, p *index.Page, k index.Key, counter state.Counter, c followUp) {
 	readers := q.readers(k)
 	fu.log.Count(q.Queue, counter, 1)
@@ -98,7 +98,7 @@ func (fu *followUps) retire(q *queue, p *index.Page, k index.Key, counter state.
 	}
 	origin := q.address
 	if q.role != asDestination {
-		origin = "" // the message names its topic
+		origin = "" // The message names its topic.
 	}
 	parcel := fu.cache.repack(q, p, k)
 	if parcel.data == nil {
@@ -106,7 +106,7 @@ func (fu *followUps) retire(q *queue, p *index.Page, k index.Key, counter state.
 	}
 	fu.store.remove(q, p, k)
 	switch {
-	case c.deadLetters() && readers > 1: // each gets a dead letter, which takes many turns
+	case c.deadLetters() && readers > 1: // Each subscription gets a dead letter, which takes many turns.
 		parcel.data = nil
 		for range readers {
 			fu.add(origin, &parcel, c)
@@ -133,7 +133,7 @@ func (fu *followUps) add(origin message.Address, p *parcel, c followUp) {
 	moved.unlogged = false
 	moved.ref.Note = c.note()
 	moved.ref.Flags = 0
-	moved.lane = int(number(fu.disk.isExhausted() && !waits)) // so that a consumed message is not kept behind those that wait
+	moved.lane = int(number(fu.disk.isExhausted() && !waits)) // A second lane keeps an advisory from waiting behind dead letters.
 	fu.store.enqueue(q, &moved)
 }
 
@@ -230,7 +230,8 @@ func (fu *followUps) deadLetter(origin message.Address, m *message.Message, reas
 	}
 	dead := *m
 	dead.Death = &message.Death{Origin: origin, Reason: reason, Time: fu.now, Expires: m.Expires}
-	dead.To, dead.Expires = rules.DeadLetterQueue, 0
+	dead.To = rules.DeadLetterQueue
+	dead.Expires = 0
 	d, _ := fu.directory.provide(dead.To, nil)
 	parcel := fu.cache.rewrap(&dead)
 	fu.topics.publish(d, &parcel)

@@ -29,8 +29,9 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 	}
 	switch task.kind() {
 	case opAddress:
-		e.subject, e.unlogged = message.Address(c.Data), true
-		crs.edges.logProgress(e) // or its Done might outlive it
+		e.subject = message.Address(c.Data)
+		e.unlogged = true
+		crs.edges.logProgress(e) // Otherwise the command could be done without being in the log.
 	case opChunk:
 		crs.producers.stage(e, &link.Command{Upload: courierUpload, Data: c.Data})
 	case opPublish, opMove, opJob:
@@ -62,10 +63,18 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 		return crs.scheduler.forwardedRequest(c)
 	case opDecision:
 		crs.transactions.takeDecision(transactionName{in.Uint(), in.Uint()}, decodeStatus(byte(in.Uint())))
+	case opBranchDecision:
+		return crs.transactions.awaitDecision(transactionName{in.Uint(), in.Uint()}, decodeStatus(byte(in.Uint())))
+	case opSequences:
+		crs.senders.takeOver(e.subject, c.Data)
+	case opBrowsed:
+		if from := crs.edges.find(in.Uint()); from != nil {
+			crs.home.browsedOn(e.origin(), from.consumers[in.Uint()])
+		}
 	case opInquire:
 		crs.transactions.answerInquiry(e.origin(), transactionName{in.Uint(), in.Uint()})
 	default:
-		crs.fail(fmt.Errorf("shard %d asks for errand %d, which this release does not know: upgrade this node", e.origin(), task.kind()))
+		crs.fail(fmt.Errorf("shard %d sends an item of kind %d, which this release does not know: upgrade this node", e.origin(), task.kind()))
 	}
 	return nil
 }
@@ -84,7 +93,7 @@ func (crs *couriers) receive(e *edge, task courierOp, c *link.Command) *link.Err
 		p = crs.cache.wrap(m, c.Data)
 	} else {
 		m.Chunks = nil
-		_ = attachChunks(m, e.uploads[courierUpload]) // they came just before, and were within the limit when first sent
+		_ = attachChunks(m, e.uploads[courierUpload]) // The chunks came just before, and were within the limit when first sent.
 		p = crs.cache.rewrap(m)
 	}
 	switch d, gone := crs.directory.provide(e.subject, nil); {

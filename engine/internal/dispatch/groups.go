@@ -29,12 +29,12 @@ func (ds *dispatcher) widenGroup(q *queue, p *index.Page, k index.Key) bool {
 	return data != nil
 }
 
-// group is a message group that a consumer owns. When another of the owner's pool comes to one of its messages,
-// that is put aside in the owner's own place.
+// group is a message group that a consumer owns. When another receiver of the owner's pool comes to one of its
+// messages, that is put aside in the owner's own cursor.
 type group struct {
 	owner     *receiver
 	lastAside index.Key
-	passed    bool // by another pool
+	passed    bool // Another pool has passed one of its messages.
 }
 
 // group returns nil for a group that anybody may take.
@@ -45,13 +45,17 @@ func (d *balancer) group(hash uint64) *group {
 	return nil
 }
 
-// mayTake reports whether groups let a tap have a message from its pool's place, and puts it aside if not.
-func (r *receiver) mayTake(ref *index.Ref, k index.Key) bool {
+// mayTake reports whether groups let a receiver have a message.
+func (r *receiver) mayTake(ref *index.Ref) bool {
+	g := r.queue.balancer.group(ref.Group)
+	return r.queue.retries.waiting[ref.Group] == 0 && (g == nil || g.owner == r)
+}
+
+// leaveToOwner makes sure that a message which a receiver may not take still reaches the owner of its group.
+func (r *receiver) leaveToOwner(ref *index.Ref, k index.Key) {
 	d := r.queue.balancer
 	switch g := d.group(ref.Group); {
-	case r.queue.retries.waiting[ref.Group] > 0: // every reader starts again when that is over
-	case g == nil || g.owner == r:
-		return true
+	case r.queue.retries.waiting[ref.Group] > 0: // Every cursor starts again when the group's back-off is over.
 	case g.owner.pool != r.pool:
 		g.passed = true
 	default:
@@ -59,7 +63,6 @@ func (r *receiver) mayTake(ref *index.Ref, k index.Key) bool {
 		g.owner.lane(k.Lane()).remember(k, shareAmong(min(d.owned, len(r.queue.receivers))))
 		d.call(g.owner)
 	}
-	return false
 }
 
 func (r *receiver) owns(ref *index.Ref) bool {
@@ -69,11 +72,12 @@ func (r *receiver) owns(ref *index.Ref) bool {
 
 func (d *balancer) call(r *receiver) {
 	if !r.called {
-		r.called, d.called = true, append(d.called, r)
+		r.called = true
+		d.called = append(d.called, r)
 	}
 }
 
-// serveOwner delivers what has been put aside for a tap, out of turn.
+// serveOwner delivers what has been put aside for a receiver, out of turn.
 func (ds *dispatcher) serveOwner(r *receiver) finding {
 	found := wanted
 	for found == wanted && !r.gone && r.hasAside() && r.ready() {
@@ -91,8 +95,8 @@ func (r *receiver) hasAside() bool {
 	return false
 }
 
-// nextAside finds the next message that may be aside for a tap. If too many were, it has to look for them, as far
-// as its pool has come.
+// nextAside finds the next message that may have been put aside for a receiver. If there were too many to remember, it
+// looks for them, as far as its pool has come.
 func (r *receiver) nextAside(lane *index.Lane, pooled *laneCursor) (*laneCursor, *index.Page, index.Key) {
 	own := r.lane(lane.Number)
 	p, k := own.next(lane)
@@ -108,7 +112,8 @@ func (ds *dispatcher) assignGroup(ref *index.Ref, k index.Key, r *receiver) {
 	q, d := r.queue, r.queue.balancer
 	g := d.group(ref.Group)
 	if g != nil && (g.owner != r || ref.Flags&index.EndsGroup != 0) {
-		g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
+		g.owner.groups--
+		d.owned--
 		delete(d.groups, ref.Group)
 		if g.passed || g.lastAside > k {
 			d.rewind()
@@ -119,7 +124,8 @@ func (ds *dispatcher) assignGroup(ref *index.Ref, k index.Key, r *receiver) {
 	if g != nil || ref.Flags&index.EndsGroup != 0 {
 		return
 	}
-	r.groups, d.owned = r.groups+1, d.owned+1
+	r.groups++
+	d.owned++
 	put(&d.groups, ref.Group, &group{owner: r})
 	if int64(len(d.groups)) > maxGroups+q.held {
 		busy := map[uint64]bool{}
@@ -135,14 +141,15 @@ func (ds *dispatcher) assignGroup(ref *index.Ref, k index.Key, r *receiver) {
 func (d *balancer) releaseGroups(but map[uint64]bool) {
 	maps.DeleteFunc(d.groups, func(hash uint64, g *group) bool {
 		if !but[hash] && !g.owner.gone {
-			g.owner.groups, d.owned = g.owner.groups-1, d.owned-1
+			g.owner.groups--
+			d.owned--
 		}
 		return !but[hash] || g.owner.gone
 	})
 	d.rewind()
 }
 
-// disown frees the groups of a tap that has gone. Their entries go when they are next needed.
+// disown frees the groups of a receiver that has gone. Their entries go when they are next needed.
 func (d *balancer) disown(r *receiver) {
 	if r.groups == 0 {
 		return

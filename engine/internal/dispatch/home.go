@@ -231,9 +231,11 @@ func (h *home) locate(p *producer, address message.Address) link.ShardID {
 }
 
 func (h *home) refer(r *receiver) {
-	if q, c := r.queue, r.consumer; q.role == asDestination && q.bound() != link.Home && (!c.Browser || c.browsing) {
+	if q, c := r.queue, r.consumer; q.role == asDestination && q.bound() != link.Home && (!c.Browser || r.elsewhere) {
 		h.tell(c.edge, link.Event{Kind: link.Elsewhere, ID: c.id, Count: uint64(q.bound())})
 	}
 }
+
+func (h *home) endBrowse(*consumer) {}
 
 func (h *home) advise(n notice) { h.advisor.publishNotice(h.advisor.wrapNotice(n).message) }

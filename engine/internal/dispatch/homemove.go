@@ -22,8 +22,8 @@ func (h *home) move(address message.Address, to link.ShardID) error {
 		return fmt.Errorf("queue %q is moving already", address.Name())
 	case d.paused:
 		return fmt.Errorf("queue %q is paused: resume it first", address.Name())
-	case len(d.browsers) > 0:
-		return fmt.Errorf("queue %q is being browsed: try again when its browsers have left", address.Name())
+	case d.isBrowsed():
+		return fmt.Errorf("queue %q is being browsed: try again when its browsers have finished", address.Name())
 	case limitsProducers(d.rules):
 		return fmt.Errorf("queue %q has a limit that blocks or rejects, which could not be kept while it moved", address.Name())
 	case d.phase == hosted:
@@ -58,5 +58,17 @@ func (h *home) removedFrom(d *queue, shard link.ShardID) {
 		h.couriers.post(shard, d.address, opHost, nil)
 	default:
 		h.directory.remove(d)
+	}
+}
+
+// browsedOn lets the queues of another shard move again, once a browser has finished there. It may be gone, and nil.
+func (h *home) browsedOn(shard link.ShardID, c *consumer) {
+	if c == nil {
+		return
+	}
+	for _, r := range c.receivers {
+		if r.queue.bound() == shard {
+			r.elsewhere = false
+		}
 	}
 }

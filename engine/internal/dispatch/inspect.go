@@ -147,3 +147,26 @@ func (o *Operator) Clients(visit func(Client)) Walk {
 func (c *connection) facts() Client {
 	return Client{Connection: c.Connection, ID: c.id, Edge: c.edge.name, Since: c.since, Consumers: len(c.consumers), Producers: len(c.producers)}
 }
+
+// InDoubt describes a prepared XA branch.
+type InDoubt struct {
+	XID            link.XID
+	User, ClientID string
+	Prepared       int64
+	Shards         []link.ShardID // those that have its work, in order
+}
+
+// InDoubt visits the prepared XA branches. It is for home's leader to call.
+func (o *Operator) InDoubt(visit func(InDoubt)) Walk {
+	return walk(o.term, o.branches.inDoubt(), func(b *branch) {
+		var shards []link.ShardID
+		for _, p := range b.Parts {
+			shards = append(shards, p.Shards...)
+			if tx := o.transactions.find(p.name()); tx != nil && len(tx.targets)+len(tx.runs) > 0 {
+				shards = append(shards, link.Home)
+			}
+		}
+		slices.Sort(shards)
+		visit(InDoubt{XID: b.xid, User: b.User, ClientID: b.ClientID, Prepared: b.Since, Shards: slices.Compact(shards)})
+	})
+}

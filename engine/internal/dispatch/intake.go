@@ -36,36 +36,39 @@ type intake struct {
 // input is commands that wait to be acted on in order.
 type input struct {
 	commands []link.Command
-	taken    int                  // how many of them have been
-	jobs     []func() (done bool) // what the last one has left to do before the next
+	taken    int    // how many of the commands have been acted on
+	jobs     []task // what the last command has left to do before the next
 }
 
-// laggard is a connection whose input has been set aside, so that the rest of its edge's can go on.
+// laggard is a connection whose input has been set aside, so that the other connections of its edge can go on.
 type laggard struct {
 	input
 	edge       *edge
 	connection uint64
-	seq        uint64 // its commands up to this number have been acted on
+	seq        uint64 // Its commands up to this number have been acted on.
 }
 
 // carryOn has a job called, after the present command and before its connection's next, until it reports that it is
 // done. A new leader knows nothing of it.
-func (it *intake) carryOn(job func() (done bool)) { it.acting.jobs = append(it.acting.jobs, job) }
+func (it *intake) carryOn(job task) { it.acting.jobs = append(it.acting.jobs, job) }
 
 func (in *input) empty() bool { return in.taken == len(in.commands) && len(in.jobs) == 0 }
 
-// doJobs reports whether none is left.
-func (in *input) doJobs() bool {
-	for len(in.jobs) > 0 && in.jobs[0]() {
+// doJobs goes on with the jobs until one of them has to wait.
+func (in *input) doJobs() {
+	for len(in.jobs) > 0 {
+		if done := in.jobs[0](); !done {
+			return
+		}
 		in.jobs = dropFirst(in.jobs, 1)
 	}
-	return len(in.jobs) == 0
 }
 
 // tidy lets go of the commands that have been taken, when that costs little.
 func (in *input) tidy() {
 	if in.taken >= len(in.commands)/2 {
-		in.commands, in.taken = slices.Delete(in.commands, 0, in.taken), 0
+		in.commands = slices.Delete(in.commands, 0, in.taken)
+		in.taken = 0
 	}
 }
 
@@ -108,39 +111,44 @@ func (it *intake) takeNew(otherWork bool) {
 	it.entryLimit = entryTarget
 }
 
+// takeInput acts on an edge's commands for one turn. A connection that holds the others up is set aside.
 func (it *intake) takeInput(e *edge) {
 	in, ends, worked := &e.input, it.turns.until, false
 	it.acting = in
-	if !it.takesInputOf(e) || !in.doJobs() {
+	if !it.takesInputOf(e) {
 		return
 	}
-	for in.taken < len(in.commands) && it.takesInputOf(e) {
+	in.doJobs()
+	for len(in.jobs) == 0 && in.taken < len(in.commands) && it.takesInputOf(e) {
 		c := &in.commands[in.taken]
-		numbered := c.Op.Numbered()
 		if g := e.laggard(c.From); g != nil {
 			g.add(c)
 			in.taken++
 			continue
 		}
-		switch {
-		case numbered && c.Seq <= e.seq:
+		if c.Op.Numbered() && c.Seq <= e.seq {
 			in.taken++
-		case !it.hasRoomUntil(ends):
-			if !worked || it.now-e.queuingSince < inputPatience || !it.setAside(e, c.From) {
+			continue
+		}
+		if !it.hasRoomUntil(ends) {
+			if !worked || it.now-e.queuingSince < inputPatience {
 				return
 			}
 			worked = false
-		case !it.act(e, c, &e.seq):
-			if !it.setAside(e, c.From) {
-				return
-			}
-		default:
+		} else if acted := it.act(e, c, &e.seq); acted {
 			worked = true
 			in.taken++
-			if len(in.jobs) > 0 && !in.doJobs() && !it.setAside(e, c.From) {
-				return
+			if len(in.jobs) > 0 {
+				in.doJobs()
+			}
+			if len(in.jobs) == 0 {
+				continue
 			}
 		}
+		if c.From == 0 || len(e.laggards) >= maxLaggards || e.departed {
+			return
+		}
+		it.setAside(e, c.From)
 	}
 }
 
@@ -166,15 +174,11 @@ func (e *edge) laggard(connection uint64) *laggard {
 	return e.laggards[connection]
 }
 
-// setAside makes a laggard of a connection, with the jobs of its last command, and reports whether it could.
-func (it *intake) setAside(e *edge, connection uint64) bool {
-	if connection == 0 || len(e.laggards) >= maxLaggards || e.departed {
-		return false
-	}
+// setAside makes a laggard of a connection, with the jobs of its last command.
+func (it *intake) setAside(e *edge, connection uint64) {
 	g := it.addLaggard(e, connection, e.seq)
 	g.jobs, e.input.jobs = e.input.jobs, nil
 	it.turns.unfinished = true
-	return true
 }
 
 func (it *intake) addLaggard(e *edge, connection, seq uint64) *laggard {
@@ -215,16 +219,23 @@ func (it *intake) serveLaggards() {
 
 func (it *intake) serveLaggard(g *laggard) {
 	it.acting = &g.input
-	for ends := it.turns.until; it.takesInputOf(g.edge) && g.doJobs() && g.taken < len(g.commands); g.taken++ {
+	defer g.tidy()
+	for ends := it.turns.until; it.takesInputOf(g.edge); g.taken++ {
+		g.doJobs()
+		if len(g.jobs) > 0 || g.taken == len(g.commands) {
+			return
+		}
 		c := &g.commands[g.taken]
 		if c.Op.Numbered() && c.Seq <= g.seq {
 			continue
 		}
-		if !it.hasRoomUntil(ends) || !it.act(g.edge, c, &g.seq) {
-			break
+		if !it.hasRoomUntil(ends) {
+			return
+		}
+		if acted := it.act(g.edge, c, &g.seq); !acted {
+			return
 		}
 	}
-	g.tidy()
 }
 
 // hasRoomUntil is hasRoom for a run of commands, of which some may have begun turns of their own.
@@ -245,6 +256,6 @@ func (it *intake) finish(e *edge, c *link.Command, refusal *link.Error) {
 		}
 	}
 	if c.Op == link.Subscribe {
-		it.edges.reportProgress(e) // before the first delivery
+		it.edges.reportProgress(e) // The edge must hear of it before the first delivery.
 	}
 }

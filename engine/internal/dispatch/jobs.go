@@ -24,7 +24,7 @@ const (
 // jobRequest picks scheduled messages, to list or to cancel them.
 type jobRequest struct {
 	action, job string
-	from, upTo  int64 // when the next copy is due
+	from, upTo  int64 // the range in which a job's next copy is due
 }
 
 func readJobRequest(m *message.Message) (r jobRequest, refusal *link.Error) {
@@ -125,7 +125,9 @@ func (sc *scheduler) showJob(job *message.Message, due int64, replyTo message.Ad
 		return
 	}
 	job.Schedule.Job, job.Schedule.Fired, job.Schedule.At = job.ID, message.Listed, due
-	job.Expires, job.SentTo, job.To = 0, job.To, replyTo
+	job.Expires = 0
+	job.SentTo = job.To
+	job.To = replyTo
 	shown := sc.cache.rewrap(job)
 	sc.topics.publish(d, &shown)
 }

@@ -113,6 +113,7 @@ func (l *Leader) Cut() []byte {
 		return nil
 	}
 	l.edges.logAll()
+	l.senders.logChanges()
 	pos, entry := l.cutEntry()
 	l.disk.noteWritten(len(entry))
 	l.cache.remember(pos, entry)
@@ -133,6 +134,7 @@ func (l *Leader) AfterCommit(then func()) { l.afterCommit(then) }
 func (l *Leader) Secure() {
 	l.store.spillAll()
 	l.leases.tightenAll()
+	l.senders.logChanges()
 	l.log.LogCounters()
 }
 

@@ -27,7 +27,8 @@ func (ls *leases) lease(q *queue, upTo index.Key) {
 	ls.log.Lease(q.Queue, upTo)
 	q.gate = ls.log.Written()
 	if !q.leased {
-		q.leased, ls.queues = true, append(ls.queues, q)
+		q.leased = true
+		ls.queues = append(ls.queues, q)
 	}
 }
 
@@ -41,7 +42,8 @@ func (ls *leases) tightenIdle() {
 		ls.queues = dropFirst(ls.queues, 1)
 		q.leased = q.recent > 0 && !q.gone
 		if q.leased {
-			q.recent, ls.queues = q.recent/4, append(ls.queues, q)
+			q.recent = q.recent / 4
+			ls.queues = append(ls.queues, q)
 		} else {
 			ls.tighten(q)
 		}

@@ -22,7 +22,7 @@ var errStillBlocked = link.Errorf(link.Blocked, "an earlier message is still wai
 // Limits are a node's own. The zero value has none.
 type Limits struct {
 	MaxDestinations     int
-	MaxTransactionBytes int64 // of the messages that one sends on one shard
+	MaxTransactionBytes int64 // the bytes of the messages that one transaction may send on one shard
 	// DiskFull says why the shard should take no more messages, if it should not. It must not block.
 	DiskFull func() string
 	// DiskExhausted reports whether there is no room even to move the messages that it has. It must not block.
@@ -99,7 +99,7 @@ func (q *queue) lacksRoom(messages, size int64) bool {
 	return q.limited() && !q.topic && q.rules.Overflow != policy.DropOldest && q.room(size) < messages
 }
 
-// admit decides whether every queue on a message's routes can take it. Delayed messages are not limited.
+// admit decides whether every queue that a message goes to can take it. Delayed messages are not limited.
 func (lim *limits) admit(p *producer, c *link.Command, m *message.Message, delayed bool) *link.Error {
 	var full *queue
 	var size int64

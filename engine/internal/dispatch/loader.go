@@ -14,12 +14,12 @@ import (
 
 const (
 	maxLoads     = 32
-	maxLoading   = 8 << 20 // bytes, past which no load starts
+	maxLoading   = 8 << 20 // No load starts while this many bytes are being loaded.
 	loadBytes    = 2 << 20
 	minReadAhead = 16
 	maxReadAhead = 4096
 	pagesPerLoad = 16
-	sizeOfPage   = 4 << 10 // about, when packed
+	sizeOfPage   = 4 << 10 // A packed page has about this many bytes.
 )
 
 // Loader reads from disk on another goroutine.
@@ -40,7 +40,7 @@ type Load struct {
 	size    int
 	queue   *queue
 	pages   []*index.Page
-	port    *Port // of a Fetch
+	port    *Port // the attachment that asked, if the load is for a Fetch
 	fetchID uint64
 }
 
@@ -99,7 +99,8 @@ func (ld *loader) loadBodies(q *queue, extents iter.Seq[seglog.Extent]) {
 	load := &Load{queue: q}
 	for at := range extents {
 		if ld.cache.cached(at) == nil {
-			load.Extents, load.size = append(load.Extents, at), load.size+int(at.Len)+overheadOfBody
+			load.Extents = append(load.Extents, at)
+			load.size += int(at.Len) + overheadOfBody
 		}
 		if load.size >= loadBytes {
 			break
@@ -141,7 +142,8 @@ func (ld *loader) loadPages(q *queue, pages iter.Seq[*index.Page]) {
 	load := &Load{queue: q}
 	for p := range pages {
 		if p.Cold() && !p.Packed() {
-			load.pages, load.Keys = append(load.pages, p), append(load.Keys, state.RefsKey(q.Queue, p))
+			load.pages = append(load.pages, p)
+			load.Keys = append(load.Keys, state.RefsKey(q.Queue, p))
 			load.size += sizeOfPage
 		}
 	}
@@ -162,7 +164,8 @@ func (ld *loader) fullyLoading() bool { return ld.loads >= maxLoads || ld.loadin
 func (ld *loader) mayLoad(q *queue) bool {
 	q.stalled = true
 	if !q.loading && ld.fullyLoading() && !q.queued {
-		q.queued, ld.waiting = true, append(ld.waiting, q)
+		q.queued = true
+		ld.waiting = append(ld.waiting, q)
 	}
 	return !q.loading && !ld.fullyLoading()
 }
@@ -180,7 +183,8 @@ func (ld *loader) wakeNext() {
 
 func (ld *loader) start(load *Load) {
 	load.queue.loading = true
-	ld.loads, ld.loading = ld.loads+1, ld.loading+load.size
+	ld.loads++
+	ld.loading += load.size
 	ld.Loader.Load(load)
 }
 
@@ -208,7 +212,8 @@ func (ld *loader) loaded(load *Load) {
 		ld.answerFetch(load)
 	default:
 		q.loading = false
-		ld.loads, ld.loading = ld.loads-1, ld.loading-load.size
+		ld.loads--
+		ld.loading -= load.size
 		ld.agenda.wake(q)
 		for i, p := range load.pages {
 			if err := ld.log.Keep(q.Queue, p, load.Results[i]); err != nil {
@@ -249,7 +254,8 @@ func (ld *loader) answerFetch(load *Load) {
 		event, _ := ld.emit(e, 0)
 		*event = link.Event{Kind: link.Fetched, ID: load.fetchID, Count: uint64(load.Extents[0].Pos), Data: load.Results[0]}
 		if event.Data == nil {
-			event.Code, event.Data = link.NotFound, []byte("the message was removed while it was being delivered")
+			event.Code = link.NotFound
+			event.Data = []byte("the message was removed while it was being delivered")
 		}
 	}
 }

@@ -27,7 +27,10 @@ func (ps *producers) carry(p *producer, addresses []message.Address) {
 		ps.secure(p.connection)
 	}
 	if !slices.Equal(p.carried, addresses) {
-		p.carried, p.targetedAt, p.blocked = addresses, 0, false // the edge keeps what was turned away in order
+		// The edge keeps the messages that were turned away in order.
+		p.carried = addresses
+		p.targetedAt = 0
+		p.blocked = false
 		p.payload = link.Encode(link.Producer{Connection: p.connection.id, Targets: p.addresses, Routed: true, Carried: addresses})
 		ps.log.Set(p.key(), p.encode(0))
 		ps.mover.wakeAll()

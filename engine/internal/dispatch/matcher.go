@@ -5,8 +5,8 @@ import "github.com/sluicemq/sluice/engine/selector"
 // matchAbove is the number of different selectors on a queue past which they share one reading of it.
 const matchAbove = 3
 
-// matcher reads each new or returned message of a queue once, and tells the pools that select it. A pool follows
-// the sorter once it has caught up with the queue, and for as long as it can remember what it is told.
+// matcher reads each new or returned message of a queue once, and tells the pools that select it. A pool follows the
+// matcher once it has caught up with the queue, and for as long as it can remember what it is told.
 type matcher struct {
 	cursor
 	pools   selector.Index[*pool]
@@ -16,7 +16,7 @@ type matcher struct {
 func (q *queue) startMatching() {
 	s := &matcher{}
 	for _, lane := range q.Lanes {
-		s.lane(lane.Number).key = lane.Next // no pool follows yet
+		s.lane(lane.Number).key = lane.Next // No pool follows yet.
 	}
 	for _, p := range sortedValues(q.balancer.selective) {
 		s.pools.Add(p.selector, p)
@@ -24,16 +24,18 @@ func (q *queue) startMatching() {
 	q.balancer.matcher = s
 }
 
-// follow is for a pool that has nothing left to look at, or will be told of it all.
+// follow has the matcher take over for a pool that has nothing left to look at.
 func (d *balancer) follow(p *pool) {
 	if d.matcher != nil && p.selector != nil && p.scanning {
-		p.cursor, p.scanning, p.overflowed = cursor{start: noScan}, false, false
+		p.cursor = cursor{start: noScan}
+		p.scanning = false
+		p.overflowed = false
 	}
 }
 
 func (p *pool) newcomer() bool { return p.scanning && p.selector != nil && !p.overflowed }
 
-// gather has the sorter read the queue again when that spares several pools a reading each. It first finishes the
+// gather has the matcher read the queue again when that spares several pools a reading each. It first finishes the
 // reading that is under way, or those who follow it might never get a new message.
 func (d *balancer) gather() {
 	newcomers := 0
@@ -49,7 +51,8 @@ func (d *balancer) gather() {
 			d.follow(p)
 		}
 	}
-	d.matcher.cursor, d.gathering = cursor{}, false
+	d.matcher.cursor = cursor{}
+	d.gathering = false
 }
 
 func (ds *dispatcher) match(q *queue) {
@@ -60,8 +63,8 @@ func (ds *dispatcher) match(q *queue) {
 	d.gather()
 	share := shareAmong(len(d.selective))
 	for _, lane := range q.Lanes {
-		trail := s.lane(lane.Number)
-		for page, k := trail.next(lane); page != nil; page, k = trail.next(lane) {
+		own := s.lane(lane.Number)
+		for page, k := own.next(lane); page != nil; page, k = own.next(lane) {
 			var data []byte
 			if ds.agenda.inTime(q) && ds.loader.warm(q, page) {
 				data = ds.loader.body(q, page, k, maxReadAhead)
@@ -70,7 +73,7 @@ func (ds *dispatcher) match(q *queue) {
 				d.unmatched = k
 				return
 			}
-			trail.pass(k)
+			own.pass(k)
 			if !ds.readOffer(q, page, k, data) {
 				continue
 			}

@@ -83,7 +83,7 @@ func discard(log *state.Journal, q *state.Queue, notes []string) []string {
 	return notes
 }
 
-// holdsMessages tells a queue of messages from one of chunks or errands, by its first.
+// holdsMessages tells a queue of messages from one of chunks or courier items, by its first.
 func holdsMessages(q *state.Queue, read func(seglog.Extent) []byte) bool {
 	for _, lane := range q.Lanes {
 		if p, k := lane.Seek(0, false); p != nil {

@@ -23,11 +23,11 @@ type phase uint8
 
 const (
 	hosted   phase = iota
-	arriving       // here, but not yet open to producers
+	arriving       // It is here, but not yet open to producers.
 	leaving
 	sealed
-	away      // on another shard, to which it passes on whatever it gets
-	switching // at home: moving between two other shards, so what it gets has to wait
+	away      // It is on another shard, and whatever it gets here is passed on.
+	switching // Home sees it moving between two other shards, so what it gets has to wait.
 )
 
 const (
@@ -50,6 +50,7 @@ type mover struct {
 	producers    *producers
 	reaper       *reaper
 	scheduler    *scheduler
+	senders      *senders
 	site         site
 	store        *store
 	transactions *transactions
@@ -180,6 +181,7 @@ func (mv *mover) finish(d *queue, m *move, emptied bool) {
 	}
 	if mv.scheduler.handOverLastJobs(d, &m.jobs) {
 		mv.handOverCounters(d)
+		mv.senders.handOver(d)
 		mv.couriers.post(d.host, d.address, opEnd, nil)
 		d.underWay = mv.atHome() // Only home is told when the queue has arrived.
 		mv.setPhase(d, away, d.host, 0)
@@ -191,14 +193,15 @@ func (mv *mover) forwardBacklog(d *queue, m *move) (emptied bool) {
 	for _, lane := range d.Lanes {
 		for p, k := lane.Seek(0, true); p != nil; p, k = lane.Seek(k+1, true) {
 			if d.unclaimed > 0 && k < lane.Suspect {
-				return false // an edge may yet claim it
+				return false // An edge may yet claim the message.
 			}
 			if d.phase == leaving && (mv.budget <= 0 || mv.couriers.to(d.host).Bytes() > courierWindow) || !mv.loader.proceed(d, p) {
 				return false
 			}
 			parcel, task := mv.cache.repack(d, p, k), opPublish
 			if ref := p.Ref(k); ref.Flags&index.Passing == 0 {
-				parcel.ref.Time, task = ref.Time, opMove
+				parcel.ref.Time = ref.Time
+				task = opMove
 				if mark, redelivered := history(lane, p, k); redelivered {
 					task = task.withHistory(mark)
 				}
@@ -229,13 +232,13 @@ func (mv *mover) handOverCounters(d *queue) {
 // QueueLoad describes a queue to whoever balances the shards.
 type QueueLoad struct {
 	Address         message.Address
-	Number          uint64 // on its shard, where older queues have lower ones
+	Number          uint64 // its id on its shard, where older queues have lower ones
 	Messages, Bytes int64
-	Enqueued        int64 // ever
+	Enqueued        int64 // the messages that it has ever had
 	// Together names the queues that a policy keeps on one shard with this one.
 	Together string
 	// Pinned says that it should stay: it is paused, or has a limit that turns producers away, message groups, an
-	// exclusive consumer or a browser.
+	// exclusive consumer or a browser that has not finished.
 	Pinned   bool
 	Arriving bool
 	// Leaving says that it is on its way to shard To. Messages and Bytes are then what is still here.
@@ -250,7 +253,7 @@ func (mv *mover) queues(loads *[]QueueLoad) Walk {
 			return
 		}
 		*loads = append(*loads, QueueLoad{Address: d.address, Number: d.ID, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
-			Together: d.rules.Together, Pinned: limitsProducers(d.rules) || d.balancer != nil && d.balancer.owned > 0 || d.exclusive != nil || d.paused || len(d.browsers) > 0,
+			Together: d.rules.Together, Pinned: limitsProducers(d.rules) || d.balancer != nil && d.balancer.owned > 0 || d.exclusive != nil || d.paused || d.isBrowsed(),
 			Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host})
 	})
 }

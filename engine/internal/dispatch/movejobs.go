@@ -12,11 +12,11 @@ import (
 const (
 	// Jobs that are due after distantJobs milliseconds go before the seal, so that producers do not wait for them.
 	distantJobs = 10 * 60_000
-	// relayFor is for how many milliseconds after jobs have arrived a request to cancel them may have passed them by.
+	// A request to cancel jobs may have missed those that arrived on their new shard in the last relayFor milliseconds.
 	relayFor = 10_000
-	// copiesShift is where an errandJob has the number of copies made. A job that has made more than fit stays behind.
+	// copiesShift is where an opJob has the number of copies made. A job that has made more than fit stays behind.
 	copiesShift = 8
-	// relayedOp marks an errandJobs that does not come from home.
+	// relayedOp marks an opManageJobs that does not come from home.
 	relayedOp courierOp = 1 << 8
 )
 

@@ -13,13 +13,14 @@ import (
 // as it does. It puts them in order when that begins to pay, and may still list some that have gone.
 type names struct {
 	list   []*queue
-	sorted int // how many of the first are in order
-	wasted int // how many have been looked at for want of order
+	sorted int // how many at the front of the list are in order
+	wasted int // how many have been looked at only because they are not in order
 }
 
 func (n *names) add(d *queue, existing int) {
 	if len(n.list) > 2*existing+64 {
-		n.list, n.sorted = slices.DeleteFunc(n.list, func(d *queue) bool { return d.gone }), 0
+		n.list = slices.DeleteFunc(n.list, func(d *queue) bool { return d.gone })
+		n.sorted = 0
 	}
 	n.list = append(n.list, d)
 }
@@ -29,7 +30,8 @@ func (n *names) near(prefix string) [2][]*queue {
 	n.wasted += len(n.list) - n.sorted
 	if n.wasted > 8*len(n.list) {
 		slices.SortFunc(n.list, func(a, b *queue) int { return cmp.Compare(a.address, b.address) })
-		n.sorted, n.wasted = len(n.list), 0
+		n.sorted = len(n.list)
+		n.wasted = 0
 	}
 	first, _ := slices.BinarySearchFunc(n.list[:n.sorted], prefix, func(d *queue, prefix string) int { return cmp.Compare(string(d.address), prefix) })
 	end := first + sort.Search(n.sorted-first, func(i int) bool { return !strings.HasPrefix(string(n.list[first+i].address), prefix) })

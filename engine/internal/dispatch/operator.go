@@ -17,6 +17,7 @@ const keptRequests = 256
 type Operator struct {
 	*term
 	agenda        *agenda
+	branches      *branches
 	cache         *cache
 	connections   *connections
 	consumers     *consumers
@@ -60,7 +61,7 @@ func (o *Operator) Provide(address message.Address) (link.ShardID, *link.Error) 
 	} else if refusal := o.directory.checkTargets([]message.Address{address}); refusal != nil {
 		return 0, refusal
 	} else if o.directory.find(address) == nil && o.disk.isFull() {
-		return 0, o.disk.refusal() // rather than leave an empty destination behind
+		return 0, o.disk.refusal() // Making it would leave an empty destination behind.
 	}
 	o.site.declare(address, nil)
 	return o.Find(address)
@@ -121,7 +122,7 @@ func (o *Operator) Delete(address message.Address) (int64, *link.Error) {
 
 // Unsubscribe deletes a durable subscription, and returns how many messages went with it.
 func (o *Operator) Unsubscribe(id string, by *access.User) (int64, *link.Error) {
-	number, _ := strconv.ParseUint(id, 10, 64) // no queue has the number zero
+	number, _ := strconv.ParseUint(id, 10, 64) // No queue has the number zero.
 	q := o.store.find(number)
 	if q == nil || q.role != asSubscription || !q.filter.Durable {
 		return 0, link.Errorf(link.NotFound, "there is no durable subscription with id %.40q: `sluice subscriptions` lists them", id)
@@ -140,4 +141,12 @@ func (o *Operator) Evict(id message.ConnectionID, reason string) bool {
 		o.tell(conn.edge, link.Event{Kind: link.Evicted, ID: uint64(id), Data: []byte(reason)})
 	}
 	return conn != nil
+}
+
+// Resolve commits or rolls back a prepared XA branch. It is for home's leader to call.
+func (o *Operator) Resolve(xid link.XID, commit bool) *link.Error {
+	if _, _, _, err := xid.Parts(); err != nil {
+		return invalid(err)
+	}
+	return o.branches.resolveByHand(xid, commit)
 }

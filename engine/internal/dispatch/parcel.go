@@ -10,11 +10,11 @@ import (
 // parcel is a message on its way into queues. Its bytes are written to the log by the first queue that
 // needs them there, and shared by the rest.
 type parcel struct {
-	ref       index.Ref // Pos is zero until then
+	ref       index.Ref // Its Pos is zero until the bytes are written.
 	lane      int
 	chunks    []seglog.Extent
-	amendment []byte // to the bytes at ref.Pos
-	unlogged  bool   // it may stay out of the log for a moment
+	amendment []byte // the envelope that replaces the one at ref.Pos
+	unlogged  bool   // It may stay out of the log for a moment.
 
 	// Both are nil for a message that is moved unread.
 	data    []byte
@@ -28,7 +28,8 @@ func (bc *cache) wrap(m *message.Message, data []byte) parcel {
 	p.ref.Size = p.ref.Len
 	for _, c := range m.Chunks {
 		at := chunkExtent(c)
-		p.chunks, p.ref.Size = append(p.chunks, at), p.ref.Size+at.Len
+		p.chunks = append(p.chunks, at)
+		p.ref.Size += at.Len
 	}
 	if m.Group != "" {
 		p.ref.Group = groupHash(m.Group)
@@ -55,7 +56,8 @@ func (bc *cache) rewrap(m *message.Message) parcel {
 // repack makes a parcel of a message in a queue, without reading it. Its page must be warm.
 func (bc *cache) repack(q *queue, p *index.Page, k index.Key) parcel {
 	parcel := parcel{ref: *p.Ref(k), lane: k.Lane(), chunks: q.Chunks[k], amendment: p.Amendment(k)}
-	parcel.ref.Time, parcel.ref.Holder = bc.now, 0
+	parcel.ref.Time = bc.now
+	parcel.ref.Holder = 0
 	parcel.ref.Flags &^= index.Unfiltered | index.Passing
 	if parcel.ref.Pos == 0 {
 		parcel.data = p.Body(k)

@@ -28,6 +28,8 @@ type parts struct {
 	cohorts       cohorts
 	scheduler     scheduler
 	transactions  transactions
+	branches      branches
+	senders       senders
 
 	// Delivering it, and what follows.
 	dispatcher dispatcher
@@ -67,11 +69,13 @@ func (l *Leader) wire() {
 		intake: &l.intake, producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store,
 		transactions: &l.transactions}
 	l.intake = intake{term: l.term, edges: &l.edges, transactions: &l.transactions, execute: l.execute}
-	l.connections = connections{term: l.term, advisor: &l.advisor, consumers: &l.consumers, directory: &l.directory, home: &l.home,
-		limits: &l.limits, producers: &l.producers, settler: &l.settler}
+	l.connections = connections{term: l.term, advisor: &l.advisor, branches: &l.branches, consumers: &l.consumers,
+		directory: &l.directory, home: &l.home, limits: &l.limits, operator: &l.operator, producers: &l.producers, settings: &l.settings,
+		settler: &l.settler}
 	l.producers = producers{term: l.term, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
-		disk: &l.disk, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler, settings: &l.settings, site: l.site,
-		statistics: &l.statistics, store: &l.store, topics: &l.topics, transactions: &l.transactions}
+		disk: &l.disk, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler, senders: &l.senders,
+		settings: &l.settings, site: l.site, statistics: &l.statistics, store: &l.store, topics: &l.topics,
+		transactions: &l.transactions}
 	l.consumers = consumers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, connections: &l.connections,
 		directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges, intake: &l.intake, limits: &l.limits, reaper: &l.reaper,
 		settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
@@ -90,7 +94,10 @@ func (l *Leader) wire() {
 		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
 	l.transactions = transactions{term: l.term, cache: &l.cache, connections: &l.connections, couriers: &l.couriers,
 		directory: &l.directory, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover, scheduler: &l.scheduler,
-		settler: &l.settler, store: &l.store, topics: &l.topics}
+		senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics}
+	l.branches = branches{term: l.term, connections: &l.connections, couriers: &l.couriers, edges: &l.edges, settings: &l.settings,
+		transactions: &l.transactions}
+	l.senders = senders{term: l.term, couriers: &l.couriers, store: &l.store}
 	l.dispatcher = dispatcher{term: l.term, agenda: &l.agenda, cohorts: &l.cohorts, consumers: &l.consumers, leases: &l.leases,
 		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper}
 	l.settler = settler{term: l.term, agenda: &l.agenda, directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges,
@@ -103,11 +110,11 @@ func (l *Leader) wire() {
 		store: &l.store}
 	l.couriers = couriers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory,
 		disk: &l.disk, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
-		scheduler: &l.scheduler, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
-		transactions: &l.transactions}
+		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store,
+		topics: &l.topics, transactions: &l.transactions}
 	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
-		directory: &l.directory, loader: &l.loader, producers: &l.producers, reaper: &l.reaper, scheduler: &l.scheduler, site: l.site,
-		store: &l.store, transactions: &l.transactions}
+		directory: &l.directory, loader: &l.loader, producers: &l.producers, reaper: &l.reaper, scheduler: &l.scheduler,
+		senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}
 	l.settings = settings{term: l.term, agenda: &l.agenda, directory: &l.directory, edges: &l.edges, reaper: &l.reaper, site: l.site,
 		store: &l.store, topics: &l.topics}
 	l.advisor = advisor{term: l.term, cache: &l.cache, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,
@@ -116,8 +123,8 @@ func (l *Leader) wire() {
 	l.statistics = statistics{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cohorts: &l.cohorts, connections: &l.connections,
 		consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory, producers: &l.producers, scheduler: &l.scheduler,
 		settings: &l.settings, site: l.site, subscriptions: &l.subscriptions, topics: &l.topics}
-	l.operator = Operator{term: l.term, agenda: &l.agenda, cache: &l.cache, connections: &l.connections, consumers: &l.consumers,
-		directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, loader: &l.loader, producers: &l.producers,
-		settings: &l.settings, settler: &l.settler, site: l.site, statistics: &l.statistics, store: &l.store,
+	l.operator = Operator{term: l.term, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
+		consumers: &l.consumers, directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, loader: &l.loader,
+		producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, statistics: &l.statistics, store: &l.store,
 		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
 }

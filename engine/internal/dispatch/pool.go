@@ -7,20 +7,20 @@ import (
 	"github.com/sluicemq/sluice/engine/selector"
 )
 
-// pool is the taps of a queue that read it on the same terms. They share one place, and wait in line.
+// pool is the receivers of a queue that read it on the same terms. They share one cursor, and wait in line.
 type pool struct {
 	cursor
 	terms       terms
 	selector    *selector.Selector
 	first, last *receiver // the line, which those without credit leave when their turn comes
 	members     int
-	departed    int // taps that have gone, and may still be in the line
+	departed    int // receivers that have gone, and may still be in the line
 
-	active     bool   // it is in dealer.active
+	active     bool   // It is among the balancer's active pools.
 	since      uint64 // when the first in line was last served, which orders the active pools
-	scanning   bool   // it looks through the queue itself
-	overflowed bool   // it scouts because it was told of more than it could remember
-	listed     bool   // it is in dealer.scouts
+	scanning   bool   // It looks through the queue itself.
+	overflowed bool   // It scans because it was told of more messages than it could remember.
+	listed     bool   // It is among the balancer's scanners.
 }
 
 func (p *pool) line(r *receiver) {
@@ -42,16 +42,20 @@ func (p *pool) shift() {
 	if p.first == nil {
 		p.last = nil
 	}
-	r.inLine, r.behind = false, nil
+	r.inLine = false
+	r.behind = nil
 }
 
-// compact takes the taps that have gone out of the line.
+// compact takes the receivers that have gone out of the line.
 func (p *pool) compact() {
 	r := p.first
-	p.first, p.last, p.departed = nil, nil, 0
+	p.first = nil
+	p.last = nil
+	p.departed = 0
 	for r != nil {
 		next := r.behind
-		r.inLine, r.behind = false, nil
+		r.inLine = false
+		r.behind = nil
 		if !r.gone {
 			p.line(r)
 		}
@@ -59,14 +63,15 @@ func (p *pool) compact() {
 	}
 }
 
-// join adds a tap to the pool for its terms.
+// join adds a receiver to the pool for its terms.
 func (q *queue) join(r *receiver, on terms) {
 	if q.balancer == nil {
 		q.balancer = &balancer{unmatched: noScan}
 		q.balancer.startScan(&q.balancer.plain)
 	}
 	d := q.balancer
-	r.pool, r.start = q.poolFor(on, r.selector), noScan
+	r.pool = q.poolFor(on, r.selector)
+	r.start = noScan
 	r.pool.members++
 	d.turns++
 	r.served = d.turns
@@ -92,7 +97,7 @@ func (q *queue) poolFor(on terms, compiled *selector.Selector) *pool {
 	return p
 }
 
-// leave takes out a tap that is no longer among the queue's.
+// leave takes out a receiver that is no longer among the queue's.
 func (q *queue) leave(r *receiver) {
 	d, p := q.balancer, r.pool
 	r.gone = true
@@ -101,7 +106,8 @@ func (q *queue) leave(r *receiver) {
 		return
 	}
 	d.disown(r)
-	p.members, p.departed = p.members-1, p.departed+1
+	p.members--
+	p.departed++
 	if p.departed > p.members {
 		p.compact()
 	}
@@ -118,7 +124,8 @@ func (q *queue) leave(r *receiver) {
 func (d *balancer) startScan(p *pool) {
 	p.scanning = true
 	if !p.listed {
-		p.listed, d.scanners = true, append(d.scanners, p)
+		p.listed = true
+		d.scanners = append(d.scanners, p)
 	}
 }
 

@@ -14,11 +14,11 @@ type producer struct {
 	id         uint64
 	connection *connection
 	addresses  []message.Address
-	carried    []message.Address // those of them that it sends to through this shard
+	carried    []message.Address // the addresses that it sends to through this shard
 
 	targets    []*queue // the destinations, then their mirrors
 	targetedAt uint64
-	vanished   int64 // temporary destinations among them that have gone
+	vanished   int64 // how many of its temporary destinations have gone
 	statistics bool
 	blocked    bool
 	unsecured  bool
@@ -36,6 +36,7 @@ type producers struct {
 	limits       *limits
 	mover        *mover
 	scheduler    *scheduler
+	senders      *senders
 	settings     *settings
 	site         site
 	statistics   *statistics
@@ -78,7 +79,8 @@ func (ps *producers) open(e *edge, c *link.Command) *link.Error {
 func (ps *producers) add(conn *connection, id uint64, r registration, info link.Producer) *producer {
 	r.payload = slices.Clone(r.payload)
 	p := &producer{registration: r, id: id, connection: conn, addresses: distinct(info.Targets)}
-	p.statistics, p.carried = p.addresses[0].IsStatistics(), p.addresses
+	p.statistics = p.addresses[0].IsStatistics()
+	p.carried = p.addresses
 	if info.Routed {
 		p.carried = info.Carried
 	}

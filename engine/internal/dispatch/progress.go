@@ -74,7 +74,8 @@ func (es *edges) logAll() {
 // recoverProgress reads what logProgress wrote.
 func (es *edges) recoverProgress(e *edge, value []byte) {
 	in := packed.NewReader(value)
-	e.seq, e.subject = in.Uint(), message.Address(in.String())
+	e.seq = in.Uint()
+	e.subject = message.Address(in.String())
 	for in.More() {
 		es.intake.addLaggard(e, in.Uint(), in.Uint())
 	}

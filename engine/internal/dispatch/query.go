@@ -150,7 +150,7 @@ func (sts *statistics) answerHome(e *edge, id uint64, asked message.Address) {
 		switch subject {
 		case stats.Broker:
 			var totals stats.Figures
-			return sequence(sts.addTotals(&totals), once(func() { w = totals.Append(w.Byte(destinationItem).String("")) }))
+			return series(sts.addTotals(&totals), once(func() { w = totals.Append(w.Byte(destinationItem).String("")) }))
 		case stats.Subscriptions:
 			return sts.connections.eachConsumer(func(c *consumer) {
 				load := c.workload()
@@ -164,11 +164,11 @@ func (sts *statistics) answerHome(e *edge, id uint64, asked message.Address) {
 				flush(figuresPiece)
 			})
 		default:
-			return sequence()
+			return series()
 		}
 	}
 	sts.pending = append(sts.pending, &query{plan: func() task {
-		return sequence(gather(), once(func() {
+		return series(gather(), once(func() {
 			flush(1)
 			flush(0)
 		}))

@@ -94,7 +94,7 @@ func (q *queue) ends() (ends []index.Key) {
 func (q *queue) oldest(free bool) (page *index.Page, key index.Key, since int64) {
 	for _, lane := range q.Lanes {
 		if p, k := lane.Seek(0, free); p != nil {
-			if t := arrival(p, k); page == nil || t <= since { // on a tie, the lower priority
+			if t := arrival(p, k); page == nil || t <= since { // On a tie, the lower priority is taken.
 				page, key, since = p, k, t
 			}
 		}

@@ -54,12 +54,15 @@ func (rp *reaper) isIdle(d *queue) bool {
 	limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.receivers)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
 	busy = busy || rp.consumers.audienceOf(d.address) > 0 || d.paused && d.here()
 	switch {
-	case d.phase == away: // it only passes messages on
-		limit, busy = upkeepEvery, d.Length > 0
+	case d.phase == away: // It only passes messages on.
+		limit = upkeepEvery
+		busy = d.Length > 0
 	case d.transient:
-		limit, busy = 0, len(d.receivers) > 0
-	case d.address.IsAdvisory(): // it only numbers its events
-		limit, busy = upkeepEvery, rp.consumers.audienceOf(d.address) > 0
+		limit = 0
+		busy = len(d.receivers) > 0
+	case d.address.IsAdvisory(): // It only numbers its events.
+		limit = upkeepEvery
+		busy = rp.consumers.audienceOf(d.address) > 0
 		if len(rp.topics.boundTo(d)) > 0 {
 			limit = time.Minute.Milliseconds()
 		}
@@ -102,7 +105,7 @@ func (r *receiver) autoDeletes() bool {
 	return c.AutoDelete && !c.Browser && d.role == asDestination && d.phase == hosted && slices.Contains(c.Sources, d.address)
 }
 
-// autoDelete removes the queue that a tap was the last to leave, if it is transient, or empty and no longer wanted.
+// autoDelete removes the queue that a receiver was the last to leave, if it is transient, or empty and no longer wanted.
 func (rp *reaper) autoDelete(r *receiver) {
 	if d := r.queue; len(d.receivers) == 0 && (d.transient && d.phase == hosted || r.autoDeletes() && d.Length == 0) {
 		rp.removeUnused(d)

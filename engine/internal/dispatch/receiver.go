@@ -14,15 +14,16 @@ type receiver struct {
 	consumer *consumer
 	queue    *queue
 	selector *selector.Selector
-	cursor   // a browser's, or the messages of its groups that have been put aside for it
+	cursor   // A browser has its position here, and a group's owner the messages that were put aside for it.
 
 	pool   *pool
-	behind *receiver // in the pool's line
-	served uint64    // the dealer's turn at which it last was
-	groups int       // that it owns
+	behind *receiver // the next in the pool's line
+	served uint64    // the balancer's count of turns when this receiver last had one
+	groups int       // the number of groups that it owns
 
 	inLine, called, waiting, gone bool
-	finished                      bool // browsing
+	finished                      bool // The browser has seen all of this queue.
+	elsewhere                     bool // Home has sent the browser to the queue's shard, where it has yet to finish.
 }
 
 // attach connects a consumer to a queue, unless another of its sources has done so.
@@ -32,12 +33,12 @@ func (cs *consumers) attach(c *consumer, q *queue) {
 		list = &q.browsers
 	}
 	at, found := findReceiver(*list, c)
-	if found {
+	if found || c.browsed {
 		return
 	}
 	r := &receiver{consumer: c, queue: q}
 	on := terms{priority: c.Priority}
-	if q.role == asDestination { // a subscription's queue has applied the selector already
+	if q.role == asDestination { // A subscription's queue has applied the selector already.
 		on, r.selector = c.onQueue()
 	}
 	if !c.Browser {
@@ -56,10 +57,11 @@ func (cs *consumers) attach(c *consumer, q *queue) {
 	}
 }
 
-// openReceiver starts the deliveries through a tap, here or on its queue's shard.
+// openReceiver starts the deliveries through a receiver, here or on its queue's shard.
 func (cs *consumers) openReceiver(r *receiver) {
 	if r.consumer.Browser {
 		put(&r.consumer.ends, r, r.queue.ends())
+		r.elsewhere = !r.queue.here() && !cs.site.isRelay(r.queue)
 	}
 	if r.consumer.edge.port != nil {
 		cs.site.refer(r)
@@ -67,8 +69,8 @@ func (cs *consumers) openReceiver(r *receiver) {
 	cs.agenda.wake(r.queue)
 }
 
-func findReceiver(taps []*receiver, c *consumer) (at int, found bool) {
-	return slices.BinarySearchFunc(taps, c.order, func(r *receiver, order uint64) int { return cmp.Compare(r.consumer.order, order) })
+func findReceiver(receivers []*receiver, c *consumer) (at int, found bool) {
+	return slices.BinarySearchFunc(receivers, c.order, func(r *receiver, order uint64) int { return cmp.Compare(r.consumer.order, order) })
 }
 
 func (cs *consumers) detach(r *receiver) {
@@ -115,8 +117,10 @@ func (c *consumer) reads(d *queue) bool {
 func (cs *consumers) detachAll(c *consumer) bool {
 	c.resetCredit()
 	c.browsed = true
-	if c.held > 0 && !cs.settler.returnHeld([]*consumer{c}, link.Unsent, true) {
-		return false
+	if c.held > 0 {
+		if finished := cs.settler.returnHeld([]*consumer{c}, link.Unsent, true); !finished {
+			return false
+		}
 	}
 	for last := len(c.receivers) - 1; last > 0; last-- {
 		if !cs.hasRoom() {

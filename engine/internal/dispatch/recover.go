@@ -31,6 +31,7 @@ func (l *Leader) recover() error {
 		return err
 	}
 	l.connections.recoverTemporaries()
+	l.senders.restoreOrder()
 	l.site.start()
 	if l.scheduler.jobs() == nil {
 		l.store.create(spec{role: asSchedule})
@@ -60,6 +61,10 @@ func (l *Leader) recoverKey(key string, value []byte) error {
 		return l.cohorts.recover(key, value)
 	case keyTarget, keyRun:
 		return l.transactions.recover(key, value)
+	case keySequence:
+		return l.senders.recover(key, value)
+	case keyBranch:
+		return l.branches.recover(key, value)
 	}
 	e := l.edges.find(keyNumber(key, 0))
 	if e == nil {

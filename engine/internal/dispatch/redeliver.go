@@ -18,7 +18,7 @@ type retries struct {
 	failures uint32
 	// waiting counts, for each group, its messages that wait out a back-off. The rest of the group waits with them.
 	waiting map[uint64]int
-	// uncounted is the resting messages that this leader has inherited, and whose groups it has yet to read.
+	// uncounted has the messages that were in a back-off when this leader began, and whose groups it has yet to read.
 	uncounted map[index.Key]struct{}
 }
 
@@ -43,7 +43,7 @@ func (se *settler) takeBack(q *queue, p *index.Page, k index.Key, outcome link.O
 	}
 	mark.NotBefore = 0
 	if wait > 0 {
-		mark.NotBefore = index.Earlier(se.now+wait.Milliseconds(), ref.Due) // it still expires on time
+		mark.NotBefore = index.Earlier(se.now+wait.Milliseconds(), ref.Due) // It still expires on time.
 		se.backOff(q, p, k, mark.NotBefore)
 	} else {
 		se.putBack(q, p, k)
@@ -70,7 +70,8 @@ func (r *retries) count(ref *index.Ref) {
 	}
 }
 
-// endBackoff frees a resting message, and with the last of its group the whole group. Its page must be warm.
+// endBackoff frees a message from its back-off, and with the last one of a group the whole group. Its page must be
+// warm.
 func (se *settler) endBackoff(q *queue, p *index.Page, k index.Key) {
 	r, group := &q.retries, p.Ref(k).Group
 	p.Taken.BackingOff.Clear(k)
@@ -90,8 +91,8 @@ func (se *settler) endBackoff(q *queue, p *index.Page, k index.Key) {
 	}
 }
 
-// countInherited reads the groups of the messages that were resting when this leader began, and reports whether it
-// has them all.
+// countInherited reads the groups of the messages that were in a back-off when this leader began, and reports whether
+// it has them all.
 func (se *settler) countInherited(q *queue) bool {
 	r := &q.retries
 	if len(r.uncounted) == 0 {

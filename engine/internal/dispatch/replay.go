@@ -22,14 +22,19 @@ func (ad *advisor) replay(c *consumer, fresh bool) {
 		p := ad.wrapNotice(n, advisory.HeaderReplay, "true")
 		ad.topics.publishTo(q, &p)
 	})
-	work := sequence(present, once(func() {
+	work := series(present, once(func() {
 		if c.MarkReplayEnd {
 			p := ad.wrapNotice(notice{topic: q.address, body: advisory.Null{}}, advisory.HeaderReplayEnd, "true")
 			ad.topics.countArrival(q, &p)
-			ad.store.enqueue(q, &p) // past the selector
+			ad.store.enqueue(q, &p) // The mark bypasses the selector.
 		}
 	}))
-	ad.intake.carryOn(func() bool { return q.gone || work() })
+	ad.intake.carryOn(func() bool {
+		if q.gone {
+			return true
+		}
+		return work()
+	})
 }
 
 // presentState advises of what exists, if it still does when its turn comes. It follows ActiveMQ: connections and
@@ -48,7 +53,7 @@ func (ad *advisor) presentState(sources []message.Address, send func(notice)) ta
 	if covers(advisory.MasterBrokerTopic) {
 		tasks = append(tasks, once(func() { send(ad.startNotice()) }))
 	}
-	if slices.Contains(sources, advisory.ConnectionTopic) { // first, so that a listener knows who made each destination
+	if slices.Contains(sources, advisory.ConnectionTopic) { // These come first, so that a listener knows who made each destination.
 		tasks = append(tasks, each(ad.term, ad.connections.inOrder(), func(conn *connection) {
 			if ad.connections.find(conn.id) == conn {
 				send(conn.openNotice())
@@ -82,7 +87,7 @@ func (ad *advisor) presentState(sources []message.Address, send func(notice)) ta
 			}
 		}))
 	}
-	return sequence(tasks...)
+	return series(tasks...)
 }
 
 func (subs *subscriptions) retaining(f *filter) (topics []*queue) {
@@ -101,7 +106,9 @@ func (subs *subscriptions) warmRetained(f *filter) bool {
 	warm := true
 	for _, d := range subs.retaining(f) {
 		for _, p := range d.Lane(0).Pages {
-			warm = subs.loader.warm(d, p) && warm
+			if !subs.loader.warm(d, p) {
+				warm = false
+			}
 		}
 	}
 	return warm
@@ -109,7 +116,7 @@ func (subs *subscriptions) warmRetained(f *filter) bool {
 
 func (subs *subscriptions) replayRetained(q *queue) {
 	for _, d := range subs.retaining(q.filter) {
-		surplus := d.Length - int64(d.rules.Retain) // not trimmed yet
+		surplus := d.Length - int64(d.rules.Retain) // The topic may not have been trimmed yet.
 		for _, p := range d.Lane(0).Pages {
 			for k := range p.Keys(p.Live) {
 				surplus--

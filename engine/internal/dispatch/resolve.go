@@ -1,11 +1,21 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
+)
+
+// A long transaction could fill an edge's feed faster than its subscribers read, which would hold up every topic of that
+// edge. So while more than pacedAbove bytes of it are left, it waits for a feed that has over feedBacklog bytes to send,
+// and while its publisher is throttled. It stops waiting if it has got nowhere for pacePatience milliseconds.
+const (
+	pacedAbove   = 1 << 20
+	feedBacklog  = 8 << 20
+	pacePatience = 5000
 )
 
 // busy reports whether resolveUnattended has work to do.
@@ -39,14 +49,35 @@ func (txs *transactions) resolve(tx *transaction) bool {
 			return false
 		}
 	}
-	for tx.status.stage == committed && tx.Length > 0 {
+	for tx.status.stage == committed && !tx.repeated && tx.Length > 0 {
 		p, k := tx.Lane(0).Seek(0, false)
 		if !txs.loader.proceed(tx.queue, p) {
+			return false
+		}
+		if txs.waitsForSubscribers(tx, p.Ref(k)) {
 			return false
 		}
 		txs.resolveSend(tx, p, k)
 	}
 	return true
+}
+
+// waitsForSubscribers reports whether a transaction's next message should wait, and notes since when it has.
+func (txs *transactions) waitsForSubscribers(tx *transaction, next *index.Ref) bool {
+	if tx.Bytes() <= pacedAbove {
+		return false
+	}
+	d := txs.directory.find(tx.targets[stagedIn(next).target].address)
+	if d == nil || !d.topic {
+		return false
+	}
+	throttled := tx.committer != nil && txs.now < tx.committer.throttledUntil
+	if !throttled && !slices.ContainsFunc(txs.topics.feedsOf(d), func(feed *queue) bool { return feed.Bytes()-feed.inFlight.bytes > feedBacklog }) {
+		tx.pausedAt = 0
+		return false
+	}
+	tx.pausedAt = cmp.Or(tx.pausedAt, txs.now)
+	return txs.now-tx.pausedAt < pacePatience
 }
 
 func (txs *transactions) resolveRun(tx *transaction, r stagedRun) bool {
@@ -98,6 +129,7 @@ func (txs *transactions) remove(tx *transaction) {
 	if tx.edge != nil {
 		delete(tx.edge.transactions, tx.number)
 	}
+	txs.senders.forget(tx.ID)
 	delete(txs.byName, tx.transactionName())
 	txs.store.drop(tx.queue)
 	txs.mover.wakeAll()

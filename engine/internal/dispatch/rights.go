@@ -32,11 +32,11 @@ func (cfg *settings) adoptUsers(encoded string) error {
 }
 
 func (cfg *settings) permitTargets(conn *connection, targets []message.Address) *link.Error {
-	return forbidden(cfg.users.Rights(conn.User, conn.Verified).Check(access.Send, targets...))
+	return forbidden(cfg.rightsOf(conn).Check(access.Send, targets...))
 }
 
 func (cfg *settings) permitSources(conn *connection, sources []message.Address) *link.Error {
-	return forbidden(cfg.users.Rights(conn.User, conn.Verified).CheckSources(sources))
+	return forbidden(cfg.rightsOf(conn).CheckSources(sources))
 }
 
 // permitReply keeps a client from having the broker send where the client itself may not.
@@ -54,6 +54,6 @@ func forbidden(err error) *link.Error {
 	return link.Errorf(link.Forbidden, "%v", err)
 }
 
-func (cfg *settings) mayMonitor(conn *connection) bool {
-	return cfg.users.Rights(conn.User, conn.Verified).Need(access.Monitor) == nil
+func (cfg *settings) rightsOf(conn *connection) *access.User {
+	return cfg.users.Rights(conn.User, conn.Verified)
 }

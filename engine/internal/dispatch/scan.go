@@ -14,9 +14,9 @@ import (
 // Scan is an operator's way through a queue. Its caller keeps it between steps, so it costs the leader nothing
 // and can go on under the next one.
 type Scan struct {
-	Request uint64      // random
-	Queue   uint64      // which tells the queue from a later one of the same name
-	Ends    []index.Key // of the lanes, as they were at the start
+	Request uint64      // a random number that identifies the request
+	Queue   uint64      // the queue's id, which tells it from a later one of the same name
+	Ends    []index.Key // where each lane ended at the start
 	At      index.Key
 	Tally
 	// Stalled says that the last step ended to wait for the disk or for an edge.
@@ -75,10 +75,16 @@ func (s *scanner) step(read bool, visit func(*index.Page, index.Key, *message.Me
 			}
 			m, ready := s.read(p, k, read || s.selector != nil)
 			s.Stalled = !ready
-			if s.Stalled || (s.selector == nil || s.selector.Matches(m)) && !visit(p, k, m) {
+			if s.Stalled {
 				return
 			}
-			s.At, s.Examined = k+1, s.Examined+1
+			if s.selector == nil || s.selector.Matches(m) {
+				if more := visit(p, k, m); !more {
+					return
+				}
+			}
+			s.At = k + 1
+			s.Examined++
 		}
 	}
 	s.Done = true

@@ -92,7 +92,7 @@ func (sc *scheduler) fire(p *index.Page, due *dueJob, data []byte) {
 	s, copies := *m.Schedule, copiesIn(&job.ref)
 	m.Schedule = &message.Schedule{Job: m.ID, Fired: copies}
 	m.ID.Number += uint64(copies) << copyShift
-	if !m.Format.RepeatsTimes() { // as in ActiveMQ, each copy has the whole time to live
+	if !m.Format.RepeatsTimes() { // As in ActiveMQ, each copy has the whole time to live.
 		if m.Expires > m.Timestamp && m.Timestamp != 0 {
 			m.Expires += min(sc.now-m.Timestamp, math.MaxInt64-m.Expires)
 		}
@@ -119,7 +119,7 @@ func (sc *scheduler) nextDue(s *message.Schedule, to message.Address, last, fire
 		if next := last + s.Period; next >= sc.now {
 			return next
 		}
-		return sc.now + s.Period // a broker that was down does not make up for it in a burst
+		return sc.now + s.Period // A broker that was down does not make up for it in a burst.
 	}
 	if match, err := sc.nextMatch(s.Cron, to); err == nil {
 		return match + s.Delay

@@ -13,7 +13,9 @@ func (ps *producers) findTargets(p *producer) *link.Error {
 	if p.targetedAt == ps.topics.epoch() && !slices.ContainsFunc(p.targets, func(d *queue) bool { return d.gone }) {
 		return nil
 	}
-	p.targets, p.targetedAt, p.vanished = p.targets[:0], 0, 0
+	p.targets = p.targets[:0]
+	p.targetedAt = 0
+	p.vanished = 0
 	if len(p.carried) == 0 {
 		return link.Errorf(link.NotFound, "none of the message's destinations is on shard %d", ps.Shard)
 	}
@@ -47,7 +49,12 @@ func (ps *producers) send(e *edge, c *link.Command) *link.Error {
 	if p.blocked && c.Tx == 0 && c.Flags&link.Retry == 0 {
 		return errStillBlocked
 	}
-	refusal := ps.take(p, c)
+	var refusal *link.Error
+	if c.Count == 0 {
+		refusal = ps.take(p, c)
+	} else {
+		refusal = ps.takeOnce(p, c)
+	}
 	if refusal == later {
 		return later
 	}
@@ -60,6 +67,24 @@ func (ps *producers) send(e *edge, c *link.Command) *link.Error {
 	}
 	if c.Flags&link.Confirm != 0 && len(p.connection.unsecured) > 0 {
 		ps.secure(p.connection)
+	}
+	return refusal
+}
+
+// takeOnce is take for a message with a sequence number. It passes over one that has been taken before.
+func (ps *producers) takeOnce(p *producer, c *link.Command) *link.Error {
+	if ps.senders.isRepeat(p, c) {
+		return nil
+	}
+	refusal := ps.take(p, c)
+	switch {
+	case refusal == later, refusal != nil && refusal.Code == link.Blocked: // The edge keeps later messages behind it.
+	case refusal != nil:
+		ps.senders.noteRefused(p, c)
+	case c.Tx == 0:
+		ps.senders.noteTaken(p, c, 0)
+	default:
+		ps.senders.noteTaken(p, c, ps.transactions.provide(p.connection.edge, c.Tx).ID)
 	}
 	return refusal
 }
@@ -95,12 +120,13 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	if refusal != nil {
 		return refusal
 	}
-	if p.vanished > 0 { // a requester that stops waiting is no fault of the responder's
+	if p.vanished > 0 { // That a requester has stopped waiting is no fault of the responder's.
 		ps.directory.countLoss("", state.Dropped, p.vanished)
 	}
 	unlogged := !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0
 	if unlogged && !p.unsecured {
-		p.unsecured, p.connection.unsecured = true, append(p.connection.unsecured, p)
+		p.unsecured = true
+		p.connection.unsecured = append(p.connection.unsecured, p)
 	}
 	for i, d := range p.targets {
 		var parcel parcel
@@ -139,7 +165,7 @@ func (ps *producers) setBlocked(p *producer, blocked bool) {
 	}
 }
 
-// secure logs what a connection has sent and is still loose, so that a receipt can cover it.
+// secure logs what a connection has sent and is still unlogged, so that a receipt can cover it.
 func (ps *producers) secure(conn *connection) {
 	for _, p := range conn.unsecured {
 		p.unsecured = false

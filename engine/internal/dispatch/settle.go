@@ -36,7 +36,8 @@ func (q *queue) hold(p *index.Page, k index.Key, c *consumer) {
 		ref.Holder = c.holder
 		c.held++
 		c.holdings.messages++
-		q.inFlight.messages, q.inFlight.bytes = q.inFlight.messages+1, q.inFlight.bytes+int64(ref.Size)
+		q.inFlight.messages++
+		q.inFlight.bytes += int64(ref.Size)
 	}
 }
 
@@ -48,7 +49,8 @@ func (q *queue) unhold(p *index.Page, k index.Key, c *consumer) {
 		ref.Holder = 0
 		c.held--
 		c.holdings.messages--
-		q.inFlight.messages, q.inFlight.bytes = q.inFlight.messages-1, q.inFlight.bytes-int64(ref.Size)
+		q.inFlight.messages--
+		q.inFlight.bytes -= int64(ref.Size)
 	}
 }
 

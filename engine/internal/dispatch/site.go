@@ -43,6 +43,8 @@ type site interface {
 	locate(p *producer, address message.Address) link.ShardID
 	// refer tells a consumer if one of its queues delivers from another shard.
 	refer(r *receiver)
+	// endBrowse follows the end of a browser's work on this shard.
+	endBrowse(c *consumer)
 	// advise publishes an advisory that has subscribers.
 	advise(n notice)
 }
@@ -107,4 +109,9 @@ func (mb *member) advise(n notice) {
 	if n.fromAnyShard {
 		mb.couriers.post(link.Home, "", opAdvisory, mb.advisor.wrapNotice(n).data)
 	}
+}
+
+// endBrowse tells home, which moves no queue that is being browsed.
+func (mb *member) endBrowse(c *consumer) {
+	mb.couriers.post(link.Home, "", opBrowsed, numbers(c.edge.id, c.id))
 }

@@ -17,8 +17,8 @@ func (a *amount) add(b amount) { a.messages, a.bytes = a.messages+b.messages, a.
 type span struct {
 	from index.Key
 	amount
-	parked int64  // the subscriptions that begin here; only the first span may have none
-	onward amount // of it and all later ones, while spans.summed is set
+	parked int64  // the number of subscriptions that begin here, which only the first span may lack
+	onward amount // the amount of this span and all later ones, while spans.summed is set
 }
 
 // spans keeps the depth of each parked subscription, at a cost for each message that does not grow with their

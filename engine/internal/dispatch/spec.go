@@ -37,7 +37,7 @@ type spec struct {
 	creator message.ConnectionID
 	created int64
 
-	edge, number uint64 // whose feed, upload or transaction it is
+	edge, number uint64 // the edge and its id for a feed, an upload or a transaction
 
 	clientID     string // of a subscription
 	subscription []byte
@@ -45,19 +45,21 @@ type spec struct {
 	status status // of a transaction or an upload
 	// unattended says that a transaction was decided without a command of its edge, so none will finish it.
 	unattended bool
+	// repeated says that a committed transaction only repeats the messages of an earlier one, so they are dropped.
+	repeated bool
 
 	phase      phase
-	host, next link.ShardID // of a destination; host is also where a courier goes
+	host, next link.ShardID // a destination's shard and the one that it is moving to; host is also where a courier goes
 	underWay   bool         // The queue has left home, and has yet to arrive.
 	paused     bool
-	transient  bool // a queue goes with its last consumer, whatever it holds
+	transient  bool // A queue goes with its last consumer, whatever it holds.
 }
 
 func (s *spec) encode() []byte {
 	return packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
 		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(s.status.encode()).
 		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.underWay || s.unattended)).Uint(number(s.paused)).
-		Uint(number(s.transient))
+		Uint(number(s.transient)).Uint(number(s.repeated))
 }
 
 func decodeSpec(data []byte) spec {
@@ -73,6 +75,9 @@ func decodeSpec(data []byte) spec {
 	s.paused = in.Uint() != 0
 	if in.More() { // Data format 1 ends before this.
 		s.transient = in.Uint() != 0
+	}
+	if in.More() {
+		s.repeated = in.Uint() != 0
 	}
 	return s
 }

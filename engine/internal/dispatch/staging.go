@@ -10,7 +10,7 @@ import (
 // target is a destination that a transaction sends to. The schedule has no address.
 type target struct {
 	address         message.Address
-	messages, bytes int64 // as far as this leader has seen
+	messages, bytes int64 // what this leader has seen staged for it
 }
 
 // stagedRun is deliveries with consecutive keys that a transaction has settled, and now holds.
@@ -20,7 +20,7 @@ type stagedRun struct {
 	queue        uint64
 	first, count uint64
 	outcome      link.Outcome
-	reason       string // of a rejection
+	reason       string // the client's reason for a rejection
 }
 
 func (txs *transactions) stageSend(tx *transaction, d *queue, p *parcel) {
@@ -42,7 +42,7 @@ func (tx *transaction) addTarget(address message.Address) uint32 {
 }
 
 func (txs *transactions) stageRun(tx *transaction, c *consumer, q *queue, cmd *link.Command) {
-	txs.store.spill(q) // the next leader must find what the transaction names
+	txs.store.spill(q) // The next leader must find what the transaction names.
 	changed := len(tx.runs)
 	for p, k := range q.run(cmd.Tag.Key, cmd.Count) {
 		if !c.holds(p, k) {
@@ -56,7 +56,8 @@ func (txs *transactions) stageRun(tx *transaction, c *consumer, q *queue, cmd *l
 			tx.runs[last].count++
 			changed = min(changed, last)
 		} else {
-			tx.runs, tx.runsPut = append(tx.runs, run), tx.runsPut+1
+			tx.runs = append(tx.runs, run)
+			tx.runsPut++
 		}
 	}
 	for _, r := range tx.runs[changed:] {
@@ -84,10 +85,11 @@ func (txs *transactions) recover(key string, value []byte) error {
 	in := packed.NewReader(value)
 	r := stagedRun{place: keyNumber(key, 1), consumer: in.Uint(), queue: in.Uint(), first: in.Uint(), count: in.Uint(),
 		outcome: link.Outcome(in.Byte())}
-	if in.More() { // data format 1 has no reason
+	if in.More() { // Data format 1 has no reason.
 		r.reason = in.String()
 	}
-	tx.runs, tx.runsPut = append(tx.runs, r), r.place+1
+	tx.runs = append(tx.runs, r)
+	tx.runsPut = r.place + 1
 	if q := txs.store.find(r.queue); q != nil {
 		for p, k := range q.run(r.first, r.count) {
 			q.hold(p, k, nil)

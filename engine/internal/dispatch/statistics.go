@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/stats"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
 )
 
 // A long answer stays at most repliesAhead replies ahead of its reader, for up to readerPatience milliseconds.
@@ -42,7 +43,7 @@ func (sts *statistics) request(from *connection, asked message.Address, m *messa
 	}
 	r := &clientQuery{query: query{asker: from, changesOnly: request.ChangesOnly}, Replier: stats.Replier{Request: request}}
 	r.plan = func() task {
-		work := sequence(sts.answer(r), once(func() {
+		work := series(sts.answer(r), once(func() {
 			if r.EndMark {
 				sts.reply(r, advisory.Map{})
 			}
@@ -90,7 +91,7 @@ func (sts *statistics) answer(r *clientQuery) task {
 	switch {
 	case r.Subject == stats.Broker:
 		var totals stats.Figures
-		return sequence(sts.addTotals(&totals), once(func() { sts.replyOfBroker(r, totals) }))
+		return series(sts.addTotals(&totals), once(func() { sts.replyOfBroker(r, totals) }))
 	case r.Subject == stats.Nodes:
 		return each(sts.term, nodes, func(node advisory.Node) { sts.reply(r, r.OfNode(node)) })
 	case r.Subject == stats.Subscriptions:
@@ -129,7 +130,7 @@ func (sts *statistics) answerSubscriptions(r *clientQuery) task {
 		sts.reply(r, r.OfConsumer(&c.Subscription, stats.Consumer{Workload: all, ID: c.advisoryID(), ClientID: c.connection.ClientID, Slow: c.slow}))
 	})
 	offline := slices.DeleteFunc(sts.subscriptions.all(), func(q *queue) bool { return len(q.receivers) > 0 })
-	return sequence(online, each(sts.term, oldestFirst(offline), func(q *queue) {
+	return series(online, each(sts.term, oldestFirst(offline), func(q *queue) {
 		if !q.gone {
 			pending, _, _ := q.depth()
 			progress := link.Progress{Pending: pending, Delivered: q.Counters[state.Dispatched], Acked: q.Counters[state.Dequeued]}
@@ -140,7 +141,7 @@ func (sts *statistics) answerSubscriptions(r *clientQuery) task {
 
 func (sts *statistics) answerDestinations(r *clientQuery) task {
 	// The names of advisory topics give away those of all destinations.
-	mayMonitor := sts.settings.mayMonitor(r.asker)
+	mayMonitor := sts.settings.rightsOf(r.asker).Has(access.Monitor)
 	if mayMonitor && r.Pattern.IsAdvisory() && !r.Pattern.IsPattern() && len(sts.consumers.naming(r.Pattern)) > 0 {
 		sts.site.declare(r.Pattern, nil) // On ActiveMQ, its subscriber would have made it.
 	}
@@ -155,10 +156,11 @@ func (sts *statistics) answerDestinations(r *clientQuery) task {
 func (sts *statistics) answerChanges(r *clientQuery) task {
 	removed, partial := sts.removals.between(r.ChangedSince, r.id)
 	if !partial || r.ChangedSince>>32 != sts.Term || r.ChangedSince >= r.id {
-		removed, partial = nil, false
+		removed = nil
+		partial = false
 		r.ChangedSince = 0
 	}
-	return sequence(
+	return series(
 		each(sts.term, removed, func(gone removal) {
 			if r.Pattern.Matches(gone.address) {
 				sts.reply(r, r.OfRemoved(gone.address))

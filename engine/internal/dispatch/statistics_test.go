@@ -19,8 +19,8 @@ func replyTo(address message.Address) option {
 // monitor asks for the changes of all queues.
 type monitor struct {
 	*client
-	replies *consumer
-	survey  int64
+	replies  *consumer
+	revision int64
 }
 
 func (r *rig) monitor() *monitor {
@@ -30,14 +30,14 @@ func (r *rig) monitor() *monitor {
 
 // changes lists the replies, each as a name with its depth or its fate. The last says whether that was everything.
 func (m *monitor) changes() (replies []string) {
-	m.send("queue://"+advisory.StatisticsDestination+">", "", replyTo("topic://replies"), header(advisory.RequestChangedSince, strconv.FormatInt(m.survey, 10)))
+	m.send("queue://"+advisory.StatisticsDestination+">", "", replyTo("topic://replies"), header(advisory.RequestChangedSince, strconv.FormatInt(m.revision, 10)))
 	for _, d := range m.replies.inbox {
 		reply, err := advisory.DecodeMap(d.Body)
 		m.check(err)
 		switch name := message.Address(reply.Text("destinationName")).Name(); {
-		case reply.Value(advisory.KeySurvey) != nil:
+		case reply.Value(advisory.KeyRevision) != nil:
 			m.equal("replies", reply.Count(advisory.KeyReplies), int64(len(replies)))
-			m.survey, replies = reply.Count(advisory.KeySurvey), append(replies, fmt.Sprint("all ", !reply.Flag(advisory.KeyChangesOnly)))
+			m.revision, replies = reply.Count(advisory.KeyRevision), append(replies, fmt.Sprint("all ", !reply.Flag(advisory.KeyChangesOnly)))
 		case reply.Flag(advisory.KeyRemoved):
 			replies = append(replies, name+" removed")
 		default:

@@ -6,7 +6,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// stage is how far a transaction has come.
+// stage is how far a transaction has come. The record of an XA branch stores its number.
 //
 //	open ──► prepared ──► committed or aborted
 //	open ──► failed ────► aborted

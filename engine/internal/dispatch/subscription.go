@@ -104,7 +104,7 @@ func (subs *subscriptions) provide(conn *connection, f *filter) (q *queue, fresh
 		case f.Fixed:
 			return nil, false, link.Errorf(link.InUse, "subscription %q exists with another topic or selector: delete it, or pick another name", f.Name)
 		}
-		_ = subs.forget(q, conn) // as JMS has it, a changed subscription starts empty; it has no consumer
+		_ = subs.forget(q, conn) // As JMS has it, a changed subscription starts empty; it has no consumer.
 	}
 	s.clientID = name.clientID
 	return subs.store.create(s), true, nil

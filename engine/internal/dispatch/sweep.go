@@ -47,7 +47,7 @@ func (sw *sweeper) watch(q *queue, p *index.Page, at int64) {
 	for _, lane := range q.Lanes {
 		pages += len(lane.Pages)
 	}
-	if len(q.sweeps) > 64+2*pages { // mostly pages that were consumed in time
+	if len(q.sweeps) > 64+2*pages { // Most are for pages that were consumed in time.
 		q.sweeps = slices.DeleteFunc(q.sweeps, func(s sweep) bool { return q.pageToSweep(s) == nil })
 		heap.Init(&q.sweeps)
 	}
@@ -105,7 +105,7 @@ func (sw *sweeper) proceedToSweep(q *queue, p *index.Page) bool {
 		return sw.loader.proceed(q, p)
 	}
 	sw.loader.loadPages(q, func(yield func(*index.Page) bool) {
-		for _, s := range q.sweeps[:min(len(q.sweeps), sweepsPerLoad)] { // the top of the heap
+		for _, s := range q.sweeps[:min(len(q.sweeps), sweepsPerLoad)] { // The top of the heap has the earliest.
 			if p := q.pageToSweep(s); p != nil && s.at <= sw.now && !yield(p) {
 				return
 			}

@@ -61,7 +61,8 @@ func (t timers) Less(i, j int) bool { return t[i].at < t[j].at }
 
 func (t timers) Swap(i, j int) {
 	t[i], t[j] = t[j], t[i]
-	t[i].queue.timer, t[j].queue.timer = i+1, j+1
+	t[i].queue.timer = i + 1
+	t[j].queue.timer = j + 1
 }
 
 func (t *timers) Push(x any) {

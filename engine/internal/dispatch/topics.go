@@ -76,12 +76,15 @@ func (ts *topics) unbind(pattern message.Address, q *queue) {
 // bindings is the queues that get a message sent to a destination, each once.
 type bindings struct {
 	all        []*queue
-	limited    []*queue                // those with a limit, which may turn it away
-	bySelector *selector.Index[*queue] // all of them again, if several have selectors
+	feeds      []*queue                // the feeds among them
+	limited    []*queue                // the queues with a limit, which may turn a message away
+	bySelector *selector.Index[*queue] // an index of all the queues, if several have selectors
 	version    uint64
 }
 
 func (ts *topics) boundTo(d *queue) []*queue { return ts.bindingsOf(d).all }
+
+func (ts *topics) feedsOf(d *queue) []*queue { return ts.bindingsOf(d).feeds }
 
 func (ts *topics) bindingsOf(d *queue) *bindings {
 	if d.bindings.version != ts.epoch() {
@@ -103,6 +106,9 @@ func (ts *topics) rebind(d *queue) {
 		if q.rules.MaxLength > 0 || q.rules.MaxBytes > 0 {
 			fresh.limited = append(fresh.limited, q)
 		}
+		if q.role == asFeed {
+			fresh.feeds = append(fresh.feeds, q)
+		}
 		selectors += int(number(q.selector() != nil))
 	}
 	if slices.Equal(all, d.bindings.all) {
@@ -116,7 +122,7 @@ func (ts *topics) rebind(d *queue) {
 	d.bindings = fresh
 }
 
-// matching narrows a destination's routes down to those that may want a message, if that is in memory.
+// matching narrows a destination's queues down to those that may want a message, if that is in memory.
 func (ts *topics) matching(d *queue, p *parcel) []*queue {
 	r := ts.bindingsOf(d)
 	if r.bySelector == nil {
@@ -143,7 +149,7 @@ func (ts *topics) hasSubscribers(topic message.Address) bool {
 	return len(ts.matched) > 0
 }
 
-// publish gives a message to every queue that a destination routes to.
+// publish gives a message to every queue that is bound to a destination.
 func (ts *topics) publish(d *queue, p *parcel) {
 	d.lastUsed = ts.now
 	if d.topic {
@@ -184,7 +190,7 @@ func (ts *topics) publishTo(q *queue, p *parcel) {
 	p.ref.Note = 0
 	switch {
 	case q.topic || q.role == asCohort:
-		p.ref.Note = laneNote(p.lane) // kept in order of arrival, but handed on at its own priority
+		p.ref.Note = laneNote(p.lane) // It is kept in order of arrival, but handed on at its own priority.
 	case q.phase >= away:
 		p.ref.Flags |= index.Passing
 	default:

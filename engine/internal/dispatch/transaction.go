@@ -24,6 +24,7 @@ type transactions struct {
 	loader      *loader
 	mover       *mover
 	scheduler   *scheduler
+	senders     *senders
 	settler     *settler
 	store       *store
 	topics      *topics
@@ -39,16 +40,23 @@ type transaction struct {
 	targets []target
 	placeOf map[message.Address]uint32 // the index of each address in targets
 	runs    []stagedRun
-	runsPut uint64      // how many runs it has ever had
-	awaited bool        // Its edge's Commit or Abort is resolving it.
-	refusal *link.Error // why it cannot commit
-	full    *queue      // the queue that last blocked its commit
+	runsPut uint64 // how many runs it has ever had
+	// inBranch says that it is a part of an XA branch at home, and ends only when that does.
+	inBranch  bool
+	committer *connection // the connection whose Commit is resolving it
+	pausedAt  int64       // since when resolving it has waited for topic subscribers, or zero
+	awaited   bool        // Its edge's Commit or Abort is resolving it.
+	refusal   *link.Error // why it cannot commit
+	full      *queue      // the queue that last blocked its commit
 }
 
 // transactionName identifies a transaction on every shard.
 type transactionName struct{ edge, number uint64 }
 
 func (s *spec) transactionName() transactionName { return transactionName{s.edge, s.number} }
+
+// find returns a transaction, or nil.
+func (txs *transactions) find(name transactionName) *transaction { return txs.byName[name] }
 
 // provide returns one of an edge's transactions, which it begins if need be.
 func (txs *transactions) provide(e *edge, id uint64) *transaction {
@@ -72,6 +80,9 @@ func (txs *transactions) adopt(q *queue) {
 
 func (txs *transactions) setStatus(tx *transaction, s status) {
 	tx.status = s
+	if s.stage == committed {
+		tx.repeated = txs.senders.commit(tx.ID)
+	}
 	txs.store.redefine(tx.queue)
 }
 
@@ -105,10 +116,14 @@ func (txs *transactions) discharge(e *edge, c *link.Command) *link.Error {
 		return nil
 	}
 	tx := txs.provide(e, c.Tx)
+	if tx.inBranch {
+		return nil
+	}
 	if blocked := txs.decide(tx, c); blocked != nil {
 		return blocked
 	}
 	tx.awaited = true
+	tx.committer = txs.connections.find(message.ConnectionID(c.ID))
 	if !txs.resolve(tx) {
 		return later
 	}
@@ -162,6 +177,16 @@ func (txs *transactions) takeDecision(name transactionName, decision status) {
 	}
 }
 
+// awaitDecision is takeDecision for a part of an XA branch. No command of the edge follows, so home's client waits for
+// this one, which is done only when the transaction is resolved.
+func (txs *transactions) awaitDecision(name transactionName, decision status) *link.Error {
+	txs.takeDecision(name, decision)
+	if tx := txs.byName[name]; tx != nil && tx.unattended {
+		return later
+	}
+	return nil
+}
+
 // orphan is for a transaction whose edge has gone.
 func (txs *transactions) orphan(tx *transaction) {
 	tx.edge = nil
@@ -172,6 +197,7 @@ func (txs *transactions) orphan(tx *transaction) {
 func (txs *transactions) doubt(tx *transaction) {
 	switch {
 	case tx == nil || tx.gone:
+	case tx.inBranch && !tx.status.decided():
 	case tx.status.stage == prepared:
 		txs.couriers.post(link.Home, "", opInquire, numbers(tx.spec.edge, tx.number))
 	default:
@@ -179,9 +205,12 @@ func (txs *transactions) doubt(tx *transaction) {
 	}
 }
 
-// answerInquiry always says that the transaction is aborted. If it was committed, that decision is ahead of this one
-// with the same courier. If not, it now never will be.
+// answerInquiry says that the transaction is aborted. If it was committed, that decision is ahead of this one with the
+// same courier. If not, it now never will be. A part of an XA branch gets no answer until the branch is decided.
 func (txs *transactions) answerInquiry(from link.ShardID, name transactionName) {
+	if tx := txs.byName[name]; tx != nil && tx.inBranch {
+		return
+	}
 	if e := txs.edges.find(name.edge); e != nil {
 		txs.spoil(e, name.number, link.Errorf(link.Unavailable, "shard %d lost touch with this connection", from))
 	}

@@ -24,10 +24,10 @@ const (
 type turns struct {
 	stopwatch         func() time.Duration
 	now, until        time.Duration // the last reading, and the end of the turn
-	began, pauseEnds  time.Duration // Work, and the pause of long work
+	began, pauseEnds  time.Duration // when the present call began, and when the pause of long work ends
 	stride, countdown int
-	over              bool // the turn is
-	unfinished        bool // some work has run out of time since Begin
+	over              bool // The present turn has run out.
+	unfinished        bool // Some work has run out of time since Begin.
 }
 
 func (t *turns) read() time.Duration {
@@ -46,8 +46,10 @@ func (t *turns) beginCall() {
 
 // begin starts a turn as of the last reading.
 func (t *turns) begin(length time.Duration) {
-	t.until, t.over = t.now+max(length, leastTurn), false
-	t.stride, t.countdown = firstStride, firstStride+1
+	t.until = t.now + max(length, leastTurn)
+	t.over = false
+	t.stride = firstStride
+	t.countdown = firstStride + 1
 }
 
 // beginShare starts a share of time with one turn that may take it all, and returns when it ends.
@@ -99,7 +101,9 @@ func (t *turns) step() bool {
 
 func (t *turns) look() bool {
 	if t.over || t.read() > t.until {
-		t.over, t.unfinished, t.countdown = true, true, 0
+		t.over = true
+		t.unfinished = true
+		t.countdown = 0
 		return false
 	}
 	t.stride = min(2*t.stride, lastStride)

@@ -5,12 +5,12 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// A message that is neither persistent nor confirmed may stay loose, out of the log, in the hope that a
-// consumer takes it first. It is spilled into the log when that hope fails.
+// A message that is neither persistent nor confirmed may stay out of the log, in the hope that a consumer takes it
+// first. It is spilled into the log when that hope fails.
 const (
 	maxUnloggedWait  = 400 // milliseconds
 	maxUnloggedBytes = 32 << 20
-	spillAbove       = 8 << 20 // of one queue, which keeps the entry that takes them small
+	spillAbove       = 8 << 20 // A queue keeps no more unlogged bytes than this, so that the entry which takes them is small.
 )
 
 type unloggedSet struct {
@@ -32,12 +32,12 @@ func (st *store) putUnlogged(q *queue, k index.Key, p *parcel) *index.Page {
 	}
 	st.unlogged.bytes += int64(p.ref.Size)
 	if p.message.Kind == message.Advisory {
-		q.gate = st.log.Written() // its cause may not be committed yet
+		q.gate = st.log.Written() // Its cause may not be committed yet.
 	}
 	return st.log.PutUnlogged(q.Queue, k, &p.ref, p.data)
 }
 
-// spill logs all of a queue's loose messages, which are always the last of their lanes.
+// spill logs all of a queue's unlogged messages, which are always the last of their lanes.
 func (st *store) spill(q *queue) {
 	if q.UnloggedBytes() == 0 {
 		return

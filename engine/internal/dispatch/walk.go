@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// task is long work for monitoring. It does what the present turn allows, keeps its place, and is called again.
+// task is long work. It does what the present turn allows, remembers how far it has come, and is called again.
 type task func() (done bool)
 
 func once(do func()) task {
@@ -15,8 +15,8 @@ func once(do func()) task {
 	}
 }
 
-// sequence does tasks one after the other.
-func sequence(tasks ...task) task {
+// series does tasks one after the other.
+func series(tasks ...task) task {
 	return func() bool {
 		for len(tasks) > 0 && tasks[0]() {
 			tasks = tasks[1:]

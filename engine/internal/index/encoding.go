@@ -25,7 +25,9 @@ func (r *Ref) Read(in *packed.Reader) {
 	r.Time += in.Int()
 	r.Len = uint32(in.Uint())
 	r.Size = r.Len + uint32(in.Uint())
-	r.Group, r.Note, r.Flags = in.Uint(), Note(in.Uint()), Flags(in.Byte())
+	r.Group = in.Uint()
+	r.Note = Note(in.Uint())
+	r.Flags = Flags(in.Byte())
 }
 
 // Append writes a mark.
@@ -83,9 +85,10 @@ func (p *Page) EncodeRefs() []byte {
 	w := appendBitmap(make(packed.Writer, 0, 16*PageSize), logged)
 	previous := &Ref{}
 	for k := range p.Keys(logged) {
-		w, previous = p.Ref(k).Append(w, previous), p.Ref(k)
+		w = p.Ref(k).Append(w, previous)
+		previous = p.Ref(k)
 		if amendment := p.Amendment(k); amendment != nil {
-			w[len(w)-1] |= byte(amended) // the flags come last
+			w[len(w)-1] |= byte(amended) // The flags come last.
 			w = w.Bytes(amendment)
 		}
 	}

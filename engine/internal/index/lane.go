@@ -17,10 +17,10 @@ const (
 type Lane struct {
 	Number int
 	Tail   Key // past the last logged key
-	Lease  Key // logged messages before this key may have been delivered
+	Lease  Key // Logged messages before this key may have been delivered.
 	Pages  []*Page
 
-	Next      Key // leader: past the last key, logged or loose
+	Next      Key // leader: past the last key, logged or unlogged
 	Delivered Key // leader: past the last key that it delivered
 	Suspect   Key // leader: messages before this key may have been delivered without a Mark to show it
 }
@@ -64,11 +64,12 @@ func (l *Lane) Seek(from Key, free bool) (*Page, Key) {
 	return nil, 0
 }
 
-// Put logs a reference under a new key, or under that of a loose message.
+// Put logs a reference under a new key, or under that of an unlogged message.
 func (l *Lane) Put(k Key, ref *Ref) *Page {
 	p := l.pageFor(k, ref.Time)
 	p.putLogged(k, ref)
-	l.Tail, l.Next = k+1, max(l.Next, k+1)
+	l.Tail = k + 1
+	l.Next = max(l.Next, k+1)
 	return p
 }
 
@@ -86,7 +87,7 @@ func (l *Lane) pageFor(k Key, now int64) *Page {
 	}
 	room := 1
 	if len(l.Pages) > 0 {
-		room = PageSize - int(k-k.Base()) // a lane that has outgrown one page is likely to fill the next
+		room = PageSize - int(k-k.Base()) // A lane that has outgrown one page is likely to fill the next.
 	}
 	p := &Page{Base: k.Base(), Time: now, LowSegment: math.MaxUint32, first: k, refs: make([]Ref, 0, room)}
 	l.Pages = append(l.Pages, p)
@@ -104,11 +105,12 @@ func (l *Lane) Remove(p *Page, k Key) {
 		return
 	}
 	p.refs, p.packed, p.amendments = nil, nil, nil
-	if p.Taken != nil { // lists of changed pages may keep it for a while yet
+	if p.Taken != nil { // Lists of changed pages may keep it for a while yet.
 		p.Taken.bodies = nil
 	}
 	if i := l.search(k); i == 0 && len(l.Pages) > 1 {
-		l.Pages[0], l.Pages = nil, l.Pages[1:]
+		l.Pages[0] = nil
+		l.Pages = l.Pages[1:]
 	} else {
 		l.Pages = slices.Delete(l.Pages, i, i+1)
 	}

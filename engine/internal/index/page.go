@@ -39,12 +39,12 @@ func (k Key) Base() Key { return k &^ (PageSize - 1) }
 
 // Ref is what a queue knows of a message without reading it. Times are Unix milliseconds.
 type Ref struct {
-	Pos   seglog.Pos // zero while the message is loose
+	Pos   seglog.Pos // zero while the message is unlogged
 	Due   int64      // when it expires or, in the schedule, fires; zero is never
 	Time  int64      // when it was enqueued
 	Group uint64     // a hash of its group; zero is none
-	Len   uint32     // of its bytes at Pos
-	Size  uint32     // Len and its chunks
+	Len   uint32     // the length of its bytes at Pos
+	Size  uint32     // Len plus the length of its chunks
 	Note  Note
 	Flags Flags
 
@@ -64,10 +64,10 @@ type Flags uint8
 const (
 	Persistent Flags = 1 << iota
 	EndsGroup
-	Dead       // a dead letter
-	Passing    // on its way to another shard, where its queue has yet to count it
-	Unfiltered // enqueued unread, so the queue's selector has yet to see it
-	amended    // only where a page is stored: an amendment follows the reference
+	Dead       // It is a dead letter.
+	Passing    // It is on its way to another shard, where its queue has yet to count it.
+	Unfiltered // It was enqueued unread, so the queue's selector has yet to see it.
+	amended    // An amendment follows the reference. This is set only in a stored page.
 )
 
 // Mark is the history of a message that has been delivered and came back.
@@ -108,19 +108,19 @@ func (b *Bitmap) Without(other *Bitmap) Bitmap {
 type Page struct {
 	Base  Key
 	Live  Bitmap
-	Due   int64 // no message here needs attention before this time; zero is never
+	Due   int64 // No message here needs attention before this time; zero is never.
 	Time  int64 // when its first message was enqueued
 	Marks map[Key]Mark
 	// The lowest and highest segment that its references have pointed into.
 	LowSegment, HighSegment uint32
 
-	refs       []Ref          // for the keys from first; nil while the page is cold
+	refs       []Ref          // the references of the keys from first on, or nil while the page is cold
 	amendments map[Key][]byte // nil while the page is cold
 	first      Key
-	packed     []byte // the same as a checkpoint has them, at a fifth of the size; nil if they are not at hand
+	packed     []byte // the references as a checkpoint has them, at a fifth of the size, or nil
 
 	Stored Stored
-	Listed bool // among the pages that may go cold
+	Listed bool // It is listed among the pages that may go cold.
 
 	Taken *Taken // leader
 	Sweep int64  // leader: when the page is next looked over
@@ -128,19 +128,19 @@ type Page struct {
 
 // Stored is how a page stands to the last checkpoint.
 type Stored struct {
-	Exists       bool // a checkpoint has it, or is being written with it
+	Exists       bool // A checkpoint has it, or is being written with it.
 	Changed      bool
 	RefsChanged  bool
-	Writing      bool // its references are in a checkpoint that is not on disk yet
+	Writing      bool // Its references are in a checkpoint that is not on disk yet.
 	RecentlyUsed bool
 }
 
 // Taken is the leader's part of a page.
 type Taken struct {
-	Held    Bitmap // by a consumer, a transaction or a back-off
+	Held       Bitmap // the messages that a consumer, a transaction or a back-off has
 	BackingOff Bitmap // the held ones that wait out a back-off
-	Unlogged   Bitmap // not in the log
-	bodies  [][]byte
+	Unlogged   Bitmap // the messages that are not in the log
+	bodies     [][]byte
 }
 
 // Take returns the leader's part, which it makes on first use.
@@ -177,13 +177,13 @@ func (p *Page) Amend(k Key, amendment []byte) {
 	p.amendments[k] = amendment
 }
 
-// Body returns the bytes of a loose message.
+// Body returns the bytes of an unlogged message.
 func (p *Page) Body(k Key) []byte { return p.Taken.bodies[k-p.first] }
 
 // Held reports whether a key is out of consumers' reach for now.
 func (p *Page) Held(k Key) bool { return p.Taken != nil && p.Taken.Held.Has(k) }
 
-// Logged is the live keys that are not loose.
+// Logged is the live keys that are not unlogged.
 func (p *Page) Logged() Bitmap {
 	if p.Taken == nil {
 		return p.Live
@@ -233,7 +233,8 @@ func (p *Page) put(k Key, ref *Ref) {
 	if at >= len(p.refs) {
 		p.refs = append(p.refs, make([]Ref, at+1-len(p.refs))...)
 	}
-	p.refs[at], p.packed = *ref, nil
+	p.refs[at] = *ref
+	p.packed = nil
 	p.Live.Set(k)
 }
 
@@ -246,7 +247,8 @@ func (p *Page) putLogged(k Key, ref *Ref) {
 	}
 	p.Due = Earlier(p.Due, due)
 	if segment := ref.Pos.Segment(); ref.Len > 0 {
-		p.LowSegment, p.HighSegment = min(p.LowSegment, segment), max(p.HighSegment, segment)
+		p.LowSegment = min(p.LowSegment, segment)
+		p.HighSegment = max(p.HighSegment, segment)
 	}
 }
 
@@ -272,7 +274,7 @@ func (p *Page) dropBody(k Key) {
 
 // Evict makes a page cold, unless a delivery under way needs it. It keeps the packed references if asked to, and
 // returns the room that they took for Unpack to use again.
-func (p *Page) Evict(keepPacked bool) (room []Ref, chilled bool) {
+func (p *Page) Evict(keepPacked bool) (room []Ref, evicted bool) {
 	if t := p.Taken; t != nil {
 		if out := t.Held.Without(&t.BackingOff); !out.Empty() || !t.Unlogged.Empty() {
 			return nil, false
@@ -287,7 +289,9 @@ func (p *Page) Evict(keepPacked bool) (room []Ref, chilled bool) {
 	} else {
 		p.packed = nil
 	}
-	room, p.refs, p.amendments = p.refs, nil, nil
+	room = p.refs
+	p.refs = nil
+	p.amendments = nil
 	return room, true
 }
 

@@ -33,7 +33,8 @@ var (
 
 // WriteArchive joins the snapshots of all shards.
 func WriteArchive(w io.Writer, about admin.Backup, snapshots []io.Reader) error {
-	about.Format, about.Shards = datadir.Format, len(snapshots)
+	about.Format = datadir.Format
+	about.Shards = len(snapshots)
 	head, _ := json.Marshal(about) // plain data
 	_, failure := fmt.Fprintf(w, "%s%s\n", magic, head)
 	var mu sync.Mutex
@@ -105,13 +106,18 @@ func (a *Archive) Read(take func(shard int, data []byte) error) error {
 		shard, size := int(be.Uint32(head[:])), be.Uint32(head[4:])
 		if shard >= a.Shards || size > blockSize {
 			return errDamaged
-		} else if _, err := io.ReadFull(a.from, buffer[:size]); err != nil {
+		}
+		if _, err := io.ReadFull(a.from, buffer[:size]); err != nil {
 			return cutShort(err)
-		} else if sum = checksum(sum, head[:8], buffer[:size]); sum != be.Uint32(head[8:]) {
+		}
+		sum = checksum(sum, head[:8], buffer[:size])
+		if sum != be.Uint32(head[8:]) {
 			return errDamaged
-		} else if size == 0 {
+		}
+		if size == 0 {
 			return nil
-		} else if err := take(shard, buffer[:size]); err != nil {
+		}
+		if err := take(shard, buffer[:size]); err != nil {
 			return err
 		}
 	}

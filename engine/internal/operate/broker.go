@@ -118,7 +118,9 @@ func (b Broker) Overview(ctx context.Context) (admin.Overview, error) {
 	for _, a := range answers[1:] {
 		o := a.Overview
 		all.Add(o.Counts)
-		all.Scheduled, all.DiskBytes, all.DiskFull = all.Scheduled+o.Scheduled, all.DiskBytes+o.DiskBytes, cmp.Or(all.DiskFull, o.DiskFull)
+		all.Scheduled += o.Scheduled
+		all.DiskBytes += o.DiskBytes
+		all.DiskFull = cmp.Or(all.DiskFull, o.DiskFull)
 	}
 	all.Missing = missing
 	return all, nil
@@ -180,6 +182,18 @@ func (b Broker) Connections(ctx context.Context, l admin.Listing) (admin.Page[ad
 	return a.Connections, err
 }
 
+// Transactions implements admin.Broker.
+func (b Broker) Transactions(ctx context.Context, l admin.Listing) (admin.Page[admin.Transaction], error) {
+	a, err := b.ask(ctx, Question{Topic: transactions, Listing: l})
+	return a.Transactions, err
+}
+
+// Resolve implements admin.Broker. Once home has decided, the other shards follow as soon as they can be reached.
+func (b Broker) Resolve(ctx context.Context, xid link.XID, commit bool) (admin.Outcome, error) {
+	_, err := b.ask(ctx, Question{Topic: resolving, XID: xid, Commit: commit})
+	return done(1), err
+}
+
 // Browse implements admin.Broker.
 func (b Broker) Browse(ctx context.Context, queue message.Address, wanted admin.Browsing) (page admin.Page[admin.Message], err error) {
 	at, err := strconv.ParseUint(cmp.Or(wanted.After, "0"), 36, 64)
@@ -187,7 +201,8 @@ func (b Broker) Browse(ctx context.Context, queue message.Address, wanted admin.
 		return page, admin.BadCursor(wanted.After)
 	}
 	a, err := b.askHost(ctx, Question{Topic: browsing, Address: queue, Browsing: wanted, Scan: dispatch.Scan{At: index.Key(at)}})
-	page.Items, page.Total = append([]admin.Message{}, a.Messages...), a.Scan.Total
+	page.Items = append([]admin.Message{}, a.Messages...)
+	page.Total = a.Scan.Total
 	if !a.Scan.Done {
 		page.Next = strconv.FormatUint(uint64(a.Scan.At), 36)
 	}

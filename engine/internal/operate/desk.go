@@ -34,6 +34,7 @@ const (
 	consumers     topic = "consumers"
 	subscriptions topic = "subscriptions"
 	connections   topic = "connections"
+	transactions  topic = "transactions"
 	browsing      topic = "browse"
 	clearing      topic = "clear"
 
@@ -46,6 +47,7 @@ const (
 	deleting      topic = "delete"
 	unsubscribing topic = "unsubscribe"
 	evicting      topic = "evict"
+	resolving     topic = "resolve"
 )
 
 // Question is for one shard's leader. Each topic has its own fields.
@@ -64,6 +66,8 @@ type Question struct {
 	Subscription string               `json:",omitzero"`
 	By           *access.User         `json:",omitzero"`
 	Connection   message.ConnectionID `json:",omitzero"`
+	XID          link.XID             `json:",omitzero"`
+	Commit       bool                 `json:",omitzero"`
 	Reason       string               `json:",omitzero"`
 }
 
@@ -82,6 +86,7 @@ type Answer struct {
 	Consumers     admin.Page[admin.Consumer]     `json:",omitzero"`
 	Subscriptions admin.Page[admin.Subscription] `json:",omitzero"`
 	Connections   admin.Page[admin.Connection]   `json:",omitzero"`
+	Transactions  admin.Page[admin.Transaction]  `json:",omitzero"`
 	Messages      []admin.Message                `json:",omitzero"`
 }
 
@@ -115,6 +120,10 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 	case connections:
 		a.Connections, err = list(ctx, d, &a, admin.ConnectionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Connection]) dispatch.Walk {
 			return o.Clients(func(c dispatch.Client) { pager.Offer(connectionOf(c)) })
+		})
+	case transactions:
+		a.Transactions, err = list(ctx, d, &a, admin.TransactionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Transaction]) dispatch.Walk {
+			return o.InDoubt(func(t dispatch.InDoubt) { pager.Offer(transactionOf(t)) })
 		})
 	case browsing:
 		err = d.browse(ctx, q, &a)
@@ -157,6 +166,8 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 		a.Count, refusal = o.Delete(q.Address)
 	case unsubscribing:
 		a.Count, refusal = o.Unsubscribe(q.Subscription, q.By)
+	case resolving:
+		refusal = o.Resolve(q.XID, q.Commit)
 	case evicting:
 		if o.Evict(q.Connection, q.Reason) {
 			a.Count = 1

@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/stats"
+	"github.com/sluicemq/sluice/engine/link"
 )
 
 // This file turns a leader's plain facts into the documents of the API.
@@ -81,6 +82,10 @@ func subscriptionOf(s dispatch.Subscription) admin.Subscription {
 func connectionOf(c dispatch.Client) admin.Connection {
 	return admin.Connection{ID: c.ID.String(), ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.Edge,
 		Consumers: int64(c.Consumers), Producers: int64(c.Producers), Since: c.Since}
+}
+
+func transactionOf(t dispatch.InDoubt) admin.Transaction {
+	return admin.Transaction{XID: t.XID, User: t.User, ClientID: t.ClientID, Prepared: t.Prepared, Shards: append([]link.ShardID{}, t.Shards...)}
 }
 
 var actions = map[admin.Action]dispatch.Action{admin.Purging: dispatch.Purge, admin.Moving: dispatch.Move, admin.Replaying: dispatch.Replay}

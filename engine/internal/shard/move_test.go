@@ -215,7 +215,13 @@ func TestBrowserSeesEveryMessageOfAMovingQueue(t *testing.T) {
 	if last := browser.Receive(); last.Get("browser") != "end" {
 		t.Fatalf("got %v after the last message", last)
 	}
-	if err := c.shard(0).Move(t.Context(), "queue://q", 2); err == nil || !strings.Contains(err.Error(), "browsed") {
-		t.Fatalf("a move under the browser: got %v", err)
+	c.eventually("a finished browser to let the queue move", func() bool { return c.shard(0).Move(t.Context(), "queue://q", 2) == nil })
+
+	c.eventually("the queue to arrive", func() bool { return c.where("q") == 2 })
+	stuck := c.dial()
+	stuck.Subscribe("/queue/q", "browser", "true", "ack", "client", "activemq.prefetchSize", "1")
+	stuck.ReceiveText("0")
+	if err := c.shard(0).Move(t.Context(), "queue://q", 1); err == nil || !strings.Contains(err.Error(), "browsed") {
+		t.Fatalf("a move under a browser: got %v", err)
 	}
 }

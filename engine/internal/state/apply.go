@@ -27,7 +27,7 @@ func (s *State) Apply(entry []byte) error {
 			return fmt.Errorf("record of kind %d at byte %d of its entry: %w", record, at, err)
 		}
 	}
-	if !s.lenient { // a salvage has nowhere to load from
+	if !s.lenient { // A salvage has nowhere to load from.
 		s.EvictIfCrowded()
 	}
 	return nil

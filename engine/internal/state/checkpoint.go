@@ -77,10 +77,11 @@ func (c *changes) notePage(q *Queue, p *index.Page) {
 		return
 	}
 	if last := len(q.changedPages) - 1; last >= 0 && q.changedPages[last].Live.Empty() {
-		c.forgetPage(q, q.changedPages[last]) // a queue that keeps emptying would otherwise pile these up
+		c.forgetPage(q, q.changedPages[last]) // A queue that keeps emptying would otherwise pile these up.
 		q.changedPages = q.changedPages[:last]
 	}
-	p.Stored.Changed, q.changedPages = true, append(q.changedPages, p)
+	p.Stored.Changed = true
+	q.changedPages = append(q.changedPages, p)
 	c.noteQueue(q)
 }
 
@@ -128,7 +129,8 @@ func (c *capture) keep(w packed.Writer) []byte {
 		c.room = make([]byte, 0, max(len(w), min(2*cap(c.room), 64<<10), 512))
 	}
 	start := len(c.room)
-	c.room, c.scratch = append(c.room, w...), w[:0]
+	c.room = append(c.room, w...)
+	c.scratch = w[:0]
 	return slices.Clip(c.room[start:])
 }
 
@@ -180,11 +182,16 @@ func (c *changes) captureQueue(to *capture, q *Queue) {
 		to.summaries = append(to.summaries, replica.Change{Key: key, Value: to.keep(p.AppendSummary(to.scratch))})
 		if p.Stored.RefsChanged {
 			to.refs = append(to.refs, replica.Change{Key: to.keep(appendSlotKey(to.scratch, keyRefs, q.ID, p.Base)), Value: p.EncodeRefs()})
-			p.Stored.Writing, c.writing = true, append(c.writing, p)
+			p.Stored.Writing = true
+			c.writing = append(c.writing, p)
 		}
-		p.Stored.Exists, p.Stored.Changed, p.Stored.RefsChanged = true, false, false
+		p.Stored.Exists = true
+		p.Stored.Changed = false
+		p.Stored.RefsChanged = false
 	}
-	q.stored, q.changed, q.changedPages = true, false, nil
+	q.stored = true
+	q.changed = false
+	q.changedPages = nil
 
 	key := to.keep(appendQueueKey(to.scratch, q.ID))
 	w := q.appendCounters(to.scratch.Bytes(q.Spec)).Int(q.loggedBytes).Uint(uint64(len(q.Lanes)))

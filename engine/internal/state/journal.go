@@ -50,12 +50,12 @@ func Intact(stored []byte) bool {
 // open entry so that followers can repeat it.
 type Journal struct {
 	*State
-	pos      seglog.Pos // of the open entry
+	pos      seglog.Pos // where the open entry lies
 	entry    packed.Writer
 	lastRef  index.Ref
 	written  seglog.Pos // the last byte of the last entry
 	expected int        // how long entries have been lately
-	counted  []*Queue   // with counters that are not in the log
+	counted  []*Queue   // the queues whose counters are not in the log
 }
 
 // NewJournal starts to lead.
@@ -92,7 +92,9 @@ func (j *Journal) Cut() []byte {
 	}
 	j.LogCounters()
 	entry := j.entry
-	j.written, j.entry, j.lastRef = j.Written(), nil, index.Ref{}
+	j.written = j.Written()
+	j.entry = nil
+	j.lastRef = index.Ref{}
 	j.expected = max(len(entry), j.expected/2)
 	return entry
 }
@@ -113,14 +115,14 @@ func (j *Journal) begin(record byte) packed.Writer {
 func (j *Journal) Body(data []byte) seglog.Extent {
 	w := j.begin(recordBody).Uint(uint64(ChecksumLen + len(data)))
 	if cap(w)-len(w) < ChecksumLen+len(data) {
-		w = slices.Grow(w, max(j.usualRoom()-len(w), len(w), len(data)+len(data)/8+64)) // append alone would grow by a quarter
+		w = slices.Grow(w, max(j.usualRoom()-len(w), len(w), len(data)+len(data)/8+64)) // Append alone would grow by a quarter.
 	}
 	at := seglog.Extent{Pos: j.pos + seglog.Pos(len(w)), Len: uint32(ChecksumLen + len(data))}
 	j.entry = append(binary.LittleEndian.AppendUint32(w, crc32.Checksum(data, castagnoli)), data...)
 	return at
 }
 
-// Put adds a stored message under a new key, or under the key that it had while loose. A lane's loose
+// Put adds a stored message under a new key, or under the key that it had while unlogged. A lane's unlogged
 // messages must be put, in order, before any newer one.
 func (j *Journal) Put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Extent) *index.Page {
 	j.entry = appendExtents(ref.Append(j.begin(recordPut).Uint(q.ID).Fixed(uint64(k)), &j.lastRef), chunks)

@@ -17,7 +17,7 @@ type Removal struct {
 	bytes   uint32
 }
 
-// Gather adds a live message to a removal, unless it is loose or has chunks. The message stays in its queue
+// Gather adds a live message to a removal, unless it is unlogged or has chunks. The message stays in its queue
 // until RemoveGathered, which must follow before anything else touches it.
 func (j *Journal) Gather(r *Removal, q *Queue, p *index.Page, k index.Key) bool {
 	ref := p.Ref(k)
@@ -26,7 +26,8 @@ func (j *Journal) Gather(r *Removal, q *Queue, p *index.Page, k index.Key) bool 
 	}
 	if p != r.page || ref.Pos.Segment() != r.segment {
 		j.RemoveGathered(r, q)
-		r.page, r.segment = p, ref.Pos.Segment()
+		r.page = p
+		r.segment = ref.Pos.Segment()
 	}
 	r.keys.Set(k)
 	r.bytes += ref.Len
@@ -62,7 +63,7 @@ func (s *State) applyRemoval(q *Queue, base index.Key, in *packed.Reader) error 
 		s.removeMany(q, &r)
 	case !s.lenient:
 		return fmt.Errorf("queue %d lacks messages of page %#x", q.ID, base)
-	case r.page != nil: // the sum is of no use, but a salvage has every reference in memory
+	case r.page != nil: // The logged sum is of no use then, but a salvage has every reference in memory.
 		for k := range r.page.Keys(r.keys.Without(&absent)) {
 			ref := r.page.Ref(k)
 			s.remove(q, r.page, k, ref.Extent(), ref.Size)

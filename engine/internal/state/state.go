@@ -1,6 +1,6 @@
 // Package state is what every replica of a shard agrees on: numbered queues of references into the log,
 // and a catalogue of small values. It knows how they change, how those changes are written to the log, and
-// how they are checkpointed. It does not know why: routing, time and every other decision are the
+// how they are checkpointed. It does not know why: where a message goes, time and every other decision are the
 // leader's, and arrive here as plain records.
 //
 // A leader changes the state through a Journal, and a follower through Apply. Both end in the same
@@ -47,7 +47,7 @@ const (
 	DeadLettered
 	Dropped
 	Refused
-	Scheduled // sent to it with a delay or a repeat
+	Scheduled // This counts the messages that were sent with a delay or a repeat.
 	counters
 )
 
@@ -59,16 +59,16 @@ type Queue struct {
 	ID       uint64
 	Spec     []byte // what the queue is for, in the leader's own words
 	Lanes    []*index.Lane
-	Length   int64 // messages, loose ones included
+	Length   int64 // messages, unlogged ones included
 	Counters Counters
 	// Chunks lists the pieces of each long message.
 	Chunks map[index.Key][]seglog.Extent
 
 	loggedBytes, unloggedBytes int64
-	live                    usage
-	stored, changed         bool
-	changedPages            []*index.Page
-	countersUnlogged        bool
+	live                       usage
+	stored, changed            bool
+	changedPages               []*index.Page
+	countersUnlogged           bool
 }
 
 // Bytes is the size of all the queue's messages.
@@ -126,7 +126,8 @@ func (s *State) define(id uint64, spec []byte) *Queue {
 	q := s.Queues[id]
 	if q == nil {
 		q = &Queue{ID: id}
-		s.Queues[id], s.LastQueue = q, max(s.LastQueue, id)
+		s.Queues[id] = q
+		s.LastQueue = max(s.LastQueue, id)
 	}
 	q.Spec = spec
 	s.changes.noteQueue(q)
@@ -146,14 +147,16 @@ func (s *State) drop(q *Queue) {
 	for k := range q.Chunks {
 		s.changes.noteChunks(q, k)
 	}
-	q.Lanes, q.Chunks, q.Length = nil, nil, 0
+	q.Lanes = nil
+	q.Chunks = nil
+	q.Length = 0
 	s.changes.forgetQueue(q)
 	delete(s.Queues, q.ID)
 }
 
 func (s *State) put(q *Queue, k index.Key, ref *index.Ref, chunks []seglog.Extent) *index.Page {
 	lane := q.Lane(k.Lane())
-	if k < lane.Next { // a loose message enters the log
+	if k < lane.Next { // A unlogged message enters the log.
 		q.unloggedBytes -= int64(lane.Page(k).Ref(k).Size)
 	} else {
 		q.Length++

@@ -24,7 +24,10 @@ func (u *usage) add(segment uint32, bytes int64) {
 	}
 	if !found {
 		*u = slices.Insert(list, at, segmentUsage{segment, bytes})
-	} else if list[at].bytes += bytes; list[at].bytes == 0 {
+		return
+	}
+	list[at].bytes += bytes
+	if list[at].bytes == 0 {
 		*u = slices.Delete(list, at, at+1)
 	}
 }

@@ -19,8 +19,8 @@ const (
 // warmth is the pages that have references in memory.
 type warmth struct {
 	listed []warmPage
-	warmed int           // since the last Chill
-	spare  [][]index.Ref // left by pages that went cold
+	warmed int           // how many have become warm since the last Evict
+	spare  [][]index.Ref // the room that pages left when they went cold
 }
 
 // warmPage is a page that has logged references in memory, and may one day do without them.
@@ -32,7 +32,8 @@ type warmPage struct {
 // listWarm passes over the first page of a lane, which stays warm.
 func (w *warmth) listWarm(lane *index.Lane, p *index.Page) {
 	if !p.Listed && lane.Pages[0] != p {
-		p.Listed, w.listed = true, append(w.listed, warmPage{lane, p})
+		p.Listed = true
+		w.listed = append(w.listed, warmPage{lane, p})
 		w.warmed++
 	}
 }
@@ -51,7 +52,9 @@ func (w *warmth) Keep(q *Queue, p *index.Page, refs []byte) error {
 func (w *warmth) Unpack(p *index.Page) error {
 	var room []index.Ref
 	if last := len(w.spare) - 1; last >= 0 {
-		room, w.spare[last], w.spare = w.spare[last], nil, w.spare[:last]
+		room = w.spare[last]
+		w.spare[last] = nil
+		w.spare = w.spare[:last]
 	}
 	w.warmed++
 	return p.Unpack(room)
@@ -65,14 +68,14 @@ func (w *warmth) Repack(p *index.Page) {
 }
 
 func (w *warmth) evict(p *index.Page, keepPacked bool) bool {
-	room, chilled := p.Evict(keepPacked)
+	room, evicted := p.Evict(keepPacked)
 	if cap(room) >= index.PageSize && len(w.spare) < maxSpare {
 		w.spare = append(w.spare, room)
 	}
-	return chilled
+	return evicted
 }
 
-// EvictIfCrowded is Chill, once enough pages have become warm since the last.
+// EvictIfCrowded is Evict, once enough pages have become warm since the last.
 func (w *warmth) EvictIfCrowded() {
 	if w.warmed >= max(evictAfter, len(w.listed)/16) {
 		w.Evict()
@@ -89,7 +92,7 @@ func (w *warmth) Evict() {
 		case p.Stored.RecentlyUsed:
 			p.Stored.RecentlyUsed = false
 			return false
-		case listed.lane.Next < p.Base+index.PageSize: // a later key may fall into it
+		case listed.lane.Next < p.Base+index.PageSize: // A later key may fall into it.
 			return false
 		default:
 			onDisk := p.Stored.Exists && !p.Stored.RefsChanged && !p.Stored.Writing

@@ -18,7 +18,7 @@ func selecting(source message.Address, text string) link.Subscription {
 	return link.Subscription{Sources: []message.Address{source}, Selector: text}
 }
 
-// card is a message as the model of dealing sees it.
+// card is a message as the model of balancing sees it.
 type card struct {
 	number, colour int
 	priority       uint8
@@ -59,7 +59,7 @@ func TestEachConsumerGetsTheFirstMessageThatItMayTake(t *testing.T) {
 }
 
 func (g *table) act(t *rapid.T, groups []string, choosy int) {
-	action := rapid.SampledFrom([]string{"join", "join", "send", "send", "send", "grant", "grant", "grant", "settle", "leave", "chill"}).Draw(t, "action")
+	action := rapid.SampledFrom([]string{"join", "join", "send", "send", "send", "grant", "grant", "grant", "settle", "leave", "evict"}).Draw(t, "action")
 	if len(g.players) == 0 || action == "join" {
 		p, text := &player{high: math.MaxInt}, ""
 		if rapid.IntRange(0, 99).Draw(t, "selects") < choosy {
@@ -74,7 +74,7 @@ func (g *table) act(t *rapid.T, groups []string, choosy int) {
 	switch p := g.players[rapid.IntRange(0, len(g.players)-1).Draw(t, "player")]; action {
 	case "send":
 		for range rapid.IntRange(1, 12).Draw(t, "messages") {
-			g.deal(card{len(g.cards), rapid.IntRange(0, 6).Draw(t, "colour"), rapid.SampledFrom([]uint8{4, 4, 9}).Draw(t, "priority"),
+			g.send(card{len(g.cards), rapid.IntRange(0, 6).Draw(t, "colour"), rapid.SampledFrom([]uint8{4, 4, 9}).Draw(t, "priority"),
 				rapid.SampledFrom(groups).Draw(t, "group"), rapid.IntRange(0, 7).Draw(t, "ends") == 7})
 		}
 	case "grant":
@@ -91,14 +91,14 @@ func (g *table) act(t *rapid.T, groups []string, choosy int) {
 				delete(g.owners, group)
 			}
 		}
-	case "chill":
+	case "evict":
 		g.checkpoint()
 		g.now += 1500
 	}
 	g.step()
 }
 
-func (g *table) deal(c card) {
+func (g *table) send(c card) {
 	g.cards, g.free[c.number] = append(g.cards, c), true
 	g.push(g.sending(orders, strconv.Itoa(c.number), header("colour", strconv.Itoa(c.colour)), priority(c.priority), group(c.group),
 		func(m *message.Message) { m.EndsGroup = c.ends && c.group != "" }))
