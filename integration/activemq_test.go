@@ -22,9 +22,10 @@ import (
 
 const activeMQJars = "/usr/share/activemq/lib/*:/usr/share/activemq/lib/optional/*:/usr/share/java/xstream.jar:/usr/share/java/jettison.jar"
 
-// activeMQ is the brokers of testdata/activemq.xml, by their addresses.
+// activeMQ is the brokers of testdata/activemq.xml, by their STOMP addresses.
 type activeMQ struct {
 	classic, hub, peer, locked, mute string
+	openWire                         map[string]string // It gives the OpenWire address for each STOMP one.
 	kill                             func()
 }
 
@@ -38,9 +39,10 @@ func newActiveMQ(t *testing.T) *activeMQ {
 			giveUp("needs the packages activemq, libxstream-java and libjettison-java")
 		}
 	}
-	mq := new(activeMQ)
+	mq := &activeMQ{openWire: map[string]string{}}
 	for _, address := range []*string{&mq.classic, &mq.hub, &mq.peer, &mq.locked, &mq.mute} {
 		*address = harness.FreeAddress(t)
+		mq.openWire[*address] = harness.FreeAddress(t)
 	}
 	return mq
 }
@@ -49,9 +51,12 @@ func (mq *activeMQ) start(t *testing.T) {
 	t.Helper()
 	dir := t.TempDir()
 	mq.kill = chdbtest.Background(t, func(ctx context.Context) {
-		output, err := exec.CommandContext(ctx, "java", "-Xmx300m", "-XX:TieredStopAtLevel=1", "-cp", activeMQJars, "-Ddir="+dir,
-			"-Dclassic="+mq.classic, "-Dhub="+mq.hub, "-Dpeer="+mq.peer, "-Dlocked="+mq.locked, "-Dmute="+mq.mute,
-			"org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:testdata/activemq.xml?validate=false").CombinedOutput()
+		args := []string{"-Xmx300m", "-XX:TieredStopAtLevel=1", "-cp", activeMQJars, "-Ddir=" + dir}
+		for name, address := range map[string]string{"classic": mq.classic, "hub": mq.hub, "peer": mq.peer, "locked": mq.locked, "mute": mq.mute} {
+			args = append(args, "-D"+name+"="+address, "-D"+name+".openwire="+mq.openWire[address])
+		}
+		args = append(args, "org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:testdata/activemq.xml?validate=false")
+		output, err := exec.CommandContext(ctx, "java", args...).CombinedOutput()
 		if ctx.Err() == nil {
 			t.Errorf("ActiveMQ ended: %v\n%s", err, output)
 		}
@@ -98,19 +103,33 @@ func TestActiveMQ(t *testing.T) {
 	t.Parallel()
 	mq := newActiveMQ(t)
 	mq.start(t)
-	t.Run("settings", func(t *testing.T) { watchOddActiveMQs(t, mq) })
+	t.Run("settings", func(t *testing.T) {
+		watchOddActiveMQs(t, mq, "stomp://", "stomp+ssl://", func(stomp string) string { return stomp })
+	})
 	t.Run("alerts", func(t *testing.T) { alertOnActiveMQ(t, mq) })
 	mq.kill()
 	mq.start(t)
 	t.Run("kills", func(t *testing.T) { killAroundActiveMQ(t, mq) })
 }
 
-func watchOddActiveMQs(t *testing.T, mq *activeMQ) {
-	secure, authority := behindTLS(t, mq.locked)
+func TestActiveMQOverOpenWire(t *testing.T) {
+	t.Parallel()
+	mq := newActiveMQ(t)
+	mq.start(t)
+	t.Run("settings", func(t *testing.T) {
+		watchOddActiveMQs(t, mq, "tcp://", "ssl://", func(stomp string) string { return mq.openWire[stomp] })
+	})
+	t.Run("history", func(t *testing.T) { compareHistories(t, mq.classic, mq.openWire[mq.classic]) })
+	t.Run("messages", func(t *testing.T) { exchangeOverOpenWire(t, "tcp://"+mq.openWire[mq.classic]) })
+}
+
+// watchOddActiveMQs has the collector use two schemes, and the listener that goes with each STOMP address.
+func watchOddActiveMQs(t *testing.T, mq *activeMQ, plain, secured string, listener func(stomp string) string) {
+	secure, authority := behindTLS(t, listener(mq.locked))
 	collect := harness.Launch(t, "collect", append(quickPolls, "--allow-anonymous",
-		"--broker", "stomp://"+mq.hub+"?mirror=true", "--broker", "stomp://"+mq.peer+"?mirror=true", "--broker", "stomp://"+mq.mute,
-		"--broker", "stomp+ssl://ann:p%40ss@"+secure+"?ca="+authority,
-		"--broker", "stomp+ssl://ann:p%40ss@"+secure, "--broker", "stomp://ann:wrong@"+mq.locked)...)
+		"--broker", plain+listener(mq.hub)+"?mirror=true", "--broker", plain+listener(mq.peer)+"?mirror=true", "--broker", plain+listener(mq.mute),
+		"--broker", secured+"ann:p%40ss@"+secure+"?ca="+authority,
+		"--broker", secured+"ann:p%40ss@"+secure, "--broker", plain+"ann:wrong@"+listener(mq.locked))...)
 	for _, advice := range []string{"advisorySupport=", "<statisticsBrokerPlugin/>", "useJmx=", "unknown authority", "password is invalid"} {
 		collect.AwaitLog(advice)
 	}

@@ -54,11 +54,11 @@ func TestBenchRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 	// A flag makes the scenario small enough for a test.
 	smaller := map[string][]string{"large": {"--count", "40"}, "idle": {"--destinations", "4"}, "wildcards": {"--destinations", "30"}, "churn": {"--count", "40"}}
 	copies := map[string]int64{"fanout": 20, "durable-subscriptions": 4, "virtual-topics": 4}
-	for _, protocol := range []string{"STOMP", "AMQP"} {
+	for _, protocol := range []string{"STOMP", "AMQP", "OpenWire"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
 			node := harness.Node(t)
-			server := map[string]string{"STOMP": "stomp://" + node.STOMP, "AMQP": "amqp://" + node.AMQP}[protocol]
+			server := map[string]string{"STOMP": "stomp://" + node.STOMP, "AMQP": "amqp://" + node.AMQP, "OpenWire": "tcp://" + node.OpenWire}[protocol]
 			for _, set := range bench.Sets {
 				for _, s := range set.Scenarios {
 					got := benchResults(t, append([]string{s.Name, "--server", server, "--url", node.HTTP, "--count", "450", "--warm-up", "0"}, smaller[s.Name]...)...)
@@ -82,7 +82,10 @@ func TestBenchCombinesFeaturesAcrossProtocolsAndWebSockets(t *testing.T) {
 	t.Parallel()
 	node := harness.Node(t)
 	stomp, amqp := "ws://"+node.HTTP+"/ws", "amqp+ws://"+node.HTTP+"/ws"
-	for protocols, way := range map[string][2]string{"STOMP to AMQP": {stomp, amqp}, "AMQP to STOMP": {amqp, stomp}} {
+	for protocols, way := range map[string][2]string{
+		"STOMP to AMQP": {stomp, amqp}, "AMQP to STOMP": {amqp, stomp},
+		"OpenWire to AMQP": {"tcp://" + node.OpenWire, amqp}, "STOMP to OpenWire": {stomp, "tcp://" + node.OpenWire},
+	} {
 		got := benchResults(t, "selectors", "--server", way[0], "--consume-from", way[1], "--count", "333", "--groups", "3", "--priorities", "2",
 			"--transaction", "7", "--ahead", "7", "--producers", "3", "--destinations", "2", "--connections", "2", "--size", "5KiB")
 		if got[0].Protocol != protocols || got[0].Deliveries != 333 {
@@ -96,8 +99,10 @@ func TestBenchWorksAgainstActiveMQ(t *testing.T) {
 	mq := newActiveMQ(t)
 	mq.start(t)
 	scenarios := []string{"transient", "durable", "fanout", "selectors", "transactions", "groups", "durable-subscriptions", "virtual-topics"}
-	if got := benchResults(t, strings.Join(scenarios, ","), "--server", "stomp://"+mq.classic, "--count", "50"); len(got) != len(scenarios) {
-		t.Errorf("got %+v", got)
+	for _, server := range []string{"stomp://" + mq.classic, "tcp://" + mq.openWire[mq.classic]} {
+		if got := benchResults(t, strings.Join(scenarios, ","), "--server", server, "--count", "50"); len(got) != len(scenarios) {
+			t.Errorf("%s: got %+v", server, got)
+		}
 	}
 }
 
@@ -150,7 +155,7 @@ func TestBenchAllocatesNothingForAMessage(t *testing.T) {
 	}
 	s := scenarios[0]
 	s.Size, s.Count = 32, 20_000
-	for _, url := range []string{"stomp://" + node.STOMP, "amqp://" + node.AMQP} {
+	for _, url := range []string{"stomp://" + node.STOMP, "amqp://" + node.AMQP, "tcp://" + node.OpenWire} {
 		servers, err := client.ParseServers(url, client.Login{})
 		if err != nil {
 			t.Fatal(err)
@@ -179,7 +184,7 @@ func TestBenchExplainsBadFlags(t *testing.T) {
 		"transient --reconnect 1":   "--reconnect needs confirms",
 		"transactions --ahead 10":   "must fit in --ahead",
 		"--duration 0":              "--duration and --timeout are above zero",
-		"--consume-from tcp://x":    "--consume-from: a server is a URL",
+		"--consume-from udp://x":    "--consume-from: a server is a URL",
 		"--queue-type quorum":       "--queue-type needs --rabbitmq",
 		"--pid 0":                   "--pid 0 is no process",
 		"durable":                   "cannot connect to stomp://" + nobody,

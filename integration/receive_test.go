@@ -46,7 +46,7 @@ func TestAPipeFromReceiveToSendLosesNothing(t *testing.T) {
 	t.Parallel()
 	node := harness.Node(t, "--config", harness.File(t, "policies: [{queue: small, max-length: 10, overflow: reject}]"))
 	o := operator{t, node}
-	for _, server := range []string{"stomp://" + node.STOMP, "amqp://" + node.AMQP} {
+	for _, server := range []string{"stomp://" + node.STOMP, "amqp://" + node.AMQP, "tcp://" + node.OpenWire} {
 		// The second command starts only when the first has printed.
 		pipe := func(receive, send string) string {
 			script := fmt.Sprintf(`"$0" receive from --server %s %s | { until read -t 0; do sleep 0.01; done; "$0" send --server %[1]s %[3]s; }`, server, receive, send)

@@ -30,8 +30,8 @@ func benchCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "bench [SCENARIO,...]",
 		Short: "Put a broker under load, check what it delivers, and measure it",
-		Long: `Put any STOMP or AMQP 1.0 broker under load, and measure it. The exit status is 1 if a message is lost, repeated,
-altered, reordered, refused or not confirmed. It uses destinations of its own, and leaves no messages in them.
+		Long: `Put any STOMP, AMQP 1.0 or OpenWire broker under load, and measure it. The exit status is 1 if a message is lost,
+repeated, altered, reordered, refused or not confirmed. It uses destinations of its own, and leaves no messages in them.
 
 Name scenarios or their sets. The default is ` + strings.Join(bench.Default, ",") + `.
 The flags from --kind to --delay change the shape of each.

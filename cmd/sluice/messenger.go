@@ -31,11 +31,11 @@ const closeGrace = 10 * time.Second
 
 const aboutDestinations = `
 
-DESTINATION is a queue's name, or /topic/NAME. The broker may be any that speaks STOMP or AMQP 1.0.`
+DESTINATION is a queue's name, or /topic/NAME. The broker may be any that speaks STOMP, AMQP 1.0 or OpenWire.`
 
 // clientCommand makes a command that is a client of the broker that --server names.
 func clientCommand(command *cobra.Command, run func(_ context.Context, servers string, _ client.Login, _ admin.Client, args []string) error) *cobra.Command {
-	server := command.Flags().String("server", "", "use the broker at `URL`, such as stomp://HOST:PORT or amqps://HOST:PORT, or a list (default: the stomp setting)")
+	server := command.Flags().String("server", "", "use the broker at `URL`, such as stomp://HOST:PORT, amqps://HOST:PORT or tcp://HOST:PORT (OpenWire), or a list (default: the stomp setting)")
 	return adminCommand(command, func(ctx context.Context, api admin.Client, args []string) error {
 		c, err := config.Load(command.Flags())
 		if err != nil {

@@ -177,15 +177,15 @@ func (w *session) follow(row *history.Event) {
 		if row.Origin == history.Live && strings.HasPrefix(row.Destination, "queue://") {
 			w.round.NewQueues = append(w.round.NewQueues, row.Time)
 		}
-		if w.ledger != nil && !w.tellsChanges() {
-			w.ledger.Created(row.Destination)
+		if w.tracker != nil && !w.tellsChanges() {
+			w.tracker.Created(row.Destination)
 		}
 	case advisory.DestinationRemoved:
 		_, name, _ := strings.Cut(row.Destination, "://")
 		delete(w.destinations[row.ConnectionID], name) // A connection may go through any number of reply queues.
 		delete(w.deadLettered, row.Destination)
-		if w.ledger != nil && !w.tellsChanges() {
-			w.ledger.Removed(row.Destination, &w.rows)
+		if w.tracker != nil && !w.tellsChanges() {
+			w.tracker.Removed(row.Destination, &w.rows)
 		}
 	case advisory.MessageDeadLettered:
 		w.round.DeadLetters[row.Destination]++

@@ -1,5 +1,5 @@
-// Package source watches a broker, Sluice or ActiveMQ, as an ordinary STOMP client, and turns its
-// advisories and statistics into rows of history.
+// Package source watches a broker, Sluice or ActiveMQ, as an ordinary STOMP or OpenWire client, and turns
+// its advisories and statistics into rows of history.
 //
 // A Source reconnects for as long as it runs. Each session reads the broker's present state, so that the
 // history can tell what ended meanwhile, and then polls. On Sluice it reads a durable subscription, and
@@ -36,7 +36,8 @@ func (b Broker) String() string {
 	return strings.Join(addresses, ",")
 }
 
-var errURL = errors.New("a URL is malformed: write it as stomp://[user:password@]host:port, or stomp+ssl://, with punctuation in the password percent-encoded")
+var errURL = errors.New("a URL is malformed: write it as stomp://[user:password@]host:port or stomp+ssl://, " +
+	"or for OpenWire as tcp:// or ssl://, with punctuation in the password percent-encoded")
 
 var options = []string{"name", "mirror", "ca", "cert", "key"}
 
@@ -69,7 +70,7 @@ func ParseBroker(list string) (b Broker, err error) {
 		if s.Secure() {
 			b.servers[i].TLS, err = tlsConfig(files)
 		} else if files != (certs.Files{}) {
-			err = fmt.Errorf("certificates are given, but %s:// does not encrypt: write stomp+ssl://", s.URL.Scheme)
+			err = fmt.Errorf("certificates are given, but %s:// does not encrypt: write stomp+ssl://, or for OpenWire ssl://", s.URL.Scheme)
 		}
 		if err != nil {
 			return b, fmt.Errorf("--broker %s: %w", s.URL.Host, err)

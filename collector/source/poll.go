@@ -46,7 +46,7 @@ type polls struct {
 	rows     history.Batch // It holds the rows of the poll under way.
 	mirrored map[string]history.Traffic
 
-	ledger     *history.Ledger    // It is nil until a watch has begun.
+	tracker     *history.IdleTracker    // It is nil until a watch has begun.
 	listings   map[string]listing // These are Sluice's latest answers about queues and about topics.
 	replies    map[string]int64   // It counts the replies of the poll under way, by what they are about.
 	incomplete bool               // Some replies were lost.
@@ -108,8 +108,8 @@ func (w *session) beginPoll(ctx context.Context, now time.Time) error {
 	clear(w.replies)
 	w.polling = true
 	w.round.Broker, w.round.Time = w.name, now
-	if w.ledger == nil {
-		w.ledger = history.NewLedger(w.name, now)
+	if w.tracker == nil {
+		w.tracker = history.NewIdleTracker(w.name, now)
 	}
 	var requests []*client.Message
 	if w.identity != nil {
@@ -159,10 +159,10 @@ func (w *session) endPoll() error {
 		return nil
 	}
 	round, rows := w.round, w.rows
-	round.Connections, round.Destinations = w.connections, w.ledger.EndPoll(round.Time, w.silence, &rows)
+	round.Connections, round.Destinations = w.connections, w.tracker.EndPoll(round.Time, w.silence, &rows)
 	zombies, alerts := w.Monitor.Observe(&round)
 
-	w.watch = w.ledger.Watch()
+	w.watch = w.tracker.Watch()
 	w.bookmark.advance(round.Time)
 	rows.AddSubscriptions(round.Subscriptions)
 	rows.Events, rows.Zombies, rows.Traffic = w.batch.Events, zombies, slices.Concat(w.batch.Traffic, w.takeMirrored(round.Time))
@@ -181,7 +181,7 @@ func (w *session) endWatch(cause error) {
 		w.batch.Traffic = w.takeMirrored(w.watch.LastPoll)
 	}
 	w.watch.LastPoll = time.Time{}
-	w.ledger = nil
+	w.tracker = nil
 	w.rows = history.Batch{}
 	w.incomplete = false
 	clear(w.listings)

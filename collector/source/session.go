@@ -86,7 +86,7 @@ func (w *session) run(ctx context.Context) error {
 	}
 	if ctx.Err() != nil {
 		err = errStopped
-	} else if !w.isSluice && !w.introduced {
+	} else if !w.isSluice && !w.introduced && w.server.Protocol == client.STOMP {
 		err = fmt.Errorf("%w; ActiveMQ also needs XStream and Jettison on its class path", err)
 	}
 	if !w.watch.FirstPoll.IsZero() && w.lost == nil {

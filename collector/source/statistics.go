@@ -30,9 +30,9 @@ func (w *session) receiveStatistics(m *client.Message) {
 		w.listings[about] = listing{reply.Count(advisory.KeyRevision), reply.Flag(advisory.KeyChangesOnly)}
 		w.incomplete = w.incomplete || w.replies[about] != reply.Count(advisory.KeyReplies)+1
 	case reply.Flag(advisory.KeyRemoved):
-		w.ledger.Removed(reply.Text("destinationName"), &w.rows)
+		w.tracker.Removed(reply.Text("destinationName"), &w.rows)
 	case reply.Flag(advisory.KeyUnknown):
-		w.ledger.Missing(reply.Text("destinationName"), &w.rows)
+		w.tracker.Missing(reply.Text("destinationName"), &w.rows)
 	case about == aboutQueues || about == aboutTopics:
 		w.addDestination(reply, raw(m.Body))
 	default:
@@ -97,9 +97,9 @@ func (w *session) addDestination(reply advisory.Map, raw string) {
 		}
 	}
 	if w.tellsChanges() { // The last poll named every destination, so an unknown one is new.
-		w.ledger.Created(name)
+		w.tracker.Created(name)
 	}
-	w.ledger.Report(row, &w.rows)
+	w.tracker.Report(row, &w.rows)
 }
 
 func (w *session) addSubscription(reply advisory.Map, raw string) {

@@ -3,6 +3,7 @@
   <bean class="org.springframework.beans.factory.config.PropertyPlaceholderConfigurer"/>
   <mq:broker dataDirectory="data" useJmx="false" schedulerSupport="${delays}">
     <mq:transportConnectors>
+      <mq:transportConnector uri="tcp://${openwire}?transport.tcpNoDelay=true"/>
       <mq:transportConnector uri="stomp://${stomp}?transport.tcpNoDelay=true"/>
     </mq:transportConnectors>
     <mq:persistenceAdapter>

@@ -127,6 +127,6 @@ func (b *broker) write(name, content string) (path string, err error) {
 	return path, os.WriteFile(path, []byte(content), 0o600)
 }
 
-func byProtocol(stomp, amqp string) map[client.Protocol]string {
-	return map[client.Protocol]string{client.STOMP: stomp, client.AMQP: amqp}
+func byProtocol(stomp, amqp, openWire string) map[client.Protocol]string {
+	return map[client.Protocol]string{client.STOMP: stomp, client.AMQP: amqp, client.OpenWire: openWire}
 }

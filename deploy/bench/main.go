@@ -151,7 +151,7 @@ func (c *comparison) fill(ctx context.Context, t *table, in column) error {
 	return nil
 }
 
-var protocols = []client.Protocol{client.STOMP, client.AMQP}
+var protocols = []client.Protocol{client.STOMP, client.AMQP, client.OpenWire}
 
 func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol client.Protocol) (result bench.Result, err error) {
 	args := append([]string{"bench", s.Name, "--json", "--server", b.urls[protocol], "--consume-from", cmp.Or(b.consumerURLs[protocol], b.urls[protocol]),

@@ -42,6 +42,9 @@ func TestEveryRouteIsMeasured(t *testing.T) {
 	if rows := regexp.MustCompile(`(?m)(STOMP|AMQP) \| [\d,]+ \|( [\d,]+ \([\d.]+\) \|){6}$`).FindAllString(out, -1); len(rows) != 2 {
 		t.Errorf("want two rows of seven figures:\n%s", out)
 	}
+	if !regexp.MustCompile(`(?m)OpenWire \| [\d,]+ \|( [\d,]+ \([\d.]+\) \|){3} \|( [\d,]+ \([\d.]+\) \|){2}$`).MatchString(out) {
+		t.Errorf("want a row of OpenWire that lacks only the WebSocket:\n%s", out)
+	}
 }
 
 func TestAPeerThatIsNotInstalledIsSkippedWithAdvice(t *testing.T) {
@@ -67,8 +70,10 @@ func TestTheRatioIsToTheBestPeer(t *testing.T) {
 |---|---|--:|--:|--:|--:|--:|
 | Transient, msg/s | STOMP | 1,200,000 | 50,000 | 100,000 | failed | 12.0 |
 | | AMQP | | | | | |
+| | OpenWire | | | | | |
 | Transient latency, p50 / p99 µs | STOMP | 80 / 100 | 60 / 900 | 90 / 250 | | 0.75 / 2.5 |
 | | AMQP | | | | | |
+| | OpenWire | | | | | |
 
 - RabbitMQ quorum failed over STOMP: lost
 `

@@ -32,9 +32,9 @@ func startActiveMQ(ctx context.Context, b *broker) error {
 	if err := errors.Join(configErr, err); err != nil {
 		return err
 	}
-	port := b.freePort()
+	port, openWire := b.freePort(), loopback(b.freePort())
 	p, err := b.launch(ctx, b.cores.broker, nil, "java", "-Xms512m", "-Xmx2g", "-XX:-UsePerfData", "-Djava.io.tmpdir="+b.dir, "-Djava.net.preferIPv4Stack=true",
-		"-cp", activeMQJars+"/*:"+activeMQJars+"/optional/*", "-Dlog4j.configuration=file:"+logging, "-Dstomp="+loopback(port),
+		"-cp", activeMQJars+"/*:"+activeMQJars+"/optional/*", "-Dlog4j.configuration=file:"+logging, "-Dstomp="+loopback(port), "-Dopenwire="+openWire,
 		// These two slow it down, so they are on only if they are needed.
 		fmt.Sprint("-Ddelays=", slices.ContainsFunc(b.scenarios, func(s bench.Scenario) bool { return s.Delay > 0 })),
 		fmt.Sprint("-Dpriorities=", slices.ContainsFunc(b.scenarios, func(s bench.Scenario) bool { return s.Priorities > 0 })),
@@ -46,7 +46,9 @@ func startActiveMQ(ctx context.Context, b *broker) error {
 	}
 	const started = `Apache (ActiveMQ \S+) .* started`
 	err = p.awaitOutput(started)
-	b.urls, b.longerWarmUp, b.version = byProtocol("stomp://"+loopback(port), ""), 6*b.warmUp, p.find(started)
+	b.urls = byProtocol("stomp://"+loopback(port), "", "tcp://"+openWire)
+	b.longerWarmUp = 6 * b.warmUp
+	b.version = p.find(started)
 	return err
 }
 
@@ -96,7 +98,7 @@ func (r rabbitMQ) start(ctx context.Context, b *broker) error {
 	for i := 0; i < r.nodes && err == nil; i++ {
 		names = append(names, fmt.Sprintf("n%d@localhost", i+1))
 		stomp, amqp := loopback(b.freePort()), loopback(b.freePort())
-		urls := byProtocol("stomp://guest:guest@"+stomp, "amqp://guest:guest@"+amqp)
+		urls := byProtocol("stomp://guest:guest@"+stomp, "amqp://guest:guest@"+amqp, "")
 		err = b.startRabbitNode(ctx, env, names, stomp, amqp)
 		if i == 0 {
 			b.urls, b.flags = urls, []string{"--rabbitmq", "amqp://guest:guest@" + amqp, "--queue-type", r.queueType}

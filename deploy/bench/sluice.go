@@ -21,12 +21,12 @@ import (
 // listeners are the addresses of a node or a gateway.
 type listeners struct {
 	*process
-	stomp, amqp, http string
+	stomp, amqp, openWire, http string
 }
 
 func (b *broker) launchSluice(ctx context.Context, cpus string, args ...string) (l listeners, err error) {
-	l = listeners{stomp: loopback(b.freePort()), amqp: loopback(b.freePort()), http: loopback(b.freePort())}
-	l.process, err = b.launch(ctx, cpus, nil, b.sluice, append(args, "--stomp", l.stomp, "--amqp", l.amqp, "--http", l.http)...)
+	l = listeners{stomp: loopback(b.freePort()), amqp: loopback(b.freePort()), openWire: loopback(b.freePort()), http: loopback(b.freePort())}
+	l.process, err = b.launch(ctx, cpus, nil, b.sluice, append(args, "--stomp", l.stomp, "--amqp", l.amqp, "--openwire", l.openWire, "--http", l.http)...)
 	return l, err
 }
 
@@ -51,7 +51,7 @@ func (r route) start(ctx context.Context, b *broker) error {
 	if r.gateway {
 		args = append(args, "--cluster", cluster)
 	}
-	stomp, amqp, web := "stomp://", "amqp://", "http://"
+	stomp, amqp, openWire, web := "stomp://", "amqp://", "tcp://", "http://"
 	var trust *tls.Config
 	if r.secure {
 		file, err := b.certificate()
@@ -63,7 +63,7 @@ func (r route) start(ctx context.Context, b *broker) error {
 			return err
 		}
 		args, b.flags = append(args, "--tls-cert", file), []string{"--tls-ca", file}
-		stomp, amqp, web = "stomp+ssl://", "amqps://", "https://"
+		stomp, amqp, openWire, web = "stomp+ssl://", "amqps://", "ssl://", "https://"
 	}
 	front, err := b.launchSluice(ctx, cpus, args...)
 	b.flags = append(b.flags, "--url", web+front.http)
@@ -76,11 +76,11 @@ func (r route) start(ctx context.Context, b *broker) error {
 			err = front.awaitReady(web+front.http, trust)
 		}
 	}
-	b.urls = byProtocol(stomp+front.stomp, amqp+front.amqp)
+	b.urls = byProtocol(stomp+front.stomp, amqp+front.amqp, openWire+front.openWire)
 	if r.webSocket {
-		b.urls = byProtocol("ws://"+front.http+"/ws", "amqp+ws://"+front.http+"/ws")
+		b.urls = byProtocol("ws://"+front.http+"/ws", "amqp+ws://"+front.http+"/ws", "")
 	} else if r.crossed {
-		b.consumerURLs = byProtocol(amqp+front.amqp, stomp+front.stomp)
+		b.consumerURLs = byProtocol(amqp+front.amqp, stomp+front.stomp, amqp+front.amqp)
 	}
 	return err
 }
@@ -110,8 +110,8 @@ func startCluster(ctx context.Context, b *broker) (err error) {
 	for i := 0; i < len(nodes) && err == nil; i++ {
 		err = nodes[i].awaitReady("http://"+nodes[i].http, nil)
 	}
-	b.urls = byProtocol("stomp://"+nodes[0].stomp, "amqp://"+nodes[0].amqp)
-	b.consumerURLs = byProtocol("stomp://"+nodes[1].stomp, "amqp://"+nodes[1].amqp)
+	b.urls = byProtocol("stomp://"+nodes[0].stomp, "amqp://"+nodes[0].amqp, "tcp://"+nodes[0].openWire)
+	b.consumerURLs = byProtocol("stomp://"+nodes[1].stomp, "amqp://"+nodes[1].amqp, "tcp://"+nodes[1].openWire)
 	b.flags = []string{"--url", nodes[0].http}
 	return err
 }

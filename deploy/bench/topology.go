@@ -23,9 +23,8 @@ type topology struct {
 type column struct {
 	key, title string
 	start      func(context.Context, *broker) error
-	// The rest are for peers.
-	enters  func(bench.Scenario, client.Protocol) bool
-	missing func(*comparison) string // It says how to install the peer, if that is missing.
+	enters     func(bench.Scenario, client.Protocol) bool // It is nil for a column that runs everything.
+	missing    func(*comparison) string                   // It says how to install a peer that is missing, and is nil for Sluice.
 }
 
 var (
@@ -33,11 +32,11 @@ var (
 		{key: "sluice", title: "Sluice", start: route{}.start},
 		{key: "activemq", title: "ActiveMQ", start: startActiveMQ, missing: missingActiveMQ,
 			// Debian's build has no AMQP.
-			enters: func(_ bench.Scenario, p client.Protocol) bool { return p == client.STOMP }},
+			enters: func(_ bench.Scenario, p client.Protocol) bool { return p != client.AMQP }},
 		{key: "classic", title: "RabbitMQ classic", start: rabbitMQ{1, "classic"}.start, missing: missingRabbitMQ,
 			// Classic queues confirm without syncing.
-			enters: func(s bench.Scenario, _ client.Protocol) bool { return !s.Persistent }},
-		{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ},
+			enters: func(s bench.Scenario, p client.Protocol) bool { return !s.Persistent && butOpenWire(s, p) }},
+		{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
 	}
 
 	topologies = map[string]topology{
@@ -45,19 +44,21 @@ var (
 		"features": {columns: single, scenarios: []string{"durable", "features"}, alone: true},
 		"cluster": {prefix: "Three nodes: ", scenarios: []string{"durable", "fanout", "many-queues", "durable-sync"}, columns: []column{
 			{key: "sluice", title: "Sluice", start: startCluster},
-			{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ},
+			{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
 		}},
 		"routes": {routes: true, scenarios: []string{"transient", "durable", "fanout", "latency-transient"}, columns: []column{
 			{key: "direct", title: "Direct", start: route{}.start},
 			{key: "gateway", title: "Gateway", start: route{gateway: true}.start},
 			{key: "passthrough", title: "Passthrough", start: route{gateway: true, passthrough: true}.start},
 			{key: "tls", title: "TLS", start: route{secure: true}.start},
-			{key: "websocket", title: "WebSocket", start: route{webSocket: true}.start},
-			{key: "cross-protocol", title: "To the other protocol", start: route{crossed: true}.start},
+			{key: "websocket", title: "WebSocket", start: route{webSocket: true}.start, enters: butOpenWire},
+			{key: "cross-protocol", title: "To another protocol", start: route{crossed: true}.start},
 			{key: "two-cores", title: "Two cores", start: route{twoCores: true}.start},
 		}},
 	}
 )
+
+func butOpenWire(_ bench.Scenario, p client.Protocol) bool { return p != client.OpenWire }
 
 // keep leaves the first column and those that are named.
 func (t *topology) keep(keys []string) error {

@@ -8,13 +8,13 @@
     </policyEntries></policyMap></destinationPolicy>
     <managementContext><managementContext createConnector="false"/></managementContext>
     <plugins><statisticsBrokerPlugin/></plugins>
-    <transportConnectors><transportConnector uri="stomp://${classic}"/></transportConnectors>
+    <transportConnectors><transportConnector uri="tcp://${classic.openwire}"/><transportConnector uri="stomp://${classic}"/></transportConnectors>
   </broker>
 
   <!-- These two have no JMX, and one mirror's topic is bridged between them. -->
   <broker xmlns="http://activemq.apache.org/schema/core" id="hub" brokerName="hub" persistent="false" useJmx="false" useMirroredQueues="true" dataDirectory="${dir}">
     <plugins><statisticsBrokerPlugin/></plugins>
-    <transportConnectors><transportConnector uri="stomp://${hub}"/></transportConnectors>
+    <transportConnectors><transportConnector uri="tcp://${hub.openwire}"/><transportConnector uri="stomp://${hub}"/></transportConnectors>
   </broker>
   <broker xmlns="http://activemq.apache.org/schema/core" id="peer" brokerName="peer" persistent="false" useJmx="false" useMirroredQueues="true" dataDirectory="${dir}">
     <networkConnectors>
@@ -24,7 +24,7 @@
       </networkConnector>
     </networkConnectors>
     <plugins><statisticsBrokerPlugin/></plugins>
-    <transportConnectors><transportConnector uri="stomp://${peer}"/></transportConnectors>
+    <transportConnectors><transportConnector uri="tcp://${peer.openwire}"/><transportConnector uri="stomp://${peer}"/></transportConnectors>
   </broker>
 
   <!-- It wants a login, and has no statistics. -->
@@ -32,10 +32,10 @@
     <plugins>
       <simpleAuthenticationPlugin><users><authenticationUser username="ann" password="p@ss" groups="all"/></users></simpleAuthenticationPlugin>
     </plugins>
-    <transportConnectors><transportConnector uri="stomp://${locked}"/></transportConnectors>
+    <transportConnectors><transportConnector uri="tcp://${locked.openwire}"/><transportConnector uri="stomp://${locked}"/></transportConnectors>
   </broker>
 
   <broker xmlns="http://activemq.apache.org/schema/core" id="broker" brokerName="mute" persistent="false" useJmx="false" advisorySupport="false" dataDirectory="${dir}">
-    <transportConnectors><transportConnector uri="stomp://${mute}"/></transportConnectors>
+    <transportConnectors><transportConnector uri="tcp://${mute.openwire}"/><transportConnector uri="stomp://${mute}"/></transportConnectors>
   </broker>
 </beans>

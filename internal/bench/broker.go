@@ -35,6 +35,8 @@ func (b *Broker) Check(s Scenario) error {
 	case b.RabbitMQ == nil:
 	case b.RabbitMQ.Protocol != client.AMQP:
 		return errors.New("--rabbitmq is the URL of an AMQP listener, such as amqp://guest:guest@localhost")
+	case b.Producers[0].Protocol == client.OpenWire || b.Consumers[0].Protocol == client.OpenWire:
+		return errors.New("RabbitMQ does not speak OpenWire: name its STOMP or AMQP listener")
 	case b.QueueType != "classic" && b.QueueType != "quorum":
 		return errors.New("--queue-type is classic or quorum")
 	case s.Kind == DurableTopic || s.Kind == VirtualTopic || s.Selectors || s.Groups > 0 || s.Delay > 0 ||
@@ -73,7 +75,7 @@ func (b *Broker) address(side []client.Server, p place) string {
 	switch amqp := side[0].Protocol == client.AMQP; {
 	case amqp && b.RabbitMQ != nil:
 		queue, topic = "/queues/", "/exchanges/amq.topic/"
-	case amqp:
+	case amqp || side[0].Protocol == client.OpenWire:
 		queue, topic = "queue://", "topic://"
 	case b.RabbitMQ != nil:
 		queue = "/amq/queue/"

@@ -1,5 +1,5 @@
-// Package bench is the load behind `sluice bench`. It puts one shape of traffic through any STOMP or AMQP 1.0 broker
-// and measures it.
+// Package bench is the load behind `sluice bench`. It puts one shape of traffic through any STOMP, AMQP 1.0 or
+// OpenWire broker and measures it.
 //
 // A run that returns no error has received every message once, intact, and in order wherever order is promised, and
 // has had every confirm that it asked for. It uses destinations of its own, and empties them however it ends.

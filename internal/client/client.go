@@ -1,4 +1,4 @@
-// Package client is the client that Sluice's own commands use to reach any broker, over STOMP or AMQP 1.0.
+// Package client is the client that Sluice's own commands use to reach any broker, over STOMP, AMQP 1.0 or OpenWire.
 //
 // Whatever the protocol, headers have their STOMP names, and a destination is a queue's name or has a prefix such as
 // /topic/ or topic://. A send counts as confirmed only when the broker has said so. A refusal that no caller waits for
@@ -7,6 +7,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -78,12 +79,16 @@ type Subscription struct {
 
 	// The rest is for reading advisories and statistics, and does not apply to AMQP.
 
-	// Transformation names the syntax in which a STOMP broker is to write objects and maps.
+	// Transformation names the syntax in which objects and maps are to be written, as in STOMP.
 	Transformation string
 	// Durable names a durable subscription on Sluice that belongs to no client id, and has one reader at a time.
 	Durable string
 	// MarkReplayEnd asks Sluice for a message that follows the advisories which it replays.
 	MarkReplayEnd bool
+
+	arrived   int // The reader counts the messages.
+	acked     int
+	lastTaken any // It is the tag of the latest message that Receive has returned.
 }
 
 // Confirm waits until the broker has confirmed one message, or has refused it.
@@ -102,9 +107,11 @@ type protocol interface {
 	disconnect() error
 }
 
+var errRefusal = errors.New("the broker says")
+
 // Refusal makes an error of what a broker has said, without the control characters that could steer a terminal.
 func Refusal(reason string) error {
-	return fmt.Errorf("the broker says: %.1000s", strings.Join(strings.FieldsFunc(reason, unicode.IsControl), " "))
+	return fmt.Errorf("%w: %.1000s", errRefusal, strings.Join(strings.FieldsFunc(reason, unicode.IsControl), " "))
 }
 
 // respell replaces the first prefix that a destination has. Each pair is an old prefix and a new one.

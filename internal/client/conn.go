@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strings"
 	"time"
@@ -68,10 +67,14 @@ func Dial(ctx context.Context, server Server, options Options) (*Conn, error) {
 	c := &Conn{server: server, options: options, socket: socket, inbox: make(chan *Message, readAhead)}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(dialing, func() { c.fail(context.Cause(dialing)) })()
-	c.protocol, err = map[Protocol]func(*Conn) (protocol, error){STOMP: openSTOMP, AMQP: openAMQP}[server.Protocol](c)
+	c.protocol, err = map[Protocol]func(*Conn) (protocol, error){STOMP: openSTOMP, AMQP: openAMQP, OpenWire: openOpenWire}[server.Protocol](c)
 	if err != nil {
 		c.fail(err)
-		return nil, context.Cause(c.life)
+		err = context.Cause(c.life)
+		if !errors.Is(err, errRefusal) {
+			err = fmt.Errorf("no %s session, so check that the URL's scheme suits the port: %w", server.Protocol, err)
+		}
+		return nil, err
 	}
 	forget := context.AfterFunc(ctx, func() { time.AfterFunc(options.Grace, func() { c.fail(context.Cause(ctx)) }) })
 	context.AfterFunc(c.life, func() { forget() })
@@ -123,13 +126,16 @@ func (c *Conn) Receive(ctx context.Context, most int) (messages []*Message, err 
 	for len(c.inbox) > 0 && len(messages) < most {
 		messages = append(messages, <-c.inbox)
 	}
+	for _, m := range messages {
+		m.Subscription.lastTaken = m.tag
+	}
 	return messages, nil
 }
 
 // Ack acknowledges messages. Close returns only once the broker has acted on that.
 func (c *Conn) Ack(messages ...*Message) error { return c.protocol.ack(messages) }
 
-// Retry hands a message back as failed, to be delivered again.
+// Retry hands a message back as failed, to be delivered again. OpenWire cannot do that.
 func (c *Conn) Retry(m *Message) error { return c.protocol.nack(m, "") }
 
 // Reject hands a message back to be dead-lettered, for a reason that is not empty.
@@ -160,9 +166,6 @@ func (c *Conn) Drop() { c.fail(net.ErrClosed) }
 
 // fail ends the connection. The first reason is the one that is kept.
 func (c *Conn) fail(reason error) {
-	if errors.Is(reason, io.EOF) {
-		reason = ErrClosed
-	}
 	c.end(reason)
 	_ = c.socket.Close()
 }

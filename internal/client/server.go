@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"strings"
@@ -17,8 +18,9 @@ type Protocol string
 
 // The protocols.
 const (
-	STOMP Protocol = "STOMP"
-	AMQP  Protocol = "AMQP"
+	STOMP    Protocol = "STOMP"
+	AMQP     Protocol = "AMQP"
+	OpenWire Protocol = "OpenWire"
 )
 
 type scheme struct {
@@ -30,6 +32,7 @@ type scheme struct {
 var schemes = map[string]scheme{
 	"stomp": {STOMP, "61613", false, false}, "stomp+ssl": {STOMP, "61614", true, false},
 	"amqp": {AMQP, "5672", false, false}, "amqps": {AMQP, "5671", true, false},
+	"tcp": {OpenWire, "61616", false, false}, "ssl": {OpenWire, "61617", true, false},
 	"ws": {STOMP, "80", false, true}, "wss": {STOMP, "443", true, true},
 	"amqp+ws": {AMQP, "80", false, true}, "amqp+wss": {AMQP, "443", true, true},
 }
@@ -52,7 +55,7 @@ type Server struct {
 
 // ErrURL is why ParseServers refuses a URL. It does not repeat the URL, which may hold a password.
 var ErrURL = errors.New("a server is a URL such as stomp://[user:password@]host:port, with punctuation in the password percent-encoded. " +
-	"The schemes are stomp, stomp+ssl, amqp and amqps, and for a WebSocket ws, wss, amqp+ws and amqp+wss")
+	"The schemes are stomp, stomp+ssl, amqp and amqps, for OpenWire tcp and ssl, and for a WebSocket ws, wss, amqp+ws and amqp+wss")
 
 // ParseServers reads a URL, or a failover list of them.
 func ParseServers(list string, login Login) ([]Server, error) {
@@ -96,14 +99,21 @@ func (s Server) Host() string { return cmp.Or(s.VirtualHost, s.URL.Hostname()) }
 
 // Connect returns the stream on which to speak the protocol. The stream outlasts ctx.
 func (s Server) Connect(ctx context.Context) (net.Conn, error) {
-	connect := (&net.Dialer{}).DialContext
-	if s.scheme.secure {
-		connect = (&tls.Dialer{Config: s.TLS}).DialContext
-	}
-	conn, err := connect(ctx, "tcp", s.Address())
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Address())
 	if err != nil {
 		return nil, err
-	} else if s.scheme.webSocket {
+	}
+	if s.scheme.secure {
+		config := cmp.Or(s.TLS, new(tls.Config)).Clone()
+		config.ServerName = s.URL.Hostname()
+		secured := tls.Client(conn, config)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			_ = conn.Close()
+			return nil, fmt.Errorf("the TLS handshake failed: %w", err)
+		}
+		conn = secured
+	}
+	if s.scheme.webSocket {
 		return upgrade(ctx, conn, s)
 	}
 	return conn, nil

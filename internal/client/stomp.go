@@ -25,7 +25,6 @@ type stomp struct {
 	*stream
 	frames  *frame.Reader
 	version frame.Version
-	acked   map[*Subscription]int
 	// lastAcks would make room for messages past a subscription's limit, so they wait for the DISCONNECT.
 	lastAcks []*frame.Frame
 }
@@ -40,7 +39,7 @@ func (s Server) ConnectFrame(headers ...string) *frame.Frame {
 }
 
 func openSTOMP(c *Conn) (protocol, error) {
-	s := &stomp{stream: newStream(c), acked: map[*Subscription]int{}}
+	s := &stomp{stream: newStream(c)}
 	s.frames = frame.NewReader(s.stream, math.MaxInt32)
 	s.frames.SetVersion(frame.V12) // A refusal of the login is escaped as that version is.
 	connect := c.server.ConnectFrame()
@@ -185,8 +184,8 @@ func (s *stomp) ack(messages []*Message) error {
 	var now []*frame.Frame
 	for _, m := range messages {
 		to := m.Subscription
-		s.acked[to]++
-		if to.Limit > 0 && s.acked[to]+stompPrefetch(to) > to.Limit {
+		to.acked++
+		if to.Limit > 0 && to.acked+stompPrefetch(to) > to.Limit {
 			s.lastAcks = append(s.lastAcks, settlement(frame.Ack, m))
 		} else {
 			now = append(now, settlement(frame.Ack, m))

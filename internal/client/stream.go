@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -43,6 +44,8 @@ func (s *stream) Read(p []byte) (int, error) {
 	n, err := s.socket.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = errSilent
+	} else if errors.Is(err, io.EOF) {
+		err = ErrClosed
 	}
 	return n, err
 }

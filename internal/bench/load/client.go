@@ -1,4 +1,4 @@
-// Package load is a STOMP and AMQP 1.0 client made for load. It writes and reads in batches, and allocates nothing
+// Package load is a STOMP, AMQP 1.0 and OpenWire client made for load. It writes and reads in batches, and allocates nothing
 // for a message. It promises to report every refusal, and to count a message as confirmed only if the broker said so.
 //
 // A connection has one goroutine of its own, which reads. One other goroutine, its owner, calls its methods.
@@ -42,6 +42,9 @@ type Marks struct {
 
 // PartProperty is the name by which a selector finds Marks.Part.
 const PartProperty = "part"
+
+// delayProperty asks ActiveMQ or Sluice to hold a message back for so many milliseconds.
+const delayProperty = "AMQ_SCHEDULED_DELAY"
 
 // Subscription is what to consume.
 type Subscription struct {

@@ -26,6 +26,8 @@ const (
 // errLeft ends the reading when the broker has agreed to our leaving.
 var errLeft = errors.New("the connection is closed")
 
+var protocols = map[client.Protocol]func(*Conn) protocol{client.STOMP: newSTOMP, client.AMQP: newAMQP, client.OpenWire: newOpenWire}
+
 // Conn is a connection to a broker.
 type Conn struct {
 	Options
@@ -56,10 +58,7 @@ func Open(ctx context.Context, server client.Server, options Options) (*Conn, er
 	if c.Wake == nil {
 		c.Wake = NewSignal()
 	}
-	c.protocol = newSTOMP(c)
-	if server.Protocol == client.AMQP {
-		c.protocol = newAMQP(c)
-	}
+	c.protocol = protocols[server.Protocol](c)
 	c.forget = context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { _ = socket.Close() }) })
 	go c.read()
 	if err := c.ask("the login", c.protocol.greet); err != nil {

@@ -172,7 +172,7 @@ func (s *stomp) sender(address string) Sender {
 		head = v.AppendHeader(head, "persistent", "true")
 	}
 	if s.Delay > 0 {
-		head = frame.AppendNumber(head, "AMQ_SCHEDULED_DELAY:", s.Delay.Milliseconds())
+		head = frame.AppendNumber(head, delayProperty+":", s.Delay.Milliseconds())
 	}
 	for _, m := range s.Marks[len(s.marks):] {
 		s.marks = append(s.marks, m.headers(v))
