@@ -159,6 +159,7 @@ func (ds *dispatcher) serveFirst(d *balancer, p *pool) (found finding) {
 
 // reoffer has the consumers look again at a message that has come back.
 func (ds *dispatcher) reoffer(q *queue, k index.Key) {
+	ds.consumers.offerToStanding(q)
 	if d := q.balancer; d != nil {
 		for _, p := range d.scanners {
 			share := shareAmong(len(d.selective))

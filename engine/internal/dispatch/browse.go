@@ -48,7 +48,7 @@ func (ds *dispatcher) browse(r *receiver) {
 }
 
 func (ds *dispatcher) endBrowse(c *consumer) {
-	if c.browsed || c.closed || !c.browsing {
+	if c.browsed || c.closing || !c.browsing {
 		return
 	}
 	for _, r := range slices.Backward(c.receivers) { // The last is likely to finish last.

@@ -21,6 +21,8 @@ type consumer struct {
 
 	receivers    []*receiver
 	unvisited    []*queue          // the queues that its wildcards may cover, and that have yet to be looked at
+	offers       []*queue          // the queues that have messages for it, and that it is not attached to
+	shards       []link.ShardID    // the other shards that its wildcards have sent it to
 	subscription *queue            // where its topic messages wait, if not in the feed
 	fed          []message.Address // the topics that it gets through the feed
 	feeding      map[message.Address]int
@@ -32,6 +34,7 @@ type consumer struct {
 	ends     map[*receiver][]index.Key // A browser sees each lane up to where it ended when the browser began.
 	browsing bool                      // The browser has begun.
 	browsed  bool
+	closing  bool // It is attached to no more queues.
 	closed   bool
 
 	progress link.Progress // what it has had through its receivers
@@ -61,6 +64,8 @@ type consumers struct {
 	listeners  listeners
 	audience   map[message.Address]int // how many consumers name each address, with a durable subscription as one
 	lastHolder uint32
+	watched    []*queue // the queues that wildcard consumers were attached to on demand
+	due        int      // how many at the front of that list have yet to be looked at
 }
 
 // reading lists a destination's consumers, once for each of their sources that covers it.
@@ -208,6 +213,7 @@ func (cs *consumers) unsubscribe(c *consumer, forget bool) *link.Error {
 }
 
 func (cs *consumers) close(c *consumer) {
+	c.beginClosing()
 	cs.settler.returnHeld([]*consumer{c}, link.Unsent, false)
 	for _, r := range c.receivers {
 		cs.detach(r)

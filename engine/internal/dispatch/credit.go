@@ -49,7 +49,7 @@ func (ds *dispatcher) grant(c *consumer, messages, bytes uint64) {
 
 // noteCredit is for a consumer that may be able to take more.
 func (ds *dispatcher) noteCredit(c *consumer) {
-	if !c.listed && (len(c.waiting) > 0 || c.Browser) {
+	if !c.listed && (len(c.waiting)+len(c.offers) > 0 || c.Browser) {
 		c.listed = true
 		ds.credited = append(ds.credited, c)
 	}
@@ -80,6 +80,14 @@ func (ds *dispatcher) serveCredited() {
 }
 
 func (ds *dispatcher) serveConsumer(c *consumer) (finished bool) {
+	for c.hasCredit() && len(c.offers) > 0 {
+		if !ds.turns.step() {
+			return false
+		}
+		if q := ds.consumers.takeOffer(c); q != nil {
+			ds.dispatch(q)
+		}
+	}
 	for c.hasCredit() && len(c.waiting) > 0 {
 		if !ds.turns.step() {
 			return false
@@ -130,5 +138,5 @@ func (c *consumer) expectsMore() bool {
 			return true
 		}
 	}
-	return c.Browser && !c.browsing || len(c.waiting) > 0 || slices.ContainsFunc(c.receivers, func(r *receiver) bool { return r.queue.stalled || r.queue.prompt || r.queue.deferred })
+	return c.Browser && !c.browsing || len(c.waiting)+len(c.offers) > 0 || slices.ContainsFunc(c.receivers, func(r *receiver) bool { return r.queue.stalled || r.queue.prompt || r.queue.deferred })
 }

@@ -82,7 +82,7 @@ func (dir *directory) remove(d *queue) {
 	holders := map[uint32]*consumer{}
 	for _, r := range slices.Concat(d.receivers, d.browsers) {
 		holders[r.consumer.holder] = r.consumer
-		r.consumer.receivers = without(r.consumer.receivers, r)
+		r.consumer.forget(r)
 	}
 	dir.settler.returnFrom(d, holders, link.Unsent, false)
 	dir.site.remove(d)

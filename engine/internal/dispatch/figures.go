@@ -77,5 +77,8 @@ func (c *consumer) workload() stats.Workload {
 	for _, r := range c.receivers {
 		w.Pending += r.queue.free()
 	}
+	for _, d := range c.offers {
+		w.Pending += d.free()
+	}
 	return w
 }

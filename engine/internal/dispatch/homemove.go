@@ -35,6 +35,7 @@ func (h *home) move(address message.Address, to link.ShardID) error {
 	for _, r := range d.receivers {
 		h.refer(r)
 	}
+	h.consumers.attachListeners(d)
 	h.Log.Info("moving a queue", "queue", address.Name(), "shard", to)
 	return nil
 }
@@ -54,7 +55,7 @@ func (h *home) arrived(d *queue, at link.ShardID) {
 func (h *home) removedFrom(d *queue, shard link.ShardID) {
 	switch {
 	case d == nil || d.phase != away || d.host != shard:
-	case d.Length > 0 || len(d.receivers)+len(d.browsers) > 0:
+	case d.Length > 0 || d.readerCount() > 0:
 		h.couriers.post(shard, d.address, opHost, nil)
 	default:
 		h.directory.remove(d)

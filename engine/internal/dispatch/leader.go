@@ -155,6 +155,8 @@ func (l *Leader) maintain() {
 	l.leases.tightenIdle()
 	l.turns.renew()
 	l.reaper.removeIdle()
+	l.turns.renew()
+	l.consumers.detachIdle()
 	l.log.EvictIfCrowded()
 	l.sweeper.fireTimers()
 }
@@ -173,5 +175,6 @@ func (l *Leader) tick() {
 		l.log.LogCounters()
 		l.log.Evict()
 		l.cache.age()
+		l.consumers.tick()
 	}
 }

@@ -36,7 +36,7 @@ func (l *listeners) of(address message.Address) []*consumer {
 // count includes wildcard subscribers. A durable subscription counts as one, online or not.
 func (cs *consumers) count(d *queue) int {
 	if !d.topic {
-		return len(d.receivers) + len(d.browsers)
+		return d.readerCount()
 	}
 	count := cs.audience[d.address]
 	for _, c := range cs.listeners.patterns.Match(nil, d.address) {

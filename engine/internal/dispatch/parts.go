@@ -55,7 +55,7 @@ func (l *Leader) wire() {
 	if l.atHome() {
 		l.site = &l.home
 	}
-	l.store = store{term: l.term, agenda: &l.agenda, leases: &l.leases, sweeper: &l.sweeper, roles: l}
+	l.store = store{term: l.term, agenda: &l.agenda, consumers: &l.consumers, leases: &l.leases, sweeper: &l.sweeper, roles: l}
 	l.cache = cache{term: l.term}
 	l.loader = loader{term: l.term, agenda: &l.agenda, cache: &l.cache, scheduler: &l.scheduler}
 	l.leases = leases{term: l.term}

@@ -64,9 +64,10 @@ type backPressure struct {
 
 // destination is the state of a queue or a topic that clients name.
 type destination struct {
-	topic        bool
-	virtual      bool // It is a consumer queue of a virtual topic.
-	bindings     bindings
+	topic    bool
+	virtual  bool // It is a consumer queue of a virtual topic.
+	bindings bindings
+	standby
 	lastChange   changeMark
 	redirectedAt int64 // when its producers were last asked to locate it again
 }
@@ -109,3 +110,6 @@ func arrival(p *index.Page, k index.Key) int64 {
 	}
 	return p.Ref(k).Time
 }
+
+// readerCount is the number of a queue's consumers and browsers, attached or standing by.
+func (q *queue) readerCount() int { return len(q.receivers) + len(q.browsers) + q.standingBy() }

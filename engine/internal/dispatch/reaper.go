@@ -51,7 +51,7 @@ func (rp *reaper) findIdle() {
 
 // isIdle also notes the use of a destination that is busy.
 func (rp *reaper) isIdle(d *queue) bool {
-	limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), len(d.receivers)+len(d.browsers) > 0 || d.Length > 0 && !d.topic
+	limit, busy := d.rules.RemoveIdleAfter.Milliseconds(), d.readerCount() > 0 || d.Length > 0 && !d.topic
 	busy = busy || rp.consumers.audienceOf(d.address) > 0 || d.paused && d.here()
 	switch {
 	case d.phase == away: // It only passes messages on.
@@ -59,7 +59,7 @@ func (rp *reaper) isIdle(d *queue) bool {
 		busy = d.Length > 0
 	case d.transient:
 		limit = 0
-		busy = len(d.receivers) > 0
+		busy = len(d.receivers)+d.standingBy() > 0
 	case d.address.IsAdvisory(): // It only numbers its events.
 		limit = upkeepEvery
 		busy = rp.consumers.audienceOf(d.address) > 0
@@ -93,7 +93,7 @@ func (rp *reaper) removeUnused(d *queue) {
 // markTransient obeys a consumer that wants its queue to go with it, but only if the queue has never had a message:
 // one mistaken header must not cost others their backlog.
 func (rp *reaper) markTransient(r *receiver) {
-	if d := r.queue; r.autoDeletes() && !d.transient && len(d.receivers) == 1 && d.Length == 0 && d.Counters[state.Enqueued] == 0 {
+	if d := r.queue; r.autoDeletes() && !d.transient && len(d.receivers)+d.standingBy() == 1 && d.Length == 0 && d.Counters[state.Enqueued] == 0 {
 		d.transient = true
 		rp.store.redefine(d)
 		rp.track(d)
@@ -107,7 +107,7 @@ func (r *receiver) autoDeletes() bool {
 
 // autoDelete removes the queue that a receiver was the last to leave, if it is transient, or empty and no longer wanted.
 func (rp *reaper) autoDelete(r *receiver) {
-	if d := r.queue; len(d.receivers) == 0 && (d.transient && d.phase == hosted || r.autoDeletes() && d.Length == 0) {
+	if d := r.queue; len(d.receivers)+d.standingBy() == 0 && (d.transient && d.phase == hosted || r.autoDeletes() && d.Length == 0) {
 		rp.removeUnused(d)
 	}
 }

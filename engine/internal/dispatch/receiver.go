@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/selector"
 )
 
@@ -19,6 +18,7 @@ type receiver struct {
 	pool   *pool
 	behind *receiver // the next in the pool's line
 	served uint64    // the balancer's count of turns when this receiver last had one
+	index  int       // its position among its consumer's receivers
 	groups int       // the number of groups that it owns
 
 	inLine, called, waiting, gone bool
@@ -33,10 +33,10 @@ func (cs *consumers) attach(c *consumer, q *queue) {
 		list = &q.browsers
 	}
 	at, found := findReceiver(*list, c)
-	if found || c.browsed {
+	if found || c.browsed || c.closing {
 		return
 	}
-	r := &receiver{consumer: c, queue: q}
+	r := &receiver{consumer: c, queue: q, index: len(c.receivers)}
 	on := terms{priority: c.Priority}
 	if q.role == asDestination { // A subscription's queue has applied the selector already.
 		on, r.selector = c.onQueue()
@@ -94,29 +94,10 @@ func (cs *consumers) detach(r *receiver) {
 	cs.agenda.wake(q)
 }
 
-// attachWildcards connects a new consumer to the queues that its wildcards cover, and reports whether it has finished.
-func (cs *consumers) attachWildcards(c *consumer) bool {
-	for ; len(c.unvisited) > 0; c.unvisited = c.unvisited[1:] {
-		if !cs.turns.step() {
-			return false
-		}
-		if d := c.unvisited[0]; !d.gone && c.reads(d) {
-			cs.attach(c, d)
-		}
-	}
-	c.unvisited = nil
-	cs.dispatcher.beginBrowse(c)
-	return true
-}
-
-func (c *consumer) reads(d *queue) bool {
-	return slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) })
-}
-
 // detachAll does the long part of closing a consumer of many queues, and reports whether it has finished.
 func (cs *consumers) detachAll(c *consumer) bool {
 	c.resetCredit()
-	c.browsed = true
+	c.beginClosing()
 	if c.held > 0 {
 		if finished := cs.settler.returnHeld([]*consumer{c}, link.Unsent, true); !finished {
 			return false
@@ -126,9 +107,10 @@ func (cs *consumers) detachAll(c *consumer) bool {
 		if !cs.hasRoom() {
 			return false
 		}
-		cs.detach(c.receivers[last])
-		cs.reaper.autoDelete(c.receivers[last])
-		c.receivers = c.receivers[:last]
+		r := c.receivers[last]
+		cs.detach(r)
+		c.forget(r)
+		cs.reaper.autoDelete(r)
 	}
 	return true
 }
@@ -149,11 +131,11 @@ func (q *queue) releaseGroups() {
 	}
 }
 
-// attachListeners attaches a new destination to the consumers that were waiting for it.
-func (cs *consumers) attachListeners(d *queue) {
-	for _, c := range cs.reading(d.address) {
-		if c.reads(d) {
-			cs.attach(c, d)
-		}
-	}
+// forget takes a receiver out of its consumer's list.
+func (c *consumer) forget(r *receiver) {
+	last := len(c.receivers) - 1
+	moved := c.receivers[last]
+	moved.index = r.index
+	c.receivers[r.index] = moved
+	c.receivers = slices.Delete(c.receivers, last, last+1)
 }

@@ -8,9 +8,10 @@ import (
 // store has the shard's queues of every role, and is the one way in which messages enter and leave them.
 type store struct {
 	*term
-	agenda  *agenda
-	leases  *leases
-	sweeper *sweeper
+	agenda    *agenda
+	consumers *consumers
+	leases    *leases
+	sweeper   *sweeper
 
 	roles    roles
 	queues   map[uint64]*queue
@@ -82,6 +83,9 @@ func (st *store) enqueue(q *queue, p *parcel) {
 		st.sweeper.watch(q, page, st.now)
 	} else if ref.Due != 0 {
 		st.sweeper.watch(q, page, ref.Due)
+	}
+	if len(q.standing) > 0 {
+		st.consumers.offerToStanding(q)
 	}
 	st.agenda.wake(q)
 }
