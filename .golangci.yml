@@ -44,8 +44,6 @@ linters:
         engine:
           list-mode: lax
           files: ["${base-path}/engine/**.go", "!$test"]
-          allow:
-            - github.com/sluicemq/sluice/gateway/dialect
           deny:
             - {pkg: github.com/sluicemq/sluice/gateway, desc: "the engine speaks no client protocol"}
         collector:

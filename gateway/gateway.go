@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp"
 	"github.com/sluicemq/sluice/gateway/websocket"

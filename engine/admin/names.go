@@ -3,8 +3,8 @@ package admin
 import (
 	"fmt"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
 // ReadAddress reads a destination as any client spells it, such as /queue/orders. A bare name gets the given scheme.

@@ -3,9 +3,9 @@ package amqp
 import (
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
-	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
 // jmsSchemes lists the schemes by their number in x-opt-jms-dest and x-opt-jms-reply-to.

@@ -13,10 +13,10 @@ package amqp
 import (
 	"fmt"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 	"github.com/sluicemq/sluice/gateway/amqp/frame"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 

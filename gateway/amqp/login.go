@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 	"github.com/sluicemq/sluice/gateway/amqp/frame"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 

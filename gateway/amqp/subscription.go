@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
-	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
 // unsettledState is the strongest durability of a terminus.

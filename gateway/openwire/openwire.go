@@ -7,8 +7,8 @@
 package openwire
 
 import (
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/openwire/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 )

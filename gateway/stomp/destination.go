@@ -3,9 +3,9 @@ package stomp
 import (
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/packed"
-	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
 // replyAddress translates a reply-to header into an address, which may point into room. A composite or a bare name is

@@ -11,8 +11,8 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/gateway"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/stomptest"

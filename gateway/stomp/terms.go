@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/openwire/frame"
 )
 

@@ -14,9 +14,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/jmstype"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/gateway/openwire/frame"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/policy"
-	"github.com/sluicemq/sluice/gateway/dialect"
 	"github.com/sluicemq/sluice/internal/units"
 )
 

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/selector"
-	"github.com/sluicemq/sluice/gateway/dialect"
 )
 
 func names(d dialect.Dialect) dialect.Names {
