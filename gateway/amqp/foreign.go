@@ -11,6 +11,9 @@ import (
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
+// needsWhole reports whether a long message has to be gathered before it can be converted.
+func needsWhole(m *message.Message) bool { return m.Format != message.AMQP && !m.Streams() }
+
 // appendForeign appends the sections of a message from another protocol or from the broker. If its content is the
 // stored body, that is left for the caller to append.
 func appendForeign(w amqptype.Writer, d *session.Delivery, content *message.Content) amqptype.Writer {

@@ -62,7 +62,7 @@ func (l *outbound) lookUp(a *attach) {
 
 func (l *outbound) subscribe(reply session.Reply) {
 	l.consumer = l.ch.conn.Subscribe(session.Consuming{Subscription: l.subscription, Explicit: true,
-		AutoAck: l.settled || l.subscription.Browser, Ledger: &l.ch.ledger, Receiver: l}, reply)
+		AutoAck: l.settled || l.subscription.Browser, Whole: needsWhole, Ledger: &l.ch.ledger, Receiver: l}, reply)
 }
 
 func (l *outbound) release(forget bool, reply session.Reply) {

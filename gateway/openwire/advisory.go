@@ -52,14 +52,7 @@ func advisedID(id advisory.ID) frame.ID {
 }
 
 func advisedDestination(address string) frame.Destination {
-	a := message.Address(address)
-	types := map[message.Scheme]frame.Type{
-		message.Queue: frame.Queue, message.Topic: frame.Topic, message.TempQueue: frame.TempQueue, message.TempTopic: frame.TempTopic,
-	}
-	if a.Scheme() == "" {
-		return frame.Destination{}
-	}
-	return frame.Destination{Type: types[a.Scheme()], Name: a.Name()}
+	return destinationOf(message.Address(address))
 }
 
 // advisedMessage is the message that an advisory is about. It has no content, as in ActiveMQ.

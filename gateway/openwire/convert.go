@@ -81,11 +81,6 @@ func foreignID(m *message.Message) frame.MessageID {
 	}
 }
 
-var foreignTypes = [...]frame.Type{
-	message.EmptyClass: frame.PlainMessage, message.ObjectClass: frame.ObjectMessage, message.MapClass: frame.MapMessage,
-	message.BytesClass: frame.BytesMessage, message.ListClass: frame.StreamMessage, message.TextClass: frame.TextMessage,
-}
-
 // convertBody leaves a body that JMS cannot hold, such as a single number, as the bytes that its producer sent.
 func (v *converter) convertBody(d *session.Delivery) (frame.Type, int64) {
 	source := &v.source
@@ -103,15 +98,15 @@ func (v *converter) convertBody(d *session.Delivery) (frame.Type, int64) {
 	}
 	switch {
 	case source.Null || source.Class == message.EmptyClass:
-		return foreignTypes[source.Class], -1
+		return frame.MessageType(source.Class), -1
 	case source.Class == message.TextClass:
 		v.converted = jmstype.Encode(packed.Text(source.Next(d.Body)))
 		v.prefix = binary.BigEndian.AppendUint32(nil, uint32(len(v.converted)))
 	case source.Value == nil:
 		v.inPieces = true
-		return foreignTypes[source.Class], source.Len
+		return frame.MessageType(source.Class), source.Len
 	}
-	return foreignTypes[source.Class], int64(len(v.prefix) + len(v.converted))
+	return frame.MessageType(source.Class), int64(len(v.prefix) + len(v.converted))
 }
 
 // isNested reports whether an item is one that a stream message cannot hold.
@@ -120,42 +115,57 @@ func isNested(item any) bool {
 	return !isFlat
 }
 
-// properties lets the broker's own properties hide a producer's of the same name.
+// properties converts the producer's properties, and the fields that JMS has no place for.
 func (v *converter) properties(m *message.Message) []byte {
-	w, count := jmstype.Writer(nil).Count(0), 0
-	addValue := func(name string, value any) {
-		if value != nil {
-			w = appendValue(w.Key(name), value, v.java)
-			count++
-		}
-	}
-	add := func(name string, value message.Scalar) bool {
-		addValue(name, value.Value())
-		return true
-	}
+	list := propertyList{items: jmstype.Writer(nil).Count(0), plain: v.java}
 	for name, value := range m.Properties {
 		if m.Kind == message.Advisory {
-			addValue(name, advisoryProperty(name, value))
+			list.add(name, advisoryProperty(name, value))
 		} else if !isReplaced(m, name) {
-			add(name, value)
+			list.add(name, value.Value())
 		}
 	}
-	for _, field := range [...]message.Field{message.ContentTypeField, message.ContentEncodingField} {
-		value := m.Field(field)
-		if field == message.ContentTypeField && value.IsNull() && v.source.Encoding != "" {
-			value = message.StringScalar(v.source.Encoding)
+	contentType := m.Field(message.ContentTypeField).Value()
+	if contentType == nil && v.source.Encoding != "" {
+		contentType = v.source.Encoding
+	}
+	list.add(m.Format.JMSProperty(message.ContentTypeField), contentType)
+	list.add(m.Format.JMSProperty(message.ContentEncodingField), m.Field(message.ContentEncodingField).Value())
+	list.addHistory(m)
+	if list.count == 0 {
+		return nil
+	}
+	binary.BigEndian.PutUint32(list.items, uint32(list.count))
+	return list.items
+}
+
+// propertyList is encoded properties, with their number.
+type propertyList struct {
+	items jmstype.Writer
+	count int
+	plain bool // Strings are written in plain UTF-8.
+}
+
+// add passes over a nil value.
+func (l *propertyList) add(name string, value any) {
+	if value != nil {
+		l.items = appendValue(l.items.Key(name), value, l.plain)
+		l.count++
+	}
+}
+
+// addHistory adds the properties that the broker gives to a dead letter or a scheduled message.
+func (l *propertyList) addHistory(m *message.Message) {
+	add := func(name string, value message.Scalar) bool {
+		if name != message.OriginalDestination { // OpenWire has a field for it.
+			l.add(name, value.Value())
 		}
-		add(m.Format.JMSProperty(field), value)
+		return true
 	}
 	m.Implied(add)
 	if m.IsListed() {
 		m.Schedule.Properties(add)
 	}
-	if count == 0 {
-		return nil
-	}
-	binary.BigEndian.PutUint32(w, uint32(count))
-	return w
 }
 
 // isReplaced reports whether a producer's property is left out: the broker writes its own of that name, or has obeyed

@@ -1,6 +1,7 @@
 package stomp_test
 
 import (
+	"bytes"
 	"math"
 	"strconv"
 	"strings"
@@ -70,16 +71,25 @@ func TestAMQPBodiesAreShownAsSTOMPCanCarryThem(t *testing.T) {
 	}
 }
 
-func TestAMQPValueInChunksStaysInItsOwnEncoding(t *testing.T) {
+func TestALongAMQPListIsShownLikeAShortOne(t *testing.T) {
 	b, long := start(t), strings.Repeat("x", 1<<20)
 	amqptest.Dial(t, b.amqp).Sender("q").Send(&amqp.Message{Value: []any{long}})
 	c := b.dial()
 	c.Subscribe(queue)
+	expectHeaders(t, c.ReceiveText(`["`+long+`"]`), "content-type", "application/json")
+}
+
+func TestAnAMQPValueOfTooManyItemsStaysInItsOwnEncoding(t *testing.T) {
+	b, flags := start(t), make([]bool, 1<<20+1)
+	sent := &amqp.Message{Value: flags}
+	amqptest.Dial(t, b.amqp).Sender("q").Send(sent)
+	c := b.dial()
+	c.Subscribe(queue)
 	f := c.Receive()
 	expectHeaders(t, f, "content-type", "application/x-amqp-sections")
-	var decoded amqp.Message
-	must(t, decoded.UnmarshalBinary(f.Body))
-	if list, _ := decoded.Value.([]any); len(list) != 1 || list[0] != long {
-		t.Errorf("got %.50v", decoded.Value)
+	encoded, err := sent.MarshalBinary()
+	must(t, err)
+	if !bytes.Equal(f.Body, encoded) {
+		t.Errorf("got %d bytes, which are not the %d that were sent", len(f.Body), len(encoded))
 	}
 }

@@ -35,18 +35,16 @@ func text(body []byte, transformation string) rendering {
 	return rendering{body: body, length: int64(len(body)), sized: bytes.IndexByte(body, 0) >= 0, transformation: transformation}
 }
 
-// renderOwn shows an advisory, a statistics reply or a STOMP producer's map as the subscriber asked. One that is in
-// chunks goes out as it is stored.
+// needsWhole reports whether a long message has to be gathered before it can be rendered.
+func needsWhole(m *message.Message) bool { return !m.Streams() }
+
+// renderOwn shows an advisory, a statistics reply or a STOMP producer's map as the subscriber asked.
 func renderOwn(d *session.Delivery, transformation string) rendering {
-	switch kind := d.Message.Kind; {
-	case kind == message.Advisory && d.Last:
+	switch d.Message.Kind {
+	case message.Advisory:
 		return text(advisory.RenderBody(d.Body, transformation))
-	case kind == message.Advisory:
-		return text(d.Body, advisory.AdvisoryJSON)
-	case kind == message.Map && d.Last:
+	case message.Map:
 		return text(advisory.RenderMap(d.Body, transformation))
-	case kind == message.Map:
-		return text(d.Body, advisory.MapJSON)
 	}
 	return text(advisory.ConvertMap(d.Body, transformation))
 }

@@ -59,7 +59,7 @@ func (c *connection) implySubscription(address message.Address, q, keeper *reply
 	s := &subscription{conn: c, opening: c.appendTemporary([]byte("MESSAGE\n"), "subscription:", address), keeper: keeper}
 	wanted := link.Subscription{Sources: []message.Address{address}, Prefetch: 2*keptReplies + 1}
 	// A client that has not asked for the subscription must not be closed for its refusal, as when it is closing already.
-	s.consumer = c.Subscribe(session.Consuming{Subscription: wanted, AutoAck: keeper == nil, Ledger: &c.ledger, Receiver: s},
+	s.consumer = c.Subscribe(session.Consuming{Subscription: wanted, AutoAck: keeper == nil, Whole: needsWhole, Ledger: &c.ledger, Receiver: s},
 		session.Then(func(*link.Error) {}))
 	q.implied = s
 }

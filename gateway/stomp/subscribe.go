@@ -67,7 +67,7 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	s.sources, s.browser, s.shared = wanted.Sources, wanted.Browser, wanted.Shared && f.Get("sluice.shared") == ""
 	c.claimReplies(s.sources)
 	answer := c.receiptOrRefusal(f)
-	how := session.Consuming{Subscription: wanted, AutoAck: s.mode == ackAuto || s.browser, Ledger: &c.ledger, Receiver: s}
+	how := session.Consuming{Subscription: wanted, AutoAck: s.mode == ackAuto || s.browser, Whole: needsWhole, Ledger: &c.ledger, Receiver: s}
 	s.consumer = c.Subscribe(how, session.Then(func(err *link.Error) {
 		if err != nil {
 			c.remove(id, func(other *subscription) bool { return other == s })
