@@ -149,3 +149,27 @@ func connectionsCommand() *cobra.Command {
 	}, func(_ admin.Outcome, args []string) { fmt.Printf("Closed %s.\n", args[0]) }))
 	return command
 }
+
+func transactionsCommand() *cobra.Command {
+	command := listCommand(&cobra.Command{
+		Use:     "transactions [FILTER]",
+		Short:   "List XA transactions that are in doubt, or resolve one",
+		Long:    "List the XA transactions that are prepared, and wait to be told how they end. Resolve one only if its transaction manager never will.",
+		Example: "  sluice transactions --sort oldest\n  sluice transactions commit 131077:0a0b:0c",
+		Args:    cobra.ArbitraryArgs,
+	}, always("/transactions"), admin.TransactionOrder, "XID CLIENT USER AGE", func(t admin.Transaction) []any {
+		return []any{string(t.XID), t.ClientID, t.User, ago(t.Prepared)}
+	})
+	command.AddCommand(
+		resolveCommand("commit", "Committed", "Commit a transaction that is in doubt"),
+		resolveCommand("rollback", "Rolled back", "Roll back a transaction that is in doubt"),
+	)
+	return command
+}
+
+func resolveCommand(verb, did, short string) *cobra.Command {
+	return report(&cobra.Command{Use: verb + " XID", Short: short, Example: "  sluice transactions " + verb + " 131077:0a0b:0c"},
+		func(ctx context.Context, api admin.Client, args []string) (admin.Outcome, error) {
+			return admin.Ask[admin.Outcome](ctx, api, http.MethodPost, admin.PathOf("transactions", args[0])+"/"+verb, nil)
+		}, func(_ admin.Outcome, args []string) { fmt.Printf("%s %s.\n", did, args[0]) })
+}

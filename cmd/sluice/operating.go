@@ -32,6 +32,7 @@ func addOperating(root *cobra.Command) {
 	}
 	for _, command := range []*cobra.Command{
 		sendCommand(), receiveCommand(), browseCommand(), listQueuesCommand(), topicsCommand(), consumersCommand(), subscriptionsCommand(), connectionsCommand(),
+		transactionsCommand(),
 		purgeCommand(), moveMessagesCommand(), replayCommand(), pauseCommand(true), pauseCommand(false), deleteCommand(),
 	} {
 		command.GroupID = "messages"

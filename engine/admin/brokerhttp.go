@@ -85,6 +85,16 @@ func brokerRoutes(b Broker) map[string]route {
 		closing := read[Closing](x)
 		return func() (any, error) { return b.Disconnect(x.Context(), x.PathValue("id"), closing.Reason) }
 	})
+	on("GET", "/transactions", func(x *exchange) func() (any, error) {
+		l := x.listing()
+		return func() (any, error) { return b.Transactions(x.Context(), l) }
+	})
+	for verb, commit := range map[string]bool{"commit": true, "rollback": false} {
+		on("POST", "/transactions/{id}/"+verb, func(x *exchange) func() (any, error) {
+			x.need(access.Administer)
+			return func() (any, error) { return b.Resolve(x.Context(), link.XID(x.PathValue("id")), commit) }
+		})
+	}
 	return routes
 }
 

@@ -168,6 +168,27 @@ paths:
       summary: Close a connection. The client and the advisory get the reason. Needs the admin right.
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Closing"}}}}
       responses: {"200": *outcome, default: *failure}
+  /api/v1/transactions:
+    get:
+      summary: List the XA transactions that are prepared, and wait to be told how they end. Needs the monitor right.
+      parameters:
+        - *filter
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, oldest]}}
+        - *limit
+        - *after
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Transactions"}}}}
+        default: *failure
+  /api/v1/transactions/{id}/commit:
+    parameters: *identified
+    post:
+      summary: Commit the prepared transaction with this XID, in place of its transaction manager. Needs the admin right.
+      responses: {"200": *outcome, default: *failure}
+  /api/v1/transactions/{id}/rollback:
+    parameters: *identified
+    post:
+      summary: Roll it back instead. Needs the admin right.
+      responses: {"200": *outcome, default: *failure}
   /api/v1/policies:
     get:
       summary: List the policies in force, with where each came from. Needs the monitor right.
@@ -373,6 +394,8 @@ components:
       allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Subscription"}}}}]
     Connections:
       allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Connection"}}}}]
+    Transactions:
+      allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Transaction"}}}}]
     Messages:
       allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Message"}}}}]
       description: Here `total` is the length of the queue, whatever the selector.
@@ -421,6 +444,14 @@ components:
         consumers: *number
         producers: *number
         since: *number
+    Transaction:
+      type: object
+      properties:
+        xid: {type: string, description: "The format id, then the global id and the branch qualifier in hexadecimal, with colons between them."}
+        user: *text
+        client_id: *text
+        prepared: *number
+        shards: {type: array, items: *number, description: The shards that hold its work.}
     Message:
       type: object
       properties:

@@ -113,7 +113,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachDocument(t *testing.T) {
 		"Failure": failure{}, "Overview": Overview{}, "Destination": Destination{}, "Consumer": Consumer{}, "Subscription": Subscription{},
 		"Connection": Connection{}, "Message": Message{}, "Draft": Draft{}, "Sent": Sent{}, "Selection": Selection{}, "Closing": Closing{},
 		"Outcome": Outcome{}, "Destinations": Page[Destination]{}, "Consumers": Page[Consumer]{}, "Subscriptions": Page[Subscription]{},
-		"Connections": Page[Connection]{}, "Messages": Page[Message]{},
+		"Connections": Page[Connection]{}, "Messages": Page[Message]{}, "Transaction": Transaction{}, "Transactions": Page[Transaction]{},
 		"Status": Status{}, "Member": Member{}, "Shard": Shard{}, "Move": Relocation{}, "ShardQueues": queueList{}, "ShardQueue": Queue{},
 		"Policies": PolicyList{}, "Policy": Policy{}, "PolicyChange": PolicyChange{},
 		"Profiles": ProfileAnswer{}, "Profile": Profile{}, "Process": Process{},
@@ -133,7 +133,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachDocument(t *testing.T) {
 func TestOpenAPIHasExactlyTheSortsOfEachList(t *testing.T) {
 	for path, sorts := range map[string][]string{
 		"/queues": DestinationOrder.Sorts(), "/queues/{name}/consumers": ConsumerOrder.Sorts(),
-		"/subscriptions": SubscriptionOrder.Sorts(), "/connections": ConnectionOrder.Sorts(),
+		"/subscriptions": SubscriptionOrder.Sorts(), "/connections": ConnectionOrder.Sorts(), "/transactions": TransactionOrder.Sorts(),
 	} {
 		documented := described(t).Paths[Root+path].Get.Parameters[1].Schema.Enum
 		if !slices.Equal(slices.Sorted(slices.Values(sorts)), slices.Sorted(slices.Values(documented))) {

@@ -87,7 +87,7 @@ func (c *connection) logOut(info *frame.RemoveInfo) {
 	}
 	c.closeAll(info, func(localID) bool { return true })
 	for destination := range c.temporaries {
-		c.deleteTemporary(destination, session.Reply{})
+		c.deleteDestination(destination, session.Reply{})
 	}
 	c.stage = loggedOut
 }

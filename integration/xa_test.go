@@ -1,0 +1,50 @@
+package integration_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	wire "github.com/sluicemq/sluice/gateway/openwire/frame"
+	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
+)
+
+func TestOperatorResolvesTransactionsThatWereInDoubtAtACrash(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t)
+	sluice := func(args ...string) *harness.Process { return harness.Start(t, append(args, "--url", node.URL(""))...) }
+	output := func(args ...string) string { return harness.Run(t, append(args, "--url", node.URL(""))...).Stdout() }
+	branch := func(name string, step byte) *wire.TransactionInfo {
+		return &wire.TransactionInfo{ID: wire.TransactionID{Type: wire.XATransaction, Format: 7, Global: name, Branch: "\x01"}, Step: step}
+	}
+	c := mustLoginOpenWire(t, dialSocket(t, node.OpenWire), "")
+	for _, name := range []string{"a", "b"} {
+		if err := errors.Join(c.send(name, branch(name, wire.Begin).ID), c.ask(branch(name, wire.End)), c.ask(branch(name, wire.Prepare))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	node.Kill()
+	node.Restart()
+
+	expectText(t, output("transactions"), "7:61:01", "7:62:01", c.id)
+	expectText(t, output("transactions", "commit", "7:61:01"), "Committed 7:61:01.")
+	expectText(t, output("transactions", "rollback", "7:62:01"), "Rolled back 7:62:01.")
+	expectFailure(t, sluice("transactions", "commit", "7:62:01"), "rolled back by an operator")
+	expectFailure(t, sluice("transactions", "commit", "7:63:01"), "there is no transaction 7:63:01")
+	if left := output("transactions"); strings.Contains(left, "7:6") {
+		t.Errorf("these are still in doubt:\n%s", left)
+	}
+	reader := stomptest.Dial(t, node.STOMP)
+	reader.Subscribe("/queue/a")
+	reader.Receive()
+	reader.Send("/queue/b", "first")
+	reader.Subscribe("/queue/b")
+	reader.ReceiveText("first")
+
+	const heuristicRollback = "xaErrorCode:6"
+	err := mustLoginOpenWire(t, dialSocket(t, node.OpenWire), "").ask(branch("b", wire.CommitTwoPhase))
+	if err == nil || !strings.HasSuffix(err.Error(), heuristicRollback) {
+		t.Errorf("the transaction manager's commit got %v, want %s", err, heuristicRollback)
+	}
+}
