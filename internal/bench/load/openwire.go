@@ -15,6 +15,9 @@ import (
 // openWireFormat is what Java's client asks for by default, so that the broker has the same work to do.
 var openWireFormat = frame.WireFormatInfo{Format: frame.Format{Version: frame.MaxVersion, Tight: true, CacheSize: 1024}}
 
+// maxUnacked bounds the messages that a broker must keep for a connection which is not to acknowledge each.
+const maxUnacked = 20_000
+
 // openWire speaks OpenWire, with one session. It asks for no heart-beats.
 type openWire struct {
 	*Conn
@@ -31,6 +34,7 @@ type openWire struct {
 
 	consumers []*openWireConsumer // A consumer's id has its index plus one.
 	due       []*openWireConsumer // These acknowledge at the end of the read.
+	ackAfter  int                 // A consumer is due once it has had so many messages.
 	ack       frame.MessageAck
 }
 
@@ -89,6 +93,10 @@ func (o *openWire) subscribe(to Subscription) {
 		info.Subscription = strconv.Itoa(len(o.consumers))
 	}
 	o.consumers = append(o.consumers, c)
+	o.ackAfter = 1
+	if !o.Ack { // OpenWire cannot do without acknowledgements, so the nearest thing is to send few.
+		o.ackAfter = max(min(o.Prefetch/2, maxUnacked/len(o.consumers)), 1)
+	}
 	o.request(info)
 }
 
@@ -149,8 +157,7 @@ func (o *openWire) onDispatch(d *frame.MessageDispatch) error {
 	c.last = *id
 	c.last.Text, c.last.Producer.Connection = packed.Text(c.lastText[:len(id.Text)]), packed.Text(c.lastText[len(id.Text):])
 	c.unacked++
-	// OpenWire cannot do without acknowledgements, so without Ack there is one for each half of the prefetch.
-	if o.Ack && c.unacked == 1 || !o.Ack && c.unacked == max(o.Prefetch/2, 1) {
+	if c.unacked == o.ackAfter {
 		o.due = append(o.due, c)
 	}
 	o.batch = append(o.batch, Delivery{int(index), d.Message.Content})
