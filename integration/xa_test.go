@@ -48,3 +48,24 @@ func TestOperatorResolvesTransactionsThatWereInDoubtAtACrash(t *testing.T) {
 		t.Errorf("the transaction manager's commit got %v, want %s", err, heuristicRollback)
 	}
 }
+
+func TestOnlyAnAdminResolvesATransactionInDoubtAndMayRepeatThat(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t, "--shards", "2", "--config", withUsers(t, "shop, send: '>'", "watch, monitor: true", "root, admin: true"))
+	gateway := harness.Gateway(t, node)
+	shop := mustLoginOpenWire(t, dialSocket(t, gateway.OpenWire), "shop")
+	tx := wire.TransactionID{Type: wire.XATransaction, Format: 7, Global: "a", Branch: "\x01"}
+	step := func(step byte) error { return shop.ask(&wire.TransactionInfo{ID: tx, Step: step}) }
+	if err := errors.Join(shop.send("a", tx), step(wire.End), step(wire.Prepare)); err != nil {
+		t.Fatal(err)
+	}
+
+	expectText(t, runAs(t, gateway, "watch", "", "transactions"), "7:61:01", "shop", "status 0")
+	expectText(t, runAs(t, gateway, "shop", "", "transactions"), "monitor", "status 1")
+	expectText(t, callAs(t, gateway, "watch", "POST /api/v1/transactions/7:61:01/commit"), "403")
+	for range 2 {
+		expectText(t, runAs(t, gateway, "root", "", "transactions", "commit", "7:61:01"), "Committed 7:61:01.", "status 0")
+	}
+	expectText(t, callAs(t, gateway, "root", "POST /api/v1/transactions/7:61:01/rollback"), "409")
+	expectText(t, callAs(t, gateway, "root", "GET /api/v1/queues/a"), `"messages":1,`)
+}

@@ -54,7 +54,7 @@ func TestAFollowerAppliesLiveSettingsAndReportsTheRest(t *testing.T) {
 	}
 
 	f.Take(version(3, "max-message-size: 1KiB"))
-	if keys := f.Registration().Process.RestartRequired; len(keys) > 0 {
+	if keys := f.Registration().RestartRequired; len(keys) > 0 {
 		t.Errorf("after the rollback it still wants a restart for %v", keys)
 	}
 	if !slices.Equal(*proposed, proposals{1024, 0}) {
