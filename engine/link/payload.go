@@ -40,7 +40,8 @@ type Connection struct {
 	// Sole asks that no other connection have the ClientID while this one does, and is refused if one has.
 	Sole bool   `json:"sole,omitempty"`
 	User string `json:"user,omitempty"`
-	// Session is an id that the client keeps when it reconnects, such as OpenWire's connection id.
+	// Session is an id that the client keeps when it reconnects, such as OpenWire's connection id. Advisories
+	// and operators are shown that in place of the broker's own.
 	Session  string `json:"session,omitempty"`
 	Verified bool   `json:"verified,omitempty"` // The edge has checked that the client is the User.
 	Peer     string `json:"peer"`               // the socket's far end, as "tcp://ip:port"
@@ -48,9 +49,16 @@ type Connection struct {
 	Protocol string `json:"protocol"`           // "stomp/1.2", "amqp/1.0", with "+ws" over WebSocket
 }
 
+// OwnID is what a client calls one of its producers or consumers, if its protocol has ActiveMQ's form of id.
+type OwnID struct {
+	Session int64 `json:"session"`
+	Value   int64 `json:"value"`
+}
+
 // Producer describes a sender.
 type Producer struct {
 	Connection message.ConnectionID `json:"connection"`
+	Own        OwnID                `json:"own,omitzero"`
 	Targets    []message.Address    `json:"targets"`
 	// A Routed producer sends to none of its targets until a Locate, and then to those that are Carried.
 	Routed  bool              `json:"routed,omitempty"`
@@ -60,6 +68,7 @@ type Producer struct {
 // Subscription describes a consumer.
 type Subscription struct {
 	Connection  message.ConnectionID `json:"connection"`
+	Own         OwnID                `json:"own,omitzero"`
 	Sources     []message.Address    `json:"sources"`
 	Selector    string               `json:"selector,omitempty"`
 	NoLocal     bool                 `json:"noLocal,omitempty"`

@@ -42,7 +42,7 @@ func (c *connection) openConsumer(info *frame.ConsumerInfo) *frame.Exception {
 	}
 	address := info.Destination.Address()
 	terms := link.Subscription{
-		Selector: strings.TrimSpace(info.Selector), Browser: info.Browser, Exclusive: info.Exclusive, Retroactive: info.Retroactive,
+		Own: id, Selector: strings.TrimSpace(info.Selector), Browser: info.Browser, Exclusive: info.Exclusive, Retroactive: info.Retroactive,
 		NoLocal: info.NoLocal && address.IsTopic(), Priority: int(int8(info.Priority)), Prefetch: int(max(info.Prefetch, 0)),
 	}
 	if info.Subscription != "" && address.IsTopic() {
@@ -89,7 +89,7 @@ func (c *connection) controlConsumer(control *frame.ConsumerControl) {
 func (k *consumer) room() uint32 { return uint32(max(k.prefetch-len(k.prefetched), 0)) }
 
 // closeConsumer gives back what a consumer holds. The delivery count rises only for what the application has seen.
-func (c *connection) closeConsumer(id localID, info *frame.RemoveInfo) {
+func (c *connection) closeConsumer(id link.OwnID, info *frame.RemoveInfo) {
 	k := c.consumers[id]
 	if k == nil {
 		return

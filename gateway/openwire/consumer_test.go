@@ -202,7 +202,8 @@ func TestClientKnowsEveryTemporaryDestinationOnceItHasConnected(t *testing.T) {
 	owner.closeConsumer(consumer, frame.NoneDelivered)
 	owner.request(&frame.DestinationInfo{Destination: replies, Operation: frame.RemoveDestination})
 	expectAdvisory(frame.RemoveDestination, frame.TempQueue)
-	replier.refused(&frame.ProducerInfo{ID: replier.newID(), Destination: replies}, "DestinationDoesNotExistException", replies.Name)
+	replier.send(replies, "too late") // It is dropped, and costs the replier nothing.
+	owner.refused(owner.consumerInfo(replies), "DestinationDoesNotExistException", replies.Name)
 	owner.request(&frame.RemoveInfo{Kind: frame.ConnectionID, Object: frame.ID{Connection: owner.info.ID}})
 	expectAdvisory(frame.RemoveDestination, frame.TempTopic)
 }

@@ -136,20 +136,9 @@ func (r *renderer) restore(stored *message.Message, m *frame.Message) (length in
 
 // addHistory adds the properties that the broker gives to a dead letter or a scheduled message.
 func (r *renderer) addHistory(stored *message.Message, m *frame.Message) {
-	var added jmstype.Writer
-	count := 0
-	add := func(name string, value message.Scalar) bool {
-		if name != message.OriginalDestination {
-			added = appendValue(added.Key(name), value.Value(), r.converter.java)
-			count++
-		}
-		return true
-	}
-	stored.Implied(add)
-	if stored.IsListed() {
-		stored.Schedule.Properties(add)
-	}
-	m.Properties = jmstype.Edit(m.Properties, func(name string) bool { return isReplaced(stored, name) }, added, count)
+	added := propertyList{plain: r.converter.java}
+	added.addHistory(stored)
+	m.Properties = jmstype.Edit(m.Properties, func(name string) bool { return isReplaced(stored, name) }, added.items, added.count)
 	// Each further copy of a message that repeats needs an id of its own, or a client would refuse it as a duplicate.
 	if s := stored.Schedule; s != nil && s.Fired > 0 {
 		m.ID = foreignID(stored)

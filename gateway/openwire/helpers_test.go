@@ -255,13 +255,15 @@ func textOf(m *frame.Message) string {
 }
 
 // propertiesOf returns a message's properties by name.
-func propertiesOf(m *frame.Message) map[string]jmstype.Value {
-	properties := map[string]jmstype.Value{}
-	for r := jmstype.ReadMap(m.Properties); r.More(); {
+func propertiesOf(m *frame.Message) map[string]jmstype.Value { return mapOf(m.Properties) }
+
+func mapOf(encoded []byte) map[string]jmstype.Value {
+	values := map[string]jmstype.Value{}
+	for r := jmstype.ReadMap(encoded); r.More(); {
 		name := r.Key()
-		properties[name] = r.Next()
+		values[name] = r.Next()
 	}
-	return properties
+	return values
 }
 
 func (c *client) send(to frame.Destination, texts ...string) {

@@ -85,7 +85,7 @@ func (c *connection) logOut(info *frame.RemoveInfo) {
 		}
 		delete(c.transactions, id)
 	}
-	c.closeAll(info, func(localID) bool { return true })
+	c.closeAll(info, func(link.OwnID) bool { return true })
 	for destination := range c.temporaries {
 		c.deleteDestination(destination, session.Reply{})
 	}

@@ -26,12 +26,12 @@ type connection struct {
 	client  frame.ConnectionInfo // what it logged in with, less the password
 	names   dialect.Names
 
-	producers map[localID]*producer
+	producers map[link.OwnID]*producer
 	stray     *producer // sends for producers that the client has not opened
 	composer  composer
 	streaming *longSend
 
-	consumers  map[localID]*consumer
+	consumers  map[link.OwnID]*consumer
 	deliveries deliveries
 
 	transactions map[frame.TransactionID]*transaction
@@ -49,14 +49,12 @@ const (
 	loggedOut // the client has removed its connection, and may still log in again on the same socket
 )
 
-// localID tells a connection's producers, or its consumers, apart.
-type localID struct{ session, value int64 }
-
-func local(id frame.ID) localID { return localID{id.Session, id.Value} }
+// local is the part of an id that tells a connection's producers, or its consumers, apart.
+func local(id frame.ID) link.OwnID { return link.OwnID{Session: id.Session, Value: id.Value} }
 
 // full undoes local.
-func (c *connection) full(id localID) frame.ID {
-	return frame.ID{Connection: c.client.ID, Session: id.session, Value: id.value}
+func (c *connection) full(id link.OwnID) frame.ID {
+	return frame.ID{Connection: c.client.ID, Session: id.Session, Value: id.Value}
 }
 
 // Options are a listener's settings. The zero value is ready.
@@ -71,8 +69,8 @@ func (o Options) New(conn *session.Conn) session.Protocol {
 		Conn:         conn,
 		decoder:      frame.Decoder{Limit: maxHandshake},
 		names:        dialect.Names{Dialect: o.Dialect, Temporary: conn.Temporary},
-		producers:    map[localID]*producer{},
-		consumers:    map[localID]*consumer{},
+		producers:    map[link.OwnID]*producer{},
+		consumers:    map[link.OwnID]*consumer{},
 		transactions: map[frame.TransactionID]*transaction{},
 		temporaries:  map[frame.Destination]struct{}{},
 	}
@@ -181,14 +179,14 @@ func (c *connection) remove(info *frame.RemoveInfo) {
 	case frame.ConsumerID:
 		c.closeConsumer(id, info)
 	case frame.SessionID:
-		c.closeAll(info, func(other localID) bool { return other.session == id.session })
+		c.closeAll(info, func(other link.OwnID) bool { return other.Session == id.Session })
 	default:
 		c.logOut(info)
 	}
 	c.Barrier(c.confirmation(info))
 }
 
-func (c *connection) closeAll(info *frame.RemoveInfo, which func(localID) bool) {
+func (c *connection) closeAll(info *frame.RemoveInfo, which func(link.OwnID) bool) {
 	for id := range c.consumers {
 		if which(id) {
 			c.closeConsumer(id, info)

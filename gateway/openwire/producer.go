@@ -47,7 +47,7 @@ func (c *connection) openProducer(info *frame.ProducerInfo) *frame.Exception {
 	c.producers[id] = p
 	number := replyNumber(info)
 	p.destination = frame.Destination{Type: info.Destination.Type, Name: strings.Clone(info.Destination.Name)}
-	p.own = c.OpenProducer(targets, c, session.Then(func(err *link.Error) {
+	p.own = c.OpenNamedProducer(id, targets, c, session.Then(func(err *link.Error) {
 		if err != nil && c.producers[id] == p {
 			c.closeProducer(id)
 		}
@@ -56,7 +56,7 @@ func (c *connection) openProducer(info *frame.ProducerInfo) *frame.Exception {
 	return nil
 }
 
-func (c *connection) closeProducer(id localID) {
+func (c *connection) closeProducer(id link.OwnID) {
 	p := c.producers[id]
 	if p == nil {
 		return

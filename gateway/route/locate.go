@@ -16,6 +16,7 @@ const (
 // producer is a producer's way to its targets.
 type producer struct {
 	id      uint64
+	own     link.OwnID
 	targets []message.Address
 	openOn  legs // besides home
 
@@ -39,12 +40,12 @@ const (
 )
 
 // OpenProducer issues the command of that name. The router keeps targets.
-func (r *Router) OpenProducer(id uint64, targets []message.Address) {
+func (r *Router) OpenProducer(id uint64, own link.OwnID, targets []message.Address) {
 	routed := r.edge.sharded.Load()
 	if routed {
-		*r.producers.open(id) = producer{id: id, targets: targets}
+		*r.producers.open(id) = producer{id: id, own: own, targets: targets}
 	}
-	r.Issue(link.Command{Op: link.OpenProducer, ID: id, Data: link.Encode(link.Producer{Connection: r.id, Targets: targets, Routed: routed})})
+	r.Issue(link.Command{Op: link.OpenProducer, ID: id, Data: link.Encode(link.Producer{Connection: r.id, Own: own, Targets: targets, Routed: routed})})
 }
 
 // Relocate has a producer look for its targets again, as link.Elsewhere asks. blocked says that its sends are parked.
@@ -123,7 +124,7 @@ func (p *producer) askShards(r *Router) (over bool) {
 		if !slices.Contains(p.openOn, l) {
 			p.openOn.add(l)
 			r.inform(l, link.Command{Op: link.OpenProducer, ID: p.id,
-				Data: link.Encode(link.Producer{Connection: r.id, Targets: p.targets, Routed: true})})
+				Data: link.Encode(link.Producer{Connection: r.id, Own: p.own, Targets: p.targets, Routed: true})})
 		}
 		r.probe(l, link.Command{Op: link.Locate, ID: p.id})
 	}

@@ -92,10 +92,15 @@ func (o *outlet) Replied(_ uint64, _ string, err *link.Error) {
 
 // OpenProducer opens a producer, which can be used at once. If it is refused, so are its sends, and it needs no Close.
 func (c *Conn) OpenProducer(targets []message.Address, sender Sender, reply Reply) *Producer {
-	return newProducer(c, targets, &outlet{sender: sender}, reply)
+	return c.OpenNamedProducer(link.OwnID{}, targets, sender, reply)
 }
 
-func newProducer(c *Conn, targets []message.Address, o *outlet, reply Reply) *Producer {
+// OpenNamedProducer is OpenProducer for a client that gives its producers ids of its own.
+func (c *Conn) OpenNamedProducer(own link.OwnID, targets []message.Address, sender Sender, reply Reply) *Producer {
+	return newProducer(c, own, targets, &outlet{sender: sender}, reply)
+}
+
+func newProducer(c *Conn, own link.OwnID, targets []message.Address, o *outlet, reply Reply) *Producer {
 	p := &Producer{c: c, id: c.edge.newID(), outlet: o, load: queueMessages, refusal: c.checkRoom(targets)}
 	if p.refusal != nil {
 		p.closing = true
@@ -112,7 +117,7 @@ func newProducer(c *Conn, targets []message.Address, o *outlet, reply Reply) *Pr
 	put(&c.producers.byID, p.id, p)
 	c.edge.listen(p.id, p)
 	reply = c.replies.expect(reply)
-	c.router.OpenProducer(p.id, p.targets)
+	c.router.OpenProducer(p.id, own, p.targets)
 	c.replies.bind(c.replies.newQuestion(func(_ []byte, err *link.Error) {
 		if err != nil {
 			p.retire()

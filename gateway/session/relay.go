@@ -3,6 +3,7 @@ package session
 import (
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
@@ -39,7 +40,7 @@ func (r *Relay) Producer(name string) (*Producer, error) {
 			return nil, err
 		}
 		r.makeRoom()
-		p = newProducer(r.c, targets, &r.outlet, Reply{})
+		p = newProducer(r.c, link.OwnID{}, targets, &r.outlet, Reply{})
 		p.name = name
 		put(&r.producers, name, p)
 	}

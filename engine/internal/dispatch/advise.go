@@ -96,13 +96,24 @@ func (ad *advisor) startNotice() notice {
 	return notice{topic: advisory.MasterBrokerTopic, body: advisory.Null{}, time: ad.started}
 }
 
+// name is the connection's id as others are shown it. ActiveMQ's clients look for their own ids in advisories.
+func (c *connection) name() string { return cmp.Or(c.Session, c.id.String()) }
+
+// advisoryID is the id of one of the connection's producers or consumers, which the edge has given a number.
+func (c *connection) advisoryID(own link.OwnID, number uint64) advisory.ID {
+	if own == (link.OwnID{}) {
+		return advisory.NewID(c.name(), number)
+	}
+	return advisory.ID{Connection: c.name(), Session: own.Session, Number: uint64(own.Value)}
+}
+
 func (c *connection) openNotice() notice {
 	return notice{topic: advisory.ConnectionTopic, cause: c, time: c.since, headers: c.headers(),
-		body: advisory.ConnectionInfo{Connection: c.id.String(), ClientID: c.ClientID, ClientIP: c.Peer, User: c.User}}
+		body: advisory.ConnectionInfo{Connection: c.name(), ClientID: c.ClientID, ClientIP: c.Peer, User: c.User}}
 }
 
 func (c *connection) closeNotice(reason string) notice {
-	return notice{topic: advisory.ConnectionTopic, cause: c, body: advisory.RemoveConnection(c.id.String()),
+	return notice{topic: advisory.ConnectionTopic, cause: c, body: advisory.RemoveConnection(c.name()),
 		headers: append(c.headers(), advisory.HeaderCloseReason, reason)}
 }
 
@@ -112,17 +123,20 @@ func (c *connection) headers() []string {
 
 func (ad *advisor) destinationNotice(d *queue, removed bool) notice {
 	info := advisory.DestinationInfo{Destination: string(d.address), Removed: removed}
-	if d.creator != 0 {
+	creator := ad.connections.find(d.creator)
+	if creator != nil {
+		info.Connection = creator.name()
+	} else if d.creator != 0 {
 		info.Connection = d.creator.String()
 	}
-	n := notice{topic: message.Address(advisory.DestinationTopic(info.Destination)), body: info, cause: ad.connections.find(d.creator)}
+	n := notice{topic: message.Address(advisory.DestinationTopic(info.Destination)), body: info, cause: creator}
 	if !removed {
 		n.time = d.created
 	}
 	return n
 }
 
-func (c *consumer) advisoryID() advisory.ID { return advisory.NewID(c.connection.id.String(), c.id) }
+func (c *consumer) advisoryID() advisory.ID { return c.connection.advisoryID(c.Own, c.id) }
 
 func (c *consumer) info(source message.Address) advisory.ConsumerInfo {
 	return advisory.ConsumerInfo{ID: c.advisoryID(), Destination: string(source), Prefetch: int64(c.Prefetch), Selector: c.Selector,
@@ -149,7 +163,7 @@ func (ad *advisor) consumerNotice(c *consumer, source message.Address, removed b
 }
 
 func (ad *advisor) forgetNotice(q *queue, source message.Address, by *connection) notice {
-	return ad.audienceNotice(source, by, advisory.RemoveSubscriptionInfo{Connection: by.id.String(), ClientID: q.clientID, Subscription: q.filter.Name})
+	return ad.audienceNotice(source, by, advisory.RemoveSubscriptionInfo{Connection: by.name(), ClientID: q.clientID, Subscription: q.filter.Name})
 }
 
 func (ad *advisor) audienceNotice(source message.Address, cause *connection, body advisory.Body) notice {
@@ -161,7 +175,7 @@ func (ad *advisor) audienceNotice(source message.Address, cause *connection, bod
 		headers: []string{advisory.HeaderConsumerCount, strconv.Itoa(count)}}
 }
 
-func (p *producer) advisoryID() advisory.ID { return advisory.NewID(p.connection.id.String(), p.id) }
+func (p *producer) advisoryID() advisory.ID { return p.connection.advisoryID(p.own, p.id) }
 
 func (ad *advisor) producerChanged(p *producer, target message.Address, removed bool) {
 	if ad.topics.hasSubscribers(topicAbout(advisory.Producer, target)) {
@@ -201,6 +215,11 @@ func (ad *advisor) aboutMessage(family advisory.Family, origin message.Address, 
 		Bytes: m.Kind != message.Text, Destination: string(origin), Expiration: m.Expires, Timestamp: m.Timestamp,
 		CorrelationID: m.Field(message.CorrelationIDField).String(), Type: m.Field(message.TypeField).String(),
 		ReplyTo: string(m.ReplyTo), Persistent: m.Persistent, Priority: int64(m.Priority), Group: m.Group, Size: m.BodyLen()}
+	if m.Format == message.OpenWire {
+		head := m.OpenWireHead()
+		info.Producer = advisory.ID{Connection: head.Connection, Session: head.Session, Number: uint64(head.Producer)}
+		info.Sequence = uint64(head.Sequence)
+	}
 	for name, value := range m.Properties {
 		info.Properties = append(info.Properties, entryOf(name, value))
 	}

@@ -31,7 +31,7 @@ type Destination struct {
 // Client describes a connection.
 type Client struct {
 	link.Connection
-	ID                   message.ConnectionID
+	ID                   string
 	Edge                 string
 	Since                int64
 	Consumers, Producers int
@@ -41,7 +41,7 @@ type Client struct {
 type Consumer struct {
 	link.Subscription
 	stats.Workload
-	ID     uint64
+	ID     string
 	Client Client
 	Since  int64
 }
@@ -123,7 +123,7 @@ func (o *Operator) Consumers(of message.Address, visit func(Consumer)) Walk {
 		if !c.closed {
 			load := stats.Workload{Progress: c.progress, Held: c.held}
 			load.Merge(&stats.Workload{Progress: c.reported, Held: c.reported.Delivered - c.reported.Acked})
-			visit(Consumer{Subscription: c.Subscription, Workload: load, ID: c.id, Client: c.connection.facts(), Since: c.since})
+			visit(Consumer{Subscription: c.Subscription, Workload: load, ID: c.advisoryID().String(), Client: c.connection.facts(), Since: c.since})
 		}
 	})
 }
@@ -145,7 +145,7 @@ func (o *Operator) Clients(visit func(Client)) Walk {
 }
 
 func (c *connection) facts() Client {
-	return Client{Connection: c.Connection, ID: c.id, Edge: c.edge.name, Since: c.since, Consumers: len(c.consumers), Producers: len(c.producers)}
+	return Client{Connection: c.Connection, ID: c.name(), Edge: c.edge.name, Since: c.since, Consumers: len(c.consumers), Producers: len(c.producers)}
 }
 
 // InDoubt describes a prepared XA branch.

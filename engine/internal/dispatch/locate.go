@@ -31,7 +31,7 @@ func (ps *producers) carry(p *producer, addresses []message.Address) {
 		p.carried = addresses
 		p.targetedAt = 0
 		p.blocked = false
-		p.payload = link.Encode(link.Producer{Connection: p.connection.id, Targets: p.addresses, Routed: true, Carried: addresses})
+		p.payload = link.Encode(link.Producer{Connection: p.connection.id, Own: p.own, Targets: p.addresses, Routed: true, Carried: addresses})
 		ps.log.Set(p.key(), p.encode(0))
 		ps.mover.wakeAll()
 	}

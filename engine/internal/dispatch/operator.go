@@ -134,13 +134,22 @@ func (o *Operator) Unsubscribe(id string, by *access.User) (int64, *link.Error) 
 	return lost, o.subscriptions.forget(q, &connection{id: message.ConnectionID(o.Random), Connection: link.Connection{User: by.Name}})
 }
 
-// Evict tells a connection's edge to end it, and reports whether there is such a connection.
-func (o *Operator) Evict(id message.ConnectionID, reason string) bool {
+// Evict tells a connection's edge to end it, and returns its id, or zero if there is no such connection. One whose
+// client calls it by the name goes before the one with the id, so that no client can hide behind another's id.
+func (o *Operator) Evict(name string, id message.ConnectionID, reason string) message.ConnectionID {
 	conn := o.connections.find(id)
-	if conn != nil {
-		o.tell(conn.edge, link.Event{Kind: link.Evicted, ID: uint64(id), Data: []byte(reason)})
+	if name != "" {
+		for _, named := range o.connections.byID {
+			if named.Session == name {
+				conn = named
+			}
+		}
 	}
-	return conn != nil
+	if conn == nil {
+		return 0
+	}
+	o.tell(conn.edge, link.Event{Kind: link.Evicted, ID: uint64(conn.id), Data: []byte(reason)})
+	return conn.id
 }
 
 // Resolve commits or rolls back a prepared XA branch. It is for home's leader to call.

@@ -12,6 +12,7 @@ import (
 type producer struct {
 	registration
 	id         uint64
+	own        link.OwnID
 	connection *connection
 	addresses  []message.Address
 	carried    []message.Address // the addresses that it sends to through this shard
@@ -78,7 +79,7 @@ func (ps *producers) open(e *edge, c *link.Command) *link.Error {
 
 func (ps *producers) add(conn *connection, id uint64, r registration, info link.Producer) *producer {
 	r.payload = slices.Clone(r.payload)
-	p := &producer{registration: r, id: id, connection: conn, addresses: distinct(info.Targets)}
+	p := &producer{registration: r, id: id, own: info.Own, connection: conn, addresses: distinct(info.Targets)}
 	p.statistics = p.addresses[0].IsStatistics()
 	p.carried = p.addresses
 	if info.Routed {

@@ -297,12 +297,13 @@ func (b Broker) Disconnect(ctx context.Context, id, reason string) (admin.Outcom
 		return admin.Outcome{}, link.Errorf(link.Invalid, "a reason has at most %d bytes", maxReason)
 	}
 	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "ID:"), 16, 64) // no connection has zero
-	q := Question{Topic: evicting, Connection: message.ConnectionID(number), Reason: strings.TrimSuffix("closed by an operator: "+reason, ": ")}
+	q := Question{Topic: evicting, Name: id, Connection: message.ConnectionID(number), Reason: strings.TrimSuffix("closed by an operator: "+reason, ": ")}
 	found := false
 	err := settle(ctx, func() error {
 		a, err := b.ask(ctx, q)
-		if err == nil && a.Count > 0 {
+		if err == nil && a.Evicted != 0 {
 			found = true
+			q.Name, q.Connection = "", a.Evicted // A client that reconnects by itself comes back under the same name.
 			return link.Errorf(link.Blocked, "connection %s has been told to close, and will go once the broker has taken all that it sent", id)
 		} else if err == nil && !found {
 			return link.Errorf(link.NotFound, "there is no connection %.40q: `sluice connections` lists them", id)

@@ -66,6 +66,7 @@ type Question struct {
 	Subscription string               `json:",omitzero"`
 	By           *access.User         `json:",omitzero"`
 	Connection   message.ConnectionID `json:",omitzero"`
+	Name         string               `json:",omitzero"` // what its client calls that connection
 	XID          link.XID             `json:",omitzero"`
 	Commit       bool                 `json:",omitzero"`
 	Reason       string               `json:",omitzero"`
@@ -73,11 +74,12 @@ type Question struct {
 
 // Answer is a leader's answer to a Question.
 type Answer struct {
-	Refusal *link.Error    `json:",omitzero"`
-	Others  []link.ShardID `json:",omitzero"` // Home lists the other shards.
-	Host    link.ShardID   `json:",omitzero"`
-	Count   int64          `json:",omitzero"`
-	Scan    dispatch.Scan  `json:",omitzero"`
+	Refusal *link.Error          `json:",omitzero"`
+	Others  []link.ShardID       `json:",omitzero"` // Home lists the other shards.
+	Host    link.ShardID         `json:",omitzero"`
+	Count   int64                `json:",omitzero"`
+	Scan    dispatch.Scan        `json:",omitzero"`
+	Evicted message.ConnectionID `json:",omitzero"`
 
 	Overview      admin.Overview                 `json:",omitzero"`
 	Destination   admin.Destination              `json:",omitzero"`
@@ -169,9 +171,7 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 	case resolving:
 		refusal = o.Resolve(q.XID, q.Commit)
 	case evicting:
-		if o.Evict(q.Connection, q.Reason) {
-			a.Count = 1
-		}
+		a.Evicted = o.Evict(q.Name, q.Connection, q.Reason)
 	default:
 		refusal = link.Errorf(link.Invalid, "node %s does not know how to %s: upgrade it", o.Node, q.Topic)
 	}

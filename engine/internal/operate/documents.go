@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/internal/state"
@@ -68,7 +67,7 @@ func destinationOf(o *dispatch.Operator, d *dispatch.Destination) admin.Destinat
 func consumerOf(c dispatch.Consumer) admin.Consumer {
 	client := c.Client
 	return admin.Consumer{
-		ID: advisory.NewID(client.ID.String(), c.ID).String(), Connection: client.ID.String(), ClientID: client.ClientID, User: client.User, Peer: client.Peer,
+		ID: c.ID, Connection: client.ID, ClientID: client.ClientID, User: client.User, Peer: client.Peer,
 		Sources: c.Sources, Selector: c.Selector, Exclusive: c.Exclusive, Browser: c.Browser, Prefetch: c.Prefetch, Since: c.Since,
 		InFlight: c.Held, Delivered: c.Delivered, Acked: c.Acked, LastAck: c.LastAck,
 	}
@@ -80,7 +79,7 @@ func subscriptionOf(s dispatch.Subscription) admin.Subscription {
 }
 
 func connectionOf(c dispatch.Client) admin.Connection {
-	return admin.Connection{ID: c.ID.String(), ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.Edge,
+	return admin.Connection{ID: c.ID, ClientID: c.ClientID, User: c.User, Peer: c.Peer, Protocol: c.Protocol, Edge: c.Edge,
 		Consumers: int64(c.Consumers), Producers: int64(c.Producers), Since: c.Since}
 }
 
