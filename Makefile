@@ -6,7 +6,7 @@ NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/conso
 # flag passes a variable on, if it is set.
 flag = $(if $2,--$1 $2)
 
-.PHONY: build dist check-install run cluster quick test differential rabbitmq bench chaos sabotage lint acceptance console plugin help
+.PHONY: build dist check-install run cluster quick test jms differential rabbitmq bench chaos sabotage lint acceptance console plugin help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -pgo deploy/cpu.pgo -o bin/sluice ./cmd/sluice
@@ -35,9 +35,13 @@ quick: ## run the tests that need only Go, in about a minute; those of unchanged
 
 # Nothing is cached, because the integration tests build the binary themselves, out of the test cache's sight.
 test: $(NODE_MODULES) ## run every test, with the race detector
-	@go test -race -count=1 -timeout 15m $$($(TESTED) | grep -v -e /grafana-plugin -e /differential)
-	@$(MAKE) --silent differential
+	@go test -race -count=1 -timeout 15m $$($(TESTED) | grep -v -e /grafana-plugin -e /differential -e /integration/jms)
+	@$(MAKE) --silent jms differential
 	@$(MAKE) --silent -C grafana-plugin test
+
+# This suite runs alone, since its JVMs would starve the tests that have the race detector.
+jms: ## run Java programs that are written for ActiveMQ while Sluice's processes are killed; RUN=Spring runs fewer
+	go test -count=1 -timeout 15m -run '$(RUN)' ./integration/jms
 
 # This suite runs alone, since it starts two peers and a dozen other processes. The filter leaves what was skipped, and why.
 differential: SHELL := bash -o pipefail
