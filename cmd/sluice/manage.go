@@ -120,6 +120,20 @@ func pauseCommand(pause bool) *cobra.Command {
 		})
 }
 
+func declareCommand() *cobra.Command {
+	return report(&cobra.Command{
+		Use:   "declare DESTINATION",
+		Short: "Make a queue or a topic before any client names it",
+		Long: "Make a queue or a topic, unless it exists. A virtual topic's queue gets that topic's messages from then on.\n" +
+			"To keep it from being deleted or removed when idle, give it the policy `declare: true` instead.",
+		Example: "  sluice declare Consumer.billing.VirtualTopic.orders\n  sluice declare /topic/prices",
+	}, func(ctx context.Context, api admin.Client, args []string) (admin.Destination, error) {
+		return admin.Ask[admin.Destination](ctx, api, http.MethodPut, destinationPath(args[0]), nil)
+	}, func(d admin.Destination, _ []string) {
+		fmt.Printf("Declared %s, which has %s.\n", d.Name, messageCount(d.Messages))
+	})
+}
+
 func deleteCommand() *cobra.Command {
 	return report(&cobra.Command{
 		Use:     "delete DESTINATION",

@@ -33,7 +33,7 @@ func addOperating(root *cobra.Command) {
 	for _, command := range []*cobra.Command{
 		sendCommand(), receiveCommand(), browseCommand(), listQueuesCommand(), topicsCommand(), consumersCommand(), subscriptionsCommand(), connectionsCommand(),
 		transactionsCommand(),
-		purgeCommand(), moveMessagesCommand(), replayCommand(), pauseCommand(true), pauseCommand(false), deleteCommand(),
+		purgeCommand(), moveMessagesCommand(), replayCommand(), pauseCommand(true), pauseCommand(false), declareCommand(), deleteCommand(),
 	} {
 		command.GroupID = "messages"
 		root.AddCommand(command)

@@ -27,6 +27,8 @@ type Broker interface {
 	// Clear calls progress several times a second. After an error, the outcome is what is known to be done.
 	Clear(ctx context.Context, c Clearing, progress func(Outcome)) (Outcome, error)
 	Pause(ctx context.Context, queue message.Address, paused bool) (Destination, error)
+	// Declare makes a destination, unless it exists.
+	Declare(ctx context.Context, address message.Address) (Destination, error)
 	Delete(ctx context.Context, address message.Address) (Outcome, error)
 	Unsubscribe(ctx context.Context, id string, by *access.User) (Outcome, error)
 	Disconnect(ctx context.Context, id, reason string) (Outcome, error)

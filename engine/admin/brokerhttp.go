@@ -110,6 +110,12 @@ func destinationRoutes(b Broker, scheme message.Scheme, on func(method, path str
 		x.name(scheme).need(access.Monitor)
 		return func() (any, error) { return b.Destination(x.Context(), x.address) }
 	})
+	on("PUT", "/{name}", func(x *exchange) func() (any, error) {
+		x.name(scheme)
+		x.may(access.Manage, x.address)
+		read[struct{}](x) // Settings would otherwise be ignored in silence.
+		return func() (any, error) { return b.Declare(x.Context(), x.address) }
+	})
 	on("DELETE", "/{name}", func(x *exchange) func() (any, error) {
 		x.name(scheme)
 		x.may(access.Manage, x.address)

@@ -35,6 +35,9 @@ paths:
       responses:
         "200": &shown {description: The destination., content: {application/json: {schema: {$ref: "#/components/schemas/Destination"}}}}
         default: *failure
+    put:
+      summary: Make it, unless it exists. The request has no body. Needs the manage right.
+      responses: {"200": *shown, default: *failure}
     delete:
       summary: Delete it with its messages, which count as dropped. Refused while it has consumers. Needs the manage right.
       responses:

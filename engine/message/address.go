@@ -82,6 +82,20 @@ func (a Address) IsPattern() bool {
 	return false
 }
 
+// IsWildcard reports whether a source stands for many destinations. Consumer.A.VirtualTopic.> does not: as in
+// ActiveMQ, it is one queue that many topics feed.
+func (a Address) IsWildcard() bool {
+	if topic, ok := a.VirtualSource(); ok {
+		a = a[:len(a)-len(topic.Name())]
+	}
+	return a.IsPattern()
+}
+
+// CanBeDeclared reports whether the address names one lasting destination, and none of the broker's own.
+func (a Address) CanBeDeclared() bool {
+	return !a.IsWildcard() && !a.IsTemporary() && !a.IsAdvisory() && !a.IsStatistics() && a != SchedulerTopic
+}
+
 // Clone returns a copy that does not keep the message it was decoded from alive.
 func (a Address) Clone() Address { return Address(strings.Clone(string(a))) }
 

@@ -64,8 +64,12 @@ func (p *Policy) check() error {
 		return fmt.Errorf("max-backoff (%s) is shorter than backoff (%s)", rules.MaxBackoff, rules.Backoff)
 	case rules.DeadLetterQueue == p.pattern && p.pattern != defaults.DeadLetterQueue:
 		return fmt.Errorf("%s cannot be its own dead-letter queue", p.pattern)
+	case rules.Declare && !p.pattern.CanBeDeclared():
+		return fmt.Errorf("only one ordinary queue or topic can be declared, and %s is none: give each a policy of its own", p.pattern)
 	case !p.pattern.IsAdvisory():
 		return nil
+	case rules.Copies():
+		return errors.New("advisories cannot be forwarded: to keep them, give their topic a durable subscription")
 	case rules.Overflow != DropOldest || !rules.DropForSlow:
 		return errors.New("advisory topics always drop their oldest, so that monitoring never slows messaging")
 	case rules.MaxLength == 0 || rules.MaxBytes == 0:

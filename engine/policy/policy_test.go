@@ -47,7 +47,7 @@ var everySetting = []string{
 	"queue://a mirror=yes together=billing",
 	"topic://a max-length=1_000 max-bytes=10MB overflow=reject max-failures=3 nack-retries=2 backoff=250ms " +
 		"max-backoff=1h dead-letter-queue=DLQ.{name} remove-idle-after=1d time-zone=UTC retain=1000 max-pending=1.5KiB " +
-		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true",
+		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true declare=true forward=b;/topic/c forward-only=true",
 }
 
 func TestDefaults(t *testing.T) {
@@ -67,9 +67,9 @@ func TestEveryRuleCanBeSet(t *testing.T) {
 		Redelivery:      link.Redelivery{MaxFailures: 3, NackRetries: 2, Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour},
 		DeadLetterQueue: "queue://DLQ.a", Mirror: true, Together: "billing",
 		RemoveIdleAfter: 24 * time.Hour, TimeZone: time.UTC, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
-		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true,
+		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true, Declare: true, Forward: got.Forward, ForwardOnly: true,
 	}
-	if got != want {
+	if got != want || got.Forward.String() != "queue://b; topic://c" {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	for field, value := range reflect.ValueOf(got).Fields() {

@@ -16,6 +16,11 @@ type Rules struct {
 	link.Redelivery
 	DeadLetterQueue message.Address
 
+	// Declare says that the destination always exists.
+	Declare bool
+	// Forward copies what is sent to the destination to others. With ForwardOnly, the destination keeps no copy itself.
+	Forward     *Forwarding
+	ForwardOnly bool
 	// Mirror copies each message of a queue to the topic VirtualTopic.Mirror.<queue>.
 	Mirror bool
 	// Together names a set of queues that are placed on one shard.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -66,10 +65,20 @@ func (s Set) For(destination message.Address) *Rules {
 	return &rules
 }
 
+// Declared lists the destinations that must always exist.
+func (s Set) Declared() (addresses []message.Address) {
+	for _, p := range s.policies {
+		if p.values.Declare {
+			addresses = append(addresses, p.pattern)
+		}
+	}
+	return addresses
+}
+
 // deadLetterQueue fills in the destination's name. Dead letters must have somewhere to go, so a result that
 // is too long or holds a subscription's wildcard gives way to the default.
 func deadLetterQueue(template, destination message.Address) message.Address {
-	queue := message.Address(strings.ReplaceAll(string(template), ownName, destination.Name()))
+	queue := fillIn(template, destination)
 	if queue.Check() != nil || queue.IsPattern() {
 		return defaults.DeadLetterQueue
 	}

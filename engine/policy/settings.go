@@ -15,7 +15,7 @@ import (
 
 const (
 	maxRetain = 1000
-	ownName   = "{name}" // in a dead-letter queue's name, the name of the destination that the message left
+	ownName   = "{name}" // in the name of a dead-letter queue or of a target, that of the destination which the message leaves
 	either    = message.Scheme("")
 )
 
@@ -29,6 +29,9 @@ var settings = []setting{
 	define("backoff", either, duration, func(r *Rules) *time.Duration { return &r.Backoff }),
 	define("max-backoff", either, duration, func(r *Rules) *time.Duration { return &r.MaxBackoff }),
 	define("dead-letter-queue", either, queueName, func(r *Rules) *message.Address { return &r.DeadLetterQueue }),
+	define("declare", either, onOff, func(r *Rules) *bool { return &r.Declare }),
+	define(ForwardKey, either, forwarding, func(r *Rules) **Forwarding { return &r.Forward }),
+	define("forward-only", either, onOff, func(r *Rules) *bool { return &r.ForwardOnly }),
 	define("mirror", message.Queue, onOff, func(r *Rules) *bool { return &r.Mirror }),
 	define("together", message.Queue, label, func(r *Rules) *string { return &r.Together }),
 	define("remove-idle-after", either, duration, func(r *Rules) *time.Duration { return &r.RemoveIdleAfter }),
@@ -84,6 +87,7 @@ var (
 	queueName   = notation[message.Address]{parseQueueName, func(a message.Address) string { return string(a) }}
 	label       = notation[string]{func(text string) (string, error) { return text, nil }, strings.Clone}
 	zone        = notation[*time.Location]{parseZone, (*time.Location).String}
+	forwarding  = notation[*Forwarding]{parseForwarding, (*Forwarding).String}
 	overflow    = choice([]string{string(Block), string(Reject), string(DropOldest)}, Block, Reject, DropOldest)
 	dropForSlow = choice([]string{"close", string(DropOldest)}, false, true)
 )
@@ -127,17 +131,38 @@ func parseZone(name string) (*time.Location, error) {
 }
 
 func parseQueueName(text string) (message.Address, error) {
-	queue := message.Address(text)
-	if queue.Scheme() == "" {
-		queue = message.Queue.Address(strings.TrimPrefix(text, "/queue/"))
-	}
+	queue := readAddress(text)
 	switch {
-	case queue.Scheme() != message.Queue || queue.IsPattern() || queue.IsStatistics() || strings.HasPrefix(text, "/topic/"):
+	case queue.Scheme() != message.Queue || queue.IsPattern() || queue.IsStatistics():
 		return "", fmt.Errorf("%q does not name one ordinary queue: write it like DLQ.orders or DLQ.%s", text, ownName)
-	case strings.ContainsAny(strings.ReplaceAll(text, ownName, ""), "{}"):
-		return "", fmt.Errorf("%q holds an unknown placeholder: the only one is %s", text, ownName)
+	case hasUnknownPlaceholder(text):
+		return "", unknownPlaceholder(text)
 	case queue.Name() == ownName:
 		return "", fmt.Errorf("a queue cannot be its own dead-letter queue: write it like DLQ.%s", ownName)
 	}
 	return queue, queue.Check()
+}
+
+// readAddress takes a bare name for that of a queue.
+func readAddress(text string) message.Address {
+	if message.Address(text).Scheme() != "" {
+		return message.Address(text)
+	}
+	if name, isTopic := strings.CutPrefix(text, "/topic/"); isTopic {
+		return message.Topic.Address(name)
+	}
+	return message.Queue.Address(strings.TrimPrefix(text, "/queue/"))
+}
+
+func hasUnknownPlaceholder(text string) bool {
+	return strings.ContainsAny(strings.ReplaceAll(text, ownName, ""), "{}")
+}
+
+func unknownPlaceholder(text string) error {
+	return fmt.Errorf("%q holds an unknown placeholder: the only one is %s", text, ownName)
+}
+
+// fillIn puts a destination's name in place of each placeholder.
+func fillIn(template, destination message.Address) message.Address {
+	return message.Address(strings.ReplaceAll(string(template), ownName, destination.Name()))
 }

@@ -135,22 +135,30 @@ func advice(key string, known []string) string {
 }
 
 func (c *Config) readSetting(s setting, e entry) error {
-	nodes := []*yaml.Node{e.value}
-	if s.list && e.value.Kind == yaml.SequenceNode {
-		nodes = e.value.Content
+	values, err := scalars(e.value, s.list)
+	if err == nil {
+		err = c.assign(s, values)
 	}
-	var values []string
-	for _, node := range nodes {
-		text, err := scalar(resolve(node))
-		if err != nil {
-			return e.fault(err)
-		}
-		values = append(values, text)
-	}
-	if err := c.assign(s, values); err != nil {
+	if err != nil {
 		return e.fault(err)
 	}
 	return nil
+}
+
+// scalars reads one value or, where a list is allowed, several.
+func scalars(value *yaml.Node, list bool) (texts []string, err error) {
+	nodes := []*yaml.Node{value}
+	if list && value.Kind == yaml.SequenceNode {
+		nodes = value.Content
+	}
+	for _, node := range nodes {
+		text, err := scalar(resolve(node))
+		if err != nil {
+			return nil, err
+		}
+		texts = append(texts, text)
+	}
+	return texts, nil
 }
 
 // PoliciesOf checks the text of a config file, and returns its policies.
@@ -202,9 +210,9 @@ func readPolicy(item *yaml.Node) (p policy.Policy, err error) {
 		return p, pattern.fault(err)
 	}
 	for _, e := range rest {
-		text, err := scalar(e.value)
+		texts, err := scalars(e.value, e.key == policy.ForwardKey)
 		if err == nil {
-			err = p.Set(e.key, text)
+			err = p.Set(e.key, strings.Join(texts, policy.ForwardSeparator))
 		}
 		if err != nil {
 			return p, e.fault(err)

@@ -126,7 +126,7 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 			m.Death = nil
 		}
 		d, _ := s.o.directory.provide(to, nil) // Only a temporary destination can be missing, and this is none.
-		if refusal := s.o.deposit([]*queue{d}, m); refusal != nil {
+		if refusal := s.o.deposit([]placement{{to: d, from: d}}, m); refusal != nil {
 			return refusal
 		}
 	}
@@ -155,20 +155,19 @@ func replayTarget(m *message.Message, from message.Address, by *access.User) mes
 }
 
 // deposit gives an operator's message to some destinations, unless one of them, or the disk, is full.
-func (o *Operator) deposit(targets []*queue, m *message.Message) *link.Error {
+func (o *Operator) deposit(placements []placement, m *message.Message) *link.Error {
 	if o.disk.isFull() {
 		return o.disk.refusal()
 	}
-	for _, d := range targets {
-		queues := o.topics.boundTo(d)
+	for _, pl := range placements {
+		if pl.to == nil {
+			continue
+		}
+		queues := o.topics.boundTo(pl.to)
 		if i := slices.IndexFunc(queues, func(q *queue) bool { return q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) }); i >= 0 {
 			return queues[i].whyFull(link.OverLimit)
 		}
 	}
-	for _, d := range targets {
-		m.To = d.address
-		parcel := o.cache.rewrap(m)
-		o.topics.publish(d, &parcel)
-	}
+	o.producers.distribute(placements, m, sending{})
 	return nil
 }

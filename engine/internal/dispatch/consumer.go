@@ -109,7 +109,7 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 		return refusal
 	}
 	for _, source := range f.Sources {
-		if !isWildcard(source) && !source.IsAdvisory() {
+		if !source.IsWildcard() && !source.IsAdvisory() {
 			cs.site.declare(source, conn)
 		}
 	}
@@ -184,7 +184,7 @@ func (cs *consumers) add(conn *connection, id uint64, r registration, f *filter,
 			tally(&cs.audience, source, 1)
 		}
 		switch {
-		case !source.IsTopic() && isWildcard(source):
+		case !source.IsTopic() && source.IsWildcard():
 			c.unvisited = append(c.unvisited, cs.directory.candidates(source)...)
 		case !source.IsTopic():
 			if d := cs.directory.find(source); d != nil {

@@ -11,8 +11,6 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-const mirrorPrefix = message.VirtualTopicPrefix + "Mirror."
-
 // directory has the destinations that this shard knows, by name and by pattern.
 type directory struct {
 	*term
@@ -56,17 +54,8 @@ func (dir *directory) adopt(d *queue) {
 	dir.site.adopt(d)
 }
 
-// isWildcard reports whether a source stands for many destinations. Consumer.A.VirtualTopic.> does not: as in
-// ActiveMQ, it is one queue that many topics feed.
-func isWildcard(source message.Address) bool {
-	if topic, ok := source.VirtualSource(); ok {
-		source = source[:len(source)-len(topic.Name())]
-	}
-	return source.IsPattern()
-}
-
 func reads(source, queue message.Address) bool {
-	return source == queue || isWildcard(source) && source.Matches(queue)
+	return source == queue || source.IsWildcard() && source.Matches(queue)
 }
 
 func (dir *directory) remove(d *queue) {

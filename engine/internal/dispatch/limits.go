@@ -45,7 +45,7 @@ type limits struct {
 func (lim *limits) checkRoomFor(addresses []message.Address) *link.Error {
 	count := lim.directory.size()
 	for _, address := range addresses {
-		if lim.MaxDestinations == 0 || lim.directory.find(address) != nil || isWildcard(address) || address.IsAdvisory() || address.IsStatistics() {
+		if lim.MaxDestinations == 0 || lim.directory.find(address) != nil || address.IsWildcard() || address.IsAdvisory() || address.IsStatistics() {
 			continue
 		}
 		count++
@@ -100,11 +100,14 @@ func (q *queue) lacksRoom(messages, size int64) bool {
 }
 
 // admit decides whether every queue that a message goes to can take it. Delayed messages are not limited.
-func (lim *limits) admit(p *producer, c *link.Command, m *message.Message, delayed bool) *link.Error {
+func (lim *limits) admit(p *producer, c *link.Command, m *message.Message, placements []placement, delayed bool) *link.Error {
 	var full *queue
 	var size int64
-	for _, d := range p.targets {
-		for _, q := range lim.topics.bindingsOf(d).limited {
+	for _, pl := range placements {
+		if pl.to == nil {
+			continue
+		}
+		for _, q := range lim.topics.bindingsOf(pl.to).limited {
 			if !q.limited() || delayed || c.Flags&link.Force != 0 && q.rules.Overflow == policy.Block {
 				continue
 			}

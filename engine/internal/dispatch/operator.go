@@ -25,6 +25,7 @@ type Operator struct {
 	disk          *diskGuard
 	edges         *edges
 	followUps     *followUps
+	limits        *limits
 	loader        *loader
 	producers     *producers
 	settings      *settings
@@ -67,6 +68,18 @@ func (o *Operator) Provide(address message.Address) (link.ShardID, *link.Error) 
 	return o.Find(address)
 }
 
+// Declare makes a destination, unless it exists, and says which shard has it. It is for home's leader to call.
+func (o *Operator) Declare(address message.Address) (link.ShardID, *link.Error) {
+	if !address.CanBeDeclared() {
+		return 0, link.Errorf(link.Invalid, "only one ordinary queue or topic can be declared, and %q is none", address)
+	}
+	if refusal := o.limits.checkRoomFor([]message.Address{address}); refusal != nil {
+		return 0, refusal
+	}
+	o.site.declare(address, nil)
+	return o.Find(address)
+}
+
 // Publish sends an operator's message, once however often it is asked to. The Origin of its id is random.
 func (o *Operator) Publish(m *message.Message) *link.Error {
 	if o.recall(uint64(m.ID.Origin)) != nil {
@@ -78,7 +91,7 @@ func (o *Operator) Publish(m *message.Message) *link.Error {
 	refusal := o.producers.findTargets(&sender)
 	if refusal == nil {
 		copied := *m
-		refusal = o.deposit(sender.targets, &copied)
+		refusal = o.deposit(o.producers.place(&sender, m), &copied)
 	}
 	if refusal == nil {
 		o.record(uint64(m.ID.Origin), []byte{1})
@@ -107,6 +120,8 @@ func (o *Operator) Delete(address message.Address) (int64, *link.Error) {
 		return 0, o.site.notHere(address)
 	case address.IsTemporary():
 		return 0, link.Errorf(link.InUse, "%q belongs to a connection, and goes when that is closed", address)
+	case d.declared():
+		return 0, link.Errorf(link.InUse, "%q is declared by a policy: take `declare` out of that first, or purge it instead", address.Name())
 	case o.consumers.audienceOf(address) > 0 || d.inFlight.messages > 0:
 		return 0, link.Errorf(link.InUse, "%q has consumers or durable subscriptions: end those first, or purge it instead", address.Name())
 	case o.transactions.sendTo(d):

@@ -124,7 +124,7 @@ func (l *Leader) wire() {
 		consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory, producers: &l.producers, scheduler: &l.scheduler,
 		settings: &l.settings, site: l.site, subscriptions: &l.subscriptions, topics: &l.topics}
 	l.operator = Operator{term: l.term, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
-		consumers: &l.consumers, directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, loader: &l.loader,
-		producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, statistics: &l.statistics, store: &l.store,
+		consumers: &l.consumers, directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, limits: &l.limits,
+		loader: &l.loader, producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, statistics: &l.statistics, store: &l.store,
 		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
 }

@@ -24,11 +24,17 @@ func (cfg *settings) adoptPolicies(set policy.Set) {
 	cfg.policies = set
 	cfg.policyChanges++
 	cfg.outdated = cfg.store.all()
+	cfg.undeclared = set.Declared()
 	cfg.updateRules()
 }
 
-// updateRules brings the queues under the present policies, for one turn.
+// updateRules makes the destinations that the present policies declare, and brings the queues under those policies,
+// for one turn.
 func (cfg *settings) updateRules() {
+	for len(cfg.undeclared) > 0 && cfg.hasRoom() {
+		cfg.site.declare(cfg.undeclared[0], nil)
+		cfg.undeclared = dropFirst(cfg.undeclared, 1)
+	}
 	for len(cfg.outdated) > 0 && cfg.turns.step() {
 		q := cfg.outdated[0]
 		cfg.outdated = dropFirst(cfg.outdated, 1)
@@ -43,6 +49,7 @@ func (cfg *settings) updateRules() {
 
 func (cfg *settings) applyRules(q *queue) {
 	q.rules = noRules
+	q.route = nil
 	if q.role == asDestination || q.filter != nil {
 		q.rules = cfg.policies.For(q.address)
 	}

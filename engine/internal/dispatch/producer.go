@@ -17,7 +17,8 @@ type producer struct {
 	addresses  []message.Address
 	carried    []message.Address // the addresses that it sends to through this shard
 
-	targets    []*queue // the destinations, then their mirrors
+	outlets    []outlet // the destinations that it carries
+	targets    []*queue // each of them, followed by those that it passes copies on to
 	targetedAt uint64
 	vanished   int64 // how many of its temporary destinations have gone
 	statistics bool
@@ -45,8 +46,9 @@ type producers struct {
 	topics       *topics
 	transactions *transactions
 
-	counts  map[message.Address]int // how many producers name each address
-	sending message.Message         // Decoding into it allocates nothing.
+	placements []placement             // Its room is used again for each message.
+	counts     map[message.Address]int // how many producers name each address
+	sending    message.Message         // Decoding into it allocates nothing.
 }
 
 // count is the number of producers that name an address.
@@ -70,6 +72,7 @@ func (ps *producers) open(e *edge, c *link.Command) *link.Error {
 	ps.log.Set(p.key(), p.encode(0))
 	for _, address := range p.addresses {
 		if !p.statistics {
+			ps.declareRoute(address)
 			ps.site.declare(address, conn)
 			ps.advisor.producerChanged(p, address, false)
 		}

@@ -67,6 +67,7 @@ type destination struct {
 	topic    bool
 	virtual  bool // It is a consumer queue of a virtual topic.
 	bindings bindings
+	route    *policy.Route // It is worked out when it is first needed.
 	standby
 	lastChange   changeMark
 	redirectedAt int64 // when its producers were last asked to locate it again

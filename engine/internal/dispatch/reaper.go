@@ -28,10 +28,13 @@ type reaper struct {
 
 func (rp *reaper) forget(q *queue) { delete(rp.candidates, q) }
 
+// declared reports whether a policy keeps a destination in existence. A relay for one may still go.
+func (q *queue) declared() bool { return q.rules.Declare && q.phase == hosted }
+
 // track lists a destination for removeIdle if a policy says so, or if it is only there for a task.
 func (rp *reaper) track(d *queue) {
 	delete(rp.candidates, d)
-	if d.role == asDestination && (d.phase == hosted && (d.rules.RemoveIdleAfter > 0 || d.transient) || d.address.IsAdvisory() || rp.site.isRelay(d)) {
+	if d.role == asDestination && !d.declared() && (d.phase == hosted && (d.rules.RemoveIdleAfter > 0 || d.transient) || d.address.IsAdvisory() || rp.site.isRelay(d)) {
 		put(&rp.candidates, d, struct{}{})
 	}
 }
@@ -85,7 +88,7 @@ func (rp *reaper) removeIdle() {
 // removeUnused may have to be called again. In a cluster of shards a queue may next be made on another shard, so its
 // producers must first let go of it.
 func (rp *reaper) removeUnused(d *queue) {
-	if rp.producers.release(d) {
+	if !d.declared() && rp.producers.release(d) {
 		rp.directory.remove(d)
 	}
 }

@@ -13,6 +13,7 @@ func (ps *producers) findTargets(p *producer) *link.Error {
 	if p.targetedAt == ps.topics.epoch() && !slices.ContainsFunc(p.targets, func(d *queue) bool { return d.gone }) {
 		return nil
 	}
+	p.outlets = p.outlets[:0]
 	p.targets = p.targets[:0]
 	p.targetedAt = 0
 	p.vanished = 0
@@ -21,15 +22,9 @@ func (ps *producers) findTargets(p *producer) *link.Error {
 	}
 	for _, address := range p.carried {
 		if d, gone := ps.directory.provide(address, p.connection); gone == nil {
-			p.targets = append(p.targets, d)
+			ps.addOutlet(p, d)
 		} else {
 			p.vanished++
-		}
-	}
-	for _, d := range p.targets {
-		if d.rules.Mirror && d.phase < away && !d.topic {
-			mirror, _ := ps.directory.provide(message.Topic.Address(mirrorPrefix+d.address.Name()), nil)
-			p.targets = append(p.targets, mirror)
 		}
 	}
 	p.targetedAt = ps.topics.epoch()
@@ -108,12 +103,13 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	if refusal == nil && c.Upload != 0 {
 		refusal = attachChunks(m, p.connection.edge.uploads[c.Upload])
 	}
+	placements := ps.place(p, m)
 	switch {
 	case refusal != nil:
 	case !ps.disk.admits(c):
 		refusal = ps.disk.holdBack(p, c)
 	case c.Tx == 0:
-		refusal = ps.limits.admit(p, c, m, due != 0)
+		refusal = ps.limits.admit(p, c, m, placements, due != 0)
 	default:
 		refusal = ps.limits.admitStaged(p, c, m)
 	}
@@ -123,38 +119,63 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	if p.vanished > 0 { // That a requester has stopped waiting is no fault of the responder's.
 		ps.directory.countLoss("", state.Dropped, p.vanished)
 	}
-	unlogged := !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0
-	if unlogged && !p.unsecured {
+	how := sending{due: due, unlogged: !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0}
+	if c.Upload == 0 {
+		how.encoded = c.Data
+	}
+	if c.Tx != 0 {
+		how.tx = ps.transactions.provide(p.connection.edge, c.Tx)
+	}
+	if how.unlogged && !p.unsecured {
 		p.unsecured = true
 		p.connection.unsecured = append(p.connection.unsecured, p)
 	}
-	for i, d := range p.targets {
+	ps.distribute(placements, m, how)
+	return nil
+}
+
+// sending says how a message is to be stored.
+type sending struct {
+	encoded  []byte       // the message as it came, unless it has been changed since
+	due      int64        // when it is to be published, or zero for now
+	tx       *transaction // the transaction that it is part of, or nil
+	unlogged bool
+}
+
+// distribute stores the copies of a message that has been admitted.
+func (ps *producers) distribute(placements []placement, m *message.Message, how sending) {
+	to, named := m.To, m.SentTo
+	for i, pl := range placements {
+		d := pl.to
+		if d == nil {
+			ps.log.Count(pl.from.Queue, state.Dropped, 1)
+			continue
+		}
+		pl.address(m, named)
 		var parcel parcel
-		if i == 0 && c.Upload == 0 && m.To == d.address {
-			parcel = ps.cache.wrap(m, c.Data)
+		if i == 0 && how.encoded != nil && !pl.forwarded && m.To == to {
+			parcel = ps.cache.wrap(m, how.encoded)
 		} else {
-			m.To = d.address
 			parcel = ps.cache.rewrap(m)
 		}
-		if due != 0 {
+		if how.due != 0 {
 			ps.log.Count(d.Queue, state.Scheduled, 1)
 			d = ps.scheduler.jobs()
-			parcel.ref.Due = due
+			parcel.ref.Due = how.due
 		}
 		switch {
-		case c.Tx != 0:
-			ps.transactions.stageSend(ps.transactions.provide(p.connection.edge, c.Tx), d, &parcel)
-		case due != 0:
+		case how.tx != nil:
+			ps.transactions.stageSend(how.tx, d, &parcel)
+		case how.due != 0:
 			ps.store.enqueue(d, &parcel)
 		default:
-			parcel.unlogged = unlogged
+			parcel.unlogged = how.unlogged
 			ps.topics.publish(d, &parcel)
 		}
-		if i+1 < len(p.targets) {
+		if i+1 < len(placements) {
 			ps.cache.share(&parcel)
 		}
 	}
-	return nil
 }
 
 // setBlocked is logged, or the next leader would let a later message overtake one that was turned away.

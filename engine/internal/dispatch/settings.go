@@ -26,7 +26,8 @@ type settings struct {
 	users         access.Users
 	policies      policy.Set
 	policyChanges uint64
-	outdated      []*queue // the queues whose rules are still those of earlier policies
+	outdated      []*queue          // the queues whose rules are still those of earlier policies
+	undeclared    []message.Address // the declared destinations that may have yet to be made
 }
 
 func (cfg *settings) identity() link.Broker { return cfg.broker }
@@ -63,6 +64,7 @@ func (cfg *settings) recover(kind byte, value []byte) (err error) {
 		cfg.broker, err = link.Decode[link.Broker](value)
 	case keyPolicies:
 		cfg.policies, err = policy.Decode(value)
+		cfg.undeclared = cfg.policies.Declared()
 	case keyUsers:
 		err = cfg.adoptUsers(string(value))
 	default:

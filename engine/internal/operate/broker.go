@@ -275,6 +275,14 @@ func (b Broker) Pause(ctx context.Context, queue message.Address, paused bool) (
 	return b.Destination(ctx, queue)
 }
 
+// Declare implements admin.Broker.
+func (b Broker) Declare(ctx context.Context, address message.Address) (admin.Destination, error) {
+	if _, err := b.ask(ctx, Question{Topic: declaring, Address: address}); err != nil {
+		return admin.Destination{}, err
+	}
+	return b.Destination(ctx, address)
+}
+
 // Delete implements admin.Broker.
 func (b Broker) Delete(ctx context.Context, address message.Address) (admin.Outcome, error) {
 	a, err := b.askHost(ctx, Question{Topic: deleting, Address: address})

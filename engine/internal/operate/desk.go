@@ -40,6 +40,7 @@ const (
 
 	finding       topic = "find"
 	providing     topic = "provide"
+	declaring     topic = "declare"
 	checkingMove  topic = "check a move"
 	describing    topic = "describe"
 	sending       topic = "send"
@@ -150,6 +151,8 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 		a.Host, refusal = o.Find(q.Address)
 	case providing:
 		a.Host, refusal = o.Provide(q.Address)
+	case declaring:
+		a.Host, refusal = o.Declare(q.Address)
 	case checkingMove:
 		refusal = o.CheckMove(clearingOf(q.Clearing))
 	case describing:

@@ -1,0 +1,95 @@
+package dispatch
+
+import (
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/policy"
+)
+
+// Forwarding and mirroring are decided where a message is sent, while it is in memory. Each copy is then published as
+// a virtual topic's is: directly if its destination is on this shard, and otherwise through a courier. Nothing that
+// a courier brings is forwarded again, so no message can go round between shards.
+
+// outlet is one of a producer's destinations, with the others that its messages may be copied to.
+type outlet struct {
+	*queue
+	route *policy.Route // It is nil unless the destination forwards or is mirrored.
+	first int           // where the stops of that route begin among the producer's targets
+}
+
+// routeOf returns nil for a destination that passes no copies on.
+func (ps *producers) routeOf(d *queue) *policy.Route {
+	if d.route == nil && d.rules.Copies() {
+		d.route = ps.settings.policySet().Route(d.address)
+	}
+	return d.route
+}
+
+// addOutlet lets a producer send to a destination, and to whatever that forwards to.
+func (ps *producers) addOutlet(p *producer, d *queue) {
+	out := outlet{queue: d, route: ps.routeOf(d), first: len(p.targets)}
+	p.outlets = append(p.outlets, out)
+	p.targets = append(p.targets, d)
+	if out.route == nil {
+		return
+	}
+	for _, stop := range out.route.Stops[1:] {
+		to, _ := ps.directory.provide(stop.Address, nil) // Only a temporary destination can be missing, and this is none.
+		p.targets = append(p.targets, to)
+	}
+}
+
+// declareRoute makes the destinations that an address forwards to before any message needs them. One that was made
+// by its first copy could get the second, if it is placed on the sender's shard, while the first still went by way of home.
+func (ps *producers) declareRoute(address message.Address) {
+	var route *policy.Route
+	if d := ps.directory.find(address); d != nil {
+		route = ps.routeOf(d)
+	} else if ps.settings.rulesFor(address).Copies() {
+		route = ps.settings.policySet().Route(address)
+	}
+	if route == nil || address == message.SchedulerTopic {
+		return
+	}
+	for _, stop := range route.Stops[1:] {
+		ps.site.declare(stop.Address, nil)
+	}
+}
+
+// placement is one copy of a message that is being sent.
+type placement struct {
+	to   *queue
+	from *queue // the destination that it was sent to
+	// forwarded says that the copy names that destination as its original one.
+	forwarded bool
+}
+
+// place lists where a producer's message goes. The list is good until the next call. An outlet that keeps no copy, and
+// whose selectors all pass the message over, has one placement that goes nowhere.
+func (ps *producers) place(p *producer, m *message.Message) []placement {
+	list := ps.placements[:0]
+	for _, out := range p.outlets {
+		if out.route == nil {
+			list = append(list, placement{to: out.queue, from: out.queue})
+			continue
+		}
+		out.lastUsed = ps.now
+		selected := out.route.Select(m)
+		if len(selected) == 0 {
+			list = append(list, placement{from: out.queue})
+		}
+		for _, i := range selected {
+			list = append(list, placement{to: p.targets[out.first+i], from: out.queue, forwarded: i > 0 && !out.route.Stops[i].Mirror})
+		}
+	}
+	ps.placements = list
+	return list
+}
+
+// address makes a message the copy for a placement. named is its SentTo as the producer sent it.
+func (pl placement) address(m *message.Message, named message.Address) {
+	m.To = pl.to.address
+	m.SentTo = named
+	if pl.forwarded && named == "" {
+		m.SentTo = pl.from.address
+	}
+}
