@@ -39,6 +39,7 @@ var hogs = []hog{
 		return func() { r.dial().send(r.size, tiny, to("/queue/q")) }
 	}},
 	{"FanOut", "1,000 messages to N subscribers of a topic", 10_000, fanOut},
+	{"WideFanOut", "50 messages to N connections on a topic", 10_000, wideFanOut},
 	{"Prefetch", "A consumer takes N messages at once, and leaves", 200_000, hugePrefetch},
 }
 
@@ -220,6 +221,24 @@ func fanOut(r *rig) func() {
 		jobs = append(jobs, func() { c.receive(count, r.size/connections, inOrder()) })
 	}
 	return func() { r.together(jobs...) }
+}
+
+// wideFanOut sends each message once all have had the last, so that every one needs a write to every connection.
+func wideFanOut(r *rig) func() {
+	producer, subscribers := r.dial(), make([]*client, r.size)
+	for i := range subscribers {
+		subscribers[i] = r.dial()
+		subscribers[i].post(frame.Subscribe, "id", "0", "destination", "/topic/t")
+		subscribers[i].confirm()
+	}
+	return func() {
+		for range 50 {
+			producer.send(1, tiny, to("/topic/t"))
+			for _, c := range subscribers {
+				c.take()
+			}
+		}
+	}
 }
 
 func hugePrefetch(r *rig) func() {
