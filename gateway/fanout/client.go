@@ -12,6 +12,9 @@ import (
 // backlogCost is the memory of one reference to a message.
 const backlogCost = 16
 
+// crowd is the size from which an audience takes milliseconds to be written to.
+const crowd = 256
+
 // Conn is what subscribers need of their connection. Except for Hold, it is called with the connection locked.
 type Conn interface {
 	// Hold locks the connection, unless it is held already, until the end of the feed's batch.
@@ -44,6 +47,7 @@ type Client struct {
 
 	backlog, posted int           // messages in all backlogs, now and as the feed has counted them
 	behind          int           // the number of subscribers that their audiences wait for
+	crowded         bool          // The last message came from an audience that is a crowd.
 	lossy           []*Subscriber // those that have lost messages since the last Flush
 }
 
@@ -76,6 +80,9 @@ func (c *Client) Subscribe(consumer Consumer, terms Terms) *Subscriber {
 
 // Awaited reports whether messages are being held back until one of the connection's subscribers catches up.
 func (c *Client) Awaited() bool { return c.behind > 0 }
+
+// InCrowd reports whether the connection has messages to deliver that go to very many subscribers.
+func (c *Client) InCrowd() bool { return c.crowded && c.backlog > 0 }
 
 // Flush tells the leader of lost messages, and the feed of the backlogs. It must come before the connection is unlocked.
 func (c *Client) Flush() {

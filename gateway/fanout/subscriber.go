@@ -174,6 +174,7 @@ func (s *Subscriber) add(m *Message) {
 	s.backlog.Push(m)
 	s.backlogBytes += m.weight()
 	s.client.backlog++
+	s.client.crowded = s.audience.size >= crowd
 	s.consumer.Wake()
 	if s.backlogBytes > s.pauseAt && s.progress.Delivered != s.gaveUpAt {
 		s.fallBehind(s.firstPause() / 2)

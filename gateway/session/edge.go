@@ -22,8 +22,11 @@ import (
 
 const (
 	upkeepInterval = time.Second
-	stopPatience   = 2 * time.Second        // how long Stop bears being without a leader
-	farewell       = 500 * time.Millisecond // how long Stop lets clients read their last frame
+	// The upkeep rests between slices of work, so that neither it nor the reports that it sends hold up a message.
+	upkeepSlice, upkeepRest = time.Millisecond, 5 * time.Millisecond
+
+	stopPatience = 2 * time.Second        // how long Stop bears being without a leader
+	farewell     = 500 * time.Millisecond // how long Stop lets clients read their last frame
 )
 
 var errStopping = link.Errorf(link.Unavailable, "the broker is shutting down: connect again later")
@@ -46,6 +49,7 @@ type Edge struct {
 
 	workers, sockets sync.WaitGroup
 	writers          writers
+	bulk             bulkLine
 
 	lastID    atomic.Uint64 // of producers, consumers, uploads and transactions
 	budget    *budget
@@ -75,6 +79,7 @@ func Start(config Config) *Edge {
 	e := &Edge{config: config, budget: newBudget(config.Limits.MaxMemory), conns: map[message.ConnectionID]*Conn{}, listeners: map[uint64]listener{}}
 	e.life, e.kill = context.WithCancel(context.Background())
 	e.writers = writers{work: make(chan *writer), end: e.life.Done()}
+	e.bulk.free = runtime.GOMAXPROCS(0)
 	e.holder.mu.Lock()
 	defer e.holder.mu.Unlock()
 	e.identity = e.newIdentity()
@@ -173,12 +178,15 @@ func (e *Edge) find(id message.ConnectionID) *Conn {
 
 // each visits the connections, one at a time and under its lock.
 func (e *Edge) each(visit func(*Conn)) {
-	e.mu.Lock()
-	conns := slices.Collect(maps.Values(e.conns))
-	e.mu.Unlock()
-	for _, c := range conns {
+	for _, c := range e.connections() {
 		c.locked(func() { visit(c) })
 	}
+}
+
+func (e *Edge) connections() []*Conn {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Values(e.conns))
 }
 
 func (e *Edge) newID() uint64 { return e.lastID.Add(1) }
@@ -197,26 +205,29 @@ func (e *Edge) ignore(id uint64) {
 
 // keepUp does what is due by the clock and for all connections.
 func (e *Edge) keepUp() {
-	for backoff.Sleep(e.life, min(upkeepInterval, e.config.Limits.LeaderTimeout), nil) {
+	interval := min(upkeepInterval, e.config.Limits.LeaderTimeout)
+	for began := time.Now(); backoff.Sleep(e.life, interval-time.Since(began), nil); {
+		began = time.Now()
 		current := e.currentIdentity()
 		for _, u := range current.routes.Uplinks() {
 			if reason := u.MarkDown(); reason != nil {
 				e.config.Log.Warn("turning clients away", "shard", u.Shard(), "reason", reason)
 			}
 		}
-		e.each((*Conn).keepUp)
+		rested := began
+		for _, c := range e.connections() {
+			c.locked(c.keepUp)
+			if time.Since(rested) > upkeepSlice {
+				backoff.Sleep(e.life, upkeepRest, nil)
+				rested = time.Now()
+			}
+		}
 		signal(current.wakeHome)
 	}
 }
 
-// giveWay lets other goroutines run while many consumers are busy. One whose socket never makes it wait keeps its core
-// for 10 ms, and a dozen such would make everybody else wait long. A few are faster without it.
-func (e *Edge) giveWay() {
-	const few = 4
-	if e.budget.busyConsumers.Load() > few {
-		runtime.Gosched()
-	}
-}
+// busy reports whether so many consumers are busy that long reads and writes must take turns.
+func (e *Edge) busy() bool { return e.budget.busyConsumers.Load() > fewBusyConsumers }
 
 func signal(wake chan struct{}) {
 	select {

@@ -20,6 +20,9 @@ const (
 	maxTasks  = 10_000 // blocked producers and commits under way
 )
 
+// longRead is the input from which parsing it counts as bulk work.
+const longRead = 16 << 10
+
 // reader gives the protocol a connection's input, as fast as the leaders and the edge's memory can take it.
 type reader struct {
 	c     *Conn
@@ -33,6 +36,7 @@ type reader struct {
 	permitted time.Time // when it got its permit, if it has one
 
 	load       load        // of the last read
+	settling   bool        // The read before that held no messages.
 	unthrottle *time.Timer // nil unless subscribers are behind with what the connection has published
 }
 
@@ -74,9 +78,7 @@ func (r *reader) run() {
 			r.lose(err)
 			return
 		}
-		if in.busy && in.large != nil && r.load == noMessages { // No window stops a flood of acknowledgements.
-			r.c.edge.giveWay()
-		}
+		r.settling = r.load == noMessages
 		r.awaitRoom(in)
 	}
 }
@@ -84,6 +86,10 @@ func (r *reader) run() {
 // consume gives the protocol what it will take, and returns the state in which that leaves the reader.
 func (r *reader) consume(in *input) readerState {
 	c := r.c
+	if r.settling && len(in.data) >= longRead && c.edge.busy() { // No window stops a flood of acknowledgements.
+		c.edge.bulk.wait()
+		defer c.edge.bulk.end()
+	}
 	c.lock()
 	defer c.unlock()
 	r.state = reading

@@ -25,6 +25,7 @@ type writer struct {
 	c        *Conn
 	outBox   *[]byte // where Out goes back to the pool
 	running  bool
+	bulk     bool          // It waits for a turn in the bulk line, or has one.
 	broken   bool          // Nothing more can be written.
 	finished chan struct{} // closed when it has run for the last time
 
@@ -92,39 +93,64 @@ func (w *writer) start() {
 	if w.outBox != nil && (len(w.c.Out) == 0 || w.broken) {
 		recycle(w.takeOut())
 	}
-	if !w.running && (w.c.phase == silent || w.hasWork()) {
-		w.running = true
-		w.c.edge.writers.start(w)
+	if w.running || w.c.phase != silent && !w.hasWork() {
+		return
+	}
+	w.running = true
+	w.bulk = w.c.topics.InCrowd()
+	if w.bulk {
+		w.c.edge.bulk.join(w)
+	} else {
+		w.admit()
 	}
 }
 
-// run returns when there is nothing more to write.
+func (w *writer) admit() { w.c.edge.writers.start(w) }
+
+// unlock ends a hold of the lock, and with it the writer's turn in the bulk line.
+func (w *writer) unlock() {
+	hadTurn := w.bulk
+	w.bulk = false
+	w.c.unlock()
+	if hadTurn {
+		w.c.edge.bulk.end()
+	}
+}
+
+// run returns when there is nothing more to write, or when the writer has joined the bulk line.
 func (w *writer) run() {
 	c := w.c
+	if w.bulk {
+		c.edge.bulk.begin()
+	}
 	c.lock()
 	for w.hasWork() {
 		out := w.produce()
 		w.began = c.now
 		w.writing = cap(*out)
-		c.unlock()
+		w.unlock()
 		var err error
 		if len(*out) > 0 {
 			_, err = c.socket.Write(*out)
 		}
-		if len(*out) >= longWrite {
-			c.edge.giveWay()
-		}
+		long := len(*out) >= longWrite
 		c.lock()
 		w.written(len(*out), err)
 		recycle(out)
 		c.catchUp()
+		if w.hasWork() && (long && c.edge.busy() || c.topics.InCrowd()) {
+			w.bulk = true
+			c.unlock()
+			c.edge.bulk.join(w)
+			return
+		}
 	}
 	last := c.phase == silent
 	w.running = last
 	if last {
 		c.timers.hangUpIn(drainPatience)
 	}
-	c.unlock()
+	w.unlock()
 	if last {
 		// Closing with input unread would reset the connection, and the client could lose the last frames.
 		if half, ok := c.socket.(interface{ CloseWrite() error }); !ok || half.CloseWrite() != nil {
