@@ -66,6 +66,9 @@ func (d *balancer) activate(p *pool) {
 
 // dispatch delivers a queue's messages to its browsers and consumers, for one turn.
 func (ds *dispatcher) dispatch(q *queue) {
+	if q.stalled && q.offers > 0 {
+		ds.turns.callAgain() // The consumers that have kept it among their offers can go on.
+	}
 	q.stalled = q.span != nil
 	ds.turns.renew()
 	for _, r := range q.browsers {

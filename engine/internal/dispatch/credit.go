@@ -80,13 +80,8 @@ func (ds *dispatcher) serveCredited() {
 }
 
 func (ds *dispatcher) serveConsumer(c *consumer) (finished bool) {
-	for c.hasCredit() && len(c.offers) > 0 {
-		if !ds.turns.step() {
-			return false
-		}
-		if q := ds.consumers.takeOffer(c); q != nil {
-			ds.dispatch(q)
-		}
+	if inTime := ds.takeOffers(c); !inTime {
+		return false
 	}
 	for c.hasCredit() && len(c.waiting) > 0 {
 		if !ds.turns.step() {
@@ -105,7 +100,7 @@ func (ds *dispatcher) serveConsumer(c *consumer) (finished bool) {
 			ds.dispatch(q)
 		}
 	}
-	return true
+	return len(c.offers) == 0 || !c.hasCredit()
 }
 
 func (ds *dispatcher) drain(c *consumer) {

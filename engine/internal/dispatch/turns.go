@@ -76,6 +76,9 @@ func (t *turns) renew() {
 	}
 }
 
+// callAgain asks for another call of Work, for something whose turn in this one has passed.
+func (t *turns) callAgain() { t.unfinished = true }
+
 // noteOverrun ends a call of Work.
 func (t *turns) noteOverrun() {
 	if t.unfinished && t.now-t.began > overrun && t.began >= t.pauseEnds {

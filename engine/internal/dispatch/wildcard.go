@@ -14,6 +14,8 @@ const (
 	eagerReceivers = 256
 	// standByAfter is for how many milliseconds a queue must be empty before such consumers are detached again.
 	standByAfter = 1000
+	// offersAtOnce is for how many of a consumer's offers the disk is read at a time.
+	offersAtOnce = maxLoads
 )
 
 // standby is the wildcard consumers that cover a queue without being attached to it.
@@ -89,25 +91,51 @@ func (cs *consumers) offerToStanding(d *queue) {
 	d.standing = dropFirst(d.standing, len(d.standing))
 }
 
-// takeOffer attaches a consumer to the first queue that was offered to it, and returns that. If the queue has nothing
-// left to deliver, the consumer stands by again and the result is nil.
-func (cs *consumers) takeOffer(c *consumer) *queue {
-	d := c.offers[0]
-	c.offers = dropFirst(c.offers, 1)
-	d.offers--
-	if _, attached := findReceiver(d.receivers, c); attached || d.gone {
-		return nil
+// takeOffers goes through a consumer's offers for as long as it has credit. A message that is being read from disk
+// has used no credit yet, so its queue stays among the offers. Otherwise every consumer would attach to every queue.
+func (ds *dispatcher) takeOffers(c *consumer) (inTime bool) {
+	for kept := 0; c.hasCredit() && kept < min(len(c.offers), offersAtOnce); {
+		d := c.offers[kept]
+		if !d.isSpokenFor() {
+			if !ds.turns.step() {
+				return false
+			}
+			if attached := ds.consumers.takeOffer(c, d); attached {
+				ds.dispatch(d)
+			}
+		}
+		if d.isSpokenFor() {
+			kept++
+			continue
+		}
+		d.offers--
+		copy(c.offers[1:], c.offers[:kept])
+		c.offers = dropFirst(c.offers, 1)
+	}
+	return true
+}
+
+// isSpokenFor reports whether a queue is waiting for the disk, and has a consumer attached for each of its messages.
+func (q *queue) isSpokenFor() bool {
+	return q.stalled && !q.gone && q.free() > 0 && q.free() <= int64(len(q.receivers))
+}
+
+// takeOffer attaches a consumer to a queue that was offered to it. If the queue has nothing left to deliver, the
+// consumer stands by again instead.
+func (cs *consumers) takeOffer(c *consumer, d *queue) (attached bool) {
+	if _, already := findReceiver(d.receivers, c); already || d.gone {
+		return false
 	}
 	if d.free() == 0 {
 		d.standBy(c)
-		return nil
+		return false
 	}
 	cs.attach(c, d)
 	if !d.watched {
 		d.watched = true
 		cs.watched = append(cs.watched, d)
 	}
-	return d
+	return true
 }
 
 // beginClosing keeps a consumer from being attached to any more queues.

@@ -59,24 +59,52 @@ func TestWideWildcardsMissNothing(t *testing.T) {
 	})
 }
 
+func heapInUse() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestWildcardsDoNotAllAttachToAQueueWhoseMessageIsOnDisk(t *testing.T) {
+	const queues, wildcards = 5000, 30
+	r := newRig(t)
+	c := r.client()
+	c.fillWide(queues)
+	r.checkpoint()
+	r.failover()
+	var consumers []*consumer
+	for range wildcards {
+		consumers = append(consumers, c.subscribeWith(0, from("queue://w.>")))
+	}
+	before := heapInUse()
+	for _, k := range consumers {
+		k.grant(queues)
+	}
+	r.step()
+	delivered := 0
+	for _, k := range consumers {
+		delivered += len(k.inbox)
+	}
+	r.equal("deliveries", delivered, queues)
+	if each := (heapInUse() - before) / (queues * wildcards); each > 100 {
+		t.Fatalf("each pair of a wildcard and a queue takes %d bytes", each)
+	}
+	runtime.KeepAlive(r)
+}
+
 func TestIdleQueuesCostAWildcardLittleMemory(t *testing.T) {
 	const queues, wildcards = 5000, 60
-	inUse := func() int64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&m)
-		return int64(m.HeapAlloc)
-	}
 	r := newRig(t)
 	c := r.client()
 	c.fillWide(queues)
 	drainer := c.subscribe("queue://w.>")
 	drainer.ackAll()
-	before := inUse()
+	before := heapInUse()
 	for range wildcards {
 		c.subscribeWith(10, link.Subscription{Sources: []message.Address{"queue://w.>"}})
 	}
-	if each := (inUse() - before) / (queues * wildcards); each > 40 {
+	if each := (heapInUse() - before) / (queues * wildcards); each > 40 {
 		t.Fatalf("each pair of a wildcard and an idle queue takes %d bytes", each)
 	}
 	runtime.KeepAlive(r)
