@@ -29,8 +29,8 @@ const (
 	// CloseConnection ends connection ID with its producers, consumers and temporary destinations. Data is
 	// the reason as text. The edge first settles what it holds and ends its transactions and uploads.
 	CloseConnection
-	// Vacate frees the client id and removes the temporary destinations of connection ID, which has ended but
-	// cannot be closed while a full queue blocks what it sent.
+	// Vacate frees the client id and removes the temporary destinations of connection ID, which has logged out, or has
+	// ended but cannot be closed while a full queue blocks what it sent. OpenConnection may then describe it anew.
 	Vacate
 	// Sync puts on disk what connection ID has sent and is still waiting. Its Done is a barrier.
 	Sync

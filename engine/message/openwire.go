@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"compress/zlib"
+	"encoding/binary"
 	"errors"
 	"io"
 	"unicode/utf8"
@@ -111,14 +112,19 @@ func (c *Content) openOpenWire(m *Message, limit int64) error {
 }
 
 func inflate(body []byte, class Class, limit int64) ([]byte, error) {
-	if class == BytesClass {
-		body = body[min(len(body), lengthPrefix):]
+	length := limit + lengthPrefix + 1
+	if class == BytesClass { // Java deflates the whole of its buffer, and puts the length of what counts in front.
+		if len(body) < lengthPrefix {
+			return nil, errBadContent
+		}
+		length = min(length, int64(binary.BigEndian.Uint32(body)))
+		body = body[lengthPrefix:]
 	}
 	stream, err := zlib.NewReader(bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	plain, err := io.ReadAll(io.LimitReader(stream, limit+lengthPrefix+1))
+	plain, err := io.ReadAll(io.LimitReader(stream, length))
 	if int64(len(plain)) > limit+lengthPrefix {
 		return nil, errors.New("the body is too long once it is inflated")
 	}

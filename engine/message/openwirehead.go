@@ -12,6 +12,7 @@ type OpenWireHead struct {
 	Class      Class
 	Compressed bool
 	Null       bool // the content is missing rather than empty
+	Undated    bool // the producer set no timestamp, so the envelope has the broker's
 
 	// The message's id is its producer's id and its number there, unless the client has given it a TextView.
 	Connection                  string
@@ -31,7 +32,7 @@ type OpenWireHead struct {
 
 // Append appends the stored form.
 func (h *OpenWireHead) Append(dst []byte) []byte {
-	w := packed.Writer(dst).Bytes(h.Properties).Byte(byte(h.Class)).Byte(bit(h.Compressed, 1)).Byte(bit(h.Null, 1))
+	w := packed.Writer(dst).Bytes(h.Properties).Byte(byte(h.Class)).Byte(bit(h.Compressed, 1)).Byte(bit(h.Null, 1)).Byte(bit(h.Undated, 1))
 	w = w.String(h.Connection).Int(h.Session).Int(h.Producer).Int(h.Sequence).String(h.TextView)
 	w = w.String(h.CorrelationID).String(h.Type).String(h.User).Int(int64(h.GroupSequence))
 	return w.String(string(h.Original)).String(h.BlobURL).String(h.BlobType)
@@ -41,7 +42,7 @@ func (h *OpenWireHead) Append(dst []byte) []byte {
 func (m *Message) OpenWireHead() OpenWireHead {
 	r := packed.NewReader(m.Head)
 	return OpenWireHead{
-		Properties: r.Bytes(), Class: Class(r.Byte()), Compressed: r.Byte() != 0, Null: r.Byte() != 0,
+		Properties: r.Bytes(), Class: Class(r.Byte()), Compressed: r.Byte() != 0, Null: r.Byte() != 0, Undated: r.Byte() != 0,
 		Connection: r.String(), Session: r.Int(), Producer: r.Int(), Sequence: r.Int(), TextView: r.String(),
 		CorrelationID: r.String(), Type: r.String(), User: r.String(), GroupSequence: int32(r.Int()),
 		Original: Address(r.String()), BlobURL: r.String(), BlobType: r.String(),

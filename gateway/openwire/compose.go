@@ -16,7 +16,7 @@ type composer struct {
 // compose fills in w.message. The user is the one who has logged in, if the broker has users.
 func (w *composer) compose(in *frame.Message, user string) *frame.Exception {
 	head := message.OpenWireHead{
-		Class: in.Type.Class(), Compressed: in.Compressed, Null: in.Content == nil && in.Omitted == 0,
+		Class: in.Type.Class(), Compressed: in.Compressed, Null: in.Content == nil && in.Omitted == 0, Undated: in.Timestamp == 0,
 		Connection: in.ID.Producer.Connection, Session: in.ID.Producer.Session, Producer: in.ID.Producer.Value,
 		Sequence: in.ID.Sequence, TextView: in.ID.Text,
 		CorrelationID: in.CorrelationID, Type: in.JMSType, User: in.UserID, GroupSequence: in.GroupSequence, Properties: in.Properties,

@@ -39,23 +39,29 @@ func TestClientIDBelongsToOneConnectionUntilItCloses(t *testing.T) {
 	second := b.open(frame.WireFormatInfo{Format: javaFormat})
 	second.info.ClientID = first.info.ClientID
 	second.refused(&second.info, "InvalidClientIDException", first.info.ClientID)
-	second.expectEnd()
 
 	first.request(&frame.RemoveInfo{Kind: frame.ConnectionID, Object: frame.ID{Connection: first.info.ID}})
+	second.request(&second.info)
+	first.refused(&first.info, "InvalidClientIDException", first.info.ClientID)
 	first.post(&frame.ShutdownInfo{})
 	first.expectEnd()
-	b.dial(func(info *frame.ConnectionInfo) { info.ClientID = first.info.ClientID })
 }
 
-func TestPoolMayLogInAgainOnlyAsTheSameClient(t *testing.T) {
+func TestPoolMayLogOutAndInAgainAsAnotherUser(t *testing.T) {
 	b := start(t)
-	c := b.dial()
-	c.consume(orders)
-	c.request(&frame.RemoveInfo{Kind: frame.ConnectionID, Object: frame.ID{Connection: c.info.ID}})
-	c.refused(&frame.ConnectionInfo{ID: c.info.ID, ClientID: c.info.ClientID, User: "admin"}, "IllegalStateException", "open another connection")
-	c.request(&c.info)
+	own := []message.Address{"queue://orders"}
+	withUsers(b, access.Seed{User: access.User{Name: "writer", Send: own}, Password: "secret"},
+		access.Seed{User: access.User{Name: "reader", Receive: own}, Password: "secret"},
+		access.Seed{User: access.User{Name: "admin", Admin: true}, Password: "secret"})
+	c := b.dial(func(info *frame.ConnectionInfo) { info.User, info.Password = "writer", "secret" })
 	c.send(orders, "a")
-	c.expectNothing()
+	c.refused(&frame.ConnectionInfo{ID: c.info.ID, ClientID: "other", User: "writer"}, "IllegalStateException", "logged in already")
+	c.request(&frame.RemoveInfo{Kind: frame.ConnectionID, Object: frame.ID{Connection: c.info.ID}})
+	c.info.ClientID, c.info.User = "other", "reader"
+	c.request(&c.info)
+	c.refused(c.text(orders, "b"), "SecurityException", "reader")
+	c.consume(orders)
+	c.receive("a")
 }
 
 func withUsers(b *broker, seeds ...access.Seed) {

@@ -72,8 +72,8 @@ func TestBodiesCrossToAndFromAMQP(t *testing.T) {
 				if compressed {
 					m.Content = deflate(t, pair.sent)
 				}
-				if compressed && pair.kind == frame.BytesMessage {
-					m.Content = append(binary.BigEndian.AppendUint32(nil, uint32(len(pair.sent))), m.Content...)
+				if compressed && pair.kind == frame.BytesMessage { // Java deflates the spare end of its buffer too.
+					m.Content = append(binary.BigEndian.AppendUint32(nil, uint32(len(text))), deflate(t, []byte(text+"spare"))...)
 				}
 				c.request(m)
 				got := receiver.Take()

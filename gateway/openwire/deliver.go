@@ -122,6 +122,9 @@ func (r *renderer) restore(stored *message.Message, m *frame.Message) (length in
 	m.CorrelationID, m.JMSType, m.UserID, m.GroupSequence = head.CorrelationID, head.Type, head.User, head.GroupSequence
 	m.OriginalDestination = cmp.Or(m.OriginalDestination, destinationOf(head.Original))
 	m.Compressed = head.Compressed
+	if head.Undated {
+		m.Timestamp = 0
+	}
 	if len(head.Properties) > 0 {
 		m.Properties = head.Properties
 	}

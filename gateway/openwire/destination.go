@@ -26,6 +26,9 @@ func destinationOf(address message.Address) frame.Destination {
 	}
 	d := cmp.Or(frame.DestinationOf(address), frame.Destination{Type: frame.Queue, Name: string(address)})
 	d.Name, _, _ = strings.Cut(d.Name, "?")
+	if strings.Contains(d.Name, "://") { // The members of a composite's own kind are bare.
+		d.Name = strings.ReplaceAll(d.Name, ","+string(address.Scheme()), ",")
+	}
 	for member := range strings.SplitSeq(d.Name, ",") {
 		if isBlank(message.Address(strings.TrimSpace(member)).Name()) {
 			return frame.Destination{}

@@ -80,3 +80,21 @@ func TestReplayedTransactionCannotCommitWithoutItsDeliveries(t *testing.T) {
 	b.holds(results)
 	b.holds(orders, "a:1")
 }
+
+func TestReplayedTransactionGoesOnAfterItsProducerIsRemoved(t *testing.T) {
+	b := start(t)
+	old := b.dial(faultTolerant)
+	first, second := old.text(orders, "a"), old.text(orders, "b")
+	producer := &frame.ProducerInfo{ID: first.Producer, Destination: orders}
+	old.request(producer)
+	id := old.begin()
+	first.Transaction, second.Transaction = id, id
+	old.request(first)
+	c := b.dial(resuming(old))
+	for _, command := range []frame.Command{producer, producer, step(id, frame.Begin), first, &frame.RemoveInfo{Kind: frame.ProducerID, Object: producer.ID}, second} {
+		command.Head().ResponseRequired = false
+		c.post(command)
+	}
+	c.request(step(id, frame.CommitOnePhase))
+	b.holds(orders, "a", "b")
+}

@@ -45,7 +45,7 @@ func (c *connection) negotiate(command frame.Command) {
 }
 
 func (c *connection) logIn(info *frame.ConnectionInfo) {
-	if c.stage != negotiated {
+	if c.stage == loggedIn { // A client that has reconnected may say this twice.
 		c.logInAgain(info)
 		return
 	}
@@ -57,27 +57,27 @@ func (c *connection) logIn(info *frame.ConnectionInfo) {
 	answer := c.outcome(info)
 	opened := session.Then(func(err *link.Error) {
 		c.Replied(answer.Number, "", err)
-		if err != nil {
+		switch {
+		case err == nil:
+			c.stage = loggedIn
+		case err.Code != link.ClientIDInUse || c.client.Reconnect: // Otherwise, the application may try another id.
 			c.Fail(err.Text, session.Reply{})
-			return
 		}
-		c.stage = loggedIn
 	})
 	c.Login(info.User, []string{info.Password}, session.Then(func(*link.Error) { c.Open(description, opened) }))
 }
 
-// logInAgain serves a pool that uses a connection again. The leader still knows it under its first names.
+// logInAgain accepts only the names that the connection has.
 func (c *connection) logInAgain(info *frame.ConnectionInfo) {
 	if info.ID != c.client.ID || info.ClientID != c.client.ClientID || info.User != c.client.User {
 		c.refuse(info, exceptionf(illegalState, "this socket has logged in already, with client id %q: open another connection for another "+
 			"client id or user", c.client.ClientID))
 		return
 	}
-	c.stage = loggedIn
 	c.Barrier(c.confirmation(info))
 }
 
-// logOut gives up all that the client has. The socket stays open, or the client's ShutdownInfo would fail.
+// logOut gives up all that the client has. The socket stays open, for a pool may log in on it again under other names.
 func (c *connection) logOut(info *frame.RemoveInfo) {
 	for id, t := range c.transactions {
 		if t.Tx != nil {
@@ -89,5 +89,8 @@ func (c *connection) logOut(info *frame.RemoveInfo) {
 	for destination := range c.temporaries {
 		c.deleteDestination(destination, session.Reply{})
 	}
-	c.stage = loggedOut
+	c.stray.close()
+	c.stray = nil
+	c.Vacate()
+	c.stage = negotiated
 }

@@ -27,7 +27,7 @@ func TestEveryTypeOfMessageArrivesAsItWasSent(t *testing.T) {
 			sent.Type, sent.Content, sent.Compressed = kind, content, len(content)%2 == 1
 			sent.ID.Text, sent.CorrelationID, sent.JMSType, sent.GroupSequence = "ID:own", "😀\x00", "order", 7
 			sent.ReplyTo, sent.OriginalDestination, sent.Priority, sent.Persistent = news, queue("before"), 9, kind%2 == 0
-			sent.Timestamp, sent.Expiration = 1000, time.Now().Add(time.Hour).UnixMilli()
+			sent.Timestamp, sent.Expiration = int64(len(content)), time.Now().Add(time.Hour).UnixMilli()
 			sent.Properties = jmstype.Writer(nil).Count(2).Key("size").Int(jmstype.Short, 5).Key("name").String("é😀")
 			if kind == frame.BlobMessage {
 				sent.BlobURL, sent.BlobMIMEType = "file:/blob", "a/b"
@@ -57,9 +57,9 @@ func TestRefusedLongMessageIsReadToItsEnd(t *testing.T) {
 
 func TestCopiesSayWhereTheyWereSent(t *testing.T) {
 	c := start(t).dial()
-	mixed := topic("queue://orders,news")
+	mixed := topic("queue://orders,news,queue://other")
 	for _, route := range [][3]frame.Destination{
-		{mixed, news, queue("orders,topic://news")}, {topic("VirtualTopic.a"), queue("Consumer.x.VirtualTopic.a"), topic("VirtualTopic.a")},
+		{mixed, news, queue("orders,topic://news,other")}, {topic("VirtualTopic.a"), queue("Consumer.x.VirtualTopic.a"), topic("VirtualTopic.a")},
 	} {
 		consumer := c.consume(route[1])
 		c.send(route[0], "a")
@@ -70,7 +70,7 @@ func TestCopiesSayWhereTheyWereSent(t *testing.T) {
 		}
 		c.closeConsumer(consumer, frame.NoneDelivered)
 	}
-	c.consume(queue("*"))
+	c.consume(queue("orders.>"))
 	if from := c.receive("a")[0].Destination; from != orders {
 		t.Errorf("the wildcard's message came from %v", from)
 	}

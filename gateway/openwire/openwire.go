@@ -44,9 +44,8 @@ type stage uint8
 
 const (
 	negotiating stage = iota // the client's WireFormatInfo is yet to come
-	negotiated
+	negotiated               // it has yet to log in, or has logged out
 	loggedIn
-	loggedOut // the client has removed its connection, and may still log in again on the same socket
 )
 
 // local is the part of an id that tells a connection's producers, or its consumers, apart.

@@ -57,11 +57,15 @@ func (c *connection) openProducer(info *frame.ProducerInfo) *frame.Exception {
 }
 
 func (c *connection) closeProducer(id link.OwnID) {
-	p := c.producers[id]
+	c.producers[id].close()
+	delete(c.producers, id)
+}
+
+// close does nothing to nil.
+func (p *producer) close() {
 	if p == nil {
 		return
 	}
-	delete(c.producers, id)
 	if p.own != nil {
 		p.own.Close(session.Reply{})
 	}

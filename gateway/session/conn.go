@@ -70,7 +70,7 @@ const (
 	unregistered registration = iota
 	registering
 	registered
-	vacated      // It has ended and its names are free again, but its sends still wait for room.
+	vacated      // The leader still has it, but its names are free again.
 	deregistered // CloseConnection is on its way, or was not needed.
 )
 
@@ -126,12 +126,13 @@ func (c *Conn) Open(info link.Connection, reply Reply) {
 		return
 	}
 	stop(c.timers.login)
+	before := c.registration
 	c.registration = registering
 	reply = c.replies.keep(reply)
 	lapsed := c.login.renew(c.edge.config.Gate)
 	if err := cmp.Or(c.misdirection(), c.login.denial, c.edge.crowded(), lapsed, c.identity.routes.Home().Leaderless(c.Limits().LeaderTimeout)); err != nil {
 		c.replies.then(func() {
-			c.registration = unregistered
+			c.registration = before
 			c.replies.tell(reply, err)
 		})
 		return
@@ -142,10 +143,16 @@ func (c *Conn) Open(info link.Connection, reply Reply) {
 	if c.via.WebSocket {
 		info.Protocol += "+ws"
 	}
-	c.register(link.Encode(info), c.now, reply)
+	c.register(link.Encode(info), before, c.now, reply)
 }
 
-func (c *Conn) register(info []byte, began time.Time, reply Reply) {
+// Vacate frees the client id and the temporary destinations. A connection that goes on may then Login and Open again.
+func (c *Conn) Vacate() {
+	c.registration = vacated
+	c.router.Issue(link.Command{Op: link.Vacate, ID: uint64(c.id)})
+}
+
+func (c *Conn) register(info []byte, before registration, began time.Time, reply Reply) {
 	c.replies.ask(link.Command{Op: link.OpenConnection, ID: uint64(c.id), Data: info}, func(_ []byte, err *link.Error) {
 		if err == nil {
 			c.registration = registered
@@ -162,10 +169,10 @@ func (c *Conn) register(info []byte, began time.Time, reply Reply) {
 		default:
 		}
 		if c.phase == serving && c.now.Before(began.Add(patience)) {
-			c.After(registerRetry, func() { c.register(info, began, reply) })
+			c.After(registerRetry, func() { c.register(info, before, began, reply) })
 			return
 		}
-		c.registration = unregistered
+		c.registration = before
 		c.replies.tell(reply, err)
 	})
 }

@@ -132,8 +132,7 @@ func (c *Conn) deregister() (now bool) {
 		return false
 	}
 	if c.registration == registered && slices.ContainsFunc(c.tasks, task.Blocked) {
-		c.registration = vacated
-		c.router.Issue(link.Command{Op: link.Vacate, ID: uint64(c.id)})
+		c.Vacate()
 	}
 	if len(c.tasks) > 0 || !c.producers.atRest() {
 		return false

@@ -60,7 +60,8 @@ func (cns *connections) open(e *edge, c *link.Command) *link.Error {
 		return invalid(err)
 	}
 	id := message.ConnectionID(c.ID)
-	if cns.byID[id] != nil {
+	vacated := cns.byID[id]
+	if vacated != nil && (vacated.edge != e || vacated.ClientID != "") {
 		return link.Errorf(link.InUse, "connection id %s is taken: connect again", id)
 	}
 	for _, old := range cns.clientIDs[info.ClientID] {
@@ -74,15 +75,25 @@ func (cns *connections) open(e *edge, c *link.Command) *link.Error {
 		return link.Errorf(link.ClientIDInUse, "client id %q is in use by a connection from %s: close that one, or pick another id",
 			info.ClientID, holders[0].Peer)
 	}
+	if vacated != nil {
+		cns.advisor.advise(vacated.closeNotice("logged out"))
+	}
 	conn := cns.add(e, id, cns.register(c.Data), info)
 	cns.log.Set(catalogKey(keyConnection, e.id, c.ID), conn.encode(0))
 	cns.advisor.advise(conn.openNotice())
 	return nil
 }
 
+// add registers a connection, or describes one anew that has been vacated.
 func (cns *connections) add(e *edge, id message.ConnectionID, r registration, info link.Connection) *connection {
 	r.payload = slices.Clone(r.payload)
-	conn := &connection{Connection: info, registration: r, id: id, edge: e}
+	conn := cns.byID[id]
+	if conn == nil {
+		conn = &connection{id: id, edge: e}
+	} else {
+		r.order = conn.order // It must still be recovered before the producers that it has left.
+	}
+	conn.Connection, conn.registration = info, r
 	put(&cns.byID, id, conn)
 	e.connections[conn] = struct{}{}
 	if info.ClientID != "" {

@@ -3,6 +3,7 @@ package frame
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -101,7 +102,7 @@ func TestCommandsComeBackAsWrittenEvenByteByByte(t *testing.T) {
 					t.Fatalf("read %+v, %v\nwant %+v", got, err, want)
 				}
 			}
-			if _, err := reader.Read(); err != io.EOF {
+			if _, err := reader.Read(); !errors.Is(err, io.EOF) {
 				t.Fatalf("after the last frame: %v", err)
 			}
 		}

@@ -81,7 +81,7 @@ const (
 	cacheSizeOption       = "CacheSize"
 	maxFrameSizeOption    = "MaxFrameSize"
 	maxInactivityOption   = "MaxInactivityDuration"
-	initialDelayOption    = "MaxInactivityDurationInitalDelay" //nolint:misspell // the wire spells it so
+	initialDelayOption    = "MaxInactivityDurationInitalDelay" // The wire spells it so.
 	providerNameOption    = "ProviderName"
 	providerVersionOption = "ProviderVersion"
 	optionCount           = 11

@@ -1,6 +1,7 @@
 package frame
 
 import (
+	"errors"
 	"io"
 	"slices"
 )
@@ -31,7 +32,7 @@ func (r *Reader) Read() (Command, error) {
 		r.buffer, r.at = slices.Grow(append(r.buffer[:0], r.buffer[r.at:]...), readSize), 0
 		n, err := r.source.Read(r.buffer[len(r.buffer):cap(r.buffer)])
 		r.buffer = r.buffer[:len(r.buffer)+n]
-		if n == 0 && err == io.EOF && len(r.buffer) > 0 {
+		if n == 0 && errors.Is(err, io.EOF) && len(r.buffer) > 0 {
 			return nil, io.ErrUnexpectedEOF
 		}
 		if n == 0 && err != nil {

@@ -45,7 +45,7 @@ func (r *Response) layout(c *coder) {
 }
 
 // Exception is a Java exception. A stack trace is passed over when read, and written empty.
-type Exception struct {
+type Exception struct { //nolint:errname // This is Java's word for it.
 	Class   string // such as "javax.jms.JMSException"
 	Message string
 	Cause   *Exception // travels only if stack traces were negotiated
