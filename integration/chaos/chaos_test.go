@@ -30,12 +30,14 @@ func TestNothingConfirmedIsLostUnderFaults(t *testing.T) {
 	for _, front := range []*harness.Server{w.gateway, w.Nodes[0]} {
 		producers.add(producing, "STOMP producer at "+front.STOMP, front.STOMP, produceSTOMP)
 		producers.add(producing, "AMQP producer at "+front.AMQP, front.AMQP, produceAMQP)
+		producers.add(producing, "OpenWire producer at "+front.OpenWire, front.OpenWire, produceOpenWire)
 		producers.add(producing, "transactions at "+front.STOMP, front.STOMP, transact)
 	}
 	consumers.connections.Store(1 << 32) // apart from the producers'
 	consumers.add(t.Context(), "STOMP consumer at the gateway", w.gateway.STOMP, consumeSTOMP(queues[0]))
 	consumers.add(t.Context(), "AMQP consumer at the gateway", w.gateway.AMQP, consumeAMQP(queues[1]))
 	consumers.add(t.Context(), "STOMP consumer at a node", w.Nodes[1].STOMP, consumeSTOMP(queues[2]))
+	consumers.add(t.Context(), "OpenWire consumer at the gateway", w.gateway.OpenWire, consumeOpenWire(queues[3]))
 	busy := slices.Concat(producers.names, consumers.names)
 	consumers.add(t.Context(), "dead letters", w.gateway.STOMP, consumeSTOMP(deadLetters))
 	t.Cleanup(consumers.running.Wait)
@@ -94,7 +96,7 @@ func (w *world) requireSpread() {
 	harness.Eventually(w.t, func() error {
 		status, err := w.gateway.Status()
 		busy := slices.DeleteFunc(status.Shards, func(s admin.Shard) bool { return s.Queues == 0 })
-		if err == nil && len(busy) < len(queues) {
+		if err == nil && len(busy) < len(w.Nodes) {
 			err = fmt.Errorf("the queues are on only %d shards", len(busy))
 		}
 		return err

@@ -16,12 +16,13 @@ import (
 
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 	"github.com/sluicemq/sluice/integration/stomptest"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // deadLetters gets a message whose consumers have died too often.
 const deadLetters = "ActiveMQ.DLQ"
 
-var queues = []string{"chaos.a", "chaos.b", "chaos.c"}
+var queues = []string{"chaos.a", "chaos.b", "chaos.c", "chaos.d"}
 
 // pace leaves the processor to the nodes.
 const pace = 10 * time.Millisecond
@@ -36,29 +37,42 @@ type crowd struct {
 
 // connection is one life of a client. It ends with its context.
 type connection struct {
-	net.Conn
 	*history
-	ctx    context.Context
-	client string
-	id     int
+	ctx     context.Context
+	client  string
+	address string
+	id      int
 }
 
 func (c *crowd) add(ctx context.Context, name, address string, live func(connection) error) {
 	c.names = append(c.names, name)
 	c.running.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(5 * pace) {
-			if conn, err := net.Dial("tcp", address); err == nil {
-				detach := context.AfterFunc(ctx, func() { conn.Close() })
-				_ = live(connection{conn, c.history, ctx, name, int(c.connections.Add(1))}) // faults are the point
-				detach()
-				conn.Close()
-			}
+			life, end := context.WithCancel(ctx)
+			_ = live(connection{c.history, life, name, address, int(c.connections.Add(1))}) // faults are the point
+			end()
 		}
 	})
 }
 
-func awaitReceipt(client *stomptest.Client, id string) error {
-	f, err := client.Read()
+func (c connection) dial() (net.Conn, error) {
+	conn, err := net.Dial("tcp", c.address)
+	if err == nil {
+		context.AfterFunc(c.ctx, func() { conn.Close() })
+	}
+	return conn, err
+}
+
+func (c connection) speakSTOMP() (*stomptest.Client, error) {
+	conn, err := c.dial()
+	if err != nil {
+		return nil, err
+	}
+	return stomptest.LogIn(conn)
+}
+
+func awaitReceipt(conn *stomptest.Client, id string) error {
+	f, err := conn.Read()
 	if err == nil && (f.Command != frame.Receipt || f.Get("receipt-id") != id) {
 		err = fmt.Errorf("got %s %q", f.Command, f.Headers)
 	}
@@ -66,16 +80,16 @@ func awaitReceipt(client *stomptest.Client, id string) error {
 }
 
 func produceSTOMP(c connection) error {
-	client, err := stomptest.LogIn(c)
+	conn, err := c.speakSTOMP()
 	for ; err == nil; time.Sleep(pace) {
 		var frames []*frame.Frame
 		numbers := c.attempt(c.id, false, queues...)
 		for i, n := range numbers {
 			frames = append(frames, stomptest.Message("/queue/"+queues[i], body(n), "receipt", strconv.Itoa(n)))
 		}
-		err = client.Write(frames...)
+		err = conn.Write(frames...)
 		for i := 0; i < len(numbers) && err == nil; i++ {
-			err = awaitReceipt(client, strconv.Itoa(numbers[i]))
+			err = awaitReceipt(conn, strconv.Itoa(numbers[i]))
 			if err == nil {
 				c.conclude(c.client, confirmed, numbers[i])
 			}
@@ -86,7 +100,7 @@ func produceSTOMP(c connection) error {
 
 // transact sends to every shard in one transaction, and aborts one in five.
 func transact(c connection) error {
-	client, err := stomptest.LogIn(c)
+	conn, err := c.speakSTOMP()
 	for ; err == nil; time.Sleep(pace) {
 		numbers := c.attempt(c.id, true, queues...)
 		id, end := strconv.Itoa(numbers[0]), frame.Commit
@@ -98,9 +112,9 @@ func transact(c connection) error {
 			end = frame.Abort
 			c.conclude("", aborted, numbers...)
 		}
-		err = client.Write(append(frames, frame.New(end, "transaction", id, "receipt", id))...)
+		err = conn.Write(append(frames, frame.New(end, "transaction", id, "receipt", id))...)
 		if err == nil {
-			err = awaitReceipt(client, id)
+			err = awaitReceipt(conn, id)
 		}
 		if err == nil && end == frame.Commit {
 			c.conclude(c.client, confirmed, numbers...)
@@ -111,20 +125,20 @@ func transact(c connection) error {
 
 func consumeSTOMP(queue string) func(connection) error {
 	return func(c connection) error {
-		client, err := stomptest.LogIn(c)
+		conn, err := c.speakSTOMP()
 		if err == nil {
-			err = client.Write(frame.New(frame.Subscribe, "id", "s", "destination", "/queue/"+queue, "ack", "client-individual", "activemq.prefetchSize", "50"))
+			err = conn.Write(frame.New(frame.Subscribe, "id", "s", "destination", "/queue/"+queue, "ack", "client-individual", "activemq.prefetchSize", "50"))
 		}
 		for err == nil {
 			var f *frame.Frame
-			f, err = client.Read()
+			f, err = conn.Read()
 			switch {
 			case err != nil:
 			case f.Command == frame.Receipt:
 				c.note(c.client, event{body: f.Get("receipt-id"), queue: queue})
 			case f.Command == frame.Message:
 				c.note(c.client, event{string(f.Body), c.id, queue, f.Get("redelivered") == "true"})
-				err = client.Write(frame.New(frame.Ack, "id", f.Get("ack"), "receipt", string(f.Body)))
+				err = conn.Write(frame.New(frame.Ack, "id", f.Get("ack"), "receipt", string(f.Body)))
 			default:
 				err = fmt.Errorf("got %s %q", f.Command, f.Headers)
 			}
@@ -134,7 +148,11 @@ func consumeSTOMP(queue string) func(connection) error {
 }
 
 func (c connection) speakAMQP(work func(*amqp.Session) error) error {
-	conn, err := amqp.NewConn(c.ctx, c.Conn, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous(), HostName: "localhost"})
+	socket, err := c.dial()
+	if err != nil {
+		return err
+	}
+	conn, err := amqp.NewConn(c.ctx, socket, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous(), HostName: "localhost"})
 	if err != nil {
 		return err
 	}
@@ -186,5 +204,50 @@ func consumeAMQP(queue string) func(connection) error {
 			}
 			return err
 		})
+	}
+}
+
+func (c connection) speakOpenWire() (*client.Conn, error) {
+	servers, err := client.ParseServers("tcp://"+c.address, client.Login{})
+	if err != nil {
+		return nil, err
+	}
+	return client.Dial(c.ctx, servers[0], client.Options{})
+}
+
+func produceOpenWire(c connection) error {
+	conn, err := c.speakOpenWire()
+	for i := 0; err == nil; i = (i + 1) % len(queues) {
+		n := c.attempt(c.id, false, queues[i])[0]
+		var confirm client.Confirm
+		confirm, err = conn.Send(&client.Message{To: queues[i], Body: []byte(body(n)), Persistent: true})
+		if err == nil {
+			err = confirm(c.ctx)
+		}
+		if err == nil {
+			c.conclude(c.client, confirmed, n)
+		}
+		time.Sleep(pace / 3)
+	}
+	return err
+}
+
+func consumeOpenWire(queue string) func(connection) error {
+	return func(c connection) error {
+		conn, err := c.speakOpenWire()
+		if err == nil {
+			err = conn.Subscribe(client.Subscription{ID: "s", From: queue, Prefetch: 50})
+		}
+		for err == nil && c.ctx.Err() == nil {
+			var messages []*client.Message
+			messages, err = conn.Receive(c.ctx, 10)
+			for _, m := range messages {
+				c.note(c.client, event{string(m.Body), c.id, queue, m.Failures > 0})
+			}
+			if len(messages) > 0 {
+				err = conn.Ack(messages...)
+			}
+		}
+		return err
 	}
 }
