@@ -1,6 +1,7 @@
 package route
 
 import (
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -48,6 +49,9 @@ func (r *Router) Send(command *link.Command) {
 
 func (r *Router) add(command *link.Command) {
 	b := r.openBatch()
+	if len(b.commands) == cap(b.commands) {
+		b.commands = slices.Grow(b.commands, len(b.commands)) // Append alone would copy a long batch five times over.
+	}
 	b.commands = append(b.commands, *command)
 	if command.Op.Numbered() {
 		r.issued++

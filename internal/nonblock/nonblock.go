@@ -2,7 +2,7 @@
 //
 // Package net announces each system call as one that might block. That wakes the runtime's monitor thread, which
 // then looks in every 20 µs and moves the goroutines to another thread when a write takes longer. With messages
-// that come one at a time, those thread switches take a tenth or more of the CPU time. A socket's calls never block, so
+// that come one at a time, those thread switches take a tenth to a third of the CPU time. A socket's calls never block, so
 // here they are made directly, and only the waiting is left to the runtime.
 package nonblock
 

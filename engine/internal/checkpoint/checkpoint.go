@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -116,6 +117,9 @@ func (s *Store) Write(note []byte, changes iter.Seq2[[]byte, []byte]) error {
 	return s.Scan(func(*View) error { return nil })
 }
 
+// changesPerTurn take a millisecond or two.
+const changesPerTurn = 1024
+
 func (s *Store) write(tx *bolt.Tx, note []byte, changes iter.Seq2[[]byte, []byte]) error {
 	before := newView(s.path, tx)
 	tally, _ := before.note()
@@ -126,7 +130,12 @@ func (s *Store) write(tx *bolt.Tx, note []byte, changes iter.Seq2[[]byte, []byte
 		return err
 	}
 	state.FillPercent = 0.9 // Queues grow at their ends.
+	done := 0
 	for key, value := range changes {
+		done++
+		if done%changesPerTurn == 0 {
+			runtime.Gosched() // On one core, each step of a message would otherwise wait until this is preempted.
+		}
 		tally -= weight(state.Get(key))
 		if value == nil {
 			err = state.Delete(key)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -172,6 +173,7 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	}
 	if t.leader.Unfinished() {
 		s.Wake()
+		runtime.Gosched() // On one core, the answers of this turn would otherwise wait until the goroutine is preempted.
 	}
 	return err
 }

@@ -51,11 +51,12 @@ type transaction struct {
 
 // conclude takes the reply to the command that was to commit the transaction.
 func (t *transaction) conclude(r *reply) {
-	if r.refusal == nil {
+	switch {
+	case r.refusal == nil:
 		t.commit()
-	} else if slices.ContainsFunc(t.outputs, func(r *record) bool { return r.deliveries > 0 }) {
+	case slices.ContainsFunc(t.outputs, func(r *record) bool { return r.deliveries > 0 }):
 		fail("message %s has been delivered, though its transaction was refused: %v", t.outputs[0].text, r.refusal)
-	} else {
+	default:
 		t.mayCommit = false
 	}
 }

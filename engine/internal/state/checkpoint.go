@@ -106,14 +106,19 @@ func (c *changes) forgetQueue(q *Queue) {
 // ladenAbove is a number of references. A checkpoint holds each about three times while it is written.
 const ladenAbove = 1 << 18
 
+// mostChangedQueues take about 30 ms to capture, for which all clients wait.
+const mostChangedQueues = 1 << 14
+
 // sizeOfRef is about what one takes when packed.
 const sizeOfRef = 16
 
 // Laden reports whether so many references await the next checkpoint that it should not wait for its time.
-func (s *State) Laden() bool { return s.changes.growth > ladenAbove }
+func (s *State) Laden() bool { return s.changes.growth > ladenAbove || s.Overladen() }
 
-// Overladen reports whether references are being added so much faster than checkpoints take them that this should wait.
-func (s *State) Overladen() bool { return s.changes.growth > 4*ladenAbove }
+// Overladen reports whether changes are being made so much faster than checkpoints take them that they should wait.
+func (s *State) Overladen() bool {
+	return s.changes.growth > 4*ladenAbove || len(s.changes.queues) > mostChangedQueues
+}
 
 // capture is a checkpoint as it is being put together, on the goroutine that all clients wait for. B-trees like their
 // keys in order, so it keeps each kind apart and is given them in order, which spares sorting them all.
