@@ -98,3 +98,11 @@ func TestReplayedTransactionGoesOnAfterItsProducerIsRemoved(t *testing.T) {
 	c.request(step(id, frame.CommitOnePhase))
 	b.holds(orders, "a", "b")
 }
+
+func TestResponseFromAClientThatHasReconnectedIsPassedOver(t *testing.T) {
+	b := start(t)
+	c := b.dial(resuming(b.dial(faultTolerant)))
+	c.post(&frame.Response{})
+	c.send(orders, "a")
+	b.holds(orders, "a")
+}

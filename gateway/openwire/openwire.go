@@ -158,6 +158,7 @@ func (c *connection) handleOutsideLogin(command frame.Command) {
 		c.Close("disconnected", c.confirmation(command))
 	case *frame.ConnectionControl, *frame.ControlCommand, *frame.FlushCommand:
 		c.Barrier(c.confirmation(command))
+	case *frame.Response: // A client that has reconnected sends its own notes of the requests that were not answered.
 	case *frame.BrokerInfo:
 		c.abort(link.Errorf(link.Invalid, "Sluice cannot be part of a network of brokers: move the messages with a client, such as a Camel route"))
 	case *frame.MessageAck, *frame.RemoveInfo:
