@@ -109,7 +109,8 @@ const (
 	// EndBranch hands transaction Tx of connection ID over to the Branch in Data. It goes to home in place of a
 	// Commit, and is refused or Blocked as a Commit would be. See "XA" for this command and the next four.
 	EndBranch
-	// PrepareBranch makes the Branch in Data outlast its connections. Only its XID is read.
+	// PrepareBranch makes the Branch in Data outlast its connections. Only its XID is read. A branch whose parts are all
+	// Empty needs no second phase, so it is committed instead, and the answer is Committed.
 	PrepareBranch
 	// CommitBranch commits the Branch in Data, which must be prepared unless it says OnePhase.
 	CommitBranch

@@ -44,6 +44,8 @@ type Branch struct {
 	Shards []ShardID `json:"shards,omitempty"`
 	// Failed makes EndBranch roll the whole branch back, because the edge has refused some of this work.
 	Failed bool `json:"failed,omitempty"`
+	// Empty says, for EndBranch, that the transaction has neither sent nor settled anything.
+	Empty bool `json:"empty,omitempty"`
 	// OnePhase lets CommitBranch commit a branch that has not been prepared.
 	OnePhase bool `json:"onePhase,omitempty"`
 }

@@ -35,6 +35,9 @@ func (c *connection) negotiate(command frame.Command) {
 	c.write(ours)
 	c.encoder.Format, c.decoder.Format = format, format
 	c.decoder.Inline, c.decoder.Limit = inlineContent, session.MaxInput
+	major, _, _ := strings.Cut(theirs.ProviderVersion, ".")
+	release, _ := strconv.Atoi(major) // An old client gives none.
+	c.jakarta = theirs.ProviderName == "ActiveMQ" && release >= 6
 	c.stage = negotiated
 	c.SetHeartbeats(inactivity/2, inactivity)
 	if inactivity > 0 && !c.NeedsLogin() { // A client logs in only when its application first uses the connection.

@@ -19,6 +19,9 @@ const (
 	xaOutOfOrder        = -6
 )
 
+// xaReadOnly is the vote of a branch that needs no second phase.
+const xaReadOnly = 3
+
 // xaException puts the code at the end of the text, which is where clients look for it.
 func xaException(code int, text string) *frame.Exception {
 	return &frame.Exception{Class: "javax.transaction.xa.XAException", Message: fmt.Sprintf("%s; xaErrorCode:%d", text, code)}
@@ -107,6 +110,8 @@ func (c *connection) resolve(id frame.TransactionID, step byte, number uint64, e
 		case c.reconnectsOver(err):
 		case err == nil && step == frame.Prepare:
 			c.answer(number, frame.Response{Type: frame.IntegerResponse}) // Its result is XA_OK.
+		case step == frame.Prepare && err.Code == link.Committed:
+			c.answer(number, frame.Response{Type: frame.IntegerResponse, Result: xaReadOnly})
 		case failed && step == frame.Rollback && err != nil && err.Code == link.NotFound:
 			c.respond(number, nil)
 		default:

@@ -86,3 +86,12 @@ func TestBadStepsGetTheirXACodes(t *testing.T) {
 	c.expectInDoubt()
 	b.holds(results)
 }
+
+func TestBranchWithoutWorkVotesReadOnly(t *testing.T) {
+	c := start(t).dial()
+	c.steps(xid("empty"), frame.Begin, frame.End)
+	if vote := c.request(step(xid("empty"), frame.Prepare)).Result; vote != 3 {
+		t.Errorf("it voted %d, want XA_RDONLY", vote)
+	}
+	c.expectInDoubt()
+}

@@ -95,7 +95,7 @@ func (t *Tx) commit(reply Reply) {
 	command := link.Command{Op: link.Commit, ID: uint64(c.id), Tx: t.id, Outcome: t.undo}
 	if t.xid != "" {
 		command.Op = link.EndBranch
-		command.Data = link.Encode(link.Branch{XID: t.xid})
+		command.Data = link.Encode(link.Branch{XID: t.xid, Empty: !t.worked && len(t.settled) == 0})
 	}
 	t.forced = c.ending.forced
 	if t.forced {

@@ -55,6 +55,7 @@ type branchPart struct {
 	Connection message.ConnectionID `json:"connection"`
 	Session    string               `json:"session,omitempty"`
 	Shards     []link.ShardID       `json:"shards,omitempty"` // other than home
+	Empty      bool                 `json:"empty,omitempty"`
 }
 
 func (p *branchPart) name() transactionName { return transactionName{p.Edge, p.Tx} }
@@ -133,7 +134,7 @@ func (bs *branches) end(conn *connection, tx *transaction, c *link.Command, info
 	if refusal != nil && refusal.Code == link.Blocked {
 		return refusal
 	}
-	part := branchPart{Edge: conn.edge.id, Tx: c.Tx, Connection: conn.id, Session: conn.Session, Shards: info.Shards}
+	part := branchPart{Edge: conn.edge.id, Tx: c.Tx, Connection: conn.id, Session: conn.Session, Shards: info.Shards, Empty: info.Empty}
 	if repeat || refusal != nil {
 		bs.finishPart(tx.transactionName(), part.Shards, abortedWith(c.Outcome))
 		part.Shards = nil
@@ -201,6 +202,9 @@ func (bs *branches) prepare(b *branch) *link.Error {
 	case aborted:
 		return b.rolledBack()
 	case open:
+		if !slices.ContainsFunc(b.Parts, func(p branchPart) bool { return !p.Empty }) {
+			return cmp.Or(bs.decide(b, status{stage: committed}, 0, 0), link.Errorf(link.Committed, "transaction %s had no work", b.xid))
+		}
 		bs.setStage(b, prepared)
 	default:
 	}
