@@ -151,9 +151,9 @@ func configCommand() *cobra.Command {
 		}
 		return err
 	}
-	command := &cobra.Command{Use: "config", Short: "Check a config file", Args: cobra.NoArgs,
+	command := &cobra.Command{Use: "config", Short: "Check a config file, or make one from ActiveMQ's", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
-	command.AddCommand(check)
+	command.AddCommand(check, importConfigCommand())
 	return command
 }
 
