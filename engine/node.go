@@ -37,6 +37,8 @@ type Config struct {
 	Peers, Join []string
 	// Secret is shared by all nodes and gateways. Without one they must be on the same machine.
 	Secret string
+	// FormerSecret is taken too, while the cluster changes its secret.
+	FormerSecret string
 	// Replicas, unless zero, replaces the number of replicas that the cluster keeps.
 	Replicas int
 	// Shards, unless zero, replaces the number of shards for queues, which is otherwise that of the nodes.
@@ -71,7 +73,7 @@ type Node struct {
 
 // Open locks the data directory and recovers what is in it. Run must follow.
 func Open(config Config) (*Node, error) {
-	secret, err := wire.NewSecret(config.Secret)
+	secret, err := wire.NewSecret(config.Secret, config.FormerSecret)
 	if err != nil {
 		return nil, err
 	}

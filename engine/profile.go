@@ -53,7 +53,7 @@ func FetchNodeProfile(ctx context.Context, config Config, name string) (admin.Pr
 	var found admin.Profile
 	err = fmt.Errorf("%w %q, since this node is new and has no --join", admin.ErrNoProfile, name)
 	if nodes := slices.Concat(config.Peers, config.Join, known.Addresses); len(nodes) > 0 {
-		found, err = FetchProfile(ctx, RemoteConfig{Nodes: nodes, Secret: config.Secret}, name)
+		found, err = FetchProfile(ctx, RemoteConfig{Nodes: nodes, Secret: config.Secret, FormerSecret: config.FormerSecret}, name)
 	}
 	if err != nil && name == admin.DefaultProfile && !known.Founded && len(config.Join) == 0 {
 		return profile.First(), nil // This node is about to found a cluster, which will have this profile.

@@ -11,9 +11,9 @@ import (
 // RemoteConfig says how to reach a cluster from outside.
 type RemoteConfig struct {
 	// Nodes are the cluster addresses of some members. The others are learnt from them.
-	Nodes  []string
-	Secret string // It is the same as Config.Secret.
-	Log    *slog.Logger
+	Nodes                []string
+	Secret, FormerSecret string // They are as in Config.
+	Log                  *slog.Logger
 }
 
 // Client is a way into a cluster. It is a link.Leader and an admin.Cluster.
@@ -21,7 +21,7 @@ type Client = cluster.Client
 
 // Remote returns the client for a process that is no member, such as a gateway. Its Run must follow.
 func Remote(config RemoteConfig) (*Client, error) {
-	secret, err := wire.NewSecret(config.Secret)
+	secret, err := wire.NewSecret(config.Secret, config.FormerSecret)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ type Clustering struct {
 	Advertise    string
 	Peers, Join  []string
 	Secret       string
+	FormerSecret string
 	Replicas     int // Zero leaves the cluster's number as it is.
 	Shards       int // Zero leaves the cluster's number as it is.
 	DiskLimit    int64
@@ -37,6 +38,8 @@ var clusterSettings = []setting{
 		parseNodes, func(c *Config) *[]string { return &c.Join }),
 	one("cluster-secret", servers, "", "authenticate and encrypt the cluster's traffic with `TEXT`; set it in the file or the variable, since others can read flags",
 		parseSecret, func(c *Config) *string { return &c.Secret }),
+	one("former-cluster-secret", servers, "", "while the cluster's secret is being changed, also work with the processes that have `TEXT`",
+		parseSecret, func(c *Config) *string { return &c.FormerSecret }),
 	one("replicas", nodes, "", "have the cluster keep `N` copies of its data (default: as it is, at first 3)",
 		upTo(9), func(c *Config) *int { return &c.Replicas }),
 	one("shards", nodes, "", "spread queues over at least `N` shards (default: as it is, at first one for each node of a cluster)",

@@ -30,7 +30,7 @@ func (p *process) addNode(ctx context.Context) (err error) {
 	}
 	p.node, err = engine.Open(engine.Config{
 		Dir: c.Data, Name: c.Name, Log: p.log, Cluster: listener, Advertise: advertise, Clients: clients,
-		Peers: c.Peers, Join: c.Join, Secret: c.Secret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
+		Peers: c.Peers, Join: c.Join, Secret: c.Secret, FormerSecret: c.FormerSecret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
 		ReplaceAfter: c.ReplaceAfter, ReconnectTimeout: c.ReconnectTimeout,
 		Limits:      engine.Limits{MaxDestinations: c.MaxDestinations, MaxTransactionBytes: c.MaxTransactionSize, MinFreeDisk: c.MinFreeDisk},
 		SharedStore: p.lock != nil, Lock: p.lock, Interrupt: ctx.Done(),
@@ -94,7 +94,7 @@ func (p *process) untilRemoved(ctx context.Context) (context.Context, context.Ca
 }
 
 func (p *process) addRemoteNodes(context.Context) (err error) {
-	p.cluster, err = engine.Remote(engine.RemoteConfig{Nodes: p.config.Nodes, Secret: p.config.Secret, Log: p.log})
+	p.cluster, err = engine.Remote(engine.RemoteConfig{Nodes: p.config.Nodes, Secret: p.config.Secret, FormerSecret: p.config.FormerSecret, Log: p.log})
 	if err != nil {
 		return err
 	}

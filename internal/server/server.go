@@ -142,12 +142,12 @@ func checkRequired(kind config.Command, c *config.Config) error {
 func (p *process) fetchProfile(ctx context.Context) (admin.Profile, error) {
 	switch c, kind := p.options.Config, p.options.Kind; {
 	case kind != config.Gateway:
-		own := engine.Config{Dir: c.Data, Name: c.Name, Peers: c.Peers, Join: c.Join, Secret: c.Secret, SharedStore: kind == config.Node && c.SharedStore}
+		own := engine.Config{Dir: c.Data, Name: c.Name, Peers: c.Peers, Join: c.Join, Secret: c.Secret, FormerSecret: c.FormerSecret, SharedStore: kind == config.Node && c.SharedStore}
 		return engine.FetchNodeProfile(ctx, own, c.Profile)
 	case len(c.Nodes) == 0:
 		return admin.Profile{}, errors.New("this gateway has no --nodes to ask")
 	default:
-		return engine.FetchProfile(ctx, engine.RemoteConfig{Nodes: c.Nodes, Secret: c.Secret}, c.Profile)
+		return engine.FetchProfile(ctx, engine.RemoteConfig{Nodes: c.Nodes, Secret: c.Secret, FormerSecret: c.FormerSecret}, c.Profile)
 	}
 }
 

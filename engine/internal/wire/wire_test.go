@@ -59,11 +59,29 @@ func TestOnlyASecretHidesWhatIsSent(t *testing.T) {
 func TestTheNodeChecksTheCallersKeyToo(t *testing.T) {
 	right := must(NewSecret("right"))
 	address := serveEcho(t, right)
-	for name, certificates := range map[string][]tls.Certificate{"no key": nil, "another key": must(NewSecret("wrong")).config.Certificates} {
-		trusting := &Secret{right.config.Clone()}
-		trusting.config.Certificates = certificates
+	for name, certificates := range map[string][]tls.Certificate{"no key": nil, "another key": must(NewSecret("wrong")).calling.Certificates} {
+		trusting := &Secret{calling: right.calling.Clone()}
+		trusting.calling.Certificates = certificates
 		if _, err := Dial(t.Context(), trusting, address, Greeting{Purpose: "echo"}); err == nil {
 			t.Errorf("a caller with %s got in", name)
+		}
+	}
+}
+
+func TestProcessesThatShareEitherSecretWorkTogether(t *testing.T) {
+	old, changing, changed := must(NewSecret("old")), must(NewSecret("new", "old")), must(NewSecret("new", ""))
+	for i, c := range []struct {
+		caller, node *Secret
+		want         error
+	}{
+		{old, changing, nil}, {changing, old, nil}, {changing, changing, nil}, {changed, changing, nil}, {changing, changed, nil},
+		{old, changed, errOtherSecret}, {changed, old, errOtherSecret},
+	} {
+		conn, err := Dial(t.Context(), c.caller, serveEcho(t, c.node), Greeting{Purpose: "echo"})
+		if !errors.Is(err, c.want) {
+			t.Errorf("case %d: got %v, want %v", i, err, c.want)
+		} else if err == nil {
+			conn.Close()
 		}
 	}
 }
