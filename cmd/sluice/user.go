@@ -12,6 +12,7 @@ import (
 	"os"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -31,26 +32,30 @@ A new password is asked for on a terminal, and otherwise read from standard inpu
 		Example: `  sluice user add root --admin
   export SLUICE_USER=root
   sluice user add shop --send 'queue://orders.>' --receive 'topic://prices.>'
+  sluice user add group:ops --monitor
+  sluice user password shop --overlap 1h
   sluice user revoke shop --receive 'topic://prices.>'`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	add := &cobra.Command{Use: "add NAME", Short: "Add a user"}
+	add := &cobra.Command{Use: "add NAME", Short: "Add a user, or as group:NAME the rights of a group in LDAP or in tokens"}
 	noPassword := add.Flags().Bool("no-password", false, "let the user log in by client certificate only")
 	grant := &cobra.Command{Use: "grant NAME", Short: "Give a user roles or rights"}
 	revoke := &cobra.Command{Use: "revoke NAME", Short: "Take roles or rights away, and close the connections that use them"}
 	var change admin.UserChange
+	password := &cobra.Command{Use: "password NAME", Short: "Set a user's password, and close that user's connections"}
+	password.Flags().StringVar(&change.Overlap, "overlap", "", "keep the old password and its connections for `DURATION`, such as 1h")
 	grantFlags(add, &change.Grant)
 	grantFlags(grant, &change.Grant)
 	grantFlags(revoke, &change.Revoke)
 
-	askPassword := func() (err error) {
-		if !*noPassword {
+	askPassword := func(name string) (err error) {
+		if !*noPassword && !access.IsGroup(name) {
 			change.Password, err = newPassword()
 		}
 		return err
 	}
-	needGrant := func() error {
+	needGrant := func(string) error {
 		if reflect.ValueOf(change).IsZero() {
 			return errors.New("name something: --admin, --monitor, --send, --receive or --manage")
 		}
@@ -59,16 +64,16 @@ A new password is asked for on a terminal, and otherwise read from standard inpu
 	for _, sub := range []struct {
 		command *cobra.Command
 		method  string
-		prepare func() error
+		prepare func(name string) error
 	}{
 		{add, http.MethodPost, askPassword},
 		{grant, http.MethodPatch, needGrant},
 		{revoke, http.MethodPatch, needGrant},
-		{&cobra.Command{Use: "password NAME", Short: "Set a user's password, and close that user's connections"}, http.MethodPatch, askPassword},
-		{&cobra.Command{Use: "remove NAME", Short: "Remove a user, and close that user's connections"}, http.MethodDelete, func() error { return nil }},
+		{password, http.MethodPatch, func(name string) error { return cmp.Or(access.CheckHasPassword(name), askPassword(name)) }},
+		{&cobra.Command{Use: "remove NAME", Short: "Remove a user, and close that user's connections"}, http.MethodDelete, func(string) error { return nil }},
 	} {
 		command.AddCommand(usersCommand(sub.command, func(ctx context.Context, api admin.Client, args []string) (admin.UserList, error) {
-			if err := sub.prepare(); err != nil {
+			if err := sub.prepare(args[0]); err != nil {
 				return admin.UserList{}, err
 			}
 			return api.ChangeUser(ctx, sub.method, args[0], change)
@@ -118,7 +123,12 @@ func printUsers(out io.Writer, users []admin.ShownUser) error {
 		} else if u.Monitor {
 			row[1] = string(access.Monitor)
 		}
-		if u.HasPassword {
+		switch {
+		case access.IsGroup(u.Name):
+			row[2] = "LDAP or token"
+		case !u.FormerUntil.IsZero():
+			row[2] = "password, and the former until " + u.FormerUntil.Local().Format(time.DateTime)
+		case u.HasPassword:
 			row[2] = "password"
 		}
 		if u.Seeded {

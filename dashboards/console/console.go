@@ -58,7 +58,7 @@ func file(w http.ResponseWriter, r *http.Request) {
 
 func (c Console) about(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusOK, map[string]any{
-		"version": c.Version, "user": access.Caller(r.Context()).Name,
+		"version": c.Version, "user": access.Caller(r.Context()).Name, "signedOn": access.BearerToken(r) != "",
 		"broker": c.Broker, "history": c.History != nil, "dashboards": charts.Dashboards,
 	})
 }

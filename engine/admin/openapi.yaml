@@ -534,7 +534,8 @@ components:
     UserChange:
       type: object
       properties:
-        password: {type: string, description: Left out for a user who logs in by client certificate.}
+        password: {type: string, description: Left out for a user who logs in by client certificate, and for a group.}
+        overlap: {type: string, description: "How long the old password and its connections last beside the new one, such as 1h."}
         grant: {$ref: "#/components/schemas/Grant"}
         revoke: {$ref: "#/components/schemas/Grant"}
     User:
@@ -544,6 +545,9 @@ components:
           properties:
             name: *text
             has_password: *flag
+            former_password_until: {type: string, format: date-time, description: Until then the password before holds too.}
+            groups: {type: array, items: *text, description: "The groups that give the rights of a caller from LDAP or with a token."}
+            expires: {type: string, format: date-time, description: "When the caller's token or former password ends."}
             seeded: {type: boolean, description: "A config file, rather than a command, last changed it."}
     Users:
       type: object

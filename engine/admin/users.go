@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/units"
 )
 
 // UsersPath is where the users are served.
@@ -25,9 +27,21 @@ type Users interface {
 // UserChange is the body of a request that adds or changes a user.
 type UserChange struct {
 	// Password may be left out for a user who logs in by client certificate.
-	Password string       `json:"password,omitempty"`
-	Grant    access.Grant `json:"grant,omitzero"`
-	Revoke   access.Grant `json:"revoke,omitzero"`
+	Password string `json:"password,omitempty"`
+	// Overlap is how long the old password and its connections last beside a new one, such as "1h".
+	Overlap string       `json:"overlap,omitempty"`
+	Grant   access.Grant `json:"grant,omitzero"`
+	Revoke  access.Grant `json:"revoke,omitzero"`
+}
+
+func (c UserChange) overlap() (time.Duration, error) {
+	switch {
+	case c.Overlap == "":
+		return 0, nil
+	case c.Password == "":
+		return 0, errors.New("it needs a new password")
+	}
+	return units.Duration(c.Overlap)
 }
 
 // UserList answers every request. No user in it has a hash.
@@ -44,7 +58,10 @@ type ShownUser struct {
 // Show leaves out a user's hash.
 func Show(user *access.User) ShownUser {
 	shown := ShownUser{User: *user, HasPassword: user.Hash != ""}
-	shown.Hash = ""
+	shown.Hash, shown.FormerHash = "", ""
+	if !time.Now().Before(shown.FormerUntil) {
+		shown.FormerUntil = time.Time{}
+	}
 	_ = access.Grant{}.Give(&shown.User) // This makes a list without patterns empty rather than null.
 	return shown
 }
@@ -82,10 +99,14 @@ func readUserChange(w http.ResponseWriter, r *http.Request) (edit func(access.Us
 		return nil, err
 	}
 	if change.Password != "" {
-		if err := access.CheckPassword(change.Password); err != nil {
+		if err := errors.Join(access.CheckHasPassword(fresh.Name), access.CheckPassword(change.Password)); err != nil {
 			return nil, err
 		}
 		fresh.Hash = access.Hash(change.Password)
+	}
+	overlap, err := change.overlap()
+	if err != nil {
+		return nil, fmt.Errorf("overlap: %w", err)
 	}
 	if r.Method == http.MethodPost {
 		return func(users access.Users) error { return users.Add(&fresh) }, nil
@@ -93,7 +114,7 @@ func readUserChange(w http.ResponseWriter, r *http.Request) (edit func(access.Us
 	return func(users access.Users) error {
 		return users.Change(fresh.Name, func(u *access.User) error {
 			if fresh.Hash != "" {
-				u.Hash = fresh.Hash
+				u.SetPassword(change.Password, fresh.Hash, overlap)
 			}
 			return errors.Join(change.Revoke.Take(u), change.Grant.Give(u))
 		})

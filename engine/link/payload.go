@@ -40,6 +40,8 @@ type Connection struct {
 	// Sole asks that no other connection have the ClientID while this one does, and is refused if one has.
 	Sole bool   `json:"sole,omitempty"`
 	User string `json:"user,omitempty"`
+	// Groups give the rights of a User whom a directory or a token has vouched for.
+	Groups []string `json:"groups,omitempty"`
 	// Session is an id that the client keeps when it reconnects, such as OpenWire's connection id. Advisories
 	// and operators are shown that in place of the broker's own.
 	Session  string `json:"session,omitempty"`

@@ -138,6 +138,8 @@ func (c *Conn) Open(info link.Connection, reply Reply) {
 		return
 	}
 	info.User, info.Verified = cmp.Or(c.User(), c.login.claimed), c.User() != ""
+	info.Groups = c.login.user.Groups
+	c.timers.watchExpiry()
 	info.Peer = "tcp://" + c.socket.RemoteAddr().String()
 	info.Listener = c.via.Scheme + "://" + c.socket.LocalAddr().String()
 	if c.via.WebSocket {

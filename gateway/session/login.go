@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"strings"
 	"time"
@@ -101,13 +100,18 @@ func (e *Edge) check(attempt access.Login) (*access.User, *link.Error) {
 	if err := e.awaitUsers(ctx); err != nil {
 		return nil, err
 	}
-	switch user, err := e.config.Gate.Check(ctx, attempt); {
+	user, err := e.config.Gate.Check(ctx, attempt)
+	return user, loginError(err)
+}
+
+func loginError(err error) *link.Error {
+	switch {
 	case err == nil:
-		return user, nil
-	case errors.Is(err, access.ErrBusy):
-		return nil, link.Errorf(link.Unavailable, "%v", err)
+		return nil
+	case access.IsDenial(err):
+		return link.Errorf(link.Forbidden, "%v", err)
 	default:
-		return nil, link.Errorf(link.Forbidden, "%v", err)
+		return link.Errorf(link.Unavailable, "%v", err)
 	}
 }
 
@@ -146,6 +150,8 @@ func (e *Edge) learnUsers(encoded string) error {
 		lapsed := c.login.renew(e.config.Gate)
 		if err := cmp.Or(lapsed, c.login.checkRights(&c.producers, &c.consumers)); err != nil {
 			c.dismiss(err, link.Release)
+		} else {
+			c.timers.watchExpiry()
 		}
 	})
 	return nil
@@ -162,6 +168,8 @@ func (l *login) renew(gate *access.Gate) *link.Error {
 		return nil
 	case l.user == access.Anonymous:
 		return link.Errorf(link.Forbidden, "the broker now has users: connect again with a login")
+	case l.user.Groups != nil:
+		return link.Errorf(link.Forbidden, "the groups of user %q were removed", l.user.Name)
 	}
 	return link.Errorf(link.Forbidden, "user %q was removed, or has a new password", l.user.Name)
 }

@@ -107,6 +107,12 @@ func newProducer(c *Conn, own link.OwnID, targets []message.Address, o *outlet, 
 		c.replies.refuse(reply, p.refusal)
 		return p
 	}
+	if c.edge.config.Gate.Tokens != nil && slices.Contains(targets, tokenQueue) {
+		p.refusal = errNoToken // The leader hears nothing of this producer.
+		p.closing = true
+		c.Barrier(reply)
+		return p
+	}
 	for _, target := range targets {
 		p.targets = append(p.targets, target.Clone())
 		if target.IsTopic() {
@@ -144,6 +150,10 @@ func (p *Producer) SendOnce(sender, sequence uint64, m *message.Message, body *U
 	if body == nil && int64(len(m.Body)) > min(message.ChunkSize, c.edge.config.Limits.MaxMessageSize) {
 		body = p.NewUpload()
 		_ = body.Append(m.Body) // The upload remembers its refusal.
+	}
+	if p.refusal == errNoToken && body == nil {
+		p.takeToken(m, reply)
+		return
 	}
 	if p.refusal != nil || body != nil && body.refusal != nil {
 		p.refuseHere(body, tx, reply)

@@ -16,8 +16,8 @@ const (
 
 // timers sends a connection's heart-beats, and ends it when its client is late.
 type timers struct {
-	c                          *Conn
-	login, beat, watch, hangUp *time.Timer
+	c                                  *Conn
+	login, expiry, beat, watch, hangUp *time.Timer
 }
 
 // SetHeartbeats takes the negotiated intervals, zero for none: the client wants bytes at least every send, and
@@ -47,6 +47,24 @@ func (t *timers) awaitLogin() {
 	t.login = c.After(limit, func() {
 		if c.registration == unregistered {
 			c.dismiss(link.Errorf(link.Invalid, "the client did not log in within %v", limit), link.Abandon)
+		}
+	})
+}
+
+// watchExpiry ends the connection when its login does, as the login is then.
+func (t *timers) watchExpiry() {
+	c, user := t.c, t.c.login.user
+	stop(t.expiry)
+	if user.Expires.IsZero() {
+		return
+	}
+	reason := link.Errorf(link.Forbidden, "the former password of user %q no longer holds: connect again with the new one", user.Name)
+	if user.Groups != nil {
+		reason = link.Errorf(link.Forbidden, "the token of user %q has expired: connect again with a new one, or send one to %s in time", user.Name, tokenQueue)
+	}
+	t.expiry = c.After(time.Until(user.Expires), func() {
+		if c.login.user == user && c.phase == serving {
+			c.dismiss(reason, link.Release)
 		}
 	})
 }
@@ -105,7 +123,7 @@ func (t *timers) hangUpIn(d time.Duration) {
 func (t *timers) stopAll() {
 	t.c.mu.Lock()
 	defer t.c.mu.Unlock()
-	for _, timer := range [...]*time.Timer{t.login, t.beat, t.watch, t.hangUp} {
+	for _, timer := range [...]*time.Timer{t.login, t.expiry, t.beat, t.watch, t.hangUp} {
 		stop(timer)
 	}
 }

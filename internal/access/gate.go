@@ -17,9 +17,9 @@ const failureDelay = 500 * time.Millisecond
 
 var (
 	// ErrDenied refuses a login, and does not tell which part of it was wrong.
-	ErrDenied = errors.New("login refused: the user name or the password is wrong")
+	ErrDenied = Denyf("the user name or the password is wrong")
 	// ErrNoLogin refuses a client that gave no login.
-	ErrNoLogin = errors.New("login refused: this broker needs a user name and a password")
+	ErrNoLogin = Denyf("this broker needs a user name and a password")
 	// ErrBusy says that a login was not checked in time. It may be right.
 	ErrBusy = errors.New("too many logins are waiting to be checked: try again later")
 )
@@ -62,6 +62,9 @@ type Gate struct {
 	Closed bool
 	// Failed, unless nil, hears of refused logins, though of no more than a few each second.
 	Failed func(Failure)
+	// Directory and Tokens, unless nil, let in the members of groups.
+	Directory Directory
+	Tokens    Tokens
 
 	users    atomic.Pointer[Users]
 	known    chan struct{}
@@ -111,13 +114,18 @@ func (g *Gate) CollectorPassword() string { return g.secret }
 // Renew returns a user who has logged in as it is now, or nil if that login no longer holds.
 func (g *Gate) Renew(user *User) *User {
 	users, _ := g.Users()
-	switch now := users[user.Name]; {
+	switch {
 	case user == Collector:
 		return user
 	case g.Open():
 		return Anonymous
-	case now != nil && now.Hash == user.Hash:
-		return now
+	case user.Groups != nil:
+		return users.member(Identity{user.Name, user.Groups, user.Expires})
+	}
+	for _, now := range users[user.Name].logins() {
+		if now.Hash == user.Hash {
+			return now
+		}
 	}
 	return nil
 }
@@ -143,46 +151,54 @@ func (g *Gate) Check(ctx context.Context, login Login) (*User, error) {
 	if login.OnlyCollector {
 		users = nil
 	}
-	user, refusal := users[login.Name], ErrDenied
-	switch {
-	case slices.ContainsFunc(login.Passwords, func(password string) bool { return password != "" }):
-		switch right, err := g.try(ctx, user, login); {
-		case err != nil:
-			return nil, ErrBusy
-		case right:
-			return user, nil
-		}
-	case users[login.Certified] != nil && (login.Name == "" || login.Name == login.Certified):
-		return users[login.Certified], nil
-	default:
-		pause(ctx, failureDelay)
-		refusal = ErrNoLogin
+	user, err := g.check(ctx, users, login)
+	if IsDenial(err) {
+		g.report(users.local(login.Name), login)
 	}
-	g.report(user, login)
-	return nil, refusal
+	return user, err
 }
 
-// try checks a password. Each new guess keeps the next from that address waiting, right or wrong, or else the
+func (g *Gate) check(ctx context.Context, users Users, login Login) (*User, error) {
+	local := users.local(login.Name)
+	// A local user's password never goes to another system, which may be down.
+	foreign := local == nil && len(users) > 0
+	certified := users.local(login.Certified)
+	switch token := slices.IndexFunc(login.Passwords, isToken); {
+	case foreign && g.Tokens != nil && token >= 0:
+		return g.CheckToken(ctx, login.Passwords[token])
+	case slices.ContainsFunc(login.Passwords, func(password string) bool { return password != "" }):
+		return g.pace(ctx, login, func() (user *User, repeated bool, err error) {
+			if foreign && g.Directory != nil {
+				user, err = g.askDirectory(ctx, users, login)
+				return user, false, err
+			}
+			return g.verifier.tryEach(ctx, local.logins(), login)
+		})
+	case certified != nil && (login.Name == "" || login.Name == login.Certified):
+		return certified, nil
+	}
+	pause(ctx, failureDelay)
+	return nil, ErrNoLogin
+}
+
+// pace has try check a password. Each new guess keeps the next from that address waiting, right or wrong, or else the
 // speed of the answer would give it away. A client that repeats a wrong password holds nobody up.
-func (g *Gate) try(ctx context.Context, user *User, login Login) (right bool, err error) {
+func (g *Gate) pace(ctx context.Context, login Login, try func() (user *User, repeated bool, err error)) (*User, error) {
 	done, err := g.turns.take(ctx, login)
 	if err != nil {
-		return false, err
+		return nil, ErrBusy
 	}
 	began := time.Now()
-	repeated := g.verifier.hasFailed(user, login)
-	if !repeated {
-		right, err = g.verifier.verify(ctx, user, login)
-	}
-	if right || repeated || err != nil {
-		done()
-	} else {
+	user, repeated, err := try()
+	if IsDenial(err) && !repeated {
 		time.AfterFunc(failureDelay-time.Since(began), done) // The delay holds even if the client goes away.
+	} else {
+		done()
 	}
-	if !right {
+	if err != nil {
 		pause(ctx, failureDelay-time.Since(began))
 	}
-	return right, err
+	return user, err
 }
 
 func pause(ctx context.Context, d time.Duration) {

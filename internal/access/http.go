@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -47,19 +48,32 @@ func refuse(w http.ResponseWriter, status int, err error) {
 	_ = json.NewEncoder(w).Encode(map[string]string{"error": err.Error()}) // It fails only if the caller has gone.
 }
 
-// Guard makes callers log in, by HTTP Basic or a client certificate, once there are users.
+// Guard makes callers log in, by HTTP Basic, a bearer token or a client certificate, once there are users.
 func (g *Gate) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch user, err := g.identify(r); {
 		case err == nil:
 			next.ServeHTTP(w, r.WithContext(With(r.Context(), user)))
-		case errors.Is(err, ErrDenied) || errors.Is(err, ErrNoLogin):
-			w.Header().Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
+		case IsDenial(err):
+			challenge := `Basic realm="Sluice", charset="UTF-8"`
+			if BearerToken(r) != "" {
+				challenge = `Bearer realm="Sluice", error="invalid_token"`
+			}
+			w.Header().Set("WWW-Authenticate", challenge)
 			refuse(w, http.StatusUnauthorized, err)
 		default:
 			refuse(w, http.StatusServiceUnavailable, err)
 		}
 	})
+}
+
+// BearerToken returns the token that a request carries, or "".
+func BearerToken(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
 }
 
 func (g *Gate) identify(r *http.Request) (*User, error) {
@@ -69,6 +83,9 @@ func (g *Gate) identify(r *http.Request) (*User, error) {
 		return nil, errors.New("the cluster cannot be reached, so this process does not know its users yet: /readyz says why")
 	}
 	name, password, given := r.BasicAuth()
+	if token := BearerToken(r); token != "" {
+		password, given = token, true
+	}
 	login := Login{Name: name, Passwords: []string{password}, Certified: CertifiedName(r.TLS), Peer: r.RemoteAddr, Protocol: "http"}
 	if !given && login.Certified == "" && !g.Open() {
 		// This is how every browser begins, so it is no failure.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/message"
@@ -20,6 +21,9 @@ type User struct {
 	Name string `json:"name"`
 	// Hash is the hash of the password. Without one, the user logs in by client certificate.
 	Hash string `json:"hash,omitempty"`
+	// FormerHash is that of the password before, which holds until FormerUntil.
+	FormerHash  string    `json:"former_hash,omitempty"`
+	FormerUntil time.Time `json:"former_password_until,omitzero"`
 	// Seeded marks a user whom a config file, rather than a command, last changed.
 	Seeded bool `json:"seeded,omitempty"`
 
@@ -29,6 +33,38 @@ type User struct {
 	Send    []message.Address `json:"send"`
 	Receive []message.Address `json:"receive"`
 	Manage  []message.Address `json:"manage"`
+
+	// These describe one login, and are never stored. Only a user from a directory or a token has Groups.
+	Groups  []string  `json:"groups,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// SetPassword gives a user a new password with its hash. The old one holds for overlap more. It is slow, with an overlap.
+func (u *User) SetPassword(password, hash string, overlap time.Duration) {
+	if overlap == 0 {
+		u.Hash, u.FormerHash, u.FormerUntil = hash, "", time.Time{}
+		return
+	}
+	// Setting the same password again must not end the overlap of the one before.
+	if !matches(u.Hash, password) {
+		u.Hash, u.FormerHash = hash, u.Hash
+	} else if !time.Now().Before(u.FormerUntil) {
+		return
+	}
+	u.FormerUntil = time.Now().Add(overlap).Round(time.Second)
+}
+
+// logins lists a user, who may be nil, once for each password that holds.
+func (u *User) logins() []*User {
+	switch {
+	case u == nil:
+		return nil
+	case !time.Now().Before(u.FormerUntil):
+		return []*User{u}
+	}
+	former := *u
+	former.Hash, former.Expires = u.FormerHash, u.FormerUntil
+	return []*User{u, &former}
 }
 
 var (

@@ -43,11 +43,13 @@ func (users Users) Sorted() []*User {
 	return slices.SortedFunc(maps.Values(users), func(a, b *User) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// Rights returns the user whose rights a connection has. verified says that its edge has checked the name.
-func (users Users) Rights(name string, verified bool) *User {
+// Rights returns the user whose rights a connection has. verified says that its edge has checked the name, and the groups if any.
+func (users Users) Rights(name string, groups []string, verified bool) *User {
 	switch {
 	case len(users) == 0:
 		return Anonymous
+	case verified && groups != nil:
+		return cmp.Or(users.member(Identity{Name: name, Groups: groups}), &User{Name: name})
 	case verified && name == Collector.Name:
 		return Collector
 	case verified && users[name] != nil:
@@ -58,6 +60,9 @@ func (users Users) Rights(name string, verified bool) *User {
 
 // CheckName refuses a name that some protocol could not carry.
 func CheckName(name string) error {
+	if group, is := strings.CutPrefix(name, GroupPrefix); is {
+		return checkForeignName(group)
+	}
 	foreign := func(r rune) bool {
 		return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && !strings.ContainsRune("._-@+ ", r)
 	}
@@ -130,12 +135,15 @@ func (users Users) Add(u *User) error {
 		return nil // An earlier try added the user, and its answer was lost.
 	case users[u.Name] != nil:
 		return fmt.Errorf("user %q exists: change it with `sluice user grant`, `revoke` or `password`", u.Name)
-	case len(users) == 0 && !u.Admin:
-		return errors.New("the first user turns logins on, and so must be an admin: add --admin")
+	case len(users) == 0 && !u.isLocalAdmin():
+		return errors.New("the first user turns logins on, and so must be an admin, and no group: add --admin")
 	}
 	users[u.Name] = u
 	return users.CheckSize()
 }
+
+// A local admin can log in even while the directory is down.
+func (u *User) isLocalAdmin() bool { return u.Admin && !IsGroup(u.Name) }
 
 // Encode returns the user as JSON, hash included.
 func (u *User) Encode() string { return Users{"": u}.Encode() }
@@ -155,7 +163,7 @@ func (users Users) Change(name string, change func(*User) error) error {
 			return err
 		}
 	}
-	if old.Admin && !slices.ContainsFunc(users.Sorted(), func(u *User) bool { return u.Admin }) {
+	if old.isLocalAdmin() && !slices.ContainsFunc(users.Sorted(), (*User).isLocalAdmin) {
 		return fmt.Errorf("user %q is the last admin: make another first", name)
 	}
 	return users.CheckSize()

@@ -29,10 +29,13 @@ type verifier struct {
 	mu     sync.Mutex
 	right  map[string]digest // For each hash, it has the digest of the password that matches.
 	failed map[digest]bool   // It has the digests of whole logins that were refused.
+	// vouched has the digests of whole logins that a directory took.
+	vouched map[digest]vouched
 }
 
 func newVerifier() verifier {
-	return verifier{key: rand.Text(), hashing: make(chan struct{}, 1), right: map[string]digest{}, failed: map[digest]bool{}}
+	return verifier{key: rand.Text(), hashing: make(chan struct{}, 1), right: map[string]digest{}, failed: map[digest]bool{},
+		vouched: map[digest]vouched{}}
 }
 
 func (v *verifier) digest(parts ...string) digest {
@@ -53,15 +56,33 @@ func (v *verifier) attempt(user *User, login Login) digest {
 }
 
 func (v *verifier) hasFailed(user *User, login Login) bool {
-	attempt := v.attempt(user, login)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.failed[attempt]
+	return recall(v, v.failed, v.attempt(user, login))
+}
+
+// tryEach returns the first of a user's logins whose password the client has. repeated says that all had been refused before.
+func (v *verifier) tryEach(ctx context.Context, logins []*User, login Login) (user *User, repeated bool, err error) {
+	if len(logins) == 0 {
+		logins = []*User{nil} // A name that is nobody's is remembered too, or the pace of the answers would give it away.
+	}
+	repeated = true
+	for _, user := range logins {
+		if v.hasFailed(user, login) {
+			continue
+		}
+		repeated = false
+		switch right, err := v.verify(ctx, user, login); {
+		case err != nil:
+			return nil, false, ErrBusy
+		case right:
+			return user, false, nil
+		}
+	}
+	return nil, repeated, ErrDenied
 }
 
 // verify checks a login of a user, who may be nil. It fails only if ctx ends.
 func (v *verifier) verify(ctx context.Context, user *User, login Login) (right bool, err error) {
-	right, sure := v.recall(hashOf(user), login.Passwords)
+	right, sure := v.recognize(hashOf(user), login.Passwords)
 	if !sure {
 		return v.hash(ctx, user, login)
 	}
@@ -71,7 +92,7 @@ func (v *verifier) verify(ctx context.Context, user *User, login Login) (right b
 	return right, nil
 }
 
-func (v *verifier) recall(stored string, passwords []string) (right, sure bool) {
+func (v *verifier) recognize(stored string, passwords []string) (right, sure bool) {
 	v.mu.Lock()
 	known, sure := v.right[stored]
 	v.mu.Unlock()
@@ -85,7 +106,7 @@ func (v *verifier) hash(ctx context.Context, user *User, login Login) (right boo
 		return false, ctx.Err()
 	}
 	release := func() { <-v.hashing }
-	if right, sure := v.recall(user.Hash, login.Passwords); sure || v.hasFailed(user, login) { // A login that was ahead in the line may have settled it.
+	if right, sure := v.recognize(user.Hash, login.Passwords); sure || v.hasFailed(user, login) { // A login that was ahead in the line may have settled it.
 		release()
 		return right, nil
 	}
@@ -100,6 +121,12 @@ func (v *verifier) hash(ctx context.Context, user *User, login Login) (right boo
 	remember(v, v.failed, v.attempt(user, login), true)
 	time.AfterFunc(restFactor*time.Since(began), release)
 	return false, nil
+}
+
+func recall[K comparable, V any](v *verifier, memory map[K]V, key K) V {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return memory[key]
 }
 
 func remember[K comparable, V any](v *verifier, memory map[K]V, key K, value V) {

@@ -26,6 +26,7 @@ type Access struct {
 	HTTPHosts         []string
 	TLS               certs.Files
 	RequireClientCert bool
+	External
 	// users is nil when the file has no such section, which is not the same as an empty one.
 	users *[]seed
 
@@ -159,6 +160,8 @@ func readUser(item *yaml.Node) (s seed, err error) {
 	switch {
 	case s.Name == "":
 		return s, fmt.Errorf(`line %d: a user needs "name: NAME"`, item.Line)
+	case passwords > 0 && access.IsGroup(s.Name):
+		return s, fmt.Errorf("line %d: %w", item.Line, access.CheckHasPassword(s.Name))
 	case passwords > 1:
 		return s, fmt.Errorf("line %d: give only one of %s", item.Line, strings.Join(passwordKeys, ", "))
 	}

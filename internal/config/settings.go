@@ -97,7 +97,7 @@ var settings = slices.Concat([]setting{
 		optional(parseListener), func(c *Config) **Listener { return &c.Cluster }),
 	many("nodes", Gateway|Collect, "reach the nodes, and take their users, at these --cluster addresses: `A,B,C`",
 		parseNodes, func(c *Config) *[]string { return &c.Nodes }),
-}, clusterSettings, takeoverSettings, profileSettings, accessSettings, []setting{
+}, clusterSettings, takeoverSettings, profileSettings, accessSettings, externalSettings, []setting{
 	one("max-message-size", edges, "100MiB", "refuse a message whose body is larger than `SIZE`",
 		atLeast(1, units.Size), func(c *Config) *int64 { return &c.MaxMessageSize }),
 	one("max-topic-bytes", edges, "256MiB", "keep at most `SIZE` of topic messages for all slow subscribers together",

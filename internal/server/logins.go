@@ -14,6 +14,8 @@ import (
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/access/directory"
+	"github.com/sluicemq/sluice/internal/access/openid"
 	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
@@ -28,6 +30,9 @@ var collectorSalt = rand.Text()
 
 var errNoUsers = errors.New("there are no users, so anyone who reached it could do anything: " +
 	"start on 127.0.0.1 and run `sluice user add NAME --admin`, or list users in the --config file, or pass --allow-anonymous")
+
+var errNoGroups = errors.New("there are no users, so LDAP and tokens would give nobody any rights: list an admin and the groups " +
+	"in the users of the --config file, or start once without ldap-url and oidc-issuer, and run `sluice user add`")
 
 // listen opens the sockets, behind TLS and the gate that they will share.
 func (p *process) listen(context.Context) (err error) {
@@ -57,9 +62,40 @@ func (p *process) listen(context.Context) (err error) {
 	p.gate.Closed = !c.AllowAnonymous && p.sockets.exposed() != ""
 	p.gate.Failed = p.reportFailedLogin
 	p.routes.Logins = web.Logins{Gate: p.gate, NeedCertificate: c.RequireClientCert}
+	if err := p.addExternalLogins(); err != nil {
+		return err
+	}
 	// Host names are checked against DNS rebinding, which a certificate or a login defeats as well.
 	p.routes.AnyHost = p.sockets.tls != nil || p.gate.Closed && !isLoopback(p.sockets.listener(httpKey))
 	p.routes.Host, p.routes.MoreHosts = c.HTTP.Host, c.HTTPHosts
+	return nil
+}
+
+// addExternalLogins gives the gate a directory and an identity provider, if the settings name them. Neither is asked
+// anything before a client needs it, so a process starts while they are down.
+func (p *process) addExternalLogins() error {
+	c := p.config
+	trust, err := certs.Files{CA: c.LoginCA}.Client()
+	if err == nil {
+		err = c.CheckExternal()
+	}
+	if err != nil {
+		return err
+	}
+	if c.LDAP.Servers != nil {
+		p.gate.Directory = directory.New(c.LDAP, trust, p.log)
+	}
+	if c.OIDC.Issuer != "" {
+		provider := openid.New(c.OIDC, trust)
+		p.gate.Tokens = provider
+		if c.OIDC.ClientID != "" {
+			p.routes.SignOn = &openid.SignOn{Provider: provider, Gate: p.gate}
+		}
+	}
+	if p.gate.Directory != nil || p.gate.Tokens != nil {
+		// Whoever sets these expects logins to be checked, also on loopback.
+		p.gate.Closed = p.gate.Closed || !c.AllowAnonymous
+	}
 	return nil
 }
 
@@ -126,6 +162,8 @@ func (p *process) demandUsers(ctx context.Context) error {
 		}
 	}
 	switch users, _ := p.gate.Users(); {
+	case len(users) == 0 && p.gate.Closed && (p.gate.Directory != nil || p.gate.Tokens != nil):
+		return errNoGroups
 	case p.sockets.exposed() == "":
 	case len(users) == 0 && p.gate.Closed:
 		return fmt.Errorf("%s: %w", p.sockets.exposed(), errNoUsers)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/access/openid"
 )
 
 // Logins says who may use the routes.
@@ -12,6 +13,7 @@ type Logins struct {
 	Gate *access.Gate // A nil Gate lets everybody in.
 	// NeedCertificate refuses a caller without a client certificate, but for the health checks.
 	NeedCertificate bool
+	SignOn          *openid.SignOn // It is nil without single sign-on.
 }
 
 func (l Logins) guard(next http.Handler) http.Handler {
@@ -19,6 +21,9 @@ func (l Logins) guard(next http.Handler) http.Handler {
 		return next
 	}
 	guarded := l.Gate.Guard(next)
+	if l.SignOn != nil {
+		guarded = l.SignOn.Handler(guarded)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		serveAs := func(user access.User) { next.ServeHTTP(w, r.WithContext(access.With(r.Context(), &user))) }
 		_, known := l.Gate.Users()

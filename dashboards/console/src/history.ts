@@ -73,6 +73,8 @@ export const writerOf = (unit = "") => writers[unit] ?? ((n: Figure) => (Number.
 export interface About {
   version: string;
   user: string;
+  /** The user came by single sign-on, and so can log out. */
+  signedOn: boolean;
   broker: boolean;
   history: boolean;
   dashboards: Dashboard[];

@@ -6,6 +6,8 @@ export async function request(path: string, init: RequestInit): Promise<Response
     throw new Error("Sluice does not answer. Check that it is running and can be reached.");
   });
   if (response.ok) return response;
+  // A single sign-on has ended. The server then answers the page itself by beginning another.
+  if (response.headers.get("WWW-Authenticate")?.startsWith("Bearer")) location.reload();
   const isJSON = response.headers.get("Content-Type")?.startsWith("application/json");
   const cause: string = isJSON ? (await response.json()).error : await response.text();
   throw new Error(cause?.trim() || `Sluice answers with status ${response.status}.`);

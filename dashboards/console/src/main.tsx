@@ -3,7 +3,7 @@
 import { type ComponentChildren as Children, render } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { type About, AboutContext, useAbout } from "./history";
-import { get } from "./http";
+import { get, request } from "./http";
 import { Cluster } from "./pages/cluster";
 import { Connections } from "./pages/connections";
 import { DestinationPage } from "./pages/destination";
@@ -66,6 +66,11 @@ function switchTheme() {
   localStorage.setItem("theme", dataset.theme);
 }
 
+async function logOut() {
+  await request("logout", { method: "POST" });
+  location.assign("logout");
+}
+
 const Sidebar = ({ page, about }: { page: string; about?: About }) => (
   <aside class="sidebar">
     <div>
@@ -87,6 +92,11 @@ const Sidebar = ({ page, about }: { page: string; about?: About }) => (
           Switch theme
         </button>
         {about?.user && <p>Logged in as {about.user}</p>}
+        {about?.signedOn && (
+          <button type="button" onClick={logOut}>
+            Log out
+          </button>
+        )}
         <p title={about?.version}>{about?.version}</p>
       </footer>
     </div>

@@ -55,5 +55,5 @@ func forbidden(err error) *link.Error {
 }
 
 func (cfg *settings) rightsOf(conn *connection) *access.User {
-	return cfg.users.Rights(conn.User, conn.Verified)
+	return cfg.users.Rights(conn.User, conn.Groups, conn.Verified)
 }
