@@ -15,24 +15,44 @@ import (
 
 func TestActiveMQ(t *testing.T) {
 	drivers := startDrivers(t)
+	drivers.startActiveMQ5(t)
 	peer := startActiveMQ(t)
 	node, gateway, member := startSluice(t)
-	// The three that stand for the rest: STOMP, AMQP with JMS's annotations, and AMQP without.
-	kinds := []*library{stompPy, jms, proton}
+	// These four stand for the rest: STOMP, AMQP with JMS's annotations, AMQP without them, and OpenWire.
+	kinds := []*library{stompPy, jms, proton, activeMQ6}
+	everyLibrary := slices.Concat(allLibraries, openWireLibraries)
 	compare(t, drivers, peer,
 		comparison{[]*broker{node, gateway}, slices.Concat(
-			inJava(t, "SpringScenarios"), inJava(t, "JmsScenarios"), inJava(t, "RelayScenarios"),
-			withEach(allLibraries, bodies, backlogOfSizedMessages, headerValues, workQueue, topics, defaultPriority, timeToLive, scheduled, groups),
+			inJava(t, "SpringScenarios", jms, activeMQ6), inJava(t, "QpidScenarios", jms), inJava(t, "RelayScenarios", jms),
+			inJava(t, "JmsScenarios", jms, activeMQ6, activeMQ5), inJava(t, "AcrossScenarios", activeMQ6),
+			except(destroying, openWireScenarios(t, openWireLibraries)), only(everyCommand, openWireScenarios(t, tuned())),
+			only(everyCommand, inJava(t, "JmsScenarios", tuned()...)),
+			withEach(everyLibrary, bodies, backlogOfSizedMessages, headerValues, workQueue, topics, defaultPriority, timeToLive, scheduled, groups),
 			withEach(append([]*library{stompPy, stompJS, stompit, ruby}, amqpLibraries...), rejection), // STOMP 1.0 has no NACK
 			withEach(stompLibraries, cumulativeAck, transactions, durableSubscription, receivedHeaders),
 			withEach(kinds, priorities, consumerPriority, exclusiveConsumer, replyToRequesterThatLeft, virtualTopic, forgedHeaders, scheduleValues),
 			withEach([]*library{stompPy, proton}, abortedAck),
-			between(allLibraries, requestAndReply),
-			between(kinds, messageFields, selectors, replyBySelector, mapMessage, replyToKinds),
+			between(append(allLibraries, activeMQ6), requestAndReply),
+			between(kinds, bodiesAcross, messageFields, selectors, replyBySelector, mapMessage, replyToKinds),
 			stompScenarios, plain(outcomes, rejectionReason, expiryInPrefetch, outage, groupBehindFailure, releaseLoop, annotatedSchedule, amqpConnections),
 		)},
+		comparison{[]*broker{node}, only(destroying, openWireScenarios(t, openWireLibraries))},
 		comparison{[]*broker{node, gateway, member}, plain(failoverThroughProxy)},
 	)
+}
+
+// destroying names the scenario that a cluster refuses, since there only an operator can delete a queue.
+const destroying = `/destroyedQueue/`
+
+// everyCommand names the scenarios that between them put each of OpenWire's commands on the wire.
+const everyCommand = `/(messageTypes|propertyTypes|rollback|durableSubscription|temporaryDestinations|browser|pullWithoutPrefetch|` +
+	`longBodies|poisonAcknowledgement|producerWindow|connections|consumers|producers|deadLetter|twoPhases|outOfOrder)/`
+
+func openWireScenarios(t *testing.T, libraries []*library) (scenarios []scenario) {
+	for _, class := range []string{"OpenWireScenarios", "AdvisoryScenarios", "XaScenarios", "FailoverScenarios"} {
+		scenarios = append(scenarios, inJava(t, class, libraries...)...)
+	}
+	return scenarios
 }
 
 // rejection sends a persistent message after the other, to know that the dead letters are all there.
@@ -152,9 +172,9 @@ func priorities(r *run, lib *library) {
 	r.saw("priorities", sorted(each(messages, "priority")))
 }
 
-// withOption subscribes with one of ActiveMQ's consumer options, which is a header in STOMP and part of the address in AMQP.
+// withOption subscribes with one of ActiveMQ's consumer options, which is a header in STOMP and otherwise part of the address.
 func (c *client) withOption(queue, option string, value any) {
-	if c.amqp {
+	if c.protocol != stomp {
 		c.subscribe(fmt.Sprint(queue, "?consumer.", option, "=", value), manual)
 	} else {
 		c.subscribe(queue, manual, h{"activemq." + option: value})
@@ -221,13 +241,21 @@ func forgedHeaders(r *run, lib *library) {
 	}
 }
 
+func bodiesAcross(r *run, from, to *library) {
+	producer, consumer := r.connect(from), r.connect(to)
+	passBodies(r, producer, consumer)
+	producer.send(producer.queue(""), "x", h{"wide": "🚀"})
+	producer.send(producer.queue(""), last)
+	r.try("a header outside the BMP", func() any { return each(consumer.untilLast(), "wide") })
+}
+
 func messageFields(r *run, from, to *library) {
 	producer, consumer := r.connect(from), r.connect(to)
 	headers := h{
 		"correlation-id": "7", "type": "order", "priority": 7, "persistent": true, "JMSXGroupID": "g", "JMSXGroupSeq": 3,
 		"text": "a", "whole": 5, "big": 1 << 40, "fraction": 2.5, "yes": true,
 	}
-	if from != jms {
+	if from.jvm == "" {
 		headers["content-type"] = "text/plain"
 	}
 	consumer.subscribe(consumer.queue(""))
@@ -285,7 +313,7 @@ func replyBySelector(r *run, from, to *library) {
 	requester, responder := r.connect(from), r.connect(to)
 	id := "ID:" + r.name
 	headers := h{"message-id": id}
-	if !from.amqp {
+	if from.protocol == stomp {
 		headers = h{"correlation-id": id}
 	}
 	if given := requester.send(requester.queue(""), "question", headers); given != "" {
@@ -294,7 +322,7 @@ func replyBySelector(r *run, from, to *library) {
 	responder.subscribe(responder.queue(""))
 	request := responder.next()
 	correlation := request.get("correlation-id")
-	if from.amqp {
+	if from.protocol != stomp {
 		correlation = request.get("message-id")
 	}
 	responder.send(responder.queue("back"), "answer", h{"correlation-id": correlation})
@@ -305,7 +333,7 @@ func replyBySelector(r *run, from, to *library) {
 
 func mapMessage(r *run, from, to *library) {
 	producer, consumer := r.connect(from), r.connect(to)
-	if from.amqp {
+	if from.protocol != stomp {
 		producer.sendAs("map", producer.queue(""), `{"name":"a"}`)
 	} else {
 		producer.send(producer.queue(""), `{"map":{"entry":{"string":["name","a"]}}}`, h{"transformation": "jms-map-json"})

@@ -15,25 +15,42 @@ import (
 
 // broker is where clients connect. Only websocket is a URL, and it may be empty.
 type broker struct {
-	name                   string
-	stomp, amqp, websocket string
+	name                             string
+	stomp, amqp, openWire, websocket string
 	// converting is ActiveMQ's AMQP connector with the JMS transformer. Through the usual one, STOMP consumers get AMQP's raw encoding.
 	converting string
 }
 
 func sluice(name string, server *harness.Server) *broker {
-	return &broker{name: name, stomp: server.STOMP, amqp: server.AMQP, websocket: "ws://" + server.HTTP + "/ws"}
+	return &broker{name: name, stomp: server.STOMP, amqp: server.AMQP, openWire: server.OpenWire, websocket: "ws://" + server.HTTP + "/ws"}
 }
 
 // startSluice starts a lone node, and a cluster of three with a gateway.
 func startSluice(t *testing.T, flags ...string) (node, gateway, member *broker) {
 	cluster := harness.Found(t, 3, flags...)
-	return sluice("node", harness.Node(t, flags...)), sluice("gateway", cluster.Gateway(flags...)), sluice("member", cluster.Nodes[0])
+	node, gateway = sluice("node", harness.Node(t, flags...)), sluice("gateway", cluster.Gateway(flags...))
+	// A change of leader may raise delivery counts, so the scenarios wait until each node leads one shard of queues.
+	harness.Eventually(t, func() error {
+		status, err := cluster.Nodes[0].Status()
+		leaders := map[string]bool{}
+		for _, shard := range status.Shards {
+			if shard.ID != 0 && shard.Leader != "" {
+				leaders[shard.Leader] = true
+			}
+		}
+		if err == nil && len(leaders) < len(cluster.Nodes) {
+			err = fmt.Errorf("only %d nodes lead a shard of queues", len(leaders))
+		}
+		return err
+	})
+	return node, gateway, sluice("member", cluster.Nodes[0])
 }
 
 func startActiveMQ(t *testing.T) *broker {
 	b := &broker{name: "ActiveMQ", stomp: harness.FreeAddress(t), amqp: harness.FreeAddress(t), converting: harness.FreeAddress(t)}
-	jvm.ActiveMQ(t, jvm.Scheduler, "stomp://"+b.stomp, "amqp://"+b.amqp, "amqp://"+b.converting+"?transport.transformer=jms")
+	b.openWire = harness.FreeAddress(t)
+	jvm.ActiveMQ(t, jvm.Scheduler, jvm.Statistics,
+		"tcp://"+b.openWire, "stomp://"+b.stomp, "amqp://"+b.amqp, "amqp://"+b.converting+"?transport.transformer=jms")
 	return b
 }
 

@@ -19,7 +19,7 @@ const (
 	last = "last"
 )
 
-// h is headers. Over AMQP they stand for the message's fields as they do in STOMP, and the rest are application properties.
+// h is headers. Over AMQP and OpenWire they stand for the message's fields as they do in STOMP, and the rest are application properties.
 type h = map[string]any
 
 func merge(headers ...h) h {
@@ -82,7 +82,7 @@ type client struct {
 
 func (c *client) call(request frame) frame {
 	request.Headers = merge(request.Headers)
-	if !c.amqp {
+	if c.protocol == stomp {
 		for name := range request.Headers {
 			request.Headers[name] = request.get(name)
 		}
@@ -105,7 +105,7 @@ func (c *client) call(request frame) frame {
 func (c *client) do(request frame) frame {
 	// RabbitMQ keeps back the receipts of a transaction's sends and acknowledgements until it commits.
 	pending := c.run.rabbitMQ && request.get("transaction") != "" && (request.Command == "SEND" || request.Command == "ACK")
-	if c.amqp || pending {
+	if c.protocol != stomp || pending {
 		return c.call(request)
 	}
 	c.requests++
@@ -130,7 +130,7 @@ func (c *client) do(request frame) frame {
 func (c *client) queue(name string) string {
 	name = c.run.name + name
 	switch {
-	case !c.amqp:
+	case c.protocol == stomp:
 		return "/queue/" + name
 	case c.run.rabbitMQ: // where AMQP does not declare queues
 		c.run.declare("/queue/" + name)
@@ -140,7 +140,7 @@ func (c *client) queue(name string) string {
 }
 
 func (c *client) topic(name string) string {
-	if c.amqp {
+	if c.protocol != stomp {
 		return "topic://" + c.run.name + name
 	}
 	return "/topic/" + c.run.name + name
@@ -180,7 +180,7 @@ func (c *client) subscribe(source string, headers ...h) string {
 
 // temporary subscribes to a new temporary queue, and returns its address.
 func (c *client) temporary() string {
-	if c.amqp {
+	if c.protocol != stomp {
 		return c.sources[c.subscribe("")]
 	}
 	if !c.run.rabbitMQ { // where a reply-to is enough

@@ -54,7 +54,7 @@ func between(libraries []*library, scripts ...func(r *run, from, to *library)) (
 		for _, from := range libraries {
 			for _, to := range libraries {
 				scenarios = append(scenarios, scenario{nameOf(script) + "/" + from.name + "/" + to.name, func(r *run) {
-					r.mixed = from.amqp != to.amqp
+					r.mixed = from.protocol != to.protocol
 					script(r, from, to)
 				}})
 			}
@@ -65,16 +65,31 @@ func between(libraries []*library, scripts ...func(r *run, from, to *library)) (
 
 var javaScenario = regexp.MustCompile(`(?m)^    public void (\w+)\(\)`)
 
-// inJava makes a scenario of each public method of a class.
-func inJava(t *testing.T, class string) (scenarios []scenario) {
+// inJava makes a scenario for each public method of a class and each of the JMS clients.
+func inJava(t *testing.T, class string, libraries ...*library) (scenarios []scenario) {
 	source, err := os.ReadFile("java/" + class + ".java")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, method := range javaScenario.FindAllStringSubmatch(string(source), -1) {
-		scenarios = append(scenarios, scenario{class + "/" + method[1], func(r *run) { r.inJava(class + "." + method[1]) }})
+		for _, lib := range libraries {
+			name := class + "/" + method[1] + "/" + lib.name
+			scenarios = append(scenarios, scenario{name, func(r *run) { r.inJava(lib, class+"."+method[1]) }})
+		}
 	}
 	return scenarios
+}
+
+// only keeps the scenarios whose names match a regular expression.
+func only(names string, scenarios []scenario) []scenario {
+	wanted := regexp.MustCompile(names)
+	return slices.DeleteFunc(scenarios, func(s scenario) bool { return !wanted.MatchString(s.name) })
+}
+
+// except keeps the others.
+func except(names string, scenarios []scenario) []scenario {
+	unwanted := regexp.MustCompile(names)
+	return slices.DeleteFunc(scenarios, func(s scenario) bool { return unwanted.MatchString(s.name) })
 }
 
 // comparison is scenarios, and the routes to Sluice on which they must go as they do on the peer.

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -13,7 +14,7 @@ type run struct {
 	broker   *broker
 	drivers  drivers
 	rabbitMQ bool   // the peer is RabbitMQ, and so the spelling is
-	mixed    bool   // bodies pass between STOMP and AMQP
+	mixed    bool   // bodies pass between two protocols
 	name     string // begins the name of each of its destinations
 	seen     map[string]string
 	errors   []string // are not compared, since brokers word them differently
@@ -98,14 +99,29 @@ func (r *run) connect(lib *library, headers ...h) *client {
 	c := r.client(lib)
 	request := frame{Command: "CONNECT", Destination: r.broker.stomp, WebSocket: r.broker.websocket}
 	request.Headers = merge(h{"login": "guest", "passcode": "guest", "host": "/"}, merge(headers...))
-	if lib.amqp {
-		request.Destination = r.broker.amqp
+	if lib.protocol == amqp10 {
+		request.Destination = r.amqpAddress()
 	}
-	if lib.amqp && r.mixed && r.broker.converting != "" {
-		request.Destination = r.broker.converting
+	if lib.jvm != "" && request.Headers["url"] == nil {
+		request.Headers["url"] = r.url(lib, "jms.alwaysSyncSend=true")
 	}
 	c.connected = c.call(request)
 	return c
+}
+
+func (r *run) amqpAddress() string {
+	if r.mixed {
+		return cmp.Or(r.broker.converting, r.broker.amqp)
+	}
+	return r.broker.amqp
+}
+
+// url is where a JMS client connects. Only ActiveMQ's own client gets the options.
+func (r *run) url(lib *library, options string) string {
+	if lib.protocol == amqp10 {
+		return "amqp://" + r.amqpAddress()
+	}
+	return strings.TrimSuffix("tcp://"+r.broker.openWire+"?"+options+"&"+lib.options, "&")
 }
 
 // declare makes a queue by way of STOMP.
@@ -124,23 +140,31 @@ func (r *run) marked() h { return h{"run": r.name} }
 // deadLetters subscribes to the marked ones.
 func (r *run) deadLetters(lib *library) *client {
 	c, queue := r.connect(lib), "/queue/ActiveMQ.DLQ"
-	if lib.amqp {
+	if lib.protocol != stomp {
 		queue = "queue://ActiveMQ.DLQ"
 	}
 	c.subscribe(queue, h{"selector": "run = '" + r.name + "'"})
 	return c
 }
 
-// inJava runs a method of a class in java/, which prints what it sees as lines of `key: value`.
-func (r *run) inJava(method string) {
-	settings := h{"name": r.name, "stomp": r.broker.stomp, "amqp": r.broker.amqp}
-	answer, err := r.client(jms).driver.call(frame{Command: "RUN", Destination: method, Headers: settings})
+// inJava runs a method of a class in java/, which prints what it sees as lines of `key: value`. The key `error` is not compared.
+func (r *run) inJava(lib *library, method string) {
+	r.mixed = lib.protocol == openWire // if such a scenario speaks AMQP at all
+	settings := h{
+		"name": r.name, "stomp": r.broker.stomp, "amqp": r.amqpAddress(), "openwire": r.broker.openWire,
+		"url": r.url(lib, "jms.trustAllPackages=true&jms.redeliveryPolicy.initialRedeliveryDelay=0&jms.redeliveryPolicy.redeliveryDelay=0"),
+	}
+	answer, err := r.client(lib).driver.call(frame{Command: "RUN", Destination: method, Headers: settings})
 	if err != nil {
 		panic(err)
 	}
 	for line := range strings.Lines(string(answer.Body)) {
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": ")
-		r.saw(key, value)
+		if key == "error" {
+			r.errors = append(r.errors, value)
+		} else {
+			r.saw(key, value)
+		}
 	}
 	if answer.Command == "ERROR" {
 		panic(answer.get("message"))

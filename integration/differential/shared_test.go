@@ -10,8 +10,9 @@ import (
 
 // These scenarios mean the same on both peers.
 
-func bodies(r *run, lib *library) {
-	producer, consumer := r.connect(lib), r.connect(lib)
+func bodies(r *run, lib *library) { passBodies(r, r.connect(lib), r.connect(lib)) }
+
+func passBodies(r *run, producer, consumer *client) {
 	consumer.subscribe(consumer.queue(""))
 	for _, body := range [][3]string{
 		{"text", "text", "grüße 🚀"},
@@ -19,7 +20,7 @@ func bodies(r *run, lib *library) {
 		{"bytes", "bytes", "\x00a\x00\n\xff\xfe"},
 		{"empty text", "text", ""},
 		{"empty bytes", "bytes", ""},
-		{"long text", "text", strings.Repeat("grüße ", 100_000)},
+		{"long text", "text", strings.Repeat("grüße 🚀", 60_000)},
 		{"long bytes", "bytes", strings.Repeat("\x00\xff\n", 250_000)},
 	} {
 		producer.sendAs(body[1], producer.queue(""), body[2], persistent)
@@ -115,13 +116,13 @@ func requestAndReply(r *run, from, to *library) {
 	responder.subscribe(responder.queue(""))
 	address := requester.temporary()
 	headers := h{"reply-to": address, "correlation-id": "question 7"}
-	if from.amqp {
+	if from.protocol != stomp {
 		headers["message-id"] = "ID:" + r.name
 	}
 	id := requester.send(requester.queue(""), "question", headers)
 	request := responder.next()
 	responder.send(request.get("reply-to"), "answer", h{"correlation-id": request.get("correlation-id")})
-	if from.amqp {
+	if from.protocol != stomp {
 		r.saw("the responder sees the requester's id", request.get("message-id") == cmp.Or(id, "ID:"+r.name))
 		requester.send(address, last)
 		r.saw("reply", each(requester.untilLast(), "correlation-id"))
@@ -142,7 +143,7 @@ func timeToLive(r *run, lib *library) {
 	c := r.connect(lib)
 	lifetime := func(ms int) h {
 		switch {
-		case lib.amqp:
+		case lib.protocol != stomp:
 			return h{"ttl": ms}
 		case r.rabbitMQ:
 			return h{"expiration": ms}

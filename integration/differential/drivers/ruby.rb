@@ -51,11 +51,18 @@ class Driver
     when "UNSUBSCRIBE" then @connection.unsubscribe(destination, headers)
     when "ACK", "NACK" then @connection.public_send(command.downcase, @messages[request["index"]].headers["ack"], headers)
     when "BEGIN", "COMMIT", "ABORT" then @connection.public_send(command.downcase, headers["transaction"], headers)
-    when "DISCONNECT" then @connection.__send__(:transmit, command, headers) # disconnect would race the reader for its receipt
+    when "DISCONNECT" then disconnect(headers)
     end
     {}
   rescue StandardError => e
     { command: "ERROR", headers: { message: e.inspect } }
+  end
+
+  # The gem's own method would race the reader for the receipt.
+  def disconnect(headers)
+    @connection.__send__(:transmit, "DISCONNECT", headers)
+  rescue IOError
+    # The reader has had the broker's answer, and has closed the socket before the write returned.
   end
 end
 

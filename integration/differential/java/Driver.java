@@ -11,7 +11,7 @@ import java.nio.channels.SocketChannel;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
 
-/** Drives Qpid JMS. The protocol is in ../doc.go. One more request, RUN, runs a scenario that is written in Java. */
+/** Drives the JMS clients. The protocol is in ../doc.go. One more request, RUN, runs a scenario that is written in Java. */
 public class Driver {
     static final ObjectMapper JSON = new ObjectMapper();
 

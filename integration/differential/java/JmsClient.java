@@ -5,16 +5,14 @@ import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.TreeMap;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
-import org.apache.qpid.jms.JmsConnectionFactory;
 
-/** One connection of Qpid JMS, for the scenarios that all libraries share. */
+/** One connection of a JMS client, for the scenarios that all libraries share. */
 class JmsClient implements AutoCloseable {
-    // Qpid JMS's own ways to settle one message at a time.
-    private static final int INDIVIDUAL_ACKNOWLEDGE = 101, REJECTED = 2;
+    // These are Qpid JMS's own way to reject a message.
+    private static final int REJECTED = 2;
     private static final String ACK_TYPE = "JMS_AMQP_ACK_TYPE";
 
     private record Delivery(Object subscription, Message message) {}
@@ -25,21 +23,23 @@ class JmsClient implements AutoCloseable {
     private final Map<Object, MessageConsumer> consumers = new HashMap<>();
     private Connection connection;
     private Session session;
+    private int individualAcknowledge;
 
     void call(Driver.Frame request, Driver.Frame answer) throws Exception {
         var headers = request.headers;
         switch (request.command) {
             case "CONNECT" -> {
-                var url = (String) headers.getOrDefault("url", "amqp://" + request.destination);
-                connection = new JmsConnectionFactory(url).createConnection((String) headers.get("login"), (String) headers.get("passcode"));
+                var url = (String) headers.get("url");
+                individualAcknowledge = url.contains("tcp://") ? 4 : 101; // each client has its own number for this mode
+                connection = JmsScenario.factory(url).createConnection((String) headers.get("login"), (String) headers.get("passcode"));
                 connection.start();
-                session = connection.createSession();
+                session = JmsScenario.session(connection);
             }
             case "SEND" -> answer.headers = Map.of("message-id", send(request));
             case "SUBSCRIBE" -> {
                 var from = request.destination.isEmpty() ? session.createTemporaryQueue() : destination(request.destination);
-                var mode = headers.get("ack").equals("auto") ? Session.AUTO_ACKNOWLEDGE : INDIVIDUAL_ACKNOWLEDGE;
-                var consumer = connection.createSession(mode).createConsumer(from, (String) headers.get("selector"));
+                var mode = headers.get("ack").equals("auto") ? Session.AUTO_ACKNOWLEDGE : individualAcknowledge;
+                var consumer = JmsScenario.session(connection, mode).createConsumer(from, (String) headers.get("selector"));
                 consumer.setMessageListener(message -> inbox.add(new Delivery(headers.get("id"), message)));
                 consumers.put(headers.get("id"), consumer);
                 answer.destination = address(from);
@@ -77,13 +77,14 @@ class JmsClient implements AutoCloseable {
         return address.startsWith("topic://") ? session.createTopic(name) : session.createQueue(name);
     }
 
-    private String address(Destination destination) {
+    private String address(Destination destination) throws JMSException {
         if (destination == null) {
             return null;
         }
         var kind = destination instanceof TemporaryQueue ? "temp-queue://" : destination instanceof Topic ? "topic://" : "queue://";
-        destinations.put(kind + destination, destination);
-        return kind + destination;
+        var address = kind + (destination instanceof Topic topic ? topic.getTopicName() : ((Queue) destination).getQueueName());
+        destinations.put(address, destination);
+        return address;
     }
 
     private String send(Driver.Frame request) throws Exception {
@@ -142,13 +143,13 @@ class JmsClient implements AutoCloseable {
         frame.headers.put("priority", message.getJMSPriority());
         frame.headers.put("redelivered", message.getJMSRedelivered());
         frame.kind = message instanceof TextMessage ? "text" : message instanceof BytesMessage ? "bytes" : "map";
-        var body = message.getBody(Object.class);
+        var body = JmsScenario.body(message);
         if (body instanceof String text) {
             frame.body = text.getBytes(StandardCharsets.UTF_8);
         } else if (body instanceof byte[] bytes) {
             frame.body = bytes;
         } else if (body != null) {
-            frame.body = Driver.JSON.writeValueAsBytes(body instanceof Map<?, ?> map ? new TreeMap<>(map) : body);
+            frame.body = Driver.JSON.writeValueAsBytes(body);
         }
     }
 }

@@ -1,4 +1,5 @@
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
@@ -8,7 +9,7 @@ abstract class Scenario implements AutoCloseable {
     /** Milliseconds to wait for what should come. */
     static final long PATIENCE = 30_000;
 
-    /** Has amqp and stomp, which are host:port, and name, which no other run has. */
+    /** The addresses of amqp, openwire and stomp, the url for the run's JMS client, and a name that no other run has. */
     Map<String, Object> settings;
 
     final StringBuffer seen = new StringBuffer();
@@ -28,7 +29,20 @@ abstract class Scenario implements AutoCloseable {
             saw(key, step.call());
         } catch (Exception e) {
             saw(key, e.getClass().getSimpleName());
+            saw("error", key + ": " + String.valueOf(e.getMessage()).replace('\n', ' '));
         }
+    }
+
+    interface Step {
+        void run() throws Exception;
+    }
+
+    /** Records whether a step is accepted, or the class of the exception. */
+    void allowed(String key, Step step) {
+        attempt(key, () -> {
+            step.run();
+            return "accepted";
+        });
     }
 
     <T extends AutoCloseable> T closeLater(T resource) {
@@ -38,6 +52,7 @@ abstract class Scenario implements AutoCloseable {
 
     @Override
     public void close() throws Exception {
+        Collections.reverse(resources);
         for (var resource : resources) {
             resource.close();
         }

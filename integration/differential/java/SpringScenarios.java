@@ -2,20 +2,15 @@ import java.util.TreeSet;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
-import org.apache.qpid.jms.JmsConnectionFactory;
 import org.springframework.jms.core.JmsTemplate;
 import org.springframework.jms.listener.DefaultMessageListenerContainer;
 import org.springframework.jms.listener.SessionAwareMessageListener;
 
-/** Spring's JmsTemplate and @JmsListener, on Qpid JMS. */
-public class SpringScenarios extends Scenario {
-    public void shop() throws Exception {
-        Shop.run("amqp://" + setting("amqp"), this::saw);
-    }
-
+/** Spring's JmsTemplate and @JmsListener. */
+public class SpringScenarios extends JmsScenario {
     /** The listener's database is down for three seconds from its first message. */
     public void listenerOutage() throws Exception {
-        var factory = new JmsConnectionFactory("amqp://" + setting("amqp"));
+        var factory = factory(url(openWire() ? "jms.redeliveryPolicy.initialRedeliveryDelay=1000&jms.redeliveryPolicy.redeliveryDelay=1000" : ""));
         for (int number = 1; number <= 5; number++) {
             new JmsTemplate(factory).convertAndSend(setting("name"), "job " + number);
         }
@@ -45,7 +40,7 @@ public class SpringScenarios extends Scenario {
 
     /** Without a cache, the template makes a connection, a session and a consumer for each message. */
     public void templateWithoutCache() throws Exception {
-        var jms = new JmsTemplate(new JmsConnectionFactory("amqp://" + setting("amqp") + "?jms.redeliveryPolicy.maxRedeliveries=3"));
+        var jms = new JmsTemplate(factory(url(redeliveries(3))));
         jms.setDefaultDestinationName(setting("name"));
         jms.setReceiveTimeout(PATIENCE);
         for (int number = 1; number <= 10; number++) {
