@@ -46,6 +46,7 @@ type Counts struct {
 	Producers    int64 `json:"producers"`
 	Enqueued     int64 `json:"enqueued"`
 	Dequeued     int64 `json:"dequeued"`
+	Dispatched   int64 `json:"dispatched"`
 	Redelivered  int64 `json:"redelivered"`
 	Expired      int64 `json:"expired"`
 	DeadLettered int64 `json:"dead_lettered"`
@@ -60,6 +61,7 @@ func (c *Counts) Add(o Counts) {
 	c.InFlight += o.InFlight
 	c.Enqueued += o.Enqueued
 	c.Dequeued += o.Dequeued
+	c.Dispatched += o.Dispatched
 	c.Redelivered += o.Redelivered
 	c.Expired += o.Expired
 	c.DeadLettered += o.DeadLettered
@@ -131,6 +133,9 @@ type Subscription struct {
 	Bytes     int64             `json:"bytes"`
 	InFlight  int64             `json:"in_flight"`
 	Oldest    int64             `json:"oldest"`
+
+	Dispatched int64 `json:"dispatched"`
+	Dequeued   int64 `json:"dequeued"`
 }
 
 // Connection is a client.

@@ -353,6 +353,7 @@ components:
         dead_lettered: *number
         dropped: {type: integer, description: "Purged, deleted, or pushed out by a limit."}
         refused: *number
+        dispatched: {type: integer, description: "Deliveries, with those that were repeated."}
     Overview:
       allOf:
         - &counts {$ref: "#/components/schemas/Counts"}
@@ -435,6 +436,8 @@ components:
         bytes: *number
         in_flight: *number
         oldest: *number
+        dispatched: *number
+        dequeued: *number
     Connection:
       type: object
       properties:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/activemqweb"
 )
 
 // Operating is what a process serves to those who run it.
@@ -18,6 +19,9 @@ func (o Operating) mount(mux *http.ServeMux) {
 	if o.Broker != nil {
 		mux.Handle(admin.Root+"/", admin.BrokerHandler(o.Broker))
 		mux.Handle("GET "+admin.Root+admin.BackupPath, admin.BackupHandler(o.Backups))
+		for pattern, handler := range activemqweb.Routes(o.Broker) {
+			mux.Handle(pattern, access.Require(access.Monitor, handler))
+		}
 	}
 	mux.Handle("GET /metrics", access.Require(access.Monitor, admin.Metrics(o.Broker)))
 	// The command line is left out, for it may hold secrets.

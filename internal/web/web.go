@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/activemqweb"
 	"github.com/sluicemq/sluice/internal/descriptors"
 )
 
@@ -64,7 +65,11 @@ func (r Routes) Handler() http.Handler {
 	}
 	r.mount(mux)
 	mux.HandleFunc("GET /api/v1/whoami", admin.WhoAmI)
-	return r.guardHost(http.NewCrossOriginProtection().Handler(r.guard(mux)))
+	origins := http.NewCrossOriginProtection()
+	for _, path := range activemqweb.JolokiaPaths { // ActiveMQ makes its tools send an Origin there.
+		origins.AddInsecureBypassPattern(path)
+	}
+	return r.guardHost(origins.Handler(r.guard(mux)))
 }
 
 // guardHost defeats DNS rebinding, by which a site points its own name at this machine so that its pages

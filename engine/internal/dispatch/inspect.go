@@ -132,7 +132,7 @@ func (o *Operator) Consumers(of message.Address, visit func(Consumer)) Walk {
 func (o *Operator) Subscriptions(visit func(Subscription)) Walk {
 	return walk(o.term, o.subscriptions.all(), func(q *queue) {
 		if !q.gone {
-			f := stats.Figures{Consumers: len(q.receivers)}
+			f := stats.Figures{Counters: q.Counters, Consumers: len(q.receivers)}
 			addBacklog(&f, q)
 			visit(Subscription{Subscription: q.filter.Subscription, Figures: f, ID: q.ID, ClientID: q.clientID})
 		}

@@ -17,7 +17,7 @@ func countsOf(f *stats.Figures) admin.Counts {
 	c := &f.Counters
 	return admin.Counts{
 		Messages: f.Messages, Bytes: f.Bytes, InFlight: f.InFlight, Oldest: f.Oldest, Consumers: int64(f.Consumers), Producers: int64(f.Producers),
-		Enqueued: c[state.Enqueued], Dequeued: c[state.Dequeued], Redelivered: c[state.Redelivered], Expired: c[state.Expired],
+		Enqueued: c[state.Enqueued], Dequeued: c[state.Dequeued], Dispatched: c[state.Dispatched], Redelivered: c[state.Redelivered], Expired: c[state.Expired],
 		DeadLettered: c[state.DeadLettered], Dropped: c[state.Dropped], Refused: c[state.Refused],
 	}
 }
@@ -75,7 +75,8 @@ func consumerOf(c dispatch.Consumer) admin.Consumer {
 
 func subscriptionOf(s dispatch.Subscription) admin.Subscription {
 	return admin.Subscription{ID: strconv.FormatUint(s.ID, 10), Name: s.Name, ClientID: s.ClientID, Topics: s.Sources, Selector: s.Selector,
-		Durable: s.Durable, Shared: s.Shared, Consumers: int64(s.Consumers), Messages: s.Messages, Bytes: s.Bytes, InFlight: s.InFlight, Oldest: s.Oldest}
+		Durable: s.Durable, Shared: s.Shared, Consumers: int64(s.Consumers), Messages: s.Messages, Bytes: s.Bytes, InFlight: s.InFlight, Oldest: s.Oldest,
+		Dispatched: s.Counters[state.Dispatched], Dequeued: s.Counters[state.Dequeued]}
 }
 
 func connectionOf(c dispatch.Client) admin.Connection {
