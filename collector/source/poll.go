@@ -46,10 +46,10 @@ type polls struct {
 	rows     history.Batch // It holds the rows of the poll under way.
 	mirrored map[string]history.Traffic
 
-	tracker     *history.IdleTracker    // It is nil until a watch has begun.
-	listings   map[string]listing // These are Sluice's latest answers about queues and about topics.
-	replies    map[string]int64   // It counts the replies of the poll under way, by what they are about.
-	incomplete bool               // Some replies were lost.
+	tracker    *history.IdleTracker // It is nil until a watch has begun.
+	listings   map[string]listing   // These are Sluice's latest answers about queues and about topics.
+	replies    map[string]int64     // It counts the replies of the poll under way, by what they are about.
+	incomplete bool                 // Some replies were lost.
 	lastNodes  map[string]advisory.Node
 }
 

@@ -135,6 +135,10 @@ func SetOption(s *link.Subscription, name, value string) (known bool, err error)
 		s.Browser = on
 	case "replayEnd":
 		s.MarkReplayEnd = on
+	case "sharedDurable":
+		s.Name, s.Durable, s.Shared, s.Global = value, value != "", value != "", value != ""
+	case "places":
+		s.Places = on
 	case "selector":
 		Restrict(s, value)
 	case "priority":

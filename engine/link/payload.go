@@ -85,6 +85,8 @@ type Subscription struct {
 	Prefetch   int  `json:"prefetch,omitempty"` // only shown in advisories and statistics
 	// MarkReplayEnd asks for one more advisory after the replay of present state.
 	MarkReplayEnd bool `json:"markReplayEnd,omitempty"`
+	// Places has each delivery from a queue say which of the stored messages it is. Only the edge needs to know.
+	Places bool `json:"-"`
 
 	// Name identifies a durable or shared subscription, together with the client id unless it is Global.
 	Name    string `json:"name,omitempty"`

@@ -49,6 +49,10 @@ func appendHeader(w amqptype.Writer, d *session.Delivery, now int64) amqptype.Wr
 	}
 	w = w.Bool(!d.Redelivered && d.Count == 0).Uint(uint32(min(d.Count, math.MaxUint32)))
 	w[sizeAt] = byte(len(w) - sizeAt - 1)
+	if d.Place != 0 {
+		w = w.Describe(amqptype.DeliveryAnnotations)
+		w = w.Symbol(PlaceAnnotation).Ulong(d.Place).Map(len(w))
+	}
 	return w
 }
 

@@ -65,6 +65,7 @@ func (k *consumer) begin(d *session.Delivery) {
 	}
 	m.Producer, m.ID.BrokerSequence = m.ID.Producer, c.deliveries.base+int64(d.Number)
 	m.BrokerInTime, m.BrokerOutTime = stored.Timestamp, c.Now()
+	m.Arrival = int64(d.Place)
 	if c.client.Reconnect {
 		c.deliveries.Rename(d.Number, alias(&m.ID))
 	}

@@ -42,7 +42,7 @@ type Consumer struct {
 	selector *selector.Selector
 	terms    []byte // the encoded subscription
 
-	autoAck, browser, noLocal bool
+	autoAck, browser, noLocal, places bool
 
 	state     consumerState
 	farewell  *farewellTerms // set when it is closed
@@ -94,7 +94,7 @@ type farewellTerms struct {
 func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 	k := &Consumer{
 		Receiver: how.Receiver, c: c, id: c.edge.newID(), ledger: how.Ledger, names: how.Sources,
-		autoAck: how.AutoAck, browser: how.Browser, noLocal: how.NoLocal, browsing: how.Browser,
+		autoAck: how.AutoAck, browser: how.Browser, noLocal: how.NoLocal, places: how.Places, browsing: how.Browser,
 	}
 	k.credit = credit{k: k, explicit: how.Explicit, prefetch: how.Prefetch, sources: []source{{Leg: c.router.Home()}}}
 	k.transfer = transfer{k: k, wantsWhole: how.Whole}

@@ -1,7 +1,10 @@
 package session
 
 import (
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/packed"
 	"github.com/sluicemq/sluice/gateway/fanout"
 )
 
@@ -12,6 +15,9 @@ type Delivery struct {
 	Number      uint64           // in the consumer's Ledger
 	Count       uint64           // earlier deliveries that count
 	Redelivered bool
+	// Place is zero unless the consumer has asked for it. It is the same in each delivery of a stored message, and
+	// tells that message from all others, even from its copies and from those that share the id which clients see.
+	Place uint64
 
 	Body   []byte // the next piece of the stored body: all of it, or (the rest of) one chunk
 	Offset int64  // where Body starts within the stored body
@@ -19,6 +25,11 @@ type Delivery struct {
 	Last   bool   // Body reaches the end.
 
 	topic *fanout.Message
+}
+
+func placeOf(id message.ID, key uint64) uint64 {
+	var room [24]byte
+	return xxhash.Sum64(packed.Writer(room[:0]).Fixed(uint64(id.Origin)).Fixed(id.Number).Fixed(key)) | 1
 }
 
 // Slot names one encoding of a message.

@@ -30,7 +30,12 @@ func (c *Conn) NeedsLogin() bool {
 }
 
 // User is the name that the client has proved. It is empty while the broker has no users.
-func (c *Conn) User() string { return c.login.user.Name }
+func (c *Conn) User() string {
+	if c.login.user == nil {
+		return ""
+	}
+	return c.login.user.Name
+}
 
 // Certified returns the name in the client's verified certificate, or "".
 func (c *Conn) Certified() string {

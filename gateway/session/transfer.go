@@ -108,6 +108,9 @@ func (t *transfer) start(m *message.Message, from message.Address, topic fanout.
 		Message: m, From: from, Number: l.next, Count: uint64(topic.Attempts.Deliveries), Redelivered: redelivered,
 		Body: m.Body, First: true, Last: len(m.Chunks) == 0, topic: topic.Message,
 	}
+	if k.places && topic.Message == nil {
+		t.delivery.Place = placeOf(m.ID, t.tag.Key)
+	}
 	t.nextChunk = 0
 	k.credit.use()
 	if !k.autoAck {

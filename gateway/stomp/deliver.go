@@ -69,6 +69,9 @@ func (s *subscription) appendOwnHeaders(dst []byte, d *session.Delivery, rendere
 	} else if c.names.Dialect == dialect.RabbitMQ {
 		dst = append(dst, "redelivered:false\n"...)
 	}
+	if d.Place != 0 {
+		dst = frame.AppendNumber(dst, PlaceHeader+":", int64(d.Place))
+	}
 	if isTemporary(d.From) {
 		dst = c.appendTemporary(dst, "destination:", d.From)
 	}

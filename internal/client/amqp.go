@@ -1,31 +1,46 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
-	"sync/atomic"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"sync"
 	"time"
-	"unicode/utf8"
 
-	"github.com/Azure/go-amqp"
+	"github.com/sluicemq/sluice/engine/message/amqptype"
+	"github.com/sluicemq/sluice/gateway/amqp/frame"
 )
 
-// amqpSession speaks AMQP 1.0, with one session, and one link for each destination that it sends to.
-type amqpSession struct {
-	*Conn
-	conn      *amqp.Conn
-	session   *amqp.Session
-	senders   map[string]*amqp.Sender
-	receivers map[*Subscription]*amqpReceiver
-	closing   atomic.Bool
-}
+const (
+	maxFrameSize = 1 << 20
+	// sessionWindow is renewed by every flow, so that credit alone holds the broker back.
+	sessionWindow = 1 << 30
+)
 
-type amqpReceiver struct {
-	*amqp.Receiver
-	uncredited int // It counts the messages within the subscription's limit for which no credit has been given yet.
+// amqp speaks AMQP 1.0, with one session, and one link for each destination that it sends to. It uses no library, since
+// a message must keep its bytes on its way through.
+type amqp struct {
+	*stream
+	input     []byte // Only the reader uses it.
+	frameSize int    // It is the longest frame that the broker takes.
+
+	sending    sync.Mutex // It keeps the frames of one delivery together.
+	managing   sync.Mutex // It allows one request to RabbitMQ's management at a time.
+	management *rabbitMQ
+
+	state       sync.Mutex // It guards the rest, and the links.
+	allowed     sync.Cond  // The broker has given credit or room, or something has ended.
+	links       amqpLinks
+	temporaries map[string]string // It gives the broker's address for each of the caller's temporary queues.
+	unsettled   map[uint32]amqpSend
+	closing     uint32 // It is the request that the broker's close answers, once there is one.
+
+	nextDelivery, nextOutgoing, nextIncoming, window uint32
 }
 
 // Mechanism is the SASL mechanism that suits the login.
@@ -40,174 +55,255 @@ func (s Server) Mechanism() string {
 }
 
 func openAMQP(c *Conn) (protocol, error) {
-	s := c.server
-	conn, err := amqp.NewConn(c.life, c.socket, &amqp.ConnOptions{ContainerID: c.options.ClientID, HostName: s.Host(), SASLType: map[string]amqp.SASLType{
-		"PLAIN": amqp.SASLTypePlain(s.User, s.Password), "EXTERNAL": amqp.SASLTypeExternal(""), "ANONYMOUS": amqp.SASLTypeAnonymous(),
-	}[s.Mechanism()]})
-	a := &amqpSession{Conn: c, conn: conn, senders: map[string]*amqp.Sender{}, receivers: map[*Subscription]*amqpReceiver{}}
-	if err == nil {
-		a.session, err = conn.NewSession(c.life, nil)
+	a := &amqp{stream: newStream(c), links: newAMQPLinks(), temporaries: map[string]string{}, unsettled: map[uint32]amqpSend{}}
+	a.allowed.L = &a.state
+	context.AfterFunc(c.life, func() {
+		a.state.Lock()
+		defer a.state.Unlock()
+		a.allowed.Broadcast()
+	})
+	if err := a.logIn(); err != nil {
+		return nil, err
+	} else if err := a.open(); err != nil {
+		return nil, err
 	}
-	return a, a.explain(err)
+	a.start(a.readFrame, emptyFrame)
+	return a, nil
 }
 
-// explain replaces the library's wrapping of an error by what the broker said, or by why the connection was ended.
-func (a *amqpSession) explain(err error) error {
-	if said, ok := errors.AsType[*amqp.Error](err); ok && said != nil {
-		return Refusal(cmp.Or(said.Description, string(said.Condition)))
-	} else if err != nil && a.life.Err() != nil {
-		return context.Cause(a.life)
+var emptyFrame = frame.End(frame.Start(nil, frame.AMQP, 0), 0)
+
+// perform sends a frame, given the fields of its performative. A failure shows in the next read.
+func (a *amqp) perform(what amqptype.Descriptor, fields amqptype.Writer) {
+	kind := byte(frame.AMQP)
+	if what == amqptype.SASLInit {
+		kind = frame.SASL
+	}
+	_ = a.compose(func(out []byte) []byte {
+		return frame.End(append(frame.Start(out, kind, 0), fields.Composite(0, what)...), len(out))
+	})
+}
+
+func (a *amqp) exchangeHeaders(header string) error {
+	_ = a.write([]byte(header)) // The read has the reason.
+	for len(a.input) < len(header) {
+		if err := a.fill(); err != nil {
+			return err
+		}
+	}
+	if theirs := a.input[:len(header)]; string(theirs) != header {
+		return fmt.Errorf("the server began with %q, which is not AMQP 1.0 with SASL", theirs)
+	}
+	a.input = a.input[len(header):]
+	return nil
+}
+
+func (a *amqp) fill() error {
+	const readSize = 64 << 10
+	if cap(a.input)-len(a.input) < readSize/4 {
+		a.input = slices.Grow(slices.Clip(a.input), readSize)
+	}
+	n, err := io.ReadAtLeast(a.stream, a.input[len(a.input):cap(a.input)], 1)
+	a.input = a.input[:len(a.input)+n]
+	return err
+}
+
+// next returns the next performative, and what follows it in its frame.
+func (a *amqp) next() (what amqptype.Descriptor, fields amqptype.Reader, payload []byte, err error) {
+	for err == nil {
+		var f frame.Frame
+		f, err = frame.Cut(a.input, maxFrameSize)
+		a.input = a.input[f.Size:]
+		if len(f.Body) > 0 {
+			body := amqptype.NewReader(f.Body)
+			what, fields = body.Composite()
+			return what, fields, body.Rest(), body.Err()
+		} else if f.Size == 0 && err == nil {
+			err = a.fill()
+		}
+	}
+	return what, fields, nil, err
+}
+
+// await reads the performative that the handshake needs next.
+func (a *amqp) await(want amqptype.Descriptor) (amqptype.Reader, error) {
+	what, fields, _, err := a.next()
+	switch {
+	case err != nil, what == want:
+		return fields, err
+	case what == amqptype.Close, what == amqptype.End:
+		return fields, cmp.Or(readError(&fields), ErrClosed)
+	}
+	return fields, fmt.Errorf("the broker sent %v in place of %v", what, want)
+}
+
+func (a *amqp) logIn() error {
+	if err := a.exchangeHeaders(frame.SASLHeader); err != nil {
+		return err
+	}
+	offer, err := a.await(amqptype.SASLMechanisms)
+	if err != nil {
+		return err
+	}
+	s := a.server
+	if offered := offer.Symbols(); !slices.Contains(offered, s.Mechanism()) {
+		return Refusal(fmt.Sprintf("log in by one of %v, and not by %s: give a user and a password", offered, s.Mechanism()))
+	}
+	response := []byte{}
+	if s.User != "" {
+		response = []byte("\x00" + s.User + "\x00" + s.Password)
+	}
+	a.perform(amqptype.SASLInit, amqptype.Writer{}.Symbol(s.Mechanism()).Binary(response))
+	outcome, err := a.await(amqptype.SASLOutcome)
+	if err == nil && outcome.UintOr(0) != 0 {
+		return Refusal("the login is refused: check the user and the password")
 	}
 	return err
 }
 
-func amqpName(destination string) string {
-	return respell(destination, "/queue/", "", "/topic/", "topic://")
-}
-
-func (a *amqpSession) send(m *Message, confirmed bool) (_ Confirm, err error) {
-	if a.senders[m.To] == nil {
-		a.senders[m.To], err = a.session.NewSender(a.life, amqpName(m.To), nil)
-		if err != nil {
-			return nil, a.explain(err)
-		}
-	}
-	if !confirmed {
-		return nil, a.explain(a.senders[m.To].Send(a.life, toAMQP(m), nil))
-	}
-	receipt, err := a.senders[m.To].SendWithReceipt(a.life, toAMQP(m), nil)
-	return func(ctx context.Context) error { return a.explain(accepted(receipt.Wait(ctx))) }, a.explain(err)
-}
-
-func accepted(state amqp.DeliveryState, err error) error {
-	if _, ok := state.(*amqp.StateAccepted); ok || err != nil {
+func (a *amqp) open() error {
+	if err := a.exchangeHeaders(frame.PlainHeader); err != nil {
 		return err
-	} else if rejected, ok := state.(*amqp.StateRejected); ok && rejected.Error != nil {
-		return rejected.Error
 	}
-	return errors.New("the broker did not accept a message")
-}
-
-func toAMQP(m *Message) *amqp.Message {
-	out := &amqp.Message{Header: &amqp.MessageHeader{Durable: m.Persistent, Priority: m.priority(), TTL: m.TTL},
-		Properties: &amqp.MessageProperties{}, ApplicationProperties: map[string]any{}}
-	if utf8.Valid(m.Body) {
-		out.Value = string(m.Body)
-	} else {
-		out.Data = [][]byte{m.Body}
+	host := a.server.Host()
+	if a.server.VirtualHost != "" && !strings.HasPrefix(host, "vhost:") { // This is how RabbitMQ is told, and the others ignore it.
+		host = "vhost:" + host
 	}
-	for name, value := range m.Headers {
-		if field := textFields(out.Properties)[name]; field != nil {
-			*field = new(m.Get(name))
-		} else if name == "correlation-id" {
-			out.Properties.CorrelationID = value
-		} else {
-			out.ApplicationProperties[name] = value
-		}
+	open := amqptype.Writer{}.String(cmp.Or(a.options.ClientID, "sluice-"+rand.Text())).String(host).Uint(maxFrameSize)
+	if a.options.HeartBeats {
+		open = open.Null().Uint(uint32(SilenceLimit.Milliseconds() / 2))
 	}
-	return out
-}
-
-// textFields returns the properties that are headers in STOMP, by the names that they have there.
-func textFields(p *amqp.MessageProperties) map[string]**string {
-	return map[string]**string{"reply-to": &p.ReplyTo, "type": &p.Subject, "content-type": &p.ContentType, "JMSXGroupID": &p.GroupID}
-}
-
-func (a *amqpSession) subscribe(to *Subscription) error {
-	if to.Ack != AckEach {
-		return errors.New("over AMQP, each message is acknowledged by itself")
-	}
-	options := &amqp.ReceiverOptions{Credit: int32(to.Prefetch)}
-	if to.Limit > 0 {
-		options.Credit = -1 // The library then leaves the giving of credit to us.
-	}
-	if to.Selector != "" {
-		options.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter(to.Selector)}
-	}
-	receiver, err := a.session.NewReceiver(a.life, amqpName(to.From), options)
+	a.perform(amqptype.Open, open)
+	a.perform(amqptype.Begin, amqptype.Writer{}.Null().Uint(0).Uint(sessionWindow).Uint(sessionWindow))
+	fields, err := a.await(amqptype.Open)
 	if err != nil {
-		return a.explain(err)
+		return err
 	}
-	a.receivers[to] = &amqpReceiver{receiver, to.Limit}
-	go func() {
-		m, err := receiver.Receive(a.life, nil)
-		for ; err == nil; m, err = receiver.Receive(a.life, nil) {
-			a.deliver(fromAMQP(m, to))
-		}
-		if !a.closing.Load() {
-			a.fail(a.explain(err))
-		}
-	}()
-	return a.explain(a.receivers[to].credit(to.Prefetch))
+	skip(&fields, 2)
+	a.frameSize = int(min(max(fields.UintOr(math.MaxUint32), frame.MinSize), maxFrameSize))
+	skip(&fields, 1)
+	if idle := fields.UintOr(0); idle > 0 {
+		go a.beat(max(time.Duration(idle)*time.Millisecond/2, time.Millisecond), emptyFrame)
+	}
+	skip(&fields, 4)
+	product, _ := fields.Next().Lookup("product").Text()
+	a.product = productOf(product)
+	fields, err = a.await(amqptype.Begin)
+	skip(&fields, 1)
+	a.nextIncoming, a.window = fields.UintOr(0), fields.UintOr(0)
+	return err
 }
 
-// credit lets the broker send more messages of a subscription that has a limit.
-func (r *amqpReceiver) credit(most int) error {
-	count := min(most, r.uncredited)
-	if count == 0 {
+func skip(r *amqptype.Reader, fields int) {
+	for range fields {
+		r.Next()
+	}
+}
+
+func readError(r *amqptype.Reader) error {
+	kind, fields := r.Composite()
+	if kind != amqptype.Error {
 		return nil
 	}
-	r.uncredited -= count
-	return r.IssueCredit(uint32(count))
+	condition := fields.Text()
+	return Refusal(cmp.Or(fields.Text(), condition))
 }
 
-func fromAMQP(m *amqp.Message, from *Subscription) *Message {
-	out := &Message{Headers: map[string]any{}, Body: bytes.Join(m.Data, nil), Subscription: from, tag: m}
-	if data, ok := m.Value.([]byte); ok {
-		out.Body = data
-	} else if m.Value != nil {
-		out.Body = fmt.Append(nil, m.Value)
-	} else if m.Sequence != nil {
-		out.Body = fmt.Append(nil, m.Sequence)
+func (a *amqp) readFrame() error {
+	what, fields, payload, err := a.next()
+	if err != nil {
+		return err
 	}
-	for name, value := range m.ApplicationProperties {
-		if t, ok := value.(time.Time); ok {
-			value = t.UnixMilli()
-		}
-		out.Headers[name] = value
+	var m *Message
+	a.state.Lock()
+	switch what {
+	case amqptype.Transfer:
+		m, err = a.onTransfer(&fields, payload)
+	case amqptype.Disposition:
+		err = a.onDisposition(&fields)
+	case amqptype.Flow:
+		m = a.onFlow(&fields)
+	case amqptype.Attach:
+		a.onAttach(&fields)
+	case amqptype.Detach:
+		err = a.onDetach(&fields)
+	case amqptype.End, amqptype.Close:
+		err = a.onEnd(&fields)
 	}
-	if m.Header != nil {
-		out.Failures = int(m.Header.DeliveryCount)
+	a.state.Unlock()
+	if fields.Err() != nil {
+		return fmt.Errorf("the broker sent a malformed %v: %w", what, fields.Err())
+	} else if m != nil {
+		a.deliver(m)
 	}
-	p := cmp.Or(m.Properties, &amqp.MessageProperties{})
-	for name, field := range textFields(p) {
-		if *field != nil {
-			out.Headers[name] = **field
-		}
-	}
-	for name, id := range map[string]any{"message-id": p.MessageID, "correlation-id": p.CorrelationID} {
-		if id != nil {
-			out.Headers[name] = id
-		}
-	}
-	return out
+	return err
 }
 
-func (a *amqpSession) ack(messages []*Message) error {
-	for _, m := range messages {
-		if err := a.receivers[m.Subscription].AcceptMessage(a.life, m.tag.(*amqp.Message)); err != nil {
-			return a.explain(err)
-		} else if err := a.receivers[m.Subscription].credit(1); err != nil {
-			return a.explain(err)
-		}
+func (a *amqp) onEnd(fields *amqptype.Reader) error {
+	err := readError(fields)
+	if a.closing == 0 {
+		return cmp.Or(err, ErrClosed)
+	}
+	a.answer(a.closing, err)
+	return nil
+}
+
+// flow begins the fields of a flow.
+func (a *amqp) flow() amqptype.Writer {
+	return amqptype.Writer{}.Uint(a.nextIncoming).Uint(sessionWindow).Uint(a.nextOutgoing).Uint(sessionWindow)
+}
+
+// onFlow returns the end of a browser's messages, if the flow says that.
+func (a *amqp) onFlow(r *amqptype.Reader) *Message {
+	defer a.allowed.Broadcast()
+	seen := r.UintOr(0)
+	a.window = frame.Remaining(r.Required("incoming-window"), seen, a.nextOutgoing)
+	skip(r, 2)
+	handle, ofLink := r.Uint()
+	l := a.links.attached[handle]
+	if !ofLink || l == nil {
+		return nil
+	}
+	count, credit := r.UintOr(0), r.UintOr(0)
+	if l.to == nil {
+		l.credit = frame.Remaining(credit, count, l.deliveryCount)
+	} else if l.to.Browse && count != l.deliveryCount { // It has had no message for the rest of its credit.
+		l.deliveryCount = count
+		return &Message{Subscription: l.to, End: true}
 	}
 	return nil
 }
 
-func (a *amqpSession) nack(m *Message, reason string) error {
-	receiver, delivered := a.receivers[m.Subscription], m.tag.(*amqp.Message)
-	if reason == "" {
-		return a.explain(receiver.ModifyMessage(a.life, delivered, &amqp.ModifyMessageOptions{DeliveryFailed: true}))
+// barrier opens and closes a link, since not every broker answers a flow that asks for an echo.
+func (a *amqp) barrier() Confirm {
+	l, attached := a.attach(&amqpLink{}, terminus(amqptype.Source, ""), terminus(amqptype.Target, ""))
+	return func(ctx context.Context) error {
+		if err := attached(ctx); err != nil && (!IsRefusal(err) || a.life.Err() != nil) {
+			return err
+		}
+		return a.detach(l, true)(ctx)
 	}
-	return a.explain(receiver.RejectMessage(a.life, delivered, &amqp.Error{Condition: amqp.ErrCondDecodeError, Description: reason}))
 }
 
-// disconnect closes the receivers first, since the library waits for the broker's answer to that.
-func (a *amqpSession) disconnect() (err error) {
-	a.closing.Store(true)
-	for _, receiver := range a.receivers {
-		err = cmp.Or(err, a.explain(receiver.Close(a.life)))
+// disconnect ends the session first, since RabbitMQ answers a close before its sessions have done their work.
+func (a *amqp) disconnect() error {
+	a.state.Lock()
+	for _, l := range a.links.attached {
+		if l.to != nil {
+			a.leave(l, l.to.Name == "")
+		}
 	}
-	_ = a.conn.Close() // Each send has had its own confirm.
+	a.state.Unlock()
+	var err error
+	for _, what := range []amqptype.Descriptor{amqptype.End, amqptype.Close} {
+		request, confirm := a.expect()
+		a.state.Lock()
+		a.closing = request
+		a.state.Unlock()
+		a.perform(what, nil)
+		if outcome := confirm(context.Background()); what == amqptype.End {
+			err = outcome
+		}
+	}
 	return err
 }

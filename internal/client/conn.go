@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strings"
 	"time"
 
@@ -27,17 +28,20 @@ type Options struct {
 	// Grace is how long the connection has to end in good order, from Close or from the end of Dial's context.
 	Grace time.Duration
 	// HeartBeats asks for heart-beats both ways, and ends the connection when the broker has been silent for
-	// SilenceLimit. It does not apply to AMQP.
+	// SilenceLimit.
 	HeartBeats bool
+
+	listSubscriptions chan<- []DurableSubscription // See DurableSubscriptions.
 }
 
-// Conn is a connection to a broker. One goroutine calls its methods, but any may call Drop.
+// Conn is a connection to a broker. Several goroutines may use it, if each subscription is acknowledged by one of them,
+// and if Receive and Close are left to one.
 type Conn struct {
 	server   Server
 	options  Options
 	socket   net.Conn
 	protocol protocol
-	product  string // It is what the broker calls itself.
+	product  Product
 	inbox    chan *Message
 
 	life context.Context // It ends with the connection, and its cause says why.
@@ -81,16 +85,25 @@ func Dial(ctx context.Context, server Server, options Options) (*Conn, error) {
 	return c, nil
 }
 
-// IsSluice reports whether the broker has introduced itself as Sluice. Over AMQP it is always false.
-func (c *Conn) IsSluice() bool { return strings.Contains(strings.ToLower(c.product), "sluice") }
+// IsSluice reports whether the broker has introduced itself as Sluice.
+func (c *Conn) IsSluice() bool { return c.product == Sluice }
+
+// Product is what the broker has introduced itself as.
+func (c *Conn) Product() Product { return c.product }
+
+// Server is the listener to which the client is connected.
+func (c *Conn) Server() Server { return c.server }
+
+// Life ends with the connection, and its cause says why.
+func (c *Conn) Life() context.Context { return c.life }
 
 // Send sends a message without waiting, so that several may be on their way to being confirmed.
-func (c *Conn) Send(m *Message) (Confirm, error) { return c.protocol.send(m, true) }
+func (c *Conn) Send(m *Message) (Confirm, error) { return c.protocol.send(c.spellSchedule(m), true) }
 
 // Post sends messages for which the caller needs no confirm.
 func (c *Conn) Post(messages ...*Message) error {
 	for _, m := range messages {
-		if _, err := c.protocol.send(m, false); err != nil {
+		if _, err := c.protocol.send(c.spellSchedule(m), false); err != nil {
 			return err
 		}
 	}
@@ -100,12 +113,52 @@ func (c *Conn) Post(messages ...*Message) error {
 // Subscribe starts subscriptions. The broker acts on them before it acts on whatever is sent next.
 func (c *Conn) Subscribe(subscriptions ...Subscription) error {
 	for _, s := range subscriptions {
-		if err := c.protocol.subscribe(&s); err != nil {
+		if _, err := c.protocol.subscribe(&s, false); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// sourceOptions is the end of a subscription's destination, where the protocol has no headers to ask Sluice with.
+func (c *Conn) sourceOptions(to *Subscription) string {
+	options := url.Values{}
+	if to.Durable != "" {
+		options.Set("consumer.sharedDurable", to.Durable)
+	}
+	if to.MarkReplayEnd {
+		options.Set("consumer.replayEnd", "true")
+	}
+	if to.Whole && c.product == Sluice {
+		options.Set("consumer.places", "true")
+	}
+	if len(options) == 0 {
+		return ""
+	}
+	return "?" + options.Encode()
+}
+
+// Attach starts a subscription, and waits for the broker's answer. Only over STOMP does a refusal end the connection.
+func (c *Conn) Attach(ctx context.Context, s *Subscription) error {
+	confirm, err := c.protocol.subscribe(s, true)
+	if err != nil {
+		return err
+	}
+	return confirm(ctx)
+}
+
+// Detach ends what Attach has started. If forget is set, it also deletes a durable subscription with its messages.
+func (c *Conn) Detach(ctx context.Context, s *Subscription, forget bool) error {
+	return c.protocol.unsubscribe(s, forget)(ctx)
+}
+
+// Declare makes a queue unless it is there, where the protocol has a way to do that.
+func (c *Conn) Declare(ctx context.Context, queue string) error {
+	return c.protocol.declare(ctx, queue)
+}
+
+// Sync returns once the broker has acted on all that was sent, acknowledgements included.
+func (c *Conn) Sync(ctx context.Context) error { return c.protocol.barrier()(ctx) }
 
 // Receive waits for a message, and returns it with those that have come behind it, up to most in all. The messages of
 // all subscriptions are in the order of their arrival. It returns neither messages nor an error once ctx has ended,
@@ -172,9 +225,13 @@ func (c *Conn) fail(reason error) {
 
 // deliver waits while the inbox is full.
 func (c *Conn) deliver(m *Message) {
-	if m.Subscription.SizeOnly {
+	if m.Subscription.SizeOnly && !m.End {
 		m.Headers = map[string]any{"destination": strings.Clone(m.Get("destination")), "content-length": len(m.Body)}
 		m.Body = nil
+	}
+	if m.Subscription.Deliver != nil {
+		m.Subscription.Deliver(m)
+		return
 	}
 	select {
 	case c.inbox <- m:

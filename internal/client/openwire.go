@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/dialect"
@@ -19,8 +21,8 @@ import (
 const (
 	// maxGreeting is far more than a WireFormatInfo takes, and less than the size that another protocol's answer spells.
 	maxGreeting = 64 << 10
-	// maxAutoAcks is how many bytes of automatic acknowledgements may wait for the input to run dry.
-	maxAutoAcks = 16 << 10
+	// maxRemembered bounds the destinations whose names are kept ready.
+	maxRemembered = 10_000
 )
 
 // openWire speaks OpenWire, with one session and one producer that names a destination in each message. It uses no
@@ -30,11 +32,12 @@ type openWire struct {
 	frames *frame.Reader
 	format frame.Format
 
-	producer    frame.ID
-	sent        int64
-	consumers   map[*Subscription]frame.ID
-	temporaries map[message.Address]string // It gives the broker's name for each of the caller's temporary destinations.
-	autoAcks    []byte                     // Only the reader uses it.
+	producer        frame.ID
+	sent, consumers atomic.Int64
+
+	naming       sync.Mutex
+	destinations map[string]frame.Destination // It has what destination has returned.
+	temporaries  map[message.Address]string   // It gives the broker's name for each of the caller's temporary destinations.
 }
 
 // openWireTag is what an acknowledgement must tell the broker about a message.
@@ -72,16 +75,17 @@ func OpenWireFailure(command frame.Command) error {
 }
 
 func openOpenWire(c *Conn) (protocol, error) {
-	o := &openWire{stream: newStream(c), consumers: map[*Subscription]frame.ID{}, temporaries: map[message.Address]string{}}
+	o := &openWire{stream: newStream(c), destinations: map[string]frame.Destination{}, temporaries: map[message.Address]string{}}
 	if err := o.negotiate(); err != nil {
 		return nil, err
 	}
 	// The broker answers this heart-beat with its own, even if it has been told to send none.
 	o.start(o.readFrame, o.encode(nil, &frame.KeepAliveInfo{Header: frame.Header{ResponseRequired: true}}))
 	login := c.server.ConnectionInfo(c.options.ClientID)
-	confirm := o.askResponse(login)
-	_ = o.writeCommands(login) // The wait has the reason.
-	if err := confirm(context.Background()); err != nil {
+	if c.options.listSubscriptions != nil {
+		_ = o.writeCommands(subscriptionsRequest(login.ID)) // The wait has the reason.
+	}
+	if err := o.ask(login)(context.Background()); err != nil {
 		return nil, err
 	}
 	o.producer = frame.ID{Connection: login.ID, Session: 1, Value: 1}
@@ -104,7 +108,7 @@ func (o *openWire) negotiate() error {
 	if !ok {
 		return fmt.Errorf("the broker began with a %s", frame.Name(first))
 	}
-	o.product = theirs.ProviderName
+	o.product = openWireProduct(theirs)
 	o.format, _ = frame.Negotiate(ours, theirs)
 	o.frames.Format = o.format
 	o.frames.MaxFrameSize, o.frames.Limit = 0, math.MaxInt32 // A delivery is longer than the frame that sent its message.
@@ -120,7 +124,14 @@ func (o *openWire) encode(data []byte, commands ...frame.Command) []byte {
 }
 
 func (o *openWire) writeCommands(commands ...frame.Command) error {
-	return o.write(o.encode(nil, commands...))
+	return o.compose(func(out []byte) []byte { return o.encode(out, commands...) })
+}
+
+// ask sends a command, and returns the way to wait for its response.
+func (o *openWire) ask(command frame.Command) Confirm {
+	confirm := o.askResponse(command)
+	_ = o.writeCommands(command) // The wait has the reason.
+	return confirm
 }
 
 func (o *openWire) askResponse(command frame.Command) Confirm {
@@ -145,37 +156,56 @@ func (o *openWire) readFrame() error {
 		}
 	case *frame.MessageDispatch:
 		o.readDispatch(command)
-	}
-	if len(o.autoAcks) > maxAutoAcks || len(o.autoAcks) > 0 && o.frames.Buffered() == 0 {
-		_ = o.write(o.autoAcks) // The next read has the reason.
-		o.autoAcks = o.autoAcks[:0]
+	case *frame.BrokerSubscriptionInfo:
+		o.readSubscriptions(command)
 	}
 	return failure
 }
 
 func (o *openWire) readDispatch(d *frame.MessageDispatch) {
-	from := o.subscription(d.Consumer.String())
-	if from == nil || d.Message == nil {
+	from := o.subscription(consumerName(d.Consumer))
+	if from == nil {
+		return
+	} else if d.Message == nil {
+		if from.Browse {
+			o.deliver(&Message{Subscription: from, End: true})
+		}
 		return
 	}
-	m := fromOpenWire(d.Message, from)
+	var m *Message
+	if from.Whole {
+		m = o.modelOf(d.Message, from)
+	} else {
+		m = fromOpenWire(d.Message, from)
+	}
 	m.Failures = int(max(d.RedeliveryCounter, d.Message.RedeliveryCounter))
-	if m.Failures > 0 {
+	m.Fresh = m.Failures == 0
+	if m.Failures > 0 && !from.Whole {
 		m.Headers["redelivered"] = true
 	}
 	if id := d.Message.ID; from.Ack == AckAuto {
-		ack := &frame.MessageAck{Destination: d.Destination, Consumer: d.Consumer, Kind: frame.AckIndividual, First: id, Last: id, Count: 1}
-		o.autoAcks = o.encode(o.autoAcks, ack)
+		// The next read has the reason for a failure.
+		_ = o.writeCommands(&frame.MessageAck{Destination: d.Destination, Consumer: d.Consumer, Kind: frame.AckIndividual, First: id, Last: id, Count: 1})
 	} else {
 		from.arrived++
 		id.Text, id.Producer = strings.Clone(id.Text), id.Producer.Clone()
-		m.tag = openWireTag{frame.DestinationOf(d.Destination.Address()), id, from.arrived}
+		m.tag = &openWireTag{frame.Destination{Type: d.Destination.Type, Name: strings.Clone(d.Destination.Name)}, id, from.arrived}
 	}
 	o.deliver(m)
 }
 
+// consumerName is short, since it is made for each delivery.
+func consumerName(id frame.ID) string { return strconv.FormatInt(id.Value, 10) }
+
 // destination reads a name as a broker reads it from a STOMP client. The members of a composite keep their schemes.
 func (o *openWire) destination(text string) (frame.Destination, error) {
+	o.naming.Lock()
+	defer o.naming.Unlock()
+	if known, found := o.destinations[text]; found {
+		return known, nil
+	} else if err := checkLength("the destination", text); err != nil {
+		return known, err
+	}
 	kind := dialect.Kind{Scheme: message.Queue}
 	var members []string
 	for member := range strings.SplitSeq(text, ",") {
@@ -188,7 +218,11 @@ func (o *openWire) destination(text string) (frame.Destination, error) {
 		}
 		members = append(members, string(kind.Scheme.Address(member)))
 	}
-	return frame.DestinationOf(message.Address(strings.Join(members, ","))), checkLength("the destination", text)
+	destination := frame.DestinationOf(message.Address(strings.Join(members, ",")))
+	if len(o.destinations) < maxRemembered {
+		o.destinations[text] = destination
+	}
+	return destination, nil
 }
 
 // temporary returns the broker's name for a temporary destination, which it creates on first use.
@@ -202,89 +236,139 @@ func (o *openWire) temporary(private message.Address) string {
 }
 
 func (o *openWire) send(m *Message, confirmed bool) (confirm Confirm, err error) {
-	out, err := toOpenWire(m, o.destination, time.Now())
+	var out *frame.Message
+	if m.Model != nil {
+		out, err = o.fromModel(m)
+	} else {
+		out, err = toOpenWire(m, o.destination, time.Now())
+	}
 	if err != nil {
 		return nil, err
 	}
-	o.sent++
-	out.Producer, out.ID = o.producer, frame.MessageID{Producer: o.producer, Sequence: o.sent}
+	out.Producer = o.producer
+	if out.ID.Producer.Connection == "" {
+		out.ID.Producer, out.ID.Sequence = o.producer, o.sent.Add(1)
+	}
 	if confirmed {
 		confirm = o.askResponse(out)
 	}
-	data := o.encode(nil, out)
-	if limit := o.format.MaxFrameSize; limit > 0 && int64(len(data)) > limit { // ActiveMQ would hang up without a word.
-		return nil, fmt.Errorf("the message takes %d bytes, and the broker allows %d: split it, or raise the broker's limit", len(data), limit)
+	o.awaitRoom()
+	var tooLong error
+	err = o.compose(func(data []byte) []byte {
+		start := len(data)
+		data = o.encode(data, out)
+		if limit, size := o.format.MaxFrameSize, len(data)-start; limit > 0 && int64(size) > limit { // ActiveMQ would hang up without a word.
+			tooLong = fmt.Errorf("the message takes %d bytes, and the broker allows %d: split it, or raise the broker's limit", size, limit)
+			return data[:start]
+		}
+		return data
+	})
+	if tooLong != nil {
+		o.answer(uint32(out.CommandID), tooLong)
+		return nil, tooLong
 	}
-	return confirm, o.write(data)
+	return confirm, err
 }
 
-func (o *openWire) subscribe(to *Subscription) error {
+func (o *openWire) subscribe(to *Subscription, confirmed bool) (confirm Confirm, err error) {
 	from, err := o.destination(to.From)
 	if err := cmp.Or(err, checkLength("the selector", to.Selector)); err != nil {
-		return err
+		return nil, err
 	}
-	options := url.Values{}
-	if to.Durable != "" {
-		options.Set("consumer.sharedDurable", to.Durable)
-	}
-	if to.MarkReplayEnd {
-		options.Set("consumer.replayEnd", "true")
-	}
-	if len(options) > 0 {
-		from.Name += "?" + options.Encode()
-	}
+	from.Name += o.sourceOptions(to)
 	id := o.producer
-	id.Value = int64(len(o.consumers) + 1)
-	o.consumers[to] = id
-	o.register(id.String(), to)
-	return o.writeCommands(&frame.ConsumerInfo{
+	id.Value = o.consumers.Add(1)
+	to.handle = id
+	o.register(consumerName(id), to)
+	info := &frame.ConsumerInfo{
 		Header: unawaited, ID: id, Destination: from, Selector: to.Selector, Exclusive: to.Durable != "", DispatchAsync: true,
-		Prefetch: int32(min(to.Prefetch, cmp.Or(to.Limit, to.Prefetch))),
-	})
+		Prefetch: int32(min(to.Prefetch, cmp.Or(to.Limit, to.Prefetch))), Browser: to.Browse, Subscription: to.Name, NoLocal: to.NoLocal,
+	}
+	if confirmed {
+		confirm = o.askResponse(info)
+	}
+	return confirm, o.writeCommands(info)
 }
 
-func (o *openWire) acknowledgement(m *Message, kind byte) *frame.MessageAck {
-	tag := m.tag.(openWireTag)
-	return &frame.MessageAck{Destination: tag.destination, Consumer: o.consumers[m.Subscription], Kind: kind, First: tag.id, Last: tag.id, Count: 1}
+// removal tells the broker how far the caller has read, so that what was only prefetched is not marked as redelivered.
+func removal(s *Subscription) *frame.RemoveInfo {
+	remove := &frame.RemoveInfo{Kind: frame.ConsumerID, Object: s.handle.(frame.ID), LastDelivered: frame.NoneDelivered}
+	if tag, taken := s.lastTaken.(*openWireTag); taken {
+		remove.LastDelivered = tag.id.BrokerSequence
+	}
+	return remove
+}
+
+func (o *openWire) unsubscribe(from *Subscription, forget bool) Confirm {
+	remove := removal(from)
+	o.unregister(consumerName(remove.Object))
+	if !forget {
+		return o.ask(remove)
+	}
+	_ = o.writeCommands(remove) // The wait has the reason.
+	return o.ask(&frame.RemoveSubscriptionInfo{Connection: o.producer.Connection, ClientID: o.options.ClientID, Subscription: from.Name})
+}
+
+func (o *openWire) declare(ctx context.Context, queue string) error {
+	destination, err := o.destination(queue)
+	if err != nil {
+		return err
+	}
+	return o.ask(&frame.DestinationInfo{Connection: o.producer.Connection, Destination: destination})(ctx)
+}
+
+func (o *openWire) barrier() Confirm { return o.ask(&frame.FlushCommand{}) }
+
+func acknowledgement(m *Message, kind byte) *frame.MessageAck {
+	tag := m.tag.(*openWireTag)
+	return &frame.MessageAck{Destination: tag.destination, Consumer: m.Subscription.handle.(frame.ID), Kind: kind, First: tag.id, Last: tag.id, Count: 1}
+}
+
+// follows reports whether a message was delivered right after another, so that one acknowledgement can cover both.
+func follows(m, earlier *Message) bool {
+	tag, before := m.tag.(*openWireTag), earlier.tag.(*openWireTag)
+	return m.Subscription == earlier.Subscription && tag.ordinal == before.ordinal+1 && tag.destination == before.destination
 }
 
 func (o *openWire) ack(messages []*Message) error {
-	var data []byte
-	for _, m := range messages {
-		ack := o.acknowledgement(m, frame.AckIndividual)
-		if from := m.Subscription; from.Ack == AckCumulative {
-			ordinal := m.tag.(openWireTag).ordinal
-			ack.Kind, ack.First, ack.Count = frame.AckConsumed, frame.MessageID{}, int32(ordinal-from.acked)
-			from.acked = ordinal
+	var commands []frame.Command
+	var ack *frame.MessageAck
+	for i, m := range messages {
+		switch from, tag := m.Subscription, m.tag.(*openWireTag); {
+		case from.Ack == AckCumulative:
+			ack = acknowledgement(m, frame.AckConsumed)
+			ack.First, ack.Count = frame.MessageID{}, int32(tag.ordinal-from.acked)
+			from.acked = tag.ordinal
+		case i > 0 && follows(m, messages[i-1]) && from.Whole:
+			ack.Kind, ack.Last = frame.AckConsumed, tag.id
+			ack.Count++
+			continue
+		default:
+			ack = acknowledgement(m, frame.AckIndividual)
 		}
-		data = o.encode(data, ack)
+		commands = append(commands, ack)
 	}
-	return o.write(data)
+	return o.writeCommands(commands...)
 }
 
 func (o *openWire) nack(m *Message, reason string) error {
 	if reason == "" {
 		return errors.New("OpenWire has no way to hand one message back: close the connection instead")
 	}
-	ack := o.acknowledgement(m, frame.AckPoison)
+	ack := acknowledgement(m, frame.AckPoison)
 	ack.PoisonCause = &frame.Exception{Class: "java.lang.Throwable", Message: reason}
 	return o.writeCommands(ack)
 }
 
-// disconnect tells the broker how far the caller has read, so that what was only prefetched is not marked as redelivered.
 func (o *openWire) disconnect() error {
-	var commands []frame.Command
-	for subscription, id := range o.consumers {
-		remove := &frame.RemoveInfo{Kind: frame.ConsumerID, Object: id, LastDelivered: frame.NoneDelivered}
-		if tag, taken := subscription.lastTaken.(openWireTag); taken {
-			remove.LastDelivered = tag.id.BrokerSequence
-		}
-		commands = append(commands, remove)
+	o.mu.Lock()
+	for _, subscription := range o.subscriptions {
+		_ = o.writeCommands(removal(subscription)) // The wait has the reason.
 	}
+	o.mu.Unlock()
 	last := &frame.RemoveInfo{Kind: frame.ConnectionID, Object: frame.ID{Connection: o.producer.Connection}, LastDelivered: frame.NoneDelivered}
-	confirm := o.askResponse(last)
-	_ = o.writeCommands(append(commands, last)...) // The wait has the reason.
-	err := confirm(context.Background())
+	err := o.ask(last)(context.Background())
 	_ = o.writeCommands(&frame.ShutdownInfo{}) // It only keeps the broker from logging a broken connection.
+	o.flush()
 	return err
 }

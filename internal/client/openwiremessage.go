@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -99,27 +98,13 @@ func propertiesOf(in *frame.Message) (properties advisory.Map) {
 	return properties
 }
 
-// bodyOf writes a map or a stream as JSON. An advisory's object is written as a STOMP broker would write it, and so is
-// a map if the transformation asks for that.
+// bodyOf writes an advisory's object as a STOMP broker would write it.
 func bodyOf(in *frame.Message, transformation string) []byte {
 	if in.Data != nil || in.Type == frame.PlainMessage && in.JMSType == advisory.Type {
 		return advisoryJSON(in.Data)
 	}
 	head := message.OpenWireHead{Class: in.Type.Class(), Compressed: in.Compressed}
-	var content message.Content
-	content.Open(&message.Message{Format: message.OpenWire, Kind: head.Kind(), Head: head.Append(nil), Body: in.Content}, math.MaxInt32)
-	entries, isMap := content.Value.(message.Entries)
-	switch {
-	case isMap && transformation == advisory.MapJSON:
-		var all advisory.Map
-		for _, entry := range entries {
-			all = append(all, advisory.Entry{Key: fmt.Sprint(entry.Key), Value: entry.Value})
-		}
-		return all.JSON()
-	case content.Value != nil:
-		return message.AppendJSON(nil, content.Value)
-	}
-	return bytes.Clone(content.Next(in.Content))
+	return flatBody(&message.Message{Format: message.OpenWire, Kind: head.Kind(), Head: head.Append(nil), Body: in.Content}, transformation)
 }
 
 // advisoryJSON writes an object that package advisory does not know under the name of its type.

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"math"
@@ -29,6 +30,9 @@ type stomp struct {
 	lastAcks []*frame.Frame
 }
 
+// stompTag names a message in the ways of all versions.
+type stompTag struct{ ack, messageID string }
+
 // ConnectFrame logs in over STOMP. Any further headers are names and values in turn.
 func (s Server) ConnectFrame(headers ...string) *frame.Frame {
 	headers = append(headers, "accept-version", "1.0,1.1,1.2", "host", s.Host())
@@ -54,7 +58,7 @@ func openSTOMP(c *Conn) (protocol, error) {
 	} else if answer.Command != frame.Connected {
 		return nil, fmt.Errorf("the broker answers CONNECT with %.20q", answer.Command)
 	}
-	s.version, c.product = s.frames.Version(), answer.Get("server")
+	s.version, c.product = s.frames.Version(), productOf(answer.Get("server"))
 	s.start(s.readFrame, []byte{'\n'})
 	return s, nil
 }
@@ -94,24 +98,39 @@ func (s *stomp) readMessage(f *frame.Frame) {
 	if subscription == nil { // Some brokers subscribe a sender to the temporary queue that its reply-to names.
 		return
 	}
-	m := &Message{Headers: make(map[string]any, len(f.Headers)), Body: f.Body, Subscription: subscription}
-	for _, h := range slices.Backward(f.Headers) { // Of repeated headers, the first counts.
-		if h.Name != "ack" && h.Name != "subscription" {
-			m.Headers[h.Name] = h.Value
-		}
-	}
+	m := &Message{Subscription: subscription, End: subscription.Browse && f.Get("browser") == "end"}
 	if subscription.Ack != AckAuto {
-		m.tag = cmp.Or(f.Get("ack"), f.Get("message-id"))
+		m.tag = stompTag{cmp.Or(f.Get("ack"), f.Get("message-id")), f.Get("message-id")}
+	}
+	switch {
+	case m.End:
+	case subscription.Whole:
+		s.readModel(m, f)
+	default:
+		m.Headers, m.Body = make(map[string]any, len(f.Headers)), f.Body
+		for _, h := range slices.Backward(f.Headers) { // Of repeated headers, the first counts.
+			if h.Name != "ack" && h.Name != "subscription" {
+				m.Headers[h.Name] = h.Value
+			}
+		}
 	}
 	s.deliver(m)
 }
 
 func (s *stomp) writeFrames(frames ...*frame.Frame) error {
-	var data []byte
-	for _, f := range frames {
-		data = f.Append(data, s.version)
-	}
-	return s.write(data)
+	return s.compose(func(out []byte) []byte {
+		for _, f := range frames {
+			out = f.Append(out, s.version)
+		}
+		return out
+	})
+}
+
+// ask sends a frame, and returns the way to wait for its receipt.
+func (s *stomp) ask(f *frame.Frame) Confirm {
+	confirm := s.askReceipt(f)
+	_ = s.writeFrames(f) // The wait has the reason.
+	return confirm
 }
 
 // askReceipt puts the header first, so that a header of the caller's cannot take its place.
@@ -126,6 +145,10 @@ func stompName(destination string) string {
 }
 
 func (s *stomp) send(m *Message, confirmed bool) (confirm Confirm, err error) {
+	s.awaitRoom()
+	if m.Model != nil {
+		return s.sendModel(m, confirmed)
+	}
 	f := frame.New(frame.Send, "destination", stompName(m.To))
 	f.Body = m.Body
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
@@ -155,9 +178,9 @@ func stompPrefetch(s *Subscription) int {
 	return s.Prefetch
 }
 
-func (s *stomp) subscribe(to *Subscription) error {
+func (s *stomp) subscribe(to *Subscription, confirmed bool) (confirm Confirm, err error) {
 	prefetch := strconv.Itoa(stompPrefetch(to))
-	f := frame.New(frame.Subscribe, "id", to.ID, "destination", stompName(to.From), "ack", stompAckModes[to.Ack], "activemq.prefetchSize", prefetch)
+	f := frame.New(frame.Subscribe, "id", to.ID, "destination", s.sourceName(to), "ack", stompAckModes[to.Ack], "activemq.prefetchSize", prefetch)
 	if to.Ack != AckAuto {
 		addHeader(f, "prefetch-count", prefetch)
 	}
@@ -171,13 +194,55 @@ func (s *stomp) subscribe(to *Subscription) error {
 	if to.MarkReplayEnd {
 		addHeader(f, advisory.SubscribeReplayEnd, "true")
 	}
+	addHeader(f, "activemq.subscriptionName", to.Name)
+	if to.NoLocal {
+		addHeader(f, "activemq.noLocal", "true")
+	}
+	if to.Browse {
+		addHeader(f, "browser", "true")
+	}
+	if to.Whole {
+		s.askForModels(f, to)
+	}
+	if confirmed {
+		confirm = s.askReceipt(f)
+	}
 	s.register(to.ID, to)
-	return s.writeFrames(f)
+	return confirm, s.writeFrames(f)
 }
 
-// settlement names a message in the ways of all versions.
+func (s *stomp) unsubscribe(from *Subscription, forget bool) Confirm {
+	s.unregister(from.ID)
+	f := frame.New(frame.Unsubscribe, "id", from.ID)
+	if forget {
+		_ = s.writeFrames(f) // The wait has the reason.
+		addHeader(f, "activemq.subscriptionName", from.Name)
+	}
+	return s.ask(f)
+}
+
+// declare subscribes to nothing of the queue. RabbitMQ would ignore the selector, and makes a queue at the first send.
+func (s *stomp) declare(ctx context.Context, queue string) error {
+	if s.product == RabbitMQ {
+		return nil
+	}
+	none := &Subscription{ID: "declare-" + queue, From: queue, Selector: "1 = 0", Prefetch: 1, Deliver: func(*Message) {}}
+	if err := s.Attach(ctx, none); err != nil {
+		return err
+	}
+	return s.Detach(ctx, none, false)
+}
+
+// barrier uses an empty transaction, since STOMP has no frame that does nothing.
+func (s *stomp) barrier() Confirm {
+	name := rand.Text()
+	_ = s.writeFrames(frame.New(frame.Begin, "transaction", name)) // The wait has the reason.
+	return s.ask(frame.New(frame.Abort, "transaction", name))
+}
+
 func settlement(command frame.Command, m *Message, headers ...string) *frame.Frame {
-	return frame.New(command, append(headers, "id", m.tag.(string), "message-id", m.Get("message-id"), "subscription", m.Subscription.ID)...)
+	tag := m.tag.(stompTag)
+	return frame.New(command, append(headers, "id", tag.ack, "message-id", tag.messageID, "subscription", m.Subscription.ID)...)
 }
 
 func (s *stomp) ack(messages []*Message) error {
@@ -199,8 +264,6 @@ func (s *stomp) nack(m *Message, reason string) error {
 }
 
 func (s *stomp) disconnect() error {
-	f := frame.New(frame.Disconnect)
-	confirm := s.askReceipt(f)
-	_ = s.writeFrames(append(s.lastAcks, f)...) // The wait has the reason.
-	return confirm(context.Background())
+	_ = s.writeFrames(s.lastAcks...) // The wait has the reason.
+	return s.ask(frame.New(frame.Disconnect))(context.Background())
 }

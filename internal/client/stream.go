@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"sync"
 	"time"
@@ -21,10 +22,10 @@ const (
 
 var errSilent = fmt.Errorf("the broker has been silent for %v", SilenceLimit)
 
-// stream is the socket of a protocol that this package speaks without a library. It keeps the heart-beats, and
-// matches the broker's answers with numbered requests.
+// stream is the socket of any protocol. It keeps the heart-beats, and matches the broker's answers with numbered requests.
 type stream struct {
 	*Conn
+	*output
 
 	mu            sync.Mutex
 	requests      uint32
@@ -33,7 +34,7 @@ type stream struct {
 }
 
 func newStream(c *Conn) *stream {
-	return &stream{Conn: c, unanswered: map[uint32]chan error{}, subscriptions: map[string]*Subscription{}}
+	return &stream{Conn: c, output: newOutput(c), unanswered: map[uint32]chan error{}, subscriptions: map[string]*Subscription{}}
 }
 
 // Read fails when not even a heart-beat arrives.
@@ -50,18 +51,6 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// write sends whole frames, and may be called by several goroutines. A broken socket is left for the reader to
-// report, since the reader may yet find the broker's reason in it.
-func (s *stream) write(frames []byte) error {
-	if s.options.HeartBeats {
-		_ = s.socket.SetWriteDeadline(time.Now().Add(SilenceLimit)) // If this fails, so does the write.
-	}
-	if _, err := s.socket.Write(frames); errors.Is(err, os.ErrDeadlineExceeded) {
-		s.fail(fmt.Errorf("the broker has read nothing for %v", SilenceLimit))
-	}
-	return context.Cause(s.life)
-}
-
 // start calls readFrame until it fails, and writes heart-beats if they are wanted.
 func (s *stream) start(readFrame func() error, heartBeat []byte) {
 	go func() {
@@ -72,11 +61,13 @@ func (s *stream) start(readFrame func() error, heartBeat []byte) {
 		}
 	}()
 	if s.options.HeartBeats {
-		go func() {
-			for backoff.Sleep(s.life, beatInterval, nil) {
-				_ = s.write(heartBeat) // The loop ends with the connection.
-			}
-		}()
+		go s.beat(beatInterval, heartBeat)
+	}
+}
+
+func (s *stream) beat(interval time.Duration, heartBeat []byte) {
+	for backoff.Sleep(s.life, interval, nil) {
+		_ = s.write(heartBeat) // The loop ends with the connection.
 	}
 }
 
@@ -84,10 +75,13 @@ func (s *stream) start(readFrame func() error, heartBeat []byte) {
 func (s *stream) expect() (uint32, Confirm) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.requests++
+	s.requests = s.requests%math.MaxInt32 + 1 // No request has the number zero.
 	answer := make(chan error, 1)
 	s.unanswered[s.requests] = answer
 	return s.requests, func(ctx context.Context) error {
+		if len(answer) > 0 { // It counts even if ctx has ended, so that a caller can look without waiting.
+			return <-answer
+		}
 		select {
 		case err := <-answer:
 			return err
@@ -119,6 +113,12 @@ func (s *stream) register(name string, subscription *Subscription) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.subscriptions[name] = subscription
+}
+
+func (s *stream) unregister(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.subscriptions, name)
 }
 
 // subscription returns nil for a name that was never registered.

@@ -5,7 +5,8 @@ type BrokerInfo struct {
 	Header
 	ID, URL, Name string
 	FaultTolerant bool
-	Network       bool // the sender is another broker, which wants to bridge to this one
+	Network       bool   // the sender is another broker, which wants to bridge to this one
+	Settings      string // of that bridge, as a Java properties file
 }
 
 func (*BrokerInfo) wireType() Type { return brokerInfo }
@@ -26,7 +27,34 @@ func (b *BrokerInfo) layout(c *coder) {
 	}
 	if c.Version >= 3 {
 		c.unusedString() // where blobs are uploaded
-		c.unusedString() // the bridge's settings
+		c.string(&b.Settings)
+	}
+}
+
+// BrokerSubscriptionInfo lists a broker's durable subscriptions for a bridge whose settings ask for that.
+type BrokerSubscriptionInfo struct {
+	Header
+	Subscriptions []ConsumerInfo
+}
+
+func (*BrokerSubscriptionInfo) wireType() Type { return brokerSubscriptionInfo }
+
+func (b *BrokerSubscriptionInfo) layout(c *coder) {
+	b.Header.layout(c)
+	c.name(new(string), brokerID, inFull)
+	c.unusedString() // the broker's name
+	if !c.flag(len(b.Subscriptions) > 0) {
+		return
+	}
+	// The array may be longer than count allows, and is bounded by the frame, since each element takes room in it.
+	for i := range int(c.number(uint64(len(b.Subscriptions)), 2)) {
+		if !c.expect(c.typeOf(consumerInfo), consumerInfo, consumerInfo, "a subscription") {
+			return
+		}
+		if c.reading {
+			b.Subscriptions = append(b.Subscriptions, ConsumerInfo{})
+		}
+		b.Subscriptions[i].layout(c)
 	}
 }
 

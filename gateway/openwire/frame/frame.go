@@ -76,6 +76,7 @@ const (
 	messagePull            Type = 20
 	messageDispatch        Type = 21
 	messageAck             Type = 22
+	brokerSubscriptionInfo Type = 92
 )
 
 func (t Type) isMessage() bool  { return t >= PlainMessage && t <= BlobMessage }
@@ -138,6 +139,7 @@ var constructors = [...]func() Command{
 	messagePull:            func() Command { return new(MessagePull) },
 	messageDispatch:        func() Command { return new(MessageDispatch) },
 	messageAck:             func() Command { return new(MessageAck) },
+	brokerSubscriptionInfo: func() Command { return new(BrokerSubscriptionInfo) },
 }
 
 // Name is what ActiveMQ calls a command, such as "ConsumerInfo".

@@ -51,7 +51,7 @@ func everyCommand() []Command {
 		&Response{Type: IntegerResponse, Result: 3},
 		&Response{Type: DataArrayResponse, Transactions: []TransactionID{branch, local}},
 		&ConnectionError{Err: failure, Connection: connection},
-		&BrokerInfo{Header{}, "id", "tcp://host:61616", "name", true, true},
+		&BrokerInfo{Header{}, "id", "tcp://host:61616", "name", true, true, "a=b"},
 		&ConnectionInfo{Header{}, connection, "client", "secret", "user", true, true, true, "tcp://127.0.0.1:1"},
 		&SessionInfo{ID: ID{Connection: connection, Session: -1}},
 		&ConsumerInfo{Header{}, consumer, true, orders, 1000, 5, true, "a = 1", "client", "name", true, true, true, 0xff, true, true},

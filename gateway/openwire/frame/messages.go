@@ -29,6 +29,7 @@ type Message struct {
 
 	Compressed        bool // the content is deflated
 	RedeliveryCounter int32
+	Arrival           int64 // ActiveMQ leaves it unused, and Sluice has a delivery's place here
 	UserID            string
 	BrokerInTime      int64
 	BrokerOutTime     int64
@@ -62,8 +63,8 @@ func (m *Message) layout(c *coder) {
 	c.reference(new(reference), cached) // the only consumer that is to get it
 	c.bool(&m.Compressed)
 	c.int32(&m.RedeliveryCounter)
-	c.unusedArray()     // the brokers that it has passed
-	c.int64(new(int64)) // when it arrived
+	c.unusedArray() // the brokers that it has passed
+	c.int64(&m.Arrival)
 	c.string(&m.UserID)
 	c.flag(false) // it came over a bridge
 	if c.Version >= 2 {

@@ -1,0 +1,101 @@
+package client
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/packed"
+	gateway "github.com/sluicemq/sluice/gateway/amqp"
+	"github.com/sluicemq/sluice/gateway/openwire"
+	"github.com/sluicemq/sluice/gateway/openwire/frame"
+)
+
+func openWireProduct(theirs *frame.WireFormatInfo) Product {
+	return productOf(cmp.Or(theirs.ProviderName, string(ActiveMQ)))
+}
+
+func (o *openWire) modelOf(in *frame.Message, from *Subscription) *Message {
+	m := &Message{Subscription: from, Place: o.placeOf(in)}
+	model, err := openwire.Import(in)
+	if err != nil {
+		m.ID, m.Fault = in.ID.String(), err
+		return m
+	}
+	if len(in.Properties) > 0 && model.Property(nativeAMQP).Bool() {
+		unwrap(&model)
+	}
+	model.To, model.SentTo = in.Destination.Address(), in.OriginalDestination.Address()
+	if model.SentTo != "" {
+		noteDeath(&model, in)
+	}
+	m.Model, m.ID = &model, model.ChosenID().String()
+	return m
+}
+
+// nativeAMQP marks a message whose body is all that an AMQP producer sent. ActiveMQ stores those so by default.
+const nativeAMQP = "JMS_AMQP_NATIVE"
+
+// unwrap replaces such a message by the one in its body, with what the broker has since added or changed.
+func unwrap(m *message.Message) {
+	var content message.Content
+	content.Open(m, math.MaxInt32)
+	inner, err := gateway.Import(content.Next(m.Body), time.Now().UnixMilli())
+	if err != nil {
+		return // It goes on as the bytes that it is.
+	}
+	var added []message.Setting
+	for name, value := range m.Properties {
+		if message.Reserved(name) {
+			added = append(added, message.Setting{Name: name, Value: value})
+		}
+	}
+	if added != nil {
+		inner.Amend(nil, added...)
+	}
+	inner.Expires, inner.Schedule = m.Expires, m.Schedule
+	inner.Timestamp = cmp.Or(inner.Timestamp, m.Timestamp)
+	*m = inner
+}
+
+// noteDeath reads what marks a dead letter, so that each protocol can say it in its own way.
+func noteDeath(m *message.Message, in *frame.Message) {
+	if reason := m.Property(message.DeathCause); !reason.IsNull() {
+		m.Death = &message.Death{
+			Origin: m.SentTo, Reason: reason.String(), Time: cmp.Or(m.Property(message.DeathTime).Int(), in.BrokerInTime),
+			Expires: m.Property(message.OriginalExpiration).Int(),
+		}
+		m.SentTo = ""
+	}
+}
+
+// placeOf relies on ActiveMQ's store, which has each producer's number once in a queue. The time of arrival tells a
+// message that has been put back from its earlier self. Artemis has no such rule, but numbers what it stores.
+func (o *openWire) placeOf(in *frame.Message) uint64 {
+	var room [128]byte
+	w := packed.Writer(in.ID.Producer.Append(room[:0])).Int(in.ID.Sequence)
+	switch o.product {
+	case Sluice:
+		return uint64(in.Arrival)
+	case ActiveMQ:
+		return xxhash.Sum64(w.Int(in.BrokerInTime)) | 1
+	case Artemis:
+		return uint64(in.ID.BrokerSequence)
+	}
+	return 0
+}
+
+// fromModel keeps a message's id as the text that applications see. Only Sluice gets the producer and the number too:
+// ActiveMQ would take a message that it has seen before for a duplicate, and drop or dead-letter it.
+func (o *openWire) fromModel(m *Message) (out *frame.Message, err error) {
+	out = openwire.Export(m.Model)
+	if m.Model.Format != message.OpenWire || o.product != Sluice {
+		out.ID = frame.MessageID{Text: m.ID}
+	}
+	out.Destination, err = o.destination(m.To)
+	return out, cmp.Or(err, checkLength("the message's id", m.ID), checkLength("the correlation id", out.CorrelationID),
+		checkLength("the type", out.JMSType), checkLength("the group", out.GroupID))
+}

@@ -1,0 +1,132 @@
+package client
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/dialect"
+	"github.com/sluicemq/sluice/engine/message"
+	gateway "github.com/sluicemq/sluice/gateway/stomp"
+	"github.com/sluicemq/sluice/gateway/stomp/frame"
+)
+
+// chosenIDHeader is the one header in which a STOMP sender can give a message an id. Only RabbitMQ acts on it.
+const chosenIDHeader = "amqp-message-id"
+
+var errBodyLeftOut = errors.New("ActiveMQ gives STOMP no body of a map, a stream or an object, and this may be one: use tcp://")
+
+// sourceName keeps RabbitMQ from declaring a queue that is to be read as it is, with whatever arguments it has.
+func (s *stomp) sourceName(to *Subscription) string {
+	if name, isQueue := strings.CutPrefix(s.exactName(to.From), "/queue/"); isQueue && to.Whole && s.product == RabbitMQ {
+		return "/amq/queue/" + name
+	} else if to.Whole {
+		return s.exactName(to.From)
+	}
+	return stompName(to.From)
+}
+
+// exactName spells an address as the broker needs it.
+func (s *stomp) exactName(destination string) string {
+	address := message.Address(destination)
+	switch {
+	case address.Scheme() == "":
+	case s.product == Artemis:
+		return address.Name()
+	case s.product == RabbitMQ:
+		prefix, name := dialect.RabbitMQ.Spell(dialect.Kind{Scheme: address.Scheme()}, address.Name())
+		return prefix + name
+	}
+	return stompName(destination)
+}
+
+// routingType is how Artemis is told the kind of a bare name.
+func routingType(destination string) string {
+	if message.Address(destination).IsTopic() {
+		return "MULTICAST"
+	}
+	return "ANYCAST"
+}
+
+func (s *stomp) askForModels(f *frame.Frame, to *Subscription) {
+	switch s.product {
+	case Sluice:
+		addHeader(f, "activemq.places", "true")
+	case Artemis:
+		addHeader(f, "subscription-type", routingType(to.From))
+	}
+}
+
+func (s *stomp) readModel(m *Message, f *frame.Frame) {
+	_, sized := f.Lookup("content-length")
+	place := f.Get(gateway.PlaceHeader)
+	m.ID, m.Fresh = f.Get("message-id"), f.Get("redelivered") != "true"
+	switch s.product {
+	case ActiveMQ:
+		if !sized && len(f.Body) == 0 {
+			m.Fault = errBodyLeftOut
+			return
+		}
+	case Artemis:
+		place = m.ID
+	case RabbitMQ: // Its message-id names the delivery.
+		m.ID = f.Get(chosenIDHeader)
+	}
+	number, _ := strconv.ParseInt(place, 10, 64)
+	m.Place = uint64(number)
+	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool {
+		return h.Name == gateway.PlaceHeader || h.Name == chosenIDHeader || h.Name == "destination-type" && s.product == Artemis
+	})
+	model, err := gateway.Import(f, time.Now().UnixMilli())
+	if err != nil {
+		m.Fault = err
+		return
+	}
+	if s.product == RabbitMQ {
+		model.Timestamp *= 1000
+	}
+	if kind, name, _ := dialect.ActiveMQ.Split(f.Get("destination"), dialect.Kind{}); kind.Scheme != "" {
+		model.To = kind.Scheme.Address(name)
+	}
+	m.Model = &model
+}
+
+func (s *stomp) sendModel(m *Message, confirmed bool) (confirm Confirm, err error) {
+	var request uint32
+	if confirmed {
+		request, confirm = s.expect()
+	}
+	return confirm, s.compose(func(out []byte) []byte {
+		out = append(out, "SEND\n"...)
+		start := len(out)
+		out = message.AppendHeader(out, "destination", s.exactName(m.To))
+		if confirmed {
+			out = frame.AppendNumber(out, "receipt:", int64(request))
+		}
+		out, body := gateway.Export(s.appendOwnHeaders(out, m), m.Model)
+		return append(append(append(s.version.Respell(out, start), '\n'), body...), frame.End...)
+	})
+}
+
+// appendOwnHeaders appends the headers that brokers spell in different ways.
+func (s *stomp) appendOwnHeaders(out []byte, m *Message) []byte {
+	if m.ID != "" {
+		out = message.AppendHeader(out, chosenIDHeader, m.ID)
+	}
+	timestamp := m.Model.Timestamp
+	switch s.product {
+	case Artemis:
+		out = message.AppendHeader(out, "destination-type", routingType(m.To))
+	case RabbitMQ:
+		timestamp /= 1000
+		if m.Model.Expires != 0 {
+			out = frame.AppendNumber(out, "expiration:", max(m.Model.Expires-time.Now().UnixMilli(), 1))
+		}
+	}
+	if timestamp != 0 {
+		out = frame.AppendNumber(out, "timestamp:", timestamp)
+	}
+	return out
+}
