@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway/session"
 	"github.com/sluicemq/sluice/gateway/stomp"
 	"github.com/sluicemq/sluice/gateway/websocket"
@@ -42,6 +43,8 @@ type Config struct {
 	// Failover, if set, gives the "host:port" at which this node takes a protocol, and those of all the other nodes.
 	Failover func(protocol string) (own string, others []string)
 	Dialect  dialect.Dialect
+	// Delete removes a queue or a topic for an OpenWire client, on whichever shard it is.
+	Delete func(context.Context, message.Address) error
 	// Gate checks logins, and is given the cluster's users. Nil stands for a new one.
 	Gate *access.Gate
 	Log  *slog.Logger
@@ -61,7 +64,7 @@ func Start(config Config) *Gateway {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	g := &Gateway{config: config, starters: map[string]starter{}}
 	g.edge = session.Start(session.Config{
-		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Gate: config.Gate, Log: config.Log,
+		Leader: config.Leader, Name: config.Name, Seat: config.Seat, Limits: config.Limits, Delete: config.Delete, Gate: config.Gate, Log: config.Log,
 	})
 	services := map[string]session.Service{HTTP: {Port: config.Ports[HTTP]}}
 	for _, p := range Protocols {

@@ -149,6 +149,9 @@ func (n Names) members(text string, fallback message.Scheme) (addresses []messag
 		if err != nil {
 			return nil, err
 		}
+		for name == ">.>" || strings.HasSuffix(name, ".>.>") { // ActiveMQ reads these as one wildcard.
+			name = strings.TrimSuffix(name, ".>")
+		}
 		address := kind.Scheme.Address(name)
 		if err := address.Check(); err != nil {
 			return nil, err

@@ -36,8 +36,7 @@ const (
 	Sync
 	// CreateTemporary makes the destination whose address is Data, owned by connection ID, which may repeat it.
 	CreateTemporary
-	// DeleteTemporary removes it again. For a user who may manage it, it also deletes an ordinary destination that home
-	// hosts, unless that is InUse.
+	// DeleteTemporary removes it again.
 	DeleteTemporary
 
 	// OpenProducer registers producer ID, described by the Producer in Data, and creates its destinations.

@@ -32,8 +32,8 @@ type OpenWireHead struct {
 
 // Append appends the stored form.
 func (h *OpenWireHead) Append(dst []byte) []byte {
-	w := packed.Writer(dst).Bytes(h.Properties).Byte(byte(h.Class)).Byte(bit(h.Compressed, 1)).Byte(bit(h.Null, 1)).Byte(bit(h.Undated, 1))
-	w = w.String(h.Connection).Int(h.Session).Int(h.Producer).Int(h.Sequence).String(h.TextView)
+	w := packed.Writer(dst).Bytes(h.Properties).Int(h.Sequence).Byte(byte(h.Class)).Byte(bit(h.Compressed, 1)).Byte(bit(h.Null, 1)).Byte(bit(h.Undated, 1))
+	w = w.String(h.Connection).Int(h.Session).Int(h.Producer).String(h.TextView)
 	w = w.String(h.CorrelationID).String(h.Type).String(h.User).Int(int64(h.GroupSequence))
 	return w.String(string(h.Original)).String(h.BlobURL).String(h.BlobType)
 }
@@ -42,11 +42,17 @@ func (h *OpenWireHead) Append(dst []byte) []byte {
 func (m *Message) OpenWireHead() OpenWireHead {
 	r := packed.NewReader(m.Head)
 	return OpenWireHead{
-		Properties: r.Bytes(), Class: Class(r.Byte()), Compressed: r.Byte() != 0, Null: r.Byte() != 0, Undated: r.Byte() != 0,
-		Connection: r.String(), Session: r.Int(), Producer: r.Int(), Sequence: r.Int(), TextView: r.String(),
+		Properties: r.Bytes(), Sequence: r.Int(), Class: Class(r.Byte()), Compressed: r.Byte() != 0, Null: r.Byte() != 0, Undated: r.Byte() != 0,
+		Connection: r.String(), Session: r.Int(), Producer: r.Int(), TextView: r.String(),
 		CorrelationID: r.String(), Type: r.String(), User: r.String(), GroupSequence: int32(r.Int()),
 		Original: Address(r.String()), BlobURL: r.String(), BlobType: r.String(),
 	}
+}
+
+// OpenWireParts returns the parts of an OpenWire head that differ between one producer's messages, and the rest as it is stored.
+func (m *Message) OpenWireParts() (properties []byte, sequence int64, rest []byte) {
+	r := packed.NewReader(m.Head)
+	return r.Bytes(), r.Int(), r.Rest()
 }
 
 // Kind is the Kind of a message with this head.

@@ -28,6 +28,9 @@ func (d *deliveries) start(now int64, id message.ConnectionID) {
 	d.base = now*perMillisecond + int64(id%perMillisecond)
 }
 
+// release lets go of what the last dispatch points to.
+func (d *deliveries) release() { d.message, d.dispatch = frame.Message{}, frame.MessageDispatch{} }
+
 // number is the delivery that a BrokerSequence stands for, if that is one of this connection's.
 func (d *deliveries) number(sequence int64) (number uint64, known bool) {
 	number = uint64(sequence - d.base)
@@ -36,8 +39,12 @@ func (d *deliveries) number(sequence int64) (number uint64, known bool) {
 
 var aliasSeed = maphash.MakeSeed()
 
-// alias is the name by which the ledger finds a message that the client had on an earlier connection too.
-func alias(id *frame.MessageID) message.ID {
+// alias is the name by which the ledger finds a message that the client had on an earlier connection too. It is
+// zero if there was no such connection.
+func (c *connection) alias(id *frame.MessageID) message.ID {
+	if !c.client.Reconnect {
+		return message.ID{}
+	}
 	return message.ID{Origin: message.ConnectionID(maphash.Comparable(aliasSeed, id.Producer)), Number: uint64(id.Sequence)}
 }
 
@@ -47,17 +54,14 @@ func (k *consumer) find(id *frame.MessageID) (number uint64, found, stale bool) 
 	if number, known := d.number(id.BrokerSequence); known {
 		return number, true, false
 	}
-	number, found = d.Find(k.Consumer, alias(id))
+	number, found = d.Find(k.Consumer, k.conn.alias(id))
 	return number, found, true
 }
 
 // noteSeen records that the deliveries in a range have left the client's prefetch.
 func (k *consumer) noteSeen(first, last uint64) {
 	from, _ := slices.BinarySearch(k.prefetched, first)
-	to := from
-	for to < len(k.prefetched) && k.prefetched[to] <= last {
-		to++
-	}
+	to, _ := slices.BinarySearch(k.prefetched, last+1)
 	if from == 0 {
 		k.prefetched = k.prefetched[to:]
 	} else {
@@ -110,6 +114,11 @@ func (k *consumer) acknowledge(ack *frame.MessageAck, settles bool, t *transacti
 		k.noteSeen(0, last)
 		return nil
 	}
+	if ack.Kind == frame.AckConsumed && exact && !hasFirst(ack) && d.Holder(last) == k.Consumer { // There is nothing to check.
+		k.noteSeen(0, last)
+		d.SettleThrough(last, link.Ack, t.tx())
+		return nil
+	}
 	d.held = k.AppendHeld(d.held[:0], first, last)
 	switch {
 	case t != nil && !exact && len(d.held) != int(ack.Count):
@@ -120,8 +129,13 @@ func (k *consumer) acknowledge(ack *frame.MessageAck, settles bool, t *transacti
 			"acknowledge messages that are consumed out of order one by one", ack.Count, ack.First, ack.Last, len(d.held))
 	}
 	k.noteSeen(first, last)
-	for _, number := range d.held {
-		k.settle(number, ack, t.tx())
+	for rest := d.held; len(rest) > 0; {
+		run := 1
+		for run < len(rest) && rest[run] == rest[0]+uint64(run) {
+			run++
+		}
+		k.settle(rest[0], rest[run-1], ack, t.tx())
+		rest = rest[run:]
 	}
 	return nil
 }
@@ -150,19 +164,22 @@ func (k *consumer) rangeOf(ack *frame.MessageAck) (first, last uint64, exact boo
 	return 0, last, !stale
 }
 
-func (k *consumer) settle(number uint64, ack *frame.MessageAck, tx *session.Tx) {
+// settle acts on a run of deliveries, all of which are the consumer's.
+func (k *consumer) settle(first, last uint64, ack *frame.MessageAck, tx *session.Tx) {
 	d := &k.conn.deliveries
 	switch cause := ack.PoisonCause; {
 	case ack.Kind == frame.AckExpired:
-		d.Settle(number, number, link.Expire, tx)
+		d.Settle(first, last, link.Expire, tx)
 	case ack.Kind != frame.AckPoison:
-		d.Settle(number, number, link.Ack, tx)
+		d.Settle(first, last, link.Ack, tx)
 	case cause == nil:
-		d.Reject(number, number, "", tx)
+		d.Reject(first, last, "", tx)
 	case k.conn.client.Reconnect && strings.HasPrefix(cause.Message, duplicateCause):
-		k.noteDuplicate(number, cause.Error())
+		for number := first; number <= last; number++ {
+			k.noteDuplicate(number, cause.Error())
+		}
 	default:
-		d.Reject(number, number, cause.Error(), tx)
+		d.Reject(first, last, cause.Error(), tx)
 	}
 }
 

@@ -85,6 +85,7 @@ func TestClientMakesAndDeletesADestination(t *testing.T) {
 	if info, _ := advised[*frame.DestinationInfo](listener); info.Destination != orders || info.Operation != frame.RemoveDestination {
 		t.Errorf("got %+v", info)
 	}
+	c.request(removal) // It is no fault that there is nothing to delete.
 	b.holds(orders)
 }
 

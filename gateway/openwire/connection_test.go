@@ -92,6 +92,7 @@ func TestLoginsAndRightsAreSecurityExceptions(t *testing.T) {
 	c = b.dial(func(info *frame.ConnectionInfo) { info.User, info.Password = "shop", "secret" })
 	c.request(watchTemporaries(c)) // Java's client cannot start unless this succeeds.
 	c.refused(&frame.ProducerInfo{ID: c.newID(), Destination: news}, "SecurityException", "no send right")
+	c.refused(&frame.DestinationInfo{Destination: orders, Operation: frame.RemoveDestination}, "SecurityException", "no manage right")
 	c.refused(c.consumerInfo(news), "SecurityException", "no receive right")
 	c.post(c.text(news, "asynchronous"))
 	expectException(t, expect[*frame.ConnectionError](c).Err, "SecurityException", "no send right")
@@ -175,4 +176,15 @@ func TestRefusalsHaveTheirJMSClassAndLeaveTheConnectionOpen(t *testing.T) {
 	c.refused(&frame.ProducerInfo{ID: c.newID()}, "ResourceAllocationException", "max-links")
 	c.refused(&frame.TransactionInfo{ID: xid("one more")}, "ResourceAllocationException", "max-links")
 	c.send(orders, "a")
+}
+
+func TestExceptionsAreNamedForTheClientsJMSPackage(t *testing.T) {
+	b := start(t)
+	for version, want := range map[string]string{"5.17.2": "javax.jms.InvalidSelectorException", "6.3.3": "jakarta.jms.InvalidSelectorException"} {
+		c := b.open(frame.WireFormatInfo{Format: frame.Format{Version: 9}, ProviderName: "ActiveMQ", ProviderVersion: version})
+		c.request(&c.info)
+		if got := c.ask(c.consumerInfo(orders, func(info *frame.ConsumerInfo) { info.Selector = "=" })).Err; got == nil || got.Class != want {
+			t.Errorf("client %s got %v, want a %s", version, got, want)
+		}
+	}
 }

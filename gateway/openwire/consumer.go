@@ -56,7 +56,7 @@ func (c *connection) openConsumer(info *frame.ConsumerInfo) *frame.Exception {
 		return exceptionf(invalidDestination, "%v", err)
 	}
 	k := &consumer{conn: c, id: c.full(id), destination: destinationOf(address), holdsNothing: terms.Browser, prefetch: terms.Prefetch}
-	k.converter = converter{limit: c.Limits().MaxMessageSize, java: c.encoder.Version == frame.MaxVersion}
+	k.converter = converter{limit: c.Limits().MaxMessageSize, java: c.library.java}
 	c.consumers[id] = k
 	number := replyNumber(info)
 	how := session.Consuming{Subscription: terms, Explicit: true, AutoAck: terms.Browser, Prefetches: true, Whole: needsWhole,

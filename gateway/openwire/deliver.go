@@ -18,12 +18,16 @@ const maxGroups = 4096
 type renderer struct {
 	converter converter
 	tail      []byte // the end of the frame whose content is being written
+	like      *likeness
 	groups    map[uint64]struct{}
 }
 
 // Deliver implements session.Receiver.
 func (k *consumer) Deliver(d *session.Delivery) (taken int, complete bool) {
 	c := k.conn
+	if isPlain(d) && k.deliverAlike(d) {
+		return len(d.Body), true
+	}
 	if d.First {
 		k.begin(d)
 	}
@@ -43,6 +47,29 @@ func (k *consumer) Deliver(d *session.Delivery) (taken int, complete bool) {
 
 // begin writes a dispatch up to its message's content, and keeps the rest for later.
 func (k *consumer) begin(d *session.Delivery) {
+	c, dispatch := k.conn, k.describe(d)
+	k.noteSent(d.Number, c.alias(&dispatch.Message.ID))
+	out, contentAt := c.encoder.AppendAround(c.Out, dispatch)
+	if dispatch.Message.Omitted == 0 {
+		contentAt = len(out)
+	}
+	c.Out, k.tail = out[:contentAt], append(k.tail[:0], out[contentAt:]...)
+	c.deliveries.release()
+}
+
+// noteSent records that a delivery is in the client's prefetch.
+func (k *consumer) noteSent(number uint64, alias message.ID) {
+	if k.conn.client.Reconnect {
+		k.conn.deliveries.Rename(number, alias)
+	}
+	if k.pulling {
+		k.endPull()
+	}
+	k.prefetched = append(k.prefetched, number)
+}
+
+// describe returns a delivery's dispatch, with its content omitted. It is good until deliveries.release.
+func (k *consumer) describe(d *session.Delivery) *frame.MessageDispatch {
 	c, stored := k.conn, d.Message
 	m, dispatch := &c.deliveries.message, &c.deliveries.dispatch
 	m.Destination, m.ReplyTo, m.OriginalDestination = destinationOf(d.From), destinationOf(stored.ReplyTo), destinationOf(originOf(d))
@@ -66,21 +93,8 @@ func (k *consumer) begin(d *session.Delivery) {
 	m.Producer, m.ID.BrokerSequence = m.ID.Producer, c.deliveries.base+int64(d.Number)
 	m.BrokerInTime, m.BrokerOutTime = stored.Timestamp, c.Now()
 	m.Arrival = int64(d.Place)
-	if c.client.Reconnect {
-		c.deliveries.Rename(d.Number, alias(&m.ID))
-	}
-	if k.pulling {
-		k.endPull()
-	}
-	k.prefetched = append(k.prefetched, d.Number)
-
 	*dispatch = frame.MessageDispatch{Consumer: k.id, Destination: m.Destination, Message: m, RedeliveryCounter: m.RedeliveryCounter}
-	out, contentAt := c.encoder.AppendAround(c.Out, dispatch)
-	if m.Omitted == 0 {
-		contentAt = len(out)
-	}
-	c.Out, k.tail = out[:contentAt], append(k.tail[:0], out[contentAt:]...)
-	*m, *dispatch = frame.Message{}, frame.MessageDispatch{}
+	return dispatch
 }
 
 // originOf is where a dead letter or a copy came from, or "".

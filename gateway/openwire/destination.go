@@ -73,10 +73,12 @@ func (c *connection) changeDestination(info *frame.DestinationInfo) *frame.Excep
 		return exceptionf(resourceAllocation, "the connection has %d temporary destinations: delete some, or use one for many replies", len(c.temporaries))
 	case address.IsTemporary() && adds:
 		c.createTemporary(address, c.outcome(info))
+	case address.IsTemporary():
+		c.deleteTemporary(info.Destination, c.outcome(info))
 	case adds: // A producer creates its destination.
 		c.OpenProducer([]message.Address{address}, c, c.outcome(info)).Close(session.Reply{})
 	default:
-		c.deleteDestination(info.Destination, c.outcome(info))
+		c.Delete(address, c.outcome(info))
 	}
 	return nil
 }
@@ -92,7 +94,7 @@ func (c *connection) createTemporary(address message.Address, answer session.Rep
 	}))
 }
 
-func (c *connection) deleteDestination(destination frame.Destination, reply session.Reply) {
+func (c *connection) deleteTemporary(destination frame.Destination, reply session.Reply) {
 	delete(c.temporaries, destination)
 	c.DeleteTemporary(destination.Address(), reply)
 }

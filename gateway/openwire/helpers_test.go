@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/jmstype"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/openwire/frame"
@@ -64,6 +65,10 @@ func start(t testing.TB, options ...func(*engine.Config, *gateway.Config)) *brok
 	stopped := make(chan error, 1)
 	go func() { stopped <- node.Run(running) }()
 	config.Leader = node
+	config.Delete = func(ctx context.Context, address message.Address) error {
+		_, err := node.Broker().Delete(ctx, address)
+		return err
+	}
 	front := gateway.Start(config)
 	t.Cleanup(func() {
 		defer stop()

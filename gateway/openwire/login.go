@@ -17,6 +17,28 @@ const (
 	providerName, providerVersion = "ActiveMQ (Sluice)", "6.0.0"
 )
 
+// library is what must be known of a client's code.
+type library struct {
+	java    bool
+	jakarta bool // Its exceptions are in jakarta.jms, and not in javax.jms.
+}
+
+// libraryOf goes by what Java's client says of itself. Before it did, only Java's spoke the newest version.
+func libraryOf(info *frame.WireFormatInfo) library {
+	named := info.ProviderName == "ActiveMQ"
+	text, _, _ := strings.Cut(info.ProviderVersion, ".")
+	major, _ := strconv.Atoi(text) // What is no number counts as old.
+	return library{java: named || info.Version >= frame.MaxVersion, jakarta: named && major >= 6}
+}
+
+// spell returns an exception, which may be nil, under the name that the library has for its class.
+func (l library) spell(e *frame.Exception) *frame.Exception {
+	if e == nil || !l.jakarta {
+		return e
+	}
+	return &frame.Exception{Class: strings.Replace(e.Class, "javax.jms.", "jakarta.jms.", 1), Message: e.Message}
+}
+
 // negotiate answers the client's first frame. It offers every option, so that the client's own choices hold.
 func (c *connection) negotiate(command frame.Command) {
 	theirs, ok := command.(*frame.WireFormatInfo)
@@ -35,10 +57,7 @@ func (c *connection) negotiate(command frame.Command) {
 	c.write(ours)
 	c.encoder.Format, c.decoder.Format = format, format
 	c.decoder.Inline, c.decoder.Limit = inlineContent, session.MaxInput
-	major, _, _ := strings.Cut(theirs.ProviderVersion, ".")
-	release, _ := strconv.Atoi(major) // An old client gives none.
-	c.jakarta = theirs.ProviderName == "ActiveMQ" && release >= 6
-	c.stage = negotiated
+	c.stage, c.library = negotiated, libraryOf(theirs)
 	c.SetHeartbeats(inactivity/2, inactivity)
 	if inactivity > 0 && !c.NeedsLogin() { // A client logs in only when its application first uses the connection.
 		c.WaiveLoginTimeout()
@@ -90,7 +109,7 @@ func (c *connection) logOut(info *frame.RemoveInfo) {
 	}
 	c.closeAll(info, func(link.OwnID) bool { return true })
 	for destination := range c.temporaries {
-		c.deleteDestination(destination, session.Reply{})
+		c.deleteTemporary(destination, session.Reply{})
 	}
 	c.stray.close()
 	c.stray = nil

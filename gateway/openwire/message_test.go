@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -70,7 +71,7 @@ func TestCopiesSayWhereTheyWereSent(t *testing.T) {
 		}
 		c.closeConsumer(consumer, frame.NoneDelivered)
 	}
-	c.consume(queue("orders.>"))
+	c.consume(queue("orders.>.>"))
 	if from := c.receive("a")[0].Destination; from != orders {
 		t.Errorf("the wildcard's message came from %v", from)
 	}
@@ -220,5 +221,59 @@ func BenchmarkSendDispatchAckAndResponse(b *testing.B) {
 	b.ResetTimer()
 	for range b.N/window + 1 {
 		round()
+	}
+}
+
+func TestMessagesThatAreNearlyAlikeKeepTheirDifferences(t *testing.T) {
+	b := start(t)
+	changes := []func(*frame.Message){
+		func(m *frame.Message) { m.Content = bytes.Repeat([]byte("x"), 70_000) },
+		func(m *frame.Message) { m.Timestamp, m.Expiration = 1, 1<<50 },
+		func(m *frame.Message) { m.Properties = jmstype.Writer(nil).Count(1).Key("a").Bool(true) },
+		func(m *frame.Message) { m.Properties = jmstype.Writer(nil).Count(1).Key("a").String("longer") },
+		func(m *frame.Message) { m.Timestamp = 2 },
+		func(m *frame.Message) { m.Priority = 5 },
+		func(m *frame.Message) { m.Persistent = false },
+		func(m *frame.Message) { m.ReplyTo = results },
+		func(m *frame.Message) { m.CorrelationID = "one" },
+		func(m *frame.Message) { m.Destination.Name += ".more" },
+		func(m *frame.Message) { m.Properties = nil },
+	}
+	for i, format := range []frame.Format{javaFormat, {Version: 1}, {Version: 6, Tight: true, NoSize: true}} {
+		c := b.open(frame.WireFormatInfo{Format: format})
+		c.request(&c.info)
+		sent := c.text(topic(strconv.Itoa(i)), "a")
+		c.consume(topic(sent.Destination.Name + ".>"))
+		for _, change := range changes {
+			change(sent)
+			for range 3 {
+				sent.ID.Sequence++
+				c.request(sent)
+				got := c.take()
+				got.Header, got.ID.BrokerSequence, got.BrokerInTime, got.BrokerOutTime = sent.Header, 0, 0, 0
+				if !reflect.DeepEqual(got, sent) {
+					t.Fatalf("in the format %+v, got %s\nwant %s", format, describe(&frame.MessageDispatch{Message: got}), describe(&frame.MessageDispatch{Message: sent}))
+				}
+			}
+		}
+	}
+}
+
+func TestConsumersThatOverflowTheCacheEachGetTheirOwn(t *testing.T) {
+	c := start(t).dial()
+	consumers := map[frame.Destination]frame.ID{}
+	for i := range 40 {
+		to := topic(strconv.Itoa(i))
+		consumers[to] = c.consume(to)
+	}
+	for range 2 {
+		for to, consumer := range consumers {
+			c.send(to, "a", "b", "c")
+			for _, d := range c.receive("a", "b", "c") {
+				if d.Consumer != consumer || d.Message.Destination != to {
+					t.Fatalf("consumer %v got a message from %v, want %v and %v", d.Consumer, d.Message.Destination, consumer, to)
+				}
+			}
+		}
 	}
 }

@@ -23,8 +23,8 @@ type connection struct {
 	encoder frame.Encoder
 	kept    int // the decoder's memory, as the session last heard of it
 	stage   stage
+	library library
 	client  frame.ConnectionInfo // what it logged in with, less the password
-	jakarta bool                 // It is ActiveMQ's client of release 6 or later.
 	names   dialect.Names
 
 	producers map[link.OwnID]*producer

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/gateway/openwire/frame"
 	"github.com/sluicemq/sluice/gateway/session"
 )
 
-// The classes of exception. See connection.localize for clients that use jakarta.jms.
+// The classes of exception.
 const (
 	generalException   = "javax.jms.JMSException"
 	illegalState       = "javax.jms.IllegalStateException"
@@ -104,19 +103,10 @@ func (c *connection) reconnectsOver(err *link.Error) bool {
 func (c *connection) respond(number uint64, refusal *frame.Exception) {
 	switch {
 	case number&awaited != 0:
-		c.answer(number, frame.Response{Err: c.localize(refusal)})
+		c.answer(number, frame.Response{Err: c.library.spell(refusal)})
 	case refusal != nil:
 		c.report(refusal)
 	}
-}
-
-// localize names an exception's class as the client knows it. One that uses jakarta.jms does that itself only in the newest
-// version of the protocol.
-func (c *connection) localize(e *frame.Exception) *frame.Exception {
-	if e == nil || !c.jakarta {
-		return e
-	}
-	return &frame.Exception{Class: strings.Replace(e.Class, "javax.jms.", "jakarta.jms.", 1), Message: e.Message}
 }
 
 func (c *connection) answer(number uint64, response frame.Response) {
@@ -127,7 +117,7 @@ func (c *connection) answer(number uint64, response frame.Response) {
 
 // report gives an exception to the connection's listener.
 func (c *connection) report(exception *frame.Exception) {
-	c.write(&frame.ConnectionError{Err: c.localize(exception), Connection: c.client.ID})
+	c.write(&frame.ConnectionError{Err: c.library.spell(exception), Connection: c.client.ID})
 }
 
 // answerAtOnce answers a command that needs nothing of the leader.

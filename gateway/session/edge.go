@@ -36,6 +36,8 @@ type Config struct {
 	Leader     link.Leader
 	Name, Seat string // see link.Hello
 	Limits     Limits
+	// Delete removes a queue or a topic, on whichever shard it is.
+	Delete func(context.Context, message.Address) error
 	// Gate checks logins, and is given the cluster's users by the edge. Nil stands for a new one.
 	Gate *access.Gate
 	Log  *slog.Logger

@@ -25,6 +25,8 @@ const longRead = 16 << 10
 
 // reader gives the protocol a connection's input, as fast as the leaders and the edge's memory can take it.
 type reader struct {
+	deleting bool // Input waits for the reply to Conn.Delete.
+
 	c     *Conn
 	state readerState
 	wake  chan struct{} // ends a wait
@@ -137,7 +139,7 @@ func (r *reader) parse(in *input) {
 // mustPause reports whether the next frame must wait.
 func (r *reader) mustPause() bool {
 	c := r.c
-	if c.registration == registering || c.login.checking || len(c.consumers.closing) > 0 || c.router.Stalled() ||
+	if c.registration == registering || c.login.checking || r.deleting || len(c.consumers.closing) > 0 || c.router.Stalled() ||
 		len(c.Out) > maxOut || c.replies.len() > maxReplies {
 		return true
 	}

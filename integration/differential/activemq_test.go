@@ -25,7 +25,7 @@ func TestActiveMQ(t *testing.T) {
 		comparison{[]*broker{node, gateway}, slices.Concat(
 			inJava(t, "SpringScenarios", jms, activeMQ6), inJava(t, "QpidScenarios", jms), inJava(t, "RelayScenarios", jms),
 			inJava(t, "JmsScenarios", jms, activeMQ6, activeMQ5), inJava(t, "AcrossScenarios", activeMQ6),
-			except(destroying, openWireScenarios(t, openWireLibraries)), only(everyCommand, openWireScenarios(t, tuned())),
+			openWireScenarios(t, openWireLibraries), only(everyCommand, openWireScenarios(t, tuned())),
 			only(everyCommand, inJava(t, "JmsScenarios", tuned()...)),
 			withEach(everyLibrary, bodies, backlogOfSizedMessages, headerValues, workQueue, topics, defaultPriority, timeToLive, scheduled, groups),
 			withEach(append([]*library{stompPy, stompJS, stompit, ruby}, amqpLibraries...), rejection), // STOMP 1.0 has no NACK
@@ -36,13 +36,9 @@ func TestActiveMQ(t *testing.T) {
 			between(kinds, bodiesAcross, messageFields, selectors, replyBySelector, mapMessage, replyToKinds),
 			stompScenarios, plain(outcomes, rejectionReason, expiryInPrefetch, outage, groupBehindFailure, releaseLoop, annotatedSchedule, amqpConnections),
 		)},
-		comparison{[]*broker{node}, only(destroying, openWireScenarios(t, openWireLibraries))},
 		comparison{[]*broker{node, gateway, member}, plain(failoverThroughProxy)},
 	)
 }
-
-// destroying names the scenario that a cluster refuses, since there only an operator can delete a queue.
-const destroying = `/destroyedQueue/`
 
 // everyCommand names the scenarios that between them put each of OpenWire's commands on the wire.
 const everyCommand = `/(messageTypes|propertyTypes|rollback|durableSubscription|temporaryDestinations|browser|pullWithoutPrefetch|` +

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine"
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/passthrough"
 	"github.com/sluicemq/sluice/gateway/proxied"
@@ -109,6 +110,10 @@ func (p *process) addEdge(context.Context) error {
 	p.edge = gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, Ports: p.sockets.numbers(), Origins: c.WebSocketOrigins, Log: p.log,
 		Failover: p.cluster.Failover, Dialect: c.Dialect, Gate: p.gate, Limits: edgeLimits(c, p.ownMemory()),
+		Delete: func(ctx context.Context, address message.Address) error {
+			_, err := p.cluster.Broker().Delete(ctx, address)
+			return err
+		},
 	})
 	for protocol, listener := range p.sockets.clients() {
 		p.edge.Listen(protocol, listener)

@@ -85,7 +85,7 @@ func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Er
 	case link.CreateTemporary:
 		return l.connections.createTemporary(conn, message.Address(c.Data))
 	case link.DeleteTemporary:
-		return l.connections.deleteDestination(conn, message.Address(c.Data))
+		l.connections.deleteTemporary(conn, message.Address(c.Data))
 	default:
 		l.producers.secure(conn)
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/internal/access"
 )
 
 // connection is a client, and the owner of its producers, consumers and temporary destinations.
@@ -36,7 +35,6 @@ type connections struct {
 	directory *directory
 	home      *home
 	limits    *limits
-	operator  *Operator
 	producers *producers
 	settings  *settings
 	settler   *settler
@@ -166,26 +164,11 @@ func (cns *connections) createTemporary(conn *connection, address message.Addres
 	return nil
 }
 
-// deleteDestination deletes a temporary destination for its owner, or an ordinary one for a user who may manage it.
-func (cns *connections) deleteDestination(conn *connection, address message.Address) *link.Error {
-	d := cns.directory.find(address)
-	if address.IsTemporary() {
-		if d != nil && d.creator == conn.id {
-			cns.directory.remove(d)
-		}
-		return nil
+// deleteTemporary deletes a temporary destination for its owner.
+func (cns *connections) deleteTemporary(conn *connection, address message.Address) {
+	if d := cns.directory.find(address); d != nil && address.IsTemporary() && d.creator == conn.id {
+		cns.directory.remove(d)
 	}
-	if refusal := forbidden(cns.settings.rightsOf(conn).Check(access.Manage, address)); refusal != nil || d == nil {
-		return refusal
-	}
-	if d.phase != hosted {
-		return link.Errorf(link.Invalid, "queue %q is on shard %d, where a client cannot delete it: use `sluice delete`", address.Name(), d.bound())
-	}
-	_, refusal := cns.operator.Delete(address)
-	if refusal != nil && refusal.Code == link.Blocked { // No Unblocked would follow.
-		refusal.Code = link.InUse
-	}
-	return refusal
 }
 
 // throttle asks a connection to publish nothing to topics for some milliseconds.

@@ -70,7 +70,7 @@ func (l *Leader) wire() {
 		transactions: &l.transactions}
 	l.intake = intake{term: l.term, edges: &l.edges, transactions: &l.transactions, execute: l.execute}
 	l.connections = connections{term: l.term, advisor: &l.advisor, branches: &l.branches, consumers: &l.consumers,
-		directory: &l.directory, home: &l.home, limits: &l.limits, operator: &l.operator, producers: &l.producers, settings: &l.settings,
+		directory: &l.directory, home: &l.home, limits: &l.limits, producers: &l.producers, settings: &l.settings,
 		settler: &l.settler}
 	l.producers = producers{term: l.term, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
 		disk: &l.disk, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler, senders: &l.senders,

@@ -15,6 +15,7 @@ const (
 	maxCachedText = 4 << 20
 	slotCost      = 72
 	sentSlots     = 32
+	groupSlots    = 4 // One group can hold all that a dispatch refers to.
 )
 
 // receivedCache is the table that the peer fills.
@@ -37,7 +38,7 @@ func (t *receivedCache) read(c *coder, r *reference) {
 	slot := int(c.number(0, 2))
 	switch {
 	case isNew:
-		c.reference(r, inFull)
+		c.inFull(r)
 	case slot < len(t.slots) && t.slots[slot] != nil:
 		*r = *t.slots[slot]
 		return
@@ -92,11 +93,12 @@ func (t *receivedCache) undo() {
 	t.keep()
 }
 
-// sentCache is our copy of the table that we fill at the peer. A value may be in either of two slots, which its hash
+// sentCache is our copy of the table that we fill at the peer. A value may be in any slot of the group that its hash
 // picks, so a look-up needs no map, and the slots' buffers are used again.
 type sentCache struct {
-	slots *[sentSlots]sentSlot
-	clock uint64
+	slots   *[sentSlots]sentSlot
+	clock   uint64
+	changes uint64 // how often a slot has been filled
 }
 
 type sentSlot struct {
@@ -117,26 +119,37 @@ func (t *sentCache) write(c *coder, r *reference) {
 	if r.kind == 0 || r.kind == XATransaction || len(r.text) > longestKept || c.CacheSize < sentSlots {
 		c.flag(true)
 		c.number(noSlot, 2)
-		c.reference(r, inFull)
+		c.inFull(r)
 		return
 	}
 	if t.slots == nil {
 		t.slots = new([sentSlots]sentSlot)
 	}
 	t.clock++
-	slot := (maphash.String(seed, r.text) + uint64(r.kind) + 2*uint64(r.value) + 6*uint64(r.session)) % sentSlots
-	found := t.slots[slot].holds(r)
-	if other := &t.slots[slot^1]; !found && (other.used < t.slots[slot].used || other.holds(r)) {
-		slot ^= 1
-		found = other.holds(r)
-	}
+	slot, found := t.find(r)
 	s := &t.slots[slot]
 	c.flag(!found)
 	c.number(slot, 2)
 	if !found {
 		// A nested id may take the same slot. The peer stores the outer one last, and so must we.
-		c.reference(r, inFull)
+		c.inFull(r)
+		t.changes++
 		*s = sentSlot{kind: r.kind, text: append(s.text[:0], r.text...), session: r.session, value: r.value}
 	}
 	s.used = t.clock
+}
+
+// find returns the slot that holds a value, or else the one of its group that has been unused for longest.
+func (t *sentCache) find(r *reference) (slot uint64, found bool) {
+	first := (maphash.String(seed, r.text) + uint64(r.kind) + uint64(r.value) + 3*uint64(r.session)) * groupSlots % sentSlots
+	slot = first
+	for i := first; i < first+groupSlots; i++ {
+		if t.slots[i].holds(r) {
+			return i, true
+		}
+		if t.slots[i].used < t.slots[slot].used {
+			slot = i
+		}
+	}
+	return slot, false
 }

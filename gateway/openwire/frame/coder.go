@@ -34,13 +34,15 @@ type coder struct {
 	buffer  []byte
 	at      int // how much of the buffer has been read
 	bits    []byte
-	bit     int // how many bits have been read or written
+	bit     int    // how many bits have been written
+	ahead   uint64 // the bit that was read last, the next ones above it, and then one that marks their end
 
 	depth, items int
 	err          error
 	need         int // with errShort, the length of buffer that would have held the field
 
 	gap      gap
+	blanks   *[blanks]int // of the stencil that is being cut, if one is
 	received *receivedCache
 	sent     *sentCache
 }
@@ -55,7 +57,7 @@ type gap struct {
 func (c *coder) fail(err error) {
 	if c.err == nil {
 		c.err = err
-		c.buffer, c.at, c.bits = nil, 0, nil
+		c.buffer, c.at, c.bits, c.ahead = nil, 0, nil, 0
 	}
 }
 
@@ -98,6 +100,15 @@ func (c *coder) number(value uint64, width int) uint64 {
 
 // flag writes a boolean, or reads one, and returns it.
 func (c *coder) flag(value bool) bool {
+	c.ahead >>= 1
+	if c.ahead > 1 {
+		return c.ahead&1 != 0
+	}
+	return c.slowFlag(value)
+}
+
+// slowFlag is flag when no bits have been read ahead.
+func (c *coder) slowFlag(value bool) bool {
 	if !c.Tight {
 		var b uint64
 		if value {
@@ -105,15 +116,21 @@ func (c *coder) flag(value bool) bool {
 		}
 		return c.number(b, 1) != 0
 	}
-	i, mask := c.bit>>3, byte(1)<<(c.bit&7)
-	c.bit++
 	if c.reading {
-		if i >= len(c.bits) {
+		n := min(len(c.bits), 7)
+		if n == 0 {
 			c.failf("it has too few bits for its booleans")
 			return false
 		}
-		return c.bits[i]&mask != 0
+		ahead := uint64(1)
+		for i := n - 1; i >= 0; i-- {
+			ahead = ahead<<8 | uint64(c.bits[i])
+		}
+		c.bits, c.ahead = c.bits[n:], ahead
+		return ahead&1 != 0
 	}
+	i, mask := c.bit>>3, byte(1)<<(c.bit&7)
+	c.bit++
 	if mask == 1 {
 		c.bits = append(c.bits, 0)
 	}

@@ -28,6 +28,11 @@ func (e *Encoder) Append(dst []byte, command Command) []byte {
 
 // AppendAround is Append for a command whose message has Omitted set. The content belongs at the offset that it returns.
 func (e *Encoder) AppendAround(dst []byte, command Command) (frames []byte, contentAt int) {
+	return e.encode(dst, command, nil)
+}
+
+// encode returns the offset of an omitted content. Without one, that is how far the fields have been moved after they were written.
+func (e *Encoder) encode(dst []byte, command Command, at *[blanks]int) (frames []byte, contentAt int) {
 	start, t := len(dst), command.wireType()
 	if !e.NoSize {
 		dst = append(dst, 0, 0, 0, 0)
@@ -39,7 +44,7 @@ func (e *Encoder) AppendAround(dst []byte, command Command) (frames []byte, cont
 		dst = append(dst, make([]byte, 1+room)...)
 	}
 	c := &e.coder
-	*c = coder{Format: e.Format, buffer: dst, bits: c.bits[:0], sent: &e.cache}
+	*c = coder{Format: e.Format, buffer: dst, bits: c.bits[:0], sent: &e.cache, blanks: at}
 	command.layout(c)
 	dst, c.buffer = c.buffer, nil
 	contentAt = c.gap.at

@@ -287,3 +287,17 @@ func FuzzDecoder(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkReadDispatch(b *testing.B) {
+	format := Format{Version: MaxVersion, Tight: true, CacheSize: 1024}
+	encoder, decoder := Encoder{Format: format}, Decoder{Format: format}
+	dispatch := &MessageDispatch{Consumer: consumer, Destination: orders, Message: &Message{Producer: consumer, Destination: orders,
+		ID: MessageID{Producer: consumer, Sequence: 1 << 20, BrokerSequence: 1 << 60}, Timestamp: 1 << 40, Content: make([]byte, 256)}}
+	wire, again := encoder.Append(nil, dispatch), encoder.Append(nil, dispatch)
+	for b.Loop() {
+		if _, used, err := decoder.Next(wire); used != len(wire) {
+			b.Fatal(err)
+		}
+		wire = again
+	}
+}

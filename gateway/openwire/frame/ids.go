@@ -46,8 +46,8 @@ func (id *MessageID) layout(c *coder) {
 		c.string(&id.Text)
 	}
 	c.id(&id.Producer, ProducerID, cached)
-	c.int64(&id.Sequence)
-	c.int64(&id.BrokerSequence)
+	c.blank(&id.Sequence, atSequence)
+	c.blank(&id.BrokerSequence, atBrokerSequence)
 }
 
 func (c *coder) messageID(field *MessageID) {
@@ -141,15 +141,21 @@ const (
 func (c *coder) reference(r *reference, useCache bool) {
 	switch {
 	case !useCache || c.CacheSize == 0:
-		r.kind = c.typeOf(r.kind)
-		if r.kind != 0 {
-			r.layout(c)
-		}
+		c.inFull(r)
 	case c.reading:
 		c.received.read(c, r)
 	default:
 		c.sent.write(c, r)
 	}
+}
+
+func (c *coder) inFull(r *reference) {
+	if !c.flag(r.kind != 0) {
+		r.kind = 0
+		return
+	}
+	r.kind = Type(c.number(uint64(r.kind), 1))
+	r.layout(c)
 }
 
 // name is for the id of a connection or a broker.

@@ -52,13 +52,15 @@ func (m *Message) layout(c *coder) {
 	c.int32(&m.GroupSequence)
 	c.string(&m.CorrelationID)
 	c.bool(&m.Persistent)
-	c.int64(&m.Expiration)
+	c.blank(&m.Expiration, atExpiration)
 	c.byte(&m.Priority)
 	c.destination(&m.ReplyTo, inFull)
-	c.int64(&m.Timestamp)
+	c.blank(&m.Timestamp, atTimestamp)
 	c.string(&m.JMSType)
 	c.content(m)
+	c.mark(atContent)
 	c.bytes(&m.Properties)
+	c.mark(atProperties)
 	c.nested(&m.Data)
 	c.reference(new(reference), cached) // the only consumer that is to get it
 	c.bool(&m.Compressed)
@@ -72,8 +74,8 @@ func (m *Message) layout(c *coder) {
 	}
 	if c.Version >= 3 {
 		c.unusedArray() // the brokers of the cluster
-		c.int64(&m.BrokerInTime)
-		c.int64(&m.BrokerOutTime)
+		c.blank(&m.BrokerInTime, atBrokerInTime)
+		c.blank(&m.BrokerOutTime, atBrokerOutTime)
 	}
 	if c.Version >= 10 {
 		c.bool(&m.FirstOfGroup)
