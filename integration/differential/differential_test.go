@@ -86,12 +86,6 @@ func only(names string, scenarios []scenario) []scenario {
 	return slices.DeleteFunc(scenarios, func(s scenario) bool { return !wanted.MatchString(s.name) })
 }
 
-// except keeps the others.
-func except(names string, scenarios []scenario) []scenario {
-	unwanted := regexp.MustCompile(names)
-	return slices.DeleteFunc(scenarios, func(s scenario) bool { return unwanted.MatchString(s.name) })
-}
-
 // comparison is scenarios, and the routes to Sluice on which they must go as they do on the peer.
 type comparison struct {
 	routes    []*broker
