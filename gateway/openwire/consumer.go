@@ -68,6 +68,10 @@ func (c *connection) openConsumer(info *frame.ConsumerInfo) *frame.Exception {
 			if err != nil {
 				k.forget()
 			}
+			if err != nil && err.Code == link.Forbidden && address.IsTemporary() { // It is another connection's.
+				c.respond(number, exceptionf(invalidDestination, "%v", err))
+				return
+			}
 			c.Replied(number, "", err)
 		}))
 	}

@@ -194,7 +194,7 @@ func TestClientKnowsEveryTemporaryDestinationOnceItHasConnected(t *testing.T) {
 	expectAdvisory(frame.AddDestination, frame.TempQueue)
 	expectAdvisory(frame.AddDestination, frame.TempTopic)
 
-	replier.refused(replier.consumerInfo(replies), "SecurityException", replies.Name)
+	replier.refused(replier.consumerInfo(replies), "InvalidDestinationException", replies.Name)
 	replier.ask(&frame.DestinationInfo{Destination: replies, Operation: frame.RemoveDestination}) // It is not the replier's to remove.
 	consumer := owner.consume(replies)
 	replier.send(replies, "reply")

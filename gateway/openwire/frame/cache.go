@@ -20,18 +20,22 @@ const (
 
 // receivedCache is the table that the peer fills.
 type receivedCache struct {
-	slots []*reference
-	size  int
+	slots      []receivedSlot
+	size       int
+	connection string // the text of the latest id
 	// replaced is what the frame being read has overwritten, in case it is incomplete and must be read again.
 	replaced []replacement
 }
 
-type replacement struct {
-	slot int
-	old  *reference
+type receivedSlot struct {
+	reference
+	filled bool
 }
 
-var null = new(reference)
+type replacement struct {
+	slot int
+	old  receivedSlot
+}
 
 func (t *receivedCache) read(c *coder, r *reference) {
 	isNew := c.flag(false)
@@ -39,8 +43,8 @@ func (t *receivedCache) read(c *coder, r *reference) {
 	switch {
 	case isNew:
 		c.inFull(r)
-	case slot < len(t.slots) && t.slots[slot] != nil:
-		*r = *t.slots[slot]
+	case slot < len(t.slots) && t.slots[slot].filled:
+		*r = t.slots[slot].reference
 		return
 	default:
 		c.failf("it refers to slot %d of the cache, which is empty", slot)
@@ -52,31 +56,34 @@ func (t *receivedCache) read(c *coder, r *reference) {
 		c.failf("it fills slot %d of a cache that has %d", slot, c.CacheSize)
 		return
 	}
-	kept := null
-	if r.kind != 0 {
-		kept = &reference{r.kind, strings.Clone(r.text), strings.Clone(r.branch), r.session, r.value}
-	}
+	kept := receivedSlot{*r, true}
+	kept.text, kept.branch = t.clone(r), strings.Clone(r.branch)
 	t.replaced = append(t.replaced, replacement{slot, t.swap(slot, kept)})
 	if t.size > maxCachedText {
 		c.failf("it brings the cached ids and destinations to more than %d bytes: set wireFormat.cacheEnabled=false", maxCachedText)
 	}
 }
 
-func (t *receivedCache) swap(slot int, r *reference) (old *reference) {
-	if slot >= len(t.slots) {
-		t.slots = append(t.slots, make([]*reference, slot+1-len(t.slots))...)
+// clone copies a value's text. The ids of a client all have the same, so those share one copy.
+func (t *receivedCache) clone(r *reference) string {
+	if r.kind < ConnectionID {
+		return strings.Clone(r.text)
 	}
-	old = t.slots[slot]
-	t.slots[slot] = r
-	t.size += cost(r) - cost(old)
-	return old
+	if t.connection != r.text {
+		t.connection = strings.Clone(r.text)
+	}
+	return t.connection
 }
 
-func cost(r *reference) int {
-	if r == nil {
-		return 0
+func (t *receivedCache) swap(slot int, value receivedSlot) (old receivedSlot) {
+	if more := slot + 1 - len(t.slots); more > 0 {
+		t.slots = append(t.slots, make([]receivedSlot, more)...)
+		t.size += more * slotCost
 	}
-	return slotCost + len(r.text) + len(r.branch)
+	old = t.slots[slot]
+	t.slots[slot] = value
+	t.size += len(value.text) + len(value.branch) - len(old.text) - len(old.branch)
+	return old
 }
 
 // keep makes the changes of the last frame final.
