@@ -9,6 +9,9 @@ type Node struct {
 	Voter      bool
 	ShardsLed  int64
 	ReplicaLag int64 // committed log entries that it lacks
+	// Remote says that it is a remote replica. Behind is then the age of the oldest change that it lacks.
+	Remote bool
+	Behind time.Duration
 	// Elections is the sum of the terms of its shards, since each term began with an election.
 	Elections int64
 
@@ -30,6 +33,7 @@ func (n Node) Map() Map {
 		Long("shardsLed", n.ShardsLed), Long("replicaLag", n.ReplicaLag), Long("electionCount", n.Elections),
 		Long("diskUsage", n.DiskBytes), Long("memoryUsage", n.MemoryBytes),
 		Long("syncCount", n.Syncs), Long("syncMicros", n.SyncTime.Microseconds()),
+		Bool("remote", n.Remote), Long("behindMillis", n.Behind.Milliseconds()),
 	}
 }
 
@@ -40,5 +44,6 @@ func ReadNode(m Map) Node {
 		ShardsLed: m.Count("shardsLed"), ReplicaLag: m.Count("replicaLag"), Elections: m.Count("electionCount"),
 		DiskBytes: m.Count("diskUsage"), MemoryBytes: m.Count("memoryUsage"),
 		Syncs: m.Count("syncCount"), SyncTime: time.Duration(m.Count("syncMicros")) * time.Microsecond,
+		Remote: m.Flag("remote"), Behind: time.Duration(m.Count("behindMillis")) * time.Millisecond,
 	}
 }

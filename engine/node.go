@@ -35,6 +35,8 @@ type Config struct {
 	// Peers are the founders of a new cluster, this node among them, and Join some members of a running one.
 	// To a node that has a cluster, both are only places to look for it.
 	Peers, Join []string
+	// Remote has a new node join as a remote replica, which copies every shard and never votes.
+	Remote bool
 	// Secret is shared by all nodes and gateways. Without one they must be on the same machine.
 	Secret string
 	// FormerSecret is taken too, while the cluster changes its secret.
@@ -80,7 +82,7 @@ func Open(config Config) (*Node, error) {
 	log := cmp.Or(config.Log, slog.Default())
 	member := cluster.Config{
 		Name: config.Name, Log: log, ReconnectTimeout: config.ReconnectTimeout, Limits: config.Limits,
-		Listener: config.Cluster, Advertise: config.Advertise, Clients: config.Clients, Peers: config.Peers, Join: config.Join,
+		Listener: config.Cluster, Advertise: config.Advertise, Clients: config.Clients, Peers: config.Peers, Join: config.Join, Remote: config.Remote,
 		Secret: secret, Replicas: config.Replicas, Shards: config.Shards, DiskLimit: config.DiskLimit, ReplaceAfter: config.ReplaceAfter,
 	}
 	if err := member.Check(); err != nil {

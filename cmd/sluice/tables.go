@@ -74,6 +74,11 @@ func condition(m admin.Member) string {
 	case !m.Ready:
 		state = "not ready"
 	}
+	if m.Role == admin.Remote && m.ToCopy > 0 {
+		state += fmt.Sprintf(", copying %d%% of %s", 100*m.Copied/m.ToCopy, mebibytes(m.ToCopy))
+	} else if m.Role == admin.Remote && !m.Draining {
+		state += fmt.Sprintf(", %.1f s behind", float64(m.Behind)/1000)
+	}
 	switch {
 	case m.Draining && m.Replicas == 0:
 		state += ", drained"

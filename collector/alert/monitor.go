@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/history"
 )
 
@@ -46,6 +47,7 @@ type Round struct {
 	Connections   map[string]Connection // The keys are connection ids.
 	Destinations  []history.DestinationStats
 	Subscriptions []history.SubscriptionStats
+	Nodes         []advisory.Node
 	NewQueues     []time.Time
 	DeadLetters   map[string]int64 // They are counted by the destination that they left.
 }
@@ -159,6 +161,7 @@ func (m *Monitor) Observe(round *Round) (zombies []history.Zombie, changes []his
 	w.heard = round.Time
 	w.checkQueues(round, found)
 	w.checkCounts(round, found)
+	w.checkRemotes(round, found)
 	m.checkAbsences(w, round, found)
 	zombies = w.checkConnections(round, found)
 	m.settle(w, round.Time, found, func(string) bool { return true })

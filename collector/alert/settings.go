@@ -21,14 +21,14 @@ type limits struct {
 	within                                         time.Duration // Both counts are over this time.
 
 	unacknowledged, notReading, oldTwin, lifetime time.Duration
-	absent, silent, resolveAfter                  time.Duration
+	absent, silent, remoteLag, resolveAfter       time.Duration
 }
 
 var defaults = limits{
 	depthRising: 5 * time.Minute, inflow: 5 * time.Minute, inflowRatio: 2, oldestMessage: 15 * time.Minute, noConsumer: 5 * time.Minute,
 	deadLetters: 1, newQueues: 50, within: time.Minute,
 	unacknowledged: 2 * time.Minute, notReading: 2 * time.Minute, oldTwin: 2 * time.Minute,
-	absent: time.Minute, silent: 30 * time.Second, resolveAfter: time.Minute,
+	absent: time.Minute, silent: 30 * time.Second, remoteLag: 30 * time.Second, resolveAfter: time.Minute,
 }
 
 // scope is the patterns, besides that of the broker, by which a threshold can differ.
@@ -62,6 +62,7 @@ var thresholds = []threshold{
 	define("lifetime", byClient, orOff(span), func(l *limits) *time.Duration { return &l.lifetime }),
 	define("absent", byClient, orOff(span), func(l *limits) *time.Duration { return &l.absent }),
 	define("silent", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.silent }),
+	define("remote-lag", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.remoteLag }),
 	define("resolve-after", byAny, span, func(l *limits) *time.Duration { return &l.resolveAfter }),
 }
 

@@ -72,6 +72,7 @@ func (w *session) addNode(n advisory.Node, raw string) {
 		row.SyncMillis = sql.NullFloat64{Float64: 1000 * (n.SyncTime - last.SyncTime).Seconds() / float64(n.Syncs-last.Syncs), Valid: true}
 	}
 	w.lastNodes[n.Name] = n
+	w.round.Nodes = append(w.round.Nodes, n)
 	w.rows.Nodes = append(w.rows.Nodes, row)
 }
 

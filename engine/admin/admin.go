@@ -63,6 +63,7 @@ const (
 	Leader    Role = "leader"
 	Follower  Role = "follower"
 	Learner   Role = "learner" // Its replica has no vote, because it is arriving or going.
+	Remote    Role = "remote"  // It copies every shard, and never votes.
 	NoReplica Role = "none"
 )
 
@@ -82,6 +83,8 @@ type Member struct {
 	DiskLimit int64  `json:"disk_limit"`
 	Crowded   bool   `json:"crowded"` // It is near its disk limit.
 	Lag       uint64 `json:"lag"`     // Its replicas lack so many committed entries.
+	// Behind is, for a remote replica, the age in milliseconds of the oldest change that it lacks.
+	Behind int64 `json:"behind"`
 	// Copied and ToCopy count the bytes of a snapshot that is on its way to it.
 	Copied  int64  `json:"copied"`
 	ToCopy  int64  `json:"to_copy"`

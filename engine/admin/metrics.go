@@ -41,17 +41,20 @@ func waited(c Counts) int64 {
 	return max(0, time.Now().UnixMilli()-c.Oldest) / 1000
 }
 
-// Metrics serves the metrics of the process and, unless b is nil, of the whole broker.
-func Metrics(b Broker) http.Handler {
+// Metrics serves the metrics of the process and, unless b is nil, of the whole broker and its cluster.
+func Metrics(b Broker, status func() Status) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if b != nil {
-		registry.MustRegister(brokerMetrics{b})
+		registry.MustRegister(brokerMetrics{b, status})
 	}
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-type brokerMetrics struct{ Broker }
+type brokerMetrics struct {
+	Broker
+	status func() Status
+}
 
 // Describe implements prometheus.Collector. It describes nothing, so that registering it causes no scrape.
 func (brokerMetrics) Describe(chan<- *prometheus.Desc) {}
@@ -63,6 +66,7 @@ func (b brokerMetrics) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value int64) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("sluice_"+name, help, nil, nil), prometheus.GaugeValue, float64(value))
 	}
+	collectRemotes(out, b.status())
 	o, err := b.Overview(ctx)
 	gauge("up", "Whether the broker has a leader.", flag(err == nil))
 	if err != nil {
@@ -83,6 +87,19 @@ func (b brokerMetrics) Collect(out chan<- prometheus.Metric) {
 	for _, kind := range []string{"queue", "topic"} {
 		if page, err := b.Destinations(ctx, kind == "topic", Listing{Sort: "messages", Limit: MaxPage}); err == nil {
 			collectCounts(out, kind, []string{kind}, page.Items)
+		}
+	}
+}
+
+// collectRemotes needs no leader, so a remote replica that is cut off still reports on itself.
+func collectRemotes(out chan<- prometheus.Metric, status Status) {
+	labels := []string{"node", "id"} // Two members may have one name.
+	up := prometheus.NewDesc("sluice_remote_up", "Whether a remote replica is in touch.", labels, nil)
+	lag := prometheus.NewDesc("sluice_remote_lag_seconds", "The age of the oldest change that a remote replica lacks.", labels, nil)
+	for _, m := range status.Members {
+		if m.Role == Remote {
+			out <- prometheus.MustNewConstMetric(up, prometheus.GaugeValue, float64(flag(m.Up)), m.Name, m.ID)
+			out <- prometheus.MustNewConstMetric(lag, prometheus.GaugeValue, float64(m.Behind)/1000, m.Name, m.ID)
 		}
 	}
 }

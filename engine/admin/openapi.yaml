@@ -574,7 +574,7 @@ components:
         id: *text
         name: *text
         address: *text
-        role: {type: string, enum: [leader, follower, learner, none], description: In the home shard.}
+        role: {type: string, enum: [leader, follower, learner, remote, none], description: In the home shard.}
         replicas: {type: integer, description: How many it holds.}
         leads: {type: integer, description: How many of those lead.}
         up: *flag
@@ -585,6 +585,7 @@ components:
         disk_limit: *number
         crowded: {type: boolean, description: It is near that limit.}
         lag: {type: integer, description: Committed log entries that it lacks.}
+        behind: {type: integer, description: "For a remote replica, the age in milliseconds of the oldest change that it lacks."}
         copied: *number
         to_copy: {type: integer, description: "The size of a snapshot that is on its way to it, of which `copied` has arrived."}
         problem: {type: string, description: "Why it is not up, or cannot write or catch up."}

@@ -18,6 +18,7 @@ const shortestSecret = 16
 type Clustering struct {
 	Advertise    string
 	Peers, Join  []string
+	Remote       bool
 	Secret       string
 	FormerSecret string
 	Replicas     int // Zero leaves the cluster's number as it is.
@@ -36,6 +37,8 @@ var clusterSettings = []setting{
 		parseNodes, func(c *Config) *[]string { return &c.Peers }),
 	many("join", nodes, "join the cluster that has a node at any of these --cluster addresses: `A,B`",
 		parseNodes, func(c *Config) *[]string { return &c.Join }),
+	toggle("remote", nodes, "--join as a remote replica, which copies all the data and never votes, for use after a disaster",
+		func(c *Config) *bool { return &c.Remote }),
 	one("cluster-secret", servers, "", "authenticate and encrypt the cluster's traffic with `TEXT`; set it in the file or the variable, since others can read flags",
 		parseSecret, func(c *Config) *string { return &c.Secret }),
 	one("former-cluster-secret", servers, "", "while the cluster's secret is being changed, also work with the processes that have `TEXT`",

@@ -31,7 +31,7 @@ func (p *process) addNode(ctx context.Context) (err error) {
 	}
 	p.node, err = engine.Open(engine.Config{
 		Dir: c.Data, Name: c.Name, Log: p.log, Cluster: listener, Advertise: advertise, Clients: clients,
-		Peers: c.Peers, Join: c.Join, Secret: c.Secret, FormerSecret: c.FormerSecret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
+		Peers: c.Peers, Join: c.Join, Remote: c.Remote, Secret: c.Secret, FormerSecret: c.FormerSecret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
 		ReplaceAfter: c.ReplaceAfter, ReconnectTimeout: c.ReconnectTimeout,
 		Limits:      engine.Limits{MaxDestinations: c.MaxDestinations, MaxTransactionBytes: c.MaxTransactionSize, MinFreeDisk: c.MinFreeDisk},
 		SharedStore: p.lock != nil, Lock: p.lock, Interrupt: ctx.Done(),
@@ -173,7 +173,9 @@ type tunnelledCluster struct{ *engine.Client }
 func (c tunnelledCluster) Members() (members []passthrough.Member, problem string) {
 	status := c.Status()
 	for _, m := range status.Members {
-		members = append(members, passthrough.Member{ID: m.ID, Up: m.Up, Ready: m.Ready, Draining: m.Draining})
+		if m.Role != admin.Remote {
+			members = append(members, passthrough.Member{ID: m.ID, Up: m.Up, Ready: m.Ready, Draining: m.Draining})
+		}
 	}
 	return members, status.Problem
 }

@@ -175,6 +175,7 @@ func (p *process) run(ctx context.Context) error {
 	if p.cluster != nil {
 		p.routes.Broker = p.cluster.Broker()
 		p.routes.Backups = p.cluster
+		p.routes.Status = p.cluster.Status
 	}
 	if p.edge != nil && p.sockets.plainHTTP != nil {
 		p.sockets.plainHTTP.ReferTo(p.edge)

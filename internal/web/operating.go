@@ -13,6 +13,7 @@ import (
 type Operating struct {
 	Broker  admin.Broker // It is nil in a collector or a standby.
 	Backups admin.Backups
+	Status  func() admin.Status
 }
 
 func (o Operating) mount(mux *http.ServeMux) {
@@ -23,7 +24,7 @@ func (o Operating) mount(mux *http.ServeMux) {
 			mux.Handle(pattern, access.Require(access.Monitor, handler))
 		}
 	}
-	mux.Handle("GET /metrics", access.Require(access.Monitor, admin.Metrics(o.Broker)))
+	mux.Handle("GET /metrics", access.Require(access.Monitor, admin.Metrics(o.Broker, o.Status)))
 	// The command line is left out, for it may hold secrets.
 	for path, handler := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace} {
 		mux.Handle("GET /debug/pprof/"+path, access.Require(access.Administer, handler))

@@ -36,13 +36,13 @@ func (n *Node) shardLimits(shard link.ShardID) dispatch.Limits {
 }
 
 // diskAt names a node that stores a shard's log on a disk which is at least so full. It does no I/O. A node that cannot
-// write, or has no room for its snapshot, takes no log. Like one that is down, it holds nobody back.
+// write, or has no room for its snapshot, takes no log. Like one that is down or remote, it holds nobody back.
 func (n *Node) diskAt(shard link.ShardID, level budget.Level) string {
 	if n.config.Disk.Level() >= level {
 		return n.self.Name // This node's own report may be behind, or not yet made.
 	}
 	p := n.watcher.view()
-	for _, h := range p.Holders(shard, placement.Holds) {
+	for _, h := range p.Holders(shard, placement.HoldsLocally) {
 		if seen := p.up(h.ID); seen != nil && seen.Disk >= level && seen.stores(shard) {
 			return h.Name
 		}

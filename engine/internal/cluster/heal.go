@@ -28,7 +28,8 @@ type renewal struct {
 // failure, which ends the node.
 func (n *Node) quarantine(s *slot, failure error) error {
 	damage, damaged := errors.AsType[*seglog.DamageError](failure)
-	if !damaged || len(n.saved.Load().Holders(s.shard, placement.Holds)) < 2 {
+	others := n.saved.Load().Holders(s.shard, func(h placement.Holder) bool { return h.ID != n.self.ID && placement.HoldsLocally(h) })
+	if !damaged || len(others) == 0 {
 		return failure
 	}
 	s.Store(nil)

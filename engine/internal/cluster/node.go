@@ -33,6 +33,7 @@ type Config struct {
 	Clients          map[string]string
 	Peers, Join      []string
 	Secret           *wire.Secret
+	Remote           bool
 	Replicas, Shards int
 	DiskLimit        int64
 	ReplaceAfter     time.Duration
@@ -46,6 +47,9 @@ type Config struct {
 
 // Check finds the faults that need no look at the disk.
 func (c Config) Check() error {
+	if c.Remote && (len(c.Peers) > 0 || len(c.Join) == 0) {
+		return errors.New("a remote replica copies a cluster that is running: give it --join, and no --peers")
+	}
 	if c.Listener == nil {
 		if len(c.Peers)+len(c.Join) > 0 || c.Advertise != "" {
 			return errors.New("--peers, --join and --advertise need --cluster: the address on which this node listens for the others")
@@ -86,7 +90,7 @@ type Node struct {
 // The config must have passed Check, and Run must follow.
 func Open(config Config) (n *Node, err error) {
 	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, defaultReplaceAfter)
-	n = &Node{config: config, self: placement.Member{Name: config.Name}, removed: make(chan struct{})}
+	n = &Node{config: config, self: placement.Member{Name: config.Name, Remote: config.Remote}, removed: make(chan struct{})}
 	n.balancer.moved = map[string]time.Time{}
 	if config.Listener != nil {
 		n.self.Address = cmp.Or(config.Advertise, config.Listener.Addr().String())
@@ -99,6 +103,9 @@ func Open(config Config) (n *Node, err error) {
 		return nil, err
 	}
 	n.self.ID = n.directory.identity.Node
+	if err := n.checkRemote(); err != nil {
+		return nil, err
+	}
 	n.Client = Client{watcher: newWatcher(config.Secret, slices.Concat(config.Peers, config.Join), n.self, config.Log), local: n}
 	n.transport = transport.New(func(ctx context.Context, node string) (net.Conn, error) {
 		return n.watcher.dialNode(ctx, node, forRaft)

@@ -59,9 +59,15 @@ func (n *Node) caughtUp(p view, shard link.ShardID) error {
 		return nil
 	}
 	status := held.Status()
+	self := placement.FindReplica(status.Members, id)
+	current := self.Voter && status.Applied >= leader.Shards[shard].Applied
+	if p.Find(n.self.ID).Remote {
+		seen := placement.FindReplica(leader.Shards[shard].Group, id)
+		current = seen.Match != 0 && seen.Behind < silence
+	}
 	if copying := status.Snapshot; copying.Total > 0 {
 		return fmt.Errorf("this node is copying its data: %d%%", 100*copying.Done/copying.Total)
-	} else if !placement.FindReplica(status.Members, id).Voter || status.Leader == 0 || status.Applied < leader.Shards[shard].Applied {
+	} else if !current || status.Leader == 0 {
 		return errors.New("this node's replica is catching up")
 	}
 	return nil

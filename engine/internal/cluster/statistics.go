@@ -16,6 +16,9 @@ func (n *Node) statistics() (nodes []advisory.Node) {
 			node.Voter = node.Voter || r.Voter
 			node.ReplicaLag += int64(r.Lag)
 		}
+		if m.Remote {
+			node.Remote, node.Behind = true, p.behind(m)
+		}
 		if seen != nil {
 			node.Reachable, node.MemoryBytes = true, seen.Memory
 			for shard, r := range seen.Shards {

@@ -28,6 +28,9 @@ func (c *Client) Status() admin.Status {
 	}
 	for _, m := range p.Members {
 		row := admin.Member{ID: m.ID, Name: m.Name, Address: m.Address, Role: p.role(link.Home, m), Draining: m.Draining, Leaving: m.Leaving}
+		if m.Remote {
+			row.Behind = p.behind(m).Milliseconds()
+		}
 		seen := p.up(m.ID)
 		if seen != nil {
 			row.Up, row.Ready = true, seen.Ready
@@ -60,7 +63,7 @@ func (p view) shardStatus(shard link.ShardID) admin.Shard {
 	} else {
 		s.Problem = p.whyLeaderless(shard).Error()
 	}
-	for _, h := range p.Holders(shard, placement.Holds) {
+	for _, h := range p.Holders(shard, placement.HoldsLocally) {
 		if p.role(shard, h.Member) != admin.Learner {
 			s.Voters = append(s.Voters, h.ID)
 		}
@@ -75,7 +78,7 @@ func (p view) replicaMoves() (moves []admin.Relocation) {
 		if leader == nil {
 			continue
 		}
-		for _, h := range p.Holders(shard, placement.Holds) {
+		for _, h := range p.Holders(shard, placement.HoldsLocally) {
 			if r, _ := p.replicaOf(shard, h.Member); !slices.Contains(wanted.Wanted, h.ID) {
 				moves = append(moves, admin.Relocation{Kind: admin.DropReplica, Shard: int(shard), Node: h.ID})
 			} else if !r.Voter {
@@ -117,6 +120,8 @@ func (p view) queueMoves() (moves []admin.Relocation) {
 func (p view) role(shard link.ShardID, m placement.Member) admin.Role {
 	r, known := p.replicaOf(shard, m)
 	switch leader := p.leader(shard); {
+	case m.Remote:
+		return admin.Remote
 	case p.Replica(shard, m.ID) == 0:
 		return admin.NoReplica
 	case leader != nil && leader.Node == m.ID:
@@ -140,12 +145,13 @@ func (c *Client) Steer(ctx context.Context, name string, course admin.Course) er
 	return c.ask(ctx, request{Steer: &placement.Member{ID: m.ID, Draining: course != admin.Stay, Leaving: course == admin.Leave}})
 }
 
-// Failover gives the address at which this process's node takes a protocol, and those of all the other nodes. It gives
-// none in a gateway, or while one is unknown, since a client would forget that node for good.
+// Failover gives the address at which this process's node takes a protocol, and those of all the other nodes that
+// are not remote. It gives none in a gateway, or while one is unknown, since a client would forget that node for good.
 func (c *Client) Failover(protocol string) (own string, others []string) {
 	p := c.watcher.view()
 	for _, m := range p.Members {
 		switch seen := p.up(m.ID); {
+		case m.Remote:
 		case seen == nil || seen.Clients[protocol] == "":
 			return "", nil
 		case seen.address == inProcess:

@@ -104,7 +104,7 @@ func (p view) whyLeaderless(shard link.ShardID) error {
 
 // voterFaults counts a shard's voters, and says why each that is missing is.
 func (p view) voterFaults(shard link.ShardID) (voters int, faults []string) {
-	for _, h := range p.Holders(shard, placement.Holds) {
+	for _, h := range p.Holders(shard, placement.HoldsLocally) {
 		if s, known := p.replicaOf(shard, h.Member); known && !s.Voter {
 			continue
 		}

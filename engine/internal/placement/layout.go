@@ -71,7 +71,7 @@ func (r *Roster) Arrange(o Outlook) {
 
 // queueShards is how many shards there should be besides home.
 func (r *Roster) queueShards() int {
-	if staying := len(r.Where(func(m Member) bool { return !m.Draining })); r.ShardCount == 0 && staying > 1 {
+	if staying := len(r.Where(Member.MayVote)); r.ShardCount == 0 && staying > 1 {
 		return staying
 	}
 	return r.ShardCount
@@ -87,7 +87,8 @@ func (l layout) addShard() bool {
 	return len(l.Shards) > last
 }
 
-// assignWanted gives each wanted node a replica. Those of a new shard found it, its leader first.
+// assignWanted gives a replica to each wanted node and each remote one. The wanted nodes of a new shard found it, its
+// leader first.
 func (l layout) assignWanted(shard link.ShardID, founding bool) {
 	p := &l.Shards[shard]
 	for _, node := range slices.Concat([]string{p.Leader}, p.Wanted) {
@@ -96,6 +97,11 @@ func (l layout) assignWanted(shard link.ShardID, founding bool) {
 			if founding {
 				p.Founders = append(p.Founders, Holder{*l.Find(node), p.LastReplica}.AsReplica())
 			}
+		}
+	}
+	for _, m := range l.Where(Member.copiesAll) {
+		if p.Holders[m.ID] == 0 {
+			l.assign(shard, m.ID)
 		}
 	}
 }
@@ -107,7 +113,7 @@ func (l layout) pickHolders(shard link.ShardID) {
 	rank := func(m Member) int {
 		wanted, voter, away := slices.Contains(p.Wanted, m.ID), l.votes(shard, m.ID), l.nodes[m.ID].Away
 		switch {
-		case m.Draining:
+		case !m.MayVote():
 			return unfit
 		case wanted && m.ID == l.shards[shard].Leader:
 			return 0
@@ -178,8 +184,8 @@ func (l layout) atRest() bool {
 		if int(shard) >= len(l.Shards) {
 			return false
 		}
-		p := l.Shards[shard]
-		if len(p.Holders) != len(p.Wanted) || slices.ContainsFunc(p.Wanted, func(node string) bool { return !l.votes(shard, node) }) {
+		wanted := l.Shards[shard].Wanted
+		if len(l.Holders(shard, HoldsLocally)) != len(wanted) || slices.ContainsFunc(wanted, func(node string) bool { return !l.votes(shard, node) }) {
 			return false
 		}
 	}
@@ -188,7 +194,7 @@ func (l layout) atRest() bool {
 
 // present lists the members that are up and staying, those with the fewest replicas first.
 func (l layout) present() []Member {
-	members := l.Where(func(m Member) bool { return !m.Draining && l.nodes[m.ID].Away == 0 })
+	members := l.Where(func(m Member) bool { return m.MayVote() && l.nodes[m.ID].Away == 0 })
 	held := l.held()
 	slices.SortStableFunc(members, func(a, b Member) int { return len(held[a.ID]) - len(held[b.ID]) })
 	return members

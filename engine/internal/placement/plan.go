@@ -15,7 +15,8 @@ const MaxLag = 64
 // Action is a kind of Step.
 type Action int
 
-// A replica that the roster has assigned comes by AddLearner and Promote, and goes by Remove and Release.
+// A replica that the roster has assigned comes by AddLearner and Promote, and goes by Remove and Release. A remote one
+// is never promoted.
 const (
 	Wait       Action = iota
 	AddLearner        // Add it to the Raft group without a vote, so that it is sent the data.
@@ -46,7 +47,7 @@ type Situation struct {
 func (s Situation) Next() Step {
 	isWanted := func(h Holder) bool { return slices.Contains(s.Roster.Shards[s.Shard].Wanted, h.ID) }
 	wanted := s.Roster.Holders(s.Shard, isWanted)
-	surplus := s.Roster.Holders(s.Shard, func(h Holder) bool { return Holds(h) && !isWanted(h) })
+	surplus := s.Roster.Holders(s.Shard, func(h Holder) bool { return Holds(h) && !isWanted(h) && !h.copiesAll() })
 	for _, r := range s.Group {
 		if len(s.Roster.Holders(s.Shard, func(h Holder) bool { return h.Replica == r.ID })) == 0 {
 			return Step{Remove, Holder{Member{Name: r.Name}, r.ID}} // An earlier leader added it too late.
@@ -57,6 +58,11 @@ func (s Situation) Next() Step {
 			return Step{Release, h}
 		} else if !r.Voter {
 			return Step{Remove, h}
+		}
+	}
+	for _, h := range s.Roster.Holders(s.Shard, Holds) {
+		if h.copiesAll() && FindReplica(s.Group, h.Replica).ID == 0 {
+			return Step{AddLearner, h}
 		}
 	}
 	if growth := s.grow(wanted); growth.Action != Wait {

@@ -54,7 +54,15 @@ type Member struct {
 	ID, Name, Address string
 	// Draining asks for its replicas to move away, and Leaving for it to be removed after that.
 	Draining, Leaving bool
+	// Remote says that it has a copy of every shard, and never a vote. It is so for as long as it is a member.
+	Remote bool
 }
+
+// MayVote reports whether a member can be given replicas that count.
+func (m Member) MayVote() bool { return !m.Draining && !m.Remote }
+
+// copiesAll reports whether a member is to have a copy of every shard, besides those that are wanted.
+func (m Member) copiesAll() bool { return m.Remote && !m.Draining }
 
 // Holder is a member with the Raft id of its replica of one shard, or zero if it has none.
 type Holder struct {
@@ -124,6 +132,9 @@ func (r Roster) Holders(shard link.ShardID, passes func(Holder) bool) (list []Ho
 // Holds is the test for Holders that passes the members which have a replica.
 func Holds(h Holder) bool { return h.Replica != 0 }
 
+// HoldsLocally is Holds, but passes no remote replica.
+func HoldsLocally(h Holder) bool { return Holds(h) && !h.Remote }
+
 // Find returns a member, or nil.
 func (r Roster) Find(id string) *Member {
 	if i := slices.IndexFunc(r.Members, func(m Member) bool { return m.ID == id }); i >= 0 {
@@ -182,14 +193,14 @@ func (r *Roster) Register(node Member) error {
 			old.Draining, old.Leaving = true, true
 		}
 	}
-	r.Members = append(r.Members, Member{ID: node.ID, Name: node.Name, Address: node.Address})
+	r.Members = append(r.Members, Member{ID: node.ID, Name: node.Name, Address: node.Address, Remote: node.Remote})
 	return nil
 }
 
 // SetCourse says whether a member is to drain, and whether it is then to leave.
 func (r *Roster) SetCourse(id string, draining, leaving bool) error {
 	m := r.Find(id)
-	switch others := r.Where(func(m Member) bool { return m.ID != id && !m.Draining }); {
+	switch others := r.Where(func(m Member) bool { return m.ID != id && m.MayVote() }); {
 	case m == nil && leaving:
 	case m == nil:
 		return errors.New("that member has just been removed")

@@ -36,6 +36,7 @@ type leadership struct {
 	heard    map[uint64]int // The tick at which each follower last spoke.
 	// caughtUp is what was committed at the last tick. A follower that has it is keeping pace.
 	caughtUp uint64
+	commits  timeline
 }
 
 // handover passes the leadership on, once all that the machine has written is committed. A leader whose disk has
@@ -281,6 +282,8 @@ func (r *Replica) tickLeadership() {
 		return
 	}
 	l.caughtUp = r.applied.Index
+	r.noteCommits()
+	r.limitSnapshots()
 	if h := l.handover; h != nil && h.deadline != 0 && r.ticks >= h.deadline {
 		r.raft.TransferLeader(r.id) // This calls the transfer off.
 		h.result.set(fmt.Errorf("member %d did not take the leadership in time: let it catch up, and try again", h.to))
@@ -309,10 +312,6 @@ func (r *Replica) oldestNeeded() uint32 {
 	if r.lead == nil && len(r.members) > 1 && !r.disk.cramped() {
 		return replay - 1 // This replica may come to lead a follower that is slightly behind.
 	}
-	var live int64
-	for _, bytes := range saved.Live {
-		live += bytes
-	}
 	oldest := replay
 	r.withFollowers(func(id uint64, p tracker.Progress) {
 		var allowance uint32
@@ -320,7 +319,7 @@ func (r *Replica) oldestNeeded() uint32 {
 		case following && r.disk.cramped():
 			allowance = 1
 		case following:
-			allowance = laggingSegments + uint32(live/int64(saved.SegmentSize))
+			allowance = saved.catchUpSegments()
 		case !r.disk.cramped():
 			allowance = absentSegments
 		}
@@ -329,4 +328,28 @@ func (r *Replica) oldestNeeded() uint32 {
 		oldest = min(oldest, max(needs, replay-min(replay, allowance)))
 	})
 	return oldest
+}
+
+// catchUpSegments is how many segments are kept for a follower that is catching up.
+func (n note) catchUpSegments() uint32 {
+	var live int64
+	for _, bytes := range n.Live {
+		live += bytes
+	}
+	return laggingSegments + uint32(live/int64(n.SegmentSize))
+}
+
+// limitSnapshots breaks off a snapshot to a learner that keeps too much space from being freed, as one on a slow link
+// does. It would end up further behind than the log is kept for it, or else hold producers back for want of room.
+func (r *Replica) limitSnapshots() {
+	if !r.upkeep.withheld {
+		return
+	}
+	saved := r.upkeep.saved
+	for id, t := range r.sender.transfers {
+		grown := saved.Mark.Next.Segment() - t.segment
+		if m, _ := r.members.find(id); !m.voter && (r.disk.cramped() || grown > saved.catchUpSegments()) {
+			t.cancel(errTooSlow)
+		}
+	}
 }

@@ -14,6 +14,8 @@ import (
 
 const snapshotRetry = time.Second
 
+var errTooSlow = errors.New("it kept too much space from being freed here: the link is too slow for the traffic, or this disk too full")
+
 // snapshotSender streams snapshots to followers in the background. Its maps belong to Run's goroutine. They outlast
 // the machine's leadership, since a new leader may have to send a snapshot before it can commit anything.
 type snapshotSender struct {
@@ -31,7 +33,8 @@ type snapshotSender struct {
 // transfer is a snapshot on its way to a follower.
 type transfer struct {
 	meter
-	cancel context.CancelFunc
+	segment uint32 // The checkpoint had reached this one when the transfer began.
+	cancel  context.CancelCauseFunc
 }
 
 func newSnapshotSender(c Config, disk *disk, upkeep *upkeep, auditor auditor, loop *loop) *snapshotSender {
@@ -49,13 +52,13 @@ func (s *snapshotSender) send(port *transport.Port, to, term uint64, report func
 		report(raft.SnapshotFailure)
 		return
 	}
-	ctx, cancel := context.WithCancel(s.loop.alive)
-	t := &transfer{cancel: cancel}
+	ctx, cancel := context.WithCancelCause(s.loop.alive)
+	t := &transfer{segment: saved.Mark.Next.Segment(), cancel: cancel}
 	s.transfers[to] = t
 	s.upkeep.hold()
 	refusedBefore := s.refused[to]
 	s.loop.background.Go(func() {
-		defer cancel()
+		defer cancel(nil)
 		status := raft.SnapshotFinish
 		err := s.stream(ctx, port, to, g, saved, term, &t.meter)
 		_, refused := errors.AsType[refusalError](err)
@@ -65,6 +68,9 @@ func (s *snapshotSender) send(port *transport.Port, to, term uint64, report func
 		})
 		if err != nil {
 			status = raft.SnapshotFailure
+			if errors.Is(context.Cause(ctx), errTooSlow) {
+				ctx, err = s.loop.alive, errTooSlow // The pause before the next try is when the space is freed.
+			}
 			if !refused || !refusedBefore {
 				s.log.Warn("snapshot not delivered", "member", to, "cause", err)
 			}
@@ -115,14 +121,14 @@ func (s *snapshotSender) progress(follower uint64) Progress {
 
 func (s *snapshotSender) cancel(follower uint64) {
 	if t := s.transfers[follower]; t != nil {
-		t.cancel()
+		t.cancel(nil)
 	}
 }
 
 // reset cancels every transfer and forgets the refusals, for a replica that does not lead.
 func (s *snapshotSender) reset() {
 	for _, t := range s.transfers {
-		t.cancel()
+		t.cancel(nil)
 	}
 	clear(s.refused)
 }

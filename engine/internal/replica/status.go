@@ -36,12 +36,14 @@ type Status struct {
 	Changed <-chan struct{}
 }
 
-// MemberStatus is how one member is doing. Only a leader knows the others' Match, Lag and Snapshot.
+// MemberStatus is how one member is doing. Only a leader knows the others' Match, Lag, Behind and Snapshot.
 type MemberStatus struct {
 	Member
 	Voter, Reachable bool
 	// Match is the last entry that the member has stored, and Lag how many committed ones it lacks.
 	Match, Lag uint64
+	// Behind is the age of the first of those, as far as this leader has been there to see.
+	Behind time.Duration
 	// Snapshot is the one being sent to it.
 	Snapshot Progress
 }
@@ -136,6 +138,9 @@ func (r *Replica) memberStatus() []MemberStatus {
 			s.Match = p.Match
 			s.Lag = r.applied.Index - min(p.Match, r.applied.Index)
 			s.Snapshot = r.sender.progress(id)
+			if r.lead != nil {
+				s.Behind = r.lead.commits.behind(p.Match, r.clock.Now())
+			}
 		})
 	}
 	return list
