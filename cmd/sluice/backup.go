@@ -68,22 +68,36 @@ func describeBackup(b admin.Backup) string {
 
 func restoreCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Make a data directory from a backup",
+		Use:   "restore FILE | DIR...",
+		Short: "Make a data directory from a backup, or from what is left of a cluster",
 		Long: `Make a new data directory from a backup, or from standard input for "-".
 
+After the loss of a cluster's majority, name instead the data directories of all its members that are left, remote
+replicas included. They must be stopped, and are not changed. The newest copy of each shard is taken.
+
 A node that starts on it has all the data, and is the first of a new cluster that others can join.`,
-		Example: "  sluice restore monday.backup --data restored && sluice up --data restored\n  sluice restore monday.backup --check",
+		Example: "  sluice restore monday.backup --data restored && sluice up --data restored\n  sluice restore monday.backup --check\n" +
+			"  sluice restore node1 node2 --data restored",
 	}
 	config.AddFlags(command.Flags(), 0)
 	command.Flags().String("data", "./data", "restore into `DIR`, which must be new or empty")
-	check := command.Flags().Bool("check", false, "only test that the backup is whole")
+	check := command.Flags().Bool("check", false, "only test that the backup is whole, or list what the directories hold")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		c, err := config.Load(command.Flags())
 		if err != nil {
 			return err
-		} else if len(args) != 1 {
-			return errors.New("write it as: sluice restore FILE")
+		}
+		for _, path := range args {
+			if info, err := os.Stat(path); err != nil && path != "-" {
+				return err
+			} else if len(args) > 1 && (path == "-" || !info.IsDir()) {
+				return fmt.Errorf("%s is not a directory: name one backup, or only members' data directories", path)
+			}
+		}
+		if len(args) == 0 {
+			return errors.New("write it as: sluice restore FILE, or: sluice restore DIR [DIR...]")
+		} else if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+			return restoreMembers(command.Context(), args, c, *check)
 		}
 		file := os.Stdin
 		if args[0] != "-" {

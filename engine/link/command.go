@@ -90,8 +90,9 @@ const (
 	Commit
 	// Abort drops transaction Tx and gives Outcome to the deliveries that it settled.
 	Abort
-	// Prepare is refused if a Commit of Tx would be. Otherwise, this shard awaits home's decision on it. A Commit
-	// at home then lists such shards in Data, as varints.
+	// Prepare is refused if a Commit of Tx would be. Otherwise, this shard awaits home's decision on it. Data lists all
+	// the shards on which Tx has work, as varints, and Count is when the edge began to commit it, in Unix milliseconds.
+	// The Commit at home that follows has both too, and an EndBranch has the time.
 	Prepare
 	// Doubt makes a shard end Tx as if the edge had died.
 	Doubt

@@ -29,6 +29,7 @@ import (
 type transaction struct {
 	legs  legs // that have work
 	state commitState
+	stamp uint64 // when the edge first began to commit it
 }
 
 type commitState uint8
@@ -47,13 +48,17 @@ func (t *transaction) step(r *Router, commit link.Command) (refusal *link.Error,
 		return errIncomplete, true
 	}
 	if r.givenUp { // The client is not told either way, and the shards can agree without the edge.
-		t.tellParticipants(r.inform, commit, link.Doubt)
+		t.informParticipants(r, commit, link.Doubt)
 		r.inform(home, link.Command{Op: link.Abort, Tx: commit.Tx, Outcome: link.Abandon})
 		return nil, true
 	}
 
 	if t.state == working {
-		t.tellParticipants(r.probe, commit, link.Prepare)
+		t.stamp = cmp.Or(t.stamp, uint64(r.edge.config.Now().UnixMilli()))
+		prepare := t.describe(link.Command{Op: link.Prepare, ID: commit.ID, Tx: commit.Tx, Flags: commit.Flags, Outcome: commit.Outcome})
+		for l := range t.participants {
+			r.probe(l, prepare)
+		}
 		t.state = preparing
 	}
 
@@ -65,7 +70,7 @@ func (t *transaction) step(r *Router, commit link.Command) (refusal *link.Error,
 			t.state = working
 			return refusal, true
 		}
-		r.probe(home, t.listParticipants(commit))
+		r.probe(home, t.describe(commit))
 		t.state = deciding
 	}
 
@@ -75,7 +80,7 @@ func (t *transaction) step(r *Router, commit link.Command) (refusal *link.Error,
 	t.state = working
 	refusal = refusalIn(&home.answer)
 	if refusal == nil && commit.Op == link.Commit {
-		t.tellParticipants(r.inform, commit, link.Commit)
+		t.informParticipants(r, commit, link.Commit)
 	}
 	return refusal, true
 }
@@ -88,18 +93,19 @@ func (t *transaction) participants(yield func(*Leg) bool) {
 	}
 }
 
-func (t *transaction) tellParticipants(post func(*Leg, link.Command), command link.Command, op link.Op) {
+func (t *transaction) informParticipants(r *Router, command link.Command, op link.Op) {
 	command.Op = op
 	command.Data = nil
 	for l := range t.participants {
-		post(l, command)
+		r.inform(l, command)
 	}
 }
 
-// listParticipants completes the Commit or EndBranch that home is to get.
-func (t *transaction) listParticipants(command link.Command) link.Command {
-	if command.Op == link.Commit {
-		for l := range t.participants {
+// describe completes a Prepare, or the Commit or EndBranch that home is to get.
+func (t *transaction) describe(command link.Command) link.Command {
+	command.Count = t.stamp
+	if command.Op != link.EndBranch {
+		for _, l := range t.legs {
 			command.Data = binary.AppendUvarint(command.Data, uint64(l.Shard()))
 		}
 		return command

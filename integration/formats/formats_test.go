@@ -111,6 +111,12 @@ func TestEverySampleOpensWithAllThatItHeld(t *testing.T) {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
 			dir := t.TempDir()
 			tar(t, "-xzf", archive, "-C", dir)
+			restored := filepath.Join(t.TempDir(), "restored")
+			if p := harness.Run(t, "restore", dir, "--data", restored); p.Wait() != 0 {
+				t.Fatalf("it cannot be restored: %s", p.Stderr())
+			}
+			checkMessages(t, harness.Node(t, "--data", restored))
+
 			s := up(t, "--data", dir)
 			awaitHistory(t, s)
 			checkMessages(t, s)

@@ -66,6 +66,21 @@ func Open(path string) (*Store, error) {
 	return s, nil
 }
 
+// ReadNote verifies the file at path, and returns its note. It changes nothing.
+func ReadNote(path string) (note []byte, err error) {
+	db, err := openBolt(path, true)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{path: path, db: db}
+	readAhead(path)
+	err = s.Scan(func(v *View) error {
+		note = v.Note()
+		return v.verifyAll()
+	})
+	return note, errors.Join(err, s.Close())
+}
+
 // readAhead brings a file into the page cache in order. Verifying it would fetch a page at a time, which is many
 // times slower, and reports whatever goes wrong here.
 func readAhead(path string) {

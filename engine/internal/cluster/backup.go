@@ -206,10 +206,5 @@ func Restore(dir, name string, archive *operate.Archive, progress func(bytes int
 	if failed := shards.Wait(); err != nil || failed != nil {
 		return cmp.Or(err, failed)
 	}
-	return d.change(func(id *identity) {
-		id.Roster = r
-		for shard := range r.ShardIDs() {
-			id.Replicas[shard] = r.Replica(shard, self.ID)
-		}
-	})
+	return d.holdAll(r)
 }

@@ -62,7 +62,7 @@ func readDirectory(dir string) (*directory, error) {
 	return d, d.read()
 }
 
-func (d *directory) read() error {
+func (d *directory) readIdentity() error {
 	d.identity.Replicas = map[link.ShardID]uint64{}
 	path := filepath.Join(d.dir, identityName)
 	text, err := os.ReadFile(path)
@@ -72,6 +72,14 @@ func (d *directory) read() error {
 	var file sealed
 	if json.Unmarshal(text, &file) != nil || crc32.ChecksumIEEE(file.Identity) != file.Checksum || json.Unmarshal(file.Identity, &d.identity) != nil {
 		return fmt.Errorf("%s is damaged: %s", path, restoreOrAdd)
+	}
+	return nil
+}
+
+// read also checks that the node can run.
+func (d *directory) read() error {
+	if err := d.readIdentity(); err != nil {
+		return err
 	}
 	if d.identity.Roster.HasRemoved(d.identity.Node) {
 		return placement.ErrRemoved

@@ -88,7 +88,9 @@ func (n *Node) checkSeeds() error {
 			continue
 		}
 		conn, err := n.watcher.dial(ctx, address, forReports)
-		if errors.Is(err, wire.ErrOtherCluster) {
+		if errors.Is(err, wire.ErrRestored) {
+			return fmt.Errorf("cannot join %s: %w", address, err)
+		} else if errors.Is(err, wire.ErrOtherCluster) {
 			return fmt.Errorf("cannot join %s: %w: two clusters cannot merge, so start this node with an empty --data, or without --join and --peers", address, err)
 		} else if err == nil {
 			_ = conn.Close()

@@ -112,6 +112,7 @@ func Open(config Config) (n *Node, err error) {
 	})
 	n.server = wire.Server{
 		Secret: config.Secret, Log: config.Log, Cluster: func() string { return n.watcher.currentRoster().Cluster },
+		Former:   func() []string { return n.watcher.currentRoster().Former },
 		Handlers: map[wire.Purpose]wire.Handler{forReports: n.serveReports, forRaft: n.serveRaft, forLink: n.serveLink, forRequests: n.serveRequest},
 	}
 	n.profiles.Transact = n.slots.add(config.Log).transact

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/replica"
+	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
 )
 
@@ -91,6 +92,11 @@ func (p view) whyLeaderless(shard link.ShardID) error {
 			}
 		}
 		return fmt.Errorf("no member of a cluster has answered%s", inBrackets(faults))
+	}
+	for _, s := range p.peers {
+		if errors.Is(s.fault, wire.ErrRestored) {
+			return fmt.Errorf("%s: %w", s.address, s.fault)
+		}
 	}
 	voters, faults := p.voterFaults(shard)
 	switch up := voters - len(faults); {

@@ -189,9 +189,16 @@ func plainly(err error) error {
 }
 
 func (w *watcher) dial(ctx context.Context, address string, purpose wire.Purpose) (net.Conn, error) {
-	return wire.Dial(ctx, w.secret, address, wire.Greeting{
+	conn, err := wire.Dial(ctx, w.secret, address, wire.Greeting{
 		Purpose: purpose, Cluster: w.currentRoster().Cluster, Node: w.self.ID, Address: w.self.Address,
 	})
+	switch {
+	case !errors.Is(err, wire.ErrRestored):
+		return conn, err
+	case w.self.ID == "": // A gateway still has commands for the old cluster, which must not reach the new one.
+		return nil, fmt.Errorf("%w: restart this process with --nodes %s", err, address)
+	}
+	return nil, fmt.Errorf("%w: start this node with an empty --data and --join %s", err, address)
 }
 
 func (w *watcher) currentRoster() placement.Roster {

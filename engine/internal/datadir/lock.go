@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,16 +60,8 @@ func Lock(root, name string) (*Dir, error) {
 	}
 	host, _ := os.Hostname() // The name is only a hint for people.
 	d := &Dir{root: root, lock: file, holder: fmt.Sprintf("node %s (process %d) on %s", strings.Join(strings.Fields(name), " "), os.Getpid(), host)}
-	// This kind of fcntl lock belongs to the open file. The older kind goes when the process closes any copy of it.
-	err = unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_WRLCK})
-	switch {
-	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EACCES):
-		text, _ := io.ReadAll(file) // Some file systems let only the holder read.
-		holder, _, _ := strings.Cut(string(text), "\n")
-		err = &HeldError{Dir: root, Holder: cmp.Or(holder, "another process"), Beat: string(text)}
-	case err != nil:
-		err = fmt.Errorf("cannot lock the data directory %s: %w", root, err)
-	default:
+	err = take(root, file, unix.F_WRLCK)
+	if err == nil {
 		// The name is only a hint for people, and a full disk may have no room for it.
 		written, _ := fmt.Fprintln(file, d.holder)
 		err = cmp.Or(file.Truncate(int64(written)), stamp(root))
@@ -77,6 +70,36 @@ func Lock(root, name string) (*Dir, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return d, nil
+}
+
+// LockToRead keeps nodes out of a data directory until the result is closed. It writes nothing, and does not wait.
+func LockToRead(root string) (io.Closer, error) {
+	if err := CheckFormat(root); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(filepath.Join(root, lockName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return io.NopCloser(nil), nil // It is a copy, on which no node has run.
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read the data directory: %w", err)
+	}
+	if err := take(root, file, unix.F_RDLCK); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// take uses the kind of fcntl lock that belongs to the open file. The older kind goes when the process closes any copy of it.
+func take(root string, file *os.File, kind int16) error {
+	switch err := unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: kind}); {
+	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EACCES):
+		text, _ := io.ReadAll(file) // Some file systems let only the holder read.
+		holder, _, _ := strings.Cut(string(text), "\n")
+		return &HeldError{Dir: root, Holder: cmp.Or(holder, "another process"), Beat: string(text)}
+	case err != nil:
+		return fmt.Errorf("cannot lock the data directory %s: %w", root, err)
+	}
+	return nil
 }
 
 // Close gives up the lock.

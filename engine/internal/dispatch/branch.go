@@ -129,7 +129,7 @@ func (bs *branches) end(conn *connection, tx *transaction, c *link.Command, info
 	case info.Failed:
 		refusal = link.Errorf(link.RolledBack, "transaction %s has been rolled back, because some of its work failed", info.XID)
 	default:
-		refusal = bs.transactions.prepare(conn.edge, c)
+		refusal = bs.transactions.prepare(conn.edge, c, bs.spreadOf(b, tx, c, info))
 	}
 	if refusal != nil && refusal.Code == link.Blocked {
 		return refusal
@@ -155,6 +155,19 @@ func (bs *branches) end(conn *connection, tx *transaction, c *link.Command, info
 		bs.save(b)
 	}
 	return refusal
+}
+
+// spreadOf describes a new part of a branch, which is nil for a new XID. Any part may come to share its fate with one on
+// another shard.
+func (bs *branches) spreadOf(b *branch, tx *transaction, c *link.Command, info link.Branch) spread {
+	if !bs.settings.sharded() {
+		return spread{}
+	}
+	s := spread{stamp: cmp.Or(c.Count, uint64(bs.now)), shards: append([]link.ShardID{link.Home}, info.Shards...), first: tx.transactionName()}
+	if b != nil && !b.over() && len(b.Parts) > 0 {
+		s.first = b.Parts[0].name()
+	}
+	return s
 }
 
 // admit decides whether a connection may add work under a branch's XID, and whether that only repeats work which the

@@ -28,6 +28,7 @@ const (
 	keyTarget     = 't' // the transaction's queue, the target's index
 	keyRun        = 'u' // the transaction's queue, the run's number
 	keySequence   = 'w' // a transaction's queue or zero, sender key, and then an address
+	keyUndoMark   = 'y' // a queue of the undo log, shard
 	keyBranch     = 'x' // an XID in place of numbers
 )
 

@@ -19,6 +19,8 @@ func sortedValues[K cmp.Ordered, V any](m map[K]V) []V {
 	return values
 }
 
+func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
+
 func sortedBy[V any](values iter.Seq[V], order func(V) uint64) []V {
 	return slices.SortedFunc(values, func(a, b V) int { return cmp.Compare(order(a), order(b)) })
 }

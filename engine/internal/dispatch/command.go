@@ -32,7 +32,7 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 			l.executeOnProducer(p, c)
 		}
 	case link.Prepare:
-		return l.transactions.prepare(e, c)
+		return l.transactions.prepare(e, c, spread{stamp: c.Count, shards: listedShards(c)})
 	case link.Doubt:
 		l.transactions.doubt(e.transactions[c.Tx])
 	case link.Forward:

@@ -93,6 +93,7 @@ type couriers struct {
 	store        *store
 	topics       *topics
 	transactions *transactions
+	undo         *undoLog
 
 	byShard   map[link.ShardID]*courier
 	receiving message.Message // Decoding into it allocates nothing.
@@ -108,6 +109,16 @@ func (e courierOp) kind() courierOp { return e & 0xff }
 
 func (e courierOp) bringsMessage() bool {
 	return opChunk <= e.kind() && e.kind() <= opMove || e.kind() == opJob
+}
+
+// isReplayed reports whether a restore sends an item again to a copy that lacks it. The others are news of the moment.
+func (e courierOp) isReplayed() bool {
+	switch e.kind() {
+	case opAdvisory, opSettings, opQuery, opManageJobs, opDecision, opInquire, opBranchDecision, opBrowsed:
+		return false
+	default:
+		return true
+	}
 }
 
 func (e courierOp) withHistory(m index.Mark) courierOp {
@@ -193,19 +204,33 @@ func (crs *couriers) heard(shard link.ShardID, events []link.Event) {
 	crs.mover.wakeAll()
 }
 
-func (crs *couriers) serve(q *queue) {
-	c := crs.byShard[q.host]
+// removeDone reports whether it has removed all the items that the other shard has acted on.
+func (crs *couriers) removeDone(c *courier) bool {
+	defer crs.undo.endDelivered(c)
 	lane := c.Lane(0)
 	for p, k := lane.Seek(0, false); p != nil && k < c.done; p, k = lane.Seek(k+1, false) {
 		if !crs.loader.proceed(c.queue, p) {
-			return
+			return false
 		}
-		if courierOpIn(p.Ref(k)).kind() == opJob {
+		op := courierOpIn(p.Ref(k))
+		if op.kind() == opJob {
 			c.jobsArrived = crs.now
+		}
+		if op.isReplayed() {
+			crs.undo.keepDelivered(c, p, k)
 		}
 		c.inFlight = max(0, c.inFlight-int64(p.Ref(k).Size))
 		crs.store.remove(c.queue, p, k)
 	}
+	return true
+}
+
+func (crs *couriers) serve(q *queue) {
+	c := crs.byShard[q.host]
+	if !crs.removeDone(c) {
+		return
+	}
+	lane := c.Lane(0)
 	if upTo := lane.Next; upTo > c.committed && !c.awaiting {
 		c.awaiting = true
 		crs.afterCommit(func() {

@@ -31,6 +31,7 @@ const (
 	deadNacked
 	deadFailed
 	deadExplained // It was rejected, for a reason that the catalogue keeps.
+	deadWithdrawn // Its transaction was withdrawn by a restore.
 )
 
 var families = [...]advisory.Family{
@@ -211,6 +212,8 @@ func (fu *followUps) perform(origin message.Address, c followUp, m *message.Mess
 	case deadExplained:
 		fu.deadLetter(origin, m, "rejected by a consumer: "+string(fu.log.Catalog[c.reasonKey()]))
 		fu.log.Unset(c.reasonKey())
+	case deadWithdrawn:
+		fu.deadLetter(origin, m, "withdrawn by a restore, which had only a part of its transaction")
 	case deadNacked:
 		fu.deadLetter(origin, m, "NACK from a consumer")
 	case deadFailed:

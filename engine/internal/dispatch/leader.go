@@ -170,6 +170,7 @@ func (l *Leader) tick() {
 	l.leases.tick()
 	l.reaper.findIdle()
 	l.mover.tick()
+	l.undo.tick()
 	if l.now >= l.nextUpkeep {
 		l.nextUpkeep = l.now + upkeepEvery
 		l.log.LogCounters()

@@ -40,6 +40,8 @@ func Describe(q *state.Queue) string {
 		return "the scheduled messages"
 	case asTransaction:
 		return "a transaction"
+	case asUndo:
+		return "the undo log, which only a restore reads"
 	case asUpload:
 		return "a long message that was still arriving"
 	default:
@@ -63,7 +65,7 @@ func Mend(shard link.ShardID, node string, s *state.State, read func(seglog.Exte
 		}
 	}
 	for {
-		_, err := inherit(Config{Shard: shard, Node: node, Random: rand.Uint64(), Log: slog.New(slog.DiscardHandler)}, s, 0, 0)
+		_, err := inherit(Config{Shard: shard, Node: node, Random: rand.Uint64(), Dialer: nobody{}, Log: slog.New(slog.DiscardHandler)}, s, 0, 0)
 		switch obstacle, ok := errors.AsType[unusable](err); {
 		case !ok:
 			return notes, err

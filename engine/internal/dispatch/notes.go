@@ -10,6 +10,7 @@ import "github.com/sluicemq/sluice/engine/internal/index"
 //	schedule            the number of copies fired so far
 //	follow-ups          a followUp
 //	courier             a courierOp
+//	undo log            what it held in the queue that the message has left
 //
 // In other queues it is zero.
 

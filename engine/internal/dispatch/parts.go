@@ -41,6 +41,7 @@ type parts struct {
 	member   member
 	couriers couriers
 	mover    mover
+	undo     undoLog
 
 	// Settings, monitoring and operators.
 	settings   settings
@@ -55,7 +56,7 @@ func (l *Leader) wire() {
 	if l.atHome() {
 		l.site = &l.home
 	}
-	l.store = store{term: l.term, agenda: &l.agenda, consumers: &l.consumers, leases: &l.leases, sweeper: &l.sweeper, roles: l}
+	l.store = store{term: l.term, agenda: &l.agenda, consumers: &l.consumers, leases: &l.leases, sweeper: &l.sweeper, undo: &l.undo, roles: l}
 	l.cache = cache{term: l.term}
 	l.loader = loader{term: l.term, agenda: &l.agenda, cache: &l.cache, scheduler: &l.scheduler}
 	l.leases = leases{term: l.term}
@@ -94,7 +95,7 @@ func (l *Leader) wire() {
 		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
 	l.transactions = transactions{term: l.term, cache: &l.cache, connections: &l.connections, couriers: &l.couriers,
 		directory: &l.directory, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover, scheduler: &l.scheduler,
-		senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics}
+		senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo}
 	l.branches = branches{term: l.term, connections: &l.connections, couriers: &l.couriers, edges: &l.edges, settings: &l.settings,
 		transactions: &l.transactions}
 	l.senders = senders{term: l.term, couriers: &l.couriers, store: &l.store}
@@ -111,7 +112,8 @@ func (l *Leader) wire() {
 	l.couriers = couriers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory,
 		disk: &l.disk, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
 		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store,
-		topics: &l.topics, transactions: &l.transactions}
+		topics: &l.topics, transactions: &l.transactions, undo: &l.undo}
+	l.undo = undoLog{term: l.term, disk: &l.disk, store: &l.store}
 	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
 		directory: &l.directory, loader: &l.loader, producers: &l.producers, reaper: &l.reaper, scheduler: &l.scheduler,
 		senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}

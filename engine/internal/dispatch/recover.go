@@ -63,6 +63,9 @@ func (l *Leader) recoverKey(key string, value []byte) error {
 		return l.transactions.recover(key, value)
 	case keySequence:
 		return l.senders.recover(key, value)
+	case keyUndoMark:
+		l.undo.recover(key, value)
+		return nil
 	case keyBranch:
 		return l.branches.recover(key, value)
 	}

@@ -43,7 +43,11 @@ func (txs *transactions) resolveAlone(tx *transaction) (finished bool) {
 }
 
 // resolve carries out a decision, and reports whether it has finished.
-func (txs *transactions) resolve(tx *transaction) bool {
+func (txs *transactions) resolve(tx *transaction) (finished bool) {
+	if tx.status.stage == committed && tx.shared.exists() {
+		txs.undo.begin(tx.transactionName(), tx.shared)
+		defer func() { txs.undo.end(finished) }()
+	}
 	for ; len(tx.runs) > 0; tx.runs = tx.runs[1:] {
 		if !txs.resolveRun(tx, tx.runs[0]) {
 			return false
@@ -95,6 +99,9 @@ func (txs *transactions) resolveRun(tx *transaction, r stagedRun) bool {
 		}
 		for p, k := range q.run(r.first, r.count) {
 			q.unhold(p, k, nil)
+			if outcome == link.Ack {
+				txs.undo.keep(q, p, k)
+			}
 			if outcome == link.Keep && c != nil {
 				q.hold(p, k, c)
 			} else {

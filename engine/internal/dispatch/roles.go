@@ -22,6 +22,8 @@ func (l *Leader) adopt(q *queue) (err error) {
 		l.scheduler.adopt(q)
 	case asFollowUps:
 		l.followUps.adopt(q)
+	case asUndo:
+		l.undo.adopt(q)
 	case asCourier:
 		l.couriers.adopt(q)
 	case asTransaction:

@@ -28,6 +28,8 @@ const (
 	asCourier
 	// asCohort holds topic messages for many durable subscriptions that are offline.
 	asCohort
+	// asUndo holds what a restore needs to know of the latest work that spans shards.
+	asUndo
 )
 
 // spec is the logged description of a queue.
@@ -47,6 +49,7 @@ type spec struct {
 	unattended bool
 	// repeated says that a committed transaction only repeats the messages of an earlier one, so they are dropped.
 	repeated bool
+	shared   spread // of a transaction
 
 	phase      phase
 	host, next link.ShardID // a destination's shard and the one that it is moving to; host is also where a courier goes
@@ -56,10 +59,14 @@ type spec struct {
 }
 
 func (s *spec) encode() []byte {
-	return packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
+	w := packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
 		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(s.status.encode()).
 		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.underWay || s.unattended)).Uint(number(s.paused)).
 		Uint(number(s.transient)).Uint(number(s.repeated))
+	if s.shared.exists() {
+		w = s.shared.encode(w)
+	}
+	return w
 }
 
 func decodeSpec(data []byte) spec {
@@ -78,6 +85,9 @@ func decodeSpec(data []byte) spec {
 	}
 	if in.More() {
 		s.repeated = in.Uint() != 0
+	}
+	if in.More() {
+		s.shared = decodeSpread(&in)
 	}
 	return s
 }

@@ -12,6 +12,7 @@ type store struct {
 	consumers *consumers
 	leases    *leases
 	sweeper   *sweeper
+	undo      *undoLog
 
 	roles    roles
 	queues   map[uint64]*queue
@@ -72,6 +73,7 @@ func (st *store) enqueue(q *queue, p *parcel) {
 			ref.Pos, ref.Len = at.Pos, at.Len
 		}
 		page = st.log.Put(q.Queue, k, ref, p.chunks)
+		st.undo.noteAdded(q, k, ref)
 		if q.role == asCohort {
 			q.cohort.spans.count(k, ref, 1)
 		}

@@ -39,7 +39,7 @@ func (sw *sweeper) cancelTimer(q *queue) { sw.timers.cancel(q) }
 
 // watch has a page swept by a time, unless that is zero.
 func (sw *sweeper) watch(q *queue, p *index.Page, at int64) {
-	if at == 0 || p.Sweep != 0 && p.Sweep <= at || q.role == asFollowUps || q.role == asTransaction {
+	if at == 0 || p.Sweep != 0 && p.Sweep <= at || q.role == asFollowUps || q.role == asTransaction || q.role == asUndo {
 		return
 	}
 	p.Sweep = at

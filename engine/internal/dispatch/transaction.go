@@ -3,7 +3,6 @@ package dispatch
 import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/engine/packed"
 )
 
 // transactions takes each transaction from its first command to its end.
@@ -28,6 +27,7 @@ type transactions struct {
 	settler     *settler
 	store       *store
 	topics      *topics
+	undo        *undoLog
 
 	byName     map[transactionName]*transaction
 	unresolved []*transaction // those that are decided, and that no command waits for
@@ -95,16 +95,14 @@ func (txs *transactions) spoil(e *edge, id uint64, refusal *link.Error) {
 }
 
 // prepare promises that a transaction can commit, or refuses to.
-func (txs *transactions) prepare(e *edge, c *link.Command) *link.Error {
-	tx := e.transactions[c.Tx]
-	switch {
-	case tx == nil:
-		return nil
-	case tx.status.stage != open && tx.status.stage != prepared:
+func (txs *transactions) prepare(e *edge, c *link.Command, shared spread) *link.Error {
+	tx := txs.provide(e, c.Tx)
+	if tx.status.stage != open && tx.status.stage != prepared {
 		return tx.rolledBack()
 	}
 	refusal := txs.admitInTurn(tx, c)
 	if refusal == nil && tx.status.stage == open {
+		tx.shared = shared
 		txs.setStatus(tx, status{stage: prepared})
 	}
 	return refusal
@@ -145,10 +143,7 @@ func (txs *transactions) decide(tx *transaction, c *link.Command) (blocked *link
 	default:
 		tx.refusal = txs.admitInTurn(tx, c)
 		if tx.refusal == nil {
-			txs.setStatus(tx, status{stage: committed})
-			for shards := packed.NewReader(c.Data); shards.More(); {
-				txs.announce(link.ShardID(shards.Uint()), opDecision, tx.transactionName(), tx.status)
-			}
+			txs.commitEverywhere(tx, spread{stamp: c.Count, shards: listedShards(c)})
 		} else if tx.refusal.Code == link.Blocked {
 			return tx.refusal
 		} else {
@@ -156,6 +151,17 @@ func (txs *transactions) decide(tx *transaction, c *link.Command) (blocked *link
 		}
 	}
 	return nil
+}
+
+// commitEverywhere commits a transaction that is open, and tells the other shards that have prepared their parts.
+func (txs *transactions) commitEverywhere(tx *transaction, shared spread) {
+	tx.shared = shared
+	txs.setStatus(tx, status{stage: committed})
+	for _, shard := range shared.shards {
+		if shard != txs.Shard {
+			txs.announce(shard, opDecision, tx.transactionName(), tx.status)
+		}
+	}
 }
 
 func (tx *transaction) rolledBack() *link.Error {

@@ -270,3 +270,36 @@ func TestAnyHistoryOfChangesSettlesEvenlyWithoutDeletingAVotersData(t *testing.T
 		}
 	})
 }
+
+func TestARemoteReplicaCopiesEveryShardAndNeverTakesAVotersPlace(t *testing.T) {
+	m := newModel(3, 3)
+	_ = m.Register(Member{ID: "far", Name: "far", Remote: true})
+	m.expect(t, "add far")
+	m.away["n2"] = time.Hour
+	m.expect(t)
+	m.away["n2"], m.away["far"] = 0, time.Hour
+	m.join()
+	m.settle(t)
+	if len(m.Shards) != 5 || len(m.HeldBy("far")) != 5 {
+		t.Errorf("it holds shards %v of %d", m.HeldBy("far"), len(m.Shards))
+	}
+	for shard := range m.ShardIDs() {
+		if r := FindReplica(m.groups[shard], m.Replica(shard, "far")); r.ID == 0 || r.Voter || len(m.groups[shard]) != 4 {
+			t.Errorf("shard %d has the group %+v", shard, m.groups[shard])
+		}
+	}
+	_ = m.SetCourse("far", true, true)
+	m.settle(t)
+	if !m.HasRemoved("far") {
+		t.Error("it has not been removed")
+	}
+}
+
+func TestTheLastVoterCannotBeDrainedOntoARemoteReplica(t *testing.T) {
+	m := newModel(1, 3)
+	_ = m.Register(Member{ID: "far", Name: "far", Remote: true})
+	m.expect(t, "add far")
+	if err := m.SetCourse("n1", true, false); err == nil || len(m.Shards) != 1 {
+		t.Errorf("the drain got %v, and there are %d shards", err, len(m.Shards))
+	}
+}

@@ -29,7 +29,8 @@ type Roster struct {
 	Replicas int // How many replicas each shard is to have.
 	Members  []Member
 	Removed  []string
-	Shards   []Shard // They are indexed by id.
+	Former   []string // The clusters from whose members' directories this one was restored.
+	Shards   []Shard  // They are indexed by id.
 	// ShardCount is how many shards are wanted besides home. Zero is one for each node, unless there is only one.
 	ShardCount int
 	// Rebalancing asks for the moves that are due to start without the usual wait, until none is left.

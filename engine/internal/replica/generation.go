@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -78,6 +79,37 @@ func (g *generation) entries(lo, hi, maxBytes uint64) ([]*raftpb.Entry, error) {
 		entries[i] = &raftpb.Entry{Index: new(e.Index), Term: new(e.Term), Type: new(raftpb.EntryType(e.Kind)), Data: e.Data}
 	}
 	return entries, err
+}
+
+// replay gives a machine the checkpoint, whose note is saved, and the entries that follow up to an index.
+func (g *generation) replay(m Machine, saved note, upTo uint64) error {
+	if err := g.store.Scan(func(v *checkpoint.View) error { return m.Restore(v) }); err != nil {
+		return fmt.Errorf("restore the checkpoint in %s: %w", g.dir, err)
+	}
+	for mark := saved.Mark; mark.Index < upTo; {
+		entries, err := g.entries(mark.Index+1, upTo+1, applyBatch)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if err := g.apply(m, mark, e); err != nil {
+				return err
+			}
+			mark = mark.After(e.GetTerm(), len(e.Data), saved.SegmentSize)
+		}
+	}
+	return nil
+}
+
+// apply gives a machine the entry that follows a mark, if it is one of the machine's.
+func (g *generation) apply(m Machine, before seglog.Mark, e *raftpb.Entry) error {
+	if e.GetType() != raftpb.EntryNormal || len(e.Data) == 0 {
+		return nil
+	}
+	if err := m.Apply(before.Data(), e.Data); err != nil {
+		return fmt.Errorf("apply the entry at %s: %w", g.log.Locate(before.Data()), err)
+	}
+	return nil
 }
 
 func (g *generation) close() error {

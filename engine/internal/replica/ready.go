@@ -1,12 +1,9 @@
 package replica
 
 import (
-	"fmt"
-
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"github.com/sluicemq/sluice/engine/internal/checkpoint"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 )
 
@@ -117,22 +114,12 @@ func (r *Replica) apply(e *raftpb.Entry) error {
 		}
 	}
 	if r.lead == nil {
-		if err := r.applyToMachine(r.applied, e); err != nil {
+		if err := r.disk.current.apply(r.machine, r.applied, e); err != nil {
 			return err
 		}
 	}
 	r.applied = r.after(r.applied, e.GetTerm(), e.Data)
 	r.upkeep.saveIfCommitted(r.applied, r.members)
-	return nil
-}
-
-func (r *Replica) applyToMachine(before seglog.Mark, e *raftpb.Entry) error {
-	if e.GetType() != raftpb.EntryNormal || len(e.Data) == 0 {
-		return nil
-	}
-	if err := r.machine.Apply(before.Data(), e.Data); err != nil {
-		return fmt.Errorf("apply the entry at %s: %w", r.Locate(before.Data()), err)
-	}
 	return nil
 }
 
@@ -142,21 +129,5 @@ func (r *Replica) after(mark seglog.Mark, term uint64, data []byte) seglog.Mark 
 
 // restoreMachine rebuilds the machine from the last checkpoint and the entries committed since.
 func (r *Replica) restoreMachine() error {
-	g := r.disk.current
-	if err := g.store.Scan(func(v *checkpoint.View) error { return r.machine.Restore(v) }); err != nil {
-		return fmt.Errorf("restore the checkpoint in %s: %w", g.dir, err)
-	}
-	for mark := r.upkeep.saved.Mark; mark.Index < r.applied.Index; {
-		entries, err := g.entries(mark.Index+1, r.applied.Index+1, applyBatch)
-		if err != nil {
-			return err
-		}
-		for _, e := range entries {
-			if err := r.applyToMachine(mark, e); err != nil {
-				return err
-			}
-			mark = r.after(mark, e.GetTerm(), e.Data)
-		}
-	}
-	return nil
+	return r.disk.current.replay(r.machine, r.upkeep.saved, r.applied.Index)
 }

@@ -57,7 +57,9 @@ type front struct {
 	dead bool
 	// dieAt, if set, sees each of its commands first, and says whether it dies before or after sending it.
 	dieAt func(to link.ShardID, c *link.Command) (before, after bool)
-	wires []net.Conn
+	// withhold, if set, says which of its commands are lost on the way.
+	withhold func(to link.ShardID, c *link.Command) bool
+	wires    []net.Conn
 }
 
 func must[T any](value T, err error) T {
@@ -88,13 +90,18 @@ func startCluster(t *testing.T, policies ...string) *cluster {
 func startHome(t *testing.T) *cluster {
 	t.Helper()
 	t.Parallel()
+	c := newCluster(t)
+	c.start(link.Home)
+	return c
+}
+
+func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, dir: t.TempDir(), log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))}
 	t.Cleanup(func() {
 		for id := range c.stops {
 			c.stop(link.ShardID(id))
 		}
 	})
-	c.start(link.Home)
 	return c
 }
 
@@ -198,7 +205,7 @@ func (m *mortal) Submit(commands []link.Command) {
 		if f.dieAt != nil {
 			before, after = f.dieAt(m.shard, &commands[i])
 		}
-		if !before {
+		if !before && (f.withhold == nil || !f.withhold(m.shard, &commands[i])) {
 			m.Attachment.Submit(commands[i : i+1])
 		}
 		f.dead = before || after

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,7 +29,9 @@ type Handler func(ctx context.Context, conn net.Conn, from Greeting)
 type Server struct {
 	Secret *Secret
 	// Cluster returns the node's cluster, which is empty until it has one.
-	Cluster  func() string
+	Cluster func() string
+	// Former, unless nil, returns the clusters that it was restored from.
+	Former   func() []string
 	Handlers map[Purpose]Handler
 	Log      *slog.Logger
 
@@ -82,6 +85,10 @@ func (s *Server) admit(socket net.Conn, greeting *Greeting) (net.Conn, error) {
 	}
 	a := answer{Cluster: s.Cluster()}
 	refusal := SameCluster(a.Cluster, greeting.Cluster)
+	a.Restored = s.Former != nil && slices.Contains(s.Former(), greeting.Cluster)
+	if a.Restored {
+		refusal = errors.New("it belongs to the cluster that this one was restored from: restart it if it is a gateway, and empty its --data if it is a node")
+	}
 	if refusal == nil && s.Handlers[greeting.Purpose] == nil {
 		refusal = fmt.Errorf("this node serves no %.20q streams", greeting.Purpose)
 	}

@@ -35,6 +35,9 @@ var (
 	// ErrOtherCluster is why two processes that belong to different clusters refuse each other.
 	ErrOtherCluster = errors.New("it belongs to another cluster")
 
+	// ErrRestored is the ErrOtherCluster of a process whose own cluster has been replaced.
+	ErrRestored = fmt.Errorf("%w, which was restored from this process's and replaces it", ErrOtherCluster)
+
 	errNoSecret = errors.New("traffic that leaves this machine must be encrypted: give every node and gateway the same --cluster-secret")
 	errStranger = errors.New("it does not speak Sluice's cluster protocol: check that the address is a node's --cluster")
 )
@@ -50,7 +53,10 @@ type Greeting struct {
 	Node, Address string
 }
 
-type answer struct{ Cluster, Refusal string }
+type answer struct {
+	Cluster, Refusal string
+	Restored         bool // The node's cluster was restored from the caller's.
+}
 
 // Dial opens a stream to a node. The secret may be nil.
 func Dial(ctx context.Context, secret *Secret, address string, greeting Greeting) (net.Conn, error) {
@@ -92,7 +98,9 @@ func call(socket net.Conn, secret *Secret, greeting Greeting) (net.Conn, error) 
 	if err := Ask(conn, greeting, &a); err != nil {
 		return nil, err
 	}
-	if err := SameCluster(greeting.Cluster, a.Cluster); err != nil {
+	if a.Restored {
+		return nil, ErrRestored
+	} else if err := SameCluster(greeting.Cluster, a.Cluster); err != nil {
 		return nil, err
 	} else if a.Refusal != "" {
 		return nil, errors.New(a.Refusal)
