@@ -124,9 +124,11 @@ func (k *consumer) acknowledge(ack *frame.MessageAck, settles bool, t *transacti
 	case t != nil && !exact && len(d.held) != int(ack.Count):
 		t.doom(unmatched(ack))
 		return nil
-	case t == nil && exact && hasFirst(ack) && ack.Count > 0 && len(d.held) > int(ack.Count):
-		return exceptionf(generalException, "an acknowledgement of %d messages, from %v to %v, spans %d: "+
+	case exact && hasFirst(ack) && ack.Count > 0 && len(d.held) > int(ack.Count):
+		refusal := exceptionf(generalException, "an acknowledgement of %d messages, from %v to %v, spans %d: "+
 			"acknowledge messages that are consumed out of order one by one", ack.Count, ack.First, ack.Last, len(d.held))
+		t.doom(refusal)
+		return refusal
 	}
 	k.noteSeen(first, last)
 	for rest := d.held; len(rest) > 0; {

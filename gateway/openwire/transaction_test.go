@@ -66,3 +66,15 @@ func TestTransactionThatLostASendCannotCommit(t *testing.T) {
 	}
 	b.holds(results)
 }
+
+func TestTransactionCannotConsumeWhatLiesBetweenItsMessages(t *testing.T) {
+	b := start(t)
+	c := b.dial()
+	c.send(orders, "a", "b", "c")
+	c.consume(orders)
+	run := c.receive("a", "b", "c")
+	id := c.begin()
+	c.work(id, results, "dropped", run[2], run[0]) // A client that sorts its prefetch by priority may do this.
+	c.refused(step(id, frame.CommitOnePhase), "TransactionRolledBackException", "one by one")
+	b.holds(results)
+}
