@@ -52,6 +52,7 @@ type Counts struct {
 	DeadLettered int64 `json:"dead_lettered"`
 	Dropped      int64 `json:"dropped"`
 	Refused      int64 `json:"refused"`
+	Duplicates   int64 `json:"duplicates"`
 }
 
 // Add adds the messages of another, but not its clients, who may be the same.
@@ -67,6 +68,7 @@ func (c *Counts) Add(o Counts) {
 	c.DeadLettered += o.DeadLettered
 	c.Dropped += o.Dropped
 	c.Refused += o.Refused
+	c.Duplicates += o.Duplicates
 	if c.Oldest == 0 || o.Oldest != 0 && o.Oldest < c.Oldest {
 		c.Oldest = o.Oldest
 	}

@@ -32,6 +32,7 @@ var counted = []struct {
 	{"dead_lettered_total", "Messages that became dead letters.", prometheus.CounterValue, func(c Counts) int64 { return c.DeadLettered }},
 	{"dropped_total", "Messages purged, deleted, or pushed out by a limit.", prometheus.CounterValue, func(c Counts) int64 { return c.Dropped }},
 	{"refused_total", "Messages that a full queue rejected.", prometheus.CounterValue, func(c Counts) int64 { return c.Refused }},
+	{"duplicates_total", "Sends that were confirmed but not stored, because they repeated an earlier one.", prometheus.CounterValue, func(c Counts) int64 { return c.Duplicates }},
 }
 
 func waited(c Counts) int64 {

@@ -354,6 +354,7 @@ components:
         dropped: {type: integer, description: "Purged, deleted, or pushed out by a limit."}
         refused: *number
         dispatched: {type: integer, description: "Deliveries, with those that were repeated."}
+        duplicates: {type: integer, description: "Sends that were confirmed but not stored, because they repeated an earlier one."}
     Overview:
       allOf:
         - &counts {$ref: "#/components/schemas/Counts"}

@@ -29,6 +29,10 @@ const (
 	setsExpiry
 	setsTimestamp
 	setsGroup
+	setsKey
+	setsHiddenKey
+	setsSubscription
+	setsClientID
 	setsTime
 	setsDelay
 	setsPeriod
@@ -49,6 +53,14 @@ func DirectiveOf(name string) Directive {
 		return setsTimestamp
 	case "JMSXGroupID", "_AMQ_GROUP_ID":
 		return setsGroup
+	case DuplicateKey:
+		return setsKey
+	case HiddenKey:
+		return setsHiddenKey
+	case ToSubscription:
+		return setsSubscription
+	case ToClientID:
+		return setsClientID
 	case scheduledTime, scheduledDelivery:
 		return setsTime
 	case ScheduledDelay:
@@ -65,6 +77,9 @@ func DirectiveOf(name string) Directive {
 
 // Schedules reports whether the directive delays or repeats a message.
 func (d Directive) Schedules() bool { return d >= setsTime }
+
+// IsHidden reports whether the directive is about one send alone, so that the edge takes it off the message.
+func (d Directive) IsHidden() bool { return setsHiddenKey <= d && d <= setsClientID }
 
 // Obey puts a directive's value into the envelope, which then points into it. The error lacks the directive's name.
 func (m *Message) Obey(d Directive, value Scalar) (err error) {
@@ -85,6 +100,17 @@ func (m *Message) Obey(d Directive, value Scalar) (err error) {
 		m.Timestamp, err = value.Whole(math.MinInt64)
 	case setsGroup:
 		m.Group = value.String()
+	case setsKey:
+		if !m.hiddenKey {
+			m.Key, err = keyOf(value)
+		}
+	case setsHiddenKey:
+		m.hiddenKey = true
+		m.Key, err = keyOf(value)
+	case setsSubscription:
+		m.recipient().Name = value.String()
+	case setsClientID:
+		m.recipient().ClientID = value.String()
 	case setsTime:
 		m.Schedule.At, err = value.Whole(0)
 	case setsDelay:

@@ -30,15 +30,21 @@ const (
 	hasDeath
 )
 
-// hasSentTo is a flag that shares the byte of the priority.
-const hasSentTo = 1 << 7
+// These flags share the byte of the priority.
+const (
+	hasRecipient = 1 << (5 + iota)
+	hasKey
+	hasSentTo
+
+	priorityMask = hasRecipient - 1
+)
 
 // ErrMalformed reports bytes that Append did not write.
 var ErrMalformed = errors.New("malformed message envelope")
 
-// MaxLen bounds what Append adds for a message without Chunks, Schedule and Death.
+// MaxLen bounds what Append adds for a message without Chunks, Recipient, Schedule and Death.
 func (m *Message) MaxLen() int {
-	return fixedLen + 7*binary.MaxVarintLen64 + len(m.To) + len(m.SentTo) + len(m.ReplyTo) + len(m.Group) + len(m.Head) + len(m.Body)
+	return fixedLen + KeyLen + 7*binary.MaxVarintLen64 + len(m.To) + len(m.SentTo) + len(m.ReplyTo) + len(m.Group) + len(m.Head) + len(m.Body)
 }
 
 // Append appends the stored form. Body comes last, so a caller may leave it out and append it itself.
@@ -46,15 +52,29 @@ func (m *Message) Append(dst []byte) []byte {
 	flags := bit(m.Persistent, isPersistent) | bit(m.EndsGroup, endsGroup) | bit(m.Expires != 0, hasExpires) |
 		bit(m.ReplyTo != "", hasReplyTo) | bit(m.Group != "", hasGroup) | bit(len(m.Chunks) > 0, hasChunks) |
 		bit(m.Schedule != nil, hasSchedule) | bit(m.Death != nil, hasDeath)
-	w := packed.Writer(append(dst, byte(m.Format), byte(m.Kind), m.Priority|bit(m.SentTo != "", hasSentTo), flags))
+	addressing := bit(m.SentTo != "", hasSentTo) | bit(m.Key.IsSet(), hasKey) | bit(m.Recipient != nil, hasRecipient)
+	w := packed.Writer(append(dst, byte(m.Format), byte(m.Kind), m.Priority|addressing, flags))
 	w = w.Fixed(uint64(m.ID.Origin)).Fixed(m.ID.Number).Fixed(uint64(m.Timestamp)).String(string(m.To))
-	if m.SentTo != "" {
-		w = w.String(string(m.SentTo))
+	if addressing != 0 {
+		w = m.appendAddressing(w)
 	}
 	if flags >= hasExpires {
 		w = m.appendOptional(w, flags)
 	}
 	return append(w.Int(m.ContentLength).Bytes(m.Head), m.Body...)
+}
+
+func (m *Message) appendAddressing(w packed.Writer) packed.Writer {
+	if m.SentTo != "" {
+		w = w.String(string(m.SentTo))
+	}
+	if m.Key.IsSet() {
+		w = w.Fixed(binary.LittleEndian.Uint64(m.Key[:8])).Fixed(binary.LittleEndian.Uint64(m.Key[8:]))
+	}
+	if r := m.Recipient; r != nil {
+		w = w.String(r.ClientID).String(r.Name)
+	}
+	return w
 }
 
 func (m *Message) appendOptional(w packed.Writer, flags byte) packed.Writer {
@@ -91,13 +111,13 @@ func (m *Message) Decode(data []byte) error {
 	flags := data[atFlags]
 	r := packed.NewReader(data[fixedLen:])
 	*m = Message{}
-	m.Format, m.Kind, m.Priority = Format(data[atFormat]), Kind(data[atKind]), min(data[atPriority]&^hasSentTo, MaxPriority)
+	m.Format, m.Kind, m.Priority = Format(data[atFormat]), Kind(data[atKind]), min(data[atPriority]&priorityMask, MaxPriority)
 	m.Persistent, m.EndsGroup = flags&isPersistent != 0, flags&endsGroup != 0
 	m.ID = ID{ConnectionID(binary.LittleEndian.Uint64(data[atOrigin:])), binary.LittleEndian.Uint64(data[atNumber:])}
 	m.Timestamp = int64(binary.LittleEndian.Uint64(data[atTimestamp:]))
 	m.To = Address(r.String())
-	if data[atPriority]&hasSentTo != 0 {
-		m.SentTo = Address(r.String())
+	if data[atPriority] > priorityMask {
+		m.decodeAddressing(&r, data[atPriority])
 	}
 	if flags >= hasExpires {
 		m.decodeOptional(&r, flags)
@@ -109,6 +129,19 @@ func (m *Message) Decode(data []byte) error {
 		return ErrMalformed
 	}
 	return nil
+}
+
+func (m *Message) decodeAddressing(r *packed.Reader, flags byte) {
+	if flags&hasSentTo != 0 {
+		m.SentTo = Address(r.String())
+	}
+	if flags&hasKey != 0 {
+		binary.LittleEndian.PutUint64(m.Key[:8], r.Fixed())
+		binary.LittleEndian.PutUint64(m.Key[8:], r.Fixed())
+	}
+	if flags&hasRecipient != 0 {
+		m.Recipient = &Recipient{ClientID: r.String(), Name: r.String()}
+	}
 }
 
 func (m *Message) decodeOptional(r *packed.Reader, flags byte) {

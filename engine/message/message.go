@@ -59,6 +59,11 @@ type Message struct {
 	// AMQP format sets it.
 	ContentLength int64
 
+	// Key and Recipient matter only to the leader that the message is sent to.
+	Key       Key
+	Recipient *Recipient
+	hiddenKey bool // Obey has seen a HiddenKey.
+
 	Chunks   []Chunk // written by the leader
 	Schedule *Schedule
 	Death    *Death

@@ -47,12 +47,12 @@ var everySetting = []string{
 	"queue://a mirror=yes together=billing",
 	"topic://a max-length=1_000 max-bytes=10MB overflow=reject max-failures=3 nack-retries=2 backoff=250ms " +
 		"max-backoff=1h dead-letter-queue=DLQ.{name} remove-idle-after=1d time-zone=UTC retain=1000 max-pending=1.5KiB " +
-		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true declare=true forward=b;/topic/c forward-only=true",
+		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true duplicate-window=7 declare=true forward=b;/topic/c forward-only=true",
 }
 
 func TestDefaults(t *testing.T) {
 	want := policy.Rules{Overflow: policy.Block, DeadLetterQueue: "queue://ActiveMQ.DLQ", MaxPendingBytes: 64 << 20,
-		Redelivery: link.Redelivery{MaxFailures: 20, Prompt: 5, Backoff: 2 * time.Second, MaxBackoff: time.Minute}}
+		DuplicateWindow: 100_000, Redelivery: link.Redelivery{MaxFailures: 20, Prompt: 5, Backoff: 2 * time.Second, MaxBackoff: time.Minute}}
 	if got := *(policy.Set{}).For("queue://orders"); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -67,7 +67,7 @@ func TestEveryRuleCanBeSet(t *testing.T) {
 		Redelivery:      link.Redelivery{MaxFailures: 3, NackRetries: 2, Backoff: 250 * time.Millisecond, MaxBackoff: time.Hour},
 		DeadLetterQueue: "queue://DLQ.a", Mirror: true, Together: "billing",
 		RemoveIdleAfter: 24 * time.Hour, TimeZone: time.UTC, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
-		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true, Declare: true, Forward: got.Forward, ForwardOnly: true,
+		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true, DuplicateWindow: 7, Declare: true, Forward: got.Forward, ForwardOnly: true,
 	}
 	if got != want || got.Forward.String() != "queue://b; topic://c" {
 		t.Errorf("got %+v, want %+v", got, want)

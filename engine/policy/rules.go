@@ -16,6 +16,8 @@ type Rules struct {
 	link.Redelivery
 	DeadLetterQueue message.Address
 
+	// DuplicateWindow is how many of the last duplicate keys the destination remembers.
+	DuplicateWindow int
 	// Declare says that the destination always exists.
 	Declare bool
 	// Forward copies what is sent to the destination to others. With ForwardOnly, the destination keeps no copy itself.

@@ -20,6 +20,7 @@ var (
 		Redelivery:      link.Redelivery{MaxFailures: 20, Prompt: link.PromptRetries, Backoff: 2 * time.Second},
 		DeadLetterQueue: message.Queue.Address("ActiveMQ.DLQ"),
 		MaxPendingBytes: 64 << 20,
+		DuplicateWindow: 100_000,
 	}
 	advisoryDefaults = func() Rules {
 		r := defaults

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	maxRetain = 1000
-	ownName   = "{name}" // in the name of a dead-letter queue or of a target, that of the destination which the message leaves
-	either    = message.Scheme("")
+	maxRetain          = 1000
+	maxDuplicateWindow = 10_000_000
+	ownName            = "{name}" // in the name of a dead-letter queue or of a target, that of the destination which the message leaves
+	either             = message.Scheme("")
 )
 
 // settings lists what a policy can say. Keys are stored in the log, so one may be added but never renamed.
@@ -29,6 +30,7 @@ var settings = []setting{
 	define("backoff", either, duration, func(r *Rules) *time.Duration { return &r.Backoff }),
 	define("max-backoff", either, duration, func(r *Rules) *time.Duration { return &r.MaxBackoff }),
 	define("dead-letter-queue", either, queueName, func(r *Rules) *message.Address { return &r.DeadLetterQueue }),
+	define("duplicate-window", either, upTo(maxDuplicateWindow), func(r *Rules) *int { return &r.DuplicateWindow }),
 	define("declare", either, onOff, func(r *Rules) *bool { return &r.Declare }),
 	define(ForwardKey, either, forwarding, func(r *Rules) **Forwarding { return &r.Forward }),
 	define("forward-only", either, onOff, func(r *Rules) *bool { return &r.ForwardOnly }),

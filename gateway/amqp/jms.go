@@ -32,7 +32,7 @@ func (in *intake) obey(name string, value message.Scalar) error {
 	var w amqptype.Writer
 	switch field, isField := message.JMSFieldOf(name); {
 	case name == message.UserID:
-		in.amend().properties.drop = func(key string) bool { return key == message.UserID }
+		in.amend().properties.drop = isForBrokerOnly
 	case name == "JMSReplyTo":
 		m.ReplyTo = message.Address(in.conn.qualify(&in.replyTo, value.String(), message.Queue))
 		in.amend().fields[message.AMQPReplyTo] = w.String(value.String())
@@ -43,6 +43,9 @@ func (in *intake) obey(name string, value message.Scalar) error {
 	case isField:
 		in.amend().fields[field.AMQPPlace()] = w.String(value.String())
 	case message.DirectiveOf(name) != 0:
+		if isForBrokerOnly(name) {
+			in.amend().properties.drop = isForBrokerOnly
+		}
 		group := m.Group
 		err := m.Obey(message.DirectiveOf(name), value)
 		if m.Group != group {
@@ -51,6 +54,11 @@ func (in *intake) obey(name string, value message.Scalar) error {
 		return err
 	}
 	return nil
+}
+
+// isForBrokerOnly reports whether a producer's property is taken off its message.
+func isForBrokerOnly(name string) bool {
+	return name == message.UserID || message.DirectiveOf(name).IsHidden()
 }
 
 // vouchFor makes sure that a user-id, which JMS shows as JMSXUserID, is the sender's own. One that a program has

@@ -53,21 +53,25 @@ func (w *composer) obeyProperties(head *message.OpenWireHead) *frame.Exception {
 		case name == message.UserID:
 			head.User = message.JMSScalar(value).String()
 			obeyed = true
-		case directive.Schedules():
+		case directive.Schedules() || directive.IsHidden() || name == message.DuplicateKey:
 			if err := w.message.Obey(directive, message.JMSScalar(value)); err != nil {
 				return exceptionf(messageFormat, "%s %v", name, err)
 			}
-			obeyed = true
+			obeyed = obeyed || name != message.DuplicateKey
 		}
 	}
 	if err := r.Err(); err != nil {
 		return exceptionf(messageFormat, "the message's properties cannot be read: %v", err)
 	}
 	if obeyed {
-		isObeyed := func(name string) bool { return name == message.UserID || message.DirectiveOf(name).Schedules() }
-		head.Properties = jmstype.Edit(head.Properties, isObeyed, nil, 0)
+		head.Properties = jmstype.Edit(head.Properties, isTakenOut, nil, 0)
 	}
 	return nil
+}
+
+func isTakenOut(name string) bool {
+	directive := message.DirectiveOf(name)
+	return name == message.UserID || directive.Schedules() || directive.IsHidden()
 }
 
 // release lets go of the input, and of a head that was unusually long.

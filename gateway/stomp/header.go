@@ -54,7 +54,7 @@ func roleOf(name, value string) role {
 		return forReplyTo
 	case "JMSCorrelationID", "JMSType":
 		return forField
-	case "expiration", "destination-type", "JMSXGroupSeq":
+	case "expiration", "destination-type", "JMSXGroupSeq", message.DuplicateKey:
 		return forHint
 	case "", "message-id", "subscription", "ack", "redelivered", "delivery-count",
 		"JMSRedelivered", "JMSXDeliveryCount", message.UserID, message.ScheduledJobID:

@@ -113,7 +113,7 @@ func (w *composer) compose(f *frame.Frame, now int64) error {
 	if w.has(forPriority) {
 		m.SetPriority(w.number(forPriority))
 	}
-	if w.has(forDirective) || w.has(forField) {
+	if w.has(forDirective) || w.has(forField) || w.has(forHint) {
 		w.obeyJMS(f)
 	}
 	if w.has(forHint) {

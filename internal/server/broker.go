@@ -33,7 +33,7 @@ func (p *process) addNode(ctx context.Context) (err error) {
 		Dir: c.Data, Name: c.Name, Log: p.log, Cluster: listener, Advertise: advertise, Clients: clients,
 		Peers: c.Peers, Join: c.Join, Remote: c.Remote, Secret: c.Secret, FormerSecret: c.FormerSecret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
 		ReplaceAfter: c.ReplaceAfter, ReconnectTimeout: c.ReconnectTimeout,
-		Limits:      engine.Limits{MaxDestinations: c.MaxDestinations, MaxTransactionBytes: c.MaxTransactionSize, MinFreeDisk: c.MinFreeDisk},
+		Limits:      engine.Limits{MaxDestinations: c.MaxDestinations, MaxTransactionBytes: c.MaxTransactionSize, MinFreeDisk: c.MinFreeDisk, MaxMemory: p.ownMemory()},
 		SharedStore: p.lock != nil, Lock: p.lock, Interrupt: ctx.Done(),
 	})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -19,12 +20,16 @@ type Limits struct {
 	MaxDestinations     int
 	MaxTransactionBytes int64
 	MinFreeDisk         int64
+	MaxMemory           int64 // of the process, of which duplicate keys may take an eighth
 }
 
 func (n *Node) shardLimits(shard link.ShardID) dispatch.Limits {
 	l := n.config.Limits
 	return dispatch.Limits{
 		MaxDestinations: l.MaxDestinations, MaxTransactionBytes: l.MaxTransactionBytes,
+		KeyMemory: func() int64 {
+			return cmp.Or(l.MaxMemory, math.MaxInt64) / 8 / int64(max(len(n.slots.all()), 1))
+		},
 		DiskFull: func() string {
 			if node := n.diskAt(shard, budget.Low); node != "" {
 				return fmt.Sprintf("the disk of node %s has less than min-free-disk left", node)

@@ -57,7 +57,7 @@ func (tx *transaction) follows(earlier *transaction) bool {
 // there is any room, or if it frees some itself, since it could otherwise wait for ever.
 func (txs *transactions) admitCommit(tx *transaction, c *link.Command) *link.Error {
 	for _, t := range tx.targets {
-		if t.address == "" {
+		if t.address == "" || t.keyed && t.messages == 0 {
 			continue
 		}
 		d, gone := txs.directory.provide(t.address, nil)

@@ -21,6 +21,7 @@ const (
 	keyUsers      = 'U'
 	keyRecord     = 'R' // a name in place of numbers
 	keyConnection = 'c' // edge, connection
+	keyDuplicates = 'd' // block, queue
 	keySpan       = 'k' // a cohort's queue, the span's first key
 	keyParked     = 'm' // a subscription's queue
 	keyProducer   = 'p' // edge, producer

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
@@ -126,7 +127,7 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 			m.Death = nil
 		}
 		d, _ := s.o.directory.provide(to, nil) // Only a temporary destination can be missing, and this is none.
-		if refusal := s.o.deposit([]placement{{to: d, from: d}}, m); refusal != nil {
+		if refusal := s.o.deposit([]placement{{to: d, from: d}}, m, message.Key{}); refusal != nil {
 			return refusal
 		}
 	}
@@ -148,14 +149,34 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 // replayTarget is the queue that a dead letter is replayed to, if any. A topic is none: its other subscribers have
 // had the message, and with no subscriber it would be lost.
 func replayTarget(m *message.Message, from message.Address, by *access.User) message.Address {
-	if m.Death == nil || m.Death.Origin.Scheme() != message.Queue || m.Death.Origin == from || !by.May(access.Send, m.Death.Origin) {
+	origin := originOf(m)
+	if origin.Scheme() != message.Queue || origin == from || !by.May(access.Send, origin) {
 		return ""
 	}
-	return m.Death.Origin
+	return origin
+}
+
+// originOf is where a dead letter came from, or empty. One that died on another broker says so itself.
+func originOf(m *message.Message) message.Address {
+	if m.Death != nil {
+		return m.Death.Origin
+	}
+	named := m.Property(message.OriginalDestination)
+	origin := message.Address(named.String())
+	if name, isQueue := strings.CutPrefix(string(origin), "/queue/"); isQueue {
+		origin = message.Queue.Address(name)
+	}
+	if named.IsNull() && m.Format == message.OpenWire {
+		origin = m.OpenWireHead().Original
+	}
+	if origin.Check() != nil || !origin.CanBeDeclared() {
+		return ""
+	}
+	return origin.Clone()
 }
 
 // deposit gives an operator's message to some destinations, unless one of them, or the disk, is full.
-func (o *Operator) deposit(placements []placement, m *message.Message) *link.Error {
+func (o *Operator) deposit(placements []placement, m *message.Message, key message.Key) *link.Error {
 	if o.disk.isFull() {
 		return o.disk.refusal()
 	}
@@ -168,6 +189,6 @@ func (o *Operator) deposit(placements []placement, m *message.Message) *link.Err
 			return queues[i].whyFull(link.OverLimit)
 		}
 	}
-	o.producers.distribute(placements, m, sending{})
+	o.producers.distribute(placements, m, sending{key: key})
 	return nil
 }

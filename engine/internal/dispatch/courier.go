@@ -64,6 +64,7 @@ const (
 	opBranchDecision // Here is home's decision on a part of an XA branch.
 	opSequences      // Here is how far the senders to the queue that opAddress has named have come.
 	opBrowsed        // This browser has seen all that its queues have here.
+	opKeys           // Here are duplicate keys of the queue that opAddress has named.
 )
 
 const (
@@ -81,6 +82,7 @@ type couriers struct {
 	cache        *cache
 	directory    *directory
 	disk         *diskGuard
+	duplicates   *duplicates
 	edges        *edges
 	home         *home
 	loader       *loader

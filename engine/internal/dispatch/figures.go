@@ -75,7 +75,8 @@ func (sts *statistics) addTotals(f *stats.Figures) task {
 func (c *consumer) workload() stats.Workload {
 	w := stats.Workload{Progress: c.progress, Held: c.held}
 	for _, r := range c.receivers {
-		w.Pending += r.queue.free()
+		waiting, _, _ := r.queue.depth()
+		w.Pending += waiting - r.queue.held
 	}
 	for _, d := range c.offers {
 		w.Pending += d.free()

@@ -67,6 +67,9 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 		return crs.transactions.awaitDecision(transactionName{in.Uint(), in.Uint()}, decodeStatus(byte(in.Uint())))
 	case opSequences:
 		crs.senders.takeOver(e.subject, c.Data)
+	case opKeys:
+		d, _ := crs.directory.provide(e.subject, nil) // Only a temporary destination can be missing, and those never move.
+		crs.duplicates.takeOver(d, c.Data)
 	case opBrowsed:
 		if from := crs.edges.find(in.Uint()); from != nil {
 			crs.home.browsedOn(e.origin(), from.consumers[in.Uint()])

@@ -94,6 +94,9 @@ func (l *Leader) Work() error {
 	l.agenda.run()
 	l.agenda.setBackground(false)
 	l.dispatcher.answerDrains()
+	if l.log.Len() == 0 { // A message that no queue wanted has begun no entry, which its key needs.
+		l.duplicates.logChanges()
+	}
 	l.edges.reportAll()
 	l.edges.flush()
 	l.edges.forgetDeparted()
@@ -114,6 +117,7 @@ func (l *Leader) Cut() []byte {
 	}
 	l.edges.logAll()
 	l.senders.logChanges()
+	l.duplicates.logChanges()
 	pos, entry := l.cutEntry()
 	l.disk.noteWritten(len(entry))
 	l.cache.remember(pos, entry)
@@ -135,6 +139,7 @@ func (l *Leader) Secure() {
 	l.store.spillAll()
 	l.leases.tightenAll()
 	l.senders.logChanges()
+	l.duplicates.logChanges()
 	l.log.LogCounters()
 }
 

@@ -46,6 +46,7 @@ type mover struct {
 	consumers    *consumers
 	couriers     *couriers
 	directory    *directory
+	duplicates   *duplicates
 	loader       *loader
 	producers    *producers
 	reaper       *reaper
@@ -64,6 +65,7 @@ type move struct {
 	backlog  int64 // the bytes that were waiting at the start and have yet to go
 	deadline int64 // when the queue may be sealed or, once it is, when the seal is broken
 	jobs     jobsMoving
+	keys     uint64 // the last block of duplicate keys that has gone
 	// fences holds the messages back until the edges have the last deliveries from here. Those could otherwise
 	// be overtaken by the first ones from the new shard.
 	fences map[*edge]uint64
@@ -176,16 +178,19 @@ func (mv *mover) finish(d *queue, m *move, emptied bool) {
 		}
 		return
 	}
-	if !emptied {
+	if !emptied || !mv.scheduler.handOverLastJobs(d, &m.jobs) {
 		return
 	}
-	if mv.scheduler.handOverLastJobs(d, &m.jobs) {
-		mv.handOverCounters(d)
-		mv.senders.handOver(d)
-		mv.couriers.post(d.host, d.address, opEnd, nil)
-		d.underWay = mv.atHome() // Only home is told when the queue has arrived.
-		mv.setPhase(d, away, d.host, 0)
+	if !mv.duplicates.handOver(d, &m.keys) {
+		mv.agenda.wake(d)
+		return
 	}
+	mv.duplicates.forget(d)
+	mv.handOverCounters(d)
+	mv.senders.handOver(d)
+	mv.couriers.post(d.host, d.address, opEnd, nil)
+	d.underWay = mv.atHome() // Only home is told when the queue has arrived.
+	mv.setPhase(d, away, d.host, 0)
 }
 
 // forwardBacklog reports whether nothing is left but what is held.

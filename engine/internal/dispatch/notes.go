@@ -17,6 +17,9 @@ import "github.com/sluicemq/sluice/engine/internal/index"
 // laneBits is the width of the lane in a stored stagedNote.
 const laneBits = 4
 
+// keyLane, which no message has, marks the item of a transaction that holds a duplicate key.
+const keyLane = 1<<laneBits - 1
+
 // stagedNote says where a message of a transaction goes when that commits.
 type stagedNote struct {
 	target uint32 // an index into the transaction's targets

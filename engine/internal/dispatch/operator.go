@@ -88,10 +88,17 @@ func (o *Operator) Publish(m *message.Message) *link.Error {
 		return o.site.notHere(m.To)
 	}
 	sender := producer{carried: []message.Address{m.To}}
-	refusal := o.producers.findTargets(&sender)
+	sender.addresses = sender.carried
+	if refusal := o.producers.findTargets(&sender); refusal != nil {
+		return refusal
+	}
+	if d := o.directory.find(m.To); m.Key.IsSet() && d != nil && d.phase != hosted { // Its keys are elsewhere.
+		return betweenShards(m.To)
+	}
+	placements, refusal := o.producers.place(&sender, m)
 	if refusal == nil {
 		copied := *m
-		refusal = o.deposit(o.producers.place(&sender, m), &copied)
+		refusal = o.deposit(placements, &copied, m.Key)
 	}
 	if refusal == nil {
 		o.record(uint64(m.ID.Origin), []byte{1})

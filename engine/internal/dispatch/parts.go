@@ -30,6 +30,7 @@ type parts struct {
 	transactions  transactions
 	branches      branches
 	senders       senders
+	duplicates    duplicates
 
 	// Delivering it, and what follows.
 	dispatcher dispatcher
@@ -74,9 +75,9 @@ func (l *Leader) wire() {
 		directory: &l.directory, home: &l.home, limits: &l.limits, producers: &l.producers, settings: &l.settings,
 		settler: &l.settler}
 	l.producers = producers{term: l.term, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
-		disk: &l.disk, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler, senders: &l.senders,
-		settings: &l.settings, site: l.site, statistics: &l.statistics, store: &l.store, topics: &l.topics,
-		transactions: &l.transactions}
+		disk: &l.disk, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler,
+		senders: &l.senders, settings: &l.settings, site: l.site, statistics: &l.statistics, store: &l.store,
+		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
 	l.consumers = consumers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, connections: &l.connections,
 		directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges, intake: &l.intake, limits: &l.limits, reaper: &l.reaper,
 		settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
@@ -94,11 +95,12 @@ func (l *Leader) wire() {
 	l.scheduler = scheduler{term: l.term, agenda: &l.agenda, cache: &l.cache, couriers: &l.couriers, directory: &l.directory,
 		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
 	l.transactions = transactions{term: l.term, cache: &l.cache, connections: &l.connections, couriers: &l.couriers,
-		directory: &l.directory, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover, scheduler: &l.scheduler,
-		senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo}
+		directory: &l.directory, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover,
+		scheduler: &l.scheduler, senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo}
 	l.branches = branches{term: l.term, connections: &l.connections, couriers: &l.couriers, edges: &l.edges, settings: &l.settings,
 		transactions: &l.transactions}
 	l.senders = senders{term: l.term, couriers: &l.couriers, store: &l.store}
+	l.duplicates = duplicates{term: l.term, couriers: &l.couriers, store: &l.store}
 	l.dispatcher = dispatcher{term: l.term, agenda: &l.agenda, cohorts: &l.cohorts, consumers: &l.consumers, leases: &l.leases,
 		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper}
 	l.settler = settler{term: l.term, agenda: &l.agenda, directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges,
@@ -109,14 +111,14 @@ func (l *Leader) wire() {
 		dispatcher: &l.dispatcher, mover: &l.mover, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics}
 	l.member = member{term: l.term, advisor: &l.advisor, couriers: &l.couriers, directory: &l.directory, mover: &l.mover,
 		store: &l.store}
-	l.couriers = couriers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory,
-		disk: &l.disk, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
-		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store,
-		topics: &l.topics, transactions: &l.transactions, undo: &l.undo}
+	l.couriers = couriers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory, disk: &l.disk,
+		duplicates: &l.duplicates, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
+		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
+		transactions: &l.transactions, undo: &l.undo}
 	l.undo = undoLog{term: l.term, disk: &l.disk, store: &l.store}
 	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
-		directory: &l.directory, loader: &l.loader, producers: &l.producers, reaper: &l.reaper, scheduler: &l.scheduler,
-		senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}
+		directory: &l.directory, duplicates: &l.duplicates, loader: &l.loader, producers: &l.producers, reaper: &l.reaper,
+		scheduler: &l.scheduler, senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}
 	l.settings = settings{term: l.term, agenda: &l.agenda, directory: &l.directory, edges: &l.edges, reaper: &l.reaper, site: l.site,
 		store: &l.store, topics: &l.topics}
 	l.advisor = advisor{term: l.term, cache: &l.cache, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,

@@ -29,22 +29,24 @@ type producer struct {
 // producers registers the clients' producers and takes their messages.
 type producers struct {
 	*term
-	advisor      *advisor
-	cache        *cache
-	connections  *connections
-	directory    *directory
-	disk         *diskGuard
-	edges        *edges
-	limits       *limits
-	mover        *mover
-	scheduler    *scheduler
-	senders      *senders
-	settings     *settings
-	site         site
-	statistics   *statistics
-	store        *store
-	topics       *topics
-	transactions *transactions
+	advisor       *advisor
+	cache         *cache
+	connections   *connections
+	directory     *directory
+	disk          *diskGuard
+	duplicates    *duplicates
+	edges         *edges
+	limits        *limits
+	mover         *mover
+	scheduler     *scheduler
+	senders       *senders
+	settings      *settings
+	site          site
+	statistics    *statistics
+	store         *store
+	subscriptions *subscriptions
+	topics        *topics
+	transactions  *transactions
 
 	placements []placement             // Its room is used again for each message.
 	counts     map[message.Address]int // how many producers name each address

@@ -66,6 +66,8 @@ func (l *Leader) recoverKey(key string, value []byte) error {
 	case keyUndoMark:
 		l.undo.recover(key, value)
 		return nil
+	case keyDuplicates:
+		return l.duplicates.recover(key, value)
 	case keyBranch:
 		return l.branches.recover(key, value)
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/packed"
 )
 
 // A long transaction could fill an edge's feed faster than its subscribers read, which would hold up every topic of that
@@ -61,7 +63,11 @@ func (txs *transactions) resolve(tx *transaction) (finished bool) {
 		if txs.waitsForSubscribers(tx, p.Ref(k)) {
 			return false
 		}
-		txs.resolveSend(tx, p, k)
+		if stagedIn(p.Ref(k)).lane != keyLane {
+			txs.resolveSend(tx, p, k)
+		} else if resolved := txs.resolveKey(tx, p, k); !resolved {
+			return false
+		}
 	}
 	return true
 }
@@ -110,6 +116,34 @@ func (txs *transactions) resolveRun(tx *transaction, r stagedRun) bool {
 		}
 	}
 	txs.log.Unset(catalogKey(keyRun, tx.ID, r.place))
+	return true
+}
+
+// resolveKey uses a staged key up or, if another send has done so meanwhile, drops the copies that follow it. It
+// reports false while it waits for a load.
+func (txs *transactions) resolveKey(tx *transaction, p *index.Page, k index.Key) bool {
+	data := txs.loader.body(tx.queue, p, k, maxReadAhead)
+	if data == nil {
+		return false
+	}
+	key, rest := message.Key(data[:message.KeyLen]), packed.NewReader(data[message.KeyLen:])
+	items := uint64(1)
+	switch d, gone := txs.directory.provide(tx.targets[stagedIn(p.Ref(k)).target].address, nil); {
+	case gone != nil:
+	case txs.duplicates.has(d, key):
+		items += rest.Uint()
+		for page := range tx.run(uint64(k), items) {
+			if !txs.loader.warm(tx.queue, page) {
+				return false
+			}
+		}
+		txs.log.Count(d.Queue, state.Duplicates, 1)
+	default:
+		txs.duplicates.add(d, key)
+	}
+	for p, k := range tx.run(uint64(k), items) {
+		txs.store.remove(tx.queue, p, k)
+	}
 	return true
 }
 

@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
@@ -42,6 +43,7 @@ type rig struct {
 	stormy    bool
 	diskFull  string
 	exhausted bool
+	keyMemory int64
 	// Each look at the stopwatch finds that pace more has elapsed.
 	pace, elapsed time.Duration
 }
@@ -105,7 +107,8 @@ func (r *rig) elect() {
 	r.ahead, err = state.Restore(r.aheadDisk)
 	r.check(err)
 	r.leader, err = dispatch.New(dispatch.Config{Term: r.term, Node: "n", Random: r.term, Loader: r,
-		Limits:    dispatch.Limits{DiskFull: func() string { return r.diskFull }, DiskExhausted: func() bool { return r.exhausted }},
+		Limits: dispatch.Limits{DiskFull: func() string { return r.diskFull }, DiskExhausted: func() bool { return r.exhausted },
+			KeyMemory: func() int64 { return cmp.Or(r.keyMemory, 64<<20) }},
 		Stopwatch: r.stopwatch, DiskBytes: func() int64 { return 0 }, Log: slog.New(slog.DiscardHandler)}, r.ahead, r.now, r.next)
 	r.check(err)
 }

@@ -71,6 +71,7 @@ func (l *Leader) release(q *queue) {
 	l.sweeper.cancelTimer(q)
 	l.limits.unblock(q, 1)
 	l.reaper.forget(q)
+	l.duplicates.forget(q)
 	l.mover.forget(q)
 	l.site.countPlaced(q, -1)
 }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 )
@@ -55,41 +56,59 @@ func (ps *producers) declareRoute(address message.Address) {
 	}
 }
 
-// placement is one copy of a message that is being sent.
+// placement is one copy of a message that is being sent. Those for the same outlet follow each other.
 type placement struct {
-	to   *queue
-	from *queue // the destination that it was sent to
-	// forwarded says that the copy names that destination as its original one.
+	from *queue // the destination that the message was sent to
+	// to is nil for a repeat, and if the destination keeps no copy and all its selectors pass the message over.
+	to *queue
+	// forwarded says that the copy names from as its original destination.
 	forwarded bool
+	// repeat says that the message's key has been seen before.
+	repeat bool
 }
 
-// place lists where a producer's message goes. The list is good until the next call. An outlet that keeps no copy, and
-// whose selectors all pass the message over, has one placement that goes nowhere.
-func (ps *producers) place(p *producer, m *message.Message) []placement {
+func (pl placement) isNew() bool { return !pl.repeat }
+
+// window returns the queue that remembers the message's key.
+func (pl placement) window() *queue {
+	if pl.to != nil && pl.to.role == asSubscription {
+		return pl.to
+	}
+	return pl.from
+}
+
+// place lists where a producer's message goes. The list is good until the next call.
+func (ps *producers) place(p *producer, m *message.Message) ([]placement, *link.Error) {
 	list := ps.placements[:0]
 	for _, out := range p.outlets {
-		if out.route == nil {
-			list = append(list, placement{to: out.queue, from: out.queue})
-			continue
+		pl := placement{from: out.queue, to: out.queue}
+		if m.Recipient != nil {
+			var refusal *link.Error
+			pl.to, refusal = ps.subscriptions.recipient(p.addresses, m)
+			if refusal != nil {
+				return nil, refusal
+			}
 		}
-		out.lastUsed = ps.now
-		selected := out.route.Select(m)
-		if len(selected) == 0 {
-			list = append(list, placement{from: out.queue})
-		}
-		for _, i := range selected {
-			list = append(list, placement{to: p.targets[out.first+i], from: out.queue, forwarded: i > 0 && !out.route.Stops[i].Mirror})
+		switch {
+		case m.Key.IsSet() && ps.duplicates.has(pl.window(), m.Key):
+			list = append(list, placement{from: out.queue, repeat: true})
+		case out.route == nil || m.Recipient != nil:
+			list = append(list, pl)
+		default:
+			list = out.appendCopies(list, p.targets[out.first:], m)
 		}
 	}
 	ps.placements = list
-	return list
+	return list, nil
 }
 
-// address makes a message the copy for a placement. named is its SentTo as the producer sent it.
-func (pl placement) address(m *message.Message, named message.Address) {
-	m.To = pl.to.address
-	m.SentTo = named
-	if pl.forwarded && named == "" {
-		m.SentTo = pl.from.address
+func (out outlet) appendCopies(list []placement, stops []*queue, m *message.Message) []placement {
+	selected := out.route.Select(m)
+	if len(selected) == 0 {
+		return append(list, placement{from: out.queue})
 	}
+	for _, i := range selected {
+		list = append(list, placement{from: out.queue, to: stops[i], forwarded: i > 0 && !out.route.Stops[i].Mirror})
+	}
+	return list
 }

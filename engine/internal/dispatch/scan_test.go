@@ -7,12 +7,16 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 )
 
-// purge takes one step at a time, as an operator's request does.
 func (r *rig) purge(request uint64, selector string) int64 {
+	return r.clear(request, dispatch.Clearing{Action: dispatch.Purge, Queue: orders, Selector: selector})
+}
+
+// clear takes one step at a time, as an operator's request does.
+func (r *rig) clear(request uint64, what dispatch.Clearing) int64 {
 	scan := dispatch.Scan{Request: request}
 	for !scan.Done {
 		r.leader.Begin(r.now, r.next)
-		if refusal := r.leader.Operator().Clear(&scan, dispatch.Clearing{Action: dispatch.Purge, Queue: orders, Selector: selector}); refusal != nil {
+		if refusal := r.leader.Operator().Clear(&scan, what); refusal != nil {
 			r.check(refusal)
 		}
 		r.beat()

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/state"
@@ -69,6 +70,9 @@ func (ps *producers) send(e *edge, c *link.Command) *link.Error {
 // takeOnce is take for a message with a sequence number. It passes over one that has been taken before.
 func (ps *producers) takeOnce(p *producer, c *link.Command) *link.Error {
 	if ps.senders.isRepeat(p, c) {
+		for _, address := range p.carried {
+			ps.directory.countLoss(address, state.Duplicates, 1)
+		}
 		return nil
 	}
 	refusal := ps.take(p, c)
@@ -99,19 +103,13 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	if refusal := ps.findTargets(p); refusal != nil {
 		return refusal
 	}
-	due, refusal := ps.scheduler.firstDue(m)
-	if refusal == nil && c.Upload != 0 {
-		refusal = attachChunks(m, p.connection.edge.uploads[c.Upload])
+	placements, refusal := ps.place(p, m)
+	if refusal != nil {
+		return refusal
 	}
-	placements := ps.place(p, m)
-	switch {
-	case refusal != nil:
-	case !ps.disk.admits(c):
-		refusal = ps.disk.holdBack(p, c)
-	case c.Tx == 0:
-		refusal = ps.limits.admit(p, c, m, placements, due != 0)
-	default:
-		refusal = ps.limits.admitStaged(p, c, m)
+	how := sending{key: m.Key}
+	if !m.Key.IsSet() || slices.ContainsFunc(placements, placement.isNew) { // A mere repeat needs no room.
+		how.due, refusal = ps.admit(p, c, m, placements)
 	}
 	if refusal != nil {
 		return refusal
@@ -119,13 +117,14 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	if p.vanished > 0 { // That a requester has stopped waiting is no fault of the responder's.
 		ps.directory.countLoss("", state.Dropped, p.vanished)
 	}
-	how := sending{due: due, unlogged: !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0}
 	if c.Upload == 0 {
 		how.encoded = c.Data
 	}
 	if c.Tx != 0 {
 		how.tx = ps.transactions.provide(p.connection.edge, c.Tx)
 	}
+	// A key that outlasted its message would turn the next attempt away.
+	how.unlogged = !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0 && !m.Key.IsSet()
 	if how.unlogged && !p.unsecured {
 		p.unsecured = true
 		p.connection.unsecured = append(p.connection.unsecured, p)
@@ -134,9 +133,30 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	return nil
 }
 
+// admit completes a message, checks that there is room for it, and returns when it is due.
+func (ps *producers) admit(p *producer, c *link.Command, m *message.Message, placements []placement) (due int64, refusal *link.Error) {
+	due, refusal = ps.scheduler.firstDue(m)
+	if refusal == nil && c.Upload != 0 {
+		refusal = attachChunks(m, p.connection.edge.uploads[c.Upload])
+	}
+	switch {
+	case refusal != nil:
+	case !ps.disk.admits(c):
+		refusal = ps.disk.holdBack(p, c)
+	case c.Tx == 0:
+		refusal = ps.limits.admit(p, c, m, placements, due != 0)
+	case m.Recipient != nil:
+		refusal = link.Errorf(link.Invalid, "a message with %s cannot be part of a transaction", message.ToSubscription)
+	default:
+		refusal = ps.limits.admitStaged(p, c, m)
+	}
+	return due, refusal
+}
+
 // sending says how a message is to be stored.
 type sending struct {
 	encoded  []byte       // the message as it came, unless it has been changed since
+	key      message.Key  // the key that it uses up, if any
 	due      int64        // when it is to be published, or zero for now
 	tx       *transaction // the transaction that it is part of, or nil
 	unlogged bool
@@ -146,36 +166,77 @@ type sending struct {
 func (ps *producers) distribute(placements []placement, m *message.Message, how sending) {
 	to, named := m.To, m.SentTo
 	for i, pl := range placements {
-		d := pl.to
-		if d == nil {
+		pl.from.lastUsed = ps.now
+		if pl.repeat {
+			ps.log.Count(pl.from.Queue, state.Duplicates, 1)
+			continue
+		}
+		if how.key.IsSet() && (i == 0 || placements[i-1].from != pl.from) {
+			ps.useKey(placements[i:], how)
+		}
+		if pl.to == nil {
 			ps.log.Count(pl.from.Queue, state.Dropped, 1)
 			continue
 		}
-		pl.address(m, named)
+		if m.Recipient != nil {
+			ps.storeForRecipient(pl, m)
+			continue
+		}
+		m.To, m.SentTo = pl.to.address, named
+		if pl.forwarded {
+			m.SentTo = cmp.Or(named, pl.from.address)
+		}
 		var parcel parcel
 		if i == 0 && how.encoded != nil && !pl.forwarded && m.To == to {
 			parcel = ps.cache.wrap(m, how.encoded)
 		} else {
 			parcel = ps.cache.rewrap(m)
 		}
-		if how.due != 0 {
-			ps.log.Count(d.Queue, state.Scheduled, 1)
-			d = ps.scheduler.jobs()
-			parcel.ref.Due = how.due
-		}
-		switch {
-		case how.tx != nil:
-			ps.transactions.stageSend(how.tx, d, &parcel)
-		case how.due != 0:
-			ps.store.enqueue(d, &parcel)
-		default:
-			parcel.unlogged = how.unlogged
-			ps.topics.publish(d, &parcel)
-		}
+		ps.storeCopy(pl.to, &parcel, &how)
 		if i+1 < len(placements) {
 			ps.cache.share(&parcel)
 		}
 	}
+}
+
+// useKey uses a message's key up at the outlet of the first placement, now or when its transaction commits.
+func (ps *producers) useKey(placements []placement, how sending) {
+	first := placements[0]
+	if how.tx == nil {
+		ps.duplicates.add(first.window(), how.key)
+		return
+	}
+	copies := 0
+	for copies < len(placements) && placements[copies].from == first.from && placements[copies].to != nil {
+		copies++
+	}
+	ps.transactions.stageKey(how.tx, first.from, how.key, copies)
+}
+
+func (ps *producers) storeCopy(d *queue, parcel *parcel, how *sending) {
+	if how.due != 0 {
+		ps.log.Count(d.Queue, state.Scheduled, 1)
+		d = ps.scheduler.jobs()
+		parcel.ref.Due = how.due
+	}
+	switch {
+	case how.tx != nil:
+		ps.transactions.stageSend(how.tx, d, parcel)
+	case how.due != 0:
+		ps.store.enqueue(d, parcel)
+	default:
+		parcel.unlogged = how.unlogged
+		ps.topics.publish(d, parcel)
+	}
+}
+
+// storeForRecipient gives a topic message to one subscription, whatever that selects.
+func (ps *producers) storeForRecipient(pl placement, m *message.Message) {
+	m.Recipient = nil
+	parcel := ps.cache.rewrap(m)
+	ps.topics.countArrival(pl.from, &parcel)
+	ps.topics.countArrival(pl.to, &parcel)
+	ps.store.enqueue(pl.to, &parcel)
 }
 
 // setBlocked is logged, or the next leader would let a later message overtake one that was turned away.

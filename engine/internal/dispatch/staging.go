@@ -11,6 +11,7 @@ import (
 type target struct {
 	address         message.Address
 	messages, bytes int64 // what this leader has seen staged for it
+	keyed           bool  // This leader has seen a duplicate key staged for it.
 }
 
 // stagedRun is deliveries with consecutive keys that a transaction has settled, and now holds.
@@ -24,15 +25,29 @@ type stagedRun struct {
 }
 
 func (txs *transactions) stageSend(tx *transaction, d *queue, p *parcel) {
-	place, known := tx.placeOf[d.address]
-	if !known {
-		place = tx.addTarget(d.address)
-		txs.log.Set(catalogKey(keyTarget, tx.ID, uint64(place)), []byte(d.address))
-	}
+	place := txs.placeTarget(tx, d.address)
 	tx.targets[place].messages++
 	tx.targets[place].bytes += int64(p.ref.Size)
 	p.ref.Note = stagedNote{place, p.lane}.note()
 	txs.store.enqueue(tx.queue, p)
+}
+
+// stageKey puts the duplicate key of a message to a destination ahead of so many copies of that message.
+func (txs *transactions) stageKey(tx *transaction, d *queue, key message.Key, copies int) {
+	place := txs.placeTarget(tx, d.address)
+	tx.targets[place].keyed = true
+	at := txs.log.Body(packed.Writer(key[:]).Uint(uint64(copies)))
+	txs.store.enqueue(tx.queue, &parcel{ref: index.Ref{Pos: at.Pos, Len: at.Len, Size: at.Len, Time: txs.now, Note: stagedNote{place, keyLane}.note()}})
+}
+
+// placeTarget returns the index of an address among a transaction's targets, to which it adds it if need be.
+func (txs *transactions) placeTarget(tx *transaction, address message.Address) uint32 {
+	place, known := tx.placeOf[address]
+	if !known {
+		place = tx.addTarget(address)
+		txs.log.Set(catalogKey(keyTarget, tx.ID, uint64(place)), []byte(address))
+	}
+	return place
 }
 
 func (tx *transaction) addTarget(address message.Address) uint32 {

@@ -110,6 +110,19 @@ func (subs *subscriptions) provide(conn *connection, f *filter) (q *queue, fresh
 	return subs.store.create(s), true, nil
 }
 
+// recipient finds the one durable subscription that a message is for.
+func (subs *subscriptions) recipient(targets []message.Address, m *message.Message) (*queue, *link.Error) {
+	r := m.Recipient
+	if len(targets) > 1 || !targets[0].IsTopic() || m.Schedule != nil {
+		return nil, link.Errorf(link.Invalid, "a message with %s must go to one topic, and have no schedule", message.ToSubscription)
+	}
+	q := subs.named[subscriptionName{clientID: r.ClientID, name: r.Name, durable: true}]
+	if q == nil || !slices.ContainsFunc(q.filter.Sources, func(source message.Address) bool { return source.Matches(targets[0]) }) {
+		return nil, link.Errorf(link.NotFound, "topic %q has no durable subscription %.200q for client id %.200q: subscribe first", targets[0].Name(), r.Name, r.ClientID)
+	}
+	return q, nil
+}
+
 // forTopics calls topics.bind or topics.unbind for each topic of a subscription's queue.
 func (q *queue) forTopics(do func(message.Address, *queue)) {
 	for _, source := range q.filter.Sources {

@@ -18,6 +18,7 @@ type transactions struct {
 	connections *connections
 	couriers    *couriers
 	directory   *directory
+	duplicates  *duplicates
 	edges       *edges
 	limits      *limits
 	loader      *loader

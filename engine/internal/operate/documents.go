@@ -18,7 +18,7 @@ func countsOf(f *stats.Figures) admin.Counts {
 	return admin.Counts{
 		Messages: f.Messages, Bytes: f.Bytes, InFlight: f.InFlight, Oldest: f.Oldest, Consumers: int64(f.Consumers), Producers: int64(f.Producers),
 		Enqueued: c[state.Enqueued], Dequeued: c[state.Dequeued], Dispatched: c[state.Dispatched], Redelivered: c[state.Redelivered], Expired: c[state.Expired],
-		DeadLettered: c[state.DeadLettered], Dropped: c[state.Dropped], Refused: c[state.Refused],
+		DeadLettered: c[state.DeadLettered], Dropped: c[state.Dropped], Refused: c[state.Refused], Duplicates: c[state.Duplicates],
 	}
 }
 

@@ -54,6 +54,9 @@ func compose(to message.Address, draft admin.Draft) (*message.Message, *link.Err
 			if err := m.Obey(directive, message.HeaderScalar(value)); err != nil {
 				return nil, link.Errorf(link.Invalid, "header %s: %v", name, err)
 			}
+			if name == message.DuplicateKey {
+				m.Head = message.AppendHeader(m.Head, name, value)
+			}
 		case message.Reserved(name) || slices.Contains(protocolHeaders, name) || directive.Schedules() || strings.Contains(name+value, "\x00"):
 			return nil, link.Errorf(link.Invalid, "header %.40q cannot be set here: use the request's own fields, or `sluice send`", name)
 		default:

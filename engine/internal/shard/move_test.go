@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -223,5 +224,30 @@ func TestBrowserSeesEveryMessageOfAMovingQueue(t *testing.T) {
 	stuck.ReceiveText("0")
 	if err := c.shard(0).Move(t.Context(), "queue://q", 1); err == nil || !strings.Contains(err.Error(), "browsed") {
 		t.Fatalf("a move under a browser: got %v", err)
+	}
+}
+
+func TestKeysFollowAQueueThatMovesInAStorm(t *testing.T) {
+	const count = 3000
+	c := startCluster(t)
+	c.spread("q", "other")
+	producer := c.dial()
+	send := func(destination string, from, to int) {
+		for n := from; n < to; n++ {
+			producer.Post(stomptest.Message(destination, strconv.Itoa(n), "persistent", "true", message.DuplicateKey, strconv.Itoa(n)))
+		}
+		producer.Send(destination, strconv.Itoa(to), message.DuplicateKey, strconv.Itoa(to))
+	}
+	send("/queue/q", 0, count)
+	calm := c.storm()
+	first := c.where("q")
+	for i, to := range []link.ShardID{c.where("other"), first} {
+		c.move("q", to)
+		send("/queue/q", count*i, count*(i+2))
+	}
+	calm()
+	send("/queue/q,/queue/other", 0, 10)
+	if q, other := c.figure("q", "size"), c.figure("other", "size"); q != 3*count+1 || other != 11 {
+		t.Errorf("the queues have %d and %d messages, want %d and 11", q, other, 3*count+1)
 	}
 }

@@ -47,7 +47,8 @@ const (
 	DeadLettered
 	Dropped
 	Refused
-	Scheduled // This counts the messages that were sent with a delay or a repeat.
+	Scheduled  // This counts the messages that were sent with a delay or a repeat.
+	Duplicates // This counts the sends that were confirmed but not stored, because they repeated an earlier one.
 	counters
 )
 

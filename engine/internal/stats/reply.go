@@ -112,7 +112,8 @@ func (r *Replier) common(f *Figures, byteLimit, now int64) advisory.Map {
 		advisory.Double("minEnqueueTime", float64(f.Waits.shortest)), advisory.Double("maxEnqueueTime", float64(f.Waits.longest)),
 		advisory.Double("averageEnqueueTime", float64(f.Waits.total)/float64(max(f.Waits.count, 1))),
 		advisory.Long(advisory.KeyOldestMessageAge, age), count("redeliveredCount", state.Redelivered),
-		count("deadLetteredCount", state.DeadLettered), count("droppedCount", state.Dropped), count("refusedCount", state.Refused))
+		count("deadLetteredCount", state.DeadLettered), count("droppedCount", state.Dropped), count("refusedCount", state.Refused),
+		count("duplicateCount", state.Duplicates))
 }
 
 func (r *Replier) subscription(s *link.Subscription, clientID string, w Workload) advisory.Map {
@@ -130,7 +131,8 @@ func (r *Replier) subscription(s *link.Subscription, clientID string, w Workload
 	return append(r.identity(), advisory.String("clientId", clientID), advisory.String("destinationName", strings.Join(names, ",")),
 		advisory.String("destination", string(s.Sources[0])), advisory.String("subscriptionName", s.Name), selector,
 		advisory.Int("prefetchSize", int32(min(s.Prefetch, math.MaxInt32))), advisory.Int("maximumPendingMessageLimit", 0),
-		advisory.Bool("exclusive", s.Exclusive), advisory.Bool("retroactive", s.Retroactive),
+		advisory.Bool("exclusive", s.Exclusive), advisory.Bool("retroactive", s.Retroactive), advisory.Bool("noLocal", s.NoLocal),
+		advisory.Bool("durable", s.Durable), advisory.Bool("shared", s.Shared), advisory.Bool("global", s.Global),
 		advisory.Long("enqueueCounter", w.Delivered), advisory.Long("dispatchedCounter", w.Delivered), advisory.Long("dequeueCounter", w.Acked),
 		advisory.Long("dispatchedQueueSize", w.Held), advisory.Long("pendingQueueSize", w.Pending),
 		advisory.Long(advisory.KeyUnacknowledged, w.Held), advisory.Long(advisory.KeyLastAckTime, w.LastAck))
