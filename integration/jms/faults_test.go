@@ -2,6 +2,8 @@ package jms_test
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,14 +15,14 @@ import (
 	"github.com/sluicemq/sluice/integration/jvm"
 )
 
-// chain is a running program that passes numbered messages along a chain of queues. See the package's comment.
-type chain struct {
+// program is a running Java program. See the package's comment.
+type program struct {
 	*harness.Process
 	t *testing.T
 }
 
 // printed lists what follows a word, in the lines that begin with it.
-func (c chain) printed(word string) (values []string) {
+func (c program) printed(word string) (values []string) {
 	for line := range strings.Lines(c.Stdout()) {
 		if value, found := strings.CutPrefix(strings.TrimSpace(line), word+" "); found {
 			values = append(values, value)
@@ -30,7 +32,7 @@ func (c chain) printed(word string) (values []string) {
 }
 
 // awaitProgress returns once messages that had not yet been sent have reached the end of the chain.
-func (c chain) awaitProgress() {
+func (c program) awaitProgress() {
 	c.t.Helper()
 	goal := len(c.printed("sent")) + 30
 	harness.Eventually(c.t, func() error {
@@ -44,12 +46,12 @@ func (c chain) awaitProgress() {
 	})
 }
 
+func (c program) askToStop() { must(c.t, os.WriteFile(filepath.Join(c.Dir(), "stop"), nil, 0o600)) }
+
 // finish stops the program, and requires that it received each message exactly once.
-func (c chain) finish() {
+func (c program) finish() {
 	c.t.Helper()
-	if err := os.WriteFile(filepath.Join(c.Dir(), "stop"), nil, 0o600); err != nil {
-		c.t.Fatal(err)
-	}
+	c.askToStop()
 	sent := func() []string { return c.printed("sent") }
 	harness.Eventually(c.t, func() error {
 		if c.Running() {
@@ -82,8 +84,8 @@ func without(list, values []string) (rest []string) {
 	return rest
 }
 
-func startWarehouse(t *testing.T, address string) chain {
-	return chain{jvm.Build(t, "boot").Start(t, "warehouse.Warehouse", "--spring.activemq.broker-url=tcp://"+address), t}
+func startWarehouse(t *testing.T, address string) program {
+	return program{jvm.Build(t, "boot").Start(t, "warehouse.Warehouse", "--spring.activemq.broker-url=tcp://"+address), t}
 }
 
 func TestSpringBootAndCamelRunOnActiveMQ(t *testing.T) {
@@ -111,12 +113,12 @@ func TestSpringBootAndCamelLoseAndRepeatNothingWhileNodesAreKilled(t *testing.T)
 }
 
 func TestFailoverLosesAndRepeatsNothingWhenGatewaysDie(t *testing.T) {
-	program := jvm.Build(t, "client")
+	classes := jvm.Build(t, "client")
 	cluster := harness.Found(t, 3)
 	first, second := cluster.Gateway(), cluster.Gateway()
 	const options = "?wireFormat.maxInactivityDuration=5000&wireFormat.maxInactivityDurationInitalDelay=5000"
 	url := fmt.Sprintf("failover:(tcp://%s%s,tcp://%s%s)?randomize=false&maxReconnectDelay=500", first.OpenWire, options, second.OpenWire, options)
-	clients := chain{program.Start(t, "Chain", url), t}
+	clients := program{classes.Start(t, "Chain", url), t}
 	clients.awaitProgress()
 	for _, gateway := range []*harness.Server{first, second} {
 		gateway.Kill()
@@ -131,6 +133,46 @@ func TestFailoverLosesAndRepeatsNothingWhenGatewaysDie(t *testing.T) {
 	first.AwaitReady()
 	clients.awaitProgress()
 	clients.finish()
+}
+
+func TestFailoverLosesAndRepeatsNothingWhenSocketsAreCut(t *testing.T) {
+	classes := jvm.Build(t, "client")
+	address, cut := relay(t, harness.Node(t).OpenWire)
+	clients := program{classes.Start(t, "Chain", "failover:(tcp://"+address+")?maxReconnectDelay=100"), t}
+	for range 40 {
+		clients.awaitProgress()
+		cut()
+	}
+	clients.finish()
+}
+
+// relay passes connections on to a target. cut closes those that it has, with whatever is on its way.
+func relay(t *testing.T, target string) (address string, cut func()) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	sockets := make(chan net.Conn, 1000)
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			far, err := net.Dial("tcp", target)
+			if err != nil {
+				near.Close()
+				continue
+			}
+			for from, to := range map[net.Conn]net.Conn{near: far, far: near} {
+				sockets <- from
+				go func() {
+					_, _ = io.Copy(to, from) // Failures are the point.
+					to.Close()
+				}()
+			}
+		}
+	}()
+	t.Cleanup(func() { listener.Close() })
+	return listener.Addr().String(), func() {
+		for range len(sockets) {
+			(<-sockets).Close()
+		}
+	}
 }
 
 func TestPreparedTransactionOutlastsARestart(t *testing.T) {
@@ -157,10 +199,10 @@ func TestPreparedTransactionOutlastsAFailover(t *testing.T) {
 
 // outlast prepares two transactions, and ends them from another process after a fault.
 func outlast(t *testing.T, server *harness.Server, fault func()) {
-	program := jvm.Build(t, "client")
+	classes := jvm.Build(t, "client")
 	manager := func(steps, want string) {
 		t.Helper()
-		p := program.Start(t, append([]string{"Xa", "tcp://" + server.OpenWire}, strings.Fields(steps)...)...)
+		p := classes.Start(t, append([]string{"Xa", "tcp://" + server.OpenWire}, strings.Fields(steps)...)...)
 		if status := p.Wait(); status != 0 || strings.TrimSpace(p.Stdout()) != want {
 			t.Fatalf("%s: got %q and status %d, want %q", steps, p.Stdout(), status, want)
 		}

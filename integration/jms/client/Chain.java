@@ -13,6 +13,8 @@ import org.apache.activemq.ActiveMQConnectionFactory;
  * failover: URL in the argument, and print what ../doc.go describes.
  */
 public class Chain {
+    private static volatile boolean finished;
+
     public static void main(String[] args) throws Exception {
         Thread.setDefaultUncaughtExceptionHandler((thread, error) -> {
             error.printStackTrace();
@@ -21,11 +23,10 @@ public class Chain {
         var factory = new ActiveMQConnectionFactory(args[0]);
         var producing = connect(factory, "producer").createSession();
         var consuming = connect(factory, "consumer").createSession();
-        // The client would hide a message that the broker had stored twice.
-        factory.setCheckForDuplicates(false);
         factory.getRedeliveryPolicy().setInitialRedeliveryDelay(0);
         var working = connect(factory, "worker").createSession(Session.SESSION_TRANSACTED);
-        new Thread(() -> work(working)).start();
+        var worker = new Thread(() -> work(working));
+        worker.start();
 
         Set<String> received = ConcurrentHashMap.newKeySet();
         consuming.createConsumer(consuming.createQueue("done")).setMessageListener(message -> {
@@ -36,10 +37,13 @@ public class Chain {
         while (received.size() < sent) {
             Thread.sleep(20);
         }
+        finished = true;
+        worker.join();
         working.close();
         consuming.close();
-        int left = 0;
-        for (var queue : List.of("jobs", "done")) {
+        // The client hides a message that the broker has stored twice, so there are copies that only a browser counts.
+        int left = -sent;
+        for (var queue : List.of("jobs", "done", "copies", "ActiveMQ.DLQ")) {
             left += Collections.list((Enumeration<?>) producing.createBrowser(producing.createQueue(queue)).getEnumeration()).size();
         }
         System.out.println("left " + left);
@@ -55,31 +59,34 @@ public class Chain {
 
     private static int produce(Session session) throws Exception {
         var producer = session.createProducer(session.createQueue("jobs"));
+        var copier = session.createProducer(session.createQueue("copies"));
         int count = 0;
         while (!Files.exists(Path.of("stop"))) {
             count++;
             producer.send(session.createTextMessage(String.valueOf(count)));
+            copier.send(session.createMessage());
             System.out.println("sent " + count);
             Thread.sleep(2);
         }
         return count;
     }
 
-    /** Works until the session is closed. */
     private static void work(Session session) {
         try {
             var consumer = session.createConsumer(session.createQueue("jobs"));
             var producer = session.createProducer(session.createQueue("done"));
-            for (var job = consumer.receive(); job != null; job = consumer.receive()) {
+            while (!finished) {
+                var job = consumer.receive(100);
                 try {
-                    producer.send(session.createTextMessage(text(job)));
-                    session.commit();
-                } catch (TransactionRolledBackException interrupted) {
+                    if (job != null) {
+                        producer.send(session.createTextMessage(text(job)));
+                        session.commit();
+                    }
+                } catch (TransactionRolledBackException | jakarta.jms.IllegalStateException interrupted) {
                     // The job comes again, unless the commit did reach the broker.
+                    session.rollback();
                 }
             }
-        } catch (jakarta.jms.IllegalStateException closed) {
-            // The session was closed between two calls.
         } catch (JMSException e) {
             throw new RuntimeException(e);
         }
