@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -175,4 +176,16 @@ func compareFormats(t *testing.T, native, relayed *running) {
 			t.Errorf("%s:\n got %s\nwant %s", format, got, want)
 		}
 	}
+}
+
+func TestASilentFirstAddressStopsNeitherTheHistoryNorSQL(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // The kernel accepts connections, and nothing reads them.
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	dsn := strings.Replace(chdbtest.Start(t, clickhouse.HTTP).DSN(), "@", "@"+silent.Addr().String()+",", 1)
+	c := run(t, collector.Config{ClickHouse: dsn + "?dial_timeout=2s"})
+	c.expect("SELECT count() FROM events", "0")
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -105,6 +106,9 @@ func (w *Webhook) deliver(ctx context.Context) error {
 		}
 		if a.State == Resolved {
 			p.EndsAt = a.Time
+			if a.Time.Before(a.Since) { // The clock has been set back, and Alertmanager refuses an end before the start.
+				p.StartsAt = a.Time
+			}
 		}
 		body = append(body, p)
 	}
@@ -135,8 +139,14 @@ func (w *Webhook) post(ctx context.Context, alerts []postedAlert) error {
 		return cmp.Or(errors.Unwrap(err), err) // The inner error leaves out the address, which may hold a secret.
 	}
 	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("it answers %s", response.Status)
+	switch status := response.StatusCode; {
+	case status/100 == 2:
+		return nil
+	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
+		return fmt.Errorf("it answers %s: check the path, which for Alertmanager is /api/v2/alerts", response.Status)
+	case status == http.StatusBadRequest:
+		reason, _ := io.ReadAll(io.LimitReader(response.Body, 200)) // The status is still worth reporting without it.
+		return fmt.Errorf("it answers %s: %s", response.Status, bytes.TrimSpace(reason))
 	}
-	return nil
+	return fmt.Errorf("it answers %s", response.Status)
 }

@@ -32,15 +32,26 @@ func viewNames() (names []string) {
 	return names
 }
 
-// migrate brings the database up to this version's schema. If it is there already, migrate only reads, because in a
-// replicated database any DDL waits for a replica that is down.
+// migrate brings the database up to this version's schema. If it is there already, migrate only reads.
 func migrate(ctx context.Context, conn clickhouse.Conn, keep Retention) error {
 	current, err := isCurrent(ctx, conn)
 	if err == nil && !current {
-		err = create(ctx, conn)
+		err = conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS sluice")
 	}
 	if err != nil {
 		return err
+	}
+	s := schema{conn: conn}
+	if err := conn.QueryRow(ctx, "SELECT engine FROM system.databases WHERE name = 'sluice'").Scan(&s.engine); err != nil {
+		return err
+	}
+	if s.engine == "Replicated" { // A replica that is down runs the statements when it is back, so none need wait for it.
+		ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{"distributed_ddl_output_mode": "none_only_active"}))
+	}
+	if !current {
+		if err := s.update(ctx); err != nil {
+			return err
+		}
 	}
 	return keep.apply(ctx, conn)
 }
@@ -62,14 +73,12 @@ func isCurrent(ctx context.Context, conn clickhouse.Conn) (current bool, err err
 	return current, err
 }
 
-func create(ctx context.Context, conn clickhouse.Conn) error {
-	if err := conn.Exec(ctx, "CREATE DATABASE IF NOT EXISTS sluice"); err != nil {
-		return err
-	}
-	s := schema{conn: conn}
-	if err := conn.QueryRow(ctx, "SELECT engine FROM system.databases WHERE name = 'sluice'").Scan(&s.engine); err != nil {
-		return err
-	}
+type schema struct {
+	conn   clickhouse.Conn
+	engine string // This is the engine of the database.
+}
+
+func (s schema) update(ctx context.Context) error {
 	if err := s.applyMigrations(ctx); err != nil {
 		return err
 	}
@@ -77,12 +86,7 @@ func create(ctx context.Context, conn clickhouse.Conn) error {
 		return err
 	}
 	_, text := fingerprint()
-	return conn.Exec(ctx, "ALTER TABLE sluice.migrations MODIFY COMMENT ?", text)
-}
-
-type schema struct {
-	conn   clickhouse.Conn
-	engine string // This is the engine of the database.
+	return s.conn.Exec(ctx, "ALTER TABLE sluice.migrations MODIFY COMMENT ?", text)
 }
 
 func (s schema) applyMigrations(ctx context.Context) error {

@@ -37,3 +37,11 @@ func TestPanelsFillTheirRows(t *testing.T) {
 		}
 	}
 }
+
+func TestNoLinkOrSwitchIsHiddenInAMenu(t *testing.T) {
+	for _, d := range charts.Dashboards {
+		if text, err := render(d); err != nil || bytes.Contains(text, []byte("inControlsMenu")) {
+			t.Errorf("%s hides a control in Grafana's menu, or cannot be made: %v", d.Name, err)
+		}
+	}
+}

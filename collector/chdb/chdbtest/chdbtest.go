@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -34,9 +35,24 @@ func Start(t testing.TB, protocol clickhouse.Protocol) *Server {
 // StartWithin is Start with limits.
 func StartWithin(t testing.TB, protocol clickhouse.Protocol, limits chdb.Limits) *Server {
 	t.Helper()
+	return start(t, protocol, limits, t.TempDir())
+}
+
+// StartConfigured is Start with more XML for ClickHouse's configuration, which also holds its users.
+func StartConfigured(t testing.TB, protocol clickhouse.Protocol, elements string) *Server {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, fstest.MapFS{"config.d/test.xml": {Data: []byte("<clickhouse>" + elements + "</clickhouse>")}}); err != nil {
+		t.Fatal(err)
+	}
+	return start(t, protocol, chdb.Limits{}, dir)
+}
+
+func start(t testing.TB, protocol clickhouse.Protocol, limits chdb.Limits, dir string) *Server {
+	t.Helper()
 	server, err := chdb.New(chdb.Config{
 		Limits: limits,
-		Dir:    t.TempDir(), Database: "sluice", Native: protocol == clickhouse.Native,
+		Dir:    dir, Database: "sluice", Native: protocol == clickhouse.Native,
 		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 	if err != nil {
