@@ -22,6 +22,8 @@ type group struct {
 	t     *testing.T
 	nodes map[uint64]*node
 	sent  map[uint64]*atomic.Int64 // It counts the bytes that went to each node.
+	// narrow, unless zero, is a node to which long writes make next to no progress.
+	narrow atomic.Uint64
 
 	mu       sync.Mutex
 	owners   map[string]uint64 // It says which node has each address.
@@ -97,7 +99,25 @@ func (g *group) dial(ctx context.Context, from uint64, address string) (net.Conn
 		return nil, err
 	}
 	g.conns[conn] = [2]uint64{from, to}
+	if g.narrow.Load() == to {
+		conn = narrowConn{conn}
+	}
 	return countingConn{conn, g.sent[to]}, nil
+}
+
+type narrowConn struct{ net.Conn }
+
+func (c narrowConn) Write(b []byte) (int, error) {
+	if len(b) < 1000 {
+		return c.Conn.Write(b)
+	}
+	for i := range b {
+		time.Sleep(10 * time.Millisecond)
+		if _, err := c.Conn.Write(b[i : i+1]); err != nil {
+			return i, err
+		}
+	}
+	return len(b), nil
 }
 
 type countingConn struct {
