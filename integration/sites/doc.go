@@ -1,3 +1,3 @@
-// Package sites tests a remote replica across a slow link that fails. Each site is a network namespace of the test's
-// own, so it needs Linux and root.
+// Package sites tests the loss of a site under load. A remote replica runs across a slow link that fails, in a network
+// namespace of the test's own, which needs Linux and root.
 package sites

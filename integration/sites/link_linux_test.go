@@ -28,6 +28,11 @@ func TestMain(m *testing.M) {
 	if command := exec.Command(trial[0], trial[1:]...); os.Getenv(isolated) == "" && command.Run() == nil {
 		panic(syscall.Exec(command.Path, slices.Concat(trial[:2], os.Args), append(os.Environ(), isolated+"=yes")))
 	}
+	if os.Getenv(isolated) != "" {
+		if err := exec.Command("ip", "link", "set", "lo", "up").Run(); err != nil {
+			panic(err)
+		}
+	}
 	harness.Main(m)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -162,14 +163,47 @@ func TestARemoteReplicaKeepsUpSlowsNothingAndReplacesALostSite(t *testing.T) {
 	front := harness.Launch(t, "gateway", secret, "--nodes", farAddress).AwaitReady()
 	t.Logf("a gateway is ready %v after the remote replica was stopped\n%s", time.Since(began), restore.Stdout())
 
+	t.Logf("%d of %d confirmed transactions have survived", expectWhole(t, front, safe), confirmed)
+}
+
+func TestTransactionsAreWholeAfterARestoreFromNodesThatWereKilledAtDifferentMoments(t *testing.T) {
+	cluster := harness.Found(t, 3)
+	early, late := cluster.Nodes[0], cluster.Nodes[1]
+	l := startLoad(t, cluster.Gateway().STOMP)
+	l.awaitMore(t, 20)
+	early.Kill()
+	l.awaitMore(t, 20)
+	late.Kill()
+	cluster.Nodes[2].Kill()
+	l.stop()
+	restore := func(want string) *harness.Server {
+		data := filepath.Join(t.TempDir(), "restored")
+		if p := harness.Run(t, "restore", early.Data, late.Data, "--data", data); !strings.Contains(p.Stdout(), want) {
+			t.Fatalf("the restore does not say %q: %s%s", want, p.Stdout(), p.Stderr())
+		}
+		return harness.Node(t, "--data", data)
+	}
+	expectWhole(t, restore("Shard 3 has all that it confirmed"), l.confirmed.Load())
+
+	if err := os.RemoveAll(filepath.Join(late.Data, "engine", "shard-2")); err != nil {
+		t.Fatal(err)
+	}
+	if kept := expectWhole(t, restore("withdrawn"), 0); kept >= l.confirmed.Load() {
+		t.Errorf("%d transactions are left, though one shard's copy is from before some of them", kept)
+	}
+}
+
+// expectWhole checks that the three queues have the same transactions, and at least so many. It returns their number.
+func expectWhole(t *testing.T, front *harness.Server, least int64) int64 {
+	t.Helper()
 	var counts []int64
 	for q := range 3 {
 		counts = append(counts, countTransactions(t, front, fmt.Sprint("/queue/q", q)))
 	}
-	t.Logf("%d of %d confirmed transactions have survived", counts[0], confirmed)
-	if slices.Min(counts) != slices.Max(counts) || counts[0] < safe {
-		t.Errorf("the queues have %v transactions, want the same in each, and at least %d", counts, safe)
+	if slices.Min(counts) != slices.Max(counts) || counts[0] < least {
+		t.Errorf("the queues have %v transactions, want the same in each, and at least %d", counts, least)
 	}
+	return counts[0]
 }
 
 // countTransactions checks that a queue has whole transactions, in order from the first.

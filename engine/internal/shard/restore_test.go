@@ -306,3 +306,35 @@ func TestARestoreNamesACopyThatIsFurtherBehindThanTheOthersRemember(t *testing.T
 		t.Errorf("of copies of one moment, the restore reports %+v", done)
 	}
 }
+
+func TestAMessageWhoseDestinationIsForgottenIsRestoredAsADeadLetter(t *testing.T) {
+	const topic, queue = "/topic/VirtualTopic.t", "Consumer.a.VirtualTopic.t"
+	c := startCluster(t)
+	c.spread(queue)
+	host, before := c.where(queue), c.moment()
+	client := c.dial()
+	client.Send(topic, "lost")
+	c.expectQueues(queue + ": lost")
+	c.exhausted[link.Home].Store(true) // A full disk keeps no undo log.
+	c.eventually("home has seen its disk", func() bool {
+		probe := c.dial()
+		probe.Post(frame.New(frame.Begin, "transaction", "t"), stomptest.Message("/topic/probe", "", "transaction", "t", "receipt", "r"))
+		return must(probe.Read()).Command == frame.Error
+	})
+	c.exhausted[link.Home].Store(false)
+	long := strings.Repeat("x", 2*message.ChunkSize)
+	client.Send(topic, "held")
+	client.Send(topic, long)
+	c.eventually("the copies arrive", func() bool { return c.figure(queue, "enqueueCount") == 4 })
+	after := c.moment()
+	mix := [4]string{after, after, after, after}
+	mix[host] = before
+
+	restored, done := restore(t, mix)
+	if !done.Stale[host] {
+		t.Errorf("the restore reports %+v, where shard %d is behind", done, host)
+	}
+	letters := restored.consumer("/queue/ActiveMQ.DLQ")
+	letters.ReceiveText("held")
+	letters.ReceiveText(long)
+}
