@@ -161,7 +161,7 @@ const (
 	Force
 	// Delete makes Unsubscribe delete the durable subscription.
 	Delete
-	// Deferrable marks a Settle that nobody waits for, so that it may share the sync of whatever comes in the
-	// next few milliseconds. Any later numbered command without it ends that wait.
+	// Deferrable marks a Settle, or a Send in a transaction, that nobody waits for, so that it may share the sync of
+	// whatever comes in the next few milliseconds. Any later numbered command without it ends that wait.
 	Deferrable
 )

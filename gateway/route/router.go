@@ -207,7 +207,8 @@ func (r *Router) routeByTag(command link.Command) {
 	command.Tag = withoutShard(command.Tag)
 	if command.Tx != 0 {
 		r.transactions.open(command.Tx).legs.add(l)
-	} else if command.Outcome == link.Ack && !r.waiting() {
+	}
+	if (command.Tx != 0 || command.Outcome == link.Ack) && !r.waiting() {
 		command.Flags |= link.Deferrable
 	}
 	r.post(l, &command)

@@ -51,6 +51,9 @@ func (r *Router) routeMessage(command *link.Command) (gone bool) {
 		for _, l := range carriers {
 			r.transactions.open(command.Tx).legs.add(l)
 		}
+		if command.Upload == 0 && !r.waiting() {
+			command.Flags |= link.Deferrable
+		}
 		r.postToAll(carriers, command)
 	case len(carriers) > 1:
 		return p.startComposite(r, command)
