@@ -132,6 +132,9 @@ func (w *session) take(row history.Event, event *advisory.Event) {
 		}
 	}
 	w.follow(&row)
+	if !w.isSluice {
+		w.followDurables(&row)
+	}
 	w.batch.Events = append(w.batch.Events, row)
 }
 

@@ -121,6 +121,9 @@ func (w *session) beginPoll(ctx context.Context, now time.Time) error {
 	} else if w.identity != nil {
 		w.pollSubscriptions(ctx)
 	}
+	if w.conn.Product() == client.ActiveMQ {
+		w.pollDurables(ctx)
+	}
 	return w.conn.Post(append(requests, w.echo(afterPoll))...)
 }
 

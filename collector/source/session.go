@@ -62,10 +62,14 @@ type session struct {
 
 	events
 	polls
+	durables
 }
 
 func newSession(s *Source, server client.Server, conn *client.Conn, clientID string) *session {
-	return &session{Source: s, server: server, conn: conn, isSluice: conn.IsSluice(), heard: time.Now(), events: newEvents(clientID), polls: newPolls()}
+	return &session{
+		Source: s, server: server, conn: conn, isSluice: conn.IsSluice(), heard: time.Now(),
+		events: newEvents(clientID), polls: newPolls(), durables: newDurables(),
+	}
 }
 
 // run watches until something goes wrong or ctx ends. It closes the session in good order, and returns why it ended.

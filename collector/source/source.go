@@ -150,7 +150,9 @@ func (s *Source) runSession(ctx context.Context, server client.Server) error {
 
 // dial logs in under a random client id, so that no other client can pass for the collector.
 func dial(ctx context.Context, server client.Server) (conn *client.Conn, clientID string, err error) {
-	clientID = "sluice-collector-" + rand.Text()
+	clientID = newClientID()
 	conn, err = client.Dial(ctx, server, client.Options{ClientID: clientID, Grace: closeGrace, HeartBeats: true})
 	return conn, clientID, err
 }
+
+func newClientID() string { return "sluice-collector-" + rand.Text() }

@@ -108,7 +108,7 @@ func (w *session) addSubscription(reply advisory.Map, raw string) {
 	row := history.SubscriptionStats{
 		Client: w.connections[connection].Client, Time: w.round.Time, Broker: w.name, Destination: reply.Text("destination"),
 		ConsumerID: reply.Text("consumerId"), Subscription: reply.Text("subscriptionName"),
-		Selector: strings.TrimPrefix(reply.Text("selector"), "convert_string_expressions:"), Prefetch: reply.Count("prefetchSize"),
+		Selector: strings.TrimPrefix(reply.Text("selector"), client.STOMPSelectorPrefix), Prefetch: reply.Count("prefetchSize"),
 		Unacknowledged: reply.Count("dispatchedQueueSize"), Pending: optional(reply, "pendingQueueSize"),
 		Delivered: reply.Count("dispatchedCounter"), Acknowledged: reply.Count("dequeueCounter"), Slow: reply.Flag("slowConsumer"),
 		LastAck: optionalTime(reply, advisory.KeyLastAckTime), SilentSince: optionalTime(reply, advisory.KeySilentSince),
@@ -117,7 +117,7 @@ func (w *session) addSubscription(reply advisory.Map, raw string) {
 	row.ClientID = cmp.Or(row.ClientID, reply.Text("clientId"))
 	if !w.isSluice {
 		// ActiveMQ names neither the kind of destination nor the consumer, but only its session. What it has not
-		// advised is a subscription to advisories, or a durable one that is offline.
+		// advised is a subscription to advisories.
 		name := reply.Text("destinationName")
 		row.Destination = cmp.Or(w.destinations[connection][name], "topic://"+name)
 		session, _ := reply.Number("sessionId")

@@ -27,9 +27,9 @@ var ErrNotListed = errors.New("the broker ignores the request for its durable su
 // DurableSubscriptions lists those of an ActiveMQ over OpenWire, whether or not they are online. Neither advisories nor
 // statistics tell of offline ones. But since 5.14 a broker lists them for the network connector of another broker that
 // has syncDurableSubs set, so the client logs in as a connector that forwards nothing.
-func DurableSubscriptions(ctx context.Context, server Server) ([]DurableSubscription, error) {
+func DurableSubscriptions(ctx context.Context, server Server, clientID string) ([]DurableSubscription, error) {
 	answers := make(chan []DurableSubscription, 1)
-	conn, err := Dial(ctx, server, Options{Grace: time.Second, listSubscriptions: answers})
+	conn, err := Dial(ctx, server, Options{ClientID: clientID, Grace: time.Second, listSubscriptions: answers})
 	if err != nil {
 		return nil, err
 	}
