@@ -31,6 +31,8 @@ type openWire struct {
 	*stream
 	frames *frame.Reader
 	format frame.Format
+	// answered is set by the reader once the login has its answer. Others may then read the product.
+	answered bool
 
 	producer        frame.ID
 	sent, consumers atomic.Int64
@@ -150,7 +152,12 @@ func (o *openWire) readFrame() error {
 	}
 	failure := OpenWireFailure(command)
 	switch command := command.(type) {
+	case *frame.BrokerInfo:
+		if !o.answered && isArtemis(command) {
+			o.product = Artemis
+		}
 	case *frame.Response:
+		o.answered = true
 		if o.answer(uint32(command.Correlation), failure) {
 			failure = nil
 		}

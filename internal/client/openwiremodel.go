@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -16,6 +17,12 @@ import (
 
 func openWireProduct(theirs *frame.WireFormatInfo) Product {
 	return productOf(cmp.Or(theirs.ProviderName, string(ActiveMQ)))
+}
+
+// isArtemis tells it from the ActiveMQ that it says it is: its id is a UUID, and its URL holds a Java socket address.
+func isArtemis(b *frame.BrokerInfo) bool {
+	_, address, _ := strings.Cut(b.URL, "://")
+	return strings.Count(b.ID, "-") == 4 && !strings.Contains(b.ID, ":") && strings.Contains(address, "/")
 }
 
 func (o *openWire) modelOf(in *frame.Message, from *Subscription) *Message {

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -26,6 +27,7 @@ type stomp struct {
 	*stream
 	frames  *frame.Reader
 	version frame.Version
+	unique  string // It makes the names of temporary queues the connection's own, where the broker does not.
 	// lastAcks would make room for messages past a subscription's limit, so they wait for the DISCONNECT.
 	lastAcks []*frame.Frame
 }
@@ -43,7 +45,7 @@ func (s Server) ConnectFrame(headers ...string) *frame.Frame {
 }
 
 func openSTOMP(c *Conn) (protocol, error) {
-	s := &stomp{stream: newStream(c)}
+	s := &stomp{stream: newStream(c), unique: rand.Text()}
 	s.frames = frame.NewReader(s.stream, math.MaxInt32)
 	s.frames.SetVersion(frame.V12) // A refusal of the login is escaped as that version is.
 	connect := c.server.ConnectFrame()
@@ -140,19 +142,20 @@ func (s *stomp) askReceipt(f *frame.Frame) Confirm {
 	return confirm
 }
 
-func stompName(destination string) string {
-	return respell(destination, "/", "/", "topic://", "/topic/", "queue://", "/queue/", "", "/queue/")
-}
-
 func (s *stomp) send(m *Message, confirmed bool) (confirm Confirm, err error) {
 	s.awaitRoom()
 	if m.Model != nil {
 		return s.sendModel(m, confirmed)
 	}
-	f := frame.New(frame.Send, "destination", stompName(m.To))
+	f := frame.New(frame.Send, "destination", s.name(m.To))
+	addHeader(f, "destination-type", s.routingType(m.To))
 	f.Body = m.Body
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
-		f.Headers = append(f.Headers, frame.Header{Name: name, Value: m.Get(name)})
+		value := m.Get(name)
+		if name == "reply-to" && strings.HasPrefix(value, privatePrefix) {
+			value = s.name(value)
+		}
+		f.Headers = append(f.Headers, frame.Header{Name: name, Value: value})
 	}
 	addHeader(f, "persistent", strconv.FormatBool(m.Persistent))
 	if m.Priority != nil {
@@ -184,6 +187,7 @@ func (s *stomp) subscribe(to *Subscription, confirmed bool) (confirm Confirm, er
 	if to.Ack != AckAuto {
 		addHeader(f, "prefetch-count", prefetch)
 	}
+	addHeader(f, "subscription-type", s.routingType(to.From))
 	addHeader(f, "selector", to.Selector)
 	addHeader(f, advisory.HeaderTransformation, to.Transformation)
 	if to.Durable != "" {
@@ -202,7 +206,7 @@ func (s *stomp) subscribe(to *Subscription, confirmed bool) (confirm Confirm, er
 		addHeader(f, "browser", "true")
 	}
 	if to.Whole {
-		s.askForModels(f, to)
+		s.askForModels(f)
 	}
 	if confirmed {
 		confirm = s.askReceipt(f)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/dialect"
@@ -18,44 +17,9 @@ const chosenIDHeader = "amqp-message-id"
 
 var errBodyLeftOut = errors.New("ActiveMQ gives STOMP no body of a map, a stream or an object, and this may be one: use tcp://")
 
-// sourceName keeps RabbitMQ from declaring a queue that is to be read as it is, with whatever arguments it has.
-func (s *stomp) sourceName(to *Subscription) string {
-	if name, isQueue := strings.CutPrefix(s.exactName(to.From), "/queue/"); isQueue && to.Whole && s.product == RabbitMQ {
-		return "/amq/queue/" + name
-	} else if to.Whole {
-		return s.exactName(to.From)
-	}
-	return stompName(to.From)
-}
-
-// exactName spells an address as the broker needs it.
-func (s *stomp) exactName(destination string) string {
-	address := message.Address(destination)
-	switch {
-	case address.Scheme() == "":
-	case s.product == Artemis:
-		return address.Name()
-	case s.product == RabbitMQ:
-		prefix, name := dialect.RabbitMQ.Spell(dialect.Kind{Scheme: address.Scheme()}, address.Name())
-		return prefix + name
-	}
-	return stompName(destination)
-}
-
-// routingType is how Artemis is told the kind of a bare name.
-func routingType(destination string) string {
-	if message.Address(destination).IsTopic() {
-		return "MULTICAST"
-	}
-	return "ANYCAST"
-}
-
-func (s *stomp) askForModels(f *frame.Frame, to *Subscription) {
-	switch s.product {
-	case Sluice:
+func (s *stomp) askForModels(f *frame.Frame) {
+	if s.product == Sluice {
 		addHeader(f, "activemq.places", "true")
-	case Artemis:
-		addHeader(f, "subscription-type", routingType(to.From))
 	}
 }
 
@@ -101,7 +65,7 @@ func (s *stomp) sendModel(m *Message, confirmed bool) (confirm Confirm, err erro
 	return confirm, s.compose(func(out []byte) []byte {
 		out = append(out, "SEND\n"...)
 		start := len(out)
-		out = message.AppendHeader(out, "destination", s.exactName(m.To))
+		out = message.AppendHeader(out, "destination", s.name(m.To))
 		if confirmed {
 			out = frame.AppendNumber(out, "receipt:", int64(request))
 		}
@@ -116,10 +80,10 @@ func (s *stomp) appendOwnHeaders(out []byte, m *Message) []byte {
 		out = message.AppendHeader(out, chosenIDHeader, m.ID)
 	}
 	timestamp := m.Model.Timestamp
-	switch s.product {
-	case Artemis:
-		out = message.AppendHeader(out, "destination-type", routingType(m.To))
-	case RabbitMQ:
+	if routing := s.routingType(m.To); routing != "" {
+		out = message.AppendHeader(out, "destination-type", routing)
+	}
+	if s.product == RabbitMQ {
 		timestamp /= 1000
 		if m.Model.Expires != 0 {
 			out = frame.AppendNumber(out, "expiration:", max(m.Model.Expires-time.Now().UnixMilli(), 1))
