@@ -324,7 +324,12 @@ func (o *openWire) declare(ctx context.Context, queue string) error {
 	return o.ask(&frame.DestinationInfo{Connection: o.producer.Connection, Destination: destination})(ctx)
 }
 
-func (o *openWire) barrier() Confirm { return o.ask(&frame.FlushCommand{}) }
+// barrier opens and closes a session, since Artemis does not answer the command that does nothing.
+func (o *openWire) barrier() Confirm {
+	id := frame.ID{Connection: o.producer.Connection, Session: o.producer.Session + o.consumers.Add(1)}
+	_ = o.writeCommands(&frame.SessionInfo{ID: id}) // The wait has the reason.
+	return o.ask(&frame.RemoveInfo{Kind: frame.SessionID, Object: id, LastDelivered: frame.NoneDelivered})
+}
 
 func acknowledgement(m *Message, kind byte) *frame.MessageAck {
 	tag := m.tag.(*openWireTag)

@@ -80,7 +80,7 @@ func noteDeath(m *message.Message, in *frame.Message) {
 }
 
 // placeOf relies on ActiveMQ's store, which has each producer's number once in a queue. The time of arrival tells a
-// message that has been put back from its earlier self. Artemis has no such rule, but numbers what it stores.
+// message that has been put back from its earlier self. Artemis has no such rule.
 func (o *openWire) placeOf(in *frame.Message) uint64 {
 	var room [128]byte
 	w := packed.Writer(in.ID.Producer.Append(room[:0])).Int(in.ID.Sequence)
@@ -89,17 +89,15 @@ func (o *openWire) placeOf(in *frame.Message) uint64 {
 		return uint64(in.Arrival)
 	case ActiveMQ:
 		return xxhash.Sum64(w.Int(in.BrokerInTime)) | 1
-	case Artemis:
-		return uint64(in.ID.BrokerSequence)
 	}
 	return 0
 }
 
-// fromModel keeps a message's id as the text that applications see. Only Sluice gets the producer and the number too:
-// ActiveMQ would take a message that it has seen before for a duplicate, and drop or dead-letter it.
+// fromModel keeps a message's id as the text that applications see. ActiveMQ does not get the producer and the number:
+// it would take a message that it has seen before for a duplicate, and drop or dead-letter it.
 func (o *openWire) fromModel(m *Message) (out *frame.Message, err error) {
 	out = openwire.Export(m.Model)
-	if m.Model.Format != message.OpenWire || o.product != Sluice {
+	if m.Model.Format != message.OpenWire || o.product == ActiveMQ {
 		out.ID = frame.MessageID{Text: m.ID}
 	}
 	out.Destination, err = o.destination(m.To)

@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/dialect"
@@ -34,7 +36,8 @@ func (s *stomp) readModel(m *Message, f *frame.Frame) {
 			return
 		}
 	case Artemis:
-		place = m.ID
+		place, _, _ = strings.Cut(m.ID, ",") // The consumer's number follows.
+		m.ID = cmp.Or(f.Get(chosenIDHeader), place)
 	case RabbitMQ: // Its message-id names the delivery.
 		m.ID = f.Get(chosenIDHeader)
 	}
