@@ -106,3 +106,22 @@ func TestResponseFromAClientThatHasReconnectedIsPassedOver(t *testing.T) {
 	c.send(orders, "a")
 	b.holds(orders, "a")
 }
+
+func TestReplayedTransactionThatHasLostItsAcknowledgementIsRolledBack(t *testing.T) {
+	b := start(t)
+	replay := func(id frame.TransactionID) *client {
+		c := b.dial(resuming(b.dial(faultTolerant)))
+		c.consume(orders)
+		c.post(step(id, frame.Begin))
+		c.work(id, results, "reply")
+		c.lastCommand++ // That was the acknowledgement.
+		return c
+	}
+	local := frame.TransactionID{Type: frame.LocalTransaction, Value: 1}
+	replay(local).refused(step(local, frame.CommitOnePhase), "TransactionRolledBackException", "acknowledgement may have been lost")
+	c := replay(xid("replayed"))
+	c.steps(xid("replayed"), frame.End)
+	c.refused(step(xid("replayed"), frame.Prepare), "XAException", "xaErrorCode:100")
+	c.expectInDoubt()
+	b.holds(results)
+}

@@ -36,6 +36,7 @@ type connection struct {
 	deliveries deliveries
 
 	transactions map[frame.TransactionID]*transaction
+	replay       replay
 	temporaries  map[frame.Destination]struct{}
 	response     frame.Response // is used again, so that answering allocates nothing
 }
@@ -110,6 +111,9 @@ func (c *connection) read(data []byte) (used int) {
 }
 
 func (c *connection) handle(command frame.Command) {
+	if c.client.Reconnect {
+		c.replay.note(command)
+	}
 	var refusal *frame.Exception
 	switch command := command.(type) {
 	case *frame.Message:

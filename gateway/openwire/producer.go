@@ -168,6 +168,7 @@ func (c *connection) send(m *frame.Message) *frame.Exception {
 	}
 	defer c.composer.release()
 	if refusal == nil {
+		c.noteSend(m, t)
 		sender, sequence := p.identify(m)
 		long.target.SendOnce(sender, sequence, &c.composer.message, long.upload, t.tx(), p.reply(m))
 		return nil

@@ -12,6 +12,7 @@ import (
 type transaction struct {
 	*session.Tx                  // It is nil for XA work that has been rolled back before its branch.
 	doomed      *frame.Exception // why it cannot commit, if a part of its work was refused here
+	replayed    *replayed        // It is nil for one that surely began on this socket.
 }
 
 func (t *transaction) tx() *session.Tx {
@@ -80,8 +81,9 @@ func (c *connection) transact(info *frame.TransactionInfo) *frame.Exception {
 	case info.ID.Type == 0:
 		return exceptionf(generalException, "a transaction needs an id")
 	case info.Step == frame.Begin:
-		_, refusal := c.begin(info.ID)
+		t, refusal := c.begin(info.ID)
 		if refusal == nil {
+			c.noteBegin(info, t)
 			c.answerAtOnce(info)
 		}
 		return refusal
@@ -102,6 +104,9 @@ func (c *connection) transact(info *frame.TransactionInfo) *frame.Exception {
 	case t.doomed != nil:
 		t.Abort(session.Reply{})
 		return exceptionf(rolledBack, "the transaction was rolled back: %s", t.doomed.Message)
+	case c.lacksAcknowledgement(t):
+		t.Abort(session.Reply{})
+		return exceptionf(rolledBack, "the transaction was rolled back, because an acknowledgement may have been lost with the earlier connection")
 	default:
 		t.Commit(session.Reply{To: committer{c}, Number: replyNumber(info)})
 	}

@@ -71,7 +71,7 @@ func (c *connection) transactXA(info *frame.TransactionInfo) *frame.Exception {
 		return nil
 	}
 	delete(c.transactions, id)
-	t.End(xidOf(id), session.Then(func(err *link.Error) {
+	t.End(xidOf(id), c.lacksAcknowledgement(t), session.Then(func(err *link.Error) {
 		if c.reconnectsOver(err) {
 			return
 		}

@@ -25,12 +25,13 @@ type Tx struct {
 	settled []settlement
 	counted int // its part of transactions.settled
 
-	xid     link.XID // of the branch that End gives it to
-	last    uint64   // its Commit, EndBranch or Abort, as a command of the connection
-	forced  bool     // That command goes past full queues.
-	room    bool     // There may be room for it, if it is blocked.
-	reply   Reply    // while it is blocked
-	keeping bool     // This connection has asked to roll its branch back, and so gets the deliveries again.
+	xid        link.XID // of the branch that End gives it to
+	incomplete bool     // End was told that some of its work is missing.
+	last       uint64   // its Commit, EndBranch or Abort, as a command of the connection
+	forced     bool     // That command goes past full queues.
+	room       bool     // There may be room for it, if it is blocked.
+	reply      Reply    // while it is blocked
+	keeping    bool     // This connection has asked to roll its branch back, and so gets the deliveries again.
 }
 
 type txState uint8
@@ -95,7 +96,7 @@ func (t *Tx) commit(reply Reply) {
 	command := link.Command{Op: link.Commit, ID: uint64(c.id), Tx: t.id, Outcome: t.undo}
 	if t.xid != "" {
 		command.Op = link.EndBranch
-		command.Data = link.Encode(link.Branch{XID: t.xid, Empty: !t.worked && len(t.settled) == 0})
+		command.Data = link.Encode(link.Branch{XID: t.xid, Failed: t.incomplete, Empty: !t.worked && len(t.settled) == 0})
 	}
 	t.forced = c.ending.forced
 	if t.forced {

@@ -8,9 +8,12 @@ import (
 
 // End makes the transaction's work part of an XA branch, as package link describes. After a refusal the work is
 // rolled back.
-func (t *Tx) End(xid link.XID, reply Reply) {
+//
+// Work that is incomplete rolls the branch back, unless it only repeats what has been prepared.
+func (t *Tx) End(xid link.XID, incomplete bool, reply Reply) {
 	if t.state == txOpen {
 		t.xid = xid
+		t.incomplete = incomplete
 	}
 	t.Commit(reply)
 }

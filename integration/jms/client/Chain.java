@@ -23,6 +23,8 @@ public class Chain {
         var factory = new ActiveMQConnectionFactory(args[0]);
         var producing = connect(factory, "producer").createSession();
         var consuming = connect(factory, "consumer").createSession();
+        // The client would hide a job that comes again, as it could not if another worker got that job.
+        factory.setCheckForDuplicates(false);
         factory.getRedeliveryPolicy().setInitialRedeliveryDelay(0);
         var working = connect(factory, "worker").createSession(Session.SESSION_TRANSACTED);
         var worker = new Thread(() -> work(working));
@@ -41,9 +43,8 @@ public class Chain {
         worker.join();
         working.close();
         consuming.close();
-        // The client hides a message that the broker has stored twice, so there are copies that only a browser counts.
-        int left = -sent;
-        for (var queue : List.of("jobs", "done", "copies", "ActiveMQ.DLQ")) {
+        int left = 0;
+        for (var queue : List.of("jobs", "done", "ActiveMQ.DLQ")) {
             left += Collections.list((Enumeration<?>) producing.createBrowser(producing.createQueue(queue)).getEnumeration()).size();
         }
         System.out.println("left " + left);
@@ -59,12 +60,10 @@ public class Chain {
 
     private static int produce(Session session) throws Exception {
         var producer = session.createProducer(session.createQueue("jobs"));
-        var copier = session.createProducer(session.createQueue("copies"));
         int count = 0;
         while (!Files.exists(Path.of("stop"))) {
             count++;
             producer.send(session.createTextMessage(String.valueOf(count)));
-            copier.send(session.createMessage());
             System.out.println("sent " + count);
             Thread.sleep(2);
         }
