@@ -106,7 +106,7 @@ var settings = slices.Concat([]setting{
 		dialect.Parse, func(c *Config) *dialect.Dialect { return &c.Dialect }),
 	one("heart-beat-grace", edges, "", "let a client's heart-beat be `DURATION` late (default: half its interval)",
 		atLeast(time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.HeartbeatGrace }),
-	one("amqp-idle-timeout", edges, "30s", "close an AMQP connection that is silent for `DURATION`",
+	one("amqp-idle-timeout", edges, "30s", "close an AMQP or OpenWire connection that is silent for `DURATION`",
 		atLeast(100*time.Millisecond, units.Duration), func(c *Config) *time.Duration { return &c.AMQPIdleTimeout }),
 	many("websocket-origins", edges, "let web pages from `ORIGIN`, such as https://*.example.com, use /ws; repeat for more",
 		parseOrigins, func(c *Config) *[]string { return &c.WebSocketOrigins }),
