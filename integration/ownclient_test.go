@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/jvm"
 	"github.com/sluicemq/sluice/integration/stomptest"
+	"github.com/sluicemq/sluice/internal/client"
 )
 
 // runClient runs a command against a server. It must succeed.
@@ -123,6 +124,24 @@ func TestAStockActiveMQ6IsWatchedAndUsedOverOpenWire(t *testing.T) {
 	awaitRows(t, collect, "SELECT broker, destination, depth FROM queues", "counted queue://orders 2")
 	awaitRows(t, collect, "SELECT count() FROM unknown_advisories", "0")
 	exchangeOverOpenWire(t, stock)
+
+	// Only a listing tells a new collector of a subscription that is offline.
+	const durables = "SELECT client_id, subscription, destination, selector, connection_id != '' FROM subscriptions WHERE subscription != ''"
+	owner := dialOwn(t, stock, "owner")
+	if err := owner.Attach(t.Context(), &client.Subscription{From: "/topic/prices", Name: "feed", Selector: "n > 1", Prefetch: 1}); err != nil {
+		t.Fatal(err)
+	}
+	awaitRows(t, collect, durables, "owner feed topic://prices n > 1 1")
+	_ = owner.Close()
+	awaitRows(t, collect, durables, "owner feed topic://prices n > 1 0")
+	collect.Kill()
+	awaitRows(t, harness.Launch(t, "collect", append(quickPolls, "--broker", stock)...).AwaitReady(), durables, "owner feed topic://prices n > 1 0")
+
+	secure, authority := behindTLS(t, strings.TrimPrefix(stock, "tcp://"))
+	runClient(t, "ssl://"+secure, "", "send", "secret", "over TLS", "--tls-ca", authority)
+	if got := runClient(t, "ssl://"+secure, "", "receive", "secret", "--count", "1", "--tls-ca", authority); got != "over TLS\n" {
+		t.Errorf("got %q over ssl://", got)
+	}
 }
 
 func TestSluiceIsWatchedAndUsedOverOpenWire(t *testing.T) {

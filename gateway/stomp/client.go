@@ -70,5 +70,11 @@ func Export(dst []byte, m *message.Message) (headers, body []byte) {
 	if m.Format == message.Lines {
 		return append(dst, m.Head...), r.body
 	}
-	return nobody.appendForeignHeaders(dst, m, dst[from:]), r.body
+	dst = nobody.appendForeignHeaders(dst, m, dst[from:])
+	for name, value := range m.Properties { // A consumer is not shown these, but a broker is to obey them.
+		if directive := message.DirectiveOf(name); directive.IsHidden() || directive.Schedules() {
+			dst = appendProperty(dst, name, value)
+		}
+	}
+	return dst, r.body
 }

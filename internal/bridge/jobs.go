@@ -45,14 +45,17 @@ func (s *scheduler) each(ctx context.Context, take func([]job) error) error {
 		return nil
 	}
 	err = s.listing.ask(ctx, request(string(jobs.Address), actionHeader, "BROWSE"), func(batch []*client.Message) error {
-		all := make([]job, len(batch))
-		for i, m := range batch {
+		var all []job
+		for _, m := range batch {
 			if m.Fault != nil {
 				return fmt.Errorf("a job is unreadable: %w", m.Fault)
 			}
-			all[i] = readJob(m)
+			j := readJob(m)
 			if !conn.IsSluice() {
-				restore(all[i])
+				restore(j)
+			}
+			if !j.Model.To.IsTemporary() { // Such a destination exists only at its own broker.
+				all = append(all, j)
 			}
 		}
 		return take(all)
