@@ -138,11 +138,15 @@ func deleteCommand() *cobra.Command {
 	return report(&cobra.Command{
 		Use:     "delete DESTINATION",
 		Short:   "Delete a queue or a topic, with its messages",
-		Long:    "Delete a queue or a topic that has no consumers. Its messages count as dropped. The next client to name it makes it anew.",
+		Long:    "Delete a queue or a topic that has no consumers. Its messages count as dropped, and its scheduled ones are cancelled.\nThe next client to name it makes it anew.",
 		Example: "  sluice delete orders\n  sluice delete /topic/prices",
 	}, func(ctx context.Context, api admin.Client, args []string) (admin.Outcome, error) {
 		return admin.Ask[admin.Outcome](ctx, api, http.MethodDelete, destinationPath(args[0]), nil)
 	}, func(o admin.Outcome, args []string) {
-		fmt.Printf("Deleted %s with %s.\n", args[0], messageCount(o.Count))
+		lost := messageCount(o.Count)
+		if o.Jobs > 0 {
+			lost += " and " + jobCount(o.Jobs)
+		}
+		fmt.Printf("Deleted %s with %s.\n", args[0], lost)
 	})
 }

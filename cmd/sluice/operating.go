@@ -32,7 +32,7 @@ func addOperating(root *cobra.Command) {
 	}
 	for _, command := range []*cobra.Command{
 		sendCommand(), receiveCommand(), browseCommand(), listQueuesCommand(), topicsCommand(), consumersCommand(), subscriptionsCommand(), connectionsCommand(),
-		transactionsCommand(), bridgeCommand(),
+		transactionsCommand(), jobsCommand(), bridgeCommand(),
 		purgeCommand(), moveMessagesCommand(), replayCommand(), pauseCommand(true), pauseCommand(false), declareCommand(), deleteCommand(),
 	} {
 		command.GroupID = "messages"

@@ -21,6 +21,8 @@ type Broker interface {
 	Connections(ctx context.Context, l Listing) (Page[Connection], error)
 	// Transactions lists the XA transactions that are in doubt.
 	Transactions(ctx context.Context, l Listing) (Page[Transaction], error)
+	// Jobs lists the scheduled messages, which have no order to choose.
+	Jobs(ctx context.Context, l Listing) (Page[Job], error)
 	Browse(ctx context.Context, queue message.Address, b Browsing) (Page[Message], error)
 
 	Send(ctx context.Context, to message.Address, draft Draft) (Sent, error)
@@ -30,6 +32,8 @@ type Broker interface {
 	// Declare makes a destination, unless it exists.
 	Declare(ctx context.Context, address message.Address) (Destination, error)
 	Delete(ctx context.Context, address message.Address) (Outcome, error)
+	// CancelJobs cancels a destination's scheduled messages or, unless id is empty, one of them.
+	CancelJobs(ctx context.Context, address message.Address, id string) (Outcome, error)
 	Unsubscribe(ctx context.Context, id string, by *access.User) (Outcome, error)
 	Disconnect(ctx context.Context, id, reason string) (Outcome, error)
 	// Resolve commits or rolls back an XA transaction that is in doubt. It may be repeated.
@@ -236,5 +240,6 @@ type Outcome struct {
 	Examined int64  `json:"examined"`
 	Total    int64  `json:"total"`
 	Done     bool   `json:"done"`
+	Jobs     int64  `json:"jobs,omitempty"` // These were cancelled along with their destination.
 	Error    string `json:"error,omitempty"`
 }

@@ -76,6 +76,10 @@ func brokerRoutes(b Broker) map[string]route {
 	on("DELETE", "/subscriptions/{id}", func(x *exchange) func() (any, error) {
 		return func() (any, error) { return b.Unsubscribe(x.Context(), x.PathValue("id"), x.rights()) }
 	})
+	on("GET", "/jobs", func(x *exchange) func() (any, error) {
+		l := x.listing()
+		return func() (any, error) { return b.Jobs(x.Context(), l) }
+	})
 	on("GET", "/connections", func(x *exchange) func() (any, error) {
 		l := x.listing()
 		return func() (any, error) { return b.Connections(x.Context(), l) }
@@ -121,6 +125,8 @@ func destinationRoutes(b Broker, scheme message.Scheme, on func(method, path str
 		x.may(access.Manage, x.address)
 		return func() (any, error) { return b.Delete(x.Context(), x.address) }
 	})
+	on("DELETE", "/{name}/jobs", cancelJobs(b, scheme))
+	on("DELETE", "/{name}/jobs/{id}", cancelJobs(b, scheme))
 	on("GET", "/{name}/consumers", func(x *exchange) func() (any, error) {
 		l := x.name(scheme).listing()
 		return func() (any, error) { return b.Consumers(x.Context(), x.address, l) }

@@ -39,7 +39,7 @@ paths:
       summary: Make it, unless it exists. The request has no body. Needs the manage right.
       responses: {"200": *shown, default: *failure}
     delete:
-      summary: Delete it with its messages, which count as dropped. Refused while it has consumers. Needs the manage right.
+      summary: Delete it with its messages and its scheduled ones, which count as dropped. Refused while it has consumers. Needs the manage right.
       responses:
         "200": &outcome {description: What was done., content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}}
         default: *failure
@@ -138,6 +138,26 @@ paths:
     post:
       summary: Deliver again. Needs the manage right.
       responses: {"200": *shown, default: *failure}
+  /api/v1/jobs:
+    get:
+      summary: List scheduled messages, shard by shard in the order in which they were scheduled or last fired. Needs the monitor right.
+      description: The filter is for the destination's name or address, or is a job's id. A job that fires meanwhile may be listed twice.
+      parameters: [*filter, *limit, *after]
+      responses:
+        "200": {description: One page. It may be short and still have a next., content: {application/json: {schema: {$ref: "#/components/schemas/Jobs"}}}}
+        default: *failure
+  /api/v1/queues/{name}/jobs: &allJobs
+    parameters: *named
+    delete:
+      summary: Cancel all its scheduled messages. Needs the manage right.
+      responses: {"200": *outcome, default: *failure}
+  /api/v1/topics/{name}/jobs: *allJobs
+  /api/v1/queues/{name}/jobs/{id}: &oneJob
+    parameters: [{$ref: "#/components/parameters/name"}, {name: id, in: path, required: true, description: As listed., schema: {type: string}}]
+    delete:
+      summary: Cancel one of its scheduled messages. Needs the manage right.
+      responses: {"200": *outcome, default: *failure}
+  /api/v1/topics/{name}/jobs/{id}: *oneJob
   /api/v1/subscriptions:
     get:
       summary: List durable and shared subscriptions. Needs the monitor right.
@@ -501,10 +521,25 @@ components:
       type: object
       properties:
         reason: *text
+    Jobs:
+      allOf: [*page, {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Job"}}}}]
+      description: Here `total` is the number of all jobs, whatever the filter.
+    Job:
+      type: object
+      properties:
+        id: {type: string, description: The `scheduledJobId` of its copies. A message that was sent to several destinations is a job for each.}
+        destination: {type: string, example: "queue://orders"}
+        due: {type: integer, description: When it fires next.}
+        fired: {type: integer, description: The copies that it has made so far.}
+        period: {type: integer, description: Milliseconds between repeats.}
+        repeat: {type: integer, description: "The copies after the first, or -1 for no end."}
+        cron: *text
+        size: {type: integer, description: The bytes of its body as stored.}
     Outcome:
       type: object
       properties:
-        count: {type: integer, description: "Messages removed, moved or replayed, or connections closed."}
+        count: {type: integer, description: "Messages removed, moved or replayed, jobs cancelled, or connections closed."}
+        jobs: {type: integer, description: The scheduled messages that were cancelled along with their destination.}
         skipped: {type: integer, description: "Selected, but held by a consumer or, in a replay, without a queue to return to."}
         examined: *number
         total: {type: integer, description: The length of the queue at the start.}

@@ -115,6 +115,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachDocument(t *testing.T) {
 		"Outcome": Outcome{}, "Destinations": Page[Destination]{}, "Consumers": Page[Consumer]{}, "Subscriptions": Page[Subscription]{},
 		"Connections": Page[Connection]{}, "Messages": Page[Message]{}, "Transaction": Transaction{}, "Transactions": Page[Transaction]{},
 		"Status": Status{}, "Member": Member{}, "Shard": Shard{}, "Move": Relocation{}, "ShardQueues": queueList{}, "ShardQueue": Queue{},
+		"Jobs": Page[Job]{}, "Job": Job{},
 		"Policies": PolicyList{}, "Policy": Policy{}, "PolicyChange": PolicyChange{},
 		"Profiles": ProfileAnswer{}, "Profile": Profile{}, "Process": Process{},
 	} {

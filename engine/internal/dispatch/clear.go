@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -70,10 +69,7 @@ func (o *Operator) CheckMove(c Clearing) *link.Error {
 // Clear takes a step of a purge, a move or a replay. A message leaves its queue in the same entry in which it
 // enters the next one or the courier to that, so no crash can lose or double it.
 func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
-	var logged Scan // The answer to the last step may have been lost with the last leader.
-	if json.Unmarshal(o.recall(scan.Request), &logged) == nil && logged.Examined > scan.Examined {
-		*scan = logged
-	}
+	o.resumeScan(scan)
 	s, refusal := o.clearer(scan, c)
 	if refusal != nil {
 		return refusal
@@ -102,10 +98,8 @@ func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
 	s.Done = s.Done || c.Limit > 0 && s.Count >= c.Limit
 	if s.Count > before {
 		s.q.lastUsed = o.now
-		o.agenda.wake(s.q)                // Producers may be waiting for room.
-		progress, _ := json.Marshal(scan) // Plain numbers cannot fail to encode.
-		o.record(scan.Request, progress)
-		o.log.LogCounters()
+		o.agenda.wake(s.q) // Producers may be waiting for room.
+		o.recordScan(scan)
 	}
 	return refusal
 }

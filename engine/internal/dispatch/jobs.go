@@ -25,6 +25,7 @@ const (
 type jobRequest struct {
 	action, job string
 	from, upTo  int64 // the range in which a job's next copy is due
+	to          message.Address
 }
 
 func readJobRequest(m *message.Message) (r jobRequest, refusal *link.Error) {
@@ -87,34 +88,86 @@ func (sc *scheduler) forwardedRequest(c *link.Command) *link.Error {
 	return nil
 }
 
-// manageJobs reads the schedule once, and reports whether it has finished. The command's Tag keeps the position
-// between calls.
+// manageJobs reports whether it has finished. The command's Tag keeps the position between calls.
 func (sc *scheduler) manageJobs(c *link.Command, r jobRequest, replyTo message.Address) bool {
-	for q := sc.queue; ; c.Tag.Key++ {
-		page, k := q.Lane(0).Seek(index.Key(c.Tag.Key), false)
-		if page == nil {
+	scan := Scan{At: index.Key(c.Tag.Key)}
+	if r.action == browseJobs {
+		sc.scanJobs(&scan, r, func(job Job) bool {
+			sc.showJob(job.Message, job.Due, replyTo.Clone())
 			return true
-		}
-		c.Tag.Key = uint64(k)
+		})
+	} else {
+		sc.cancelJobs(&scan, r)
+	}
+	c.Tag.Key = uint64(scan.At)
+	return scan.Done
+}
+
+// Job is a scheduled message. It is good only during the call that gets it.
+type Job struct {
+	*message.Message
+	Due, Fired int64
+
+	page *index.Page
+	key  index.Key
+}
+
+// scanJobs visits the jobs that a request picks, for one turn. visit returns false to end the turn before its job. A
+// job that fires meanwhile and is to fire again goes to the end, so it may be visited twice but is never missed.
+func (sc *scheduler) scanJobs(scan *Scan, r jobRequest, visit func(Job) bool) {
+	q := sc.queue
+	scan.Stalled = false
+	for page, k := q.Lane(0).Seek(scan.At, false); page != nil; page, k = q.Lane(0).Seek(scan.At, false) {
 		if !sc.loader.proceed(q, page) {
-			return false
+			scan.Stalled = page.Cold()
+			return
 		}
-		due := page.Ref(k).Due
-		if due < r.from || due > r.upTo {
-			continue
+		if ref := page.Ref(k); r.from <= ref.Due && ref.Due <= r.upTo {
+			data := sc.loader.body(q, page, k, maxReadAhead)
+			if data == nil {
+				scan.Stalled = true
+				return
+			}
+			job := Job{Message: sc.decode(data), Due: ref.Due, Fired: copiesIn(ref), page: page, key: k}
+			if r.picks(job) && !visit(job) {
+				return
+			}
 		}
-		data := sc.loader.body(q, page, k, maxReadAhead)
-		if data == nil {
-			return false
-		}
-		switch job := sc.decode(data); {
-		case r.job != "" && r.job != job.ID.String():
-		case r.action == browseJobs:
-			sc.showJob(job, due, replyTo.Clone())
-		default:
-			sc.log.Count(q.Queue, state.Dropped, 1)
-			sc.store.remove(q, page, k)
-		}
+		scan.At = k + 1
+		scan.Examined++
+	}
+	scan.Done = true
+}
+
+func (r *jobRequest) picks(job Job) bool {
+	return (r.to == "" || r.to == job.To) && (r.job == "" || r.job == job.ID.String())
+}
+
+// cancelJobs counts them in the broker's totals, since their destination has never had them.
+func (sc *scheduler) cancelJobs(scan *Scan, r jobRequest) {
+	sc.scanJobs(scan, r, func(job Job) bool {
+		sc.log.Count(sc.queue.Queue, state.Dropped, 1)
+		sc.store.remove(sc.queue, job.page, job.key)
+		scan.Count++
+		return true
+	})
+}
+
+// Jobs takes a step through the shard's scheduled messages, for as long as show takes them.
+func (o *Operator) Jobs(scan *Scan, show func(Job) bool) {
+	o.scheduler.scanJobs(scan, jobRequest{upTo: math.MaxInt64}, show)
+}
+
+// JobCount is the number of the shard's scheduled messages.
+func (o *Operator) JobCount() int64 { return o.scheduler.jobs().Length }
+
+// CancelJobs takes a step in cancelling a destination's jobs on this shard, or only the one with an id.
+func (o *Operator) CancelJobs(scan *Scan, to message.Address, id string) {
+	o.resumeScan(scan)
+	before := scan.Count
+	o.scheduler.cancelJobs(scan, jobRequest{to: to, job: id, upTo: math.MaxInt64})
+	if scan.Count > before {
+		o.recordScan(scan)
 	}
 }
 

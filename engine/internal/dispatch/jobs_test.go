@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -62,5 +63,27 @@ func TestCronLineIsReadInThePolicysTimeZone(t *testing.T) {
 			universal.expect("nine")
 			r.sleep(15 * time.Hour)
 		}
+	})
+}
+
+func TestOperatorCancelsTheJobsOfOneDestinationAndCountsEachOnce(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		c, later := r.client(), scheduled(message.Schedule{Delay: time.Hour.Milliseconds()})
+		c.fill(orders, 700, later)
+		c.send(results, "kept", later)
+		c.send(orders, "again and again", scheduled(message.Schedule{Delay: 1000, Period: 1000, Repeat: -1}))
+		for range 2 { // The second time, the operator has heard no answer.
+			scan := dispatch.Scan{Request: 1}
+			for !scan.Done {
+				r.leader.Begin(r.now, r.next)
+				r.leader.Operator().CancelJobs(&scan, orders, "")
+				r.beat()
+			}
+			r.equal("cancelled", scan.Count, int64(701))
+			r.step()
+		}
+		r.sleep(time.Hour)
+		c.subscribe(orders).expect()
+		c.subscribe(results).expect("kept")
 	})
 }

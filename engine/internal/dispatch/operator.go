@@ -28,6 +28,7 @@ type Operator struct {
 	limits        *limits
 	loader        *loader
 	producers     *producers
+	scheduler     *scheduler
 	settings      *settings
 	settler       *settler
 	site          site

@@ -129,6 +129,6 @@ func (l *Leader) wire() {
 		settings: &l.settings, site: l.site, subscriptions: &l.subscriptions, topics: &l.topics}
 	l.operator = Operator{term: l.term, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
 		consumers: &l.consumers, directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, limits: &l.limits,
-		loader: &l.loader, producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, statistics: &l.statistics, store: &l.store,
-		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
+		loader: &l.loader, producers: &l.producers, scheduler: &l.scheduler, settings: &l.settings, settler: &l.settler, site: l.site,
+		statistics: &l.statistics, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
 }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"encoding/json"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -30,6 +31,21 @@ type Tally struct {
 	Examined int64 `json:"examined"`
 	Total    int64 `json:"total"` // the length of the queue at the start
 	Done     bool  `json:"done"`
+}
+
+// recordScan logs how far a scan has come, with the changes that it has made.
+func (o *Operator) recordScan(scan *Scan) {
+	progress, _ := json.Marshal(scan) // Plain numbers cannot fail to encode.
+	o.record(scan.Request, progress)
+	o.log.LogCounters()
+}
+
+// resumeScan takes up what recordScan logged, since the answer to the last step may have been lost with the last leader.
+func (o *Operator) resumeScan(scan *Scan) {
+	var logged Scan
+	if json.Unmarshal(o.recall(scan.Request), &logged) == nil && logged.Examined > scan.Examined {
+		*scan = logged
+	}
 }
 
 // scanner is one step of a Scan.

@@ -283,8 +283,24 @@ func (b Broker) Declare(ctx context.Context, address message.Address) (admin.Des
 	return b.Destination(ctx, address)
 }
 
-// Delete implements admin.Broker.
+// Delete implements admin.Broker. The jobs go after the destination, so that a refusal costs none. A shard that does
+// not answer is passed over, since it can have only forwarded ones.
 func (b Broker) Delete(ctx context.Context, address message.Address) (admin.Outcome, error) {
+	outcome, err := b.remove(ctx, address)
+	if err != nil {
+		return outcome, err
+	}
+	if _, err := b.cancelEverywhere(ctx, Question{Address: address}, &outcome.Jobs); err != nil {
+		return outcome, fmt.Errorf("%q is deleted, but may still have scheduled messages: use `sluice jobs cancel`: %w", address.Name(), err)
+	}
+	if outcome.Jobs > 0 {
+		again, _ := b.remove(ctx, address) // It is there only if one of them has fired meanwhile, or a client wants it.
+		outcome.Count += again.Count
+	}
+	return outcome, nil
+}
+
+func (b Broker) remove(ctx context.Context, address message.Address) (admin.Outcome, error) {
 	a, err := b.askHost(ctx, Question{Topic: deleting, Address: address})
 	if err == nil { // let home hear of it, unless the queue is made again at once
 		_, _ = b.askHost(ctx, Question{Topic: describing, Address: address})

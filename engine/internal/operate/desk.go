@@ -38,6 +38,10 @@ const (
 	browsing      topic = "browse"
 	clearing      topic = "clear"
 
+	countingJobs   topic = "count jobs"
+	listingJobs    topic = "list jobs"
+	cancellingJobs topic = "cancel jobs"
+
 	finding       topic = "find"
 	providing     topic = "provide"
 	declaring     topic = "declare"
@@ -69,6 +73,7 @@ type Question struct {
 	Connection   message.ConnectionID `json:",omitzero"`
 	Name         string               `json:",omitzero"` // what its client calls that connection
 	XID          link.XID             `json:",omitzero"`
+	Job          string               `json:",omitzero"`
 	Commit       bool                 `json:",omitzero"`
 	Reason       string               `json:",omitzero"`
 }
@@ -90,6 +95,7 @@ type Answer struct {
 	Subscriptions admin.Page[admin.Subscription] `json:",omitzero"`
 	Connections   admin.Page[admin.Connection]   `json:",omitzero"`
 	Transactions  admin.Page[admin.Transaction]  `json:",omitzero"`
+	Jobs          []admin.Job                    `json:",omitzero"`
 	Messages      []admin.Message                `json:",omitzero"`
 }
 
@@ -130,6 +136,14 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 		})
 	case browsing:
 		err = d.browse(ctx, q, &a)
+	case listingJobs:
+		err = d.listJobs(ctx, q, &a)
+	case cancellingJobs:
+		a.Scan = q.Scan
+		err = d.scan(ctx, &a, progressEvery, func(o *dispatch.Operator) bool {
+			o.CancelJobs(&a.Scan, q.Address, q.Job)
+			return true
+		})
 	case clearing:
 		a.Scan = q.Scan
 		err = d.scan(ctx, &a, progressEvery, func(o *dispatch.Operator) bool {
@@ -151,6 +165,8 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 		a.Host, refusal = o.Find(q.Address)
 	case providing:
 		a.Host, refusal = o.Provide(q.Address)
+	case countingJobs:
+		a.Host, a.Count, a.Others = o.Shard, o.JobCount(), o.OtherShards()
 	case declaring:
 		a.Host, refusal = o.Declare(q.Address)
 	case checkingMove:
