@@ -191,6 +191,25 @@ func (du *duplicates) logChanges() {
 	}
 }
 
+// revoke blanks a key out of a window whose blocks are all logged. The queue may be nil.
+func (du *duplicates) revoke(q *queue, key message.Key) {
+	if !du.has(q, key) {
+		return
+	}
+	w := du.windows[q]
+	place := w.numbers[key] - (w.next - w.length)
+	delete(w.numbers, key)
+	for _, b := range w.blocks {
+		if place < b.len() {
+			b.keys = slices.Clone(b.keys)
+			clear(b.keys[place*message.KeyLen:][:message.KeyLen])
+			du.log.Set(b.catalogKey(), b.keys)
+			return
+		}
+		place -= b.len()
+	}
+}
+
 // forget is for a queue that is being dropped, or has left this shard.
 func (du *duplicates) forget(q *queue) {
 	for w := du.windows[q]; w != nil && len(w.blocks) > 0; {

@@ -156,10 +156,12 @@ func (s *stopped) overrule(tx *transaction, decision status) {
 
 func (r *reconciliation) deadLetterStaged(s *stopped, tx *transaction) {
 	for p, k := range s.messages(tx.queue, 0) {
-		parcel := s.cache.repack(tx.queue, p, k)
-		s.followUps.add(tx.targets[stagedIn(&parcel.ref).target].address, &parcel, deadWithdrawn)
+		if staged := stagedIn(p.Ref(k)); staged.lane != keyLane {
+			parcel := s.cache.repack(tx.queue, p, k)
+			s.followUps.add(tx.targets[staged.target].address, &parcel, deadWithdrawn)
+			r.DeadLettered++
+		}
 		s.store.remove(tx.queue, p, k)
-		r.DeadLettered++
 	}
 }
 
@@ -231,6 +233,19 @@ func (r *reconciliation) deadLetter(s *stopped, q *queue, k index.Key) {
 		r.Gone++
 		return
 	}
+	s.freeKey(p, k)
 	s.followUps.retire(q, p, k, state.DeadLettered, deadWithdrawn)
 	r.DeadLettered++
+}
+
+// freeKey lets a message that is withdrawn be sent again with its duplicate key, as after a rollback.
+func (s *stopped) freeKey(p *index.Page, k index.Key) {
+	envelope := p.Amendment(k)
+	if envelope == nil {
+		envelope = s.body(p, k)
+	}
+	if m := s.decode(envelope); m.Key.IsSet() {
+		s.duplicates.revoke(s.directory.find(m.To), m.Key)
+		s.duplicates.revoke(s.directory.find(m.SentTo), m.Key) // A forwarded copy used its key up there.
+	}
 }

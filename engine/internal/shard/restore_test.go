@@ -125,7 +125,7 @@ func TestARestoredTransactionIsWholeOrWithdrawnWhereverEachCopyStopped(t *testin
 	}
 	c.mu.Unlock()
 	client.Post(frame.New(frame.Begin, "transaction", "t"), ack(client.Receive(), "transaction", "t"),
-		stomptest.Message("/queue/a", "x", "transaction", "t"), stomptest.Message("/queue/b", "y", "transaction", "t"),
+		stomptest.Message("/queue/a", "x", "transaction", "t"), stomptest.Message("/queue/b", "y", "transaction", "t", message.DuplicateKey, "y"),
 		frame.New(frame.Commit, "transaction", "t", "receipt", "r"))
 	c.eventually("the commit reaches home", func() bool { return len(asked) > 0 })
 	moments = append(moments, c.moment())
@@ -139,13 +139,14 @@ func TestARestoredTransactionIsWholeOrWithdrawnWhereverEachCopyStopped(t *testin
 
 	inEveryMix(t, moments, []link.ShardID{link.Home, in, a}, func(t *testing.T, c *cluster, at [4]int) {
 		later := map[bool]string{true: " later"}[at[a] == after]
+		c.dial().Send("/queue/b", "again", message.DuplicateKey, "y") // It is a repeat only if the transaction stands.
 		switch {
 		case at[in] != before && at[a] != before:
 			c.expectQueues("in:", "a: x"+later, "b: y", "ActiveMQ.DLQ:")
 		case at[a] == before:
-			c.expectQueues("in: 0", "a:", "b:", "ActiveMQ.DLQ: y")
+			c.expectQueues("in: 0", "a:", "b: again", "ActiveMQ.DLQ: y")
 		default:
-			c.expectQueues("in: 0", "a:"+later, "b:", "ActiveMQ.DLQ: x y")
+			c.expectQueues("in: 0", "a:"+later, "b: again", "ActiveMQ.DLQ: x y")
 		}
 	})
 	t.Run("no copy has the commit", func(t *testing.T) {
