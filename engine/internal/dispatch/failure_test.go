@@ -217,3 +217,26 @@ func TestFullQueueBlocksItsProducerAndKeepsTheOrder(t *testing.T) {
 	c.send(orders, "small")
 	s.expect(big, big, "small")
 }
+
+func TestAHandoverMarksNoMessageThatWasOnlyPrefetched(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	c.fill(orders, 4)
+	first := c.subscribe(orders)
+	held := first.expect("0", "1", "2", "3")
+	for range 10 { // The queue comes to rest while they are held.
+		r.sleep(time.Second)
+	}
+	first.grant(0)
+	first.settling(held[0], link.Ack)
+	first.settling(held[1], link.Release)
+	first.settleAll(link.Unsent)
+	first.unsubscribe()
+	r.stormy = true
+	r.step()
+	var redelivered []bool
+	for _, d := range c.subscribe(orders).expect("1", "2", "3") {
+		redelivered = append(redelivered, d.Redelivered)
+	}
+	r.equal("redelivered", redelivered, []bool{true, false, false})
+}

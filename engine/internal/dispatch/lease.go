@@ -26,6 +26,11 @@ func (ls *leases) tightenAll() {
 func (ls *leases) lease(q *queue, upTo index.Key) {
 	ls.log.Lease(q.Queue, upTo)
 	q.gate = ls.log.Written()
+	ls.watch(q)
+}
+
+// watch has a queue's lease tightened once the queue is at rest.
+func (ls *leases) watch(q *queue) {
 	if !q.leased {
 		q.leased = true
 		ls.queues = append(ls.queues, q)
@@ -42,7 +47,7 @@ func (ls *leases) tightenIdle() {
 		ls.queues = dropFirst(ls.queues, 1)
 		q.leased = q.recent > 0 && !q.gone
 		if q.leased {
-			q.recent = q.recent / 4
+			q.recent /= 4
 			ls.queues = append(ls.queues, q)
 		} else {
 			ls.tighten(q)
@@ -52,6 +57,10 @@ func (ls *leases) tightenIdle() {
 
 func (ls *leases) tighten(q *queue) {
 	for _, lane := range q.Lanes {
+		// While nothing is held, a message that a client has seen has a mark or is suspect. The others came back unsent.
+		if p, k := lane.Seek(lane.Suspect, false); p != nil && q.held == 0 && q.unclaimed == 0 {
+			lane.Delivered = min(lane.Delivered, k)
+		}
 		if lane.Lease > lane.Delivered {
 			ls.log.Lease(q.Queue, max(lane.Delivered, index.FirstKey(lane.Number, 0)))
 		}

@@ -104,7 +104,7 @@ func (l *Leader) wire() {
 	l.dispatcher = dispatcher{term: l.term, agenda: &l.agenda, cohorts: &l.cohorts, consumers: &l.consumers, leases: &l.leases,
 		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper}
 	l.settler = settler{term: l.term, agenda: &l.agenda, directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges,
-		followUps: &l.followUps, loader: &l.loader, store: &l.store, sweeper: &l.sweeper, transactions: &l.transactions}
+		followUps: &l.followUps, leases: &l.leases, loader: &l.loader, store: &l.store, sweeper: &l.sweeper, transactions: &l.transactions}
 	l.followUps = followUps{term: l.term, advisor: &l.advisor, cache: &l.cache, directory: &l.directory, disk: &l.disk,
 		loader: &l.loader, settings: &l.settings, store: &l.store, topics: &l.topics}
 	l.home = home{term: l.term, advisor: &l.advisor, consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory,

@@ -16,6 +16,7 @@ type settler struct {
 	dispatcher   *dispatcher
 	edges        *edges
 	followUps    *followUps
+	leases       *leases
 	loader       *loader
 	store        *store
 	sweeper      *sweeper
@@ -186,6 +187,7 @@ func (se *settler) settle(q *queue, p *index.Page, k index.Key, c *consumer, out
 		se.consume(q, p, k, c)
 	case link.Unsent:
 		se.putBack(q, p, k)
+		se.leases.watch(q)
 	case link.Expire:
 		se.sweeper.expire(q, p, k)
 	default:
