@@ -50,7 +50,7 @@ func keyedSenders(t *testing.T, server *harness.Server) map[string]func(properti
 			}
 		},
 		"HTTP": func(properties map[string]string) {
-			if _, err := admin.Ask[admin.Sent](t.Context(), apiOf(t, server), "POST", "/queues/keyed/messages", admin.Draft{Headers: properties}); err != nil {
+			if _, err := admin.Ask[admin.Sent](t.Context(), apiOf(t, server), "POST", "/queues/keyed/messages", map[string]any{"headers": properties}); err != nil {
 				t.Fatal(err)
 			}
 		},

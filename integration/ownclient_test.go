@@ -25,7 +25,7 @@ func runClient(t *testing.T, server, input string, args ...string) string {
 // exchangeOverOpenWire checks what `sluice send` and `sluice receive` promise, whichever broker is between them.
 func exchangeOverOpenWire(t *testing.T, server string) {
 	t.Helper()
-	next := func() (m admin.Draft) {
+	next := func() (m admin.Message) {
 		if err := json.Unmarshal([]byte(runClient(t, server, "", "receive", "exchange", "--count", "1", "--json")), &m); err != nil {
 			t.Fatal(err)
 		}
@@ -34,11 +34,11 @@ func exchangeOverOpenWire(t *testing.T, server string) {
 	const text = "grüße \x00 😀"
 	runClient(t, server, text, "send", "exchange", "--priority", "7", "--ttl", "1h", "-H", "mood=😀", "-H", "correlation-id=😀", "-H", "reply-to=/topic/answers")
 	m := next()
-	if m.Body != text || m.Headers["expires"] == "0" {
-		t.Errorf("got %+v, want a text that expires", m)
+	if m.Body != text || m.Expires == 0 || m.Destination != "queue://exchange" || m.Priority != 7 || !m.Persistent {
+		t.Errorf("got %+v, want a persistent text of priority 7 that expires", m)
 	}
 	for name, want := range map[string]string{
-		"mood": "😀", "correlation-id": "😀", "reply-to": "/topic/answers", "destination": "/queue/exchange", "priority": "7", "persistent": "true",
+		"mood": "😀", "correlation-id": "😀", "reply-to": "topic://answers",
 	} {
 		if m.Headers[name] != want {
 			t.Errorf("the header %s is %q, want %q", name, m.Headers[name], want)
@@ -55,7 +55,7 @@ func exchangeOverOpenWire(t *testing.T, server string) {
 	if got := runClient(t, server, "", "receive", "exchange", "--count", "600"); got != countedLines(1, 600) {
 		t.Errorf("got %q, want 1 to 600", got)
 	}
-	if m := next(); m.Body != "601" || m.Headers["redelivered"] != "" {
+	if m := next(); m.Body != "601" || m.Redelivered {
 		t.Errorf("got %+v, want 601 as a first delivery, since it was only prefetched before", m)
 	}
 	if got := runClient(t, server, "", "receive", "exchange", "--count", "1", "--selector", "colour = 'red'"); got != "chosen\n" {

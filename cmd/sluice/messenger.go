@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,12 +13,13 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/record"
 	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/handover"
@@ -62,10 +61,17 @@ func isUnreachable(err error) bool {
 	return ok && failed.Op == "dial"
 }
 
-// messengerCommand makes a command that sends or receives. It calls connect once its own flags are checked.
-func messengerCommand(command *cobra.Command, run func(_ context.Context, connect func() (*client.Conn, error), args []string) error) *cobra.Command {
+// connectedRun is the work of a command that needs a connection. It calls connect once its own flags are checked.
+type connectedRun func(_ context.Context, connect func() (*client.Conn, error), args []string) error
+
+// messengerCommand makes a command that sends or receives.
+func messengerCommand(command *cobra.Command, run connectedRun) *cobra.Command {
 	command.Long += aboutDestinations
 	command.ValidArgsFunction = completeDestination
+	return connectedCommand(command, run)
+}
+
+func connectedCommand(command *cobra.Command, run connectedRun) *cobra.Command {
 	clientCommand(command, func(ctx context.Context, list string, login client.Login, _ admin.Client, args []string) error {
 		servers, err := client.ParseServers(list, login)
 		if err != nil {
@@ -84,6 +90,7 @@ func sendCommand() *cobra.Command {
 		Long:  "Send a message, and wait until the broker has confirmed it. Without BODY, it is standard input.",
 		Example: `  sluice send orders '{"id": 1}' --header region=eu
   seq 1000 | sluice send /topic/numbers --lines
+  sluice send orders --json < orders.jsonl
   sluice send scans --server amqp://mq1:5672 < scan.pdf`,
 	}
 	m := client.Message{Priority: new(uint8)}
@@ -93,6 +100,10 @@ func sendCommand() *cobra.Command {
 	flags.Uint8Var(m.Priority, "priority", message.DefaultPriority, "give them priority `N`, from 0 to 9")
 	flags.DurationVar(&m.TTL, "ttl", 0, "let them expire after `DURATION`")
 	transient := flags.Bool("transient", false, "do not mark them as persistent")
+	asJSON := flags.Bool("json", false, "read whole messages as JSON, as receive --json and export write them")
+	for _, name := range []string{"header", "count", "lines", "priority", "ttl", "transient"} {
+		command.MarkFlagsMutuallyExclusive("json", name)
+	}
 	return messengerCommand(command, func(ctx context.Context, connect func() (*client.Conn, error), args []string) (err error) {
 		m.To, m.Persistent = args[0], !*transient
 		m.Headers, err = readHeaders(*pairs)
@@ -111,13 +122,18 @@ func sendCommand() *cobra.Command {
 		if len(args) > 1 {
 			input = strings.NewReader(args[1])
 		}
-		whole, err := postInput(input, *byLine, func(body []byte) (err error) {
-			m.Body = body
-			for i := 0; i < *count && err == nil; i++ {
-				err = out.Send(ctx, &m)
-			}
-			return err
-		})
+		var whole []byte
+		if *asJSON {
+			err = postRecords(ctx, input, dialect.ReadAddress(message.Queue, m.To), &out)
+		} else {
+			whole, err = postInput(input, *byLine, func(body []byte) (err error) {
+				m.Body = body
+				for i := 0; i < *count && err == nil; i++ {
+					err = out.Send(ctx, &m)
+				}
+				return err
+			})
+		}
 		err = cmp.Or(out.Flush(ctx), err)
 		_ = conn.Close() // The confirms have told what the broker took.
 		sent := out.Confirmed()
@@ -172,6 +188,24 @@ func postLines(input io.Reader, post func([]byte) error) error {
 	}
 }
 
+// postRecords posts each whole record before it reads on.
+func postRecords(ctx context.Context, input io.Reader, to message.Address, out *client.Outbox) error {
+	for records := record.NewReader(bufio.NewReaderSize(input, handover.ReadSize)); ; {
+		m, err := readRecord(records, to)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if out.Conn.IsSluice() && !out.Conn.HasStoredForm() && !m.Model.Key.IsSet() { // The broker would read an old key anew.
+			m.Model.Amend(nil, message.Setting{Name: message.HiddenKey, Value: message.StringScalar("")})
+		}
+		if err := out.Send(ctx, m); err != nil {
+			return err
+		}
+	}
+}
+
 // keepUnsent saves a body that has been taken out of a pipe, for it may be the only copy.
 func keepUnsent(body []byte, cause error) error {
 	file, err := os.CreateTemp("", "sluice-unsent-")
@@ -199,9 +233,10 @@ printed to. It goes on until Ctrl-C, --count or --wait ends it. To move messages
 	flags, selector := command.Flags(), selectorFlag(command)
 	flags.IntVar(&from.Limit, "count", 0, "stop after `N` messages, and fail if there are fewer")
 	wait := flags.Duration("wait", 0, "stop when no message has come for `DURATION`")
-	asJSON, raw := flags.Bool("json", false, "print a line of JSON for each, with its headers"), flags.Bool("raw", false, "print the bodies alone, byte for byte")
+	asJSON, raw := flags.Bool("json", false, "print each whole, as a line of JSON"), flags.Bool("raw", false, "print the bodies alone, byte for byte")
 	return messengerCommand(command, func(ctx context.Context, connect func() (*client.Conn, error), args []string) error {
 		from.From, from.Selector = args[0], *selector
+		from.Whole, from.Stored = *asJSON, *asJSON
 		if from.Limit < 0 || *wait < 0 || *asJSON && *raw {
 			return errors.New("--count and --wait are above zero, and --json does not go with --raw")
 		}
@@ -212,7 +247,13 @@ printed to. It goes on until Ctrl-C, --count or --wait ends it. To move messages
 		out, toTerminal := bufio.NewWriter(os.Stdout), isTerminal(os.Stdout)
 		count, err := consume(ctx, conn, from, *wait, func(messages []*client.Message) error {
 			for _, m := range messages {
-				if err := printReceived(out, m, *asJSON, *raw, toTerminal); err != nil {
+				var err error
+				if *asJSON { // An AMQP broker need not say that a message is fresh.
+					err = printRecord(out, m, m.Failures > 0 || !m.Fresh && conn.Server().Protocol != client.AMQP)
+				} else {
+					err = printBody(out, m, *raw, toTerminal)
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -255,21 +296,8 @@ func consume(ctx context.Context, conn *client.Conn, from client.Subscription, w
 	return count, nil
 }
 
-func draftOf(m *client.Message) admin.Draft {
-	draft := admin.Draft{Headers: map[string]string{}, Body: string(m.Body), Base64: !utf8.Valid(m.Body)}
-	for name := range m.Headers {
-		draft.Headers[name] = m.Get(name)
-	}
-	if draft.Base64 {
-		draft.Body = base64.StdEncoding.EncodeToString(m.Body)
-	}
-	return draft
-}
-
-func printReceived(out io.Writer, m *client.Message, asJSON, raw, toTerminal bool) (err error) {
+func printBody(out io.Writer, m *client.Message, raw, toTerminal bool) (err error) {
 	switch {
-	case asJSON:
-		err = json.NewEncoder(out).Encode(draftOf(m))
 	case raw:
 		_, err = out.Write(m.Body)
 	case toTerminal:

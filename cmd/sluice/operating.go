@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/collector"
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/certs"
 	"github.com/sluicemq/sluice/internal/config"
@@ -31,7 +32,8 @@ func addOperating(root *cobra.Command) {
 		command.GroupID = "broker"
 	}
 	for _, command := range []*cobra.Command{
-		sendCommand(), receiveCommand(), browseCommand(), listQueuesCommand(), topicsCommand(), consumersCommand(), subscriptionsCommand(), connectionsCommand(),
+		sendCommand(), receiveCommand(), browseCommand(), exportCommand(), importCommand(),
+		listQueuesCommand(), topicsCommand(), consumersCommand(), subscriptionsCommand(), connectionsCommand(),
 		transactionsCommand(), jobsCommand(), bridgeCommand(),
 		purgeCommand(), moveMessagesCommand(), replayCommand(), pauseCommand(true), pauseCommand(false), declareCommand(), deleteCommand(),
 	} {
@@ -58,7 +60,7 @@ func report[T any](command *cobra.Command, ask func(context.Context, admin.Clien
 
 // destinationPath is the API's path of an argument that names a queue or a topic.
 func destinationPath(arg string) string {
-	return admin.DestinationPath(admin.ReadAddress(message.Queue, arg))
+	return admin.DestinationPath(dialect.ReadAddress(message.Queue, arg))
 }
 
 // completeDestination offers the broker's queues, or its topics after /topic/, for an argument that takes one.
@@ -70,7 +72,7 @@ func completeDestination(command *cobra.Command, args []string, typed string) (n
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
 	defer cancel()
-	begun := admin.ReadAddress(message.Queue, typed)
+	begun := dialect.ReadAddress(message.Queue, typed)
 	list, start := "/queues", begun.Name()
 	if begun.IsTopic() {
 		list = "/topics"

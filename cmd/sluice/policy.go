@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/engine/admin"
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 	"github.com/sluicemq/sluice/internal/config"
@@ -48,7 +49,7 @@ PATTERN is for queues, unless it begins with /topic/ or topic://.`,
 }
 
 func policyPath(pattern string) string {
-	return admin.PathOf("policies", string(admin.ReadAddress(message.Queue, pattern)))
+	return admin.PathOf("policies", string(dialect.ReadAddress(message.Queue, pattern)))
 }
 
 func setPolicyCommand() *cobra.Command {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/record"
 	"github.com/sluicemq/sluice/internal/access"
 )
 
@@ -25,7 +26,7 @@ type Broker interface {
 	Jobs(ctx context.Context, l Listing) (Page[Job], error)
 	Browse(ctx context.Context, queue message.Address, b Browsing) (Page[Message], error)
 
-	Send(ctx context.Context, to message.Address, draft Draft) (Sent, error)
+	Send(ctx context.Context, to message.Address, m Message) (Sent, error)
 	// Clear calls progress several times a second. After an error, the outcome is what is known to be done.
 	Clear(ctx context.Context, c Clearing, progress func(Outcome)) (Outcome, error)
 	Pause(ctx context.Context, queue message.Address, paused bool) (Destination, error)
@@ -163,37 +164,10 @@ type Browsing struct {
 	Limit, BodyBytes int
 }
 
-// Message is a message as browsing shows it.
-type Message struct {
-	Place      string            `json:"place"`
-	ID         string            `json:"id"`
-	Timestamp  int64             `json:"timestamp"`
-	Expires    int64             `json:"expires"`
-	Priority   uint8             `json:"priority"`
-	Persistent bool              `json:"persistent"`
-	Deliveries uint32            `json:"deliveries"`
-	InFlight   bool              `json:"in_flight"`
-	Headers    map[string]string `json:"headers"`
-	Size       int64             `json:"size"`
-	Body       string            `json:"body"`
-	Base64     bool              `json:"base64"`
-	Truncated  bool              `json:"truncated"`
-	Origin     message.Address   `json:"origin,omitempty"`
-	Reason     string            `json:"reason,omitempty"`
-	Died       int64             `json:"died,omitempty"`
-}
+// Message is a message as browsing shows it, or one to send.
+type Message = record.Browsed
 
-// Draft is a message to send.
-type Draft struct {
-	Body     string            `json:"body"`
-	Base64   bool              `json:"base64,omitempty"`
-	Headers  map[string]string `json:"headers,omitempty"`
-	Priority *uint8            `json:"priority,omitempty"`
-	TTL      int64             `json:"ttl,omitempty"`
-	ReplyTo  message.Address   `json:"reply_to,omitempty"`
-}
-
-// Sent confirms a Draft.
+// Sent confirms a Message.
 type Sent struct {
 	ID string `json:"id"`
 }

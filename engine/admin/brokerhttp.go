@@ -10,8 +10,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/record"
 	"github.com/sluicemq/sluice/internal/access"
 )
 
@@ -105,7 +107,7 @@ func brokerRoutes(b Broker) map[string]route {
 func destinationRoutes(b Broker, scheme message.Scheme, on func(method, path string, r route)) {
 	on("GET", "", func(x *exchange) func() (any, error) {
 		l := x.listing()
-		if address := ReadAddress(scheme, l.Filter); address.Scheme() == scheme {
+		if address := dialect.ReadAddress(scheme, l.Filter); address.Scheme() == scheme {
 			l.Filter = address.Name()
 		}
 		return func() (any, error) { return b.Destinations(x.Context(), scheme == message.Topic, l) }
@@ -134,11 +136,9 @@ func destinationRoutes(b Broker, scheme message.Scheme, on func(method, path str
 	on("POST", "/{name}/messages", func(x *exchange) func() (any, error) {
 		x.name(scheme)
 		x.may(access.Send, x.address)
-		draft := read[Draft](x)
-		if draft.ReplyTo != "" {
-			draft.ReplyTo = ReadAddress(message.Queue, string(draft.ReplyTo))
-		}
-		return func() (any, error) { return b.Send(x.Context(), x.address, draft) }
+		m := readOver(x, record.Blank())
+		x.note(link.Forbidden, m.Vouch(access.Caller(x.Context())))
+		return func() (any, error) { return b.Send(x.Context(), x.address, m) }
 	})
 }
 
@@ -259,7 +259,13 @@ func (x *exchange) number(key string, fallback, least, most int) int {
 }
 
 // read takes no unknown field, for a misspelt "selector" would purge everything.
-func read[T any](x *exchange) (document T) {
+func read[T any](x *exchange) T {
+	var zero T
+	return readOver(x, zero)
+}
+
+// readOver is read for a document whose fields have defaults.
+func readOver[T any](x *exchange, document T) T {
 	decoder := json.NewDecoder(http.MaxBytesReader(x.w, x.Body, maxRequest))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {

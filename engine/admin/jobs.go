@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/access"
 )
@@ -19,7 +20,7 @@ type Job struct {
 
 // JobMatcher reports whether a job passes the filter of a listing.
 func JobMatcher(filter string) func(id string, destination message.Address) bool {
-	named := ReadAddress(message.Queue, filter)
+	named := dialect.ReadAddress(message.Queue, filter)
 	match := matcher(filter)
 	return func(id string, destination message.Address) bool {
 		return id == filter || match(destination.Name()) || named.Matches(destination)

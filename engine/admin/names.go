@@ -7,19 +7,9 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// ReadAddress reads a destination as any client spells it, such as /queue/orders. A bare name gets the given scheme.
-// What names no destination comes back as it is, and so fails Check.
-func ReadAddress(bare message.Scheme, text string) message.Address {
-	kind, name, err := dialect.ActiveMQ.Split(text, dialect.Kind{Scheme: bare})
-	if err != nil || message.Address(text).Scheme() != "" { // An address is taken exactly, so that it reaches any name.
-		return message.Address(text)
-	}
-	return kind.Scheme.Address(name)
-}
-
 // ReadAddressOf is ReadAddress for a place that takes only queues, or only topics.
 func ReadAddressOf(kind message.Scheme, text string) (message.Address, error) {
-	address := ReadAddress(kind, text)
+	address := dialect.ReadAddress(kind, text)
 	if err := address.Check(); err != nil {
 		return "", err
 	} else if address.IsTopic() != (kind == message.Topic) {
@@ -31,7 +21,7 @@ func ReadAddressOf(kind message.Scheme, text string) (message.Address, error) {
 // NameOf is how lists show a destination, so that ReadAddressOf reads it back. That is its bare name, unless it is
 // temporary or its name would be read as another.
 func NameOf(address message.Address) string {
-	if address.IsTemporary() || ReadAddress(address.Scheme(), address.Name()) != address {
+	if address.IsTemporary() || dialect.ReadAddress(address.Scheme(), address.Name()) != address {
 		return string(address)
 	}
 	return address.Name()

@@ -72,7 +72,7 @@ paths:
         default: *failure
     post: &send
       summary: Send one message, and answer once it is on disk. Makes the destination if need be. Needs the send right.
-      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Draft"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}}
       responses:
         "200": {description: It was taken., content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
         default: *failure
@@ -481,32 +481,39 @@ components:
         shards: {type: array, items: *number, description: The shards that hold its work.}
     Message:
       type: object
+      description: |
+        A message as browsing shows it and as it is sent, in the shape that `sluice export` writes. To send one, give any of
+        its fields. The body may then have at most 512 KiB, and must not be truncated.
       properties:
-        place: {type: string, description: "Names this message alone while it stays in this queue on this shard, and none afterwards."}
         id: {type: string, description: Other messages may have the same.}
+        destination: {type: string, description: "The address of its queue. In a send, the path counts instead."}
+        sent_to: {type: string, description: "What the producer named, if this is a copy."}
         timestamp: *number
         expires: *number
-        priority: *number
-        persistent: *flag
-        deliveries: *number
-        in_flight: *flag
-        headers: &headers {type: object, additionalProperties: *text}
-        size: {type: integer, description: Of the whole body.}
-        body: *text
+        priority: {type: integer, default: 4, minimum: 0, maximum: 9}
+        persistent: {type: boolean, default: true}
+        user: {type: string, description: "Who sent it. Only an admin can give another name than their own."}
+        headers: {type: object, additionalProperties: *text}
+        types: {type: object, additionalProperties: *text, description: The type of each header that is no string.}
+        kind: {type: string, enum: [text, bytes, object, map, list, value, none, stomp-map, stored]}
+        body: {type: string, description: "Of a map, a list or a value, it is JSON."}
         base64: {type: boolean, description: "The body is no text, and so is encoded."}
-        truncated: *flag
+        body_types: {type: object, additionalProperties: *text, description: "By JSON pointer, the types that the body's JSON does not imply."}
         origin: {type: string, description: The address that a dead letter came from.}
         reason: {type: string, description: Why it is one.}
         died: *number
-    Draft:
-      type: object
-      properties:
-        body: {type: string, description: At most 512 KiB.}
-        base64: *flag
-        headers: *headers
-        priority: {type: integer, default: 4, minimum: 0, maximum: 9}
-        ttl: {type: integer, description: Milliseconds until it expires.}
-        reply_to: {type: string, example: "queue://replies"}
+        original_expires: *number
+        protocol: {type: string, enum: [stomp, amqp, openwire]}
+        amqp: {type: object, description: What only an AMQP producer can set.}
+        openwire: {type: object, description: What only an OpenWire producer can set.}
+        redelivered: {type: boolean, description: "Only `sluice receive` writes it, and a send ignores it."}
+        ttl: {type: integer, writeOnly: true, description: Milliseconds until it expires.}
+        reply_to: {type: string, writeOnly: true, example: "queue://replies"}
+        place: {type: string, readOnly: true, description: "Names this message alone while it stays in this queue on this shard, and none afterwards."}
+        deliveries: {type: integer, readOnly: true}
+        in_flight: {type: boolean, readOnly: true}
+        size: {type: integer, readOnly: true, description: Of the whole body.}
+        truncated: {type: boolean, readOnly: true}
     Sent:
       type: object
       properties:

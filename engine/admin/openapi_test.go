@@ -111,7 +111,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachDocument(t *testing.T) {
 	d := described(t)
 	for name, document := range map[string]any{
 		"Failure": failure{}, "Overview": Overview{}, "Destination": Destination{}, "Consumer": Consumer{}, "Subscription": Subscription{},
-		"Connection": Connection{}, "Message": Message{}, "Draft": Draft{}, "Sent": Sent{}, "Selection": Selection{}, "Closing": Closing{},
+		"Connection": Connection{}, "Message": Message{}, "Sent": Sent{}, "Selection": Selection{}, "Closing": Closing{},
 		"Outcome": Outcome{}, "Destinations": Page[Destination]{}, "Consumers": Page[Consumer]{}, "Subscriptions": Page[Subscription]{},
 		"Connections": Page[Connection]{}, "Messages": Page[Message]{}, "Transaction": Transaction{}, "Transactions": Page[Transaction]{},
 		"Status": Status{}, "Member": Member{}, "Shard": Shard{}, "Move": Relocation{}, "ShardQueues": queueList{}, "ShardQueue": Queue{},

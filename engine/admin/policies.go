@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
@@ -94,7 +95,7 @@ func policyRoutes(store Policies, on func(method, path string, r route)) {
 	on("GET", "", func(x *exchange) func() (any, error) {
 		x.need(access.Monitor)
 		if text := x.FormValue("destination"); text != "" {
-			x.address = ReadAddress(message.Queue, text)
+			x.address = dialect.ReadAddress(message.Queue, text)
 			x.note(link.Invalid, x.address.Check())
 		}
 		return x.editPolicies(store, func(policy.Written) error { return nil })
@@ -105,12 +106,12 @@ func policyRoutes(store Policies, on func(method, path string, r route)) {
 	})
 	on("PATCH", "/{pattern}", func(x *exchange) func() (any, error) {
 		x.need(access.Administer)
-		pattern, change := ReadAddress(message.Queue, x.PathValue("pattern")), read[PolicyChange](x)
+		pattern, change := dialect.ReadAddress(message.Queue, x.PathValue("pattern")), read[PolicyChange](x)
 		return x.editPolicies(store, func(policies policy.Written) error { return change.apply(policies, pattern) })
 	})
 	on("DELETE", "/{pattern}", func(x *exchange) func() (any, error) {
 		x.need(access.Administer)
-		pattern := ReadAddress(message.Queue, x.PathValue("pattern"))
+		pattern := dialect.ReadAddress(message.Queue, x.PathValue("pattern"))
 		return x.editPolicies(store, func(policies policy.Written) error {
 			if policies[pattern] == nil {
 				return link.Errorf(link.NotFound, "there is no policy for %.200q: `sluice policy list` shows them", pattern)
@@ -141,7 +142,7 @@ func (list PolicyList) replace(policies policy.Written) error {
 	}
 	clear(policies)
 	for _, p := range list.Policies {
-		pattern := ReadAddress(message.Queue, string(p.Pattern))
+		pattern := dialect.ReadAddress(message.Queue, string(p.Pattern))
 		if _, twice := policies[pattern]; twice {
 			return fmt.Errorf("%.200q is listed twice: put its settings in one entry", pattern)
 		}

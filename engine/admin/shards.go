@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 )
 
@@ -81,7 +82,7 @@ func routeShards(mux *http.ServeMux, cluster Cluster) {
 		if shard, err := strconv.Atoi(strings.TrimSpace(string(body))); err != nil {
 			reply(w, http.StatusBadRequest, failure{"the body must be a shard's number"})
 		} else {
-			accept(w, cluster, cluster.Move(r.Context(), ReadAddress(message.Queue, r.PathValue("queue")).Name(), shard))
+			accept(w, cluster, cluster.Move(r.Context(), dialect.ReadAddress(message.Queue, r.PathValue("queue")).Name(), shard))
 		}
 	})
 	mux.HandleFunc("POST "+Path+"/rebalance", func(w http.ResponseWriter, r *http.Request) {

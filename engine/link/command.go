@@ -164,4 +164,9 @@ const (
 	// Deferrable marks a Settle, or a Send in a transaction, that nobody waits for, so that it may share the sync of
 	// whatever comes in the next few milliseconds. Any later numbered command without it ends that wait.
 	Deferrable
+	// RefuseRepeat has a Send whose sequence number has been taken refused with Repeated, rather than passed over.
+	RefuseRepeat
 )
+
+// Repeated is the text of that refusal.
+const Repeated = "the message has been stored before"

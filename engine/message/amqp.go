@@ -10,6 +10,9 @@ import (
 // JMSTypeAnnotation is the message annotation by which JMS clients name the class of each message.
 const JMSTypeAnnotation = "x-opt-jms-msg-type"
 
+// RepeatAnnotations make a message repeat. Its copies are shown without them, so that passing one on repeats nothing.
+var RepeatAnnotations = [...]string{"x-opt-delivery-period", "x-opt-delivery-repeat", "x-opt-delivery-cron"}
+
 // The places of the fields in AMQP's properties section.
 const (
 	AMQPMessageID = iota

@@ -8,6 +8,7 @@ package message
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/sluicemq/sluice/engine/message/amqptype"
 )
@@ -84,6 +85,21 @@ func (id ID) Append(dst []byte) []byte {
 }
 
 func (id ID) String() string { return string(id.Append(nil)) }
+
+// ParseID undoes String. The result is zero for any other text.
+func ParseID(text string) ID {
+	rest, isID := strings.CutPrefix(text, idPrefix)
+	hex, decimal, _ := strings.Cut(rest, ":")
+	if !isID || len(hex) != 16 {
+		return ID{}
+	}
+	origin, originErr := strconv.ParseUint(hex, 16, 64)
+	number, numberErr := strconv.ParseUint(decimal, 10, 64)
+	if originErr != nil || numberErr != nil {
+		return ID{}
+	}
+	return ID{Origin: ConnectionID(origin), Number: number}
+}
 
 // ConnectionID is a random number that an edge gives to a connection.
 type ConnectionID uint64

@@ -92,13 +92,9 @@ func (c *Content) openOpenWire(m *Message, limit int64) error {
 		c.setStored(m)
 		return nil
 	}
-	body := m.Body
-	if head.Compressed && len(body) > 0 {
-		var err error
-		body, err = inflate(body, head.Class, limit)
-		if err != nil {
-			return err
-		}
+	body, err := head.Inflate(m.Body, limit)
+	if err != nil {
+		return err
 	}
 	switch head.Class {
 	case TextClass:
@@ -111,9 +107,13 @@ func (c *Content) openOpenWire(m *Message, limit int64) error {
 	return nil
 }
 
-func inflate(body []byte, class Class, limit int64) ([]byte, error) {
+// Inflate returns the body of a message with this head as it is without compression, in at most limit bytes.
+func (h *OpenWireHead) Inflate(body []byte, limit int64) ([]byte, error) {
+	if !h.Compressed || len(body) == 0 {
+		return body, nil
+	}
 	length := limit + lengthPrefix + 1
-	if class == BytesClass { // Java deflates the whole of its buffer, and puts the length of what counts in front.
+	if h.Class == BytesClass { // Java deflates the whole of its buffer, and puts the length of what counts in front.
 		if len(body) < lengthPrefix {
 			return nil, errBadContent
 		}

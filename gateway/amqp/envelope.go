@@ -25,7 +25,7 @@ const (
 // readFront fills in the envelope from the sections before the body, which frontLen has found in order.
 func (in *intake) readFront(front []byte) *fault {
 	m := &in.message
-	m.Format, m.Kind, m.Priority = message.AMQP, message.Value, message.DefaultPriority
+	m.Format, m.Priority = message.AMQP, message.DefaultPriority
 	replyScheme, headStart, headEnd := message.Queue, 0, 0
 	for r := amqptype.NewReader(front); r.More(); {
 		start := len(front) - len(r.Rest())
@@ -76,7 +76,7 @@ func (in *intake) checkSection(section amqptype.Descriptor, content amqptype.Val
 	case section <= amqptype.DeliveryAnnotations:
 		return nil
 	}
-	return in.checker.Check(encoded)
+	return in.body.Checker.Check(encoded)
 }
 
 func (in *intake) readHeader(r *amqptype.Reader) {

@@ -48,7 +48,7 @@ func (ch *channel) attachInbound(a *attach) {
 		canReject:     len(a.source.outcomes) == 0 || slices.Contains(a.source.outcomes, amqptype.Rejected.String()),
 		deliveryCount: a.deliveryCount, credit: firstCredit, usualSize: creditBytes / firstCredit}
 	l.intake.conn, l.intake.route = c, l.route
-	l.intake.longest, l.intake.checker.Depth = min(maxFront, cmp.Or(c.Limits().MaxHeaderSize, maxFront)), c.Limits().MaxNesting
+	l.intake.longest, l.intake.body.Checker.Depth = min(maxFront, cmp.Or(c.Limits().MaxHeaderSize, maxFront)), c.Limits().MaxNesting
 	ch.links[a.handle] = l
 	ours := target.append
 	reply := session.Then(func(err *link.Error) {

@@ -26,10 +26,9 @@ type intake struct {
 	route func() (*session.Producer, *fault) // finds the producer, once the front has been read
 	// longest is the longest front that is accepted.
 	longest  int
-	checker  amqptype.Checker
-	replyTo  []byte // room for a reply-to that needs a prefix
-	gathered []byte // the front, while it spans frames
-	prefix   [message.MaxSectionPrefix]byte
+	body     message.AMQPBodyCheck // Its Checker checks the front first.
+	replyTo  []byte                // room for a reply-to that needs a prefix
+	gathered []byte                // the front, while it spans frames
 	arrival
 }
 
@@ -46,10 +45,8 @@ type arrival struct {
 	amendment    *amendment // nil unless the head has to change
 
 	inBody      bool
-	kept        int                 // bytes of the front that outlast their frames
-	earlyFooter []byte              // rhea writes the footer before the body
-	last        amqptype.Descriptor // the last whole section of the body
-	held        int                 // bytes of the present section that are in prefix
+	kept        int    // bytes of the front that outlast their frames
+	earlyFooter []byte // rhea writes the footer before the body
 }
 
 func (in *intake) reset() {
@@ -70,7 +67,7 @@ func (in *intake) take(piece []byte, last bool) (f *fault) {
 	}
 	f = in.takeBody(piece, last && in.earlyFooter == nil)
 	if f == nil && last && in.earlyFooter != nil {
-		if !in.checker.Between() {
+		if !in.body.Checker.Between() {
 			return malformed("message body", amqptype.ErrTruncated)
 		}
 		f = in.takeBody(in.earlyFooter, true)
@@ -106,7 +103,7 @@ func (in *intake) takeFront(piece []byte, last bool) ([]byte, *fault) {
 	if f := in.readFront(front); f != nil {
 		return nil, f
 	}
-	in.checker.Reset()
+	in.body.Reset()
 	in.inBody = true
 	return piece[size:], nil
 }
@@ -137,25 +134,19 @@ func frontLen(data []byte, whole bool) (int, error) {
 		case section >= amqptype.Data && section < amqptype.Footer:
 			return at, nil
 		case section <= previous:
-			return at, outOfOrder(section, previous)
+			return at, section.OutOfOrder(previous)
 		case p.Code == amqptype.Described:
-			return at, wrongContent(p)
+			return at, p.WrongContent()
 		}
 		at, previous = at+p.Len+int(p.Size), p.Descriptor
 	}
 	return at, nil
 }
 
-func outOfOrder(section, previous amqptype.Descriptor) error {
-	return fmt.Errorf("%v cannot follow %v", section, previous)
-}
-
-func wrongContent(p amqptype.Prefix) error { return fmt.Errorf("%v holds a %v", p.Descriptor, p.Code) }
-
 func (in *intake) takeBody(piece []byte, last bool) *fault {
-	err := in.checkBody(piece)
+	err := in.body.Feed(piece)
 	if err == nil && last {
-		err = in.checker.Finish()
+		err = in.body.Finish(&in.message)
 	}
 	switch {
 	case err != nil:
@@ -172,42 +163,4 @@ func (in *intake) takeBody(piece []byte, last bool) *fault {
 		in.upload = in.producer.NewUpload()
 	}
 	return refusal(in.upload.Append(piece))
-}
-
-func (in *intake) checkBody(piece []byte) error {
-	for len(piece) > 0 {
-		n, err := in.checker.FeedValue(piece)
-		in.held += copy(in.prefix[in.held:], piece[:n])
-		if err == nil && in.checker.Between() {
-			err = in.endSection()
-		}
-		piece = piece[n:]
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// endSection judges a body section or the footer by its start, and notes what it adds to the content.
-func (in *intake) endSection() error {
-	p, err := amqptype.ReadPrefix(in.prefix[:in.held])
-	section, previous := p.Descriptor, in.last
-	in.held, in.last = 0, section
-	repeats := section == previous && (section == amqptype.Data || section == amqptype.Sequence)
-	switch {
-	case err != nil:
-		return err
-	case section < amqptype.Data || section > amqptype.Footer,
-		previous != amqptype.None && !repeats && (section != amqptype.Footer || previous == amqptype.Footer):
-		return outOfOrder(section, previous)
-	case section == amqptype.Data && !p.Code.IsBinary(), section == amqptype.Sequence && !p.Code.IsList(),
-		section == amqptype.Footer && !p.Code.IsMap() && p.Code != amqptype.Null:
-		return wrongContent(p)
-	case p.Code.IsBinary():
-		in.message.Kind, in.message.ContentLength = message.Bytes, in.message.ContentLength+p.Size
-	case p.Code.IsString():
-		in.message.Kind, in.message.ContentLength = message.Text, p.Size
-	}
-	return nil
 }

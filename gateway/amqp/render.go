@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"math"
+	"slices"
 
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/amqptype"
@@ -81,7 +82,7 @@ func appendAmended(w amqptype.Writer, d *session.Delivery) amqptype.Writer {
 	m := d.Message
 	a := amendment{properties: mapChange{drop: func(key string) bool { return replaced(d, key) }, add: appendImplied(nil, d)}}
 	if m.Schedule != nil {
-		a.annotations.drop = func(key string) bool { return key == deliveryRepeat || key == deliveryPeriod || key == deliveryCron }
+		a.annotations.drop = func(key string) bool { return slices.Contains(message.RepeatAnnotations[:], key) }
 	}
 	if m.Schedule != nil && m.Schedule.Fired > 0 { // each repeat has its own id
 		a.fields[message.AMQPMessageID] = amqptype.Writer(nil).String(m.ID.String())

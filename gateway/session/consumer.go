@@ -240,12 +240,21 @@ func (k *Consumer) serve() {
 // tellEnd tells the client that its browse or its drain is over, if it is.
 func (k *Consumer) tellEnd() {
 	if k.browsing && k.state == active && k.queued.Len() == 0 && k.credit.everywhere(func(s *source) bool { return s.browsed }) {
-		k.browsing = false
-		k.Receiver.Browsed()
+		k.endBrowse()
 	}
 	if k.state < stopped {
 		k.credit.finishDrain()
 	}
+}
+
+// endBrowse does not let a part of a queue pass for the whole, if the queue's shard has gone down meanwhile.
+func (k *Consumer) endBrowse() {
+	k.browsing = false
+	if k.hasOneQueue() && slices.ContainsFunc(k.credit.sources, func(s source) bool { return !s.retired && !s.browsed }) {
+		k.cancel(link.Errorf(link.Unavailable, "the shard of %s has no leader, so the rest of it cannot be browsed: try again later", k.names[0]))
+		return
+	}
+	k.Receiver.Browsed()
 }
 
 // settle tells the leader the outcome of a delivery, at once or in transaction tx.

@@ -37,6 +37,9 @@ func (c *Conn) User() string {
 	return c.login.user.Name
 }
 
+// Rights is what the client may do. It must have logged in.
+func (c *Conn) Rights() *access.User { return c.login.user }
+
 // Certified returns the name in the client's verified certificate, or "".
 func (c *Conn) Certified() string {
 	for socket := range c.layers {

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -143,9 +144,41 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 	p.SendOnce(0, 0, m, body, tx, reply)
 }
 
+// Restore is SendOnce for a message that has been stored before. A queue keeps its ID and SentTo, and a repeat is refused.
+func (p *Producer) Restore(sender, sequence uint64, m *message.Message, body *Upload, tx *Tx, reply Reply) {
+	id, sentTo := m.ID, m.SentTo
+	p.stamp(m)
+	if id != (message.ID{}) && p.load == queueMessages { // A topic needs to know the true publisher, to hold it back.
+		m.ID = id
+	}
+	m.SentTo = cmp.Or(m.SentTo, sentTo)
+	p.send(sequenced{sender, sequence, link.RefuseRepeat}, m, body, tx, reply)
+}
+
 // SendOnce is Send for a client that may send the message again on another connection. A destination that has taken
 // this sequence number, or a higher one, from the same link.SenderKey confirms the message and drops it. Zero is no number.
 func (p *Producer) SendOnce(sender, sequence uint64, m *message.Message, body *Upload, tx *Tx, reply Reply) {
+	p.stamp(m)
+	p.send(sequenced{sender: sender, sequence: sequence}, m, body, tx, reply)
+}
+
+func (p *Producer) stamp(m *message.Message) {
+	c := p.c
+	c.producers.lastMessage++
+	m.ID = message.ID{Origin: c.id, Number: c.producers.lastMessage}
+	m.SentTo = p.composite
+	if m.Timestamp == 0 {
+		m.Timestamp = c.nowMilli
+	}
+}
+
+// sequenced is a message's place among those of its sender.
+type sequenced struct {
+	sender, sequence uint64
+	flags            link.Flags
+}
+
+func (p *Producer) send(order sequenced, m *message.Message, body *Upload, tx *Tx, reply Reply) {
 	c := p.c
 	if body == nil && int64(len(m.Body)) > min(message.ChunkSize, c.edge.config.Limits.MaxMessageSize) {
 		body = p.NewUpload()
@@ -159,15 +192,10 @@ func (p *Producer) SendOnce(sender, sequence uint64, m *message.Message, body *U
 		p.refuseHere(body, tx, reply)
 		return
 	}
-	c.producers.lastMessage++
-	m.ID = message.ID{Origin: c.id, Number: c.producers.lastMessage}
-	m.To, m.SentTo = p.targets[0], p.composite
-	if m.Timestamp == 0 {
-		m.Timestamp = c.nowMilli
-	}
+	m.To = p.targets[0]
 	var send parkedSend // It is filled in place, for copying it is a measurable part of a small message's cost.
 	send.command.Op, send.command.ID = link.Send, p.id
-	send.command.Bytes, send.command.Count = sender, sequence
+	send.command.Bytes, send.command.Count, send.command.Flags = order.sender, order.sequence, order.flags
 	if reply.To != nil {
 		send.reply = c.replies.keep(reply)
 	}
@@ -184,9 +212,9 @@ func (p *Producer) SendOnce(sender, sequence uint64, m *message.Message, body *U
 		send.command.Tx = tx.id
 		tx.worked = true
 	case reply.To != nil:
-		send.command.Flags = link.Confirm
+		send.command.Flags |= link.Confirm
 	case !m.Persistent && send.command.Upload == 0:
-		send.command.Flags = route.Volatile
+		send.command.Flags |= route.Volatile
 	}
 	c.reader.note(p.load)
 	if p.Blocked() && tx == nil {
@@ -228,7 +256,7 @@ func (p *Producer) bounce(send *link.Command, err *link.Error) {
 	c := p.c
 	if err.Code == link.Blocked && send.Tx == 0 {
 		command := *send
-		command.Flags &= link.Confirm | route.Volatile
+		command.Flags &= link.Confirm | link.RefuseRepeat | route.Volatile
 		p.returned = append(p.returned, p.park(parkedSend{command, c.replies.lift(send.Seq)}))
 		if p.flow == flowing {
 			p.flow = blocked

@@ -32,7 +32,7 @@ func TestBadLoginsAreRefused(t *testing.T) {
 		"CONNECT\nheart-beat:5000\n\n\x00":    "two numbers",
 		"CONNECT\nheart-beat:-1,0\n\n\x00":    "two numbers",
 		"SEND\ndestination:/queue/q\n\nx\x00": "before CONNECT",
-		"AMQP\x00\x01\x00\x00":                "speaks AMQP 1.0",
+		"AMQP\x00\x00\x09\x01":                "speaks AMQP 0-9-1",
 	} {
 		_, r := b.open(wire)
 		expectError(t, r, cause)

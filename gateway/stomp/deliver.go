@@ -19,6 +19,9 @@ var slots = [...]session.Slot{frame.V10: session.STOMP10, frame.V11: session.STO
 // Deliver implements session.Receiver. Headers are written in 1.2's escaping, which is how a Lines head is
 // stored, and then respelled for older clients.
 func (s *subscription) Deliver(d *session.Delivery) (taken int, complete bool) {
+	if s.stored {
+		return s.deliverStored(d)
+	}
 	c, m := s.conn, d.Message
 	out, body := c.Out, d.Body
 	foreign := m.Format != message.Lines

@@ -26,6 +26,7 @@ const (
 	forExpires
 	forTimestamp
 	forReplyTo
+	forStored
 	roles
 )
 
@@ -52,6 +53,8 @@ func roleOf(name, value string) role {
 		return forTimestamp
 	case "reply-to", "JMSReplyTo":
 		return forReplyTo
+	case StoredHeader:
+		return forStored
 	case "JMSCorrelationID", "JMSType":
 		return forField
 	case "expiration", "destination-type", "JMSXGroupSeq", message.DuplicateKey:

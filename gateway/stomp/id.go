@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"maps"
-	"strconv"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -63,13 +62,8 @@ func (ids *chosenIDs) claim(key message.ID, number uint64, ledger *session.Ledge
 // its key has no Origin.
 func ledgerKey(text string) message.ID {
 	text = strings.ReplaceAll(text, `\c`, ":") // go-stomp escapes headers even in 1.0
-	rest, isID := strings.CutPrefix(text, "ID:")
-	if hex, decimal, _ := strings.Cut(rest, ":"); isID && len(hex) == 16 {
-		origin, originErr := strconv.ParseUint(hex, 16, 64)
-		number, numberErr := strconv.ParseUint(decimal, 10, 64)
-		if originErr == nil && numberErr == nil {
-			return message.ID{Origin: message.ConnectionID(origin), Number: number}
-		}
+	if id := message.ParseID(text); id != (message.ID{}) {
+		return id
 	}
 	return message.ID{Number: xxhash.Sum64String(strings.TrimSpace(text))}
 }

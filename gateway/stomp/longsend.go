@@ -16,14 +16,20 @@ type longSend struct {
 	producer *session.Producer
 	upload   *session.Upload
 	text     textCheck
+	stored   *storedSend // It is nil unless the frame has StoredHeader.
+	kept     int         // It counts the bytes that are kept until the body has ended.
 }
 
 func (c *connection) beginSend(f *frame.Frame) error {
 	if f.Command != frame.Send {
 		return fmt.Errorf("%s has a long body, but only SEND may have any", f.Command)
 	}
-	if limit := c.Limits().MaxMessageSize; c.parser.Length > limit {
-		return fmt.Errorf("content-length is %d, but a body may have at most %d bytes", c.parser.Length, limit)
+	envelope, err := envelopeLength(f)
+	if err != nil {
+		return err
+	}
+	if limit, length := c.Limits().MaxMessageSize, c.parser.Length-int64(envelope); length > limit {
+		return fmt.Errorf("content-length is %d, but a body may have at most %d bytes", length, limit)
 	}
 	destination, err := required(f, "destination")
 	if err != nil {
@@ -33,15 +39,23 @@ func (c *connection) beginSend(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	c.streaming = &longSend{frame: f.Clone(), producer: producer, upload: producer.NewUpload()}
-	c.Keep(headSize(f))
-	c.streaming.text.failed = c.parser.Length != frame.Unsized && f.Get("amq-msg-type") == "" // bytes need no check
+	long := &longSend{frame: f.Clone(), producer: producer, upload: producer.NewUpload(), kept: headSize(f) + envelope}
+	if envelope > 0 {
+		long.stored = &storedSend{envelope: make([]byte, 0, envelope)}
+	} else {
+		long.text.failed = c.parser.Length != frame.Unsized && f.Get("amq-msg-type") == "" // bytes need no check
+	}
+	c.streaming = long
+	c.Keep(long.kept)
 	return nil
 }
 
 func (c *connection) continueSend(data []byte) (int, error) {
 	long := c.streaming
 	piece, n, err := c.parser.Piece(data)
+	if err == nil && long.stored != nil {
+		piece, err = long.stored.take(piece)
+	}
 	if err != nil {
 		return n, err
 	}
@@ -53,7 +67,7 @@ func (c *connection) continueSend(data []byte) (int, error) {
 		return n, nil
 	}
 	c.streaming = nil
-	c.Keep(-headSize(long.frame))
+	c.Keep(-long.kept)
 	return n, c.send(long.frame, long)
 }
 

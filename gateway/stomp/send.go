@@ -34,22 +34,27 @@ func (c *connection) send(f *frame.Frame, long *longSend) error {
 			return err
 		}
 	}
+	var producer *session.Producer
+	var upload *session.Upload
+	if long != nil {
+		producer, upload = long.producer, long.upload
+	} else {
+		producer, err = c.producerFor(w.value(forDestination), f, w.has(forHint))
+	}
+	switch {
+	case err != nil:
+		return err
+	case w.has(forStored):
+		return c.sendStored(f, long, producer, tx)
+	case long != nil && long.mustBeBytes():
+		w.message.Kind = message.Bytes
+	}
 	if w.has(forBroker) {
 		w.nameJob(f)
 	}
 	w.message.ReplyTo = c.replyAddress(w.value(forReplyTo), w.value(forDestination), &w.replyTo)
-	if long != nil {
-		if long.mustBeBytes() {
-			w.message.Kind = message.Bytes
-		}
-		long.producer.Send(&w.message, long.upload, tx, c.receipt(f))
-		return nil
-	}
-	producer, err := c.producerFor(w.value(forDestination), f, w.has(forHint))
-	if err == nil {
-		producer.Send(&w.message, nil, tx, c.receipt(f))
-	}
-	return err
+	producer.Send(&w.message, upload, tx, c.receipt(f))
+	return nil
 }
 
 // producerFor looks for Artemis's destination-type only if the frame may have it.

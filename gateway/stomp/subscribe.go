@@ -36,6 +36,7 @@ type subscription struct {
 	opening []byte // what each of its frames begins with, in 1.2's escaping
 	mode    ackMode
 	browser bool
+	stored  bool // It takes messages in the stored form.
 	// shared marks a subscription that is shared by RabbitMQ's x-queue-name.
 	shared         bool
 	transformation string
@@ -68,6 +69,10 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	c.claimReplies(s.sources)
 	answer := c.receiptOrRefusal(f)
 	how := session.Consuming{Subscription: wanted, AutoAck: s.mode == ackAuto || s.browser, Whole: needsWhole, Ledger: &c.ledger, Receiver: s}
+	s.stored = isTrue(f.Get(StoredHeader))
+	if s.stored && s.browser {
+		how.Whole = func(*message.Message) bool { return true } // A long message may be consumed while it is being browsed.
+	}
 	s.consumer = c.Subscribe(how, session.Then(func(err *link.Error) {
 		if err != nil {
 			c.remove(id, func(other *subscription) bool { return other == s })

@@ -31,6 +31,8 @@ type Message struct {
 	Model *message.Message
 	ID    string
 	Fault error
+	// Stored sends the Model exactly as it is, with its id and its death, if the connection HasStoredForm.
+	Stored bool
 
 	// These apply to a message that is sent.
 	To         string
@@ -94,6 +96,8 @@ type Subscription struct {
 	SizeOnly bool
 	// Whole gives each message a Model.
 	Whole bool
+	// Stored makes that Model exactly what the broker has, if the connection HasStoredForm.
+	Stored bool
 	// Browse lists a queue without consuming it. Acknowledgements only make room for more.
 	Browse bool
 	// Name names a durable subscription of the connection's client id. A broker empties one that has another topic,

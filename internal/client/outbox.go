@@ -11,7 +11,8 @@ const Window = 256
 // Outbox sends messages ahead of the broker's confirms, and counts those up to the first failure. After a failure,
 // all its methods fail.
 type Outbox struct {
-	Conn *Conn
+	Conn   *Conn
+	Window int // Zero stands for the constant.
 
 	unconfirmed []Confirm
 	confirmed   int
@@ -29,7 +30,7 @@ func (o *Outbox) Send(ctx context.Context, m *Message) error {
 		return o.failure
 	}
 	o.unconfirmed = append(o.unconfirmed, confirm)
-	return o.awaitAllBut(ctx, Window)
+	return o.awaitAllBut(ctx, cmp.Or(o.Window, Window))
 }
 
 // Flush returns once the broker has confirmed every message.

@@ -30,6 +30,7 @@ type stomp struct {
 	unique  string // It makes the names of temporary queues the connection's own, where the broker does not.
 	// lastAcks would make room for messages past a subscription's limit, so they wait for the DISCONNECT.
 	lastAcks []*frame.Frame
+	once     *onceOnly // It is nil outside such a transaction.
 }
 
 // stompTag names a message in the ways of all versions.
@@ -206,7 +207,7 @@ func (s *stomp) subscribe(to *Subscription, confirmed bool) (confirm Confirm, er
 		addHeader(f, "browser", "true")
 	}
 	if to.Whole {
-		s.askForModels(f)
+		s.askForModels(f, to)
 	}
 	if confirmed {
 		confirm = s.askReceipt(f)

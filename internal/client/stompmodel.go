@@ -19,9 +19,12 @@ const chosenIDHeader = "amqp-message-id"
 
 var errBodyLeftOut = errors.New("ActiveMQ gives STOMP no body of a map, a stream or an object, and this may be one: use tcp://")
 
-func (s *stomp) askForModels(f *frame.Frame) {
+func (s *stomp) askForModels(f *frame.Frame, to *Subscription) {
 	if s.product == Sluice {
 		addHeader(f, "activemq.places", "true")
+		if to.Stored {
+			addHeader(f, gateway.StoredHeader, "true")
+		}
 	}
 }
 
@@ -43,6 +46,10 @@ func (s *stomp) readModel(m *Message, f *frame.Frame) {
 	}
 	number, _ := strconv.ParseInt(place, 10, 64)
 	m.Place = uint64(number)
+	if m.Subscription.Stored && s.HasStoredForm() {
+		readStored(m, f)
+		return
+	}
 	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool {
 		return h.Name == gateway.PlaceHeader || h.Name == chosenIDHeader || h.Name == "destination-type" && s.product == Artemis
 	})
@@ -71,6 +78,9 @@ func (s *stomp) sendModel(m *Message, confirmed bool) (confirm Confirm, err erro
 		out = message.AppendHeader(out, "destination", s.name(m.To))
 		if confirmed {
 			out = frame.AppendNumber(out, "receipt:", int64(request))
+		}
+		if m.Stored && s.HasStoredForm() {
+			return s.appendStored(out, start, m.Model)
 		}
 		out, body := gateway.Export(s.appendOwnHeaders(out, m), m.Model)
 		return append(append(append(s.version.Respell(out, start), '\n'), body...), frame.End...)

@@ -81,9 +81,9 @@ func (o *Operator) Declare(address message.Address) (link.ShardID, *link.Error) 
 	return o.Find(address)
 }
 
-// Publish sends an operator's message, once however often it is asked to. The Origin of its id is random.
-func (o *Operator) Publish(m *message.Message) *link.Error {
-	if o.recall(uint64(m.ID.Origin)) != nil {
+// Publish sends an operator's message, once however often it is asked to. The request is a random number.
+func (o *Operator) Publish(request uint64, m *message.Message) *link.Error {
+	if o.recall(request) != nil {
 		return nil
 	} else if o.directory.find(m.To) == nil && !o.atHome() {
 		return o.site.notHere(m.To)
@@ -102,7 +102,7 @@ func (o *Operator) Publish(m *message.Message) *link.Error {
 		refusal = o.deposit(placements, &copied, m.Key)
 	}
 	if refusal == nil {
-		o.record(uint64(m.ID.Origin), []byte{1})
+		o.record(request, []byte{1})
 	}
 	return refusal
 }

@@ -70,6 +70,9 @@ func (ps *producers) send(e *edge, c *link.Command) *link.Error {
 // takeOnce is take for a message with a sequence number. It passes over one that has been taken before.
 func (ps *producers) takeOnce(p *producer, c *link.Command) *link.Error {
 	if ps.senders.isRepeat(p, c) {
+		if c.Flags&link.RefuseRepeat != 0 {
+			return link.Errorf(link.Invalid, link.Repeated)
+		}
 		for _, address := range p.carried {
 			ps.directory.countLoss(address, state.Duplicates, 1)
 		}

@@ -210,13 +210,13 @@ func (b Broker) Browse(ctx context.Context, queue message.Address, wanted admin.
 }
 
 // Send implements admin.Broker.
-func (b Broker) Send(ctx context.Context, to message.Address, draft admin.Draft) (admin.Sent, error) {
-	m, refusal := compose(to, draft)
+func (b Broker) Send(ctx context.Context, to message.Address, described admin.Message) (admin.Sent, error) {
+	m, refusal := compose(to, described)
 	if refusal != nil {
 		return admin.Sent{}, refusal
 	}
-	_, err := b.askHost(ctx, Question{Topic: sending, Address: to, Message: m.Append(nil)})
-	return admin.Sent{ID: m.ID.String()}, err
+	_, err := b.askHost(ctx, Question{Topic: sending, Address: to, Message: m.Append(nil), Request: rand.Uint64()})
+	return admin.Sent{ID: m.Property("JMSMessageID").String()}, err
 }
 
 // Clear implements admin.Broker.

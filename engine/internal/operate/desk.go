@@ -67,6 +67,7 @@ type Question struct {
 	Scan     dispatch.Scan  `json:",omitzero"`
 
 	Message      []byte               `json:",omitzero"`
+	Request      uint64               `json:",omitzero"` // It is the same if a message is sent again.
 	Paused       bool                 `json:",omitzero"`
 	Subscription string               `json:",omitzero"`
 	By           *access.User         `json:",omitzero"`
@@ -180,7 +181,7 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 		if err := m.Decode(q.Message); err != nil {
 			return link.Errorf(link.Invalid, "%v", err)
 		}
-		refusal = o.Publish(&m)
+		refusal = o.Publish(q.Request, &m)
 	case pausing:
 		refusal = o.Pause(q.Address, q.Paused)
 	case deleting:
@@ -257,8 +258,12 @@ func (d Desk) browse(ctx context.Context, q Question, a *Answer) error {
 		a.Refusal = o.Browse(&a.Scan, q.Address, q.Browsing.Selector, func(seen dispatch.Sighting) bool {
 			full = len(a.Messages) >= q.Browsing.Limit || room <= 0
 			if !full {
-				a.Messages = append(a.Messages, preview(seen, q.Browsing.BodyBytes))
-				room -= len(seen.Head) + min(len(seen.Start), q.Browsing.BodyBytes)
+				shown := preview(seen, q.Address, q.Browsing.BodyBytes)
+				a.Messages = append(a.Messages, shown)
+				room -= len(seen.Head) + len(shown.Body) + len(shown.AMQP.Footer)
+				for pointer, typ := range shown.BodyTypes {
+					room -= len(pointer) + len(typ)
+				}
 			}
 			return !full
 		})

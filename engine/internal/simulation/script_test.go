@@ -42,7 +42,7 @@ func (c *client) script(yield func(struct{}) bool) {
 func (c *client) openProducer(targets []message.Address) uint64 {
 	id := c.newID()
 	c.producers[id] = targets
-	c.router.OpenProducer(id, targets)
+	c.router.OpenProducer(id, link.OwnID{}, targets)
 	return id
 }
 

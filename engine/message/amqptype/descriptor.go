@@ -106,6 +106,11 @@ func (d Descriptor) String() string {
 	return fmt.Sprintf("descriptor %#x", uint64(d))
 }
 
+// OutOfOrder is the error of a section that comes after one which it cannot follow.
+func (d Descriptor) OutOfOrder(previous Descriptor) error {
+	return fmt.Errorf("%v cannot follow %v", d, previous)
+}
+
 func descriptorOf(v Value) Descriptor {
 	if code, ok := v.Uint(); ok && code != 0 {
 		return Descriptor(code)

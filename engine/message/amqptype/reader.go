@@ -279,6 +279,9 @@ type Prefix struct {
 	Size       int64 // of the content that follows it; zero if Code is Described
 }
 
+// WrongContent is the error of a section that cannot hold its type.
+func (p Prefix) WrongContent() error { return fmt.Errorf("%v holds a %v", p.Descriptor, p.Code) }
+
 // ReadPrefix reads the start of a described value whose content need not have arrived. It gives
 // ErrTruncated if data does not hold the whole prefix.
 func ReadPrefix(data []byte) (Prefix, error) {
