@@ -205,7 +205,7 @@ func expectRich(t *testing.T, address, queue string, sent []*amqp.Message) {
 func TestABridgeKeepsBodiesTypesAndIDs(t *testing.T) {
 	t.Parallel()
 	source, target := harness.Node(t), harness.Node(t)
-	for _, way := range [][2]string{{"tcp", "tcp"}, {"amqp", "amqp"}, {"tcp", "amqp"}, {"amqp", "tcp"}} {
+	for _, way := range [][2]string{{"tcp", "tcp"}, {"amqp", "amqp"}, {"tcp", "amqp"}, {"amqp", "tcp"}, {"stomp", "stomp"}, {"stomp", "tcp"}, {"tcp", "stomp"}} {
 		queue := way[0] + "-" + way[1]
 		sent := sendRich(t, source.AMQP, queue)
 		runBridge(t, urlsOf(source)[way[0]], urlsOf(target)[way[1]], []string{"--drain", queue}, 0, "queue://"+queue+" 4 0 4")
@@ -276,6 +276,16 @@ func TestABridgeTakesAllThatASluiceHas(t *testing.T) {
 	moveEverything(t, source.STOMP, urlsOf(source)["tcp"], harness.Node(t))
 }
 
+func TestABridgeFindsTheJobsOfEveryShard(t *testing.T) {
+	t.Parallel()
+	source, target := harness.Found(t, 3).Nodes[0], harness.Node(t)
+	app := stomptest.Dial(t, source.STOMP)
+	for i := range 12 {
+		app.Send(fmt.Sprint("/queue/later", i), "job", "AMQ_SCHEDULED_DELAY", "3600000")
+	}
+	runBridge(t, urlsOf(source)["stomp"], urlsOf(target)["amqp"], drainAll, 0, "Scheduler.Management 12 0 12")
+}
+
 func TestABridgeTakesAllThatAStockActiveMQHasAndBringsItBack(t *testing.T) {
 	t.Parallel()
 	openWire, stomp, amqpAddress := harness.FreeAddress(t), harness.FreeAddress(t), harness.FreeAddress(t)
@@ -293,6 +303,11 @@ func TestABridgeTakesAllThatAStockActiveMQHasAndBringsItBack(t *testing.T) {
 	runBridge(t, from, to, []string{"--drain", "both.ways"}, 0, "queue://both.ways 20 0 20")
 	runBridge(t, to, from, []string{"--drain", "both.ways", "/topic/ActiveMQ.Scheduler.Management"}, 0, "queue://both.ways 20 0 20", "Management 2 0 2")
 	expectBacklog(t, from, "both.ways", 20, strconv.Itoa)
+
+	app := stomptest.Dial(t, stomp)
+	app.Send("/topic/ActiveMQ.Scheduler.Management", "", "AMQ_SCHEDULER_ACTION", "REMOVEALL")
+	app.Send("/queue/reminders", "unlisted", "AMQ_SCHEDULED_DELAY", "3600000", "expires", "1000")
+	runBridge(t, from, to, []string{"--plan"}, 0, "Scheduler.Management ? 0 - ActiveMQ has jobs that it does not list")
 }
 
 func TestBridgesInBothDirectionsDoNotLoop(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,6 +67,9 @@ A DESTINATION is one of these, and may end with the option to=DESTINATION:
 			}
 			return printPlan(os.Stdout, report)
 		}
+		// The heap is small and turns over fast, so by default a third of the time would go to collecting it.
+		debug.SetGCPercent(800)
+		debug.SetMemoryLimit(2 * bridge.MemoryBudget)
 		options.Progress = progressLogger(options.Log)
 		report, err := bridge.Run(command.Context(), options)
 		if !options.Drain {

@@ -38,6 +38,9 @@ func (a *activeMQ) queues(ctx context.Context) ([]Stock, error) {
 	return a.advisedQueues(ctx)
 }
 
+// ActiveMQ drops advisories for a subscriber that is further behind than its prefetch.
+const advisoryPrefetch = 1 << 20
+
 // advisedQueues follows the destinations that ActiveMQ tells of: first those that it has, and then each that comes or goes.
 type advisedQueues struct {
 	conn *client.Conn
@@ -55,11 +58,10 @@ func (a *activeMQ) advisedQueues(ctx context.Context) ([]Stock, error) {
 		return nil, blind("ActiveMQ has no statistics plugin, and its advisories cannot be read over AMQP: use tcp://")
 	}
 	if a.advised == nil || a.advised.conn != conn {
-		const prefetch = 1 << 20 // ActiveMQ drops advisories for a subscriber that is further behind than its prefetch.
 		q := &advisedQueues{conn: conn, queues: map[message.Address]bool{}}
 		err := attach(ctx, conn, &client.Subscription{
 			ID: "queues", From: "/topic/" + advisory.Prefix + "Queue,/topic/" + advisory.Prefix + "TempQueue",
-			Ack: client.AckAuto, Prefetch: prefetch, Transformation: advisory.AdvisoryJSON, Deliver: q.note,
+			Ack: client.AckAuto, Prefetch: advisoryPrefetch, Transformation: advisory.AdvisoryJSON, Deliver: q.note,
 		})
 		if err != nil {
 			return nil, err
@@ -67,7 +69,7 @@ func (a *activeMQ) advisedQueues(ctx context.Context) ([]Stock, error) {
 		a.advised = q
 	}
 	// ActiveMQ writes to a connection in order, so a message to ourselves comes behind all advisories so far.
-	if err := a.replies.ask(ctx, request(replyQueue), func([]*client.Message) error { return nil }); err != nil {
+	if err := a.replies.ask(ctx, request(replyQueue), ignore); err != nil {
 		return nil, err
 	}
 	return a.advised.list()

@@ -67,7 +67,7 @@ type bridge struct {
 
 func open(ctx context.Context, options Options, waits bool) (*bridge, error) {
 	b := &bridge{
-		Options: options, budget: semaphore.NewWeighted(memoryBudget), run: token(rand.Text()),
+		Options: options, budget: semaphore.NewWeighted(MemoryBudget), run: token(rand.Text()),
 		source:     &broker{role: "source", servers: options.From, log: options.Log, clients: map[string]*end{}},
 		target:     &broker{role: "target", servers: options.To, log: options.Log, clients: map[string]*end{}},
 		schedulers: map[*broker]*scheduler{}, statuses: map[Item]*status{}, lanes: map[Item]*lane{}, warned: map[string]bool{},

@@ -24,6 +24,14 @@ type blindSpot struct{ error }
 
 func blind(format string, args ...any) error { return blindSpot{fmt.Errorf(format, args...)} }
 
+// asBlindSpot takes a broker's refusal to answer for a blind spot, since asking again would not help.
+func asBlindSpot(err error) error {
+	if client.IsRefusal(err) {
+		return blindSpot{err}
+	}
+	return err
+}
+
 func isBlindSpot(err error) bool {
 	_, is := errors.AsType[blindSpot](err)
 	return is
@@ -109,9 +117,7 @@ func (c *catalog) list(ctx context.Context, latest *listing, since time.Time, li
 	if l.err == nil {
 		l.all, l.err = list(c.lister, ctx)
 	}
-	if client.IsRefusal(l.err) {
-		l.err = blindSpot{l.err}
-	}
+	l.err = asBlindSpot(l.err)
 	for i, s := range l.all {
 		l.index[s.Item] = i
 	}
@@ -126,8 +132,5 @@ func (c *catalog) count(ctx context.Context, queue message.Address, limit int) (
 		return Count{}, err
 	}
 	count, err := c.lister.count(ctx, queue, limit)
-	if client.IsRefusal(err) {
-		err = blindSpot{err}
-	}
-	return count, err
+	return count, asBlindSpot(err)
 }

@@ -12,8 +12,8 @@ import (
 const (
 	// prefetch is how many messages of one item may be unacknowledged at the source.
 	prefetch = 4096
-	// memoryBudget bounds the bytes of all messages in the bridge.
-	memoryBudget = 256 << 20
+	// MemoryBudget bounds the bytes of all messages in the bridge.
+	MemoryBudget = 256 << 20
 	// leastCost also bounds their number, to well below that of the keys which Sluice remembers.
 	leastCost = 8 << 10
 )
@@ -22,7 +22,7 @@ func cost(m *client.Message) int64 {
 	if m.Model == nil {
 		return leastCost
 	}
-	return min(max(int64(len(m.Model.Head)+len(m.Model.Body)), leastCost), memoryBudget)
+	return min(max(int64(len(m.Model.Head)+len(m.Model.Body)), leastCost), MemoryBudget)
 }
 
 // inbox takes a subscription's messages from its connection's reader, which waits while the budget is used up.

@@ -100,7 +100,7 @@ func (l *lane) session(ctx context.Context) error {
 }
 
 func (l *lane) subscriptionFor(ctx context.Context, conn *client.Conn) (*client.Subscription, error) {
-	s := &client.Subscription{ID: l.String(), From: string(l.Address), Whole: true, Prefetch: prefetch}
+	s := &client.Subscription{ID: l.String(), From: string(l.Address), Whole: true, Stored: true, Prefetch: prefetch}
 	selects := conn.Product() != client.RabbitMQ
 	if l.Subscription == "" && selects {
 		s.Selector = l.trail.selector()

@@ -164,15 +164,15 @@ func (p *pump) forward(ctx context.Context) error {
 }
 
 func (p *pump) send(target *client.Conn) (err error) {
+	if target.SyncsEachSend() && !p.careful {
+		return p.sendTogether(target)
+	}
 	for ; p.sent < len(p.transits); p.sent++ {
 		t := &p.transits[p.sent]
 		if t.done {
 			continue
 		}
-		if t.out == nil {
-			t.out = p.outgoing(t, target)
-		}
-		t.confirm, err = target.Send(t.out)
+		t.confirm, err = target.Send(p.outgoing(t, target))
 		if err != nil {
 			return err
 		} else if p.careful {
@@ -183,13 +183,40 @@ func (p *pump) send(target *client.Conn) (err error) {
 	return nil
 }
 
+// sendTogether sends as many messages as suit one transaction, and waits for its commit.
+func (p *pump) sendTogether(target *client.Conn) error {
+	const mostCost = batchSize * leastCost
+	var messages []*client.Message
+	end := p.sent
+	for cost := int64(0); end < len(p.transits) && cost < mostCost; end++ {
+		if t := &p.transits[end]; !t.done {
+			messages = append(messages, p.outgoing(t, target))
+			cost += t.cost
+		}
+	}
+	if err := target.SendTogether(context.Background(), messages); err != nil {
+		return err
+	}
+	for ; p.sent < end; p.sent++ {
+		p.transits[p.sent].done = true
+	}
+	return nil
+}
+
 func (p *pump) outgoing(t *transit, target *client.Conn) *client.Message {
+	if t.out != nil {
+		return t.out
+	}
 	m := t.in.Model
 	var room [4]message.Setting
 	m.Amend(isTransient, append(append(room[:0], p.route.settings...), p.trail.extended(m), message.Setting{Name: keyProperty(target), Value: t.key})...)
-	m.Schedule = nil
+	if m.Schedule != nil && m.Schedule.Job == (message.ID{}) { // Its broker has delivered it, so its time has come.
+		m.Schedule = nil
+	}
 	m.To = cmp.Or(p.route.to, m.To)
-	return &client.Message{Model: m, ID: t.in.ID, To: string(m.To)}
+	// The stored form has no place for an id that another broker has given to a STOMP message.
+	t.out = &client.Message{Model: m, ID: t.in.ID, To: string(m.To), Stored: m.Format != message.Lines || m.ID != message.ID{}}
+	return t.out
 }
 
 // noWait is a context with which a Confirm only looks.

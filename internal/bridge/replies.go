@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/advisory"
@@ -91,6 +92,8 @@ func (r *replies) ask(ctx context.Context, m *client.Message, take func([]*clien
 	return err
 }
 
+func ignore([]*client.Message) error { return nil }
+
 func confirmed(ctx context.Context, conn *client.Conn, m *client.Message) error {
 	ctx, cancel := within(ctx)
 	defer cancel()
@@ -119,12 +122,26 @@ func (r *replies) takeBatch(ctx context.Context, mark string, take func([]*clien
 	} else if err := r.conn.Ack(batch...); err != nil {
 		return false, err
 	}
-	last := batch[len(batch)-1]
-	over = last.Get("correlation-id") == mark || last.Model != nil && last.Model.Field(message.CorrelationIDField).String() == mark
-	if over {
-		batch = batch[:len(batch)-1]
+	count := len(batch)
+	batch = slices.DeleteFunc(batch, func(m *client.Message) bool {
+		return m.Get("correlation-id") == mark || m.Model != nil && m.Model.Field(message.CorrelationIDField).String() == mark
+	})
+	return len(batch) < count, take(batch)
+}
+
+// stragglers hands over the replies that come behind the echo, for as long as more are expected and they keep coming.
+func (r *replies) stragglers(ctx context.Context, expected func() bool, take func([]*client.Message) error) error {
+	for expected() {
+		waiting, cancel := context.WithTimeout(ctx, time.Second)
+		batch, err := r.conn.Receive(waiting, client.Window)
+		cancel()
+		if len(batch) == 0 {
+			return err
+		} else if err := cmp.Or(r.conn.Ack(batch...), take(batch)); err != nil {
+			return err
+		}
 	}
-	return over, take(batch)
+	return nil
 }
 
 // statistics returns the replies to a request for statistics. ActiveMQ without its plugin gives none.

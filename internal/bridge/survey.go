@@ -181,12 +181,7 @@ func (b *bridge) countJobs(ctx context.Context, of *broker) (Count, error) {
 	if b.schedulers[of] == nil {
 		b.schedulers[of] = newScheduler(of)
 	}
-	var count int64
-	err := b.schedulers[of].each(ctx, func(batch []job) error {
-		count += int64(len(batch))
-		return nil
-	})
-	return Count{count, err == nil}, err
+	return b.schedulers[of].count(ctx)
 }
 
 // countTarget leaves unknown what the target does not tell.

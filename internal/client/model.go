@@ -33,7 +33,7 @@ func flatBody(m *message.Message, transformation string) []byte {
 
 // spellSchedule returns a message whose schedule is in the properties that the broker reads.
 func (c *Conn) spellSchedule(m *Message) *Message {
-	if m.Model == nil || m.Model.Schedule == nil || m.Stored && c.HasStoredForm() {
+	if m.Model == nil || m.Model.Schedule == nil || m.Model.Schedule.Job != (message.ID{}) || m.Stored && c.HasStoredForm() {
 		return m
 	}
 	spelled, model, s := *m, *m.Model, *m.Model.Schedule

@@ -29,8 +29,8 @@ const (
 // cache, so frames can be written in any order, and by any goroutine.
 type openWire struct {
 	*stream
-	frames *frame.Reader
-	format frame.Format
+	frames  *frame.Reader
+	encoder frame.Encoder // Once the reader runs, it is used only under the lock of the output.
 	// answered is set by the reader once the login has its answer. Others may then read the product.
 	answered bool
 
@@ -111,16 +111,15 @@ func (o *openWire) negotiate() error {
 		return fmt.Errorf("the broker began with a %s", frame.Name(first))
 	}
 	o.product = openWireProduct(theirs)
-	o.format, _ = frame.Negotiate(ours, theirs)
-	o.frames.Format = o.format
+	o.encoder.Format, _ = frame.Negotiate(ours, theirs)
+	o.frames.Format = o.encoder.Format
 	o.frames.MaxFrameSize, o.frames.Limit = 0, math.MaxInt32 // A delivery is longer than the frame that sent its message.
 	return nil
 }
 
 func (o *openWire) encode(data []byte, commands ...frame.Command) []byte {
-	encoder := frame.Encoder{Format: o.format}
 	for _, command := range commands {
-		data = encoder.Append(data, command)
+		data = o.encoder.Append(data, command)
 	}
 	return data
 }
@@ -242,7 +241,11 @@ func (o *openWire) temporary(private message.Address) string {
 	return o.temporaries[private]
 }
 
-func (o *openWire) send(m *Message, confirmed bool) (confirm Confirm, err error) {
+func (o *openWire) send(m *Message, confirmed bool) (Confirm, error) {
+	return o.sendIn(frame.TransactionID{}, m, confirmed)
+}
+
+func (o *openWire) sendIn(transaction frame.TransactionID, m *Message, confirmed bool) (confirm Confirm, err error) {
 	var out *frame.Message
 	if m.Model != nil {
 		out, err = o.fromModel(m)
@@ -252,7 +255,7 @@ func (o *openWire) send(m *Message, confirmed bool) (confirm Confirm, err error)
 	if err != nil {
 		return nil, err
 	}
-	out.Producer = o.producer
+	out.Producer, out.Transaction = o.producer, transaction
 	if out.ID.Producer.Connection == "" {
 		out.ID.Producer, out.ID.Sequence = o.producer, o.sent.Add(1)
 	}
@@ -264,7 +267,7 @@ func (o *openWire) send(m *Message, confirmed bool) (confirm Confirm, err error)
 	err = o.compose(func(data []byte) []byte {
 		start := len(data)
 		data = o.encode(data, out)
-		if limit, size := o.format.MaxFrameSize, len(data)-start; limit > 0 && int64(size) > limit { // ActiveMQ would hang up without a word.
+		if limit, size := o.encoder.MaxFrameSize, len(data)-start; limit > 0 && int64(size) > limit { // ActiveMQ would hang up without a word.
 			tooLong = fmt.Errorf("the message takes %d bytes, and the broker allows %d: split it, or raise the broker's limit", size, limit)
 			return data[:start]
 		}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"strings"
 	"time"
@@ -103,4 +104,33 @@ func (o *openWire) fromModel(m *Message) (out *frame.Message, err error) {
 	out.Destination, err = o.destination(m.To)
 	return out, cmp.Or(err, checkLength("the message's id", m.ID), checkLength("the correlation id", out.CorrelationID),
 		checkLength("the type", out.JMSType), checkLength("the group", out.GroupID))
+}
+
+// SyncsEachSend reports whether the broker takes a connection's sends one at a time, each with a sync of its own, so
+// that only SendTogether is fast.
+func (c *Conn) SyncsEachSend() bool { return c.product == ActiveMQ && c.server.Protocol == OpenWire }
+
+// SendTogether sends messages in one transaction, on a connection that SyncsEachSend.
+func (c *Conn) SendTogether(ctx context.Context, messages []*Message) (err error) {
+	if len(messages) == 0 {
+		return nil
+	}
+	o := c.protocol.(*openWire)
+	id := frame.TransactionID{Type: frame.LocalTransaction, Connection: o.producer.Connection, Value: o.sent.Add(1)}
+	step := func(step byte) Confirm {
+		return o.ask(&frame.TransactionInfo{Connection: id.Connection, ID: id, Step: step})
+	}
+	confirms := []Confirm{step(frame.Begin)}
+	for i := 0; i < len(messages) && err == nil; i++ {
+		var confirm Confirm
+		confirm, err = o.sendIn(id, c.spellSchedule(messages[i]), true)
+		confirms = append(confirms, confirm)
+	}
+	for i := 0; i < len(confirms) && err == nil; i++ { // A commit would keep the rest of what has a refusal in it.
+		err = confirms[i](ctx)
+	}
+	if err != nil {
+		return cmp.Or(err, step(frame.Rollback)(ctx))
+	}
+	return step(frame.CommitOnePhase)(ctx)
 }
