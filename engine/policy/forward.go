@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// ForwardKey is the one setting whose value is a list. ForwardSeparator joins its items.
-	ForwardKey       = "forward"
+	// ForwardKey is the one setting whose value is a list.
+	ForwardKey = "forward"
+	// ForwardSeparator joins the items of that list.
 	ForwardSeparator = "; "
 
 	noForwarding = "none"

@@ -13,7 +13,7 @@ const (
 	leastBlock = 16
 	mostBlock  = 1024
 	// These are about the bytes of memory that a leader needs for each, with the catalogue's copy.
-	costOfKey, costOfBlock, costOfWindow = 64, 256, 512
+	costOfKey, costOfBlock, costOfWindow = 72, 256, 512
 )
 
 // duplicates recognises a message by the key that its producer gave it. Each destination has a window of the last keys
@@ -32,6 +32,7 @@ type duplicates struct {
 	changed   []*block  // the blocks that have yet to be logged
 	lastBlock uint64
 	cost      int64
+	warned    bool // It has said that memory cuts the windows short.
 }
 
 // window is the keys of one destination or subscription. They are numbered as they come, and the numbers may wrap.
@@ -183,10 +184,18 @@ func (du *duplicates) logChanges() {
 		}
 	}
 	du.changed = dropFirst(du.changed, len(du.changed))
-	if du.KeyMemory == nil {
-		return
+	if du.KeyMemory != nil {
+		du.shrinkTo(du.KeyMemory())
 	}
-	for limit := du.KeyMemory(); du.cost > limit; {
+}
+
+func (du *duplicates) shrinkTo(limit int64) {
+	if du.cost > limit && !du.warned {
+		du.warned = true
+		du.Log.Warn("forgetting the oldest duplicate keys before their windows are full: raise max-memory, or lower duplicate-window",
+			"shard", du.Shard, "bytes", limit)
+	}
+	for du.cost > limit {
 		du.dropOldest(du.byAge.Front().Value.(*block).window)
 	}
 }

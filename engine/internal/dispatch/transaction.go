@@ -143,11 +143,12 @@ func (txs *transactions) decide(tx *transaction, c *link.Command) (blocked *link
 		txs.setStatus(tx, status{stage: committed})
 	default:
 		tx.refusal = txs.admitInTurn(tx, c)
-		if tx.refusal == nil {
+		switch {
+		case tx.refusal == nil:
 			txs.commitEverywhere(tx, spread{stamp: c.Count, shards: listedShards(c)})
-		} else if tx.refusal.Code == link.Blocked {
+		case tx.refusal.Code == link.Blocked:
 			return tx.refusal
-		} else {
+		default:
 			txs.setStatus(tx, abortedWith(c.Outcome))
 		}
 	}
