@@ -2,6 +2,7 @@ package message
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 )
 
@@ -24,7 +25,9 @@ const KeyLen = 16
 type Key [KeyLen]byte
 
 // IsSet reports whether there is a key.
-func (k Key) IsSet() bool { return k != Key{} }
+func (k *Key) IsSet() bool {
+	return binary.LittleEndian.Uint64(k[:8])|binary.LittleEndian.Uint64(k[8:]) != 0
+}
 
 // Recipient names the one durable subscription that a topic message is for.
 type Recipient struct {

@@ -121,7 +121,7 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 			m.Death = nil
 		}
 		d, _ := s.o.directory.provide(to, nil) // Only a temporary destination can be missing, and this is none.
-		if refusal := s.o.deposit([]placement{{to: d, from: d}}, m, message.Key{}); refusal != nil {
+		if refusal := s.o.deposit([]placement{{to: d, from: d}}, m, false); refusal != nil {
 			return refusal
 		}
 	}
@@ -169,8 +169,9 @@ func originOf(m *message.Message) message.Address {
 	return origin.Clone()
 }
 
-// deposit gives an operator's message to some destinations, unless one of them, or the disk, is full.
-func (o *Operator) deposit(placements []placement, m *message.Message, key message.Key) *link.Error {
+// deposit gives an operator's message to some destinations, unless one of them, or the disk, is full. Only a new
+// message may be keyed.
+func (o *Operator) deposit(placements []placement, m *message.Message, keyed bool) *link.Error {
 	if o.disk.isFull() {
 		return o.disk.refusal()
 	}
@@ -183,6 +184,6 @@ func (o *Operator) deposit(placements []placement, m *message.Message, key messa
 			return queues[i].whyFull(link.OverLimit)
 		}
 	}
-	o.producers.distribute(placements, m, sending{key: key})
+	o.producers.distribute(placements, m, &sending{keyed: keyed})
 	return nil
 }

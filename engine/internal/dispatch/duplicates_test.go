@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"strings"
@@ -134,6 +135,44 @@ func TestAPreparedBranchUsesItsKeysOnlyIfItCommits(t *testing.T) {
 		c.subscribe(orders).expect("a")
 		r.equal("repeats", c.figure(orders, "duplicateCount"), int64(1))
 	})
+}
+
+// A sender dies together with the leader, at any point of the log, and the next begins again from the start.
+func TestKeyedMessagesArriveOnceAndInOrderWhereverTheLogIsCut(t *testing.T) {
+	t.Parallel()
+	const count = 600
+	for seed := range uint64(12) {
+		r, random := newRig(t), rand.New(rand.NewPCG(seed, 0))
+		r.policy(orders, "forward", "copies")
+		r.pace = slowPace
+		var want []string
+		for len(want) < count {
+			want = append(want, strconv.Itoa(len(want)))
+		}
+		for upTo := 100; upTo < count; upTo += 100 {
+			c := r.client()
+			if random.IntN(2) == 0 {
+				c.begin()
+			}
+			for _, text := range want[:upTo] {
+				c.push(c.sending(orders, text, keyed(text)))
+			}
+			c.push(link.Command{Op: link.Commit, ID: uint64(c.connection), Tx: c.tx, Outcome: link.Fail})
+			for r.work(); r.unfinished; {
+				r.work()
+			}
+			for range random.IntN(len(r.uncommitted) + 1) {
+				r.replicate()
+			}
+			c.vanish()
+			r.elect()
+			r.sleep(time.Minute)
+		}
+		c := r.client()
+		c.fillKeyed(orders, 0, count)
+		c.subscribe(orders).expect(want...)
+		c.subscribe("queue://copies").expect(want...)
+	}
 }
 
 func TestARefusedSendKeepsItsKeyAndARepeatNeedsNoRoom(t *testing.T) {

@@ -99,7 +99,7 @@ func (o *Operator) Publish(request uint64, m *message.Message) *link.Error {
 	placements, refusal := o.producers.place(&sender, m)
 	if refusal == nil {
 		copied := *m
-		refusal = o.deposit(placements, &copied, m.Key)
+		refusal = o.deposit(placements, &copied, m.Key.IsSet())
 	}
 	if refusal == nil {
 		o.record(request, []byte{1})

@@ -17,8 +17,9 @@ type producer struct {
 	addresses  []message.Address
 	carried    []message.Address // the addresses that it sends to through this shard
 
-	outlets    []outlet // the destinations that it carries
-	targets    []*queue // each of them, followed by those that it passes copies on to
+	outlets    []outlet    // the destinations that it carries
+	direct     []placement // one for each of them that passes no copies on
+	targets    []*queue    // each outlet, followed by those that it passes copies on to
 	targetedAt uint64
 	vanished   int64 // how many of its temporary destinations have gone
 	statistics bool

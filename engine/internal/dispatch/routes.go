@@ -31,6 +31,7 @@ func (ps *producers) addOutlet(p *producer, d *queue) {
 	p.outlets = append(p.outlets, out)
 	p.targets = append(p.targets, d)
 	if out.route == nil {
+		p.direct = append(p.direct, placement{from: d, to: d})
 		return
 	}
 	for _, stop := range out.route.Stops[1:] {
@@ -79,6 +80,9 @@ func (pl placement) window() *queue {
 
 // place lists where a producer's message goes. The list is good until the next call.
 func (ps *producers) place(p *producer, m *message.Message) ([]placement, *link.Error) {
+	if len(p.direct) == len(p.outlets) && !m.Key.IsSet() && m.Recipient == nil {
+		return p.direct, nil
+	}
 	list := ps.placements[:0]
 	for _, out := range p.outlets {
 		pl := placement{from: out.queue, to: out.queue}

@@ -15,6 +15,7 @@ func (ps *producers) findTargets(p *producer) *link.Error {
 		return nil
 	}
 	p.outlets = p.outlets[:0]
+	p.direct = p.direct[:0]
 	p.targets = p.targets[:0]
 	p.targetedAt = 0
 	p.vanished = 0
@@ -110,8 +111,8 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	if refusal != nil {
 		return refusal
 	}
-	how := sending{key: m.Key}
-	if !m.Key.IsSet() || slices.ContainsFunc(placements, placement.isNew) { // A mere repeat needs no room.
+	how := sending{keyed: m.Key.IsSet()}
+	if !how.keyed || slices.ContainsFunc(placements, placement.isNew) { // A mere repeat needs no room.
 		how.due, refusal = ps.admit(p, c, m, placements)
 	}
 	if refusal != nil {
@@ -127,12 +128,12 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 		how.tx = ps.transactions.provide(p.connection.edge, c.Tx)
 	}
 	// A key that outlasted its message would turn the next attempt away.
-	how.unlogged = !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0 && !m.Key.IsSet()
+	how.unlogged = !m.Persistent && c.Flags&link.Confirm == 0 && c.Upload == 0 && !how.keyed
 	if how.unlogged && !p.unsecured {
 		p.unsecured = true
 		p.connection.unsecured = append(p.connection.unsecured, p)
 	}
-	ps.distribute(placements, m, how)
+	ps.distribute(placements, m, &how)
 	return nil
 }
 
@@ -159,14 +160,21 @@ func (ps *producers) admit(p *producer, c *link.Command, m *message.Message, pla
 // sending says how a message is to be stored.
 type sending struct {
 	encoded  []byte       // the message as it came, unless it has been changed since
-	key      message.Key  // the key that it uses up, if any
 	due      int64        // when it is to be published, or zero for now
 	tx       *transaction // the transaction that it is part of, or nil
+	keyed    bool         // It uses its key up.
 	unlogged bool
 }
 
 // distribute stores the copies of a message that has been admitted.
-func (ps *producers) distribute(placements []placement, m *message.Message, how sending) {
+func (ps *producers) distribute(placements []placement, m *message.Message, how *sending) {
+	if len(placements) == 1 && !how.keyed && how.encoded != nil && m.Recipient == nil { // Most messages are stored just as they came.
+		if pl := &placements[0]; pl.to == pl.from && m.To == pl.to.address {
+			parcel := ps.cache.wrap(m, how.encoded)
+			ps.storeCopy(pl.to, &parcel, how)
+			return
+		}
+	}
 	to, named := m.To, m.SentTo
 	for i, pl := range placements {
 		pl.from.lastUsed = ps.now
@@ -174,8 +182,8 @@ func (ps *producers) distribute(placements []placement, m *message.Message, how 
 			ps.log.Count(pl.from.Queue, state.Duplicates, 1)
 			continue
 		}
-		if how.key.IsSet() && (i == 0 || placements[i-1].from != pl.from) {
-			ps.useKey(placements[i:], how)
+		if how.keyed && (i == 0 || placements[i-1].from != pl.from) {
+			ps.useKey(placements[i:], m.Key, how.tx)
 		}
 		if pl.to == nil {
 			ps.log.Count(pl.from.Queue, state.Dropped, 1)
@@ -195,7 +203,7 @@ func (ps *producers) distribute(placements []placement, m *message.Message, how 
 		} else {
 			parcel = ps.cache.rewrap(m)
 		}
-		ps.storeCopy(pl.to, &parcel, &how)
+		ps.storeCopy(pl.to, &parcel, how)
 		if i+1 < len(placements) {
 			ps.cache.share(&parcel)
 		}
@@ -203,17 +211,17 @@ func (ps *producers) distribute(placements []placement, m *message.Message, how 
 }
 
 // useKey uses a message's key up at the outlet of the first placement, now or when its transaction commits.
-func (ps *producers) useKey(placements []placement, how sending) {
+func (ps *producers) useKey(placements []placement, key message.Key, tx *transaction) {
 	first := placements[0]
-	if how.tx == nil {
-		ps.duplicates.add(first.window(), how.key)
+	if tx == nil {
+		ps.duplicates.add(first.window(), key)
 		return
 	}
 	copies := 0
 	for copies < len(placements) && placements[copies].from == first.from && placements[copies].to != nil {
 		copies++
 	}
-	ps.transactions.stageKey(how.tx, first.from, how.key, copies)
+	ps.transactions.stageKey(tx, first.from, key, copies)
 }
 
 func (ps *producers) storeCopy(d *queue, parcel *parcel, how *sending) {
