@@ -1,18 +1,22 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t sluice .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 ARG TARGETARCH
+# npm only says which registry has ClickHouse. To use another, pass --build-arg NPM_CONFIG_REGISTRY=URL.
+ARG NPM_CONFIG_REGISTRY
+RUN apt-get update && apt-get install -y --no-install-recommends npm
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    GOARCH=$TARGETARCH make build
+RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache \
+    GOARCH=$TARGETARCH make build && go run ./deploy/clickhouse linux/$TARGETARCH bin
 
 # Sluice loads embedded ClickHouse through glibc, so the image cannot be empty. curl is for health checks.
 FROM debian:13-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl \
     && rm -rf /var/lib/apt/lists/* \
-    && install -d -o 10001 -g 10001 -m 700 /var/lib/sluice
-COPY --from=build /src/bin/sluice /usr/bin/sluice
+    && install -d -o 10001 -g 10001 -m 700 /var/lib/sluice \
+    && ln -s ../lib/sluice/sluice /usr/bin/sluice
+COPY --from=build /src/bin /usr/lib/sluice
 USER 10001:10001
 ENV SLUICE_DATA=/var/lib/sluice/data XDG_CACHE_HOME=/var/lib/sluice/cache
 # OpenWire takes the host of STOMP. Its address is not named, so that the image still starts where 61616 is taken.

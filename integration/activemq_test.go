@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -24,9 +25,9 @@ const activeMQJars = "/usr/share/activemq/lib/*:/usr/share/activemq/lib/optional
 
 // activeMQ is the brokers of testdata/activemq.xml, by their STOMP addresses.
 type activeMQ struct {
-	classic, hub, peer, locked, mute string
-	openWire                         map[string]string // It gives the OpenWire address for each STOMP one.
-	kill                             func()
+	classic, hub, peer, locked, strict, mute string
+	openWire                                 map[string]string // It gives the OpenWire address for each STOMP one.
+	kill                                     func()
 }
 
 func newActiveMQ(t *testing.T) *activeMQ {
@@ -40,7 +41,7 @@ func newActiveMQ(t *testing.T) *activeMQ {
 		}
 	}
 	mq := &activeMQ{openWire: map[string]string{}}
-	for _, address := range []*string{&mq.classic, &mq.hub, &mq.peer, &mq.locked, &mq.mute} {
+	for _, address := range []*string{&mq.classic, &mq.hub, &mq.peer, &mq.locked, &mq.strict, &mq.mute} {
 		*address = harness.FreeAddress(t)
 		mq.openWire[*address] = harness.FreeAddress(t)
 	}
@@ -52,7 +53,7 @@ func (mq *activeMQ) start(t *testing.T) {
 	dir := t.TempDir()
 	mq.kill = chdbtest.Background(t, func(ctx context.Context) {
 		args := []string{"-Xmx300m", "-XX:TieredStopAtLevel=1", "-cp", activeMQJars, "-Ddir=" + dir}
-		for name, address := range map[string]string{"classic": mq.classic, "hub": mq.hub, "peer": mq.peer, "locked": mq.locked, "mute": mq.mute} {
+		for name, address := range map[string]string{"classic": mq.classic, "hub": mq.hub, "peer": mq.peer, "locked": mq.locked, "strict": mq.strict, "mute": mq.mute} {
 			args = append(args, "-D"+name+"="+address, "-D"+name+".openwire="+mq.openWire[address])
 		}
 		args = append(args, "org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:testdata/activemq.xml?validate=false")
@@ -106,6 +107,7 @@ func TestActiveMQ(t *testing.T) {
 	t.Run("settings", func(t *testing.T) {
 		watchOddActiveMQs(t, mq, "stomp://", "stomp+ssl://", func(stomp string) string { return stomp })
 	})
+	t.Run("rights", func(t *testing.T) { watchWithoutRights(t, mq) })
 	t.Run("alerts", func(t *testing.T) { alertOnActiveMQ(t, mq) })
 	mq.kill()
 	mq.start(t)
@@ -145,6 +147,22 @@ func watchOddActiveMQs(t *testing.T, mq *activeMQ, plain, secured string, listen
 		"hub queue://orders 1 3", "peer queue://orders 1 13")
 	awaitRows(t, collect, "SELECT destination, arrayStringConcat(brokers, ',') FROM namesake_queues", "queue://orders hub,locked,peer")
 	awaitRows(t, collect, "SELECT broker, depth FROM queues ORDER BY broker", "hub 1", "peer 1")
+}
+
+func watchWithoutRights(t *testing.T, mq *activeMQ) {
+	collect := harness.Launch(t, "collect", append(quickPolls, "--allow-anonymous", "--broker", "stomp://ann:p%40ss@"+mq.strict,
+		"--broker", "stomp://bob:p%40ss@"+mq.strict+"?name=blind")...)
+	collect.AwaitLog("read and admin on the topics")
+	collect.AwaitLog("broker refuses statistics")
+	overOpenWire := harness.Launch(t, "collect", append(quickPolls, "--allow-anonymous", "--broker", "tcp://ann:p%40ss@"+mq.openWire[mq.strict])...).AwaitReady()
+	stomptest.Dial(t, mq.strict, "login", "bob", "passcode", "p@ss").Send("/queue/orders", "x")
+	for _, c := range []*harness.Server{collect, overOpenWire} {
+		awaitRows(t, c, "SELECT broker, destination FROM events WHERE kind = 'destination_created' AND destination LIKE 'queue:%'", "strict queue://orders")
+		expectText(t, c.Stderr(), "ActiveMQ.Statistics.>")
+		if strings.Contains(c.Stderr(), "XStream") {
+			t.Error("the log blames XStream")
+		}
+	}
 }
 
 func alertOnActiveMQ(t *testing.T, mq *activeMQ) {

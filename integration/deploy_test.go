@@ -53,18 +53,20 @@ func awaitText(t *testing.T, want string, run func() string) {
 
 const producersQuery = "SELECT DISTINCT destination FROM events WHERE kind = 'producer_added'"
 
-func TestTheInstalledDebRunsTheMainJob(t *testing.T) {
+func TestTheInstalledDebNeedsNeitherNpmNorANetwork(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("dpkg"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("dpkg is not installed")
 	}
-	root, deb := t.TempDir(), filepath.Join(t.TempDir(), "sluice.deb")
+	root, folder, deb := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "sluice.deb")
 	for _, words := range [][]string{
-		{"../deploy/debian/build", harness.Binary(t), "1.2.3-rc1", runtime.GOARCH, deb},
+		{"cp", harness.Binary(t), folder},
+		{"go", "-C", "..", "run", "./deploy/clickhouse", runtime.GOOS + "/" + runtime.GOARCH, folder},
+		{"../deploy/debian/build", folder, "1.2.3-rc1", runtime.GOARCH, deb},
 		{"dpkg", "--root", root, "--log", os.DevNull, "--force-not-root,depends,script-chrootless,bad-path", "--install", deb},
 	} {
 		command := exec.Command(words[0], words[1:]...)
-		command.Env = append(os.Environ(), "DPKG_DEB_COMPRESSOR_LEVEL=1")
+		command.Env = append(os.Environ(), "DPKG_DEB_COMPRESSOR_TYPE=none")
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", words[0], err, output)
 		}
@@ -73,10 +75,11 @@ func TestTheInstalledDebRunsTheMainJob(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// The cache stays this machine's, so that ClickHouse is not downloaded again.
-	rooted := strings.NewReplacer("=/", "="+root+"/", " /", " "+root+"/", "XDG_CACHE_HOME", "UNUSED").Replace(string(unit))
+	rooted := strings.NewReplacer("=/", "="+root+"/", " /", " "+root+"/").Replace(string(unit))
+	// Its cache is empty, and it can find neither npm nor a registry.
+	bare := []string{"PATH=", "npm_config_registry=", "NPM_CONFIG_REGISTRY="}
 	start := wordsAfter(rooted, "ExecStart=")
-	args := slices.Concat(wordsAfter(rooted, "Environment="), start[1:], []string{"--stomp", "0", "--amqp", "0", "--http", "0"})
+	args := slices.Concat(bare, wordsAfter(rooted, "Environment="), start[1:], []string{"--stomp", "0", "--amqp", "0", "--http", "0"})
 
 	first := harness.Serving(harness.StartProgram(t, start[0], "", args...))
 	stomptest.Dial(t, first.STOMP).Send("/queue/orders", "kept")
@@ -87,8 +90,10 @@ func TestTheInstalledDebRunsTheMainJob(t *testing.T) {
 	}
 	stomptest.Dial(t, up.STOMP).Send("/queue/seen", "")
 	awaitText(t, "queue://seen", func() string { return callAs(t, up, "", "POST /sql "+producersQuery) })
-	if _, err := os.Stat(root + "/var/lib/sluice/engine"); err != nil {
-		t.Error(err)
+	for _, path := range []string{"/var/lib/sluice/engine", "/usr/lib/sluice/libchdb.LICENSE"} {
+		if _, err := os.Stat(root + path); err != nil {
+			t.Error(err)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -132,6 +133,10 @@ func (ask profiles) change(q admin.ProfileRequest) error {
 		fmt.Printf("Profile %s is now at version %d, a copy of version %d.\n", q.Name, a.Profiles[0].Version, q.Version)
 	default:
 		fmt.Printf("Profile %s is now at version %d.\n", q.Name, a.Profiles[0].Version)
+	}
+	all, err := ask(admin.ProfileRequest{Op: admin.List})
+	if err == nil && !slices.ContainsFunc(all.Processes, func(p admin.Process) bool { return p.Profile == q.Name }) {
+		fmt.Fprintf(os.Stderr, "No process uses it, so it has no effect yet. Start one with --profile %s.\n", q.Name)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -37,7 +38,11 @@ var releases = map[string]release{
 // opener starts to read a release's tarball.
 type opener func(context.Context) (io.ReadCloser, error)
 
-// library returns the path of the engine, which it fetches or unpacks first if need be.
+// ErrNoBuild says that no library is pinned for a platform.
+var ErrNoBuild = errors.New("no build of it is pinned")
+
+// library returns the path of the engine: the one that is named, the one that a package has put beside this program,
+// or else one that it fetches.
 func (s *Server) library(ctx context.Context) (string, error) {
 	given := s.config.Library
 	if given != "" && filepath.Ext(given) != ".tgz" {
@@ -46,25 +51,51 @@ func (s *Server) library(ctx context.Context) (string, error) {
 		}
 		return filepath.Abs(given)
 	}
-	const wayOut = "name a copy of " + libraryName + " with --clickhouse-library, or a server with --clickhouse"
+	self, _ := os.Executable() // A program that cannot find itself has nothing beside it.
+	if bundled := filepath.Join(filepath.Dir(self), libraryName); given == "" && self != "" && exists(bundled) {
+		return bundled, nil
+	}
+	path, err := s.fetch(ctx, platform)
+	if err != nil {
+		return "", fmt.Errorf("%w: name a copy of %s with --clickhouse-library, or a server with --clickhouse", err, libraryName)
+	}
+	return path, nil
+}
+
+// fetch returns the path of a platform's library in the user's cache.
+func (s *Server) fetch(ctx context.Context, platform string) (string, error) {
 	r, ok := releases[platform]
 	if !ok {
-		return "", fmt.Errorf("no build for %s is pinned: %s", platform, wayOut)
+		return "", fmt.Errorf("%w for %s", ErrNoBuild, platform)
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		return "", fmt.Errorf("no cache to keep it in (%w): set XDG_CACHE_HOME, %s", err, wayOut)
+		return "", fmt.Errorf("there is no cache to keep it in, so set XDG_CACHE_HOME (%w)", err)
 	}
 	path, err := r.install(ctx, filepath.Join(cache, "sluice"), func(ctx context.Context) (io.ReadCloser, error) {
-		if given != "" {
-			return os.Open(given)
+		if s.config.Library != "" {
+			return os.Open(s.config.Library)
 		}
 		return s.download(ctx, r)
 	})
 	if err != nil {
-		return "", fmt.Errorf("it cannot be fetched (%w): %s", err, wayOut)
+		return "", fmt.Errorf("it cannot be fetched (%w)", err)
 	}
 	return path, nil
+}
+
+// Bundle puts a platform's library into a folder, where a program in that folder finds it.
+func Bundle(ctx context.Context, platform, folder string) error {
+	cached, err := (&Server{config: Config{Log: slog.Default()}}).fetch(ctx, platform)
+	if err != nil {
+		return err
+	}
+	library, err := os.Open(cached)
+	if err != nil {
+		return err
+	}
+	defer library.Close()
+	return writeFile(filepath.Join(folder, libraryName), library)
 }
 
 // install puts the release's library into cache, unless it is there. The library appears under its

@@ -139,6 +139,7 @@ func (s *Server) setState(state error) {
 func (s *Server) Run(ctx context.Context) {
 	defer s.setState(errors.New("it has been shut down"))
 	retry := backoff.Backoff{First: 200 * time.Millisecond, Max: time.Minute}
+	logged := "" // A cause is logged once, however often it recurs.
 	for {
 		library, err := s.library(ctx)
 		if err == nil {
@@ -149,11 +150,14 @@ func (s *Server) Run(ctx context.Context) {
 		}
 		if s.Ready() == nil { // It had been serving, so another start is likely to work.
 			retry.Reset()
+			logged = ""
 		}
 		s.setState(err)
-		pause := retry.Next()
-		s.config.Log.Error("embedded ClickHouse is not running; messaging is unaffected", "error", err, "retry_in", pause)
-		if !backoff.Sleep(ctx, pause, nil) {
+		if err.Error() != logged {
+			logged = err.Error()
+			s.config.Log.Error("embedded ClickHouse is not running; messaging is unaffected", "error", err)
+		}
+		if !backoff.Sleep(ctx, retry.Next(), nil) {
 			return
 		}
 	}

@@ -85,6 +85,8 @@ func (w *session) endProbe() error {
 		if err := w.begin(w.identity.Text("brokerName"), w.identity.Text("brokerId")); err != nil {
 			return err
 		}
+	} else if w.refusedStatistics != nil {
+		w.warnOnce("broker refuses statistics, so queues and zombies go unseen until the collector next connects", "error", w.refusedStatistics)
 	} else {
 		w.warnOnce("broker has no statistics, so queues and zombies go unseen: on ActiveMQ, add <statisticsBrokerPlugin/> to <plugins>")
 	}

@@ -79,8 +79,11 @@ func (w *session) run(ctx context.Context) error {
 	defer func() { w.names.release(w.name) }()
 
 	err := w.conn.Subscribe(subscription(repliesID, replyQueue, advisory.MapJSON))
+	if err == nil && w.refusedStatistics == nil {
+		err = w.conn.Post(probe())
+	}
 	if err == nil {
-		err = w.conn.Post(probe(), w.echo(afterProbe))
+		err = w.conn.Post(w.echo(afterProbe))
 	}
 	for err == nil && ctx.Err() == nil {
 		err = w.receiveFor(ctx, min(commitInterval, w.PollInterval))
@@ -88,10 +91,14 @@ func (w *session) run(ctx context.Context) error {
 			err = w.keepUp(ctx, time.Now())
 		}
 	}
+	err = w.explain(err)
 	if ctx.Err() != nil {
 		err = errStopped
-	} else if !w.isSluice && !w.introduced && w.server.Protocol == client.STOMP {
-		err = fmt.Errorf("%w; ActiveMQ also needs XStream and Jettison on its class path", err)
+	}
+	// ActiveMQ ends a connection whose request it refuses, so the next session does without statistics.
+	w.refusedStatistics = nil
+	if lacksStatisticsRights(err) {
+		w.refusedStatistics = err
 	}
 	if !w.watch.FirstPoll.IsZero() && w.lost == nil {
 		w.endWatch(err)

@@ -50,6 +50,8 @@ type Source struct {
 	broker Broker
 	log    *slog.Logger
 	warned map[string]bool
+	// refusedStatistics is the refusal that ended the last session, if one did.
+	refusedStatistics error
 
 	mu       sync.Mutex
 	state    error
@@ -138,6 +140,10 @@ func (s *Source) runSession(ctx context.Context, server client.Server) error {
 		s.log.Error("cannot note whether the broker needs a login", "error", unwritten)
 	}
 	if err != nil {
+		return failover.Next(err)
+	}
+	if err := checkProduct(conn); err != nil {
+		_ = conn.Close() // Nothing has been sent on it.
 		return failover.Next(err)
 	}
 	w := newSession(s, server, conn, clientID)

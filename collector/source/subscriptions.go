@@ -20,15 +20,21 @@ func (w *session) pollSubscriptions(ctx context.Context) {
 	if w.round.Time.Before(w.secondDue) {
 		return
 	}
+	var err error
 	for range secondTries {
-		if w.askForSubscriptions(ctx) == nil || ctx.Err() != nil {
+		err = w.askForSubscriptions(ctx)
+		if err == nil || ctx.Err() != nil {
 			return
 		}
 		w.closeSecond()
 		w.round.Subscriptions = nil
 	}
 	w.secondDue = w.round.Time.Add(secondPause)
-	w.warnOnce(`broker has no statistics of subscriptions, so most zombies go unseen: set useJmx="true" on it`)
+	wayOut := `set useJmx="true" on it`
+	if lacksStatisticsRights(err) {
+		wayOut = statisticsRights
+	}
+	w.warnOnce("broker gives no statistics of subscriptions, so most zombies go unseen: " + wayOut)
 }
 
 func (w *session) askForSubscriptions(ctx context.Context) error {

@@ -1,4 +1,4 @@
-# Set NPM_CONFIG_REGISTRY, from which it downloads embedded ClickHouse, or SLUICE_CLICKHOUSE to use a server.
+# The image for amd64 has ClickHouse in it. To use a server instead, set SLUICE_CLICKHOUSE.
 apiVersion: v1
 kind: Service
 metadata:
@@ -34,7 +34,8 @@ spec:
             - {name: SLUICE_BROKER, value: "stomp://monitor:$(PASSWORD)@sluice:61613"}
           ports:
             - {name: http, containerPort: 8161}
-          readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 2}
+          # /readyz fails while the broker is down, which is when the history is needed most.
+          readinessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
           resources:

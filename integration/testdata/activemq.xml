@@ -35,6 +35,23 @@
     <transportConnectors><transportConnector uri="tcp://${locked.openwire}"/><transportConnector uri="stomp://${locked}"/></transportConnectors>
   </broker>
 
+  <broker xmlns="http://activemq.apache.org/schema/core" id="strict" brokerName="strict" persistent="false" useJmx="false" dataDirectory="${dir}">
+    <plugins>
+      <statisticsBrokerPlugin/>
+      <simpleAuthenticationPlugin>
+        <users>
+          <authenticationUser username="ann" password="p@ss" groups="all,watchers"/>
+          <authenticationUser username="bob" password="p@ss" groups="all"/>
+        </users>
+      </simpleAuthenticationPlugin>
+      <authorizationPlugin><map><authorizationMap><authorizationEntries>
+        <authorizationEntry queue="orders" read="all" write="all" admin="all"/>
+        <authorizationEntry topic="ActiveMQ.Advisory.>" read="watchers" write="all" admin="all"/>
+      </authorizationEntries></authorizationMap></map></authorizationPlugin>
+    </plugins>
+    <transportConnectors><transportConnector uri="tcp://${strict.openwire}"/><transportConnector uri="stomp://${strict}"/></transportConnectors>
+  </broker>
+
   <broker xmlns="http://activemq.apache.org/schema/core" id="broker" brokerName="mute" persistent="false" useJmx="false" advisorySupport="false" dataDirectory="${dir}">
     <transportConnectors><transportConnector uri="tcp://${mute.openwire}"/><transportConnector uri="stomp://${mute}"/></transportConnectors>
   </broker>

@@ -62,6 +62,8 @@ type Gate struct {
 	Closed bool
 	// Failed, unless nil, hears of refused logins, though of no more than a few each second.
 	Failed func(Failure)
+	// Changed, unless nil, hears of each new list of users.
+	Changed func(Users)
 	// Directory and Tokens, unless nil, let in the members of groups.
 	Directory Directory
 	Tokens    Tokens
@@ -89,6 +91,9 @@ func NewGate() *Gate {
 func (g *Gate) SetUsers(users Users) {
 	g.users.Store(&users)
 	g.announce()
+	if g.Changed != nil {
+		g.Changed(users)
+	}
 }
 
 // Known is closed once the gate has been given its users. Until then, it lets nobody in.

@@ -118,10 +118,13 @@ func (p *process) sharesUsers() bool {
 // but no edge gets one without listeners. A collector without nodes takes them from its config file.
 func (p *process) addLogins(ctx context.Context) error {
 	if p.options.Kind == config.Collect {
-		if !p.sharesUsers() {
+		if p.sharesUsers() {
+			p.rememberUsers()
+			if err := p.addRemoteNodes(ctx); err != nil {
+				return err
+			}
+		} else {
 			p.gate.SetUsers(nil)
-		} else if err := p.addRemoteNodes(ctx); err != nil {
-			return err
 		}
 		p.seedUsers(p.seeds)
 	}
