@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message/record"
 	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/handover"
+	"github.com/sluicemq/sluice/internal/lifecycle"
 )
 
 // bulkWindow is how many messages export and import keep on their way.
@@ -35,7 +36,7 @@ It covers what is in the queue when it starts, also what consumers hold, unless 
 		if err != nil {
 			return err
 		}
-		conn, err := connectToSluice(connect, "receive --json")
+		conn, err := connectToSluice(ctx, connect, "receive --json")
 		if err != nil {
 			return err
 		}
@@ -53,8 +54,10 @@ It covers what is in the queue when it starts, also what consumers hold, unless 
 	})
 }
 
-// connectToSluice names the command that does the nearest thing with any broker.
-func connectToSluice(connect func() (*client.Conn, error), otherwise string) (*client.Conn, error) {
+// connectToSluice readies the process for bulk work. Otherwise is the command that does the nearest thing with any broker.
+func connectToSluice(ctx context.Context, connect func() (*client.Conn, error), otherwise string) (*client.Conn, error) {
+	const noLimit = 1 << 40
+	go func() { _ = lifecycle.Memory(noLimit).Run(ctx) }() // Messages pass through a heap that keeps little. It cannot fail.
 	conn, err := connect()
 	if err == nil && !conn.HasStoredForm() {
 		conn.Drop()

@@ -42,7 +42,7 @@ The broker remembers the files that it has taken, so after any failure or interr
 				return fmt.Errorf("--to: %w", err)
 			}
 		}
-		conn, err := connectToSluice(connect, "send --json")
+		conn, err := connectToSluice(ctx, connect, "send --json")
 		if err != nil {
 			return err
 		}

@@ -96,7 +96,9 @@ func (r *Record) addProperty(m *message.Message, name string, v value) {
 // parseHeaders puts into the envelope what belongs there, and returns the rest.
 func (r *Record) parseHeaders(m *message.Message) (h headers, err error) {
 	h.properties = make([]property, 0, len(r.Headers))
-	for _, key := range slices.Sorted(maps.Keys(r.Headers)) {
+	keys := slices.AppendSeq(make([]string, 0, len(r.Headers)), maps.Keys(r.Headers))
+	slices.Sort(keys)
+	for _, key := range keys {
 		if err := h.add(m, key, r.Headers[key], r.Types[key]); err != nil {
 			return h, fmt.Errorf("header %.40q: %w", key, err)
 		}
@@ -131,7 +133,7 @@ func (h *headers) add(m *message.Message, name, text, typ string) error {
 		h.typed = true
 		return err
 	case isField:
-		h.fields[field] = &text
+		h.fields[field] = new(text)
 	case name == replyToHeader:
 		m.ReplyTo = message.Address(text)
 	case directive.Schedules():

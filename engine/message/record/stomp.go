@@ -12,11 +12,15 @@ import (
 
 type stompProtocol struct{}
 
+const usualHead = 128
+
 // frameHeaders are the broker's to write in a STOMP frame.
 var frameHeaders = []string{
 	"", "destination", "message-id", "subscription", "ack", "receipt", "transaction", "content-length", "redelivered", "delivery-count",
 	"persistent", "priority", "expires", "timestamp", replyToHeader, message.UserID,
 }
+
+var stompKinds = map[Kind]message.Kind{Text: message.Text, Bytes: message.Bytes, TextMap: message.TextMap}
 
 var errTextMap = errors.New("the body is no flat map in jms-map-json or jms-map-xml: mend it, or make its kind text")
 
@@ -41,7 +45,7 @@ func (stompProtocol) readBody(_ *Record, m *message.Message, _ int64) body {
 }
 
 func (stompProtocol) writeBody(m *message.Message, _ *Record, b body) error {
-	m.Kind, m.Body = map[Kind]message.Kind{Text: message.Text, Bytes: message.Bytes, TextMap: message.TextMap}[b.kind], b.data
+	m.Kind, m.Body = stompKinds[b.kind], b.data
 	if m.Kind == message.TextMap && !advisory.IsFlatMap(m.Body) {
 		return errTextMap
 	}
@@ -55,7 +59,7 @@ func (stompProtocol) writeHead(m *message.Message, _ *Record, h *headers) error 
 			all = append(all, property{field.Header(), value{text: *text}})
 		}
 	}
-	m.Head = nil
+	m.Head = make([]byte, 0, max(len(m.Head), usualHead))
 	for _, p := range all {
 		text := p.value.headerText()
 		// Many clients trim what they read.
