@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sluicemq/sluice/engine"
 	"github.com/sluicemq/sluice/gateway/stomp/frame"
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -65,9 +66,14 @@ func TestTheDisasterPageBringsBackAClusterThatLostItsMajority(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Found(t, 3)
 	gateway, survivor := cluster.Gateway(), cluster.Nodes[2]
-	remoteAddress := harness.FreeAddress(t)
-	remote := launchFromThePage(t, "sluice node --name dr1 --cluster dr1:7000 --remote --join mq1:7000,mq2:7000,mq3:7000",
-		"dr1:7000", remoteAddress, "mq1:7000,mq2:7000,mq3:7000", cluster.Addresses()).AwaitReady()
+	space, err := engine.MeasureDisk(survivor.Data, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	join := onThePage(t, "sluice node --name dr1 --cluster dr1:7000 --remote --join mq1:7000,mq2:7000,mq3:7000",
+		"dr1:7000", harness.FreeAddress(t), "mq1:7000,mq2:7000,mq3:7000", cluster.Addresses())
+	// Its disk counts as nearly full, which must hold no producer back.
+	remote := harness.Launch(t, join[0], append(join[1:], "--min-free-disk", fmt.Sprint(space.Free*3/2))...).AwaitReady()
 	alerts := harness.File(t, "alerts:\n  - remote-lag: 1s\n")
 	collect := harness.Launch(t, "collect", append(quickPolls, "--broker", "stomp://"+gateway.STOMP, "--config", alerts)...).AwaitReady()
 	fillQueues(t, gateway, 3, "first")
@@ -156,6 +162,9 @@ func TestARestoreSaysWhatEachDirectoryLacksAndRefusesStrangers(t *testing.T) {
 	}
 	expectText(t, restore(early.Data, late.Data, "--data", data).Stdout(),
 		"Shard 0 has all that it confirmed", fmt.Sprintf("Shard %d is missing", lostShard), "fails its checksum", "now has 4 messages")
+	if check := harness.Run(t, "repair", "--dry-run", data); check.Wait() != 0 {
+		t.Errorf("the restored directory is not sound: %s%s", check.Stdout(), check.Stderr())
+	}
 	node := harness.Node(t, "--data", data)
 	client := stomptest.Dial(t, node.STOMP)
 	client.Subscribe("/queue/q0")

@@ -3,6 +3,7 @@ package sites_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,9 +24,9 @@ import (
 const (
 	delay  = 50 * time.Millisecond // each way
 	secret = "--cluster-secret=0123456789abcdef0123456789abcdef"
-	// Each transaction sends batch messages to each of three queues.
-	batch = 10
 )
+
+var batch = flag.Int64("batch", 10, "how many messages each transaction sends to each of three queues")
 
 // load commits numbered transactions at a steady pace.
 type load struct {
@@ -43,7 +44,7 @@ func startLoad(t *testing.T, address string) *load {
 		for pace := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-pace {
 			body := fmt.Sprintf("%-1024d", l.confirmed.Load())
 			frames := []*frame.Frame{frame.New(frame.Begin, "transaction", "t")}
-			for i := range 3 * batch {
+			for i := range 3 * *batch {
 				frames = append(frames, stomptest.Message(fmt.Sprint("/queue/q", i%3), body, "transaction", "t"))
 			}
 			began := time.Now()
@@ -89,6 +90,7 @@ func awaitPace(t *testing.T, at *harness.Server, l *load) (confirmed int64) {
 	t.Helper()
 	var lags []int64
 	var since time.Time
+	began := time.Now()
 	harness.Eventually(t, func() error {
 		remote, err := remoteOf(at)
 		if err != nil || !remote.Ready || remote.Behind >= 1000 || since.IsZero() {
@@ -102,8 +104,8 @@ func awaitPace(t *testing.T, at *harness.Server, l *load) (confirmed int64) {
 		return nil
 	})
 	slices.Sort(lags)
-	t.Logf("at %.0f messages a second it is %d ms behind at the median, and %d ms at most",
-		float64(3*batch*(l.confirmed.Load()-confirmed))/time.Since(since).Seconds(), lags[len(lags)/2], lags[len(lags)-1])
+	t.Logf("it has caught up after %.1f s, and at %.0f messages a second it is %d ms behind at the median, and %d ms at most",
+		since.Sub(began).Seconds(), float64(3**batch*(l.confirmed.Load()-confirmed))/time.Since(since).Seconds(), lags[len(lags)/2], lags[len(lags)-1])
 	return confirmed
 }
 
@@ -214,9 +216,9 @@ func countTransactions(t *testing.T, front *harness.Server, queue string) int64 
 	client.Subscribe(queue, "activemq.prefetchSize", "10000")
 	for n := int64(0); ; n++ {
 		body := strings.TrimSpace(string(client.Receive().Body))
-		if body == "end" && n%batch == 0 {
-			return n / batch
-		} else if body != strconv.FormatInt(n/batch, 10) {
+		if body == "end" && n%*batch == 0 {
+			return n / *batch
+		} else if body != strconv.FormatInt(n / *batch, 10) {
 			t.Fatalf("message %d of %s is %q", n, queue, body)
 		}
 	}
