@@ -87,12 +87,12 @@ func (n *Node) checkSeeds() error {
 		if address == n.self.Address {
 			continue
 		}
-		conn, err := n.watcher.dial(ctx, address, forReports)
-		if errors.Is(err, wire.ErrRestored) {
+		switch conn, err := n.watcher.dial(ctx, address, forReports); {
+		case errors.Is(err, wire.ErrRestored):
 			return fmt.Errorf("cannot join %s: %w", address, err)
-		} else if errors.Is(err, wire.ErrOtherCluster) {
+		case errors.Is(err, wire.ErrOtherCluster):
 			return fmt.Errorf("cannot join %s: %w: two clusters cannot merge, so start this node with an empty --data, or without --join and --peers", address, err)
-		} else if err == nil {
+		case err == nil:
 			_ = conn.Close()
 		}
 	}

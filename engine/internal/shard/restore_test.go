@@ -83,7 +83,7 @@ func (c *cluster) expectQueues(want ...string) {
 		name, bodies, _ := strings.Cut(queue, ":")
 		reader := c.consumer("/queue/" + name)
 		var got []string
-		for range strings.Fields(bodies) {
+		for range strings.FieldsSeq(bodies) {
 			got = append(got, string(reader.Receive().Body))
 		}
 		reader.Send("/queue/"+name, "end")
@@ -95,6 +95,19 @@ func (c *cluster) expectQueues(want ...string) {
 			c.t.Fatalf("%s holds %q, want%s", name, got, bodies)
 		}
 	}
+}
+
+// awaitLength asks the shards themselves, since statistics leave out one that has just restarted.
+func (c *cluster) awaitLength(name string, want int64) {
+	c.t.Helper()
+	c.eventually(fmt.Sprint(name, " holds ", want), func() bool {
+		at := c.where(name)
+		if at == link.Nowhere {
+			return false
+		}
+		queues, _ := c.shard(at).Queues(c.t.Context())
+		return slices.ContainsFunc(queues, func(q dispatch.QueueLoad) bool { return q.Address.Name() == name && q.Messages == want })
+	})
 }
 
 func numbered(count int) (bodies string) {
@@ -137,7 +150,7 @@ func TestARestoredTransactionIsWholeOrWithdrawnWhereverEachCopyStopped(t *testin
 	client.Send("/queue/a", "later")
 	moments = append(moments, c.moment())
 
-	inEveryMix(t, moments, []link.ShardID{link.Home, in, a}, func(t *testing.T, c *cluster, at [4]int) {
+	inEveryMix(t, moments, []link.ShardID{link.Home, in, a}, func(_ *testing.T, c *cluster, at [4]int) {
 		later := map[bool]string{true: " later"}[at[a] == after]
 		c.dial().Send("/queue/b", "again", message.DuplicateKey, "y") // It is a repeat only if the transaction stands.
 		switch {
@@ -245,7 +258,7 @@ func TestARestoredQueueKeepsItsBacklogAndOrderWhereverItsMoveStopped(t *testing.
 	moments = append(moments, c.moment())
 	c.exhausted[to].Store(false)
 	c.eventually("the move ends", func() bool { return c.where("a") == to })
-	c.eventually("the old shard has heard", func() bool { return c.figure("a", "size") == count })
+	c.awaitLength("a", count)
 	moments = append(moments, c.moment())
 
 	inEveryMix(t, moments, []link.ShardID{link.Home, from, to}, func(_ *testing.T, c *cluster, _ [4]int) { c.expectQueues("a:" + numbered(count)) })
@@ -268,7 +281,7 @@ func TestRestoredCouriersLoseNoDeadLetterAndGoOnWorking(t *testing.T) {
 		worker := c.consumer("/queue/a", "ack", "client-individual", "activemq.prefetchSize", "1")
 		worker.Nack(worker.ReceiveText(strconv.Itoa(n)))
 		worker.Disconnect()
-		c.eventually("a dead letter", func() bool { return c.figure("ActiveMQ.DLQ", "size") == int64(n+1) })
+		c.awaitLength("ActiveMQ.DLQ", int64(n+1))
 	}
 
 	inEveryMix(t, moments, []link.ShardID{link.Home, a, dead}, func(t *testing.T, c *cluster, at [4]int) {
@@ -315,7 +328,7 @@ func TestAMessageWhoseDestinationIsForgottenIsRestoredAsADeadLetter(t *testing.T
 	host, before := c.where(queue), c.moment()
 	client := c.dial()
 	client.Send(topic, "lost")
-	c.expectQueues(queue + ": lost")
+	c.awaitLength(queue, 1)
 	c.exhausted[link.Home].Store(true) // A full disk keeps no undo log.
 	c.eventually("home has seen its disk", func() bool {
 		probe := c.dial()
@@ -326,7 +339,7 @@ func TestAMessageWhoseDestinationIsForgottenIsRestoredAsADeadLetter(t *testing.T
 	long := strings.Repeat("x", 2*message.ChunkSize)
 	client.Send(topic, "held")
 	client.Send(topic, long)
-	c.eventually("the copies arrive", func() bool { return c.figure(queue, "enqueueCount") == 4 })
+	c.awaitLength(queue, 3)
 	after := c.moment()
 	mix := [4]string{after, after, after, after}
 	mix[host] = before
