@@ -87,8 +87,8 @@ func (s *stopped) settleQueue(address message.Address, way journey) {
 		want.phase = leaving
 	case s.atHome() && moving:
 		want.phase, want.host, want.next = switching, way.from, way.to
-	case !s.atHome() && d == nil:
-		return
+	case !s.atHome() && (d == nil || d.phase == away && d.host == link.Home):
+		return // Whatever it gets goes by way of home, and so behind what is already on that way.
 	}
 	if s.entryFull() {
 		s.write()

@@ -30,6 +30,7 @@ func (c *cluster) moment() (dir string) {
 	}
 	for id := range link.ShardID(4) {
 		c.start(id)
+		c.eventually("the shard leads", func() bool { return c.shard(id).Status().Leading })
 	}
 	return dir
 }
