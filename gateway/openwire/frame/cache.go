@@ -13,9 +13,11 @@ const (
 	noSlot = 0xffff // in place of a slot's number, says that the value is not to be kept
 	// maxCachedText bounds the text that a peer can make a decoder keep.
 	maxCachedText = 4 << 20
-	slotCost      = 72
-	sentSlots     = 32
-	groupSlots    = 4 // One group can hold all that a dispatch refers to.
+	// usualCache is more than Java's 1,024 slots take when they are full of ids and names of ordinary length.
+	usualCache = 256 << 10
+	slotCost   = 72
+	sentSlots  = 32
+	groupSlots = 4 // One group can hold all that a dispatch refers to.
 )
 
 // receivedCache is the table that the peer fills.

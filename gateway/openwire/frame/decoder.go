@@ -200,5 +200,6 @@ func (d *Decoder) finish(data []byte) (Command, int, error) {
 	return d.conclude(command, c.at-len(start))
 }
 
-// Held is about how much memory the decoder keeps at the peer's wish.
-func (d *Decoder) Held() int { return d.cache.size + len(d.long.start) }
+// Held is about how much memory the decoder keeps at the peer's wish. It leaves out a cache of the usual size, which is
+// part of what any connection costs, and which no further input would free.
+func (d *Decoder) Held() int { return max(d.cache.size-usualCache, 0) + len(d.long.start) }
