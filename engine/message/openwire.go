@@ -18,6 +18,9 @@ import (
 // lengthPrefix is the size of the number that precedes a text, and compressed bytes.
 const lengthPrefix = 4
 
+// maxDeflation is the highest ratio that zlib's compression can reach.
+const maxDeflation = 1032
+
 // jmsProperties names the properties that stand for a field.
 var jmsProperties = [len(Fields)]string{ContentTypeField: "JMS_AMQP_ContentType", ContentEncodingField: "JMS_AMQP_ContentEncoding"}
 
@@ -112,7 +115,19 @@ func (h *OpenWireHead) Inflate(body []byte, limit int64) ([]byte, error) {
 	if !h.Compressed || len(body) == 0 {
 		return body, nil
 	}
-	length := limit + lengthPrefix + 1
+	stream, err := h.inflater(body, limit+lengthPrefix+1)
+	if err != nil {
+		return nil, err
+	}
+	plain, err := io.ReadAll(stream)
+	if int64(len(plain)) > limit+lengthPrefix {
+		return nil, errors.New("the body is too long once it is inflated")
+	}
+	return plain, err
+}
+
+// inflater reads at most length bytes of what a compressed body holds.
+func (h *OpenWireHead) inflater(body []byte, length int64) (io.Reader, error) {
 	if h.Class == BytesClass { // Java deflates the whole of its buffer, and puts the length of what counts in front.
 		if len(body) < lengthPrefix {
 			return nil, errBadContent
@@ -121,14 +136,29 @@ func (h *OpenWireHead) Inflate(body []byte, limit int64) ([]byte, error) {
 		body = body[lengthPrefix:]
 	}
 	stream, err := zlib.NewReader(bytes.NewReader(body))
+	return io.LimitReader(stream, length), err
+}
+
+// MostInflated returns a bound on the length of the body without compression.
+func (m *Message) MostInflated() int64 {
+	if m.Format == OpenWire && m.OpenWireHead().Compressed {
+		return m.BodyLen() * maxDeflation
+	}
+	return m.BodyLen()
+}
+
+// InflatesLong reports whether a body that is stored in one piece is longer than a chunk without compression.
+func (m *Message) InflatesLong() bool {
+	if m.Format != OpenWire || m.MostInflated() <= ChunkSize {
+		return false
+	}
+	head := m.OpenWireHead()
+	stream, err := head.inflater(m.Body, ChunkSize+1)
 	if err != nil {
-		return nil, err
+		return false
 	}
-	plain, err := io.ReadAll(io.LimitReader(stream, length))
-	if int64(len(plain)) > limit+lengthPrefix {
-		return nil, errors.New("the body is too long once it is inflated")
-	}
-	return plain, err
+	length, _ := io.Copy(io.Discard, stream) // A malformed body is as long as what comes before the fault.
+	return length > ChunkSize
 }
 
 func (c *Content) openOpenWireText(body []byte) error {

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -33,14 +32,28 @@ const (
 	missing // The leader no longer has the chunk, as when a browsed message has been consumed.
 )
 
-// gathering is a long body that is being put together, to be delivered in one piece.
+// gathering is a long body that is being put together, to be delivered in one piece. A body that is long only once it
+// is inflated has nothing to put together, but waits for memory in the same way.
 type gathering struct {
-	first  message.Chunk
+	of     bodyID
 	chunks int    // how many are in body
 	body   []byte // nil while it waits for memory
 	cost   int
 	retry  *time.Timer
 	whole  message.Message
+}
+
+// bodyID tells one long body from another.
+type bodyID struct {
+	message message.ID
+	first   message.Chunk // zero if the body is stored in one piece
+}
+
+func bodyOf(m *message.Message) bodyID {
+	if len(m.Chunks) == 0 {
+		return bodyID{message: m.ID}
+	}
+	return bodyID{m.ID, m.Chunks[0]}
 }
 
 // bodyState says whether enough of a long body is here for its delivery to begin.
@@ -94,20 +107,26 @@ func (t *transfer) await(chunk message.Chunk, shard link.ShardID) bodyState {
 	}
 }
 
+// mayBeLong reports whether a message needs loadStart. Only OpenWire has compressed bodies.
+func mayBeLong(m *message.Message) bool { return len(m.Chunks) > 0 || m.Format == message.OpenWire }
+
 // loadStart fetches the first chunk of a long message, or all if the protocol wants it whole.
 func (t *transfer) loadStart(m *message.Message, shard link.ShardID) bodyState {
-	if t.gathering != nil && t.gathering.first != m.Chunks[0] {
+	if t.gathering != nil && t.gathering.of != bodyOf(m) {
 		t.endGathering()
 	}
-	if t.gathering == nil && (t.wantsWhole == nil || !t.wantsWhole(m)) {
+	switch {
+	case t.gathering != nil:
+	case t.wantsWhole != nil && t.wantsWhole(m) && (len(m.Chunks) > 0 || m.InflatesLong()):
+		t.gathering = &gathering{of: bodyOf(m)}
+	case len(m.Chunks) > 0:
 		return t.await(m.Chunks[0], shard)
-	}
-	if t.gathering == nil {
-		t.gathering = &gathering{first: m.Chunks[0]}
+	default:
+		return bodyHere
 	}
 	g := t.gathering
 	if g.body == nil {
-		if ok := t.reserve(int(m.BodyLen())); !ok {
+		if ok := t.reserve(m); !ok {
 			return bodyAwaited
 		}
 	}
@@ -123,15 +142,16 @@ func (t *transfer) loadStart(m *message.Message, shard link.ShardID) bodyState {
 }
 
 // reserve gets the memory for a gathering, or has the consumer try again shortly.
-func (t *transfer) reserve(length int) (ok bool) {
-	c, g := t.k.c, t.gathering
+func (t *transfer) reserve(m *message.Message) (ok bool) {
+	c, g, length := t.k.c, t.gathering, int(m.BodyLen())
 	stop(g.retry)
-	ok = c.edge.budget.beginGathering(int64(gatherFactor * length))
+	// There must be room for the most that the body can become. What it does become is counted when it is written.
+	ok = c.edge.budget.beginGathering(gatherFactor * min(m.MostInflated(), c.Limits().MaxMessageSize))
 	if !ok {
 		g.retry = c.After(gatherRetry, t.k.Wake)
 		return false
 	}
-	g.body = make([]byte, 0, length)
+	g.body = append(make([]byte, 0, length), m.Body...)
 	g.cost = gatherFactor * length
 	c.consumers.queued += g.cost
 	c.account.post()
@@ -141,7 +161,7 @@ func (t *transfer) reserve(length int) (ok bool) {
 // useGathered returns the message that is to be delivered for m.
 func (t *transfer) useGathered(m *message.Message) *message.Message {
 	g := t.gathering
-	if slices.Index(m.Chunks, g.first) != 0 {
+	if g.of != bodyOf(m) {
 		t.endGathering()
 		return m
 	}

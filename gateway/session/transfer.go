@@ -50,7 +50,7 @@ func (t *transfer) beginQueued() (wait bool) {
 		unfit = link.Reject
 	case t.hasExpired(m):
 		unfit = link.Expire // A leader whose clock is behind would send an Unsent one straight back.
-	case len(m.Chunks) > 0:
+	case mayBeLong(m):
 		switch t.loadStart(m, route.ShardOf(next.tag)) {
 		case bodyAwaited:
 			return true
@@ -78,7 +78,7 @@ func (t *transfer) beginFromFeed() (wait bool) {
 	m, body := s.Next(), bodyHere
 	if t.hasExpired(&m.Message) {
 		body = bodyGone
-	} else if len(m.Chunks) > 0 {
+	} else if mayBeLong(&m.Message) {
 		body = t.loadStart(&m.Message, link.Home)
 	}
 	switch body {
