@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/pem"
 	"errors"
+	"net"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -44,16 +45,32 @@ func TestHealthNamesWhatIsWrongWithTheSettings(t *testing.T) {
 	s := launch(t, settings{})
 	for address, want := range map[string]string{
 		"":                                 "the URL is missing or malformed: write it as http://sluice:8161",
+		"http://127.0.0.1:1,":              "the URL is missing or malformed…",
 		"stomp://127.0.0.1:1":              "the URL starts with stomp://: write it as http://sluice:8161",
 		"http://me:secret@127.0.0.1:1":     "the URL holds a login, which every viewer could read: move it to User and Password",
 		"http://127.0.0.1:1?password=x":    "the URL has options: remove them, except secure=true after clickhouse://",
-		"http://" + harness.FreeAddress(t): "http://… cannot be reached from Grafana's server (…connection refused): check the URL",
+		"http://" + harness.FreeAddress(t): "http://… cannot be reached from Grafana's server (…connection refused): check the URL, and Sluice's --http…",
 		harness.Node(t).URL(""):            "http://… keeps no history: use the HTTP address of `sluice up` or `sluice collect`…",
 	} {
 		expectHealth(t, s, settings{URL: address}, "ERROR: "+want)
 	}
 	idle := harness.Launch(t, "collect", "--allow-anonymous", "--broker", "stomp://"+harness.FreeAddress(t))
 	awaitHealth(t, s, settings{URL: idle.URL("")}, "ERROR: the history can be read, but no broker has been observed yet…")
+}
+
+func TestABrokerWithNoUsersIsReadUnderANameOnceItIsToldOfIt(t *testing.T) {
+	up := harness.Up(t, "--name", "sluice", "--poll-interval", "250ms", "--http-hosts", "sluice")
+	named := func(host string) settings { // This stands in for the name's entry in DNS.
+		front := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "http", Host: up.HTTP})
+			r.Out.Host = host
+		}})
+		t.Cleanup(front.Close)
+		return settings{URL: front.URL}
+	}
+	s := launch(t, settings{})
+	awaitHealth(t, s, named("sluice:8161"), healthy)
+	expectHealth(t, s, named("mq:8161"), `ERROR: http://… does not answer to the name "mq": start Sluice with --http-hosts "mq", or put its IP address in the URL`)
 }
 
 func TestLogsInToSluiceOverTLS(t *testing.T) {
@@ -82,16 +99,29 @@ func TestLogsInToSluiceOverTLS(t *testing.T) {
 	expectHealth(t, s, login("grafana", "wrong", authority), "ERROR: https://… refuses the login: check User and Password")
 }
 
+// This is the user that docs/grafana.md advises. Its profile lets it change no setting.
+const readOnlyUser = `<profiles><viewing><readonly>1</readonly></viewing></profiles>
+<users><grafana><password>secret</password><profile>viewing</profile><grants><query>GRANT SELECT ON sluice.*</query></grants></grafana></users>`
+
 func TestReadsAnExternalClickHouse(t *testing.T) {
 	s := launch(t, settings{})
 	for _, protocol := range []clickhouse.Protocol{clickhouse.HTTP, clickhouse.Native} {
-		server := chdbtest.Start(t, protocol)
+		server := chdbtest.StartConfigured(t, protocol, readOnlyUser)
 		up := harness.Up(t, "--name", "sluice", "--clickhouse", server.DSN(), "--poll-interval", "250ms")
 		address, err := url.Parse(server.DSN())
 		must(t, err)
 		address.User = nil
-		login := server.Reader().Auth
-		s = s.with(settings{URL: address.String(), JSONData: direct, User: login.Username, DecryptedSecureJSONData: map[string]string{"password": login.Password}})
+		login := func(password string) settings {
+			return settings{URL: address.String(), JSONData: direct, User: "grafana", DecryptedSecureJSONData: map[string]string{"password": password}}
+		}
+		expectHealth(t, s, login("wrong"), "ERROR: ClickHouse refuses the login: check User and Password")
+		if protocol == clickhouse.HTTP {
+			silent, err := net.Listen("tcp", "127.0.0.1:0") // The kernel accepts connections, and nothing reads them.
+			must(t, err)
+			t.Cleanup(func() { _ = silent.Close() })
+			address.Host = silent.Addr().String() + "," + address.Host
+		}
+		s = s.with(login("secret"))
 		harness.Eventually(t, func() error {
 			lastMinute := backend.TimeRange{From: time.Now().Add(-time.Minute), To: time.Now()}
 			got := s.health() + ", " + sketch(s.query(lastMinute, map[string]any{"kind": "cluster", "metric": "nodes_up"}))

@@ -33,7 +33,11 @@ func (s settings) explain(err error) string {
 		return fmt.Sprintf("the certificate of %s is not trusted (%v): set the CA certificate", s.address, untrusted.Err)
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Sprintf("%s cannot be reached from Grafana's server (%v): check the URL", s.address, failed.Err)
+		advice := "check the URL"
+		if !s.direct {
+			advice += ", and Sluice's --http, without which it listens only on its own machine"
+		}
+		return fmt.Sprintf("%s cannot be reached from Grafana's server (%v): %s", s.address, failed.Err, advice)
 	}
 	return err.Error()
 }
@@ -60,7 +64,9 @@ func (s settings) explainStatus(refused *clickhouse.HTTPError) string {
 	if json.Unmarshal([]byte(said), &wrapped) == nil {
 		said = wrapped.Error
 	}
-	switch {
+	switch name, _, isWrongName := strings.Cut(said, " is not a name of this server"); {
+	case isWrongName:
+		return fmt.Sprintf("%s does not answer to the name %s: start Sluice with --http-hosts %[2]s, or put its IP address in the URL", s.address, name)
 	case refused.StatusCode == http.StatusUnauthorized:
 		return s.address + " refuses the login: check User and Password"
 	case refused.StatusCode == http.StatusNotFound && !s.direct:

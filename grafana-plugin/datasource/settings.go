@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -39,7 +40,7 @@ func readSettings(given backend.DataSourceInstanceSettings) (s settings, err err
 	}
 	secrets := given.DecryptedSecureJSONData
 	s.address = address.String()
-	s.options = clickhouse.Options{Addr: []string{address.Host}, DialTimeout: 5 * time.Second}
+	s.options = clickhouse.Options{Addr: strings.Split(address.Host, ","), DialTimeout: 5 * time.Second}
 	if address.Scheme != "clickhouse" {
 		s.options.Protocol = clickhouse.HTTP
 		s.options.HttpUrlPath = address.Path
@@ -68,8 +69,8 @@ func readURL(text string, direct bool) (*url.URL, error) {
 	if direct {
 		example = "http://clickhouse:8123 or clickhouse://clickhouse:9000"
 	}
-	address, err := url.Parse(strings.TrimSpace(text))
-	if err != nil || address.Host == "" {
+	address := parseURL(strings.TrimSpace(text))
+	if address == nil {
 		return nil, errors.New("the URL is missing or malformed: write it as " + example)
 	}
 	native := direct && address.Scheme == "clickhouse"
@@ -82,4 +83,23 @@ func readURL(text string, direct bool) (*url.URL, error) {
 		return nil, errors.New("the URL has options: remove them, except secure=true after clickhouse://")
 	}
 	return address, nil
+}
+
+var urlParts = regexp.MustCompile(`^(\w+://(?:[^/?#]*@)?)([^/?#]+)(.*)$`)
+
+// parseURL is url.Parse for a URL that may list several hosts, with commas between them. It returns nil for a malformed one.
+func parseURL(text string) (address *url.URL) {
+	parts := urlParts.FindStringSubmatch(text)
+	if parts == nil {
+		return nil
+	}
+	for host := range strings.SplitSeq(parts[2], ",") {
+		var err error
+		address, err = url.Parse(parts[1] + host + parts[3])
+		if err != nil || address.Host == "" {
+			return nil
+		}
+	}
+	address.Host = parts[2]
+	return address
 }
