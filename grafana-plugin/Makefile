@@ -15,6 +15,7 @@ zip: $(MODULES)
 
 lint: $(MODULES)
 	npx --no-install tsc
+	npx --no-install tsc -p tsconfig.oldest.json
 	npx --no-install oxlint build.ts src browser
 
 # Without the race detector, which would compile Grafana's SDK a second time. What runs concurrently is in package charts.

@@ -4,7 +4,7 @@ import { cpSync } from 'node:fs';
 import { build } from 'esbuild';
 
 const folder = process.argv[2];
-const shared = ['react', 'react/jsx-runtime', 'rxjs', '@grafana/data', '@grafana/runtime', '@grafana/ui'];
+const shared = ['react', 'rxjs', '@grafana/data', '@grafana/runtime', '@grafana/ui'];
 const names = JSON.stringify(shared);
 
 await build({
@@ -14,7 +14,9 @@ await build({
   format: 'cjs',
   target: 'es2022',
   external: shared,
-  banner: { js: `define(${names}, function (...given) {\nconst module = {}, require = (name) => given[${names}.indexOf(name)];` },
+  // Only Grafana 13 shares react/jsx-runtime, so JSX becomes calls of React.createElement, which every version has.
+  tsconfigRaw: { compilerOptions: { jsx: 'react' } },
+  banner: { js: `define(${names}, function (...given) {\nconst module = {}, require = (name) => given[${names}.indexOf(name)], React = require('react');` },
   footer: { js: 'return module.exports;\n});' },
 });
 for (const file of ['plugin.json', 'img']) {

@@ -173,6 +173,12 @@ func (s *source) serveResource(w io.Writer, r *http.Request) error {
 	return err
 }
 
+func servePage(w io.Writer, _ *http.Request) error {
+	_, err := io.WriteString(w, `<!doctype html><meta charset="utf-8"><link rel="stylesheet" href="/page.css"><div id="root"></div>
+<script type="module" src="/page.js"></script>`)
+	return err
+}
+
 // browse runs a script of the browser folder against the plugin, front end and backend.
 func (s *source) browse(t *testing.T, script string, environment ...string) {
 	_, noModules := os.Stat("node_modules")
@@ -182,8 +188,10 @@ func (s *source) browse(t *testing.T, script string, environment ...string) {
 	site := t.TempDir()
 	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServer(http.Dir(site)))
+	mux.Handle("/dashboards/", http.StripPrefix("/dashboards", http.FileServer(http.Dir("../dashboards/json"))))
 	for pattern, serve := range map[string]func(io.Writer, *http.Request) error{
 		"/api/ds/query": s.serveQueries, "/api/datasources/uid/sluice/resources/{path}": s.serveResource,
+		"/{$}": servePage, "/d/": servePage,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := serve(w, r); err != nil {

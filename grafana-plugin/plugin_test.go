@@ -30,20 +30,21 @@ alerts:
   - {queue: backlog, oldest-message: 1s}
 `
 
+func awaitSQL(t *testing.T, up *harness.Server, condition string) {
+	harness.Eventually(t, func() error {
+		if answer, err := up.SQL("SELECT " + condition); answer != "1" {
+			return errors.Join(fmt.Errorf("not yet: %s", condition), err)
+		}
+		return nil
+	})
+}
+
 // play leaves a history whose every figure is known.
 func play(t *testing.T, up *harness.Server) {
-	awaitSQL := func(condition string) {
-		harness.Eventually(t, func() error {
-			if answer, err := up.SQL("SELECT " + condition); answer != "1" {
-				return errors.Join(fmt.Errorf("not yet: %s", condition), err)
-			}
-			return nil
-		})
-	}
-	awaitSQL("count() > 4 FROM broker_stats")
+	awaitSQL(t, up, "count() > 4 FROM broker_stats")
 	up.Stop() // This leaves a gap in the history.
 	up.Restart()
-	awaitSQL("count() = 1 FROM gaps WHERE ended < now64() - INTERVAL 1 SECOND")
+	awaitSQL(t, up, "count() = 1 FROM gaps WHERE ended < now64() - INTERVAL 1 SECOND")
 
 	join := func(name, queue string) *stomptest.Client {
 		c := stomptest.Dial(t, up.STOMP, "client-id", name, "login", "ann")
@@ -52,9 +53,9 @@ func play(t *testing.T, up *harness.Server) {
 	}
 	join("stuck", "/queue/backlog")
 	worker := join("worker", "/queue/done")
-	awaitSQL("uniqExact(client_id) = 2 FROM subscription_stats")
+	awaitSQL(t, up, "uniqExact(client_id) = 2 FROM subscription_stats")
 	// The queue is empty for a whole step, in which its time to drain is zero.
-	awaitSQL("dateDiff('millisecond', min(time), max(time)) > 2000 FROM destination_stats WHERE destination = 'queue://backlog'")
+	awaitSQL(t, up, "dateDiff('millisecond', min(time), max(time)) > 2000 FROM destination_stats WHERE destination = 'queue://backlog'")
 	sender := stomptest.Dial(t, up.STOMP, "client-id", "sender")
 	sender.Subscribe("/topic/news")
 	send := func(to string, count int) {
@@ -74,8 +75,8 @@ func play(t *testing.T, up *harness.Server) {
 	for i := range 10 {
 		stomptest.Dial(t, up.STOMP, "client-id", fmt.Sprint("cron-", i)).Disconnect()
 	}
-	awaitSQL("count() = 1 FROM zombies")
-	awaitSQL("count() = 4 FROM open_alerts")
+	awaitSQL(t, up, "count() = 1 FROM zombies")
+	awaitSQL(t, up, "count() = 4 FROM open_alerts")
 }
 
 // sketch writes a frame in a line: a table's rows, or each series' peak with its unit. Counts of events are added up instead.
@@ -226,6 +227,18 @@ func TestAgainstCollectedHistory(t *testing.T) {
 	t.Run("every alert rule", func(t *testing.T) { checkRules(t, s) })
 	t.Run("raw SQL", func(t *testing.T) { checkSQL(t, s, soFar()) })
 	t.Run("the editors", func(t *testing.T) { s.browse(t, "browser/editors.test.ts") })
+	for _, version := range []string{"11", "12"} {
+		t.Run("the editors of Grafana "+version, func(t *testing.T) { s.browse(t, "browser/editors.test.ts", "OLDER_GRAFANA="+version) })
+	}
+	t.Run("the dashboards in scenes", func(t *testing.T) {
+		const odd = "a&b=c+d%20é $broker"
+		sender := stomptest.Dial(t, up.STOMP)
+		for range 3 {
+			sender.Send("/queue/"+odd, "hello")
+		}
+		awaitSQL(t, up, "count() = 1 FROM queues WHERE depth = 3")
+		s.browse(t, "browser/dashboards.test.ts", "ODD_QUEUE=queue://"+odd)
+	})
 }
 
 func readYAML(t *testing.T, kind string, into any, variables ...string) {

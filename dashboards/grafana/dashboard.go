@@ -92,7 +92,8 @@ func newVariable(v charts.Variable, earlier []charts.Variable) *dashboard.QueryV
 		Query(dashboard.StringOrMap{Map: map[string]any{"refId": q.RefID, "kind": q.Kind, "metric": q.Metric, "filters": q.Filters}}).
 		Refresh(dashboard.VariableRefreshOnTimeRangeChanged)
 	if v.Single {
-		return b
+		// Each time that Grafana lists the values anew, it swaps a chosen one that is not among them for the first.
+		return b.Refresh(dashboard.VariableRefreshOnDashboardLoad)
 	}
 	all := dashboard.VariableOption{
 		Text: dashboard.StringOrArrayOfString{String: new("All")}, Value: dashboard.StringOrArrayOfString{String: new("$__all")},

@@ -1,22 +1,27 @@
-// Draws a dashboard's JSON with Grafana's components, from the frames that the plugin answers with.
+// Draws the dashboard that the page's address names, as in /d/sluice-queue, with Grafana's components.
 import 'uplot/dist/uPlot.min.css';
 
 import {
+  type AnnotationEvent,
   applyFieldOverrides,
   cacheFieldDisplayNames,
   type DataFrame,
-  dateTime,
+  DataFrameView,
   FieldConfigOptionsRegistry,
   type FieldConfigPropertyItem,
   type FieldConfigSource,
   getFieldDisplayValues,
+  type InterpolateFunction,
   type ReduceDataOptions,
+  type TimeRange,
 } from '@grafana/data';
-import { LegendDisplayMode } from '@grafana/schema';
+import { type SceneComponentProps, type SceneDataQuery, sceneGraph, SceneObjectBase, type SceneObjectState, SceneQueryRunner } from '@grafana/scenes';
+import { type DataSourceRef, LegendDisplayMode } from '@grafana/schema';
 import { BigValue, BigValueColorMode, BigValueGraphMode, BigValueTextMode, PanelChrome, Stack, Text, TimeSeries } from '@grafana/ui';
 import { TableNG } from '@grafana/ui/unstable';
 
-import { parameters, run, show, theme, variables } from './grafana';
+import { show, theme } from './grafana';
+import { type Dashboard, newScene } from './scene';
 
 interface Panel {
   id: number;
@@ -24,17 +29,15 @@ interface Panel {
   title: string;
   description: string;
   gridPos: { x: number; y: number; w: number; h: number };
-  targets: object[];
+  datasource: DataSourceRef;
+  targets: SceneDataQuery[];
   fieldConfig: FieldConfigSource;
   options: { reduceOptions: ReduceDataOptions; text?: { valueSize: number } };
 }
 
-const dashboard: { title: string; panels: Panel[] } = await (await fetch(`${parameters.get('dashboard')}.json`)).json();
-Object.assign(variables, { broker: '*', user: '*', node: '*', destination: parameters.get('destination') ?? '*' });
-const [from, to] = ['from', 'to'].map((end) => dateTime(Number(parameters.get(end))));
-const range = { from, to, raw: { from, to } };
+const dashboard: Dashboard<Panel> = await (await fetch(`/dashboards/${location.pathname.replace('/d/sluice-', '')}.json`)).json();
 const [column, row, gutter] = [(innerWidth - 24) / 24, 38, 8];
-const replaceVariables = (text: string) => text;
+const replaceVariables: InterpolateFunction = (text, scoped, format) => sceneGraph.interpolate(scene, text, scoped, format as string);
 
 // Grafana's server registers these options. Each is only copied to the fields, unless the frame has set it.
 const options = (paths: string[], isCustom: boolean) =>
@@ -47,7 +50,7 @@ function configure(frames: DataFrame[], fieldConfig: FieldConfigSource) {
   return applyFieldOverrides({ data: frames, fieldConfig, fieldConfigRegistry: new FieldConfigOptionsRegistry(() => all), replaceVariables, theme });
 }
 
-function Content({ panel, frames, width, height }: { panel: Panel; frames: DataFrame[]; width: number; height: number }) {
+function Content({ panel, frames, range, width, height }: { panel: Panel; frames: DataFrame[]; range: TimeRange; width: number; height: number }) {
   const { fieldConfig } = panel;
   if (panel.type === 'stat') {
     const values = getFieldDisplayValues({ data: frames, fieldConfig, reduceOptions: panel.options.reduceOptions, replaceVariables, theme });
@@ -65,27 +68,53 @@ function Content({ panel, frames, width, height }: { panel: Panel; frames: DataF
   return <TimeSeries frames={frames} timeRange={range} timeZone="utc" width={width} height={height} legend={legend} />;
 }
 
-const panels = await Promise.all(
-  dashboard.panels.map(async (panel) => {
-    const { x, y, w, h } = panel.gridPos;
-    const { data, errors } = await run(panel.targets, range, Math.round(w * column));
-    if (errors?.length) {
-      throw new Error(`${panel.title}: ${errors[0].message}`);
-    }
-    const frames = configure(data, panel.fieldConfig);
-    return (
-      <div key={panel.id} style={{ position: 'absolute', left: x * column, top: y * row }}>
-        <PanelChrome title={panel.title} description={panel.description} width={w * column - gutter} height={h * row - gutter} padding={panel.type === 'table' ? 'none' : 'md'}>
-          {(width, height) => <Content panel={panel} frames={frames} width={width} height={height} />}
-        </PanelChrome>
+class PanelObject extends SceneObjectBase<SceneObjectState & { panel: Panel }> {
+  static Component = PanelView;
+}
+
+function PanelView({ model }: SceneComponentProps<PanelObject>) {
+  const { panel } = model.state;
+  const { x, y, w, h } = panel.gridPos;
+  const { data } = sceneGraph.getData(model).useState();
+  const frames = configure(data?.series ?? [], panel.fieldConfig);
+  const lines = panel.type === 'timeseries' ? frames.flatMap((frame) => frame.fields.slice(1)) : [];
+  return (
+    <div data-testid={`panel ${panel.title}`} data-state={data?.state} style={{ position: 'absolute', left: x * column, top: y * row }}>
+      <PanelChrome title={panel.title} description={panel.description} width={w * column - gutter} height={h * row - gutter} padding={panel.type === 'table' ? 'none' : 'md'}>
+        {(width, height) => data && (data.errors?.[0]?.message ?? <Content panel={panel} frames={frames} range={data.timeRange} width={width} height={height} />)}
+      </PanelChrome>
+      {lines.map((line, i) => line.getLinks?.({}).map(({ href, title }) => <a key={i} hidden href={href} data-series={line.config.displayNameFromDS}>{title}</a>))}
+    </div>
+  );
+}
+
+class Body extends SceneObjectBase<SceneObjectState & { panels: PanelObject[] }> {
+  static Component = BodyView;
+}
+
+function BodyView({ model }: SceneComponentProps<Body>) {
+  const { data } = sceneGraph.getData(model).useState(); // The annotations come after the variables, so the links are drawn anew too.
+  const annotations = data?.series.flatMap((frame) => new DataFrameView<AnnotationEvent>(frame).toArray()) ?? [];
+  return (
+    <Stack direction="column" gap={1}>
+      <Stack gap={2}>{data?.series[0] && dashboard.links.map(({ title, url }) => <a key={title} href={replaceVariables(url)}>{title}</a>)}</Stack>
+      <div style={{ position: 'relative', height: row * Math.max(...dashboard.panels.map(({ gridPos }) => gridPos.y + gridPos.h)) }}>
+        {model.state.panels.map((panel) => <panel.Component key={panel.state.key} model={panel} />)}
       </div>
-    );
-  })
-);
+      {annotations.map(({ title, text, isRegion }, i) => <p key={i} hidden data-testid="annotation">{title}: {text}{isRegion && ', a region'}</p>)}
+    </Stack>
+  );
+}
+
+const panels = dashboard.panels.map((panel) => {
+  const maxDataPoints = Math.round(panel.gridPos.w * column);
+  return new PanelObject({ panel, $data: new SceneQueryRunner({ datasource: panel.datasource, queries: panel.targets, maxDataPoints }) });
+});
+const scene = newScene(dashboard, new Body({ panels }));
 
 show(
   <Stack direction="column" gap={2}>
     <Text element="h1" variant="h3">{dashboard.title}</Text>
-    <div style={{ position: 'relative', height: row * Math.max(...dashboard.panels.map(({ gridPos }) => gridPos.y + gridPos.h)) }}>{panels}</div>
+    <scene.Component model={scene} />
   </Stack>
 );

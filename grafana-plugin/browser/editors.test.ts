@@ -8,9 +8,12 @@ const { browser, page } = await open('browser/editors.tsx');
 after(() => browser.close());
 beforeEach(() => page.goto('/'));
 
+// Older versions of Grafana do not tie a picker of several values to its label.
+const picker = (label: string) => page.locator(`label:text-is("${label}") + div`).getByRole('combobox');
+
 async function pick(label: string, option: string) {
-  await page.getByRole('combobox', { name: label }).click();
-  await page.getByRole('combobox', { name: label }).fill(option);
+  await picker(label).click();
+  await picker(label).fill(option);
   await page.getByRole('option', { name: option }).first().click();
   await page.keyboard.press('Escape');
 }
@@ -43,8 +46,8 @@ test('each kind offers only the filters that it heeds', async () => {
   await toggle('Latest');
   await pick('Kind', 'Zombies');
   await answers('Zombies=1');
-  assert.equal(await page.getByRole('combobox', { name: 'Destination' }).count(), 0);
-  assert.equal(await page.getByRole('combobox', { name: 'User' }).count(), 1);
+  assert.equal(await picker('Destination').count(), 0);
+  assert.equal(await picker('User').count(), 1);
 });
 
 test('SQL starts from an example that runs, and gets variables as values', async () => {

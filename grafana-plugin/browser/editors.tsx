@@ -1,11 +1,19 @@
 // Both editors, each above what it has made.
-import { type DataFrame, type DataSourceSettings, getDefaultTimeRange } from '@grafana/data';
+import { type DataFrame, type DataQueryRequest, type DataSourceSettings, getDefaultTimeRange } from '@grafana/data';
+import { setTemplateSrv, type TemplateSrv } from '@grafana/runtime';
 import { useEffect, useState } from 'react';
+import { lastValueFrom } from 'rxjs';
 
 import type { Query, Secrets, Settings } from '../src/types';
-import { datasource, plugin, run, show, variables } from './grafana';
+import { datasource, plugin, show } from './grafana';
 
-Object.assign(variables, { queues: ['queue://orphan', 'queue://backlog'], odd: `a,'b'` });
+const variables: Record<string, string | string[]> = { queues: ['queue://orphan', 'queue://backlog'], odd: `a,'b'` };
+
+setTemplateSrv({
+  getVariables: () => Object.keys(variables).map((name) => ({ name })),
+  replace: (text: string, _: unknown, format: (value: unknown) => string = String) =>
+    text.replace(/\$\{?(\w+)\}?/g, (whole, name) => (name in variables ? format(variables[name]) : whole)),
+} as unknown as TemplateSrv);
 
 const ConfigEditor = plugin.components.ConfigEditor!;
 const QueryEditor = plugin.components.QueryEditor!;
@@ -19,7 +27,8 @@ function Editors() {
   useEffect(() => {
     let current = true;
     const refresh = async () => {
-      const { data, errors } = await run([query], getDefaultTimeRange());
+      const request = { targets: [query], range: getDefaultTimeRange(), maxDataPoints: 300, scopedVars: {} } as DataQueryRequest<Query>;
+      const { data, errors } = await lastValueFrom(datasource.query(request));
       const frame: DataFrame | undefined = data[0];
       if (current) {
         setAnswer(errors?.[0].message ?? frame?.fields.map((field) => `${field.config.displayNameFromDS ?? field.name}=${field.values}`).join('; ') ?? '');

@@ -24,6 +24,9 @@ ORDER BY t`;
 
 const option = ({ name, title }: Kind | Metric) => ({ value: name, label: title });
 
+/** In Grafana 11, Escape in a closed picker reports a choice of null. */
+const onPick = (choose: (value: string) => void) => (picked: { value: string } | null) => picked && choose(picked.value);
+
 export function QueryEditor({ datasource, query, range, onChange, onRunQuery }: Props) {
   const id = useId();
   const [ready, setReady] = useState<Kind[]>();
@@ -51,7 +54,7 @@ export function QueryEditor({ datasource, query, range, onChange, onRunQuery }: 
     <Stack direction="column" gap={0}>
       <Stack wrap gap={0}>
         <InlineField label="Kind" labelWidth={labelWidth}>
-          <Combobox id={`${id}-kind`} width={28} options={kinds.map(option)} value={query.kind} onChange={({ value }) => chooseKind(value)} />
+          <Combobox id={`${id}-kind`} width={28} options={kinds.map(option)} value={query.kind} onChange={onPick(chooseKind)} />
         </InlineField>
         {kind && kind !== rawSQL && (
           <InlineField label="Show" labelWidth={labelWidth}>
@@ -60,7 +63,7 @@ export function QueryEditor({ datasource, query, range, onChange, onRunQuery }: 
               width={34}
               options={kind.metrics.map((m) => ({ ...option(m), group: m.table ? 'Tables' : 'Over time' }))}
               value={query.metric}
-              onChange={({ value }) => change({ metric: value })}
+              onChange={onPick((name) => change({ metric: name }))}
             />
           </InlineField>
         )}
