@@ -66,7 +66,10 @@ func dialOwn(t testing.TB, url, clientID string) *client.Conn {
 func fillQueue(t testing.TB, url, queue string, count int, body func(int) string, id string) {
 	t.Helper()
 	out := client.Outbox{Conn: dialOwn(t, url, "")}
-	for i := 0; i < count && out.Send(t.Context(), &client.Message{To: queue, Body: []byte(body(i)), ID: id, Persistent: true}) == nil; i++ {
+	for i := range count {
+		if err := out.Send(t.Context(), &client.Message{To: queue, Body: []byte(body(i)), ID: id, Persistent: true}); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if err := out.Flush(t.Context()); err != nil {
 		t.Fatal(err)

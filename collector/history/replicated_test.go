@@ -22,7 +22,7 @@ type replicaDown struct {
 }
 
 var (
-	ddl        = regexp.MustCompile(`(?m)^(CREATE (TABLE|MATERIALIZED|OR)|ALTER|DROP|RENAME) `)
+	ddl      = regexp.MustCompile(`(?m)^(CREATE (TABLE|MATERIALIZED|OR)|ALTER|DROP|RENAME) `)
 	disguise = strings.NewReplacer("SELECT engine FROM system.databases", "SELECT 'Replicated' FROM system.databases", "ENGINE = Replicated", "ENGINE = ")
 )
 

@@ -100,9 +100,10 @@ func (r rabbitMQ) start(ctx context.Context, b *broker) error {
 		stomp, amqp := loopback(b.freePort()), loopback(b.freePort())
 		urls := byProtocol("stomp://guest:guest@"+stomp, "amqp://guest:guest@"+amqp, "")
 		err = b.startRabbitNode(ctx, env, names, stomp, amqp)
-		if i == 0 {
+		switch i {
+		case 0:
 			b.urls, b.flags = urls, []string{"--rabbitmq", "amqp://guest:guest@" + amqp, "--queue-type", r.queueType}
-		} else if i == 1 {
+		case 1:
 			b.consumerURLs = urls
 		}
 	}

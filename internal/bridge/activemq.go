@@ -109,7 +109,7 @@ func (a *activeMQ) subscriptions(ctx context.Context) (all []Stock, err error) {
 	}
 	listed, err := client.DurableSubscriptions(ctx, conn.Server(), "")
 	if errors.Is(err, client.ErrNotListed) {
-		return nil, blindSpot{err}
+		return nil, blindSpotError{err}
 	}
 	for _, s := range listed {
 		all = append(all, Stock{Item: Item{s.Topic, s.ClientID, s.Name}, Selector: s.Selector, NoLocal: s.NoLocal})

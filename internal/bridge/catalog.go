@@ -11,7 +11,7 @@ import (
 	"github.com/sluicemq/sluice/internal/client"
 )
 
-// lister is one product's way to tell what a broker has. It returns a blindSpot where there is none.
+// lister is one product's way to tell what a broker has. It returns a blindSpotError where there is none.
 type lister interface {
 	queues(ctx context.Context) ([]Stock, error)
 	subscriptions(ctx context.Context) ([]Stock, error)
@@ -19,21 +19,21 @@ type lister interface {
 	count(ctx context.Context, queue message.Address, limit int) (Count, error)
 }
 
-// blindSpot says why something cannot be seen, and what to do about it.
-type blindSpot struct{ error }
+// blindSpotError says why something cannot be seen, and what to do about it.
+type blindSpotError struct{ error }
 
-func blind(format string, args ...any) error { return blindSpot{fmt.Errorf(format, args...)} }
+func blind(format string, args ...any) error { return blindSpotError{fmt.Errorf(format, args...)} }
 
 // asBlindSpot takes a broker's refusal to answer for a blind spot, since asking again would not help.
 func asBlindSpot(err error) error {
 	if client.IsRefusal(err) {
-		return blindSpot{err}
+		return blindSpotError{err}
 	}
 	return err
 }
 
 func isBlindSpot(err error) bool {
-	_, is := errors.AsType[blindSpot](err)
+	_, is := errors.AsType[blindSpotError](err)
 	return is
 }
 
@@ -69,11 +69,12 @@ func newCatalog(b *broker) *catalog { return &catalog{replies: replies{end: b.ne
 func (c *catalog) reach(ctx context.Context, waits bool) (client.Product, error) {
 	for pause := newPause(); ; {
 		conn, err := c.replies.end.get(ctx)
-		if err == nil {
+		switch {
+		case err == nil:
 			return conn.Product(), nil
-		} else if !isOutage(err) {
+		case !isOutage(err):
 			return "", fmt.Errorf("the %s refuses the bridge: %w", c.replies.end.broker.role, err)
-		} else if !waits || !pause.Wait(ctx) {
+		case !waits || !pause.Wait(ctx):
 			return "", err
 		}
 	}

@@ -70,7 +70,8 @@ func TestAJournalRepeatsNoDistinctMessageAndLosesNoneThatAreAlike(t *testing.T) 
 			balance[m]++
 		}
 		for _, m := range alike {
-			if balance[m]--; balance[m] < 0 {
+			balance[m]--
+			if balance[m] < 0 {
 				t.Fatalf("seed %d lost a message %d of %v", seed, m, alike)
 			}
 		}

@@ -60,7 +60,7 @@ func (p *pump) run(ctx context.Context) error {
 			pause.Wait(ctx)
 		}
 	}
-	p.collect(p.sent)
+	_ = p.collect(p.sent) // What the target has not confirmed stays at the source.
 	return cmp.Or(p.acknowledge(), p.acknowledgeLast())
 }
 

@@ -36,7 +36,7 @@ func (r rabbitMQ) count(ctx context.Context, queue message.Address, _ int) (Coun
 	defer cancel()
 	reply, err := conn.ManageRabbitMQ(ctx, http.MethodGet, "/queues/"+url.PathEscape(queue.Name()), amqptype.Writer{}.Null())
 	if errors.Is(err, client.ErrNotFound) {
-		return Count{}, blindSpot{err}
+		return Count{}, blindSpotError{err}
 	}
 	figures := map[any]int64{}
 	entries, _ := reply.(message.Entries)

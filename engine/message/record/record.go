@@ -130,7 +130,7 @@ func Of(m *message.Message) Record {
 // Preview is Of with at most so many bytes of the body. Of a message in chunks, start is the first one.
 func Preview(m *message.Message, start []byte, most int) Browsed {
 	b := Browsed{Record: headOf(m)}
-	data := start
+	var data []byte
 	if len(m.Chunks) == 0 {
 		data = b.readBody(m, message.ChunkSize)
 		b.Size = int64(len(data))
