@@ -81,13 +81,14 @@ func probe() *client.Message {
 // subscription.
 func (w *session) endProbe() error {
 	w.probed = true
-	if w.identity != nil {
+	switch {
+	case w.identity != nil:
 		if err := w.begin(w.identity.Text("brokerName"), w.identity.Text("brokerId")); err != nil {
 			return err
 		}
-	} else if w.refusedStatistics != nil {
+	case w.refusedStatistics != nil:
 		w.warnOnce("broker refuses statistics, so queues and zombies go unseen until the collector next connects", "error", w.refusedStatistics)
-	} else {
+	default:
 		w.warnOnce("broker has no statistics, so queues and zombies go unseen: on ActiveMQ, add <statisticsBrokerPlugin/> to <plugins>")
 	}
 	return w.subscribeToAdvisories()

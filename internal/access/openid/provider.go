@@ -86,7 +86,7 @@ func (p *Provider) discover() (*oidc.Provider, error) {
 }
 
 func unavailable(err error) error {
-	return fmt.Errorf("the identity provider cannot be asked: %.300s", err)
+	return fmt.Errorf("the identity provider cannot be asked: %.300s", err.Error())
 }
 
 // Verify implements access.Tokens.
