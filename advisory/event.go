@@ -64,6 +64,7 @@ var familyKinds = map[Family]Kind{
 	Full:             "full",
 	"MasterBroker":   BrokerStarted,
 	"Alert":          Alert,
+	"Audit":          Audited,
 }
 
 // Decode reads a STOMP MESSAGE from an advisory topic. header returns "" for a header that is missing.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/ledger"
 	"github.com/sluicemq/sluice/engine/policy"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 const proposeAgainAfter = 10 * time.Millisecond
@@ -83,8 +85,17 @@ func (p *proposer) run(ctx context.Context, node *cluster.Node) error {
 			continue
 		}
 		var effect ledger.Effect
-		_, err := node.EditLedger(ctx, func(l *ledger.Ledger) (err error) {
-			effect, err = next.read(l, node.ConfigFile(next.from.File, next.from.Profile))
+		var record audit.Record
+		_, err := node.EditLedger(audit.With(ctx, &record), func(l *ledger.Ledger) (err error) {
+			file := node.ConfigFile(next.from.File, next.from.Profile)
+			effect, err = next.read(l, file)
+			record = audit.Record{}
+			if len(effect.Applied) > 0 {
+				record = *audit.Begin(string(file.Origin.Source), "apply_"+p.section, file.Origin.By)
+				record.Arguments = map[string]string{"entries": strings.Join(effect.Applied, ", ")}
+				record.Count = int64(len(effect.Applied))
+				record.Outcome = audit.Done // It is written only along with the change.
+			}
 			return err
 		})
 		switch {

@@ -44,7 +44,7 @@ type Config struct {
 	Failover func(protocol string) (own string, others []string)
 	Dialect  dialect.Dialect
 	// Delete removes a queue or a topic for an OpenWire client, on whichever shard it is.
-	Delete func(context.Context, message.Address) error
+	Delete func(context.Context, message.Address) (messages int64, err error)
 	// Gate checks logins, and is given the cluster's users. Nil stands for a new one.
 	Gate *access.Gate
 	Log  *slog.Logger

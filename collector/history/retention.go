@@ -49,7 +49,7 @@ func (keep Retention) byTable() map[string]string {
 	longestOfAll := max(keep.Polls, keep.Minutes, keep.Hours)
 	events, polls, minutes := ttl("time", keep.Events), ttl("time", keep.Polls), ttl("time", keep.Minutes)
 	return map[string]string{
-		"events": events, "alerts": events,
+		"events": events, "alerts": events, "audit_records": events,
 		"lifetimes":    ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
 		"stored_stats": polls, "subscription_stats": polls, "subscription_peaks": polls, "zombie_sightings": polls,
 		"stored_minutes": minutes, "stored_totals": minutes,

@@ -31,6 +31,7 @@ type Batch struct {
 	Traffic       []Traffic           `ch:"mirrored_traffic"`
 	Zombies       []Zombie            `ch:"zombie_sightings"`
 	Alerts        []Alert             `ch:"alerts"`
+	Audit         []Audit             `ch:"audit_records"`
 	Watches       []Watch             `ch:"watches"`
 
 	pieces [][]byte // These hold earlier rows, already encoded for the spool.
@@ -287,6 +288,23 @@ type Alert struct {
 	State   string    `ch:"state"`
 	Since   time.Time `ch:"since"`
 	Summary string    `ch:"summary"`
+}
+
+// Audit is a record of a Sluice's audit log. One with the same ID and a higher Revision replaces it.
+type Audit struct {
+	Time      time.Time         `ch:"time"`
+	Broker    string            `ch:"broker"`
+	ID        uint64            `ch:"id"`
+	Revision  uint64            `ch:"revision"`
+	User      string            `ch:"user"`
+	Peer      string            `ch:"peer"`
+	Via       string            `ch:"via"`
+	Action    string            `ch:"action"`
+	Target    string            `ch:"target"`
+	Arguments map[string]string `ch:"arguments"`
+	Count     int64             `ch:"count"`
+	Outcome   string            `ch:"outcome"`
+	Reason    string            `ch:"reason"`
 }
 
 // Watch is a period in which a broker was observed without a break. A later row with the same FirstPoll

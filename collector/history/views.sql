@@ -183,3 +183,6 @@ SELECT broker, topic, reason, count() AS advisories, max(time) AS latest
 FROM sluice.events
 WHERE kind = 'unknown' AND time > now() - INTERVAL 7 DAY
 GROUP BY broker, topic, reason;
+
+CREATE OR REPLACE VIEW sluice.audit AS
+SELECT * EXCEPT (id, revision) FROM sluice.audit_records FINAL;

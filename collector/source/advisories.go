@@ -121,6 +121,9 @@ func (w *session) take(row history.Event, event *advisory.Event) {
 		row.Origin = history.Found
 	}
 	switch {
+	case row.Kind == advisory.Audited:
+		w.auditing.due = true
+		return
 	case w.isOwn(&row), row.Kind == advisory.Alert, row.Kind == advisory.BrokerStarted && row.Origin != history.Live:
 		return
 	case row.Kind == advisory.Unknown:

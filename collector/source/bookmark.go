@@ -10,6 +10,8 @@ import (
 // bookmark is how far a broker's history has been spooled. It is kept with the rows.
 type bookmark struct {
 	LastPoll time.Time
+	Audited  uint64 // the revision of the last record taken from the audit log
+	Dropped  uint64 // the revision up to which a gap in that is on record
 	// Marks tells, for each origin of message ids, the last advisory taken from a Sluice. A crash between
 	// spooling and acknowledging brings those advisories again.
 	Marks map[string]mark

@@ -175,6 +175,7 @@ func (w *session) endPoll() error {
 	rows.Watches = append(w.batch.Watches, rows.Watches...)
 	w.batch, w.rows = rows, history.Batch{}
 	w.polling = false
+	w.auditing = auditing{due: true} // No advisory tells of a record that has not ended, and a reply may have been dropped.
 	w.round = newRound()
 	return errors.Join(w.commit(), w.publish(alerts))
 }

@@ -63,6 +63,7 @@ type session struct {
 	events
 	polls
 	durables
+	auditing auditing
 }
 
 func newSession(s *Source, server client.Server, conn *client.Conn, clientID string) *session {
@@ -136,6 +137,8 @@ func (w *session) keepUp(ctx context.Context, now time.Time) error {
 		return err
 	case ctx.Err() != nil:
 		return errStopped
+	case w.auditIsDue():
+		return w.askForAudit()
 	case w.pollIsDue(now):
 		return w.beginPoll(ctx, now)
 	case now.Sub(w.heard) > stallLimit:
@@ -160,6 +163,8 @@ func (w *session) receive(m *client.Message) error {
 		return w.endReplay()
 	case afterPoll:
 		return w.endPoll()
+	case aboutAudit:
+		return w.receiveAudit(m)
 	default:
 		w.receiveStatistics(m)
 		return nil
@@ -195,7 +200,7 @@ func (w *session) bookmarkNote() string { return "bookmark of " + w.name }
 func (w *session) commit() error {
 	batch, last := w.batch, w.unacknowledged
 	w.batch, w.unacknowledged = history.Batch{Events: batch.Events[:0]}, nil
-	if len(batch.Events) == 0 && len(batch.Watches) == 0 && last == nil {
+	if len(batch.Events) == 0 && len(batch.Watches) == 0 && len(batch.Audit) == 0 && last == nil {
 		return nil
 	}
 	if w.lost == nil {

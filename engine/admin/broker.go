@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/record"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // Broker is the destinations and clients of all shards. Its refusals are of type *link.Error. openapi.yaml
@@ -39,6 +40,8 @@ type Broker interface {
 	Disconnect(ctx context.Context, id, reason string) (Outcome, error)
 	// Resolve commits or rolls back an XA transaction that is in doubt. It may be repeated.
 	Resolve(ctx context.Context, xid link.XID, commit bool) (Outcome, error)
+	// Audit commits a record to the audit log, in place of any earlier one with its ID.
+	Audit(ctx context.Context, r audit.Record) error
 }
 
 // Counts is what a destination holds and has seen, or the sum of several.

@@ -195,6 +195,7 @@ func (r route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 func (x *exchange) clear(b Broker, c Clearing) (any, error) {
 	streaming := false
 	report := func(o Outcome) {
+		note(x.w, o)
 		if strings.Contains(x.Header.Get("Accept"), lines) {
 			streaming = true
 			x.w.Header().Set("Content-Type", lines)
@@ -204,6 +205,7 @@ func (x *exchange) clear(b Broker, c Clearing) (any, error) {
 	}
 	outcome, err := b.Clear(x.Context(), c, report)
 	if !streaming {
+		note(x.w, outcome) // It counts even if it is an error.
 		return outcome, err
 	} else if err != nil {
 		outcome.Error = err.Error()

@@ -102,6 +102,9 @@ const (
 
 	// FailedLogin has home advise of Count refused logins, the last of which is the Connection in Data.
 	FailedLogin
+	// Audit has home write the audit.Record in Data, unless ID is that of a producer which it has refused. A record
+	// without an Action gives the count and the outcome of one that has begun.
+	Audit
 
 	// Leave ends the edge for good.
 	Leave

@@ -80,6 +80,8 @@ type Subscription struct {
 	Priority    int                  `json:"priority,omitempty"` // of a queue's consumers with credit, the highest is served
 	// Converts has the selector read any string as a number or a boolean where it needs one, as it does a STOMP header.
 	Converts bool `json:"converts,omitempty"`
+	// Exports says that a browser takes its messages in the stored form.
+	Exports bool `json:"exports,omitempty"`
 	// AutoDelete has the queue removed when its last consumer leaves.
 	AutoDelete bool `json:"autoDelete,omitempty"`
 	Prefetch   int  `json:"prefetch,omitempty"` // only shown in advisories and statistics

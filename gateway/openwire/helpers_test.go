@@ -65,9 +65,9 @@ func start(t testing.TB, options ...func(*engine.Config, *gateway.Config)) *brok
 	stopped := make(chan error, 1)
 	go func() { stopped <- node.Run(running) }()
 	config.Leader = node
-	config.Delete = func(ctx context.Context, address message.Address) error {
-		_, err := node.Broker().Delete(ctx, address)
-		return err
+	config.Delete = func(ctx context.Context, address message.Address) (int64, error) {
+		outcome, err := node.Broker().Delete(ctx, address)
+		return outcome.Count, err
 	}
 	front := gateway.Start(config)
 	t.Cleanup(func() {

@@ -50,6 +50,7 @@ type Consumer struct {
 	browsing  bool           // The client is yet to hear that there is no more.
 	awake     bool           // It is in line for the writer.
 	reported  link.Progress
+	begun     int64 // how many deliveries have begun
 
 	credit      credit
 	transfer    transfer
@@ -250,6 +251,7 @@ func (k *Consumer) tellEnd() {
 // endBrowse does not let a part of a queue pass for the whole, if the queue's shard has gone down meanwhile.
 func (k *Consumer) endBrowse() {
 	k.browsing = false
+	k.endBrowseRecord()
 	if k.hasOneQueue() && slices.ContainsFunc(k.credit.sources, func(s source) bool { return !s.retired && !s.browsed }) {
 		k.cancel(link.Errorf(link.Unavailable, "the shard of %s has no leader, so the rest of it cannot be browsed: try again later", k.names[0]))
 		return
@@ -342,6 +344,9 @@ func (k *Consumer) unsubscribe() (done bool) {
 		outcome = link.Release
 	}
 	k.ledger.settleBefore(k, math.MaxUint64, outcome, nil)
+	if k.browsing {
+		k.endBrowseRecord()
+	}
 	k.c.router.Issue(link.Command{Op: link.Unsubscribe, ID: k.id, Flags: k.farewell.flags})
 	k.c.replies.bind(k.farewell.reply)
 	k.forget()

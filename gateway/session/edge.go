@@ -37,7 +37,7 @@ type Config struct {
 	Name, Seat string // see link.Hello
 	Limits     Limits
 	// Delete removes a queue or a topic, on whichever shard it is.
-	Delete func(context.Context, message.Address) error
+	Delete func(context.Context, message.Address) (messages int64, err error)
 	// Gate checks logins, and is given the cluster's users by the edge. Nil stands for a new one.
 	Gate *access.Gate
 	Log  *slog.Logger

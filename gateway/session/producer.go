@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway/internal/fifo"
 	"github.com/sluicemq/sluice/gateway/route"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // Producer sends to one destination or a composite.
@@ -51,6 +52,7 @@ const (
 type producers struct {
 	byID        map[uint64]*Producer
 	lastMessage uint64
+	imports     map[message.Address]*audit.Record // how the record of each import will end
 	parkedBytes int
 	uploads     map[*Upload]struct{} // of which a chunk has gone to the leader
 	uploadBytes int                  // what all uploads keep in memory
@@ -146,6 +148,9 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 
 // Restore is SendOnce for a message that has been stored before. A queue keeps its ID and SentTo, and a repeat is refused.
 func (p *Producer) Restore(sender, sequence uint64, m *message.Message, body *Upload, tx *Tx, reply Reply) {
+	if p.refusal == nil {
+		p.countImported()
+	}
 	id, sentTo := m.ID, m.SentTo
 	p.stamp(m)
 	if id != (message.ID{}) && p.load == queueMessages { // A topic needs to know the true publisher, to hold it back.

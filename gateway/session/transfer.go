@@ -112,6 +112,7 @@ func (t *transfer) start(m *message.Message, from message.Address, topic fanout.
 		t.delivery.Place = placeOf(m.ID, t.tag.Key)
 	}
 	t.nextChunk = 0
+	k.begun++
 	k.credit.use()
 	if !k.autoAck {
 		k.c.consumers.deliveries++

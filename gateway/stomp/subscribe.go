@@ -71,6 +71,7 @@ func (c *connection) subscribe(f *frame.Frame) error {
 	how := session.Consuming{Subscription: wanted, AutoAck: s.mode == ackAuto || s.browser, Whole: needsWhole, Ledger: &c.ledger, Receiver: s}
 	s.stored = isTrue(f.Get(StoredHeader))
 	if s.stored && s.browser {
+		how.Exports = true
 		how.Whole = func(*message.Message) bool { return true } // A long message may be consumed while it is being browsed.
 	}
 	s.consumer = c.Subscribe(how, session.Then(func(err *link.Error) {

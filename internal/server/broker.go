@@ -110,9 +110,9 @@ func (p *process) addEdge(context.Context) error {
 	p.edge = gateway.Start(gateway.Config{
 		Leader: p.leader, Name: c.Name, Ports: p.sockets.numbers(), Origins: c.WebSocketOrigins, Log: p.log,
 		Failover: p.cluster.Failover, Dialect: c.Dialect, Gate: p.gate, Limits: edgeLimits(c, p.ownMemory()),
-		Delete: func(ctx context.Context, address message.Address) error {
-			_, err := p.cluster.Broker().Delete(ctx, address)
-			return err
+		Delete: func(ctx context.Context, address message.Address) (int64, error) {
+			outcome, err := p.cluster.Broker().Delete(ctx, address)
+			return outcome.Count + outcome.Jobs, err
 		},
 	})
 	for protocol, listener := range p.sockets.clients() {

@@ -22,6 +22,7 @@ import (
 	"github.com/sluicemq/sluice/engine/policy"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/audit"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
 	"github.com/sluicemq/sluice/internal/web"
@@ -174,6 +175,7 @@ func (p *process) run(ctx context.Context) error {
 	}
 	if p.cluster != nil {
 		p.routes.Broker = p.cluster.Broker()
+		p.routes.Log = p.log
 		p.routes.Backups = p.cluster
 		p.routes.Status = p.cluster.Status
 	}
@@ -223,7 +225,9 @@ func (p *process) reloader() lifecycle.Part {
 		for {
 			select {
 			case <-hangUps:
-				p.reload()
+				record := audit.Begin("signal", "reload", p.config.Name+":"+p.config.File())
+				record.End(p.reload())
+				p.audit(ctx, record)
 			case <-ctx.Done():
 				return nil
 			}
@@ -231,11 +235,21 @@ func (p *process) reloader() lifecycle.Part {
 	}}
 }
 
-func (p *process) reload() {
+// audit commits a record. A process that is no part of a cluster only logs it.
+func (p *process) audit(ctx context.Context, r *audit.Record) {
+	if p.cluster == nil {
+		r.Log(p.log, slog.LevelInfo, "audit")
+	} else {
+		_ = admin.Commit(ctx, p.cluster.Broker(), r, p.log) // It is in the log instead.
+	}
+}
+
+// reload fails in words that do not quote the file, which may hold secrets.
+func (p *process) reload() error {
 	next, err := p.follower.reread()
 	if err != nil {
 		p.log.Error("reload refused, nothing changed: " + err.Error())
-		return
+		return errors.New("the config file is not valid: the process's log says why")
 	}
 	p.reloadUsers(next)
 	if p.collector != nil {
@@ -251,6 +265,7 @@ func (p *process) reload() {
 	default:
 		p.proposePolicies(next, next.Policies)
 	}
+	return nil
 }
 
 func (p *process) setAlerts(c *config.Config) {

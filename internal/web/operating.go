@@ -1,6 +1,7 @@
 package web
 
 import (
+	"log/slog"
 	"net/http"
 	"net/http/pprof"
 
@@ -14,6 +15,14 @@ type Operating struct {
 	Broker  admin.Broker // It is nil in a collector or a standby.
 	Backups admin.Backups
 	Status  func() admin.Status
+	Log     *slog.Logger
+}
+
+func (o Operating) audit(next http.Handler) http.Handler {
+	if o.Broker == nil {
+		return next
+	}
+	return admin.Audited(o.Broker, o.Log, next)
 }
 
 func (o Operating) mount(mux *http.ServeMux) {

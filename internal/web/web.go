@@ -69,7 +69,7 @@ func (r Routes) Handler() http.Handler {
 	for _, path := range activemqweb.JolokiaPaths { // ActiveMQ makes its tools send an Origin there.
 		origins.AddInsecureBypassPattern(path)
 	}
-	return r.guardHost(origins.Handler(r.guard(mux)))
+	return r.guardHost(origins.Handler(r.guard(r.audit(mux))))
 }
 
 // guardHost defeats DNS rebinding, by which a site points its own name at this machine so that its pages

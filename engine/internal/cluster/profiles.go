@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/audit"
 	"github.com/sluicemq/sluice/internal/backoff"
 )
 
@@ -35,7 +36,7 @@ func (c *Client) dialProfiles(ctx, leadership context.Context, address string) (
 	if address == inProcess {
 		var theirs net.Conn
 		conn, theirs = net.Pipe()
-		go c.local.profiles.Serve(leadership, theirs) // It runs until conn is closed.
+		go c.local.profiles.Serve(audit.With(leadership, audit.From(ctx)), theirs) // It runs until conn is closed.
 	} else {
 		conn, err = c.watcher.dial(ctx, address, forProfiles)
 	}

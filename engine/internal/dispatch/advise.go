@@ -27,6 +27,7 @@ type notice struct {
 // advisor makes the broker's own messages, and publishes advisories.
 type advisor struct {
 	*term
+	auditor       *auditor
 	cache         *cache
 	connections   *connections
 	consumers     *consumers
@@ -260,6 +261,8 @@ func (ad *advisor) failedLogin(c *link.Command) *link.Error {
 	}
 	ad.advise(notice{topic: advisory.LoginFailedTopic, headers: (&connection{Connection: info}).headers(),
 		body: advisory.LoginInfo{User: info.User, Count: int64(c.Count)}})
+	info.Verified = true // The name is a user's, or empty.
+	ad.auditor.noteFailedLogins(&info, int64(c.Count))
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // LedgerRecord names the record of what the nodes' config files have said. Package ledger reads and writes it.
@@ -51,6 +52,9 @@ func (l *Leader) Queues(loads *[]QueueLoad) Walk { return l.mover.queues(loads) 
 
 // Operator returns the part that answers operators' requests.
 func (l *Leader) Operator() *Operator { return &l.operator }
+
+// Audited runs work for a request. If that changes anything, the record, unless it is nil, goes into the same entry.
+func (l *Leader) Audited(r *audit.Record, work func()) { l.auditor.serve(r, work) }
 
 // Policies returns the cluster's policies.
 func (l *Leader) Policies() policy.Set { return l.settings.policySet() }

@@ -18,6 +18,7 @@ const (
 	keyProgress   = 'F' // edge
 	keyAnswer     = 'G' // edge, command
 	keyReason     = 'H' // number; the value says why a message that is yet to be dead-lettered was rejected
+	keyAudit      = 'L' // revision, the record's id, its class
 	keyUsers      = 'U'
 	keyRecord     = 'R' // a name in place of numbers
 	keyConnection = 'c' // edge, connection

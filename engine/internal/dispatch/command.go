@@ -65,6 +65,10 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		l.edges.forgetAnswers(e, 1+slices.IndexFunc(e.answers, func(a answer) bool { return a.seq == c.Count }))
 	case link.FailedLogin:
 		return l.advisor.failedLogin(c)
+	case link.Audit:
+		if c.ID == 0 || e.producers[c.ID] != nil {
+			l.auditor.take(c.Data)
+		}
 	case link.Leave:
 		l.edges.dismiss(e, e.name+" was shut down")
 	default:

@@ -45,6 +45,7 @@ type consumer struct {
 // consumers registers the clients' consumers and attaches each to the queues that it reads.
 type consumers struct {
 	*term
+	auditor       *auditor
 	advisor       *advisor
 	agenda        *agenda
 	connections   *connections
@@ -92,7 +93,7 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 	}
 	sources := len(info.Sources)
 	if refusal := cs.site.admitConsumer(conn, &info); refusal != nil {
-		return refusal
+		return cs.auditor.noteRefusal(conn, readingAction(&info), info.Sources, refusal)
 	}
 	if len(info.Sources) != sources {
 		c.Data = link.Encode(info)
@@ -106,7 +107,7 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 	}
 	q, fresh, refusal := cs.subscriptions.provide(conn, f)
 	if refusal != nil {
-		return refusal
+		return cs.auditor.noteRefusal(conn, readingAction(&info), info.Sources, refusal)
 	}
 	for _, source := range f.Sources {
 		if !source.IsWildcard() && !source.IsAdvisory() {
@@ -130,6 +131,9 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 			Redelivery: rules.Redelivery}))
 	}
 	cs.advisor.consumerChanged(consumer, false)
+	if consumer.Browser {
+		cs.auditor.noteBrowser(consumer)
+	}
 	// The edge hears that the subscription is done before anything is delivered to it.
 	consumer.gate = cs.log.Written()
 	if len(consumer.fed) > 0 {

@@ -65,6 +65,7 @@ const (
 	opSequences      // Here is how far the senders to the queue that opAddress has named have come.
 	opBrowsed        // This browser has seen all that its queues have here.
 	opKeys           // Here are duplicate keys of the queue that opAddress has named.
+	opAudit          // Here is a record for the audit log.
 )
 
 const (
@@ -77,6 +78,7 @@ const (
 // couriers sends things to the other shards, and acts on what their couriers bring.
 type couriers struct {
 	*term
+	auditor      *auditor
 	advisor      *advisor
 	agenda       *agenda
 	cache        *cache

@@ -55,6 +55,8 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 		crs.home.removedFrom(crs.directory.find(e.subject), e.origin())
 	case opAdvisory:
 		crs.advisor.publishNotice(crs.decode(c.Data))
+	case opAudit:
+		crs.auditor.take(c.Data)
 	case opSettings:
 		crs.settings.setShared(c.Data)
 	case opQuery:

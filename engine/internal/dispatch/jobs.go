@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // The headers of a request to ActiveMQ's scheduler, and its actions.
@@ -58,7 +60,7 @@ func readJobRequest(m *message.Message) (r jobRequest, refusal *link.Error) {
 }
 
 // request acts on a client's request at home, and passes it on, since each shard has the jobs of its own queues.
-func (sc *scheduler) request(c *link.Command, m *message.Message) *link.Error {
+func (sc *scheduler) request(by *connection, c *link.Command, m *message.Message) *link.Error {
 	r, refusal := readJobRequest(m)
 	if refusal == nil && r.action == browseJobs {
 		refusal = sc.directory.checkTargets([]message.Address{m.ReplyTo})
@@ -66,6 +68,7 @@ func (sc *scheduler) request(c *link.Command, m *message.Message) *link.Error {
 	if refusal != nil {
 		return refusal
 	}
+	sc.auditor.write(sc.recordOf(by, c, r))
 	if !sc.manageJobs(c, r, m.ReplyTo) {
 		return later
 	}
@@ -73,6 +76,21 @@ func (sc *scheduler) request(c *link.Command, m *message.Message) *link.Error {
 		sc.couriers.post(shard, "", opManageJobs, m.Append(nil))
 	}
 	return nil
+}
+
+// recordOf describes a request for the audit log, in the same way at each of its turns. It has no count, since no
+// shard tells another how many jobs it has found.
+func (sc *scheduler) recordOf(by *connection, c *link.Command, r jobRequest) audit.Record {
+	record := sc.auditor.ofClient(&by.Connection, audit.CancelJobs, message.SchedulerTopic)
+	record.ID = link.RecordID(by.id, ^c.Seq)
+	record.Arguments["job"] = r.job
+	if r.action == browseJobs {
+		record.Action = audit.Browse
+	}
+	if r.from != 0 || r.upTo != math.MaxInt64 {
+		record.Arguments["due"] = fmt.Sprintf("%d to %d", r.from, r.upTo)
+	}
+	return record
 }
 
 // forwardedRequest acts on a request that home has checked and passed on.

@@ -182,5 +182,6 @@ func (l *Leader) tick() {
 		l.log.Evict()
 		l.cache.age()
 		l.consumers.tick()
+		l.auditor.tick()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // keptRequests is how many of the operators' requests the catalogue remembers, so that one that is repeated
@@ -16,6 +17,7 @@ const keptRequests = 256
 // Operator is the part of a Leader that answers operators. It returns plain facts, and makes the changes that they ask for.
 type Operator struct {
 	*term
+	auditor       *auditor
 	agenda        *agenda
 	branches      *branches
 	cache         *cache
@@ -55,6 +57,9 @@ func (o *Operator) recall(request uint64) []byte {
 	}
 	return nil
 }
+
+// Audit adds a record to the audit log, or brings it up to date.
+func (o *Operator) Audit(r audit.Record) { o.auditor.write(r) }
 
 // Provide is Find for a destination that is about to be sent to, which it makes if need be.
 func (o *Operator) Provide(address message.Address) (link.ShardID, *link.Error) {
@@ -139,6 +144,7 @@ func (o *Operator) Delete(address message.Address) (int64, *link.Error) {
 	}
 	lost := d.Length + o.followUps.dropWaitingLetters(address)
 	o.directory.remove(d)
+	o.auditor.count(lost)
 	o.log.LogCounters()
 	return lost, nil
 }

@@ -49,6 +49,8 @@ type parts struct {
 	advisor    advisor
 	statistics statistics
 	operator   Operator
+	auditor    auditor
+	auditLog   auditLog
 }
 
 // wire connects the parts.
@@ -74,11 +76,11 @@ func (l *Leader) wire() {
 	l.connections = connections{term: l.term, advisor: &l.advisor, branches: &l.branches, consumers: &l.consumers,
 		directory: &l.directory, home: &l.home, limits: &l.limits, producers: &l.producers, settings: &l.settings,
 		settler: &l.settler}
-	l.producers = producers{term: l.term, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
+	l.producers = producers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
 		disk: &l.disk, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler,
 		senders: &l.senders, settings: &l.settings, site: l.site, statistics: &l.statistics, store: &l.store,
 		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
-	l.consumers = consumers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, connections: &l.connections,
+	l.consumers = consumers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, connections: &l.connections,
 		directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges, intake: &l.intake, limits: &l.limits, reaper: &l.reaper,
 		settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
 	l.directory = directory{term: l.term, connections: &l.connections, consumers: &l.consumers, limits: &l.limits,
@@ -87,12 +89,12 @@ func (l *Leader) wire() {
 		store: &l.store, topics: &l.topics}
 	l.topics = topics{term: l.term, cache: &l.cache, consumers: &l.consumers, disk: &l.disk, followUps: &l.followUps, store: &l.store,
 		subscriptions: &l.subscriptions}
-	l.subscriptions = subscriptions{term: l.term, advisor: &l.advisor, cache: &l.cache, cohorts: &l.cohorts,
+	l.subscriptions = subscriptions{term: l.term, auditor: &l.auditor, advisor: &l.advisor, cache: &l.cache, cohorts: &l.cohorts,
 		connections: &l.connections, consumers: &l.consumers, directory: &l.directory, edges: &l.edges, loader: &l.loader,
 		reaper: &l.reaper, settings: &l.settings, store: &l.store, topics: &l.topics}
 	l.cohorts = cohorts{term: l.term, agenda: &l.agenda, cache: &l.cache, disk: &l.disk, limits: &l.limits, loader: &l.loader,
 		store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
-	l.scheduler = scheduler{term: l.term, agenda: &l.agenda, cache: &l.cache, couriers: &l.couriers, directory: &l.directory,
+	l.scheduler = scheduler{term: l.term, auditor: &l.auditor, agenda: &l.agenda, cache: &l.cache, couriers: &l.couriers, directory: &l.directory,
 		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
 	l.transactions = transactions{term: l.term, cache: &l.cache, connections: &l.connections, couriers: &l.couriers,
 		directory: &l.directory, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover,
@@ -111,7 +113,7 @@ func (l *Leader) wire() {
 		dispatcher: &l.dispatcher, mover: &l.mover, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics}
 	l.member = member{term: l.term, advisor: &l.advisor, couriers: &l.couriers, directory: &l.directory, mover: &l.mover,
 		store: &l.store}
-	l.couriers = couriers{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory, disk: &l.disk,
+	l.couriers = couriers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory, disk: &l.disk,
 		duplicates: &l.duplicates, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
 		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
 		transactions: &l.transactions, undo: &l.undo}
@@ -121,13 +123,15 @@ func (l *Leader) wire() {
 		scheduler: &l.scheduler, senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}
 	l.settings = settings{term: l.term, agenda: &l.agenda, directory: &l.directory, edges: &l.edges, reaper: &l.reaper, site: l.site,
 		store: &l.store, topics: &l.topics}
-	l.advisor = advisor{term: l.term, cache: &l.cache, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,
+	l.advisor = advisor{term: l.term, auditor: &l.auditor, cache: &l.cache, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,
 		intake: &l.intake, producers: &l.producers, settings: &l.settings, site: l.site, store: &l.store,
 		subscriptions: &l.subscriptions, topics: &l.topics}
-	l.statistics = statistics{term: l.term, advisor: &l.advisor, agenda: &l.agenda, cohorts: &l.cohorts, connections: &l.connections,
+	l.statistics = statistics{term: l.term, auditLog: &l.auditLog, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, cohorts: &l.cohorts, connections: &l.connections,
 		consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory, producers: &l.producers, scheduler: &l.scheduler,
 		settings: &l.settings, site: l.site, subscriptions: &l.subscriptions, topics: &l.topics}
-	l.operator = Operator{term: l.term, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
+	l.auditor = auditor{term: l.term, advisor: &l.advisor, auditLog: &l.auditLog, couriers: &l.couriers}
+	l.auditLog = auditLog{term: l.term}
+	l.operator = Operator{term: l.term, auditor: &l.auditor, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
 		consumers: &l.consumers, directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, limits: &l.limits,
 		loader: &l.loader, producers: &l.producers, scheduler: &l.scheduler, settings: &l.settings, settler: &l.settler, site: l.site,
 		statistics: &l.statistics, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}

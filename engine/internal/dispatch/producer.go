@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // producer sends to a fixed list of destinations.
@@ -30,6 +31,7 @@ type producer struct {
 // producers registers the clients' producers and takes their messages.
 type producers struct {
 	*term
+	auditor       *auditor
 	advisor       *advisor
 	cache         *cache
 	connections   *connections
@@ -66,7 +68,7 @@ func (ps *producers) open(e *edge, c *link.Command) *link.Error {
 	}
 	conn, refusal := ps.connections.owner(e, info.Connection)
 	if refusal == nil {
-		refusal = ps.site.admitProducer(conn, info.Targets)
+		refusal = ps.auditor.noteRefusal(conn, audit.Send, info.Targets, ps.site.admitProducer(conn, info.Targets))
 	}
 	if refusal != nil {
 		return refusal

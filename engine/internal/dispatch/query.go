@@ -26,6 +26,8 @@ const (
 // statistics answers clients' requests for statistics at home, and home's requests for figures on the other shards.
 type statistics struct {
 	*term
+	auditor       *auditor
+	auditLog      *auditLog
 	advisor       *advisor
 	agenda        *agenda
 	cohorts       *cohorts
@@ -79,7 +81,7 @@ func (sts *statistics) start(q *query, asked message.Address) {
 	q.id = sts.Term<<32 | sts.asked
 	q.deadline = sts.now + queryPatience
 	sts.pending = append(sts.pending, q)
-	if subject, _ := stats.SubjectOf(asked); subject == stats.Destinations && asked.IsTopic() {
+	if subject, _ := stats.SubjectOf(asked); subject == stats.Audit || subject == stats.Destinations && asked.IsTopic() {
 		return
 	}
 	for _, shard := range sts.site.others() {

@@ -54,6 +54,9 @@ func (l *Leader) recoverKey(key string, value []byte) error {
 		return l.settings.recover(key[0], value)
 	case keyReason, keyRoster, keyRecord: // These are read when they are needed.
 		return nil
+	case keyAudit:
+		l.auditLog.recover(key)
+		return nil
 	case keyEdge:
 		l.edges.recover(keyNumber(key, 0), value)
 		return nil

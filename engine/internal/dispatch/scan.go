@@ -37,6 +37,7 @@ type Tally struct {
 func (o *Operator) recordScan(scan *Scan) {
 	progress, _ := json.Marshal(scan) // Plain numbers cannot fail to encode.
 	o.record(scan.Request, progress)
+	o.auditor.count(scan.Count)
 	o.log.LogCounters()
 }
 

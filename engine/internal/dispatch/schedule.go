@@ -25,6 +25,7 @@ const (
 // scheduler keeps delayed and repeated messages, which it calls jobs, and publishes them when they are due.
 type scheduler struct {
 	*term
+	auditor   *auditor
 	agenda    *agenda
 	cache     *cache
 	couriers  *couriers

@@ -102,7 +102,7 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 		return ps.statistics.request(p.connection, p.addresses[0], m)
 	}
 	if p.addresses[0] == message.SchedulerTopic {
-		return ps.scheduler.request(c, m)
+		return ps.scheduler.request(p.connection, c, m)
 	}
 	if refusal := ps.findTargets(p); refusal != nil {
 		return refusal

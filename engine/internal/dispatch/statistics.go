@@ -41,7 +41,10 @@ func (sts *statistics) request(from *connection, asked message.Address, m *messa
 	if refusal != nil {
 		return refusal
 	}
-	r := &clientQuery{query: query{asker: from, changesOnly: request.ChangesOnly}, Replier: stats.Replier{Request: request}}
+	if request.Reset && request.Subject == stats.Broker {
+		sts.auditor.write(sts.auditor.ofClient(&from.Connection, "reset_statistics"))
+	}
+	r := &clientQuery{query: query{asker: from, changesOnly: request.ChangesOnly && request.Subject == stats.Destinations}, Replier: stats.Replier{Request: request}}
 	r.plan = func() task {
 		work := series(sts.answer(r), once(func() {
 			if r.EndMark {
@@ -94,6 +97,8 @@ func (sts *statistics) answer(r *clientQuery) task {
 		return series(sts.addTotals(&totals), once(func() { sts.replyOfBroker(r, totals) }))
 	case r.Subject == stats.Nodes:
 		return each(sts.term, nodes, func(node advisory.Node) { sts.reply(r, r.OfNode(node)) })
+	case r.Subject == stats.Audit:
+		return sts.answerAudit(r)
 	case r.Subject == stats.Subscriptions:
 		return sts.answerSubscriptions(r)
 	case r.ChangesOnly:
@@ -101,6 +106,14 @@ func (sts *statistics) answer(r *clientQuery) task {
 	default:
 		return sts.answerDestinations(r)
 	}
+}
+
+// answerAudit sends a page only when that is committed, since a reply may overtake the log.
+func (sts *statistics) answerAudit(r *clientQuery) task {
+	page := advisory.Map{advisory.String(advisory.KeyAuditPage, string(sts.auditLog.page(r.ChangedSince)))}
+	committed := sts.auditLog.gate < sts.committed
+	sts.afterCommit(func() { committed = true })
+	return series(func() bool { return committed }, once(func() { sts.reply(r, page) }))
 }
 
 func (sts *statistics) replyOfBroker(r *clientQuery, own stats.Figures) {

@@ -6,11 +6,13 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // subscriptions has the queues in which topic messages wait for a durable, shared, retroactive or advisory subscriber.
 type subscriptions struct {
 	*term
+	auditor     *auditor
 	advisor     *advisor
 	cache       *cache
 	cohorts     *cohorts
@@ -172,6 +174,8 @@ func (subs *subscriptions) forget(q *queue, by *connection) *link.Error {
 	if len(q.receivers) > 0 {
 		return link.Errorf(link.InUse, "durable subscription %q still has a consumer, and cannot be deleted until that leaves", q.filter.Name)
 	}
+	lost, _, _ := q.depth()
+	subs.auditor.noteUnsubscribed(by, q, lost)
 	subs.drop(q)
 	for _, source := range q.filter.Sources {
 		if !source.IsAdvisory() {
@@ -200,7 +204,7 @@ func (subs *subscriptions) executeOnSubscription(e *edge, c *link.Command) *link
 		return link.Errorf(link.NotFound, "there is no durable subscription %q for client id %q", name.name, name.clientID)
 	}
 	if refusal := subs.settings.permitSources(conn, q.filter.Sources); refusal != nil {
-		return refusal
+		return subs.auditor.noteRefusal(conn, audit.Unsubscribe, q.filter.Sources, refusal)
 	}
 	if c.Op == link.Forget {
 		return subs.forget(q, conn)

@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/audit"
 	"github.com/sluicemq/sluice/internal/backoff"
 )
 
@@ -192,6 +193,12 @@ func (b Broker) Transactions(ctx context.Context, l admin.Listing) (admin.Page[a
 func (b Broker) Resolve(ctx context.Context, xid link.XID, commit bool) (admin.Outcome, error) {
 	_, err := b.ask(ctx, Question{Topic: resolving, XID: xid, Commit: commit})
 	return done(1), err
+}
+
+// Audit implements admin.Broker.
+func (b Broker) Audit(ctx context.Context, r audit.Record) error {
+	_, err := b.ask(ctx, Question{Topic: auditing, Record: r})
+	return err
 }
 
 // Browse implements admin.Broker.

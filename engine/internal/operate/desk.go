@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 const (
@@ -53,6 +54,7 @@ const (
 	unsubscribing topic = "unsubscribe"
 	evicting      topic = "evict"
 	resolving     topic = "resolve"
+	auditing      topic = "audit"
 )
 
 // Question is for one shard's leader. Each topic has its own fields.
@@ -77,6 +79,7 @@ type Question struct {
 	Job          string               `json:",omitzero"`
 	Commit       bool                 `json:",omitzero"`
 	Reason       string               `json:",omitzero"`
+	Record       audit.Record         `json:",omitzero"`
 }
 
 // Answer is a leader's answer to a Question.
@@ -190,6 +193,8 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 		a.Count, refusal = o.Unsubscribe(q.Subscription, q.By)
 	case resolving:
 		refusal = o.Resolve(q.XID, q.Commit)
+	case auditing:
+		o.Audit(q.Record)
 	case evicting:
 		a.Evicted = o.Evict(q.Name, q.Connection, q.Reason)
 	default:

@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 // ErrNotLeader refuses or ends an attachment to a replica that does not lead.
@@ -88,9 +89,9 @@ func (s *Shard) SetPolicies(ctx context.Context, set policy.Set) error {
 // do runs a function on the leader, and waits until its effects are committed.
 func (s *Shard) do(ctx context.Context, f func(*dispatch.Leader)) error {
 	done := make(chan struct{})
-	t := s.currentTerm()
+	t, record := s.currentTerm(), audit.From(ctx)
 	if t == nil || !t.post(func(l *dispatch.Leader) {
-		f(l)
+		l.Audited(record, func() { f(l) })
 		l.AfterCommit(func() { close(done) })
 	}) {
 		return ErrNotLeader

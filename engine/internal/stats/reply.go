@@ -41,7 +41,7 @@ func (r *Replier) OfBroker(t *Totals, now int64) advisory.Map {
 		advisory.Long("storeUsage", t.DiskBytes), advisory.Long("storeLimit", storeLimit), percentage("storePercentUsage", t.DiskBytes, storeLimit),
 		advisory.Long("tempUsage", 0), advisory.Long("tempLimit", storeLimit), advisory.Int("tempPercentUsage", 0),
 		advisory.Long("connectionCount", t.Connections), advisory.Long("scheduledCount", t.Scheduled),
-		advisory.Long("silentShardCount", t.SilentShards))
+		advisory.Long("silentShardCount", t.SilentShards), advisory.Bool(advisory.KeyHasAudit, true))
 	for _, scheme := range []string{"stomp", "stomp+ssl", "amqp", "openwire", "ssl", "vm"} {
 		m = append(m, advisory.String(scheme, t.Listeners[scheme]))
 	}

@@ -19,6 +19,7 @@ const (
 	Subscriptions
 	Destinations
 	Alert
+	Audit
 )
 
 // SubjectOf reads the address that a request was sent to, and returns zero if that names no subject. For
@@ -35,6 +36,8 @@ func SubjectOf(asked message.Address) (Subject, message.Address) {
 		return Nodes, ""
 	case name == advisory.StatisticsAlert:
 		return Alert, ""
+	case name == advisory.StatisticsAudit:
+		return Audit, ""
 	case ofDestinations:
 		return Destinations, asked.Scheme().Address(pattern)
 	}
@@ -84,7 +87,7 @@ func ReadRequest(asked message.Address, m *message.Message) (Request, *link.Erro
 	}
 	text := m.Property(advisory.RequestChangedSince).String()
 	since, err := strconv.ParseUint(text, 10, 64)
-	if err != nil || r.Subject != Destinations {
+	if err != nil || r.Subject != Destinations && r.Subject != Audit {
 		return r, link.Errorf(link.Invalid, "%s %.40q must be 0 or the %s of an earlier reply, in a request to %s<name>",
 			advisory.RequestChangedSince, text, advisory.KeyRevision, advisory.StatisticsDestination)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/budget"
+	"github.com/sluicemq/sluice/internal/audit"
 )
 
 const (
@@ -69,7 +70,7 @@ func (s *Server) serve(ctx context.Context, socket net.Conn) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	s.Handlers[greeting.Purpose](ctx, conn, greeting)
+	s.Handlers[greeting.Purpose](audit.With(ctx, greeting.Audit), conn, greeting)
 }
 
 func (s *Server) admit(socket net.Conn, greeting *Greeting) (net.Conn, error) {

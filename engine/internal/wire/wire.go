@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/transport"
 	"github.com/sluicemq/sluice/engine/packed"
+	"github.com/sluicemq/sluice/internal/audit"
 	"github.com/sluicemq/sluice/internal/nonblock"
 )
 
@@ -51,6 +52,8 @@ type Greeting struct {
 	Cluster string // It is empty until the caller knows its own cluster.
 	// Node and Address are those of a caller that is a node.
 	Node, Address string
+	// Audit is the record of the request that the stream serves, if any. It is passed from context to context.
+	Audit *audit.Record `json:",omitempty"`
 }
 
 type answer struct {
@@ -62,6 +65,7 @@ type answer struct {
 func Dial(ctx context.Context, secret *Secret, address string, greeting Greeting) (net.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("it has not answered for %v", patience))
 	defer cancel()
+	greeting.Audit = audit.From(ctx)
 	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error { return secret.Allows(resolved) }}
 	socket, err := budget.WithDescriptor(func() (net.Conn, error) { return dialer.DialContext(ctx, "tcp", address) })
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
