@@ -42,6 +42,10 @@ func TestAuditOutlastsACrashAndAnAbsentCollector(t *testing.T) {
 	exported, _, _ := strings.Cut(run("", "export", "orders"), "Exported")
 	run(exported, "import", "--to", "copy")
 	node.AwaitLog("action=import")
+	run("", "send", "notes", "private body", "--count", "3")
+	node.AwaitLog("action=send target=queue://notes")
+	run("", "receive", "notes", "--count", "2")
+	node.AwaitLog("action=receive")
 	call("root", `POST /api/v1/queues/orders/move {"to": "held", "limit": 2}`, "200")
 	run("", "purge", "orders")
 	call("root", "DELETE /api/v1/queues/held", "200")
@@ -69,7 +73,7 @@ func TestAuditOutlastsACrashAndAnAbsentCollector(t *testing.T) {
 	node.Restart()
 
 	collect := harness.Launch(t, "collect", "--allow-anonymous", "--broker", "stomp://"+url.UserPassword("root", passwordOf("root")).String()+"@"+node.STOMP).AwaitReady()
-	awaitRows(t, collect, `SELECT user, action, target, count, outcome, toJSONString(mapSort(mapFilter((k, v) -> k != 'message_id', arguments)))
+	awaitRows(t, collect, `SELECT user, action, target, count, outcome, toJSONString(mapSort(mapFilter((k, v) -> k NOT IN ('message_id', 'client_id'), arguments)))
 		FROM audit_records FINAL WHERE peer LIKE '127.0.0.1:%' ORDER BY time, revision FORMAT TSVRaw`,
 		`app send queue://payroll 0 refused {}`,
 		`app purge queue://orders 0 refused {}`,
@@ -77,6 +81,8 @@ func TestAuditOutlastsACrashAndAnAbsentCollector(t *testing.T) {
 		`root browse queue://orders 2 done {"limit":"2"}`,
 		`root export queue://orders 5 done {}`,
 		`root import queue://copy 5 done {}`,
+		`root send queue://notes 3 done {}`,
+		`root receive queue://notes 2 done {}`,
 		`root move queue://orders 2 done {"limit":"2","to":"held"}`,
 		`root purge queue://orders 3 done {}`,
 		`root delete queue://held 2 done {}`,

@@ -119,6 +119,7 @@ func TestFullDiskHoldsProducersBackUntilThereIsRoom(t *testing.T) {
 	}
 	o.sees("kept", "receive", "small", "--count", "1")
 	o.sees("Purged", "purge", "bulk")
+	node.AwaitLog("action=purge target=queue://bulk")
 	held.Expect(frame.Receipt)
 	o.holdsInOrder("small", "held\n")
 }

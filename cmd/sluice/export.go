@@ -31,7 +31,7 @@ It covers what is in the queue when it starts, also what consumers hold, unless 
 		ValidArgsFunction: completeDestination,
 	}
 	selector := selectorFlag(command)
-	return connectedCommand(command, func(ctx context.Context, connect func() (*client.Conn, error), args []string) error {
+	return connectedCommand(command, "", func(ctx context.Context, connect func() (*client.Conn, error), args []string) error {
 		queue, err := admin.ReadAddressOf(message.Queue, args[0])
 		if err != nil {
 			return err

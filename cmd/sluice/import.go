@@ -34,7 +34,7 @@ The broker remembers the files that it has taken, so after any failure or interr
 	}
 	to := command.Flags().String("to", "", "store them all in this `DESTINATION`")
 	again := command.Flags().Bool("again", false, "store them even if the same file has been imported before")
-	return connectedCommand(command, func(ctx context.Context, connect func() (*client.Conn, error), args []string) error {
+	return connectedCommand(command, "", func(ctx context.Context, connect func() (*client.Conn, error), args []string) error {
 		im := importer{again: *again}
 		if *to != "" {
 			im.to = dialect.ReadAddress(message.Queue, *to)

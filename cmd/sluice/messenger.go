@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/engine/dialect"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/record"
+	"github.com/sluicemq/sluice/internal/audit"
 	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/handover"
@@ -68,16 +70,17 @@ type connectedRun func(_ context.Context, connect func() (*client.Conn, error), 
 func messengerCommand(command *cobra.Command, run connectedRun) *cobra.Command {
 	command.Long += aboutDestinations
 	command.ValidArgsFunction = completeDestination
-	return connectedCommand(command, run)
+	return connectedCommand(command, audit.CommandClient+rand.Text(), run)
 }
 
-func connectedCommand(command *cobra.Command, run connectedRun) *cobra.Command {
+func connectedCommand(command *cobra.Command, clientID string, run connectedRun) *cobra.Command {
 	clientCommand(command, func(ctx context.Context, list string, login client.Login, _ admin.Client, args []string) error {
 		servers, err := client.ParseServers(list, login)
 		if err != nil {
 			return err
 		}
-		return run(ctx, func() (*client.Conn, error) { return client.DialAny(ctx, servers, client.Options{Grace: closeGrace}) }, args)
+		options := client.Options{ClientID: clientID, Grace: closeGrace}
+		return run(ctx, func() (*client.Conn, error) { return client.DialAny(ctx, servers, options) }, args)
 	})
 	_ = command.Flags().MarkHidden("url") // It fails only for a flag that does not exist.
 	return command

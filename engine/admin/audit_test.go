@@ -40,7 +40,7 @@ func TestEveryDocumentedChangeHasAnAction(t *testing.T) {
 		}
 		var spy auditSpy
 		spy.serve(strings.ToUpper(match[2]), path, "", func(http.ResponseWriter, *http.Request) {})
-		if !strings.HasPrefix(path, Root+"/check/") && (len(spy.records) != 1 || spy.records[0].Action == match[2]) {
+		if !strings.HasPrefix(path, Root+"/check/") && (len(spy.records) != 1 || spy.records[0].Target == path) {
 			t.Errorf("%s %s is recorded as %+v: name it in actions", match[2], path, spy.records)
 		}
 	}

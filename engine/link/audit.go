@@ -8,10 +8,13 @@ import (
 	"github.com/sluicemq/sluice/internal/audit"
 )
 
-// RecordID is the id of the audit record of a connection's browser or producer, which edge and leader both know.
+// RecordID is the id of the audit record of a connection's consumer, which edge and leader both know.
 func RecordID(connection message.ConnectionID, id uint64) uint64 {
 	return uint64(connection) ^ bits.Reverse64(id)
 }
+
+// IsCommand reports whether the client is one of Sluice's own commands, by its word.
+func (c *Connection) IsCommand() bool { return strings.HasPrefix(c.ClientID, audit.CommandClient) }
 
 // Record describes what a client does, for the audit log. It has no ID and no Time yet.
 func (c *Connection) Record(action string, targets ...message.Address) audit.Record {

@@ -22,25 +22,30 @@ func (c *Conn) record(r *audit.Record, producer uint64) {
 	c.router.Issue(link.Command{Op: link.Audit, ID: producer, Data: r.Encode()})
 }
 
-// countImported counts a message that is restored. The record begins before the first, and ends with the connection.
-func (p *Producer) countImported() {
-	c, to := p.c, p.targets[0]
-	if c.producers.imports[to] == nil {
-		r := c.newRecord(audit.Import, p.targets...)
-		c.record(r, p.id)
-		put(&c.producers.imports, to, &audit.Record{ID: r.ID, Outcome: audit.Done})
+// countOnRecord counts a message that is imported, or sent by a command. The record begins before the first, and ends
+// with the connection.
+func (p *Producer) countOnRecord(action string) {
+	if p.refusal != nil {
+		return
 	}
-	c.producers.imports[to].Count++
+	c, to := p.c, p.targets[0]
+	if c.producers.records[to] == nil {
+		r := c.newRecord(action, p.targets...)
+		c.record(r, p.id)
+		put(&c.producers.records, to, &audit.Record{ID: r.ID, Outcome: audit.Done})
+	}
+	c.producers.records[to].Count++
 }
 
-func (c *Conn) endImports() {
-	for _, end := range c.producers.imports {
+// endRecords ends those of the connection's sends.
+func (c *Conn) endRecords() {
+	for _, end := range c.producers.records {
 		c.record(end, 0)
 	}
-	c.producers.imports = nil
+	c.producers.records = nil
 }
 
-// endBrowseRecord ends the record that the leader began when the browser subscribed.
-func (k *Consumer) endBrowseRecord() {
+// endRecord ends the record that the leader began when the consumer subscribed.
+func (k *Consumer) endRecord() {
 	k.c.record(&audit.Record{ID: link.RecordID(k.c.id, k.id), Count: k.begun, Outcome: audit.Done}, 0)
 }

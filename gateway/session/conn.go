@@ -139,6 +139,7 @@ func (c *Conn) Open(info link.Connection, reply Reply) {
 	}
 	info.User, info.Verified = cmp.Or(c.User(), c.login.claimed), c.User() != ""
 	info.Groups = c.login.user.Groups
+	c.login.byCommand = info.IsCommand()
 	c.timers.watchExpiry()
 	info.Peer = "tcp://" + c.socket.RemoteAddr().String()
 	info.Listener = c.via.Scheme + "://" + c.socket.LocalAddr().String()

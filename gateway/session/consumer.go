@@ -251,7 +251,7 @@ func (k *Consumer) tellEnd() {
 // endBrowse does not let a part of a queue pass for the whole, if the queue's shard has gone down meanwhile.
 func (k *Consumer) endBrowse() {
 	k.browsing = false
-	k.endBrowseRecord()
+	k.endRecord()
 	if k.hasOneQueue() && slices.ContainsFunc(k.credit.sources, func(s source) bool { return !s.retired && !s.browsed }) {
 		k.cancel(link.Errorf(link.Unavailable, "the shard of %s has no leader, so the rest of it cannot be browsed: try again later", k.names[0]))
 		return
@@ -344,8 +344,8 @@ func (k *Consumer) unsubscribe() (done bool) {
 		outcome = link.Release
 	}
 	k.ledger.settleBefore(k, math.MaxUint64, outcome, nil)
-	if k.browsing {
-		k.endBrowseRecord()
+	if k.browsing || k.c.login.byCommand {
+		k.endRecord()
 	}
 	k.c.router.Issue(link.Command{Op: link.Unsubscribe, ID: k.id, Flags: k.farewell.flags})
 	k.c.replies.bind(k.farewell.reply)

@@ -139,7 +139,7 @@ func (c *Conn) deregister() (now bool) {
 	}
 	last := c.ending.last
 	if c.registration != unregistered {
-		c.endImports()
+		c.endRecords()
 		if last != nil {
 			c.replies.secure(*last)
 		}

@@ -19,6 +19,8 @@ type login struct {
 	user     *access.User
 	denial   *link.Error
 	claimed  string // the name that an anonymous client gave
+
+	byCommand bool // The client is a person's command, whose messages are counted in the audit log.
 }
 
 func (l *login) attempted() bool { return l.user != nil || l.denial != nil }

@@ -52,7 +52,7 @@ const (
 type producers struct {
 	byID        map[uint64]*Producer
 	lastMessage uint64
-	imports     map[message.Address]*audit.Record // how the record of each import will end
+	records     map[message.Address]*audit.Record // how the audit record of the sends to each destination will end
 	parkedBytes int
 	uploads     map[*Upload]struct{} // of which a chunk has gone to the leader
 	uploadBytes int                  // what all uploads keep in memory
@@ -148,9 +148,7 @@ func (p *Producer) Send(m *message.Message, body *Upload, tx *Tx, reply Reply) {
 
 // Restore is SendOnce for a message that has been stored before. A queue keeps its ID and SentTo, and a repeat is refused.
 func (p *Producer) Restore(sender, sequence uint64, m *message.Message, body *Upload, tx *Tx, reply Reply) {
-	if p.refusal == nil {
-		p.countImported()
-	}
+	p.countOnRecord(audit.Import)
 	id, sentTo := m.ID, m.SentTo
 	p.stamp(m)
 	if id != (message.ID{}) && p.load == queueMessages { // A topic needs to know the true publisher, to hold it back.
@@ -163,6 +161,9 @@ func (p *Producer) Restore(sender, sequence uint64, m *message.Message, body *Up
 // SendOnce is Send for a client that may send the message again on another connection. A destination that has taken
 // this sequence number, or a higher one, from the same link.SenderKey confirms the message and drops it. Zero is no number.
 func (p *Producer) SendOnce(sender, sequence uint64, m *message.Message, body *Upload, tx *Tx, reply Reply) {
+	if p.c.login.byCommand {
+		p.countOnRecord(audit.Send)
+	}
 	p.stamp(m)
 	p.send(sequenced{sender: sender, sequence: sequence}, m, body, tx, reply)
 }

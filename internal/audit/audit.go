@@ -31,10 +31,15 @@ const (
 	Export      = "export"
 	Import      = "import"
 	Send        = "send"
+	Receive     = "receive"
 	Delete      = "delete"
 	Unsubscribe = "unsubscribe"
 	CancelJobs  = "cancel_jobs"
 )
+
+// CommandClient begins the client id of `sluice send` and `sluice receive`. They are a person's commands, so their
+// messages are counted on record, unlike those of other clients.
+const CommandClient = "sluice-command-"
 
 const (
 	maxText     = 512

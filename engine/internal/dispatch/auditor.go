@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -66,6 +67,7 @@ func (au *auditor) write(r audit.Record) {
 		return
 	}
 	old, known := au.auditLog.find(r.ID)
+	r.Time = cmp.Or(old.Time, r.Time) // The history finds a record's versions by it.
 	r.Count = max(r.Count, old.Count)
 	maps.Copy(r.Arguments, old.Arguments)
 	ended := known && old.Outcome != audit.Started
@@ -87,7 +89,7 @@ func classOf(r *audit.Record) auditClass {
 	switch {
 	case r.Outcome == audit.Refused, r.Outcome == audit.Failed && r.Count == 0:
 		return auditRefusals
-	case slices.Contains([]string{audit.Browse, audit.Export, audit.Import, audit.Send}, r.Action), r.Action == audit.Unsubscribe && r.Via != "http":
+	case slices.Contains([]string{audit.Browse, audit.Export, audit.Import, audit.Send, audit.Receive}, r.Action), r.Action == audit.Unsubscribe && r.Via != "http":
 		return auditTraffic
 	}
 	return auditChanges
@@ -182,12 +184,13 @@ func readingAction(s *link.Subscription) string {
 	case s.Browser:
 		return audit.Browse
 	}
-	return "receive"
+	return audit.Receive
 }
 
-// noteBrowser begins a record that the browser's edge ends, since only that knows how much the client has had.
-func (au *auditor) noteBrowser(c *consumer) {
-	if au.atHome() {
+// noteReader begins the record of a browser, or of a command's consumer. The edge ends it, since only that knows how
+// much the client has had.
+func (au *auditor) noteReader(c *consumer) {
+	if au.atHome() && (c.Browser || c.connection.IsCommand()) {
 		r := au.ofClient(&c.connection.Connection, readingAction(&c.Subscription), c.Sources...)
 		r.ID = link.RecordID(c.connection.id, c.id)
 		r.Arguments["selector"] = c.Selector

@@ -131,9 +131,7 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 			Redelivery: rules.Redelivery}))
 	}
 	cs.advisor.consumerChanged(consumer, false)
-	if consumer.Browser {
-		cs.auditor.noteBrowser(consumer)
-	}
+	cs.auditor.noteReader(consumer)
 	// The edge hears that the subscription is done before anything is delivered to it.
 	consumer.gate = cs.log.Written()
 	if len(consumer.fed) > 0 {
