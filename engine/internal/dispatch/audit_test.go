@@ -53,7 +53,7 @@ func TestInterruptedPurgeIsOnRecordWithWhatItRemoved(t *testing.T) {
 	for scan.Count == 0 {
 		r.leader.Begin(r.now, r.next)
 		r.leader.Audited(audit.Begin("http", "purge", string(orders)), func() {
-			r.leader.Operator().Clear(&scan, dispatch.Clearing{Action: dispatch.Purge, Queue: orders})
+			r.equal("refused", r.leader.Operator().Clear(&scan, dispatch.Clearing{Action: dispatch.Purge, Queue: orders}) != nil, false)
 		})
 		r.step()
 	}
