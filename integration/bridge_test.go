@@ -305,7 +305,27 @@ func TestABridgeTakesAllThatAStockActiveMQHasAndBringsItBack(t *testing.T) {
 	fillQueue(t, from, "both.ways", 20, strconv.Itoa, "")
 	runBridge(t, from, to, []string{"--drain", "both.ways"}, 0, "queue://both.ways 20 0 20")
 	runBridge(t, to, from, []string{"--drain", "both.ways", "/topic/ActiveMQ.Scheduler.Management"}, 0, "queue://both.ways 20 0 20", "Management 2 0 2")
-	expectBacklog(t, from, "both.ways", 20, strconv.Itoa)
+	expectBacklog(t, "stomp://"+stomp, "both.ways", 20, strconv.Itoa)
+	runBridge(t, from, to, []string{"--plan", "both.ways"}, 0, "queue://both.ways 0 0")
+
+	// ActiveMQ keeps one message of each id, and its STOMP consumers can acknowledge only ids of its own form.
+	const javaID = "ID:host-1-2-1:1:1:1:7"
+	lines := fmt.Sprintf(`{"id":%[1]q,"body":"java"} {"id":%[1]q,"body":"again"} {"body":"stomp"}`, javaID)
+	if p := harness.Run(t, "import", harness.File(t, lines), "--to", "ids", "--server", urlsOf(target)["stomp"]); p.Wait() != 0 {
+		t.Fatalf("%s failed", p)
+	}
+	runBridge(t, to, from, []string{"--drain", "ids"}, 0, "queue://ids 3 0 3")
+	reader := stomptest.Dial(t, stomp)
+	reader.Subscribe("/queue/ids", "ack", "client-individual")
+	first, second := reader.ReceiveText("java"), reader.ReceiveText("again")
+	if first.Get("message-id") != javaID || second.Get("sluiceFormerId") != javaID {
+		t.Errorf("the id %s is lost: %v, %v", javaID, first, second)
+	}
+	for _, m := range []*frame.Frame{first, second, reader.ReceiveText("stomp")} {
+		reader.Ack(m)
+	}
+	reader.Disconnect()
+	runBridge(t, from, to, []string{"--plan", "ids"}, 0, "queue://ids 0 0")
 
 	app := stomptest.Dial(t, stomp)
 	app.Send("/topic/ActiveMQ.Scheduler.Management", "", "AMQ_SCHEDULER_ACTION", "REMOVEALL")

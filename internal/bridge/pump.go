@@ -208,6 +208,7 @@ func (p *pump) outgoing(t *transit, target *client.Conn) *client.Message {
 		return t.out
 	}
 	m := t.in.Model
+	returning := trailIn(m) != ""
 	var room [4]message.Setting
 	m.Amend(isTransient, append(append(room[:0], p.route.settings...), p.trail.extended(m), message.Setting{Name: keyProperty(target), Value: t.key})...)
 	if m.Schedule != nil && m.Schedule.Job == (message.ID{}) { // Its broker has delivered it, so its time has come.
@@ -215,7 +216,7 @@ func (p *pump) outgoing(t *transit, target *client.Conn) *client.Message {
 	}
 	m.To = cmp.Or(p.route.to, m.To)
 	// The stored form has no place for an id that another broker has given to a STOMP message.
-	t.out = &client.Message{Model: m, ID: t.in.ID, To: string(m.To), Stored: m.Format != message.Lines || m.ID != message.ID{}}
+	t.out = &client.Message{Model: m, ID: t.in.ID, Returning: returning, To: string(m.To), Stored: m.Format != message.Lines || m.ID != message.ID{}}
 	return t.out
 }
 

@@ -33,6 +33,8 @@ type Message struct {
 	Fault error
 	// Stored sends the Model exactly as it is, with its id and its death, if the connection HasStoredForm.
 	Stored bool
+	// Returning says that the broker may have had a message with this ID before.
+	Returning bool
 
 	// These apply to a message that is sent.
 	To         string

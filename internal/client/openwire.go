@@ -40,6 +40,7 @@ type openWire struct {
 	naming       sync.Mutex
 	destinations map[string]frame.Destination // It has what destination has returned.
 	temporaries  map[message.Address]string   // It gives the broker's name for each of the caller's temporary destinations.
+	latest       map[uint64]int64             // It has the highest numbers that isLatest has let through.
 }
 
 // openWireTag is what an acknowledgement must tell the broker about a message.

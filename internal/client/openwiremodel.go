@@ -94,14 +94,15 @@ func (o *openWire) placeOf(in *frame.Message) uint64 {
 	return 0
 }
 
-// fromModel keeps a message's id as the text that applications see. ActiveMQ does not get the producer and the number:
-// it would take a message that it has seen before for a duplicate, and drop or dead-letter it.
+// fromModel keeps a message's id, if need be as the text that applications see in place of a producer and a number.
 func (o *openWire) fromModel(m *Message) (out *frame.Message, err error) {
 	out = openwire.Export(m.Model)
-	if m.Model.Format != message.OpenWire || o.product == ActiveMQ {
+	out.Destination, err = o.destination(m.To)
+	if o.product == ActiveMQ {
+		o.nameForActiveMQ(m, out)
+	} else if m.Model.Format != message.OpenWire {
 		out.ID = frame.MessageID{Text: m.ID}
 	}
-	out.Destination, err = o.destination(m.To)
 	return out, cmp.Or(err, checkLength("the message's id", m.ID), checkLength("the correlation id", out.CorrelationID),
 		checkLength("the type", out.JMSType), checkLength("the group", out.GroupID))
 }
