@@ -1,11 +1,14 @@
 package openwire_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"testing"
 	"time"
 
 	"github.com/sluicemq/sluice/engine"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/openwire/frame"
@@ -30,6 +33,36 @@ func TestEveryVersionAndEncodingReachesEveryOther(t *testing.T) {
 		c.request(ack(frame.AckConsumed, c.receive(text)...))
 		java.receive(text)
 		c.closeConsumer(consumer, frame.NoneDelivered)
+	}
+}
+
+// lateLeader cannot be reached until the channel is closed.
+type lateLeader struct {
+	link.Leader
+	reachable chan struct{}
+}
+
+func (l lateLeader) Attach(ctx context.Context, hello link.Hello, sink link.Sink) (link.Attachment, error) {
+	<-l.reachable
+	return l.Leader.Attach(ctx, hello, sink)
+}
+
+func TestClientOfAGatewayThatHasJustStartedLearnsTheBrokersID(t *testing.T) {
+	b := start(t)
+	want := b.dial().broker
+	leader := lateLeader{b.node, make(chan struct{})}
+	front := gateway.Start(gateway.Config{Leader: leader, Name: "late"})
+	t.Cleanup(func() { must(t, front.Stop(context.Background())) })
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	front.Listen(gateway.OpenWire, listener)
+	b.openwire = listener.Addr().String()
+
+	c := b.open(frame.WireFormatInfo{Format: javaFormat})
+	close(leader.reachable)
+	c.request(&c.info)
+	if c.broker.ID != want.ID || c.broker.Name != "test" {
+		t.Fatalf("the broker is %+v, want %+v", c.broker, want)
 	}
 }
 

@@ -93,6 +93,7 @@ type client struct {
 	reader  *frame.Reader
 	info    frame.ConnectionInfo
 	offer   *frame.WireFormatInfo // the broker's
+	broker  *frame.BrokerInfo     // the last that it has read
 
 	lastCommand int32
 	lastID      int64
@@ -113,7 +114,6 @@ func (b *broker) open(wish frame.WireFormatInfo) *client {
 	c.offer = expect[*frame.WireFormatInfo](c)
 	c.encoder.Format, _ = frame.Negotiate(&wish, c.offer)
 	c.reader.Format = c.encoder.Format
-	expect[*frame.BrokerInfo](c)
 	return c
 }
 
@@ -151,6 +151,10 @@ func (c *client) read() (frame.Command, error) {
 	}
 	format := frame.Format{Version: frame.MaxVersion}
 	command, _, err = (&frame.Decoder{Format: format}).Next((&frame.Encoder{Format: format}).Append(nil, command))
+	if broker, ok := command.(*frame.BrokerInfo); ok {
+		c.broker = broker
+		return c.read()
+	}
 	return command, err
 }
 

@@ -62,7 +62,17 @@ func (c *connection) negotiate(command frame.Command) {
 	if inactivity > 0 && !c.NeedsLogin() { // A client logs in only when its application first uses the connection.
 		c.WaiveLoginTimeout()
 	}
+	c.introduceBroker()
+}
+
+// introduceBroker gives the id by which transaction managers tell brokers apart. An edge that has only just started does
+// not know it yet, so it gives a stand-in, for which a client may be waiting, and the true one at the login.
+func (c *connection) introduceBroker() {
+	if c.introduced {
+		return
+	}
 	broker := c.Broker()
+	c.introduced = broker.ID != ""
 	c.write(&frame.BrokerInfo{ID: cmp.Or(broker.ID, c.ID().String()), Name: broker.Name})
 }
 
@@ -78,6 +88,9 @@ func (c *connection) logIn(info *frame.ConnectionInfo) {
 		Protocol: "openwire/" + strconv.Itoa(int(c.encoder.Version))}
 	answer := c.outcome(info)
 	opened := session.Then(func(err *link.Error) {
+		if err == nil {
+			c.introduceBroker()
+		}
 		c.Replied(answer.Number, "", err)
 		switch {
 		case err == nil:

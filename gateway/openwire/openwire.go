@@ -19,13 +19,14 @@ const inlineContent = 64 << 10
 // connection is one client's state.
 type connection struct {
 	*session.Conn
-	decoder frame.Decoder
-	encoder frame.Encoder
-	kept    int // the decoder's memory, as the session last heard of it
-	stage   stage
-	library library
-	client  frame.ConnectionInfo // what it logged in with, less the password
-	names   dialect.Names
+	decoder    frame.Decoder
+	encoder    frame.Encoder
+	kept       int // the decoder's memory, as the session last heard of it
+	stage      stage
+	library    library
+	introduced bool                 // The client has the broker's true id.
+	client     frame.ConnectionInfo // what it logged in with, less the password
+	names      dialect.Names
 
 	producers map[link.OwnID]*producer
 	stray     *producer // sends for producers that the client has not opened
