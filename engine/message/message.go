@@ -137,13 +137,16 @@ type Schedule struct {
 // Listed marks a copy that shows a job to somebody who asked the scheduler for it.
 const Listed = -1
 
+// ScheduledDue is the property in which such a copy says when its job is next due.
+const ScheduledDue = "sluiceDue"
+
 // IsListed reports whether the message is such a copy.
 func (m *Message) IsListed() bool { return m.Schedule != nil && m.Schedule.Fired == Listed }
 
 // Properties yields a Listed job's schedule under the names that set it, and when it is next due.
 func (s *Schedule) Properties(yield func(name string, value Scalar) bool) {
 	numbers := [...]int64{s.Delay, s.Period, s.Repeat, s.At}
-	for i, name := range [...]string{ScheduledDelay, ScheduledPeriod, ScheduledRepeat, "sluiceDue"} {
+	for i, name := range [...]string{ScheduledDelay, ScheduledPeriod, ScheduledRepeat, ScheduledDue} {
 		if numbers[i] != 0 && !yield(name, IntScalar(numbers[i])) {
 			return
 		}
@@ -151,6 +154,15 @@ func (s *Schedule) Properties(yield func(name string, value Scalar) bool) {
 	if s.Cron != "" {
 		yield(ScheduledCron, StringScalar(s.Cron))
 	}
+}
+
+func (s *Schedule) property(name string) Scalar {
+	for key, value := range s.Properties {
+		if key == name {
+			return value
+		}
+	}
+	return Scalar{}
 }
 
 // Death records why a message is a dead letter.

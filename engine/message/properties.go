@@ -143,6 +143,10 @@ func (s *Scratch) Property(m *Message, name string) Scalar {
 		if value := m.implied(name, s); !value.IsNull() {
 			return value
 		}
+	case ScheduledDelay, ScheduledPeriod, ScheduledRepeat, ScheduledCron, ScheduledDue:
+		if m.IsListed() {
+			return m.Schedule.property(name)
+		}
 	}
 	if m.Format == Lines { // which keeps its fields among its properties
 		return m.linesProperty(name, s)

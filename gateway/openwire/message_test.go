@@ -89,6 +89,21 @@ func TestReplyToThatJavaCannotParseIsNotPassedOn(t *testing.T) {
 	}
 }
 
+func TestSelectorPicksAListedJobByItsSchedule(t *testing.T) {
+	c := start(t).dial()
+	for text, delay := range map[string]int64{"soon": 600_000, "late": 900_000} {
+		m := c.text(orders, text)
+		m.Properties = jmstype.Writer(nil).Count(1).Key("AMQ_SCHEDULED_DELAY").Int(jmstype.Long, delay)
+		c.request(m)
+	}
+	c.consume(news, func(info *frame.ConsumerInfo) { info.Selector = "AMQ_SCHEDULED_DELAY = 900000 AND sluiceDue > 0" })
+	browse := c.text(frame.Destination{Type: news.Type, Name: "ActiveMQ.Scheduler.Management"}, "")
+	browse.ReplyTo, browse.Properties = news, jmstype.Writer(nil).Count(1).Key("AMQ_SCHEDULER_ACTION").String("BROWSE")
+	c.request(browse)
+	c.receive("late")
+	c.expectNothing()
+}
+
 func TestRepeatedMessageHasItsOwnIDsAndNoSchedule(t *testing.T) {
 	c := start(t).dial()
 	c.consume(orders)

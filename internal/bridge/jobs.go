@@ -137,22 +137,20 @@ func readJobs(batch []*client.Message, from client.Product) (all []job, err erro
 	return all, nil
 }
 
-const dueProperty = "sluiceDue"
-
 func readJob(m *client.Message) job {
 	model := m.Model
 	j := job{model.Property(message.ScheduledJobID).String(), m}
 	origin, _ := parseAddress(model.Property(message.OriginalDestination).String())
 	model.To, model.SentTo = cmp.Or(model.SentTo, origin), ""
 	s := *cmp.Or(model.Schedule, &message.Schedule{})
-	due, _ := model.Property(dueProperty).Whole(0)
+	due, _ := model.Property(message.ScheduledDue).Whole(0)
 	model.Schedule = &message.Schedule{At: cmp.Or(due, s.At), Delay: s.Delay, Period: s.Period, Repeat: s.Repeat, Cron: s.Cron}
 	if s.Cron != "" { // The target works out the next match for itself.
 		model.Schedule.At = 0
 	}
 	model.Persistent = true // Brokers list each job as if it were not.
 	model.Amend(func(name string) bool {
-		return isTransient(name) || name == message.ScheduledJobID || name == message.OriginalDestination || name == dueProperty ||
+		return isTransient(name) || name == message.ScheduledJobID || name == message.OriginalDestination || name == message.ScheduledDue ||
 			name == "originalDestination" || name == "sluiceDestination"
 	})
 	if model.Format == message.OpenWire {
