@@ -3,12 +3,14 @@ package integration_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -156,6 +158,32 @@ func TestABridgeMovesEachMessageOnceAndInOrderWhateverIsKilled(t *testing.T) {
 	for _, protocol := range []string{"tcp", "amqp", "stomp"} {
 		expectBacklog(t, urlsOf(target)["tcp"], protocol+".numbers", count, strconv.Itoa)
 		expectBacklog(t, urlsOf(target)["tcp"], protocol+".twins", count, same)
+	}
+}
+
+func TestABridgeDoesNotOvertakeTheMessagesThatItsLastRunStillHolds(t *testing.T) {
+	t.Parallel()
+	const count = 6000 // It is more than one run takes ahead.
+	source, target := harness.Node(t), harness.Node(t)
+	for protocol, from := range urlsOf(source) {
+		to, queue := urlsOf(target)[protocol], protocol+".numbers"
+		fillQueue(t, from, queue, 1, strconv.Itoa, "")
+		stuck := startBridge(t, from, to, queue)
+		awaitArrival(t, target, queue, 0)
+		harness.Eventually(t, func() error {
+			if depthOf(t, source, queue) > 0 {
+				return errors.New("the first message is not acknowledged")
+			}
+			return nil
+		})
+		stuck.Signal(syscall.SIGSTOP)
+		fillQueue(t, from, queue, count-1, func(i int) string { return strconv.Itoa(i + 1) }, "")
+		next := startBridge(t, from, to, queue)
+		next.AwaitLog("waits until its other run has left the source")
+		stuck.Kill()
+		awaitArrival(t, target, queue, count-1)
+		next.Kill()
+		expectBacklog(t, to, queue, count, strconv.Itoa)
 	}
 }
 

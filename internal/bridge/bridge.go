@@ -57,6 +57,9 @@ type bridge struct {
 	budget                       *semaphore.Weighted
 	run                          string // It is this run's token.
 	topicClientID                string
+	// queueClientID is the same for each run of a command. The source thus lets no run read its queues while an earlier one
+	// still holds messages, which later ones would overtake.
+	queueClientID string
 
 	schedulers map[*broker]*scheduler // These count jobs.
 	statuses   map[Item]*status
@@ -74,6 +77,7 @@ func open(ctx context.Context, options Options, waits bool) (*bridge, error) {
 	}
 	b.sourceCatalog, b.targetCatalog = newCatalog(b.source), newCatalog(b.target)
 	b.topicClientID = ownClientID + token(b.target.name())
+	b.queueClientID = b.topicClientID + "-" + token(fmt.Sprint(b.Choices))
 	err := b.check()
 	if err == nil {
 		b.sourceProduct, err = b.sourceCatalog.reach(ctx, waits)

@@ -127,8 +127,9 @@ func (l *jobLane) send(j job, target *client.Conn) (client.Confirm, error) {
 	case (s.Cron != "" || s.Repeat != 0) && target.Product() == client.Artemis:
 		return nil, errors.New("Artemis cannot repeat a message, so a job that does is left at the source") //nolint:staticcheck // It is a name.
 	}
+	returning := trailIn(m) != ""
 	m.Amend(nil, trail.extended(m), message.Setting{Name: keyProperty(target), Value: jobKey(j.id, m.To)})
-	return target.Send(&client.Message{Model: m, ID: j.ID, To: string(m.To), Stored: m.Format != message.Lines})
+	return target.Send(&client.Message{Model: m, ID: j.ID, Returning: returning, To: string(m.To), Stored: m.Format != message.Lines})
 }
 
 // connectTarget sends a delayed message to itself, since a broker without a scheduler delivers a job at once.

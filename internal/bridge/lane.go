@@ -37,15 +37,15 @@ type route struct {
 	settings []message.Setting
 }
 
-// ownClientID begins the client id of the subscriptions by which a bridge follows topics.
+// ownClientID begins the client ids under which a bridge reads queues and follows topics.
 const ownClientID = "sluice-bridge-"
 
 func (b *bridge) newLane(s Stock, status *status) *lane {
 	l := &lane{status: status, bridge: b, Stock: s, trail: b.trailOf(s), source: b.source.as(s.ClientID), target: b.target.as("")}
 	if s.isTopic() {
 		l.source = b.source.as(b.topicClientID)
-	} else if s.queue != "" {
-		l.source = b.source.as("")
+	} else if s.isQueue() || s.queue != "" {
+		l.source = b.source.as(b.queueClientID)
 	}
 	name := xxhash.Sum64String(b.source.name() + "\n" + b.target.name() + "\n" + s.String())
 	l.journal.path = filepath.Join(b.State, fmt.Sprintf("%016x.keys", name))
@@ -65,9 +65,12 @@ func (l *lane) session(ctx context.Context) error {
 	}
 	defer l.source.use(ctx)()
 	conn, err := l.source.get(ctx)
-	if err != nil && l.source.clientID != "" && client.IsRefusal(err) {
+	switch {
+	case client.IsRefusal(err) && strings.HasPrefix(l.source.clientID, ownClientID):
+		return fmt.Errorf("to keep the order, the bridge waits until its other run has left the source: %w", err)
+	case client.IsRefusal(err) && l.source.clientID != "":
 		return fmt.Errorf("the bridge needs its client id, and so waits until its owner has left the source: %w", err)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	life, cancel := context.WithCancelCause(conn.Life())
@@ -83,8 +86,8 @@ func (l *lane) session(ctx context.Context) error {
 	}
 	subscription.Deliver = in.put
 	if err := attach(ctx, conn, subscription); err != nil {
-		if conn.Life().Err() != nil && client.IsRefusal(err) && l.source.clientID == "" {
-			l.source = l.bridge.source.newEnd() // A refusal has ended the connection, which it must not do for others again.
+		if conn.Life().Err() != nil && client.IsRefusal(err) {
+			l.isolateAtSource()
 		}
 		return fmt.Errorf("at the source: %w", err)
 	}
@@ -97,6 +100,16 @@ func (l *lane) session(ctx context.Context) error {
 		return fmt.Errorf("at the source: %w", err)
 	}
 	return nil
+}
+
+// isolateAtSource gives the lane a connection of its own once a refusal has ended the shared one.
+func (l *lane) isolateAtSource() {
+	switch shared := l.source.clientID; shared {
+	case "":
+		l.source = l.bridge.source.newEnd()
+	case l.bridge.queueClientID:
+		l.source = l.bridge.source.as(shared + "-" + token(l.String()))
+	}
 }
 
 func (l *lane) subscriptionFor(ctx context.Context, conn *client.Conn) (*client.Subscription, error) {

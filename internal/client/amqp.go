@@ -170,8 +170,14 @@ func (a *amqp) open() error {
 		host = "vhost:" + host
 	}
 	open := amqptype.Writer{}.String(cmp.Or(a.options.ClientID, "sluice-"+rand.Text())).String(host).Uint(maxFrameSize)
+	open = open.Null() // channel-max
 	if a.options.HeartBeats {
-		open = open.Null().Uint(uint32(SilenceLimit.Milliseconds() / 2))
+		open = open.Uint(uint32(SilenceLimit.Milliseconds() / 2))
+	} else {
+		open = open.Null()
+	}
+	if a.options.ClientID != "" { // As in the other protocols, one connection has it at a time.
+		open = open.Null().Null().Null().Symbols("sole-connection-for-container")
 	}
 	a.perform(amqptype.Open, open)
 	a.perform(amqptype.Begin, amqptype.Writer{}.Null().Uint(0).Uint(sessionWindow).Uint(sessionWindow))

@@ -355,7 +355,7 @@ func (o *openWire) ack(messages []*Message) error {
 			ack = acknowledgement(m, frame.AckConsumed)
 			ack.First, ack.Count = frame.MessageID{}, int32(tag.ordinal-from.acked)
 			from.acked = tag.ordinal
-		case i > 0 && follows(m, messages[i-1]) && from.Whole:
+		case i > 0 && follows(m, messages[i-1]) && from.Whole && o.product == Sluice: // ActiveMQ refuses a range that it counts otherwise.
 			ack.Kind, ack.Last = frame.AckConsumed, tag.id
 			ack.Count++
 			continue
