@@ -32,12 +32,15 @@ type service struct {
 	instances []instance
 }
 
-// deploy starts a new instance, and only then stops the old one.
-func (s *service) deploy(at site) {
-	s.instances = append(s.instances, s.start(at, len(s.instances)))
-	if count := len(s.instances); count > 1 {
-		s.instances[count-2].stop()
-	}
+// launch starts a new instance beside the old one.
+func (s *service) launch(at site) { s.instances = append(s.instances, s.start(at, len(s.instances))) }
+
+// retire stops the instance before the newest.
+func (s *service) retire() { s.instances[len(s.instances)-2].stop() }
+
+func (s *service) move(to site) {
+	s.launch(to)
+	s.retire()
 }
 
 func (s *service) stop() { s.instances[len(s.instances)-1].stop() }
@@ -95,7 +98,7 @@ func dial(t *testing.T, url string) *client.Conn {
 	return conn
 }
 
-func startGo(t *testing.T, conn *client.Conn, step func(stopped context.Context) ([]string, error)) instance {
+func startGo(t *testing.T, name string, conn *client.Conn, step func(stopped context.Context) ([]string, error)) instance {
 	ctx, cancel := context.WithCancel(t.Context())
 	g := &goInstance{cancel: cancel}
 	g.running.Go(func() {
@@ -111,7 +114,7 @@ func startGo(t *testing.T, conn *client.Conn, step func(stopped context.Context)
 			err = conn.Close()
 		}
 		if err != nil {
-			t.Errorf("a client failed: %v", err)
+			t.Errorf("the %s at %s failed: %v", name, conn.Server(), err)
 		}
 	})
 	t.Cleanup(g.stop)
@@ -132,7 +135,7 @@ func (g *goInstance) stop() {
 func goProducer(t *testing.T, scheme, queue string) *service {
 	return &service{start: func(at site, generation int) instance {
 		conn, count := dial(t, at.url(scheme)), 0
-		return startGo(t, conn, func(context.Context) ([]string, error) {
+		return startGo(t, "producer for "+queue, conn, func(context.Context) ([]string, error) {
 			time.Sleep(10 * time.Millisecond)
 			count++
 			text := fmt.Sprint(queue, "-", generation, "-", count)
@@ -150,7 +153,7 @@ func goConsumer(t *testing.T, scheme, queue string) *service {
 	return &service{start: func(at site, _ int) instance {
 		conn := dial(t, at.url(scheme))
 		must(t, conn.Subscribe(client.Subscription{ID: "s", From: queue, Prefetch: 100}))
-		return startGo(t, conn, func(stopped context.Context) (texts []string, err error) {
+		return startGo(t, "consumer of "+queue, conn, func(stopped context.Context) (texts []string, err error) {
 			messages, err := conn.Receive(stopped, 100)
 			if len(messages) == 0 {
 				return nil, err
