@@ -38,6 +38,7 @@ objectClass: posixGroup
 gidNumber: 1
 memberUid: ann
 memberUid: bob
+memberUid: o'neil
 
 dn: cn=canteen,dc=example
 objectClass: groupOfNames
@@ -48,7 +49,7 @@ member: uid=cook,dc=example
 func startDirectory(t *testing.T, authority *identity) (slapd *harness.Process, plain, secure string) {
 	harness.Need(t, "slapd", "/usr/sbin/slapd", "-VV")
 	entries := "dn: dc=example\nobjectClass: domain\n\n"
-	for _, name := range []string{"search", "ann", "bob", "cook", "root"} {
+	for _, name := range []string{"search", "ann", "bob", "cook", "root", "o'neil"} {
 		entries += fmt.Sprintf("dn: uid=%s,dc=example\nobjectClass: account\nobjectClass: simpleSecurityObject\nuserPassword: %s\n\n", name, passwordOf(name))
 	}
 	config := harness.File(t, fmt.Sprintf(slapdConfig, t.TempDir(), issue(t, authority, "localhost").file))
@@ -93,7 +94,8 @@ func TestADirectorysGroupsGiveRights(t *testing.T) {
 	expectText(t, callAs(t, front, "bob", "GET /api/v1/users"), "403", "lacks the admin role")
 	bob := dialAs(t, front, "bob")
 	bob.Post(stomptest.Message("/queue/orders.eu", "not mine"))
-	expectError(t, bob, "no send right")
+	expectError(t, bob, "to a group of that user with `sluice user grant group")
+	expectText(t, callAs(t, front, "o'neil", "GET /api/v1/whoami"), `"name":"o'neil"`)
 	conn, err := amqp.Dial(amqptest.Context(t), "amqp://"+front.AMQP, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("ann", passwordOf("ann"))})
 	if err != nil {
 		t.Fatal(err)
@@ -107,6 +109,7 @@ func TestADirectorysGroupsGiveRights(t *testing.T) {
 		{"group:shop", passwordOf("ann"), "is wrong"},
 		{"cook", passwordOf("cook"), "none of the groups"},
 		{"ROOT", passwordOf("root"), "name of a local user"},
+		{"\uff52oot", passwordOf("root"), "name of a local user"},
 	} {
 		expectText(t, refusalOf(t, front, c.name, c.password), c.refusal)
 	}

@@ -124,6 +124,16 @@ func TestProfilesAreVersionedAndOutliveAKill(t *testing.T) {
 	expectText(t, profile(1, "get", "edge"), `no profile "edge"`)
 }
 
+func TestPuttingAProfileSaysWhenNoProcessUsesIt(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t, "--profile", "default", "--name", "n")
+	awaitStatus(t, node, "n node default 1")
+	expectText(t, putProfile(t, node, "edge", "log-level: warn\n"), "No process uses it", "--profile edge")
+	if said := putProfile(t, node, "default", "log-level: warn\n"); strings.Contains(said, "No process") {
+		t.Errorf("the node uses the profile, yet put said %q", said)
+	}
+}
+
 func TestAProfileKeepsItsLastTwentyVersions(t *testing.T) {
 	t.Parallel()
 	node := harness.Node(t)

@@ -86,6 +86,30 @@ func TestGuessesAreSlowedButHoldUpNobodyElse(t *testing.T) {
 	})
 }
 
+// emptyDirectory refuses everybody.
+type emptyDirectory struct{}
+
+func (emptyDirectory) Bind(context.Context, string, string) (Identity, error) {
+	return Identity{}, ErrDenied
+}
+
+func TestAllSpellingsOfANameShareItsGuesses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := gateWith("root")
+		g.Directory = emptyDirectory{}
+		spellings := []string{"ann lee", "Ann LEE", " ann  lee", "\uff41nn lee"}
+		began := time.Now()
+		var storm sync.WaitGroup
+		for _, name := range spellings {
+			storm.Go(func() { logIn(t, g, "192.0.2.1:1", name, "guess", ErrDenied) })
+		}
+		storm.Wait()
+		if took, want := time.Since(began), time.Duration(len(spellings))*failureDelay; took != want {
+			t.Errorf("the guesses took %v, want %v", took, want)
+		}
+	})
+}
+
 func TestAnOldPasswordIsNotRemembered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := gateWith("shop")

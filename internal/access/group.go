@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // GroupPrefix begins the name of an entry among the Users that nobody logs in as. It holds the rights of a group in a
@@ -40,6 +42,19 @@ func checkForeignName(name string) error {
 		return fmt.Errorf("the name %.40q is not 1 to 256 printable characters", name)
 	}
 	return nil
+}
+
+// DirectoryName returns the one spelling of a login name that Sluice uses for all those which a directory takes to be
+// the same, or "" if nobody can have the name. A directory ignores case, repeated spaces and Unicode's variant forms.
+func DirectoryName(login string) string {
+	if checkForeignName(login) != nil {
+		return ""
+	}
+	name := strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(login))), " ")
+	if IsGroup(name) {
+		return ""
+	}
+	return name
 }
 
 // local returns the user who logs in under a name without the help of another system, or nil.

@@ -104,7 +104,15 @@ func (u *User) Need(role Role) error {
 	if u.Has(role) {
 		return nil
 	}
-	return fmt.Errorf("user %q lacks the %s role: an admin can give it with `sluice user grant --%[2]s`", u.Name, role)
+	return fmt.Errorf("user %q lacks the %s role: %s", u.Name, role, u.howToGrant(role))
+}
+
+// howToGrant says how the user can get a role or a right. One from a directory or a token has only those of its groups.
+func (u *User) howToGrant(flag any) string {
+	if u.Groups != nil {
+		return fmt.Sprintf("an admin can give it to a group of that user with `sluice user grant %s --%s`", GroupPrefix+"NAME", flag)
+	}
+	return fmt.Sprintf("an admin can give it with `sluice user grant --%s`", flag)
 }
 
 // Patterns points to the patterns of a right.
@@ -156,14 +164,14 @@ func (u *User) check(right Right, address message.Address) error {
 	case right == Receive && slices.Contains(temporaryAdvisories, address) && (u.holds(Send, "temp-queue://>") || u.holds(Send, "temp-topic://>")):
 		return nil
 	case !u.holds(right, address):
-		return fmt.Errorf("user %q has no %s right on %.200q: an admin can give it with `sluice user grant --%[2]s`", u.Name, right, address)
+		return fmt.Errorf("user %q has no %s right on %.200q: %s", u.Name, right, address, u.howToGrant(right))
 	}
 	if right == Receive && reachesAdvisories(address) && !u.Monitor && !u.holds(Receive, allAdvisories) {
 		return fmt.Errorf("%.200q also matches advisory topics: name its first segment, for %w", address, u.Need(Monitor))
 	}
 	// Whoever names such a queue makes it, and it then fills with the topic's messages.
 	if topic, ok := address.VirtualSource(); ok && right != Manage && !u.holds(Receive, topic) {
-		return fmt.Errorf("user %q has no receive right on %.200q, which feeds that queue: an admin can give it with `sluice user grant --receive`", u.Name, topic)
+		return fmt.Errorf("user %q has no receive right on %.200q, which feeds that queue: %s", u.Name, topic, u.howToGrant(Receive))
 	}
 	return nil
 }

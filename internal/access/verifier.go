@@ -158,12 +158,12 @@ func (t *turns) take(ctx context.Context, login Login) (done func(), err error) 
 	peer, _ := netip.ParseAddrPort(login.Peer) // Clients that have no address share one line.
 	address := peer.Addr().Unmap()
 	network, _ := address.Prefix(min(address.BitLen(), 64)) // An IPv6 host has a whole /64.
-	who := caller{network, login.Name}
+	who := caller{network, DirectoryName(login.Name)}       // Or else each spelling of a name would get guesses of its own.
 
 	t.mu.Lock()
 	l := t.lines[who]
 	if l == nil {
-		l = (&line{turn: make(chan struct{}, 1)})
+		l = &line{turn: make(chan struct{}, 1)}
 		if t.lines == nil {
 			t.lines = map[caller]*line{}
 		}

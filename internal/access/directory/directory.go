@@ -94,7 +94,7 @@ func New(config Config, trust *tls.Config, log *slog.Logger) *Directory {
 // Bind implements access.Directory.
 func (d *Directory) Bind(ctx context.Context, name, password string) (access.Identity, error) {
 	// To LDAP, a bind without a password is an anonymous one, which succeeds.
-	if password == "" || access.IsGroup(name) || access.CheckName(name) != nil {
+	if password == "" || access.DirectoryName(name) == "" {
 		return access.Identity{}, access.ErrDenied
 	}
 	select {
@@ -168,8 +168,7 @@ func (d *Directory) identify(conn *ldap.Conn, name, password string) (id access.
 	if err := d.bindToSearch(conn); err != nil {
 		return id, err
 	}
-	// A directory ignores case and repeated spaces, so one user could otherwise have many names here.
-	id.Name = strings.ToLower(strings.Join(strings.Fields(name), " "))
+	id.Name = access.DirectoryName(name)
 	groups, err := search(conn, cmp.Or(d.config.GroupBase, d.config.Base), fill(d.config.GroupFilter, id.Name, users[0].DN))
 	for _, group := range groups {
 		id.Groups = append(id.Groups, group.GetEqualFoldAttributeValues("cn")...)
