@@ -52,7 +52,7 @@ var tasks = map[string]task{
 		heading:  "Receive what was published",
 		programs: map[string]string{"python": "durable.py", "go": "durable", "typescript": "durable.js", "java": "Durable.java"},
 		list:     "subscriptions",
-		left:     map[string]counts{"invoices": {}},
+		left:     map[string]counts{"invoices": {Dequeued: 2}},
 	},
 }
 
