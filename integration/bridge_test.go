@@ -161,6 +161,28 @@ func TestABridgeMovesEachMessageOnceAndInOrderWhateverIsKilled(t *testing.T) {
 	}
 }
 
+func TestABridgeFromArtemisLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	const count, alike = 3000, 200
+	artemis, node := jvm.Artemis(t), harness.Node(t)
+	same := func(int) string { return "the same" }
+	for protocol, sluice := range urlsOf(node) {
+		peer, numbers, twins := protocol+"://"+artemis, protocol+".numbers", protocol+".twins"
+		fillQueue(t, sluice, numbers, count, strconv.Itoa, "")
+		fillQueue(t, sluice, twins, alike, same, "")
+		runBridge(t, sluice, peer, []string{"--drain", numbers, twins}, 0)
+		back := []string{"--state", t.TempDir(), numbers}
+		for range 3 {
+			before := depthOf(t, node, numbers)
+			bridge := startBridge(t, peer, sluice, append(back, "--drain")...)
+			awaitArrival(t, node, numbers, min(before+100, count-1))
+			bridge.Kill()
+		}
+		runBridge(t, peer, sluice, append(back, twins, "--drain"), 0, twins+" 200 0 200")
+		expectBacklog(t, sluice, numbers, count, strconv.Itoa)
+	}
+}
+
 func TestABridgeDoesNotOvertakeTheMessagesThatItsLastRunStillHolds(t *testing.T) {
 	t.Parallel()
 	const count = 6000 // It is more than one run takes ahead.

@@ -72,6 +72,14 @@ func ActiveMQ(t testing.TB, arguments ...string) *harness.Process {
 	return broker
 }
 
+// Artemis starts Artemis, and returns the address at which it speaks every protocol.
+func Artemis(t testing.TB) (address string) {
+	t.Helper()
+	address = harness.FreeAddress(t)
+	Build(t, filepath.Join(packageDir(t), "artemis")).Start(t, "Artemis", address).AwaitLog("Artemis is ready")
+	return address
+}
+
 func packageDir(t testing.TB) string {
 	t.Helper()
 	dir, err := exec.Command("go", "list", "-find", "-f", "{{.Dir}}", "github.com/sluicemq/sluice/integration/jvm").Output()

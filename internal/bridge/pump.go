@@ -129,7 +129,9 @@ func (p *pump) keyOf(m *client.Message) (message.Scalar, error) {
 	if m.Place == 0 || p.journaled {
 		p.journaled = true
 		sum := fingerprint(m)
-		random, err := p.journal.keyFor(sum, m.Fresh)
+		// The others pass on the sender's first-acquirer, or do not count a delivery that was only prefetched.
+		fresh := m.Fresh && p.conn.Product() == client.RabbitMQ
+		random, err := p.journal.keyFor(sum, fresh)
 		return key(random, sum), err
 	}
 	if p.conn.Product() == client.ActiveMQ && p.isQueue() {

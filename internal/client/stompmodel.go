@@ -39,7 +39,7 @@ func (s *stomp) readModel(m *Message, f *frame.Frame) {
 			return
 		}
 	case Artemis:
-		place, _, _ = strings.Cut(m.ID, ",") // The consumer's number follows.
+		place = m.ID[strings.LastIndexByte(m.ID, ',')+1:] // Since 2.33, the consumer's number comes first.
 		m.ID = cmp.Or(f.Get(chosenIDHeader), place)
 	case RabbitMQ: // Its message-id names the delivery.
 		m.ID = f.Get(chosenIDHeader)
