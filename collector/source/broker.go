@@ -39,14 +39,18 @@ func (b Broker) String() string {
 var errURL = errors.New("a URL is malformed: write it as stomp://[user:password@]host:port or stomp+ssl://, " +
 	"or for OpenWire as tcp:// or ssl://, with punctuation in the password percent-encoded")
 
+var errAMQP = errors.New("advisories cannot be read over AMQP: watch Sluice or ActiveMQ Classic at tcp:// or stomp://. Artemis and RabbitMQ cannot be watched")
+
 var options = []string{"name", "mirror", "ca", "cert", "key"}
 
 // ParseBroker reads a URL, or a failover list of them. An option on any of them holds for all. Errors never
 // show a password.
 func ParseBroker(list string) (b Broker, err error) {
 	b.servers, err = client.ParseServers(list, client.Login{})
-	if errors.Is(err, client.ErrURL) || slices.ContainsFunc(b.servers, isUnfit) {
+	if errors.Is(err, client.ErrURL) || slices.ContainsFunc(b.servers, isMalformed) {
 		err = errURL
+	} else if slices.ContainsFunc(b.servers, func(s client.Server) bool { return s.Protocol == client.AMQP }) {
+		err = errAMQP
 	}
 	if err != nil {
 		return b, fmt.Errorf("--broker: %w", err)
@@ -79,10 +83,9 @@ func ParseBroker(list string) (b Broker, err error) {
 	return b, nil
 }
 
-// isUnfit reports whether the collector cannot use a server. A path or a fragment is mostly the rest of a password
-// whose punctuation was not encoded.
-func isUnfit(s client.Server) bool {
-	return s.Protocol == client.AMQP || s.URL.Fragment != "" || s.URL.Path != "" && s.URL.Path != "/"
+// isMalformed reports a path or a fragment, which is mostly the rest of a password whose punctuation was not encoded.
+func isMalformed(s client.Server) bool {
+	return s.URL.Fragment != "" || s.URL.Path != "" && s.URL.Path != "/"
 }
 
 // tlsConfig reads the client's certificate at each handshake, so that a renewed one needs no restart.

@@ -22,7 +22,7 @@ func TestBrokerURLs(t *testing.T) {
 
 func TestBadBrokerURLsAreExplainedWithoutTheirPasswords(t *testing.T) {
 	for list, want := range map[string]string{
-		"amqp://u:hunter2@host":                       "stomp://[user:password@]host:port",
+		"amqp://u:hunter2@host":                       "cannot be read over AMQP",
 		"host:61613":                                  "stomp://[user:password@]host:port",
 		"stomp://u:hunter2%@host":                     "percent-encoded",
 		"stomp://u:hunter2@host?nam=x":                "the options are name",

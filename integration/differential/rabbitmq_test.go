@@ -17,6 +17,7 @@ func TestRabbitMQ(t *testing.T) {
 	peer := startRabbitMQ(t, prefix)
 	node, gateway, _ := startSluice(t, "--dialect", "rabbitmq")
 	asItComes := sluice("default", harness.Node(t))
+	t.Run("commands", func(t *testing.T) { runCommandsAgainstRabbitMQ(t, peer, asItComes) })
 	compare(t, drivers, peer,
 		// These spellings mean nothing else to ActiveMQ, so they need no setting.
 		comparison{[]*broker{node, gateway, asItComes}, slices.Concat(
@@ -34,6 +35,23 @@ func TestRabbitMQ(t *testing.T) {
 			plain(likeStompPHP, routingPatterns, exchanges, queueNames, temporaryReplyQueue, priorityHeader, amqpOutcomes, firstAddresses),
 		)},
 	)
+}
+
+// runCommandsAgainstRabbitMQ takes a message from RabbitMQ to Sluice and back, with the shortest URLs.
+func runCommandsAgainstRabbitMQ(t *testing.T, peer, own *broker) {
+	stomp, amqp, sluice := "stomp://guest:guest@"+peer.stomp, "amqp://guest:guest@"+peer.amqp, "tcp://"+own.openWire
+	for _, step := range []struct{ command, want string }{
+		{"send bridged Hello --server stomp://guest:wrong@" + peer.stomp, "Access refused for user 'guest'"},
+		{"send bridged Hello --server " + stomp, "Sent 1 message"},
+		{"bridge bridged --drain --from " + amqp + " --to " + sluice + " --state " + t.TempDir(), "Drained: 1 message"},
+		{"bridge bridged --drain --from " + sluice + " --to " + amqp, "Drained: 1 message"},
+		{"receive bridged --count 1 --server " + stomp, "Hello"},
+	} {
+		p := harness.Run(t, strings.Fields(step.command)...)
+		if !strings.Contains(p.Stdout()+p.Stderr(), step.want) {
+			t.Fatalf("%s did not print %q", p, step.want)
+		}
+	}
 }
 
 func prefetchCount(r *run, lib *library) {

@@ -20,7 +20,6 @@ import (
 
 	"github.com/sluicemq/sluice/internal/backoff"
 	"github.com/sluicemq/sluice/internal/bench/load"
-	"github.com/sluicemq/sluice/internal/client"
 )
 
 const (
@@ -83,9 +82,6 @@ func newRun(ctx context.Context, broker Broker, s Scenario, timing Timing) *run 
 		began: time.Now(), bodies: newBodies(s.Size), marks: s.marks()}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	r.verifier = newVerifier(&r.Shape)
-	if broker.RabbitMQ != nil {
-		r.broker.Producers, r.broker.Consumers = atRoot(broker.Producers), atRoot(broker.Consumers)
-	}
 	for d := range s.Destinations {
 		address := broker.address(broker.Producers, r.target(d))
 		for range s.Producers {
@@ -97,17 +93,6 @@ func newRun(ctx context.Context, broker Broker, s Scenario, timing Timing) *run 
 		}
 	}
 	return r
-}
-
-// atRoot names RabbitMQ's default virtual host, which its STOMP listener does not assume.
-func atRoot(servers []client.Server) (named []client.Server) {
-	for _, s := range servers {
-		if s.Protocol == client.STOMP {
-			s.VirtualHost = cmp.Or(s.VirtualHost, "/")
-		}
-		named = append(named, s)
-	}
-	return named
 }
 
 func (r *run) now() time.Duration { return time.Since(r.began) }

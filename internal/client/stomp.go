@@ -38,7 +38,8 @@ type stompTag struct{ ack, messageID string }
 
 // ConnectFrame logs in over STOMP. Any further headers are names and values in turn.
 func (s Server) ConnectFrame(headers ...string) *frame.Frame {
-	headers = append(headers, "accept-version", "1.0,1.1,1.2", "host", s.Host())
+	// RabbitMQ takes the host for a virtual host, and the others take any.
+	headers = append(headers, "accept-version", "1.0,1.1,1.2", "host", cmp.Or(s.VirtualHost, "/"))
 	if s.User != "" {
 		headers = append(headers, "login", s.User, "passcode", s.Password)
 	}
@@ -77,9 +78,18 @@ func addHeader(f *frame.Frame, name, value string) {
 func (s *stomp) next() (*frame.Frame, error) {
 	f, err := s.frames.Read()
 	if err == nil && f.Command == frame.Error {
-		return nil, Refusal(cmp.Or(f.Get("message"), string(f.Body)))
+		return nil, stompRefusal(f)
 	}
 	return f, err
+}
+
+// stompRefusal adds a body of one line to the message, since that is where RabbitMQ gives the cause. ActiveMQ has a stack trace there.
+func stompRefusal(f *frame.Frame) error {
+	summary, detail := f.Get("message"), strings.TrimSpace(string(f.Body))
+	if summary == "" || detail == "" || strings.Contains(detail, "\n") || strings.Contains(detail, summary) {
+		return Refusal(cmp.Or(summary, detail))
+	}
+	return Refusal(summary + ": " + detail)
 }
 
 func (s *stomp) readFrame() error {
