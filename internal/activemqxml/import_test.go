@@ -107,6 +107,11 @@ func TestACompositeThatLostATargetKeepsItsMessages(t *testing.T) {
 	expect(t, settings, "forward: queue://a\n    forward-only: false")
 }
 
+func TestASelectorAwareVirtualTopicIsNamedAsNotCarriedOver(t *testing.T) {
+	_, notes := imported(t, broker(`<virtualTopic name="VirtualTopic.>" selectorAware="true"/>`))
+	expect(t, notes, "each queue gets every message")
+}
+
 func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 	for xml, cause := range map[string]string{
 		"":                                       "no <broker>",

@@ -25,6 +25,9 @@ func (im *importer) importVirtualDestinations(broker *element) {
 		if !strings.HasPrefix(im.text(e, "name", ">"), message.VirtualTopicPrefix) || im.text(e, "prefix", "Consumer.*.") != "Consumer.*." {
 			im.note(e, "only topics named VirtualTopic.* feed the queues Consumer.*.TOPIC: for other names, give each topic a forward policy")
 		}
+		if im.flag(e, "selectorAware", false) {
+			im.note(e, "selectorAware is not carried over, so each queue gets every message: to filter one, use a forward policy with a selector")
+		}
 	}
 	for _, e := range broker.find("compositeQueue", "compositeTopic") {
 		targets := im.forwardTargets(e)
