@@ -73,10 +73,13 @@ func clearCommand(action admin.Action, did string, command *cobra.Command) *cobr
 		})
 	}, func(o admin.Outcome, _ []string) {
 		fmt.Printf("%s %s.\n", did, messageCount(o.Count))
-		if o.Skipped > 0 && action == admin.Replaying {
-			fmt.Printf("Left %d that consumers hold, or that came from no queue you may send to.\n", o.Skipped)
-		} else if o.Skipped > 0 {
-			fmt.Printf("Left %d that consumers hold.\n", o.Skipped)
+		if o.OfTopics > 0 {
+			fmt.Printf("Left %d that came from a topic, and from no durable subscription that still exists: `sluice move` can take them to a queue.\n", o.OfTopics)
+		}
+		if left := o.Skipped - o.OfTopics; left > 0 && action == admin.Replaying {
+			fmt.Printf("Left %d that consumers hold, or that came from no queue you may send to.\n", left)
+		} else if left > 0 {
+			fmt.Printf("Left %d that consumers hold.\n", left)
 		}
 	})
 }

@@ -214,6 +214,7 @@ type Closing struct {
 type Outcome struct {
 	Count    int64  `json:"count"`
 	Skipped  int64  `json:"skipped"`
+	OfTopics int64  `json:"of_topics,omitempty"` // These were skipped as a topic's dead letters that no durable subscription takes back.
 	Examined int64  `json:"examined"`
 	Total    int64  `json:"total"`
 	Done     bool   `json:"done"`

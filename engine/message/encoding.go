@@ -32,11 +32,12 @@ const (
 
 // These flags share the byte of the priority.
 const (
-	hasRecipient = 1 << (5 + iota)
+	leftSubscription = 1 << (4 + iota)
+	hasRecipient
 	hasKey
 	hasSentTo
 
-	priorityMask = hasRecipient - 1
+	priorityMask = leftSubscription - 1
 )
 
 // ErrMalformed reports bytes that Append did not write.
@@ -53,6 +54,7 @@ func (m *Message) Append(dst []byte) []byte {
 		bit(m.ReplyTo != "", hasReplyTo) | bit(m.Group != "", hasGroup) | bit(len(m.Chunks) > 0, hasChunks) |
 		bit(m.Schedule != nil, hasSchedule) | bit(m.Death != nil, hasDeath)
 	addressing := bit(m.SentTo != "", hasSentTo) | bit(m.Key.IsSet(), hasKey) | bit(m.Recipient != nil, hasRecipient)
+	addressing |= bit(m.Death != nil && m.Death.Subscription != nil, leftSubscription)
 	w := packed.Writer(append(dst, byte(m.Format), byte(m.Kind), m.Priority|addressing, flags))
 	w = w.Fixed(uint64(m.ID.Origin)).Fixed(m.ID.Number).Fixed(uint64(m.Timestamp)).String(string(m.To))
 	if addressing != 0 {
@@ -99,6 +101,9 @@ func (m *Message) appendOptional(w packed.Writer, flags byte) packed.Writer {
 	}
 	if d := m.Death; d != nil {
 		w = w.String(string(d.Origin)).String(d.Reason).Int(d.Time).Int(d.Expires)
+		if s := d.Subscription; s != nil {
+			w = w.String(s.ClientID).String(s.Name)
+		}
 	}
 	return w
 }
@@ -121,6 +126,9 @@ func (m *Message) Decode(data []byte) error {
 	}
 	if flags >= hasExpires {
 		m.decodeOptional(&r, flags)
+		if m.Death != nil && data[atPriority]&leftSubscription != 0 {
+			m.Death.Subscription = &Recipient{ClientID: r.String(), Name: r.String()}
+		}
 	}
 	m.ContentLength = r.Int()
 	m.Head = r.Bytes()

@@ -171,6 +171,8 @@ type Death struct {
 	Reason  string
 	Time    int64
 	Expires int64 // what the message's own Expires was
+	// Subscription is the durable one that a topic's message has left, or nil.
+	Subscription *Recipient
 }
 
 // Rank is the priority by which the message is queued. Some AMQP libraries, such as go-amqp, write priority 0 unless

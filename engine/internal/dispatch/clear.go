@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
@@ -14,7 +13,7 @@ import (
 // Action is what a Clearing does with the messages that it takes out.
 type Action uint8
 
-// The actions. Replay sends dead letters back to the queues that they came from.
+// The actions. Replay sends dead letters back to the queues or subscriptions that they came from.
 const (
 	Purge Action = iota + 1
 	Move
@@ -107,7 +106,7 @@ func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
 func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Message) *link.Error {
 	to := c.Target
 	if c.Action == Replay {
-		to = replayTarget(m, c.Queue, c.By)
+		to = s.replayTarget(m, c)
 	}
 	if inFlight(p, k) || to == "" && c.Action != Purge {
 		s.Skipped++
@@ -117,11 +116,7 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 	if c.Action != Purge {
 		m.To = to
 		counter = state.Dequeued
-		if c.Action == Replay {
-			m.Death = nil
-		}
-		d, _ := s.o.directory.provide(to, nil) // Only a temporary destination can be missing, and this is none.
-		if refusal := s.o.deposit([]placement{{to: d, from: d}}, m, false); refusal != nil {
+		if refusal := s.o.sendOn(m, c.Action); refusal != nil {
 			return refusal
 		}
 	}
@@ -140,33 +135,16 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 	return nil
 }
 
-// replayTarget is the queue that a dead letter is replayed to, if any. A topic is none: its other subscribers have
-// had the message, and with no subscriber it would be lost.
-func replayTarget(m *message.Message, from message.Address, by *access.User) message.Address {
-	origin := originOf(m)
-	if origin.Scheme() != message.Queue || origin == from || !by.May(access.Send, origin) {
-		return ""
+// sendOn gives a message that is moved or replayed to its new destination.
+func (o *Operator) sendOn(m *message.Message, action Action) *link.Error {
+	if m.To.IsTopic() {
+		return o.returnToSubscription(m)
 	}
-	return origin
-}
-
-// originOf is where a dead letter came from, or empty. One that died on another broker says so itself.
-func originOf(m *message.Message) message.Address {
-	if m.Death != nil {
-		return m.Death.Origin
+	if action == Replay {
+		m.Death = nil
 	}
-	named := m.Property(message.OriginalDestination)
-	origin := message.Address(named.String())
-	if name, isQueue := strings.CutPrefix(string(origin), "/queue/"); isQueue {
-		origin = message.Queue.Address(name)
-	}
-	if named.IsNull() && m.Format == message.OpenWire {
-		origin = m.OpenWireHead().Original
-	}
-	if origin.Check() != nil || !origin.CanBeDeclared() {
-		return ""
-	}
-	return origin.Clone()
+	d, _ := o.directory.provide(m.To, nil) // Only a temporary destination can be missing, and this is none.
+	return o.deposit([]placement{{to: d, from: d}}, m, false)
 }
 
 // deposit gives an operator's message to some destinations, unless one of them, or the disk, is full. Only a new

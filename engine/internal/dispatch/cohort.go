@@ -247,6 +247,11 @@ func (q *queue) readers(k index.Key) int64 {
 	return q.cohort.spans.readers(k)
 }
 
+// parkedAt lists the subscriptions that a message of the cohort's queue stands for.
+func (c *cohort) parkedAt(k index.Key) []*queue {
+	return slices.DeleteFunc(inOrder(c.members), func(q *queue) bool { return q.span == nil || q.span.from > k })
+}
+
 // depth is what waits in a queue and, if that is parked, for it in its cohort's; and since when.
 func (q *queue) depth() (messages, bytes, oldest int64) {
 	_, _, oldest = q.oldest(false)

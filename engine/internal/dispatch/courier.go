@@ -66,6 +66,7 @@ const (
 	opBrowsed        // This browser has seen all that its queues have here.
 	opKeys           // Here are duplicate keys of the queue that opAddress has named.
 	opAudit          // Here is a record for the audit log.
+	opReturn         // Here is a dead letter for the durable subscription that it left.
 )
 
 const (
@@ -86,6 +87,7 @@ type couriers struct {
 	disk         *diskGuard
 	duplicates   *duplicates
 	edges        *edges
+	followUps    *followUps
 	home         *home
 	loader       *loader
 	mover        *mover
@@ -112,7 +114,7 @@ func (crs *couriers) connected(shard link.ShardID) bool { return crs.byShard[sha
 func (e courierOp) kind() courierOp { return e & 0xff }
 
 func (e courierOp) bringsMessage() bool {
-	return opChunk <= e.kind() && e.kind() <= opMove || e.kind() == opJob
+	return opChunk <= e.kind() && e.kind() <= opMove || e.kind() == opJob || e.kind() == opReturn
 }
 
 // isReplayed reports whether a restore sends an item again to a copy that lacks it. The others are news of the moment.

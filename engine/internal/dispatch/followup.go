@@ -42,19 +42,41 @@ var families = [...]advisory.Family{
 // followUps dead-letters messages that have left their queues, and publishes the advisories about them.
 type followUps struct {
 	*term
-	advisor   *advisor
-	cache     *cache
-	directory *directory
-	disk      *diskGuard
-	loader    *loader
-	settings  *settings
-	store     *store
-	topics    *topics
+	advisor       *advisor
+	cache         *cache
+	directory     *directory
+	disk          *diskGuard
+	loader        *loader
+	producers     *producers
+	settings      *settings
+	subscriptions *subscriptions
+	store         *store
+	topics        *topics
 
-	byOrigin map[message.Address]*queue // the follow-ups that wait, by the destination that their messages left
+	byOrigin map[departure]*queue // the follow-ups that wait
 }
 
-func (fu *followUps) adopt(q *queue) { put(&fu.byOrigin, q.address, q) }
+// departure is what the messages of some follow-ups have left: a destination or, if they name their topic themselves,
+// a subscription. That is named only for the dead letters of a durable one, so that they can go back to it.
+type departure struct {
+	address      message.Address
+	subscription message.Recipient
+}
+
+// departure is for a queue of follow-ups.
+func (q *queue) departure() departure {
+	return departure{q.address, message.Recipient{ClientID: q.clientID, Name: string(q.subscription)}}
+}
+
+// asDeparture is for a subscription's queue.
+func (q *queue) asDeparture() departure {
+	if q.filter == nil || !q.filter.Durable {
+		return departure{}
+	}
+	return departure{subscription: message.Recipient{ClientID: q.clientID, Name: q.filter.Name}}
+}
+
+func (fu *followUps) adopt(q *queue) { put(&fu.byOrigin, q.departure(), q) }
 
 func (c followUp) kind() followUp { return c & 0xff }
 
@@ -107,11 +129,13 @@ func (fu *followUps) retire(q *queue, p *index.Page, k index.Key, counter state.
 	}
 	fu.store.remove(q, p, k)
 	switch {
-	case c.deadLetters() && readers > 1: // Each subscription gets a dead letter, which takes many turns.
+	case c.deadLetters() && q.role == asCohort: // Each subscription gets a dead letter, which takes many turns.
 		parcel.data = nil
-		for range readers {
-			fu.add(origin, &parcel, c)
+		for _, member := range q.cohort.parkedAt(k) {
+			fu.addFrom(member.asDeparture(), &parcel, c)
 		}
+	case c.deadLetters() && q.role == asSubscription:
+		fu.addFrom(q.asDeparture(), &parcel, c)
 	case c.deadLetters() || !q.address.IsAdvisory():
 		fu.add(origin, &parcel, c)
 	}
@@ -121,14 +145,18 @@ func (fu *followUps) add(origin message.Address, p *parcel, c followUp) {
 	if c.kind() < deadExpired && origin != "" && !fu.topics.hasSubscribers(topicAbout(families[c], origin)) {
 		return
 	}
-	q := fu.byOrigin[origin]
+	fu.addFrom(departure{address: origin}, p, c)
+}
+
+func (fu *followUps) addFrom(from departure, p *parcel, c followUp) {
+	q := fu.byOrigin[from]
 	waits := fu.disk.isExhausted() && c.deadLetters()
 	if q == nil && p.data != nil && !waits {
-		fu.perform(origin, c, fu.decode(p.data))
+		fu.perform(from, c, fu.decode(p.data))
 		return
 	}
 	if q == nil {
-		q = fu.store.create(spec{role: asFollowUps, address: origin})
+		q = fu.store.create(spec{role: asFollowUps, address: from.address, clientID: from.subscription.ClientID, subscription: []byte(from.subscription.Name)})
 	}
 	moved := *p
 	moved.unlogged = false
@@ -149,12 +177,12 @@ func (fu *followUps) run(q *queue) {
 			if data == nil {
 				return
 			}
-			fu.perform(q.address, c, fu.decode(data))
+			fu.perform(q.departure(), c, fu.decode(data))
 			fu.store.remove(q, p, k)
 		}
 	}
 	if q.Length == 0 {
-		delete(fu.byOrigin, q.address)
+		delete(fu.byOrigin, q.departure())
 		fu.store.drop(q)
 	}
 }
@@ -178,10 +206,10 @@ func (fu *followUps) dropWaitingLetters(address message.Address) (dropped int64)
 	if !fu.disk.isExhausted() {
 		return 0
 	}
-	for _, q := range sortedValues(fu.byOrigin) {
+	for _, q := range oldestFirst(values(fu.byOrigin)) {
 		if q.address == address || fu.deadLetterQueueOf(q) == address {
 			dropped += q.Length
-			delete(fu.byOrigin, q.address)
+			delete(fu.byOrigin, q.departure())
 			fu.store.drop(q)
 		}
 	}
@@ -196,8 +224,11 @@ func (fu *followUps) dropWaitingLetters(address message.Address) (dropped int64)
 	return dropped
 }
 
-func (fu *followUps) perform(origin message.Address, c followUp, m *message.Message) {
-	origin = cmp.Or(origin, m.To)
+func (fu *followUps) perform(from departure, c followUp, m *message.Message) {
+	origin := cmp.Or(from.address, m.To)
+	if from.subscription.Name != "" {
+		m.Recipient = new(from.subscription)
+	}
 	if origin.IsAdvisory() && c.kind() < deadExpired {
 		return
 	}
@@ -223,7 +254,8 @@ func (fu *followUps) perform(origin message.Address, c followUp, m *message.Mess
 	}
 }
 
-// deadLetter ignores the limits of the dead-letter queue, unless its policy is to drop the oldest.
+// deadLetter ignores the limits of the dead-letter queue, unless its policy is to drop the oldest. The message's
+// Recipient, if it has one, is the subscription that it has left.
 func (fu *followUps) deadLetter(origin message.Address, m *message.Message, reason string) {
 	var rules *policy.Rules
 	if d := fu.directory.find(origin); d != nil {
@@ -232,7 +264,8 @@ func (fu *followUps) deadLetter(origin message.Address, m *message.Message, reas
 		rules = fu.settings.rulesFor(origin)
 	}
 	dead := *m
-	dead.Death = &message.Death{Origin: origin, Reason: reason, Time: fu.now, Expires: m.Expires}
+	dead.Death = &message.Death{Origin: origin, Reason: reason, Time: fu.now, Expires: m.Expires, Subscription: m.Recipient}
+	dead.Recipient = nil
 	dead.To = rules.DeadLetterQueue
 	dead.Expires = 0
 	d, _ := fu.directory.provide(dead.To, nil)
@@ -251,6 +284,6 @@ func (fu *followUps) deadLetterFromFeed(c *link.Command) *link.Error {
 		return invalid(err)
 	}
 	fu.directory.countLoss(m.To, state.DeadLettered, 1)
-	fu.perform(m.To, fu.forOutcome(fu.settings.rulesFor(m.To), c.Outcome, uint32(c.Count), string(c.Data[end:])), &m)
+	fu.perform(departure{address: m.To}, fu.forOutcome(fu.settings.rulesFor(m.To), c.Outcome, uint32(c.Count), string(c.Data[end:])), &m)
 	return nil
 }

@@ -34,7 +34,7 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 		crs.edges.logProgress(e) // Otherwise the command could be done without being in the log.
 	case opChunk:
 		crs.producers.stage(e, &link.Command{Upload: courierUpload, Data: c.Data})
-	case opPublish, opMove, opJob:
+	case opPublish, opMove, opJob, opReturn:
 		return crs.receive(e, task, c)
 	case opHost:
 		crs.mover.host(e.subject, hosted)
@@ -106,6 +106,8 @@ func (crs *couriers) receive(e *edge, task courierOp, c *link.Command) *link.Err
 		crs.directory.countLoss(e.subject, state.Dropped, 1)
 	case task.kind() == opJob:
 		crs.scheduler.receiveJob(task, int64(c.Bytes), &p)
+	case task == opReturn:
+		crs.followUps.revive(m)
 	case task == opPublish:
 		crs.topics.publish(d, &p)
 	default:

@@ -23,6 +23,7 @@ type Operator struct {
 	cache         *cache
 	connections   *connections
 	consumers     *consumers
+	couriers      *couriers
 	directory     *directory
 	disk          *diskGuard
 	edges         *edges

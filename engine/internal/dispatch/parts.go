@@ -107,7 +107,8 @@ func (l *Leader) wire() {
 		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper}
 	l.settler = settler{term: l.term, agenda: &l.agenda, directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges,
 		followUps: &l.followUps, leases: &l.leases, loader: &l.loader, store: &l.store, sweeper: &l.sweeper, transactions: &l.transactions}
-	l.followUps = followUps{term: l.term, advisor: &l.advisor, cache: &l.cache, directory: &l.directory, disk: &l.disk,
+	l.followUps = followUps{term: l.term, producers: &l.producers, subscriptions: &l.subscriptions,
+		advisor: &l.advisor, cache: &l.cache, directory: &l.directory, disk: &l.disk,
 		loader: &l.loader, settings: &l.settings, store: &l.store, topics: &l.topics}
 	l.home = home{term: l.term, advisor: &l.advisor, consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory,
 		dispatcher: &l.dispatcher, mover: &l.mover, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics}
@@ -116,7 +117,7 @@ func (l *Leader) wire() {
 	l.couriers = couriers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory, disk: &l.disk,
 		duplicates: &l.duplicates, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
 		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
-		transactions: &l.transactions, undo: &l.undo}
+		transactions: &l.transactions, undo: &l.undo, followUps: &l.followUps}
 	l.undo = undoLog{term: l.term, disk: &l.disk, store: &l.store}
 	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
 		directory: &l.directory, duplicates: &l.duplicates, loader: &l.loader, producers: &l.producers, reaper: &l.reaper,
@@ -131,7 +132,8 @@ func (l *Leader) wire() {
 		settings: &l.settings, site: l.site, subscriptions: &l.subscriptions, topics: &l.topics}
 	l.auditor = auditor{term: l.term, advisor: &l.advisor, auditLog: &l.auditLog, couriers: &l.couriers}
 	l.auditLog = auditLog{term: l.term}
-	l.operator = Operator{term: l.term, auditor: &l.auditor, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
+	l.operator = Operator{term: l.term, couriers: &l.couriers,
+		auditor: &l.auditor, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
 		consumers: &l.consumers, directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, limits: &l.limits,
 		loader: &l.loader, producers: &l.producers, scheduler: &l.scheduler, settings: &l.settings, settler: &l.settler, site: l.site,
 		statistics: &l.statistics, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}

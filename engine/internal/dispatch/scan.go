@@ -26,8 +26,9 @@ type Scan struct {
 
 // Tally is what a Scan has done so far. Its JSON names are stored.
 type Tally struct {
-	Count    int64 `json:"count"`   // the messages that it has taken out
-	Skipped  int64 `json:"skipped"` // those that it selected but had to leave
+	Count    int64 `json:"count"`              // the messages that it has taken out
+	Skipped  int64 `json:"skipped"`            // those that it selected but had to leave
+	OfTopics int64 `json:"ofTopics,omitempty"` // those of them that came from a topic, and have no subscription to return to
 	Examined int64 `json:"examined"`
 	Total    int64 `json:"total"` // the length of the queue at the start
 	Done     bool  `json:"done"`

@@ -118,11 +118,20 @@ func (subs *subscriptions) recipient(targets []message.Address, m *message.Messa
 	if len(targets) > 1 || !targets[0].IsTopic() || m.Schedule != nil {
 		return nil, link.Errorf(link.Invalid, "a message with %s must go to one topic, and have no schedule", message.ToSubscription)
 	}
-	q := subs.named[subscriptionName{clientID: r.ClientID, name: r.Name, durable: true}]
-	if q == nil || !slices.ContainsFunc(q.filter.Sources, func(source message.Address) bool { return source.Matches(targets[0]) }) {
+	q := subs.durable(targets[0], r)
+	if q == nil {
 		return nil, link.Errorf(link.NotFound, "topic %q has no durable subscription %.200q for client id %.200q: subscribe first", targets[0].Name(), r.Name, r.ClientID)
 	}
 	return q, nil
+}
+
+// durable returns the subscription of a name, if that covers a topic, or else nil.
+func (subs *subscriptions) durable(topic message.Address, r *message.Recipient) *queue {
+	q := subs.named[subscriptionName{clientID: r.ClientID, name: r.Name, durable: true}]
+	if q == nil || !slices.ContainsFunc(q.filter.Sources, func(source message.Address) bool { return source.Matches(topic) }) {
+		return nil
+	}
+	return q
 }
 
 // forTopics calls topics.bind or topics.unbind for each topic of a subscription's queue.

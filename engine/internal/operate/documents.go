@@ -95,5 +95,5 @@ func clearingOf(c admin.Clearing) dispatch.Clearing {
 }
 
 func outcomeOf(t dispatch.Tally) admin.Outcome {
-	return admin.Outcome{Count: t.Count, Skipped: t.Skipped, Examined: t.Examined, Total: t.Total, Done: t.Done}
+	return admin.Outcome{Count: t.Count, Skipped: t.Skipped, OfTopics: t.OfTopics, Examined: t.Examined, Total: t.Total, Done: t.Done}
 }

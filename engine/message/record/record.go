@@ -36,10 +36,12 @@ type Record struct {
 	Base64    bool              `json:"base64"`
 	BodyTypes map[string]string `json:"body_types,omitempty"`
 
-	Origin          message.Address `json:"origin,omitzero"`
-	Reason          string          `json:"reason,omitzero"`
-	Died            int64           `json:"died,omitzero"`
-	OriginalExpires int64           `json:"original_expires,omitzero"`
+	Origin             message.Address `json:"origin,omitzero"`
+	Reason             string          `json:"reason,omitzero"`
+	Died               int64           `json:"died,omitzero"`
+	OriginalExpires    int64           `json:"original_expires,omitzero"`
+	OriginSubscription string          `json:"origin_subscription,omitzero"`
+	OriginClientID     string          `json:"origin_client_id,omitzero"`
 
 	Protocol string   `json:"protocol"`
 	AMQP     AMQP     `json:"amqp,omitzero"`
@@ -181,6 +183,9 @@ func headOf(m *message.Message) Record {
 	}
 	if d := m.Death; d != nil {
 		r.Origin, r.Reason, r.Died, r.OriginalExpires = d.Origin, d.Reason, d.Time, d.Expires
+		if s := d.Subscription; s != nil {
+			r.OriginSubscription, r.OriginClientID = s.Name, s.ClientID
+		}
 	}
 	r.addFields(m)
 	protocols[m.Format].readHead(&r, m)
@@ -260,6 +265,9 @@ func (r *Record) envelope(now int64) (*message.Message, error) {
 	err := cmp.Or(readAddress(&m.To, "destination", r.Destination), readAddress(&m.ReplyTo, "reply_to", r.ReplyTo), readAddress(&origin, "origin", r.Origin))
 	if origin != "" {
 		m.Death = &message.Death{Origin: origin, Reason: r.Reason, Time: r.Died, Expires: r.OriginalExpires}
+		if r.OriginSubscription != "" {
+			m.Death.Subscription = &message.Recipient{ClientID: r.OriginClientID, Name: r.OriginSubscription}
+		}
 	}
 	return m, err
 }

@@ -1,0 +1,76 @@
+package dispatch
+
+import (
+	"strings"
+
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/access"
+)
+
+// replayTarget is where a dead letter is replayed to, if anywhere. That is a topic only for the sake of one durable
+// subscription: its other subscribers have had the message, and with no subscriber it would be lost.
+func (s *scanner) replayTarget(m *message.Message, c Clearing) message.Address {
+	origin := originOf(m)
+	switch {
+	case origin.IsTopic() && !s.o.mayHaveSubscription(m.Death):
+		s.OfTopics++
+	case origin.IsTemporary(), origin == c.Queue, !c.By.May(access.Send, origin):
+	default:
+		return origin
+	}
+	return ""
+}
+
+// mayHaveSubscription reports whether a topic's dead letter has a subscription to return to. Only home knows for sure.
+func (o *Operator) mayHaveSubscription(d *message.Death) bool {
+	return d != nil && d.Subscription != nil && (!o.atHome() || o.subscriptions.durable(d.Origin, d.Subscription) != nil)
+}
+
+// returnToSubscription gives a dead letter back to the durable subscription that it left, or sends it home for that.
+func (o *Operator) returnToSubscription(m *message.Message) *link.Error {
+	if o.disk.isFull() {
+		return o.disk.refusal()
+	}
+	if !o.atHome() {
+		parcel := o.cache.rewrap(m)
+		o.couriers.forward(link.Home, m.To, opReturn, &parcel)
+		return nil
+	}
+	if q := o.subscriptions.durable(m.To, m.Death.Subscription); q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) {
+		return q.whyFull(link.OverLimit)
+	}
+	o.followUps.revive(m)
+	return nil
+}
+
+// revive ends a replay to a subscription. If that has been deleted meanwhile, the message is a dead letter again.
+func (fu *followUps) revive(m *message.Message) {
+	q := fu.subscriptions.durable(m.To, m.Death.Subscription)
+	if q == nil {
+		fu.deadLetter(m.To, m, "replayed after its durable subscription had been deleted")
+		return
+	}
+	m.Death = nil
+	topic, _ := fu.directory.provide(m.To, nil) // Only a temporary one can be missing, and that has no durable subscription.
+	fu.producers.storeForRecipient(placement{to: q, from: topic}, m)
+}
+
+// originOf is where a dead letter came from, or empty. One that died on another broker says so itself.
+func originOf(m *message.Message) message.Address {
+	if m.Death != nil {
+		return m.Death.Origin
+	}
+	named := m.Property(message.OriginalDestination)
+	origin := message.Address(named.String())
+	if name, isQueue := strings.CutPrefix(string(origin), "/queue/"); isQueue {
+		origin = message.Queue.Address(name)
+	}
+	if named.IsNull() && m.Format == message.OpenWire {
+		origin = m.OpenWireHead().Original
+	}
+	if origin.Check() != nil || !origin.CanBeDeclared() {
+		return ""
+	}
+	return origin.Clone()
+}
