@@ -74,9 +74,24 @@ func (r *Router) leg(shard link.ShardID) *Leg {
 	if l == nil {
 		l = &Leg{uplink: r.edge.uplink(shard), index: len(r.legs)}
 		r.legs = append(r.legs, l)
-		r.inform(l, link.Command{Op: link.OpenConnection, ID: uint64(r.id), Data: link.Encode(link.Connection{})})
+		r.introduce(l)
 	}
 	return l
+}
+
+// Describe tells the other shards, now or at first use, what home has taken as the connection's description.
+func (r *Router) Describe(description []byte) {
+	r.description = description
+	for _, l := range r.legs[1:] {
+		r.introduce(l)
+	}
+}
+
+func (r *Router) introduce(l *Leg) {
+	if r.description == nil {
+		r.description = link.Encode(link.Connection{})
+	}
+	r.inform(l, link.Command{Op: link.OpenConnection, ID: uint64(r.id), Data: r.description})
 }
 
 // post puts a command into the batch for a shard. The connection's next command is not done before it is.

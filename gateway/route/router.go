@@ -36,10 +36,11 @@ type Client interface {
 // in order, and one is done when it and all before it are done everywhere. A command that cannot go yet holds back
 // those behind it.
 type Router struct {
-	edge   *Edge
-	client Client
-	id     message.ConnectionID
-	legs   legs // with home first
+	edge        *Edge
+	client      Client
+	id          message.ConnectionID
+	legs        legs   // with home first
+	description []byte // the encoded link.Connection, once home has taken it
 
 	batch    *batch
 	era      uint64 // While it lasts, only Settles have been added to the batch, so any of them may grow.

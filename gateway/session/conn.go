@@ -159,6 +159,7 @@ func (c *Conn) register(info []byte, before registration, began time.Time, reply
 	c.replies.ask(link.Command{Op: link.OpenConnection, ID: uint64(c.id), Data: info}, func(_ []byte, err *link.Error) {
 		if err == nil {
 			c.registration = registered
+			c.router.Describe(info)
 			c.replies.tell(reply, nil)
 			return
 		}

@@ -59,7 +59,7 @@ func (cns *connections) open(e *edge, c *link.Command) *link.Error {
 	}
 	id := message.ConnectionID(c.ID)
 	vacated := cns.byID[id]
-	if vacated != nil && (vacated.edge != e || vacated.ClientID != "") {
+	if vacated != nil && (vacated.edge != e || vacated.ClientID != "" && cns.atHome()) {
 		return link.Errorf(link.InUse, "connection id %s is taken: connect again", id)
 	}
 	for _, old := range cns.clientIDs[info.ClientID] {
@@ -94,7 +94,7 @@ func (cns *connections) add(e *edge, id message.ConnectionID, r registration, in
 	conn.Connection, conn.registration = info, r
 	put(&cns.byID, id, conn)
 	e.connections[conn] = struct{}{}
-	if info.ClientID != "" {
+	if info.ClientID != "" && cns.atHome() { // The other shards only show it.
 		put(&cns.clientIDs, info.ClientID, append(cns.clientIDs[info.ClientID], conn))
 	}
 	return conn
