@@ -21,9 +21,15 @@ type Node struct {
 	Syncs    int64
 	SyncTime time.Duration
 
-	// These are known only of the node that answers, and go into the statistics of the broker.
+	DownFor  time.Duration // how long it has not been reachable
+	Stalled  bool          // It cannot write.
+	Problem  string        // why it is not reachable, or cannot write
+	DiskRoom int64         // how much more it can store before it holds producers back
+	DiskFull bool          // It holds them back.
+	FullIn   time.Duration // how long that room will last, or zero unless its disk is filling
+
+	// DataDirectory is known only of the node that answers, and goes into the statistics of the broker.
 	DataDirectory string
-	DiskRoom      int64 // how much more it can store before it holds producers back
 }
 
 // Map is the node as a statistics reply.
@@ -34,16 +40,21 @@ func (n Node) Map() Map {
 		Long("diskUsage", n.DiskBytes), Long("memoryUsage", n.MemoryBytes),
 		Long("syncCount", n.Syncs), Long("syncMicros", n.SyncTime.Microseconds()),
 		Bool("remote", n.Remote), Long("behindMillis", n.Behind.Milliseconds()),
+		Long("downMillis", n.DownFor.Milliseconds()), Bool("stalled", n.Stalled), String("problem", n.Problem),
+		Long("diskRoom", n.DiskRoom), Bool("diskFull", n.DiskFull), Long("diskFullInMillis", n.FullIn.Milliseconds()),
 	}
 }
 
 // ReadNode undoes Node.Map.
 func ReadNode(m Map) Node {
+	millis := func(key string) time.Duration { return time.Duration(m.Count(key)) * time.Millisecond }
 	return Node{
 		Name: m.Text("nodeName"), Reachable: m.Flag("reachable"), Voter: m.Flag("voter"),
 		ShardsLed: m.Count("shardsLed"), ReplicaLag: m.Count("replicaLag"), Elections: m.Count("electionCount"),
 		DiskBytes: m.Count("diskUsage"), MemoryBytes: m.Count("memoryUsage"),
 		Syncs: m.Count("syncCount"), SyncTime: time.Duration(m.Count("syncMicros")) * time.Microsecond,
-		Remote: m.Flag("remote"), Behind: time.Duration(m.Count("behindMillis")) * time.Millisecond,
+		Remote: m.Flag("remote"), Behind: millis("behindMillis"),
+		DownFor: millis("downMillis"), Stalled: m.Flag("stalled"), Problem: m.Text("problem"),
+		DiskRoom: m.Count("diskRoom"), DiskFull: m.Flag("diskFull"), FullIn: millis("diskFullInMillis"),
 	}
 }

@@ -41,6 +41,8 @@ type Config struct {
 	Secret string
 	// FormerSecret is taken too, while the cluster changes its secret.
 	FormerSecret string
+	// ClusterName, unless empty, replaces the name of the cluster.
+	ClusterName string
 	// Replicas, unless zero, replaces the number of replicas that the cluster keeps.
 	Replicas int
 	// Shards, unless zero, replaces the number of shards for queues, which is otherwise that of the nodes.
@@ -81,7 +83,7 @@ func Open(config Config) (*Node, error) {
 	}
 	log := cmp.Or(config.Log, slog.Default())
 	member := cluster.Config{
-		Name: config.Name, Log: log, ReconnectTimeout: config.ReconnectTimeout, Limits: config.Limits,
+		Name: config.Name, ClusterName: config.ClusterName, Log: log, ReconnectTimeout: config.ReconnectTimeout, Limits: config.Limits,
 		Listener: config.Cluster, Advertise: config.Advertise, Clients: config.Clients, Peers: config.Peers, Join: config.Join, Remote: config.Remote,
 		Secret: secret, Replicas: config.Replicas, Shards: config.Shards, DiskLimit: config.DiskLimit, ReplaceAfter: config.ReplaceAfter,
 	}

@@ -43,7 +43,7 @@ func TestAnAlertFiresAndResolvesInAlertmanager(t *testing.T) {
 	harness.Need(t, "Debian's prometheus-alertmanager", "prometheus-alertmanager", "--version")
 	address := harness.FreeAddress(t)
 	up := harness.Up(t, "--name", "mq", "--alert-webhook", "http://"+address+"/api/v2/alerts",
-		"--config", harness.File(t, "poll-interval: 250ms\nalerts: [{no-consumer: 1s, resolve-after: 1s, silent: off}]"))
+		"--config", harness.File(t, "poll-interval: 250ms\nalerts: [{no-consumer: 1s, resolve-after: 1s, silent: off, disk-filling: off}]"))
 	const queue = `/queue/büro "1"`
 	c := stomptest.Dial(t, up.STOMP)
 	c.Send(queue, "x", "persistent", "true")

@@ -27,6 +27,7 @@ import (
 const briefThresholds = `
 poll-interval: 250ms
 alerts:
+  - disk-filling: off # Other tests write to the same disk.
   - depth-rising: 5s
     inflow: 5s
     oldest-message: 5s

@@ -82,7 +82,7 @@ func TestTheDisasterPageBringsBackAClusterThatLostItsMajority(t *testing.T) {
 	remote.Signal(syscall.SIGSTOP)
 	fillQueues(t, gateway, 3, "second")
 	awaitRows(t, collect, "SELECT subject FROM open_alerts WHERE rule = 'remote_lag'", "dr1")
-	awaitOutput(t, []string{"remote", "down (", " s behind", "3 of 3 replicas"}, func() string { return administer(t, gateway, "status") })
+	awaitOutput(t, []string{"remote", "down (", " s behind", "3 of 3 replicas: dr1 is down"}, func() string { return statusOf(t, gateway) })
 	expectText(t, callAs(t, gateway, "", "GET /metrics"), `node="dr1"} 0`, "sluice_remote_lag_seconds{")
 
 	t.Log("two nodes die just after a confirm, and a client's next message waits in the gateway")
@@ -124,7 +124,7 @@ func TestTheDisasterPageBringsBackAClusterThatLostItsMajority(t *testing.T) {
 		launchFromThePage(t, "sluice node --name mq1 --data /var/lib/sluice/new --cluster mq1:7000 --join mq3:7000",
 			"/var/lib/sluice/new", t.TempDir(), "mq1:7000", node.Cluster, "mq1", node.Name, "mq3:7000", first.Cluster)
 	}
-	awaitOutput(t, []string{"3 of 3 replicas"}, func() string { return administer(t, gateway, "status") })
+	awaitOutput(t, []string{"3 of 3 replicas."}, func() string { return statusOf(t, gateway) })
 	first.Stop()
 	for q := range 3 {
 		expectQueue(t, gateway, fmt.Sprint("/queue/q", q), "first", "second", "third", "last")

@@ -74,7 +74,7 @@ func TestAMemberIsDrainedAndReplacedUnderLoad(t *testing.T) {
 		}
 		return nil
 	})
-	expectText(t, administer(t, gateway, "status"), "3 of 3 replicas", "drained")
+	awaitOutput(t, []string{"3 of 3 replicas", "drained"}, func() string { return statusOf(t, gateway) })
 
 	expectText(t, administer(t, leader, "remove", leader.Cluster), "has been removed")
 	if leader.Wait() != 0 {
@@ -174,7 +174,7 @@ func TestEveryNodeMayChangeItsAddress(t *testing.T) {
 		moved.Launch("--data", node.Data, "--join", first.Cluster)
 	}
 	gateway := harness.Gateway(t, first)
-	awaitOutput(t, strings.Split(moved.Addresses(), ","), func() string { return administer(t, gateway, "status") })
+	awaitOutput(t, strings.Split(moved.Addresses(), ","), func() string { return statusOf(t, gateway) })
 	for _, node := range moved.Nodes {
 		node.AwaitReady()
 	}

@@ -78,7 +78,7 @@ func (abruptConn) Close() error { return nil }
 func awaitThreeReady(t *testing.T, gateway *harness.Server) {
 	t.Helper()
 	awaitOutput(t, []string{"3 ready"}, func() string {
-		return fmt.Sprint(strings.Count(administer(t, gateway, "status", "--json"), `"ready":true`), " ready")
+		return fmt.Sprint(strings.Count(statusOf(t, gateway, "--json"), `"ready":true`), " ready")
 	})
 }
 

@@ -49,7 +49,7 @@ func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "status",
 		Short:   "List the nodes, the shards and the moves under way",
-		Long:    "List the nodes and shards as the one at --url sees them. The exit status is 1 while a shard has no leader.",
+		Long:    "List the nodes and shards as the one at --url sees them. The exit status is 1 while a shard has no leader, or a node is down or cannot write.",
 		Example: "  sluice cluster status --url node1:8161,node2:8161",
 	}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
@@ -64,8 +64,15 @@ func statusCommand() *cobra.Command {
 		} else {
 			err = cmp.Or(printStatus(os.Stdout, status), printProcesses(os.Stdout, status.Processes))
 		}
-		return cmp.Or(err, leaderless(status))
+		return cmp.Or(err, leaderless(status), unhealthy(status))
 	})
+}
+
+func unhealthy(status admin.Status) error {
+	if ailing := ailments(status); ailing != "" {
+		return errors.New(printable(ailing))
+	}
+	return nil
 }
 
 func leaderless(status admin.Status) error {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/sluicemq/sluice/engine/admin"
@@ -30,7 +31,7 @@ func printStatus(out io.Writer, status admin.Status) error {
 	if status.Cluster == "" {
 		return nil
 	}
-	fmt.Fprintf(out, "Cluster %s has %d of %d replicas.\n\n", status.Cluster, status.Voters(), status.Replicas)
+	fmt.Fprintf(out, "%s\n\n", printable(headline(status)))
 	table := newTable(out)
 	fmt.Fprintln(table, "NAME\tADDRESS\tID\tHOME\tLEADS\tHOLDS\tDISK\tSTATE")
 	for _, m := range status.Members {
@@ -64,6 +65,30 @@ func printStatus(out io.Writer, status admin.Status) error {
 	return table.Flush()
 }
 
+func headline(status admin.Status) string {
+	line := fmt.Sprintf("Cluster %s has %d of %d replicas", cmp.Or(status.Title, status.Cluster), status.ReplicasUp(), status.Replicas)
+	if status.Leader == "" {
+		line += " and no leader"
+	}
+	if ailing := ailments(status); ailing != "" {
+		line += ": " + ailing
+	}
+	return line + "."
+}
+
+// ailments names the members that are down, or cannot store what they are sent.
+func ailments(status admin.Status) string {
+	var all []string
+	for _, m := range status.Members {
+		if !m.Up {
+			all = append(all, m.Name+" is down")
+		} else if m.Problem != "" {
+			all = append(all, m.Name+" cannot write")
+		}
+	}
+	return strings.Join(all, ", ")
+}
+
 func condition(m admin.Member) string {
 	state := "up"
 	switch {
@@ -86,6 +111,9 @@ func condition(m admin.Member) string {
 		state += ", draining"
 	case m.Crowded:
 		state += ", near its disk limit"
+	}
+	if m.FullIn > 0 {
+		state += fmt.Sprint(", disk full in ", (time.Duration(m.FullIn) * time.Millisecond).Round(time.Second))
 	}
 	return state
 }

@@ -47,6 +47,7 @@ type Round struct {
 	Connections   map[string]Connection // The keys are connection ids.
 	Destinations  []history.DestinationStats
 	Subscriptions []history.SubscriptionStats
+	Cluster       advisory.Cluster
 	Nodes         []advisory.Node
 	NewQueues     []time.Time
 	DeadLetters   map[string]int64 // They are counted by the destination that they left.
@@ -79,6 +80,7 @@ type watch struct {
 	firing   map[key]*alert
 	outbox   []history.Alert
 
+	cluster     clusterTrends
 	queues      map[string]*trends
 	deadLetters map[string]*tally
 	newQueues   tally
@@ -138,6 +140,7 @@ func (m *Monitor) watch(broker string, now time.Time) *watch {
 			broker: broker, settings: m.settings, heard: now, firing: map[key]*alert{},
 			queues: map[string]*trends{}, deadLetters: map[string]*tally{}, absences: make([]absence, len(m.settings)),
 		}
+		_ = m.store.Recall(clusterNote(broker), &m.watches[broker].cluster.name) // Without it, the broker's own name will do.
 	}
 	return m.watches[broker]
 }
@@ -161,7 +164,8 @@ func (m *Monitor) Observe(round *Round) (zombies []history.Zombie, changes []his
 	w.heard = round.Time
 	w.checkQueues(round, found)
 	w.checkCounts(round, found)
-	w.checkRemotes(round, found)
+	m.learnName(w, round.Cluster.Name)
+	w.checkCluster(round, found)
 	m.checkAbsences(w, round, found)
 	zombies = w.checkConnections(round, found)
 	m.settle(w, round.Time, found, func(string) bool { return true })
@@ -189,7 +193,7 @@ func (m *Monitor) checkSilences(now time.Time, brokers []string) {
 	for _, broker := range brokers {
 		w, l := m.watch(broker, now), m.settings.of(broker, "", "")
 		if quiet := now.Sub(w.heard); l.silent > 0 && quiet >= l.silent {
-			found := findings{{brokerSilent, broker}: {w.heard, true, "not heard from for " + inSeconds(quiet), l.resolveAfter}}
+			found := findings{{brokerSilent, w.title()}: {w.heard, true, "not heard from for " + inSeconds(quiet), l.resolveAfter}}
 			m.settle(w, now, found, func(rule string) bool { return rule == brokerSilent })
 		}
 	}

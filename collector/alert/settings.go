@@ -22,6 +22,8 @@ type limits struct {
 
 	unacknowledged, notReading, oldTwin, lifetime time.Duration
 	absent, silent, remoteLag, resolveAfter       time.Duration
+
+	nodeDown, tooFewReplicas, diskStalled, diskFilling, certificateExpiring time.Duration
 }
 
 var defaults = limits{
@@ -29,6 +31,7 @@ var defaults = limits{
 	deadLetters: 1, newQueues: 50, within: time.Minute,
 	unacknowledged: 2 * time.Minute, notReading: 2 * time.Minute, oldTwin: 2 * time.Minute,
 	absent: time.Minute, silent: 30 * time.Second, remoteLag: 30 * time.Second, resolveAfter: time.Minute,
+	nodeDown: 30 * time.Second, tooFewReplicas: time.Minute, diskStalled: 10 * time.Second, diskFilling: 4 * time.Hour, certificateExpiring: 14 * 24 * time.Hour,
 }
 
 // scope is the patterns, besides that of the broker, by which a threshold can differ.
@@ -63,6 +66,11 @@ var thresholds = []threshold{
 	define("absent", byClient, orOff(span), func(l *limits) *time.Duration { return &l.absent }),
 	define("silent", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.silent }),
 	define("remote-lag", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.remoteLag }),
+	define("node-down", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.nodeDown }),
+	define("too-few-replicas", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.tooFewReplicas }),
+	define("disk-stalled", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.diskStalled }),
+	define("disk-filling", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.diskFilling }),
+	define("certificate-expiring", byBroker, orOff(span), func(l *limits) *time.Duration { return &l.certificateExpiring }),
 	define("resolve-after", byAny, span, func(l *limits) *time.Duration { return &l.resolveAfter }),
 }
 

@@ -53,6 +53,8 @@ func optionalTime(reply advisory.Map, key string) sql.NullTime {
 }
 
 func (w *session) addBroker(reply advisory.Map, raw string) {
+	w.round.Cluster = advisory.ReadCluster(reply)
+	w.round.Cluster.Name = cmp.Or(w.broker.name, w.round.Cluster.Name)
 	w.rows.Brokers = append(w.rows.Brokers, history.BrokerStats{
 		Time: w.round.Time, Broker: w.name, Connections: int64(len(w.connections)),
 		Consumers: reply.Count("consumerCount"), Producers: reply.Count("producerCount"),

@@ -42,6 +42,7 @@ const (
 // Status is the cluster as one process sees it.
 type Status struct {
 	Cluster  string `json:"cluster"`
+	Title    string `json:"name"`     // It is empty for a single node that has not been given a cluster's name.
 	Replicas int    `json:"replicas"` // Each shard is to have so many.
 	Leader   string `json:"leader"`   // It is the id of the member that leads the home shard, or empty.
 	// Problem says why the home shard has no leader.
@@ -51,6 +52,8 @@ type Status struct {
 	Moves   []Relocation `json:"moves,omitempty"`
 	// Rebalancing is set from a Rebalance until nothing is left to move.
 	Rebalancing bool `json:"rebalancing"`
+	// Certificates says when that of each node and gateway ends, in Unix milliseconds.
+	Certificates map[string]int64 `json:"certificates,omitempty"`
 	// Processes are those on profiles. The command adds them, from ProfilesPath, since only a leader knows them.
 	Processes []Process `json:"processes,omitempty"`
 }
@@ -83,6 +86,11 @@ type Member struct {
 	DiskLimit int64  `json:"disk_limit"`
 	Crowded   bool   `json:"crowded"` // It is near its disk limit.
 	Lag       uint64 `json:"lag"`     // Its replicas lack so many committed entries.
+	Stalled   bool   `json:"stalled"` // It cannot write.
+	// DiskRoom is how much more it can store before it holds producers back. While its disk is filling, FullIn is how many
+	// milliseconds that will last.
+	DiskRoom int64 `json:"disk_room"`
+	FullIn   int64 `json:"full_in"`
 	// Behind is, for a remote replica, the age in milliseconds of the oldest change that it lacks.
 	Behind int64 `json:"behind"`
 	// Copied and ToCopy count the bytes of a snapshot that is on its way to it.
@@ -110,10 +118,15 @@ func (s Status) Name(id string) string {
 }
 
 // Voters counts the replicas that have a vote, in the shard that has the fewest.
-func (s Status) Voters() (count int) {
+func (s Status) Voters() int { return s.fewest(func(shard Shard) int { return len(shard.Voters) }) }
+
+// ReplicasUp counts those of them that are at work, in the shard that has the fewest.
+func (s Status) ReplicasUp() int { return s.fewest(func(shard Shard) int { return shard.Up }) }
+
+func (s Status) fewest(of func(Shard) int) (count int) {
 	for i, shard := range s.Shards {
-		if i == 0 || len(shard.Voters) < count {
-			count = len(shard.Voters)
+		if i == 0 || of(shard) < count {
+			count = of(shard)
 		}
 	}
 	return count

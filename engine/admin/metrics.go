@@ -67,7 +67,7 @@ func (b brokerMetrics) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value int64) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("sluice_"+name, help, nil, nil), prometheus.GaugeValue, float64(value))
 	}
-	collectRemotes(out, b.status())
+	collectCluster(out, b.status())
 	o, err := b.Overview(ctx)
 	gauge("up", "Whether the broker has a leader.", flag(err == nil))
 	if err != nil {
@@ -92,18 +92,38 @@ func (b brokerMetrics) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// collectRemotes needs no leader, so a remote replica that is cut off still reports on itself.
-func collectRemotes(out chan<- prometheus.Metric, status Status) {
-	labels := []string{"node", "id"} // Two members may have one name.
-	up := prometheus.NewDesc("sluice_remote_up", "Whether a remote replica is in touch.", labels, nil)
-	lag := prometheus.NewDesc("sluice_remote_lag_seconds", "The age of the oldest change that a remote replica lacks.", labels, nil)
+// collectCluster needs no leader, so it tells which nodes are missing even then, and a remote replica that is cut off
+// still reports on itself.
+func collectCluster(out chan<- prometheus.Metric, status Status) {
+	gauge := func(name, help string, value float64, labels prometheus.Labels) {
+		if m, err := prometheus.NewConstMetric(prometheus.NewDesc("sluice_"+name, help, nil, labels), prometheus.GaugeValue, value); err == nil {
+			out <- m // It fails only for a name that is not UTF-8.
+		}
+	}
+	gauge("cluster_info", "The cluster's name and id.", 1, prometheus.Labels{"name": status.Title, "id": status.Cluster})
+	gauge("replicas_wanted", "How many replicas each shard is to have.", float64(status.Replicas), nil)
+	gauge("replicas_up", "The replicas at work, in the shard that has fewest.", float64(status.ReplicasUp()), nil)
+	for process, expires := range status.Certificates {
+		gauge("certificate_expiry_timestamp_seconds", "When the certificate of a node or a gateway ends.", seconds(expires), prometheus.Labels{"process": process})
+	}
 	for _, m := range status.Members {
+		node := prometheus.Labels{"node": m.Name, "id": m.ID} // Two members may have one name.
+		gauge("node_up", "Whether a node is in touch.", float64(flag(m.Up)), node)
+		if m.Up {
+			gauge("node_disk_stalled", "Whether a node cannot write.", float64(flag(m.Stalled)), node)
+			gauge("node_disk_room_bytes", "How much more a node can store before it holds producers back.", float64(m.DiskRoom), node)
+		}
+		if m.FullIn > 0 {
+			gauge("node_disk_seconds_left", "How long that room will last, while the disk is filling.", seconds(m.FullIn), node)
+		}
 		if m.Role == Remote {
-			out <- prometheus.MustNewConstMetric(up, prometheus.GaugeValue, float64(flag(m.Up)), m.Name, m.ID)
-			out <- prometheus.MustNewConstMetric(lag, prometheus.GaugeValue, float64(m.Behind)/1000, m.Name, m.ID)
+			gauge("remote_up", "Whether a remote replica is in touch.", float64(flag(m.Up)), node)
+			gauge("remote_lag_seconds", "The age of the oldest change that a remote replica lacks.", seconds(m.Behind), node)
 		}
 	}
 }
+
+func seconds(milliseconds int64) float64 { return float64(milliseconds) / 1000 }
 
 func collectCounts(out chan<- prometheus.Metric, subsystem string, labels []string, rows []Destination) {
 	for _, c := range counted {

@@ -503,6 +503,8 @@ components:
         reason: {type: string, description: Why it is one.}
         died: *number
         original_expires: *number
+        origin_subscription: {type: string, description: The durable subscription that it left.}
+        origin_client_id: {type: string, description: That subscription's client id.}
         protocol: {type: string, enum: [stomp, amqp, openwire]}
         amqp: {type: object, description: What only an AMQP producer can set.}
         openwire: {type: object, description: What only an OpenWire producer can set.}
@@ -547,7 +549,8 @@ components:
       properties:
         count: {type: integer, description: "Messages removed, moved or replayed, jobs cancelled, or connections closed."}
         jobs: {type: integer, description: The scheduled messages that were cancelled along with their destination.}
-        skipped: {type: integer, description: "Selected, but held by a consumer or, in a replay, without a queue to return to."}
+        skipped: {type: integer, description: "Selected, but held by a consumer or, in a replay, with nowhere to return to."}
+        of_topics: {type: integer, description: "Those of them that came from a topic, and from no durable subscription that still exists."}
         examined: *number
         total: {type: integer, description: The length of the queue at the start.}
         done: *flag
@@ -603,6 +606,8 @@ components:
       type: object
       properties:
         cluster: *text
+        name: {type: string, description: Empty for a single node without a `cluster-name`.}
+        certificates: {type: object, additionalProperties: *number, description: When that of each node and gateway ends.}
         replicas: {type: integer, description: How many copies are wanted.}
         leader: {type: string, description: "The id of the home shard's leader, or empty."}
         problem: {type: string, description: Why there is none.}
@@ -627,6 +632,9 @@ components:
         bytes: {type: integer, description: Of its replicas on disk.}
         disk_limit: *number
         crowded: {type: boolean, description: It is near that limit.}
+        stalled: {type: boolean, description: It cannot write.}
+        disk_room: {type: integer, description: How much more it can store before it holds producers back.}
+        full_in: {type: integer, description: "How many milliseconds that will last, or 0 unless its disk is filling."}
         lag: {type: integer, description: Committed log entries that it lacks.}
         behind: {type: integer, description: "For a remote replica, the age in milliseconds of the oldest change that it lacks."}
         copied: *number
@@ -638,6 +646,7 @@ components:
         id: {type: integer, description: 0 is home.}
         leader: {type: string, description: "A member's id, or empty."}
         voters: *texts
+        up: {type: integer, description: How many of them are up and can write.}
         queues: *number
         messages: *number
         bytes: *number

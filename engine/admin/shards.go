@@ -17,6 +17,7 @@ type Shard struct {
 	ID       int      `json:"id"`
 	Leader   string   `json:"leader"` // It is a member's id, or empty.
 	Voters   []string `json:"voters"`
+	Up       int      `json:"up"` // So many of the voters are up and can write.
 	Queues   int      `json:"queues"`
 	Messages int64    `json:"messages"`
 	Bytes    int64    `json:"bytes"` // The messages in its queues take so much.

@@ -82,6 +82,18 @@ func (s *Server) Config(requireClient bool) *tls.Config {
 	}}
 }
 
+// Expiry is when the certificate in use ends, or an intermediate one that is sent with it if that ends sooner.
+func (s *Server) Expiry() time.Time {
+	own, _ := s.current()
+	end := own[0].Leaf.NotAfter
+	for _, der := range own[0].Certificate[1:] {
+		if issuer, err := x509.ParseCertificate(der); err == nil && issuer.NotAfter.Before(end) {
+			end = issuer.NotAfter
+		}
+	}
+	return end
+}
+
 // current keeps to the last good files, for a renewal writes the certificate and the key one after the other.
 func (s *Server) current() ([]tls.Certificate, *x509.CertPool) {
 	s.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -16,6 +17,7 @@ const shortestSecret = 16
 
 // Clustering is the settings by which nodes and gateways work together.
 type Clustering struct {
+	ClusterName  string // Empty leaves the cluster's name as it is.
 	Advertise    string
 	Peers, Join  []string
 	Remote       bool
@@ -43,6 +45,8 @@ var clusterSettings = []setting{
 		parseSecret, func(c *Config) *string { return &c.Secret }),
 	one("former-cluster-secret", servers, "", "while the cluster's secret is being changed, also work with the processes that have `TEXT`",
 		parseSecret, func(c *Config) *string { return &c.FormerSecret }),
+	one("cluster-name", nodes, "", "call the cluster `NAME` in its status and in alerts (default: as it is)",
+		parseClusterName, func(c *Config) *string { return &c.ClusterName }),
 	one("replicas", nodes, "", "have the cluster keep `N` copies of its data (default: as it is, at first 3)",
 		upTo(9), func(c *Config) *int { return &c.Replicas }),
 	one("shards", nodes, "", "spread queues over at least `N` shards (default: as it is, at first one for each node of a cluster)",
@@ -57,6 +61,15 @@ var clusterSettings = []setting{
 		parseBalance, func(c *Config) *bool { return &c.LeastConnections }),
 	many("proxy-protocol", edges, "believe the PROXY protocol's client addresses from the proxies at `IP` or IP/BITS; repeat for more",
 		parseProxies, func(c *Config) *[]netip.Prefix { return &c.Proxies }),
+}
+
+var clusterName = regexp.MustCompile(`^[\pL\pN._-]{1,64}$`)
+
+func parseClusterName(text string) (string, error) {
+	if !clusterName.MatchString(text) {
+		return "", fmt.Errorf("%.80q cannot name a cluster: use up to 64 letters, digits, dots, hyphens and underscores", text)
+	}
+	return text, nil
 }
 
 // toggle is a setting whose flag needs no value.

@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/passthrough"
 	"github.com/sluicemq/sluice/gateway/proxied"
+	"github.com/sluicemq/sluice/internal/backoff"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
 	"github.com/sluicemq/sluice/internal/web"
@@ -18,6 +19,8 @@ import (
 
 // edgeStopTimeout is how long the edge may take to tell its clients and hand over what they sent.
 const edgeStopTimeout = 10 * time.Second
+
+const certificateLookEvery = 5 * time.Second
 
 func (p *process) addNode(ctx context.Context) (err error) {
 	c, listener := p.config, p.sockets.listener(clusterKey)
@@ -30,7 +33,7 @@ func (p *process) addNode(ctx context.Context) (err error) {
 		clients[protocol] = listener.Addr().String()
 	}
 	p.node, err = engine.Open(engine.Config{
-		Dir: c.Data, Name: c.Name, Log: p.log, Cluster: listener, Advertise: advertise, Clients: clients,
+		Dir: c.Data, Name: c.Name, ClusterName: c.ClusterName, Log: p.log, Cluster: listener, Advertise: advertise, Clients: clients,
 		Peers: c.Peers, Join: c.Join, Remote: c.Remote, Secret: c.Secret, FormerSecret: c.FormerSecret, Replicas: c.Replicas, Shards: c.Shards, DiskLimit: c.DiskLimit,
 		ReplaceAfter: c.ReplaceAfter, ReconnectTimeout: c.ReconnectTimeout,
 		Limits:      engine.Limits{MaxDestinations: c.MaxDestinations, MaxTransactionBytes: c.MaxTransactionSize, MinFreeDisk: c.MinFreeDisk, MaxMemory: p.ownMemory()},
@@ -123,6 +126,20 @@ func (p *process) addEdge(context.Context) error {
 		p.takeTunnels()
 	}
 	p.parts = append(p.parts, lifecycle.Part{Name: "clients", Ready: p.edge.Ready, Run: p.runEdge})
+	return nil
+}
+
+// addCertificateWatch keeps the cluster told of when the certificate in use ends.
+func (p *process) addCertificateWatch(context.Context) error {
+	if p.cluster == nil || p.sockets.tls == nil {
+		return nil
+	}
+	p.parts = append(p.parts, lifecycle.Part{Name: "certificate", Run: func(ctx context.Context) error {
+		for more := true; more; more = backoff.Sleep(ctx, certificateLookEvery, nil) {
+			p.cluster.SetCertificate(p.config.Name, p.sockets.tls.Expiry())
+		}
+		return nil
+	}})
 	return nil
 }
 

@@ -51,6 +51,9 @@ func Measure(dir string, minFree int64) (Space, error) {
 	return Space{Free: int64(fs.Bavail * uint64(fs.Bsize)), Size: size, Reserve: cmp.Or(minFree, min(defaultReserve, size/4))}, nil
 }
 
+// Room is how much more can be stored before producers are held back.
+func (s Space) Room() int64 { return max(s.Free-s.Reserve, 0) }
+
 // level asks for an eighth more room to leave a level than to stay out of it, so as not to flap.
 func (s Space) level(was Level) Level {
 	below := func(level Level, limit int64) bool {
@@ -84,6 +87,8 @@ type Disk struct {
 	claimed  atomic.Int64
 	ballast  ballast
 	watchdog watchdog
+	forecast forecast // It belongs to look.
+	timeLeft atomic.Int64
 	changes  chan struct{}
 }
 
@@ -122,6 +127,9 @@ func (d *Disk) look() {
 	}
 	space.Free -= d.ballast.refill(space)
 	d.space.Store(&space)
+	if d.forecast.add(time.Now(), space.Room()) {
+		d.timeLeft.Store(int64(d.forecast.timeLeft()))
+	}
 	d.setLevel(space.level(d.Level()))
 }
 
@@ -148,6 +156,9 @@ func (d *Disk) Changes() <-chan struct{} { return d.changes }
 
 // Space is what the last look found. It does no I/O.
 func (d *Disk) Space() Space { return *d.space.Load() }
+
+// TimeLeft is how long the room will last, or zero unless the disk is filling. It does no I/O.
+func (d *Disk) TimeLeft() time.Duration { return time.Duration(d.timeLeft.Load()) }
 
 // Level does no I/O.
 func (d *Disk) Level() Level {

@@ -16,7 +16,7 @@ import (
 
 // enrol gets the node into a roster, and keeps its entry there true.
 func (n *Node) enrol(ctx context.Context) {
-	replicas, shards := n.config.Replicas, n.config.Shards // These are proposed once, so that nodes that disagree do not take turns.
+	proposed := proposal{n.config.ClusterName, n.config.Replicas, n.config.Shards} // It is made once, so that nodes that disagree do not take turns.
 	refusal := ""
 	for {
 		news := n.watcher.changed.next()
@@ -26,9 +26,9 @@ func (n *Node) enrol(ctx context.Context) {
 			n.found(p)
 		case p.HasRemoved(n.self.ID):
 			return
-		case entry == nil || entry.Name != n.self.Name || entry.Address != n.self.Address || replicas+shards != 0:
-			if err := n.ask(ctx, request{Register: &n.self, Replicas: replicas, Shards: shards}); err == nil {
-				replicas, shards = 0, 0
+		case entry == nil || entry.Name != n.self.Name || entry.Address != n.self.Address || proposed != proposal{}:
+			if err := n.ask(ctx, request{Register: &n.self, proposal: proposed}); err == nil {
+				proposed = proposal{}
 			} else if !errors.Is(err, admin.ErrUnavailable) && err.Error() != refusal {
 				refusal = err.Error()
 				n.config.Log.Warn("the cluster refuses this node", "reason", refusal)
@@ -45,8 +45,14 @@ func (n *Node) enrol(ctx context.Context) {
 func (n *Node) found(p view) {
 	founders, err := n.founders(p)
 	if err == nil && slices.MinFunc(founders, byID).ID == n.self.ID {
-		_ = n.watcher.adopt(placement.NewRoster(newID(), founders, n.config.Replicas, n.config.Shards)) // It fails only if another roster has just arrived.
+		_ = n.watcher.adopt(n.firstRoster(founders)) // It fails only if another roster has just arrived.
 	}
+}
+
+func (n *Node) firstRoster(founders []placement.Member) placement.Roster {
+	r := placement.NewRoster(newID(), founders, n.config.Replicas, n.config.Shards)
+	r.Name = n.config.ClusterName
+	return r
 }
 
 func byID(a, b placement.Member) int { return strings.Compare(a.ID, b.ID) }

@@ -113,7 +113,8 @@ func (n *Node) fill(s *slot) error {
 		config.Founders = founders
 	}
 	opened, err := shard.Open(shard.Config{
-		Replica: config, Others: &n.Client, Node: n.self.Name, Nodes: n.statistics, ReconnectTimeout: n.config.ReconnectTimeout, Log: s.log,
+		Replica: config, Others: &n.Client, Node: n.self.Name, Nodes: n.statistics, Cluster: n.clusterStatistics,
+		ReconnectTimeout: n.config.ReconnectTimeout, Log: s.log,
 		Limits: n.shardLimits(s.shard),
 	})
 	if err != nil {

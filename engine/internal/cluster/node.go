@@ -28,6 +28,7 @@ const defaultReplaceAfter = 5 * time.Minute
 // Config describes a node. The fields are explained in engine.Config.
 type Config struct {
 	Dir, Name        string
+	ClusterName      string
 	Listener         net.Listener
 	Advertise        string
 	Clients          map[string]string
@@ -77,6 +78,7 @@ type Node struct {
 	slots     slots
 	profiles  profile.Server
 	balancer  balancer
+	gateways  callerCertificates
 
 	saved    atomic.Pointer[placement.Roster]
 	latest   atomic.Pointer[report]
@@ -92,6 +94,7 @@ func Open(config Config) (n *Node, err error) {
 	config.ReplaceAfter = cmp.Or(config.ReplaceAfter, defaultReplaceAfter)
 	n = &Node{config: config, self: placement.Member{Name: config.Name, Remote: config.Remote}, removed: make(chan struct{})}
 	n.balancer.moved = map[string]time.Time{}
+	n.gateways.byStream = map[net.Conn]certificate{}
 	if config.Listener != nil {
 		n.self.Address = cmp.Or(config.Advertise, config.Listener.Addr().String())
 	}
@@ -137,7 +140,7 @@ func (n *Node) restore() error {
 	r := n.directory.identity.Roster
 	n.saved.Store(&r)
 	if r.Cluster == "" && len(n.watcher.seeds) == 0 {
-		if err := n.remember(placement.NewRoster(newID(), []placement.Member{n.self}, n.config.Replicas, n.config.Shards)); err != nil {
+		if err := n.remember(n.firstRoster([]placement.Member{n.self})); err != nil {
 			return err
 		}
 	}

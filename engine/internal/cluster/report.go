@@ -33,6 +33,9 @@ type report struct {
 	Disk                budget.Level
 	Trouble             string // It says why the node cannot write, if it cannot.
 	Memory, DiskLimit   int64
+	DiskRoom            int64
+	FullIn              time.Duration // It is zero unless the disk is filling.
+	Certificates        []certificate // These are its own and its gateways'.
 	// OpenShards and Planned come from home's leader: the shards that it gives queues to, and the moves that it has in mind.
 	OpenShards int
 	Planned    []rebalance.Move
@@ -118,6 +121,11 @@ func (n *Node) describe() report {
 	if trouble := n.config.Disk.Trouble(); trouble != nil {
 		r.Trouble = trouble.Error()
 	}
+	r.DiskRoom, r.FullIn = n.config.Disk.Space().Room(), n.config.Disk.TimeLeft()
+	r.Certificates = n.gateways.all()
+	if own := n.watcher.certificate.Load(); own != nil {
+		r.Certificates = append(r.Certificates, *own)
+	}
 	r.OpenShards = int(n.balancer.openShards.Load())
 	r.Planned, _ = n.balancer.planned.Load().([]rebalance.Move)
 	var used int64
@@ -156,6 +164,7 @@ func asSeenFrom(clusterAddress, listener string) string {
 
 func (n *Node) serveReports(ctx context.Context, conn net.Conn, caller wire.Greeting) {
 	n.watcher.calledBy(caller)
+	go n.gateways.follow(conn)
 	var sent *placement.Roster
 	for {
 		news := n.reported.next()

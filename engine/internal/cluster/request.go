@@ -21,14 +21,20 @@ type request struct {
 	Shard  link.ShardID // It is the home shard for every request but Queues.
 	Queues bool
 
-	Register         *placement.Member // Replicas and Shards go with it, unless they are zero.
+	Register  *placement.Member
+	proposal  // It goes with Register.
+	Steer     *placement.Member
+	Release   *releasing
+	Renew     *renewal
+	Rebalance bool
+	Move      *rebalance.Move
+	Ledger    *ledgerSwap
+}
+
+// proposal is a node's settings for the whole cluster. One that is zero changes nothing.
+type proposal struct {
+	Name             string
 	Replicas, Shards int
-	Steer            *placement.Member
-	Release          *releasing
-	Renew            *renewal
-	Rebalance        bool
-	Move             *rebalance.Move
-	Ledger           *ledgerSwap
 }
 
 // releasing says that a node's replica is no longer in its Raft group, and so may be deleted.
@@ -85,6 +91,7 @@ func (n *Node) amend(r *placement.Roster, q request, p view) error {
 		if err := n.admit(*q.Register); err != nil {
 			return err
 		}
+		r.Name = cmp.Or(q.Name, r.Name)
 		r.Replicas = cmp.Or(q.Replicas, r.Replicas)
 		r.ShardCount = cmp.Or(q.Shards, r.ShardCount)
 		return r.Register(*q.Register)

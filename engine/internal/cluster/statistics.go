@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"github.com/sluicemq/sluice/advisory"
+	"github.com/sluicemq/sluice/engine/internal/budget"
 	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/link"
 )
@@ -21,17 +22,26 @@ func (n *Node) statistics() (nodes []advisory.Node) {
 		}
 		if seen != nil {
 			node.Reachable, node.MemoryBytes = true, seen.Memory
+			node.Stalled, node.Problem = seen.Trouble != "", seen.Trouble
+			node.DiskRoom, node.FullIn, node.DiskFull = seen.DiskRoom, seen.FullIn, seen.Disk >= budget.Low
 			for shard, r := range seen.Shards {
 				p.addReplica(&node, m, shard, r)
 			}
+		} else {
+			node.DownFor, node.Problem = p.absence(m), p.fault(m).Error()
 		}
 		if m.Name == n.self.Name {
-			space := n.config.Disk.Space()
-			node.DataDirectory, node.DiskRoom = n.config.Dir, max(space.Free-space.Reserve, 0)
+			node.DataDirectory, node.DiskRoom = n.config.Dir, n.config.Disk.Space().Room()
 		}
 		nodes = append(nodes, node)
 	}
 	return nodes
+}
+
+// clusterStatistics does no I/O either.
+func (n *Node) clusterStatistics() advisory.Cluster {
+	status := n.Status()
+	return advisory.Cluster{Name: status.Title, ReplicasWanted: int64(status.Replicas), ReplicasUp: int64(status.ReplicasUp()), Certificates: status.Certificates}
 }
 
 func (p view) addReplica(node *advisory.Node, m placement.Member, shard link.ShardID, r replicaReport) {

@@ -15,8 +15,8 @@ import (
 func (c *Client) Status() admin.Status {
 	p := c.watcher.view()
 	status := admin.Status{
-		Cluster: p.Cluster, Replicas: p.Replicas, Members: []admin.Member{}, Rebalancing: p.Rebalancing,
-		Moves: slices.Concat(p.replicaMoves(), p.queueMoves()),
+		Cluster: p.Cluster, Title: p.Title(), Replicas: p.Replicas, Members: []admin.Member{}, Rebalancing: p.Rebalancing,
+		Moves: slices.Concat(p.replicaMoves(), p.queueMoves()), Certificates: p.certificates(),
 	}
 	for shard := range p.ShardIDs() {
 		status.Shards = append(status.Shards, p.shardStatus(shard))
@@ -36,6 +36,7 @@ func (c *Client) Status() admin.Status {
 			row.Up, row.Ready = true, seen.Ready
 			row.Bytes, row.DiskLimit = p.Used(m.ID, seen.replicaBytes()), seen.DiskLimit
 			row.Crowded = p.crowded(m.ID)
+			row.Stalled, row.DiskRoom, row.FullIn = seen.Trouble != "", seen.DiskRoom, seen.FullIn.Milliseconds()
 			row.Problem = cmp.Or(seen.Trouble, seen.shortage())
 		} else {
 			row.Problem = p.fault(m).Error()
@@ -64,11 +65,26 @@ func (p view) shardStatus(shard link.ShardID) admin.Shard {
 		s.Problem = p.whyLeaderless(shard).Error()
 	}
 	for _, h := range p.Holders(shard, placement.HoldsLocally) {
-		if p.role(shard, h.Member) != admin.Learner {
-			s.Voters = append(s.Voters, h.ID)
+		if p.role(shard, h.Member) == admin.Learner {
+			continue
+		}
+		s.Voters = append(s.Voters, h.ID)
+		if p.works(shard, h) {
+			s.Up++
 		}
 	}
 	return s
+}
+
+// works reports whether a replica can store what its shard's leader sends it.
+func (p view) works(shard link.ShardID, h placement.Holder) bool {
+	seen := p.up(h.ID)
+	if seen == nil || !seen.stores(shard) {
+		return false
+	}
+	_, open := seen.Shards[shard]
+	r, _ := p.replicaOf(shard, h.Member)
+	return open && (r.Reachable || p.leader(shard) == nil || p.leader(shard).Node == h.ID)
 }
 
 // replicaMoves lists the replicas and leaderships that are not where they ought to be.

@@ -119,6 +119,7 @@ func (s *Survey) Restore(ctx context.Context, dir, name string, progress func(by
 	}
 	s.Shards = append(s.Shards, make([]SurveyedShard, len(done.Messages)-len(s.Shards))...)
 	r := placement.NewRoster(newID(), []placement.Member{self.Member}, s.roster.Replicas, len(s.Shards)-1)
+	r.Name = s.roster.Title()
 	r.Former = append(slices.Clone(s.roster.Former), s.roster.Cluster)
 	return done, d.holdAll(r)
 }

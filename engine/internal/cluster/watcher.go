@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -70,6 +71,8 @@ type watcher struct {
 	log    *slog.Logger
 	// changed fires for a new roster, a node that comes or goes, and a report that differs.
 	changed notifier
+	// certificate is this process's, if it has one.
+	certificate atomic.Pointer[certificate]
 
 	mu     sync.Mutex
 	roster placement.Roster
@@ -159,7 +162,12 @@ func (w *watcher) listen(ctx context.Context, seen *peer) error {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	for {
+	for told := (certificate{}); ; {
+		if own := w.certificate.Load(); own != nil && *own != told && w.self.ID == "" { // A node's is in its reports.
+			told = *own
+			_ = conn.SetWriteDeadline(time.Now().Add(silence)) // If this fails, so does the write.
+			_ = wire.Send(conn, told)                          // If this fails, so does the read.
+		}
 		var r report
 		_ = conn.SetReadDeadline(time.Now().Add(silence)) // If this fails, so does the read.
 		if err := wire.Receive(conn, &r); err != nil {

@@ -27,6 +27,7 @@ type Config struct {
 	Dialer    Dialer
 	DiskBytes func() int64
 	Nodes     func() []advisory.Node
+	Cluster   func() advisory.Cluster
 	Log       *slog.Logger
 	// Stopwatch says how much time has passed since any fixed moment. It decides only where work pauses. Without
 	// one, work pauses only when the entry is full.
@@ -34,6 +35,13 @@ type Config struct {
 	Limits
 	// ReconnectTimeout, unless zero, is for how many milliseconds the last leader's edges keep what they held.
 	ReconnectTimeout int64
+}
+
+func (c *Config) cluster() advisory.Cluster {
+	if c.Cluster == nil {
+		return advisory.Cluster{}
+	}
+	return c.Cluster()
 }
 
 // Leader runs a shard for one term. It only coordinates: each of its parts owns one kind of state, and wire gives

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -39,10 +40,10 @@ func (cfg *settings) rulesFor(address message.Address) *policy.Rules {
 	return cfg.policies.For(address)
 }
 
-// found gives a new cluster its identity.
+// found gives a new cluster its identity. That keeps its name for good, since histories and clients know it by that.
 func (cfg *settings) found() {
 	if cfg.broker.ID == "" {
-		cfg.broker = link.Broker{ID: message.ConnectionID(cfg.Random).String(), Name: cfg.Node}
+		cfg.broker = link.Broker{ID: message.ConnectionID(cfg.Random).String(), Name: cmp.Or(cfg.cluster().Name, cfg.Node)}
 		cfg.log.Set(catalogKey(keyBroker), link.Encode(cfg.broker))
 		cfg.log.Set(recordKey(LedgerRecord), []byte("{}")) // A cluster that lacks one was founded by an earlier release.
 	}

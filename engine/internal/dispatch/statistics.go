@@ -131,7 +131,7 @@ func (sts *statistics) replyOfBroker(r *clientQuery, own stats.Figures) {
 		scheme, _, _ := strings.Cut(conn.Listener, ":")
 		t.Listeners[scheme] = max(t.Listeners[scheme], conn.Listener)
 	}
-	sts.reply(r, r.OfBroker(&t, sts.now))
+	sts.reply(r, append(r.OfBroker(&t, sts.now), sts.cluster().Map()...))
 }
 
 func (sts *statistics) answerSubscriptions(r *clientQuery) task {

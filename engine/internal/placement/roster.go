@@ -25,6 +25,7 @@ var ErrRemoved = errors.New("this node has been removed from its cluster: to add
 // Roster is the cluster's members. One that has been shared never changes. The zero value is "no cluster yet".
 type Roster struct {
 	Cluster  string
+	Name     string `json:",omitempty"` // It is empty unless an operator has given one.
 	Version  uint64
 	Replicas int // How many replicas each shard is to have.
 	Members  []Member
@@ -81,6 +82,14 @@ func NewRoster(id string, founders []Member, replicas, shards int) Roster {
 	r := Roster{Cluster: id, Version: 1, Replicas: cmp.Or(replicas, defaultReplicas), ShardCount: shards, Members: founders}
 	r.Arrange(Outlook{})
 	return r
+}
+
+// Title is what the cluster is called. It is empty for a single node that has not been given a name.
+func (r Roster) Title() string {
+	if r.Name == "" && len(r.Members) > 1 {
+		return fmt.Sprintf("sluice-%.8s", r.Cluster)
+	}
+	return r.Name
 }
 
 // ShardIDs lists the shards in order.

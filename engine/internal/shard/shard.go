@@ -33,8 +33,10 @@ type Config struct {
 	// Others finds the leaders of the other shards. A cluster with one shard needs none.
 	Others link.Leader
 	Node   string
-	Nodes  func() []advisory.Node // for statistics; it must not block
-	Log    *slog.Logger
+	// Nodes and Cluster are for statistics, and must not block.
+	Nodes   func() []advisory.Node
+	Cluster func() advisory.Cluster
+	Log     *slog.Logger
 	// ReconnectTimeout, unless zero, is how long a new leader waits for the last one's edges.
 	ReconnectTimeout time.Duration
 	Limits           dispatch.Limits
@@ -156,7 +158,8 @@ func (m *machine) Lead(_ time.Time, number uint64) {
 func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	s, t := m.shard, m.term
 	if t.leader == nil {
-		config := dispatch.Config{Shard: s.id(), Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Random: rand.Uint64(), Loader: t, Dialer: t, Log: s.config.Log,
+		config := dispatch.Config{Shard: s.id(), Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Cluster: s.config.Cluster,
+			Random: rand.Uint64(), Loader: t, Dialer: t, Log: s.config.Log,
 			DiskBytes: func() int64 { return s.Status().DiskBytes }}
 		began := time.Now()
 		config.Stopwatch = func() time.Duration { return time.Since(began) }
