@@ -17,6 +17,8 @@ const (
 	stormLength = 12_000
 	// quietLength outlasts every time-out after which something could still come back.
 	quietLength = 7_000
+	// undoRole begins the spec of a queue of the undo log, which keeps what has left for minutes.
+	undoRole = 10
 )
 
 // simulate returns the world as it ends, and the promise that was broken, if any.
@@ -48,7 +50,7 @@ func simulate(seed uint64) (w *world, err error) {
 	for shard := range link.ShardID(shards) {
 		w.agree(shard)
 		for _, q := range w.leaderOf(shard).state.Queues {
-			if q.Length > 0 {
+			if q.Length > 0 && q.Spec[0] != undoRole {
 				fail("shard %d still has %d messages in queue %q", shard, q.Length, q.Spec)
 			}
 		}
