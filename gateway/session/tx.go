@@ -126,7 +126,6 @@ func (t *Tx) abort() {
 		t.finish(false)
 		return
 	}
-	// Until the Abort is done, the deliveries must still be claimed.
 	t.state = txAborting
 	t.last = c.router.Issued()
 	t.conclude(false)
@@ -232,7 +231,17 @@ func (t *Tx) conclude(committed bool) {
 	t.settled = slices.DeleteFunc(t.settled, func(s settlement) bool { return !s.atLeader() })
 }
 
+// mayKeep reports whether a shard may have given the settled deliveries back to their consumers. Otherwise the shard holds
+// them for the transaction, or has ended that and may have given them to others, whatever the other shards have done.
+func (t *Tx) mayKeep() bool {
+	undoing := t.state == txAborting || t.state == txCommitting && t.xid != ""
+	return t.keeping || undoing && t.undo == link.Keep
+}
+
 func (t *Tx) claim(held *route.Claims) {
+	if !t.mayKeep() {
+		return
+	}
 	for i := range t.settled {
 		if s := &t.settled[i]; s.atLeader() {
 			held.Add(s.consumer.id, s.tag)

@@ -227,6 +227,44 @@ func TestTransactionsAcrossShardsSurviveAStorm(t *testing.T) {
 }
 
 // The gateway dies before and after each of the commands that commit a transaction, and then every shard restarts.
+func TestTransactionThatHasEndedOnOneShardClaimsNothingThere(t *testing.T) {
+	c := startCluster(t)
+	c.spread("in", "out")
+	c.fill(2, "/queue/in")
+	in, out := c.where("in"), c.where("out")
+	slow, other, resumed := c.startGateway(gateway.Limits{}), c.startGateway(gateway.Limits{}), make(chan struct{}, 8)
+	first := slow.consumer("/queue/in", "ack", "client-individual", "activemq.prefetchSize", "1")
+	nack := frame.New(frame.Nack, "id", first.ReceiveText("0").Get("ack"), "transaction", "t", "requeue", "true")
+	first.Post(frame.New(frame.Begin, "transaction", "t"), nack, stomptest.Message("/queue/out", "x", "transaction", "t"))
+	first.ReceiveText("1")
+	second := other.consumer("/queue/in", "ack", "client-individual")
+	c.mu.Lock()
+	slow.withhold = func(to link.ShardID, command *link.Command) bool {
+		if to == in && command.Op == link.Resumed {
+			resumed <- struct{}{}
+		}
+		return to == out && command.Op == link.Commit
+	}
+	c.mu.Unlock()
+	first.Post(frame.New(frame.Commit, "transaction", "t"))
+	again := second.ReceiveText("0")
+
+	// The first gateway resumes before the other.
+	c.mu.Lock()
+	other.dead = true
+	c.mu.Unlock()
+	c.stop(in)
+	c.start(in)
+	<-resumed
+	c.mu.Lock()
+	other.dead = false
+	c.mu.Unlock()
+	second.Request(ack(again))
+	if size := c.figure("in", "size"); size != 1 {
+		t.Fatalf("the queue has %d messages after one of two was acknowledged", size)
+	}
+}
+
 func TestTransactionStaysWholeWhereverItsGatewayDies(t *testing.T) {
 	const steps = 7 // three prepare, one decides and three are told
 	for point := range 2 * steps {

@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -26,7 +25,6 @@ type client struct {
 	terms    []byte
 	sources  [shards]*source
 	held     []*delivery
-	settling []*delivery // in the present transaction
 	run      route.Run
 }
 
@@ -73,7 +71,7 @@ func (c *client) Answered(command *link.Command, result []byte, refusal *link.Er
 }
 
 func (c *client) Suspend(held *route.Claims) {
-	for _, d := range slices.Concat(c.settling, c.held) {
+	for _, d := range c.held {
 		held.Add(c.consumer, d.tag)
 	}
 	if s := c.sources[held.Shard]; s != nil {

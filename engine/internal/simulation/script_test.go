@@ -98,7 +98,6 @@ func (c *client) work(producers []uint64) *transaction {
 	t := &transaction{id: c.newID()}
 	if len(c.held) > 0 {
 		d := c.settle(link.Ack, t.id)
-		c.settling = []*delivery{d}
 		t.input, t.inputSeen = d.record, d.deliveries
 	}
 	for _, i := range c.world.random.Perm(len(producers))[:2] {
@@ -117,5 +116,4 @@ func (c *client) commitOrAbort(t *transaction) {
 		t.conclude(c.ask(end))
 		c.router.Forget(t.id)
 	}
-	c.settling = nil
 }
