@@ -66,7 +66,7 @@ WHERE object = 'producer';
 
 -- A poll is recorded in watches after all its rows, so the views of the present never show half of one.
 CREATE OR REPLACE VIEW sluice.brokers AS
-SELECT broker, latest.last_poll AS last_poll, latest.ended_by = '' AND last_poll > now() - INTERVAL 1 MINUTE AS watched
+SELECT broker, latest.last_poll AS last_poll, latest.ended_by = '' AND last_poll > now64() - INTERVAL 1 MINUTE AS watched
 FROM (SELECT * FROM sluice.watches FINAL ORDER BY first_poll DESC LIMIT 1 BY broker) AS latest;
 
 CREATE OR REPLACE VIEW sluice.gaps AS
@@ -76,7 +76,7 @@ FROM (
     SELECT *, anyOrNull(first_poll) OVER (PARTITION BY broker ORDER BY first_poll ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING) AS next_poll
     FROM sluice.watches FINAL
 )
-WHERE next_poll IS NOT NULL OR ended_by != '' OR last_poll <= now() - INTERVAL 1 MINUTE;
+WHERE next_poll IS NOT NULL OR ended_by != '' OR last_poll <= now64() - INTERVAL 1 MINUTE;
 
 -- Levels are those of the latest poll, and rates are over the last minute.
 CREATE OR REPLACE VIEW sluice.destinations_now AS
@@ -92,12 +92,12 @@ FROM (
         sum(enqueued_delta) AS added, sum(dequeued_delta) AS taken, sum(depth_delta) AS grown,
         sum(redelivered_delta) AS returned, sum(dead_lettered_delta) AS buried
     FROM (
-        SELECT * EXCEPT (enqueued, dequeued, dispatched, expired, expired_delta, raw) FROM sluice.stored_stats WHERE time > now() - INTERVAL 1 MINUTE
+        SELECT * EXCEPT (enqueued, dequeued, dispatched, expired, expired_delta, raw) FROM sluice.stored_stats WHERE time > now64() - INTERVAL 1 MINUTE
         UNION ALL
         SELECT until, broker, destination, depth, in_flight, consumers, producers, bytes,
             oldest_age_ms + if(depth > 0, dateDiff('millisecond', opened, until), 0), redelivered, dead_lettered,
-            dateDiff('millisecond', greatest(opened, now() - INTERVAL 1 MINUTE), until) / 1000, 0, 0, 0, redelivered_delta, 0
-        FROM sluice.idle_destinations WHERE until > now() - INTERVAL 1 MINUTE
+            dateDiff('millisecond', greatest(opened, now64() - INTERVAL 1 MINUTE), until) / 1000, 0, 0, 0, redelivered_delta, 0
+        FROM sluice.idle_destinations WHERE until > now64() - INTERVAL 1 MINUTE
     ) AS recent
     JOIN sluice.brokers USING broker
     WHERE time <= last_poll
@@ -113,7 +113,7 @@ SELECT * FROM sluice.queues WHERE depth > 0 AND consumers = 0;
 
 CREATE OR REPLACE VIEW sluice.new_queues AS
 SELECT * EXCEPT found FROM sluice.destinations
-WHERE startsWith(destination, 'queue://') AND NOT found AND created > now() - INTERVAL 1 DAY;
+WHERE startsWith(destination, 'queue://') AND NOT found AND created > now64() - INTERVAL 1 DAY;
 
 -- Only time that was observed counts as idle.
 CREATE OR REPLACE VIEW sluice.abandoned_queues AS
@@ -124,10 +124,10 @@ FROM (
     FROM (
         SELECT time, broker, destination, consumers, enqueued_delta, dequeued_delta, seconds FROM sluice.stored_hours
         UNION ALL
-        SELECT toStartOfHour(until), broker, destination, consumers, 0, 0, dateDiff('millisecond', greatest(opened, now() - INTERVAL 7 DAY), until) / 1000
+        SELECT toStartOfHour(until), broker, destination, consumers, 0, 0, dateDiff('millisecond', greatest(opened, now64() - INTERVAL 7 DAY), until) / 1000
         FROM sluice.idle_destinations
     )
-    WHERE time > now() - INTERVAL 7 DAY
+    WHERE time > now64() - INTERVAL 7 DAY
     GROUP BY broker, destination
     HAVING idle_seconds >= 86400
 ) AS idle
@@ -142,15 +142,15 @@ HAVING count() > 1;
 
 CREATE OR REPLACE VIEW sluice.subscriptions AS
 SELECT * EXCEPT raw FROM sluice.subscription_stats
-WHERE time > now() - INTERVAL 1 MINUTE AND (broker, time) IN (SELECT broker, last_poll FROM sluice.brokers);
+WHERE time > now64() - INTERVAL 1 MINUTE AND (broker, time) IN (SELECT broker, last_poll FROM sluice.brokers);
 
 CREATE OR REPLACE VIEW sluice.nodes AS
 SELECT * EXCEPT raw FROM sluice.node_stats
-WHERE time > now() - INTERVAL 1 MINUTE AND (broker, time) IN (SELECT broker, last_poll FROM sluice.brokers);
+WHERE time > now64() - INTERVAL 1 MINUTE AND (broker, time) IN (SELECT broker, last_poll FROM sluice.brokers);
 
 CREATE OR REPLACE VIEW sluice.zombies AS
 SELECT * FROM sluice.zombie_sightings
-WHERE time > now() - INTERVAL 1 MINUTE AND (broker, time) IN (SELECT broker, last_poll FROM sluice.brokers);
+WHERE time > now64() - INTERVAL 1 MINUTE AND (broker, time) IN (SELECT broker, last_poll FROM sluice.brokers);
 
 CREATE OR REPLACE VIEW sluice.open_alerts AS
 SELECT * EXCEPT state FROM (SELECT * FROM sluice.alerts ORDER BY time DESC LIMIT 1 BY broker, rule, subject)
@@ -164,7 +164,7 @@ FROM sluice.connections;
 CREATE OR REPLACE VIEW sluice.flapping_clients AS
 SELECT broker, host, user, client, count() AS connections, avg(seconds) AS mean_seconds, topK(1)(close_reason)[1] AS usual_reason
 FROM sluice.client_connections
-WHERE closed > now() - INTERVAL 10 MINUTE AND seconds < 60
+WHERE closed > now64() - INTERVAL 10 MINUTE AND seconds < 60
 GROUP BY broker, host, user, client
 HAVING connections >= 10;
 
@@ -181,7 +181,7 @@ HAVING open >= 20 AND uniqExact(toStartOfMinute(opened)) >= 10;
 CREATE OR REPLACE VIEW sluice.unknown_advisories AS
 SELECT broker, topic, reason, count() AS advisories, max(time) AS latest
 FROM sluice.events
-WHERE kind = 'unknown' AND time > now() - INTERVAL 7 DAY
+WHERE kind = 'unknown' AND time > now64() - INTERVAL 7 DAY
 GROUP BY broker, topic, reason;
 
 CREATE OR REPLACE VIEW sluice.audit AS

@@ -56,7 +56,7 @@ func (e extent) readingConsumers(r Range, statement string) string {
 	if e.peaks.Unix() > 0 {
 		// The oldest row may lack polls that were stored before the table existed, or have some that have expired.
 		from := max(r.From.Add(peakLength-1).Truncate(peakLength).Unix(), e.peaks.Truncate(peakLength).Add(peakLength).Unix())
-		covered = fmt.Sprintf("time >= toDateTime(%d) AND time < toDateTime(%d)", from, max(r.To.Truncate(peakLength).Unix(), 0))
+		covered = between(from, r.To.Truncate(peakLength).Unix())
 	}
 	return strings.ReplaceAll(statement, consumerSummary, fmt.Sprintf(`(
 		SELECT %[1]s, unacknowledged, least_acknowledged, most_acknowledged, began, ended FROM subscription_peaks WHERE %[2]s

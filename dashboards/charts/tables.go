@@ -49,7 +49,13 @@ func (g grain) merged(r Range) string {
 
 // bounds is a little wider than the range, in a form that every table's key can use.
 func (r Range) bounds() string {
-	return fmt.Sprintf("time BETWEEN toDateTime(%d) AND toDateTime(%d)", max(r.From.Unix(), 0), max(r.To.Unix()+1, 0))
+	return between(r.From.Unix(), r.To.Unix()+1)
+}
+
+// between matches the time from one Unix second until before another. Compared with a DateTime, ClickHouse's indexes
+// take "before T" for "up to T - 1", and so lose the milliseconds in between.
+func between(from, to int64) string {
+	return fmt.Sprintf("time >= toDateTime64(%d, 3) AND time < toDateTime64(%d, 3)", max(from, 0), max(to, 0))
 }
 
 // idleSummary has one row for the part of each idle period that is in the range.
@@ -74,7 +80,7 @@ func (g grain) summary(r Range) string {
 		}
 		from, to := r.From.Add(part.length-1).Truncate(part.length), r.To.Truncate(part.length)
 		if from.Before(to) {
-			covered = fmt.Sprintf("time >= toDateTime(%d) AND time < toDateTime(%d)", from.Unix(), to.Unix())
+			covered = between(from.Unix(), to.Unix())
 			parts = append(parts, rows+" AND "+covered+")")
 		}
 	}
