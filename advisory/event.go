@@ -158,7 +158,8 @@ func describe(body Body) (kind Kind, about string) {
 }
 
 // privateFields can hold a password, or a user's content or headers.
-var privateFields = []string{"password", "content", "text", "properties", "marshalledProperties", "networkProperties"}
+var privateFields = []string{"password", "content", "text", "properties", "marshalledProperties", "networkProperties",
+	"correlationId", "groupID", "type"}
 
 // mentionsPrivate judges a body that cannot be taken apart.
 func mentionsPrivate(body []byte) bool {

@@ -27,6 +27,7 @@ import (
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/collector/source"
 	"github.com/sluicemq/sluice/collector/sqlhttp"
+	"github.com/sluicemq/sluice/collector/tracing"
 	"github.com/sluicemq/sluice/internal/redirect"
 )
 
@@ -67,6 +68,9 @@ const LeastSize = 64 << 20
 // roomySize is that of a history which has room for what a busy minute merges.
 const roomySize = 1 << 30
 
+// embeddedLinger is how long rows wait in the spool while nobody reads the embedded history.
+const embeddedLinger = time.Minute
+
 // Collector watches brokers.
 type Collector struct {
 	config   Config
@@ -77,6 +81,7 @@ type Collector struct {
 	shared   *source.Shared
 	sources  []*source.Source
 	sql      *sqlhttp.Handler
+	trace    *tracing.Handler
 	reader   clickhouse.Options
 }
 
@@ -114,6 +119,10 @@ func New(config Config) (c *Collector, err error) {
 	}
 	c.shared = &source.Shared{Recorder: c.recorder, Monitor: c.monitor, PollInterval: config.PollInterval, Log: config.Log}
 	c.sources, err = c.shared.Open(brokers)
+	if err != nil {
+		return nil, err
+	}
+	c.trace, err = tracing.NewHandler(tracing.Config{Server: c.reader, Keys: c.shared.TraceKeys, Readable: c.Readable, Current: c.Ready})
 	return c, err
 }
 
@@ -172,15 +181,19 @@ func (c *Collector) open(writer, reader clickhouse.Options, available func() err
 			return disk.Free - disk.Reserve - disk.margin()
 		}
 	}
+	var linger time.Duration
+	if c.embedded != nil { // An external server has readers of whom the collector knows nothing.
+		linger = embeddedLinger
+	}
 	c.recorder, err = history.NewRecorder(history.Config{
-		Space:  space,
+		Space: space, Linger: linger,
 		Server: writer, Available: available, Dir: c.config.Dir, SpoolSize: c.config.SpoolSize, Retention: c.config.Retention, Log: c.config.Log,
 	})
 	if err != nil {
 		return err
 	}
 	c.reader = reader
-	c.sql, err = sqlhttp.NewHandler(reader, c.embedded != nil, c.recorder.Readable)
+	c.sql, err = sqlhttp.NewHandler(reader, c.embedded != nil, c.Readable)
 	return err
 }
 
@@ -192,6 +205,7 @@ func (c *Collector) Run(ctx context.Context) {
 		defer start(ctx, c.embedded.Run)()
 	}
 	defer c.sql.Close()
+	defer c.trace.Close()
 	defer c.recorder.Close()
 	defer start(ctx, c.recorder.Run)()
 	var watching sync.WaitGroup
@@ -238,14 +252,20 @@ func (c *Collector) SetAlerts(settings alert.Settings) { c.monitor.Set(settings)
 // Reader says how to reach the history as one who only reads.
 func (c *Collector) Reader() clickhouse.Options { return c.reader }
 
-// Readable returns nil while the history can be read, or else why it cannot.
-func (c *Collector) Readable() error { return c.recorder.Readable() }
+// Readable comes before each read. It brings the history up to date, and returns nil or why that cannot be read.
+func (c *Collector) Readable() error {
+	c.recorder.CatchUp()
+	return c.recorder.Readable()
+}
 
 // Public returns nil if the history tells nothing that its brokers keep from a client without a login.
 func (c *Collector) Public() error { return c.shared.Public(c.sources) }
 
 // Passwords returns those by which the collector logs in to its brokers, by user name.
 func (c *Collector) Passwords() map[string]string { return source.Passwords(c.sources) }
+
+// Trace is the handler for /api/v1/trace.
+func (c *Collector) Trace() http.Handler { return c.trace }
 
 // SQL is the handler for /sql.
 func (c *Collector) SQL() http.Handler { return c.sql }

@@ -37,7 +37,7 @@ func run(t testing.TB, config collector.Config) *running {
 	t.Helper()
 	const year = 365 * 24 * time.Hour
 	config.Dir, config.SpoolSize, config.PollInterval = t.TempDir(), 1<<30, cmp.Or(config.PollInterval, 200*time.Millisecond)
-	config.Retention = history.Retention{Events: year, Polls: year, Minutes: year, Hours: year}
+	config.Retention = history.Retention{Events: year, Polls: year, Minutes: year, Hours: year, Trace: year}
 	config.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
 	c, err := collector.New(config)
 	if err != nil {

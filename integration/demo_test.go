@@ -14,7 +14,7 @@ alerts:
   - {depth-rising: 5s, inflow: 5s, no-consumer: 1s, unacknowledged: 2s, old-twin: 2s}
 `
 
-func startDemo(t *testing.T, broker *harness.Server) *harness.Process {
+func startDemo(t testing.TB, broker *harness.Server) *harness.Process {
 	t.Helper()
 	return harness.Start(t, "demo", "--stomp", "stomp://"+broker.STOMP, "--amqp", "amqp://"+broker.AMQP)
 }
@@ -30,6 +30,8 @@ func TestDemoTellsItsStoryAndLeavesCleanly(t *testing.T) {
 		"dead_letters queue://demo.payments", "depth_rising queue://demo.invoices", "inflow queue://demo.invoices",
 		"no_consumer queue://demo.audit", "zombie demo-shipping-old")
 	awaitRows(t, up, "SELECT uniqExact(protocol), count() FROM connections WHERE client_id LIKE 'demo-orders-%'", "2 3")
+	awaitOutput(t, []string{"demo-till", "dead_lettered", "the worker cannot make sense", "Now: waiting in queue://ActiveMQ.DLQ."},
+		func() string { return harness.Run(t, "trace", "orderId=4711", "--url", up.URL("")).Stdout() })
 
 	demo.Stop()
 	awaitRows(t, up, "SELECT count() FROM connections WHERE closed IS NULL", "0")

@@ -59,3 +59,30 @@ func BenchmarkWatchedBroker(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkHistoryWrites reports what ClickHouse writes while the demo runs and 20 clients a second
+// come and go. Run it with a count of seconds: -benchtime 600x.
+func BenchmarkHistoryWrites(b *testing.B) {
+	for name, readEvery := range map[string]time.Duration{"unread": 0, "read": 5 * time.Second} {
+		b.Run(name, func(b *testing.B) {
+			up := harness.Up(b)
+			startDemo(b, up)
+			before, visits, reads := up.WrittenByChildren(), time.Tick(50*time.Millisecond), time.Tick(readEvery)
+			for n := 0; n < 20*b.N; {
+				select {
+				case <-visits:
+					n++
+					client := stomptest.Dial(b, up.STOMP)
+					client.Subscribe(fmt.Sprint("/queue/visit", n%50))
+					client.Send("/topic/visits", "here")
+					client.Disconnect()
+				case <-reads:
+					awaitRows(b, up, "SELECT count() >= 0 FROM queues", "1")
+				}
+			}
+			awaitRows(b, up, "SELECT count() FROM events WHERE kind = 'producer_removed' AND destination = 'topic://visits'", strconv.Itoa(20*b.N))
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(up.WrittenByChildren()-before)/1e6, "MB-written")
+		})
+	}
+}

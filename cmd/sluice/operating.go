@@ -32,7 +32,7 @@ func addOperating(root *cobra.Command) {
 		command.GroupID = "broker"
 	}
 	for _, command := range []*cobra.Command{
-		sendCommand(), receiveCommand(), browseCommand(), exportCommand(), importCommand(),
+		sendCommand(), receiveCommand(), browseCommand(), traceCommand(), exportCommand(), importCommand(),
 		listQueuesCommand(), topicsCommand(), consumersCommand(), subscriptionsCommand(), connectionsCommand(),
 		transactionsCommand(), jobsCommand(), bridgeCommand(),
 		purgeCommand(), moveMessagesCommand(), replayCommand(), pauseCommand(true), pauseCommand(false), declareCommand(), deleteCommand(),

@@ -30,17 +30,24 @@ func join(batches []Batch) (all Batch) {
 	return all
 }
 
+// Prepend puts the rows of a batch that is not large before those of b.
+func (b *Batch) Prepend(earlier Batch) {
+	all := join([]Batch{earlier, *b})
+	all.pieces, all.err = b.pieces, b.err
+	*b = all
+}
+
 // insert fills each table. ClickHouse passes over an insert whose token it has seen, in the roll-ups too.
 func (b *Batch) insert(ctx context.Context, conn clickhouse.Conn, token string) error {
 	for table, rows := range reflect.ValueOf(b).Elem().Fields() {
-		if !table.IsExported() {
+		if table.Tag.Get("ch") == "" {
 			continue
 		}
 		if err := insert(ctx, conn, table.Tag.Get("ch"), rows, token); err != nil {
 			return err
 		}
 	}
-	return nil
+	return insertSteps(ctx, conn, b.Steps, token)
 }
 
 // columnsOf lists the fields of a row that are stored, and their columns.

@@ -31,7 +31,10 @@ type Config struct {
 	SpoolSize int64
 	Space     Space
 	Retention Retention
-	Log       *slog.Logger
+	// Linger is how long rows may wait in the spool while nobody calls CatchUp. Each insert makes a part of a dozen files,
+	// which is merged again and again, so fewer inserts write far less.
+	Linger time.Duration
+	Log    *slog.Logger
 }
 
 // Recorder writes the history.
@@ -41,6 +44,7 @@ type Recorder struct {
 	embedded bool
 	conn     clickhouse.Conn
 	spool    *spool
+	pace     pace
 
 	// open is nil until it is read from the server, and after any failure. Only Run uses it.
 	open                   lifetimes
@@ -74,6 +78,7 @@ func NewRecorder(config Config) (r *Recorder, err error) {
 	if err != nil {
 		return nil, errors.Join(err, r.conn.Close())
 	}
+	r.pace = pace{linger: config.Linger, enough: min(loadBytes/2, config.SpoolSize/8), wake: make(chan struct{}, 1)}
 	r.checkDisk()
 	return r, nil
 }
@@ -88,6 +93,9 @@ func (r *Recorder) Write(batch *Batch, notes Notes) error {
 	}
 	return r.spool.put(batch, notes)
 }
+
+// Crowded reports whether the spool is half full. The rest is not for steps, which would soon take it all.
+func (r *Recorder) Crowded() bool { return r.spool.bytes.Load() > r.spool.limit/2 }
 
 // Note is Write for notes alone. It works even when there is no room for rows.
 func (r *Recorder) Note(notes Notes) error { return r.spool.note(notes) }
@@ -115,6 +123,13 @@ func (r *Recorder) Readable() error {
 	return r.Ready()
 }
 
+// CatchUp waits until ClickHouse has what was written half a second ago, unless that takes long or fails.
+func (r *Recorder) CatchUp() {
+	if r.config.Linger > 0 && r.spool.bytes.Load() > 0 && r.config.Available() == nil {
+		r.pace.await()
+	}
+}
+
 // Run moves rows from the spool to ClickHouse until ctx ends, and then briefly tries to move the rest.
 func (r *Recorder) Run(ctx context.Context) {
 	// An insert under way is not cut short: its rows would only have to be sent again.
@@ -127,7 +142,7 @@ func (r *Recorder) Run(ctx context.Context) {
 	for {
 		last, pause := ctx.Err() != nil, 50*time.Millisecond
 		if r.config.Available() == nil {
-			r.flush(work)
+			r.pace.round(last, r.spool.bytes.Load(), func(due bool) bool { return r.flush(work, due) })
 			pause = flushInterval
 		}
 		if last {
@@ -135,6 +150,7 @@ func (r *Recorder) Run(ctx context.Context) {
 		}
 		select {
 		case <-time.After(pause):
+		case <-r.pace.wake:
 		case <-ctx.Done():
 		}
 	}
@@ -144,21 +160,23 @@ func (r *Recorder) Run(ctx context.Context) {
 }
 
 // flush moves rows from the spool to ClickHouse for as long as they fill a load. Fewer are left to grow until the next flush.
-func (r *Recorder) flush(ctx context.Context) {
+// If the rows are not due, it only checks on the server.
+func (r *Recorder) flush(ctx context.Context, due bool) (succeeded bool) {
+	var err error
 	for more := true; more; {
 		ctx, cancel := context.WithTimeout(ctx, loadLimit)
-		var err error
-		more, err = r.moveLoad(ctx)
+		more, err = r.moveLoad(ctx, due)
 		if err != nil {
 			r.open = nil // A server that has been away may come back empty.
 		}
 		cancel()
 		r.setState(err)
 	}
+	return err == nil
 }
 
-func (r *Recorder) moveLoad(ctx context.Context) (more bool, err error) {
-	if err := r.prepare(ctx); err != nil {
+func (r *Recorder) moveLoad(ctx context.Context, due bool) (more bool, err error) {
+	if err := r.prepare(ctx); err != nil || !due {
 		return false, err
 	}
 	if r.embedded && r.lowOnDisk.Load() || r.spool.bytes.Load() == 0 {

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 
 const day = 24 * time.Hour
 
-var usualRetention = Retention{Events: 90 * day, Polls: 2 * day, Minutes: 30 * day, Hours: 730 * day}
+var usualRetention = Retention{Events: 90 * day, Polls: 2 * day, Minutes: 30 * day, Hours: 730 * day, Trace: 7 * day}
 
 // rig is a ClickHouse and a spool, on which recorders come and go.
 type rig struct {

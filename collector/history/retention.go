@@ -15,6 +15,7 @@ type Retention struct {
 	Polls   time.Duration // This covers the polls of destinations, subscriptions and zombies.
 	Minutes time.Duration // This also covers the statistics of brokers and nodes, which are few.
 	Hours   time.Duration // This also covers the periods that were observed.
+	Trace   time.Duration // This covers the steps of messages.
 }
 
 // apply alters only the tables whose retention has changed, since ClickHouse then visits all their rows.
@@ -49,6 +50,7 @@ func (keep Retention) byTable() map[string]string {
 	longestOfAll := max(keep.Polls, keep.Minutes, keep.Hours)
 	events, polls, minutes := ttl("time", keep.Events), ttl("time", keep.Polls), ttl("time", keep.Minutes)
 	return map[string]string{
+		"trace": ttl("time", keep.Trace), "trace_digests": ttl("time", keep.Trace), "trace_gaps": ttl("ended", keep.Trace),
 		"events": events, "alerts": events, "audit_records": events,
 		"lifetimes":    ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
 		"stored_stats": polls, "subscription_stats": polls, "subscription_peaks": polls, "zombie_sightings": polls,

@@ -32,6 +32,8 @@ type Batch struct {
 	Zombies       []Zombie            `ch:"zombie_sightings"`
 	Alerts        []Alert             `ch:"alerts"`
 	Audit         []Audit             `ch:"audit_records"`
+	TraceGaps     []TraceGap          `ch:"trace_gaps"`
+	Steps         []Steps             // These fill two tables, after all the others.
 	Watches       []Watch             `ch:"watches"`
 
 	pieces [][]byte // These hold earlier rows, already encoded for the spool.

@@ -70,9 +70,10 @@ type usage struct {
 // replacing tables hold what is still open among old rows, so they lose rows rather than parts.
 var replacing = map[string]bool{"lifetimes": true, "idle_periods": true}
 
-// weight counts a replacing table fourfold, since it needs room for a copy of itself to be trimmed.
+// weight counts a replacing table fourfold, since it needs room for a copy of itself to be trimmed. So it does the
+// trace, which grows with every message and would otherwise crowd out the rest.
 func (u usage) weight() int64 {
-	if replacing[u.Table] {
+	if replacing[u.Table] || u.Table == "trace" || u.Table == "trace_digests" {
 		return 4 * u.Active
 	}
 	return u.Active

@@ -56,7 +56,7 @@ func (w *session) subscribeToAdvisories() error {
 		// take a fixed one in order to hide.
 		all := subscription(advisoriesID, advisoryTopics+strings.Join(append(replayedTopics, ">"), ","+advisoryTopics), advisory.AdvisoryJSON)
 		all.Ack, all.Durable, all.MarkReplayEnd = client.AckCumulative, w.subscription, true
-		return w.conn.Subscribe(all)
+		return w.conn.Subscribe(all, w.traceSubscription())
 	}
 	var all []client.Subscription
 	for _, topic := range replayedTopics {
@@ -88,7 +88,7 @@ func (w *session) receiveAdvisory(m *client.Message) error {
 		}
 	}
 	if w.isSluice {
-		w.unacknowledged = m
+		w.unacknowledged[advisoriesID] = m
 		// A NoConsumer advisory is a copy of a user's message, and has that message's id, so it may overtake others.
 		fresh := w.bookmark.take(m.Get("message-id"), w.heard)
 		if !fresh && (event.Kind != advisory.NoConsumerFound || m.Get("redelivered") == "true") {

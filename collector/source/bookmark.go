@@ -15,6 +15,7 @@ type bookmark struct {
 	// Marks tells, for each origin of message ids, the last advisory taken from a Sluice. A crash between
 	// spooling and acknowledging brings those advisories again.
 	Marks map[string]mark
+	Trace traceMark
 }
 
 type mark struct {

@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -171,8 +170,8 @@ func (w *session) endPoll() error {
 	w.watch = w.tracker.Watch()
 	w.bookmark.advance(round.Time)
 	rows.AddSubscriptions(round.Subscriptions)
-	rows.Events, rows.Zombies, rows.Traffic = w.batch.Events, zombies, slices.Concat(w.batch.Traffic, w.takeMirrored(round.Time))
-	rows.Watches = append(w.batch.Watches, rows.Watches...)
+	rows.Zombies, rows.Traffic = zombies, w.takeMirrored(round.Time)
+	rows.Prepend(w.batch)
 	w.batch, w.rows = rows, history.Batch{}
 	w.polling = false
 	w.auditing = auditing{due: true} // No advisory tells of a record that has not ended, and a reply may have been dropped.

@@ -28,6 +28,7 @@ const (
 	repliesID    = "replies"
 	advisoriesID = "advisories"
 	mirrorID     = "mirror"
+	traceID      = "trace"
 )
 
 const replyQueue = "/temp-queue/sluice-collector"
@@ -56,9 +57,9 @@ type session struct {
 
 	batch          history.Batch
 	bookmark       bookmark
-	unacknowledged *client.Message // It is the latest message of the durable subscription, until it is acknowledged.
-	lost           error           // It says why a batch could not be kept.
-	heard          time.Time       // It is when the latest message came.
+	unacknowledged map[string]*client.Message // It has the latest message of each durable subscription, until that is acknowledged.
+	lost           error                      // It says why a batch could not be kept.
+	heard          time.Time                  // It is when the latest message came.
 
 	events
 	polls
@@ -68,7 +69,7 @@ type session struct {
 
 func newSession(s *Source, server client.Server, conn *client.Conn, clientID string) *session {
 	return &session{
-		Source: s, server: server, conn: conn, isSluice: conn.IsSluice(), heard: time.Now(),
+		Source: s, server: server, conn: conn, isSluice: conn.IsSluice(), heard: time.Now(), unacknowledged: map[string]*client.Message{},
 		events: newEvents(clientID), polls: newPolls(), durables: newDurables(),
 	}
 }
@@ -122,7 +123,7 @@ func (w *session) receiveFor(ctx context.Context, interval time.Duration) error 
 				return err
 			}
 		}
-		if len(w.batch.Events) >= commitEvents {
+		if len(w.batch.Events) >= commitEvents || len(w.batch.Steps) >= tracePrefetch/2 {
 			if err := w.commit(); err != nil {
 				return err
 			}
@@ -153,6 +154,8 @@ func (w *session) receive(m *client.Message) error {
 	case id == mirrorID:
 		w.countMirrored(m)
 		return nil
+	case id == traceID:
+		return w.receiveSteps(m)
 	case id != repliesID:
 		return w.receiveAdvisory(m)
 	}
@@ -198,9 +201,10 @@ func (w *session) bookmarkNote() string { return "bookmark of " + w.name }
 // commit puts the batch in the spool. After a loss the session goes on only for the sake of alerts. It ends
 // once there is room again, so that the next one reads the present state, and whatever was not acknowledged.
 func (w *session) commit() error {
-	batch, last := w.batch, w.unacknowledged
-	w.batch, w.unacknowledged = history.Batch{Events: batch.Events[:0]}, nil
-	if len(batch.Events) == 0 && len(batch.Watches) == 0 && len(batch.Audit) == 0 && last == nil {
+	defer clear(w.unacknowledged)
+	batch := w.batch
+	w.batch = history.Batch{Events: batch.Events[:0]}
+	if len(batch.Events) == 0 && len(batch.Watches) == 0 && len(batch.Audit) == 0 && len(w.unacknowledged) == 0 {
 		return nil
 	}
 	if w.lost == nil {
@@ -213,8 +217,13 @@ func (w *session) commit() error {
 	}
 	// On a full disk the advisories are acknowledged although they are lost. Left with the broker, they would take the
 	// very room that the history has given up for it.
-	if last != nil && (w.lost == nil || errors.Is(w.lost, history.ErrNoRoom)) {
-		return w.conn.Ack(last)
+	if w.lost != nil && !errors.Is(w.lost, history.ErrNoRoom) {
+		return nil
+	}
+	for _, last := range w.unacknowledged {
+		if err := w.conn.Ack(last); err != nil {
+			return err
+		}
 	}
 	return nil
 }

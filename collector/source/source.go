@@ -26,6 +26,7 @@ type Shared struct {
 
 	names        names
 	logins       logins
+	traceKeys    traceKeys
 	subscription string // It names this collector's durable subscription on each Sluice.
 }
 
@@ -35,7 +36,8 @@ const subscriptionNote = "subscription"
 func (shared *Shared) Open(brokers []Broker) (sources []*Source, err error) {
 	shared.subscription = "sluice-collector-" + rand.Text()
 	shared.logins.needed = map[string]bool{}
-	err = errors.Join(shared.Recorder.Recall(subscriptionNote, &shared.subscription), shared.Recorder.Recall(loginsNote, &shared.logins.needed))
+	err = errors.Join(shared.Recorder.Recall(subscriptionNote, &shared.subscription), shared.Recorder.Recall(loginsNote, &shared.logins.needed),
+		shared.Recorder.Recall(traceKeysNote, &shared.traceKeys.keys))
 	for _, broker := range brokers {
 		s := &Source{Shared: shared, broker: broker, log: shared.Log.With("broker", broker.String()), warned: map[string]bool{}, state: errConnecting}
 		err = errors.Join(err, shared.Recorder.Recall(s.nameNote(), &s.lastName))

@@ -68,7 +68,7 @@ func record(t testing.TB, protocol clickhouse.Protocol, batch history.Batch) (se
 	server = chdbtest.Start(t, protocol)
 	recorder, err := history.NewRecorder(history.Config{
 		Server: server.Writer(), Dir: t.TempDir(), SpoolSize: 1 << 30, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Retention: history.Retention{Events: 90 * day, Polls: 2 * day, Minutes: 31 * day, Hours: 90 * day},
+		Retention: history.Retention{Events: 90 * day, Polls: 2 * day, Minutes: 31 * day, Hours: 90 * day, Trace: 7 * day},
 	})
 	must(t, err)
 	t.Cleanup(func() { _ = recorder.Close() })
@@ -316,6 +316,17 @@ func TestALongRangeIsSummedInSlicesWithoutASeam(t *testing.T) {
 	}
 	server, _ := record(t, clickhouse.HTTP, b)
 	expect(t, open(t, server), charts.Query{Kind: "throughput", Metric: "in", Total: true}, whole, "In · a:"+want["a"]+"; In · b:"+want["b"])
+}
+
+func TestAPartThatBeginsJustBeforeAWholeMinuteIsCounted(t *testing.T) {
+	b := history.Batch{Watches: []history.Watch{{Broker: "a", FirstPoll: start, LastPoll: start}}}
+	for _, now := range []time.Time{at(60).Add(-time.Millisecond), at(65)} {
+		b.Destinations = append(b.Destinations, history.DestinationStats{Time: now, Broker: "a", Destination: "queue://q",
+			Change: history.Change{Seconds: 5, EnqueuedDelta: 1}})
+	}
+	server, _ := record(t, clickhouse.HTTP, b)
+	expect(t, open(t, server), charts.Query{Kind: "throughput", Metric: "totals"}, charts.Range{From: at(50), To: at(130)},
+		"broker: [a]; destination: [queue://q]; in: [2]; out: [0]; redelivered: [<nil>]; dead_lettered: [0]; expired: [0]")
 }
 
 func TestConsumersAreRankedOverExactlyTheRange(t *testing.T) {

@@ -232,6 +232,15 @@ paths:
     delete:
       summary: Remove a policy.
       responses: *policies
+  /api/v1/trace:
+    get:
+      summary: Show the way of each message that had a header's value. Only a process that keeps the history serves it. Needs the monitor right.
+      parameters:
+        - {name: q, in: query, required: true, description: "NAME=VALUE, or else a message id, a correlation id or a group.", schema: {type: string}, example: orderId=4711}
+        - {name: limit, in: query, schema: {type: integer, default: 20, minimum: 1, maximum: 1000}}
+      responses:
+        "200": {description: What was found. Its times are RFC 3339., content: {application/json: {schema: {$ref: "#/components/schemas/Trace"}}}}
+        default: *failure
   /api/v1/whoami:
     get:
       summary: Show the caller. While there are no users, that is an admin without a name.
@@ -706,3 +715,56 @@ components:
         once: {type: boolean, description: It takes no changes.}
         restart_required: *texts
         problem: {type: string, description: Why it is not on the cluster's version.}
+    Trace:
+      type: object
+      properties:
+        messages: {type: array, items: {$ref: "#/components/schemas/TracedMessage"}, description: "The latest that match, oldest first."}
+        more: {type: boolean, description: Earlier messages match too.}
+        since: {type: string, format: date-time, description: How far back the trace reaches.}
+        gaps: &gaps {type: array, items: {$ref: "#/components/schemas/TraceGap"}, description: The times in which steps may be missing.}
+        warning: {type: string, description: Why the latest steps may be missing.}
+        digests: {type: array, items: *text, description: What stands for the search in the table `trace_digests`.}
+    TracedMessage:
+      type: object
+      properties:
+        message_id: *text
+        message: {type: string, description: Its number in the table `trace`.}
+        broker: *text
+        steps:
+          type: array
+          items:
+            type: object
+            properties:
+              time: &moment {type: string, format: date-time}
+              event: {type: string, enum: [sent, staged, scheduled, delivered, acknowledged, returned, failed, expired, dead_lettered, moved, replayed, purged, dropped, duplicate]}
+              destination: *text
+              subscription: *text
+              source: {type: string, description: Where a copy comes from.}
+              target: {type: string, description: Where the message goes to.}
+              connection_id: *text
+              client_id: *text
+              user: *text
+              peer: *text
+              reason: *text
+              message_id: *text
+              headers: {type: object, additionalProperties: *text, description: Those that a policy keeps in clear.}
+        omitted: {type: integer, description: How many steps in the middle are left out.}
+        gaps: *gaps
+        now:
+          type: array
+          description: Where each copy is, or how it ended.
+          items:
+            type: object
+            properties:
+              state: {type: string, description: "waiting, held, staged, scheduled or published, or else the event that ended it."}
+              destination: *text
+              subscription: *text
+              since: *moment
+              summary: *text
+    TraceGap:
+      type: object
+      properties:
+        began: *moment
+        ended: *moment
+        destination: {type: string, description: "A destination or a pattern, or empty for all."}
+        reason: *text

@@ -53,7 +53,7 @@ func patternsOf(mux http.Handler) (patterns []string) {
 }
 
 func TestOpenAPIHasExactlyTheRoutesThatAreServed(t *testing.T) {
-	served := []string{"GET " + Root + BackupPath, "GET " + Root + "/whoami"} // Each of these has a handler of its own.
+	served := []string{"GET " + Root + BackupPath, "GET " + Root + "/whoami", "GET " + Root + "/trace"} // Each of these has a handler of its own.
 	for _, mux := range []http.Handler{BrokerHandler(nil), Handler(nil), ProfileHandler{}.Handler(), UsersHandler(nil)} {
 		served = append(served, patternsOf(mux)...)
 	}

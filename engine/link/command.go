@@ -123,6 +123,10 @@ const (
 	// Recover is answered by the XIDs of the prepared branches that the user of connection ID may resolve.
 	Recover
 
+	// Witness gives the leader the batch of steps in Data, which consumer ID has had with messages of the feed. Those
+	// of Feed itself are gaps. An edge sends them about every WitnessEvery milliseconds.
+	Witness
+
 	// Credit (unnumbered) lets consumer ID be sent messages until it has had Count of them, or Bytes bytes
 	// of Data, on this attachment. The last one may pass Bytes. A lower limit takes credit back.
 	Credit
@@ -147,6 +151,9 @@ const (
 	// milliseconds, because subscribers are behind with its messages. Zero lets it go on. Only home is asked.
 	Throttle
 )
+
+// WitnessEvery is about how long an edge keeps steps before a Witness, in milliseconds.
+const WitnessEvery = 1000
 
 // Numbered reports whether commands of this kind carry a Seq.
 func (op Op) Numbered() bool { return op < Credit }

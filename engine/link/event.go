@@ -42,7 +42,7 @@ const (
 	Fence
 	// Deliver hands the encoded message in Data to consumer ID, which now holds Tag. Count is the number of
 	// earlier deliveries that count. From is the destination, where that is not the message's To. A
-	// browser holds nothing, and its deliveries are not settled.
+	// browser holds nothing, and its deliveries are not settled. For Feed, Count is 1 if the message is to be traced.
 	Deliver
 	// Drained answers Drain for consumer ID.
 	Drained

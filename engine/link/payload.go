@@ -30,6 +30,8 @@ type Broker struct {
 	Name string `json:"name"`
 	// Sharded says that there are shards other than home.
 	Sharded bool `json:"sharded,omitempty"`
+	// TraceSecret keys the digests in traces. Edges are not told it.
+	TraceSecret string `json:"traceSecret,omitempty"`
 	// Users are encoded by package access. Only home sends them, and they are not stored with the rest.
 	Users string `json:"users,omitempty"`
 }

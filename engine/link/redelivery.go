@@ -1,6 +1,11 @@
 package link
 
-import "time"
+import (
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/engine/message/trace"
+)
 
 // Outcome is what became of a delivery. The delivery count is what clients are shown. Failures are what
 // counts towards dead-lettering. Outcomes are stored in the log, so a new one goes last.
@@ -36,6 +41,30 @@ const (
 
 // Condemns reports whether the client has judged the message itself, which then matters more than its expiry.
 func (o Outcome) Condemns() bool { return o == Reject || o == Nack }
+
+// Step is the outcome as a trace shows it, with the client's reason for a rejection.
+func (o Outcome) Step(reason string) (trace.Event, string) {
+	switch o {
+	case Ack:
+		return trace.Acknowledged, ""
+	case Unsent:
+		return trace.Returned, "the client never saw it"
+	case Abandon:
+		return trace.Returned, "the connection was lost"
+	case Lose:
+		return trace.Failed, "the connection was lost"
+	case Fail:
+		return trace.Failed, "the client gave it back as failed, or rolled back"
+	case Nack:
+		return trace.Failed, "NACK"
+	case Reject, Undeliverable:
+		return trace.Failed, strings.TrimSuffix("rejected: "+reason, ": ")
+	case Expire:
+		return trace.Returned, "it expired before the client saw it"
+	default:
+		return trace.Returned, "the client let go of it"
+	}
+}
 
 // PromptRetries is how often a failed message is delivered again at once, unless a policy sets a back-off.
 const PromptRetries = 5

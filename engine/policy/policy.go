@@ -76,6 +76,8 @@ func (p *Policy) check() error {
 		return errors.New("advisory topics are always bounded: give a limit above 0")
 	case rules.AdviseDelivered || rules.AdviseConsumed || rules.AdviseNoConsumer:
 		return errors.New("there are no advisories about advisories")
+	case !rules.Untraced:
+		return errors.New("advisories are never traced")
 	}
 	return nil
 }

@@ -47,13 +47,14 @@ var everySetting = []string{
 	"queue://a mirror=yes together=billing",
 	"topic://a max-length=1_000 max-bytes=10MB overflow=reject max-failures=3 nack-retries=2 backoff=250ms " +
 		"max-backoff=1h dead-letter-queue=DLQ.{name} remove-idle-after=1d time-zone=UTC retain=1000 max-pending=1.5KiB " +
-		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true duplicate-window=7 declare=true forward=b;/topic/c forward-only=true",
+		"slow-subscriber=drop-oldest advise-delivered=true advise-consumed=on advise-no-consumer=true duplicate-window=7 declare=true forward=b;/topic/c forward-only=true " +
+		"trace=false trace-headers=a,b",
 }
 
 func TestDefaults(t *testing.T) {
 	want := policy.Rules{Overflow: policy.Block, DeadLetterQueue: "queue://ActiveMQ.DLQ", MaxPendingBytes: 64 << 20,
 		DuplicateWindow: 100_000, Redelivery: link.Redelivery{MaxFailures: 20, Prompt: 5, Backoff: 2 * time.Second, MaxBackoff: time.Minute}}
-	if got := *(policy.Set{}).For("queue://orders"); got != want {
+	if got := *(policy.Set{}).For("queue://orders"); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
@@ -68,8 +69,9 @@ func TestEveryRuleCanBeSet(t *testing.T) {
 		DeadLetterQueue: "queue://DLQ.a", Mirror: true, Together: "billing",
 		RemoveIdleAfter: 24 * time.Hour, TimeZone: time.UTC, Retain: 1000, MaxPendingBytes: 1536, DropForSlow: true,
 		AdviseDelivered: true, AdviseConsumed: true, AdviseNoConsumer: true, DuplicateWindow: 7, Declare: true, Forward: got.Forward, ForwardOnly: true,
+		Untraced: true, TraceHeaders: []string{"a", "b"},
 	}
-	if got != want || got.Forward.String() != "queue://b; topic://c" {
+	if !reflect.DeepEqual(got, want) || got.Forward.String() != "queue://b; topic://c" {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	for field, value := range reflect.ValueOf(got).Fields() {

@@ -38,6 +38,10 @@ type Rules struct {
 	MaxPendingBytes int64
 	DropForSlow     bool
 
+	// Untraced keeps the destination's messages out of the trace, and TraceHeaders names the headers that it has in clear.
+	Untraced     bool
+	TraceHeaders []string
+
 	// Advisories that fire for every message, and so are off unless asked for.
 	AdviseDelivered, AdviseConsumed, AdviseNoConsumer bool
 }

@@ -25,6 +25,7 @@ var (
 	advisoryDefaults = func() Rules {
 		r := defaults
 		r.MaxLength, r.MaxBytes, r.Overflow, r.DropForSlow = 250_000, 256<<20, DropOldest, true
+		r.Untraced = true
 		return r
 	}()
 )

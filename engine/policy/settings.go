@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // so that every node knows the zone that one has accepted
+	"unicode"
 
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/units"
@@ -44,6 +45,8 @@ var settings = []setting{
 	define("advise-delivered", either, onOff, func(r *Rules) *bool { return &r.AdviseDelivered }),
 	define("advise-consumed", either, onOff, func(r *Rules) *bool { return &r.AdviseConsumed }),
 	define("advise-no-consumer", either, onOff, func(r *Rules) *bool { return &r.AdviseNoConsumer }),
+	define("trace", either, offOn, func(r *Rules) *bool { return &r.Untraced }),
+	define("trace-headers", either, names, func(r *Rules) *[]string { return &r.TraceHeaders }),
 }
 
 // Keys lists the settings that a policy can have.
@@ -86,6 +89,8 @@ var (
 	bound       = notation[int64]{parseBound, decimal}
 	duration    = notation[time.Duration]{units.Duration, time.Duration.String}
 	onOff       = notation[bool]{units.Switch, strconv.FormatBool}
+	offOn       = notation[bool]{parseOff, func(off bool) string { return strconv.FormatBool(!off) }}
+	names       = notation[[]string]{parseNames, func(names []string) string { return strings.Join(names, ",") }}
 	queueName   = notation[message.Address]{parseQueueName, func(a message.Address) string { return string(a) }}
 	label       = notation[string]{func(text string) (string, error) { return text, nil }, strings.Clone}
 	zone        = notation[*time.Location]{parseZone, (*time.Location).String}
@@ -114,6 +119,16 @@ func choice[T comparable](words []string, values ...T) notation[T] {
 		}
 		return values[i], nil
 	}, func(value T) string { return words[slices.Index(values, value)] }}
+}
+
+func parseOff(text string) (bool, error) {
+	on, err := units.Switch(text)
+	return !on, err
+}
+
+// parseNames reads a list of headers' names, which commas or spaces part.
+func parseNames(text string) ([]string, error) {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }), nil
 }
 
 func parseBound(text string) (int64, error) {

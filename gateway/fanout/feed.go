@@ -66,6 +66,7 @@ type Feed struct {
 	lagging                    fifo.Queue[*audience] // those for which messages wait, in the order of their next turn
 	waitingBytes               int64                 // of those messages
 	pacer                      pacer
+	meter                      traceMeter
 }
 
 // New makes a feed, which asks for no messages until Resume.
@@ -155,6 +156,7 @@ func (f *Feed) fanOut(event *link.Event) {
 	}
 	shared := f.share(event, len(f.takers)+len(f.latecomers))
 	shared.fansOut = len(f.takers)+later > 1
+	shared.traced = event.Count != 0 && f.meter.admits(f.matchesOf, len(f.takers)+later, f.now.UnixMilli())
 	f.hand(shared, f.takers)
 	for _, a := range f.latecomers {
 		f.postpone(a, postponed{message: shared})
@@ -188,6 +190,7 @@ func (f *Feed) EndBatch() []link.Command {
 	f.sweep()
 	f.catchUp()
 	f.pacer.pace()
+	f.commands = f.meter.appendGaps(f.commands)
 	limit := f.config.Limit()
 	if f.keptBytes(limit) > limit {
 		f.shed(limit)

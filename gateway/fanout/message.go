@@ -19,6 +19,7 @@ type Message struct {
 	data      []byte
 	tag       link.Tag
 	fansOut   bool
+	traced    bool
 	audiences int32 // for which it waits; only the feed uses this
 	users     atomic.Int32
 	encodings [Encodings]atomic.Pointer[[]byte]

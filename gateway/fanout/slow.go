@@ -1,6 +1,9 @@
 package fanout
 
-import "github.com/sluicemq/sluice/engine/link"
+import (
+	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message/trace"
+)
 
 // A subscriber that falls behind first makes its audience wait. If the pacer finds it too slow for that, it is left
 // behind, and its backlog grows up to its topic's limit. There it loses its oldest messages, or is closed.
@@ -92,6 +95,11 @@ func (s *Subscriber) expel(reason *link.Error) {
 func (s *Subscriber) discard(m *Message, why *tally) {
 	if s.dropped.count+s.expired.count == 0 {
 		s.client.lossy = append(s.client.lossy, s)
+	}
+	if why == &s.expired {
+		s.note(m, trace.Expired, "")
+	} else {
+		s.note(m, trace.Dropped, "the subscriber was too slow")
 	}
 	why.count++
 	why.last = m

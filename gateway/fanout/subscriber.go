@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/gateway/internal/fifo"
 )
 
@@ -41,6 +42,7 @@ type Subscriber struct {
 	failures         uint32
 	progress         link.Progress
 	dropped, expired tally
+	steps            *trace.Writer // those that the leader has yet to hear of; nil while it is idle
 }
 
 // tally gathers messages that one Notice will stand for.
@@ -73,7 +75,9 @@ func (s *Subscriber) Take() (d Delivery, redelivered bool) {
 	d, redelivered = s.popNext()
 	s.progress.Delivered++
 	s.takenBytes += d.Message.weight()
+	s.note(d.Message, trace.Delivered, "")
 	if s.terms.AutoAck {
+		s.note(d.Message, trace.Acknowledged, "")
 		s.countAck()
 	} else {
 		d.Message.users.Add(1)
@@ -104,6 +108,8 @@ func (s *Subscriber) Settle(d Delivery, outcome link.Outcome, reason string) {
 	conn, m, before := s.client.conn, d.Message, d.Attempts.Failures
 	wait, dead := s.terms.Redelivery.Judge(&d.Attempts, outcome, s.failures+uint32(s.progress.Acked))
 	s.failures += d.Attempts.Failures - before
+	event, why := outcome.Step(reason)
+	s.note(m, event, why)
 	switch {
 	case outcome == link.Ack:
 		s.countAck()
@@ -112,6 +118,7 @@ func (s *Subscriber) Settle(d Delivery, outcome link.Outcome, reason string) {
 		s.heldBytes -= m.weight()
 		s.discard(m, &s.expired)
 	case dead:
+		s.reportSteps()
 		conn.Issue(link.Command{Op: link.Bury, ID: s.terms.ID, Outcome: outcome, Count: uint64(d.Attempts.Failures),
 			Data: append(slices.Clip(m.data), reason...), Bytes: uint64(len(reason))})
 		conn.Then(func() { s.letGo(m) }) // Its chunks must outlast the Bury.
@@ -140,8 +147,10 @@ func (s *Subscriber) Leave() {
 	s.adviseLosses()
 	for s.Waiting() > 0 {
 		d, _ := s.popNext()
+		s.note(d.Message, trace.Dropped, subscriberLeft)
 		s.Release(d.Message)
 	}
+	s.reportSteps()
 	s.backlog.Trim()
 	s.caughtUp()
 	s.left.Store(true)
@@ -154,7 +163,9 @@ func (s *Subscriber) KeepUp(idle bool) {
 		s.discard(s.pop(), &s.expired)
 	}
 	s.slow = s.slow && s.backlog.Len() > 0
+	s.reportSteps()
 	if idle {
+		s.steps = nil
 		s.backlog.Trim()
 		s.again.Trim()
 	}
@@ -215,6 +226,7 @@ func (s *Subscriber) countAck() {
 
 func (s *Subscriber) offerAgain(d Delivery) {
 	if s.left.Load() {
+		s.note(d.Message, trace.Dropped, subscriberLeft)
 		s.letGo(d.Message)
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -93,6 +94,27 @@ func (p *Process) CPUTime() (total time.Duration) {
 	for _, field := range strings.Fields(string(stat))[13:15] {
 		ticks, _ := strconv.Atoi(field)
 		total += time.Duration(ticks) * 10 * time.Millisecond
+	}
+	return total
+}
+
+// WrittenByChildren is how many bytes the running children of the process have written to files.
+func (p *Process) WrittenByChildren() (total int64) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.PID())) // The pattern is well formed.
+	if len(lists) == 0 {
+		p.t.Skip("needs Linux's /proc")
+	}
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // Its thread may have ended.
+		for child := range strings.FieldsSeq(string(children)) {
+			figures, _ := os.ReadFile("/proc/" + child + "/io")
+			_, rest, _ := strings.Cut(string(figures), "\nwrite_bytes:")
+			var written int64
+			if _, err := fmt.Sscan(rest, &written); err != nil {
+				p.t.Fatalf("cannot tell what process %s has written: %v", child, err)
+			}
+			total += written
+		}
 	}
 	return total
 }

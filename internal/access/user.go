@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 )
 
 // User is a login and its rights. It does not change once it is in a list of Users.
@@ -155,6 +156,8 @@ func (u *User) check(right Right, address message.Address) error {
 		return nil
 	case address == message.SchedulerTopic: // It shows and cancels the messages of every destination.
 		return u.Need(Administer)
+	case address == trace.Topic: // It tells of every destination, and has the key of the digests.
+		return u.Need(Monitor)
 	case address.IsStatistics():
 		name, one := advisory.StatisticsSubject(address.Name())
 		if about := address.Scheme().Address(name); one && (u.holds(Receive, about) || u.holds(Manage, about)) {

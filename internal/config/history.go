@@ -46,6 +46,7 @@ var collectorSettings = []setting{
 	retention("polls", "2d", "each poll's statistics", func(c *Config) *time.Duration { return &c.Retention.Polls }),
 	retention("minutes", "30d", "statistics by the minute", func(c *Config) *time.Duration { return &c.Retention.Minutes }),
 	retention("hours", "730d", "statistics by the hour", func(c *Config) *time.Duration { return &c.Retention.Hours }),
+	retention("trace", "7d", "the steps of messages", func(c *Config) *time.Duration { return &c.Retention.Trace }),
 	one("alert-webhook", collectors, "", "post alerts to `URL`, such as http://alertmanager:9093/api/v2/alerts",
 		verbatim, func(c *Config) *string { return &c.AlertWebhook }),
 }

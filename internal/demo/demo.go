@@ -90,7 +90,7 @@ func produce(destination string, rate func(time.Duration) float64, write func(n 
 			for ; due >= 1; due-- {
 				sent++
 				m := write(sent)
-				m.To, m.Persistent, m.Headers = destination, m.TTL == 0, map[string]any{"content-type": "application/json"}
+				m.To, m.Persistent = destination, m.TTL == 0
 				if err := conn.Post(&m); err != nil {
 					return err
 				}

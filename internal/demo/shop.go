@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/sluicemq/sluice/internal/backoff"
@@ -13,12 +14,15 @@ import (
 
 // Story tells the user what to look for. Its times are those of the default alert thresholds.
 const Story = `  at once      demo.orders and the topic demo.prices are busy and healthy
-  at once      demo.payments gets a poison message, which fails, is rejected and so dead-lettered
+  at once      order 4711 is never paid, and ` + "`sluice trace orderId=4711`" + ` shows why
   every 2 min  demo.emails gets a burst, and drains; demo.quotes expire unread
   after 1 min  demo-report, which connects every few seconds, is listed as flapping
   after 2 min  demo-shipping-old, which holds messages and acknowledges none, is a zombie
   after 5 min  demo.invoices raises alerts for its backlog, and demo.audit for having no consumer
 `
+
+// strayOrder is the number of the first order.
+const strayOrder = 4711
 
 const (
 	orders   = "queue://demo.orders"
@@ -115,24 +119,38 @@ func product() string { return pick("kettle", "lamp", "rucksack", "notebook", "u
 
 func amount() float64 { return 5 + 120*rand.Float64() }
 
-func order(n int) client.Message {
-	return client.Message{Body: fmt.Appendf(nil, `{"order":%d,"product":%q,"quantity":%d,"total":%.2f,"country":%q}`,
-		10000+n, product(), 1+rand.N(4), amount(), pick("DE", "FR", "GB", "JP", "US"))}
+func document(format string, args ...any) client.Message {
+	return client.Message{Body: fmt.Appendf(nil, format, args...), Headers: map[string]any{"content-type": "application/json"}}
 }
 
-// payment is cut short about once a minute, beginning with the first.
+// aboutOrder is a document about the nth order, which has these fields besides that order's number.
+func aboutOrder(n int, fields string) client.Message {
+	id := strconv.Itoa(strayOrder + n - 1)
+	m := document(`{"order":%s,%s}`, id, fields)
+	m.Headers["orderId"] = id
+	return m
+}
+
+func order(n int) client.Message {
+	return aboutOrder(n, fmt.Sprintf(`"product":%q,"quantity":%d,"total":%.2f,"country":%q`,
+		product(), 1+rand.N(4), amount(), pick("DE", "FR", "GB", "JP", "US")))
+}
+
+// payment is cut short about once a minute, beginning with the first. So it fails, is rejected, and becomes a dead letter.
 func payment(n int) client.Message {
-	body := fmt.Appendf(nil, `{"order":%d,"amount":%.2f,"currency":"EUR","method":%q}`, 10000+n, amount(), pick("card", "transfer", "voucher"))
+	m := aboutOrder(n, fmt.Sprintf(`"amount":%.2f,"currency":"EUR","method":%q`, amount(), pick("card", "transfer", "voucher")))
 	if n%1000 == 1 {
-		body = body[:len(body)/2]
+		m.Body = m.Body[:len(m.Body)/2]
 	}
-	return client.Message{Body: body}
+	return m
 }
 
 func email(n int) client.Message {
-	return client.Message{Body: fmt.Appendf(nil, `{"to":"customer%d@example.com","template":%q}`, n, pick("offer", "receipt", "welcome"))}
+	return document(`{"to":"customer%d@example.com","template":%q}`, n, pick("offer", "receipt", "welcome"))
 }
 
 func price(int) client.Message {
-	return client.Message{Body: fmt.Appendf(nil, `{"product":%q,"price":%.2f}`, product(), amount()), TTL: 30 * time.Second}
+	m := document(`{"product":%q,"price":%.2f}`, product(), amount())
+	m.TTL = 30 * time.Second
+	return m
 }

@@ -50,6 +50,7 @@ func (p *process) addCollector(context.Context) (err error) {
 		return err
 	}
 	p.routes.SQL = p.collector.SQL()
+	p.routes.Trace = p.collector.Trace()
 	p.parts = append(p.parts, lifecycle.Part{Name: "history", Ready: p.collector.Ready, Run: func(ctx context.Context) error {
 		p.collector.Run(ctx)
 		return nil
@@ -103,4 +104,5 @@ func (p *process) guardHistory() {
 		})
 	}
 	p.routes.SQL, p.routes.Console = guard(p.routes.SQL), guard(p.routes.Console)
+	p.routes.Trace = guard(p.routes.Trace)
 }

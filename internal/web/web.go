@@ -35,6 +35,7 @@ type Routes struct {
 	AnyHost   bool         // It may be reached under any name.
 	Ready     func() error // It returns nil, or why the process cannot do its job.
 	SQL       http.Handler // It is nil without a collector.
+	Trace     http.Handler // It is nil without a collector.
 	WebSocket http.Handler // It is nil without an edge.
 	Cluster   http.Handler // It is nil in a collector.
 	Profiles  http.Handler // It is nil in a collector.
@@ -56,7 +57,9 @@ func (r Routes) Handler() http.Handler {
 			text(http.StatusOK, "ready")(w, request)
 		}
 	})
-	mux.Handle("/sql", access.Require(access.Monitor, orElse(r.SQL, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`")))
+	for pattern, reader := range map[string]http.Handler{"/sql": r.SQL, "GET /api/v1/trace": r.Trace} {
+		mux.Handle(pattern, access.Require(access.Monitor, orElse(reader, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`")))
+	}
 	mux.Handle("/ws", orElse(r.WebSocket, "this process takes no clients: connect to a node or a gateway"))
 	for path, api := range map[string]http.Handler{"/api/v1/cluster": r.Cluster, "/api/v1/profiles": r.Profiles, "/api/v1/users": r.Users} {
 		api = adminsOnly(orElse(api, "this process is no part of a cluster: ask a node or a gateway"))

@@ -59,7 +59,7 @@ func (ad *advisor) publishNotice(m *message.Message) {
 	d, _ := ad.directory.provide(m.To, nil)
 	m.Head = message.AppendHeader(slices.Clip(m.Head), advisory.HeaderSequence, strconv.FormatInt(d.Counters[state.Enqueued]+1, 10))
 	p := ad.cache.rewrap(m)
-	p.unlogged = true
+	p.unlogged = m.Kind == message.Advisory // A batch of steps must not be lost in a failover.
 	ad.topics.publish(d, &p)
 }
 
@@ -82,6 +82,7 @@ func (ad *advisor) wrapOwn(m *message.Message) parcel {
 	m.ID = message.ID{Origin: message.ConnectionID(ad.Random), Number: ad.lastMessage}
 	m.Head = message.AppendHeader(m.Head, message.TypeField.Header(), advisory.Type)
 	p := ad.cache.rewrap(m)
+	p.ref.Trace = 0
 	p.unlogged = true
 	return p
 }

@@ -37,6 +37,7 @@ type dispatcher struct {
 	settler   *settler
 	site      site
 	sweeper   *sweeper
+	tracer    *tracer
 
 	credited []*consumer     // the consumers that have new credit, and receivers that wait for it
 	draining []*consumer     // the consumers that wait for Drained

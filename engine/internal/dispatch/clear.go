@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/internal/access"
 )
 
@@ -19,6 +20,8 @@ const (
 	Move
 	Replay
 )
+
+var clearingEvents = [...]trace.Event{Purge: trace.Purged, Move: trace.Moved, Replay: trace.Replayed}
 
 // Clearing asks for messages to be taken out of a queue.
 type Clearing struct {
@@ -112,7 +115,7 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 		s.Skipped++
 		return nil
 	}
-	counter := state.Dropped
+	counter, step := state.Dropped, trace.Step{Message: p.Ref(k).Trace, Event: clearingEvents[c.Action], Other: string(to)}
 	if c.Action != Purge {
 		m.To = to
 		counter = state.Dequeued
@@ -124,6 +127,7 @@ func (s *scanner) clear(c Clearing, p *index.Page, k index.Key, m *message.Messa
 		s.o.settler.endBackoff(s.q, p, k)
 	}
 	s.o.log.Count(s.q.Queue, counter, 1)
+	s.o.tracer.note(s.q, k, s.o.tracer.operator(), step)
 	gathered := false
 	if c.Action == Purge {
 		gathered = s.o.log.Gather(&s.purged, s.q.Queue, p, k)
@@ -144,12 +148,11 @@ func (o *Operator) sendOn(m *message.Message, action Action) *link.Error {
 		m.Death = nil
 	}
 	d, _ := o.directory.provide(m.To, nil) // Only a temporary destination can be missing, and this is none.
-	return o.deposit([]placement{{to: d, from: d}}, m, false)
+	return o.deposit([]placement{{to: d, from: d}}, m, &sending{relayed: true})
 }
 
-// deposit gives an operator's message to some destinations, unless one of them, or the disk, is full. Only a new
-// message may be keyed.
-func (o *Operator) deposit(placements []placement, m *message.Message, keyed bool) *link.Error {
+// deposit gives an operator's message to some destinations, unless one of them, or the disk, is full.
+func (o *Operator) deposit(placements []placement, m *message.Message, how *sending) *link.Error {
 	if o.disk.isFull() {
 		return o.disk.refusal()
 	}
@@ -162,6 +165,6 @@ func (o *Operator) deposit(placements []placement, m *message.Message, keyed boo
 			return queues[i].whyFull(link.OverLimit)
 		}
 	}
-	o.producers.distribute(placements, m, &sending{keyed: keyed})
+	o.producers.distribute(placements, m, how)
 	return nil
 }

@@ -98,6 +98,7 @@ type couriers struct {
 	statistics   *statistics
 	store        *store
 	topics       *topics
+	tracer       *tracer
 	transactions *transactions
 	undo         *undoLog
 
@@ -110,6 +111,9 @@ func (crs *couriers) shards() []link.ShardID { return slices.Sorted(maps.Keys(cr
 
 // connected reports whether the leader of a shard has welcomed the courier to it.
 func (crs *couriers) connected(shard link.ShardID) bool { return crs.byShard[shard].welcomed }
+
+// toHomeBytes is the size of what waits to go to the home shard.
+func (crs *couriers) toHomeBytes() int64 { return crs.to(link.Home).Bytes() }
 
 func (e courierOp) kind() courierOp { return e & 0xff }
 

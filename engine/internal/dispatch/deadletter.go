@@ -53,7 +53,7 @@ func (fu *followUps) revive(m *message.Message) {
 	}
 	m.Death = nil
 	topic, _ := fu.directory.provide(m.To, nil) // Only a temporary one can be missing, and that has no durable subscription.
-	fu.producers.storeForRecipient(placement{to: q, from: topic}, m)
+	fu.producers.storeForRecipient(placement{to: q, from: topic}, m, &sending{})
 }
 
 // originOf is where a dead letter came from, or empty. One that died on another broker says so itself.

@@ -4,6 +4,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message/trace"
 )
 
 // offer delivers the next message that a receiver with credit can take, if there is one.
@@ -142,6 +143,7 @@ func (ds *dispatcher) deliver(r *receiver, lane *index.Lane, p *index.Page, k in
 		ds.assignGroup(ref, k, r)
 	}
 	ds.log.Count(q.Queue, state.Dispatched, 1)
+	ds.tracer.note(q, k, c.connection, trace.Step{Message: ref.Trace, Event: trace.Delivered})
 	if ds.hand(r, lane, p, k, data) {
 		ds.log.Count(q.Queue, state.Redelivered, 1)
 	}
@@ -162,7 +164,9 @@ func (ds *dispatcher) hand(r *receiver, lane *index.Lane, p *index.Page, k index
 	if q.virtual {
 		event.From = q.address
 	}
-	if q.role != asFeed && (p.Marks != nil || k < lane.Suspect) {
+	if q.role == asFeed {
+		event.Count = number(ds.tracer.follows(p.Ref(k).Trace))
+	} else if p.Marks != nil || k < lane.Suspect {
 		var mark index.Mark
 		mark, event.Redelivered = history(lane, p, k)
 		event.Count = uint64(mark.Deliveries)

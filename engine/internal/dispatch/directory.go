@@ -21,6 +21,7 @@ type directory struct {
 	settler     *settler
 	site        site
 	store       *store
+	tracer      *tracer
 
 	byAddress map[message.Address]*queue
 	names     names
@@ -86,6 +87,7 @@ func (dir *directory) drop(d *queue) {
 	}
 	if !d.topic {
 		dir.log.Count(totals, state.Dropped, d.Length)
+		dir.tracer.emptied(d, "the queue was deleted")
 	}
 	dir.store.drop(d)
 }

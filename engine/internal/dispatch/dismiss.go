@@ -11,6 +11,7 @@ func (es *edges) expire() {
 	for _, e := range es.list {
 		if e.deadline != 0 && es.now >= e.deadline && !e.departed && !e.courier {
 			es.Log.Warn("closing the connections of an edge that has gone", "edge", e.name, "connections", len(e.connections))
+			es.tracer.edgeLost(e)
 			es.dismiss(e, e.name+" has gone")
 		}
 	}

@@ -41,9 +41,10 @@ type edge struct {
 	answers              []answer // the answers that the edge may not have seen, oldest first
 
 	// resuming is set until the edge has claimed what it holds. Its queues hold back suspect messages.
-	resuming bool
-	deadline int64
-	departed bool
+	resuming  bool
+	deadline  int64
+	awaySince int64 // when it was last given a deadline
+	departed  bool
 	// dismissal says why it was dismissed, and cleanup is the steps of that dismissal which have yet to be done.
 	dismissal string
 	cleanup   []task
@@ -72,6 +73,7 @@ type edges struct {
 	settler      *settler
 	site         site
 	store        *store
+	tracer       *tracer
 	transactions *transactions
 
 	list []*edge
@@ -145,6 +147,7 @@ func (es *edges) admit(hello link.Hello) *edge {
 	}
 	for _, old := range es.list {
 		if hello.Seat != "" && old.seat == hello.Seat && !old.departed {
+			es.tracer.edgeLost(old)
 			es.dismiss(old, old.name+advisory.Restarted)
 		}
 	}
@@ -170,6 +173,7 @@ func (es *edges) detach(p *Port) {
 	if e := p.edge; e.port == p {
 		e.port = nil
 		e.deadline = es.now + graceAfterLinkLoss
+		e.awaySince = es.now
 		for _, c := range e.consumers {
 			c.resetCredit()
 		}
@@ -241,4 +245,5 @@ func (es *edges) recover(id uint64, value []byte) {
 	}
 	e.resuming = true
 	e.deadline = es.now + cmp.Or(es.ReconnectTimeout, graceAfterElection)
+	e.awaySince = es.now
 }

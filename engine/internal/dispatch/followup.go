@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
@@ -52,6 +53,7 @@ type followUps struct {
 	subscriptions *subscriptions
 	store         *store
 	topics        *topics
+	tracer        *tracer
 
 	byOrigin map[departure]*queue // the follow-ups that wait
 }
@@ -270,6 +272,9 @@ func (fu *followUps) deadLetter(origin message.Address, m *message.Message, reas
 	dead.Expires = 0
 	d, _ := fu.directory.provide(dead.To, nil)
 	parcel := fu.cache.rewrap(&dead)
+	if from := fu.directory.find(origin); from != nil {
+		fu.tracer.noteAndDescribe(from, nil, m, trace.Step{Event: trace.DeadLettered, Other: string(dead.To), Reason: reason})
+	}
 	fu.topics.publish(d, &parcel)
 	if !origin.IsAdvisory() {
 		fu.advisor.aboutMessage(advisory.MessageDLQd, origin, m, advisory.HeaderFailureCause, reason)

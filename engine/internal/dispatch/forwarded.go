@@ -104,6 +104,7 @@ func (crs *couriers) receive(e *edge, task courierOp, c *link.Command) *link.Err
 	switch d, gone := crs.directory.provide(e.subject, nil); {
 	case gone != nil:
 		crs.directory.countLoss(e.subject, state.Dropped, 1)
+		crs.tracer.undeliverable(e.subject, p.ref.Trace)
 	case task.kind() == opJob:
 		crs.scheduler.receiveJob(task, int64(c.Bytes), &p)
 	case task == opReturn:

@@ -238,4 +238,6 @@ func (h *home) refer(r *receiver) {
 
 func (h *home) endBrowse(*consumer) {}
 
-func (h *home) advise(n notice) { h.advisor.publishNotice(h.advisor.wrapNotice(n).message) }
+func (h *home) advise(n notice) { h.publishAtHome(h.advisor.wrapNotice(n)) }
+
+func (h *home) publishAtHome(p parcel) { h.advisor.publishNotice(p.message) }

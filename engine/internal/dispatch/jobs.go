@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/internal/audit"
 )
 
@@ -165,6 +167,8 @@ func (r *jobRequest) picks(job Job) bool {
 func (sc *scheduler) cancelJobs(scan *Scan, r jobRequest) {
 	sc.scanJobs(scan, r, func(job Job) bool {
 		sc.log.Count(sc.queue.Queue, state.Dropped, 1)
+		sc.tracer.note(cmp.Or(sc.directory.find(job.To), nowhere(job.To)), 0, sc.tracer.operator(),
+			trace.Step{Message: trace.NumberOf(job.ID), Event: trace.Dropped, Reason: "its job was cancelled"})
 		sc.store.remove(sc.queue, job.page, job.key)
 		scan.Count++
 		return true

@@ -22,7 +22,9 @@ type Config struct {
 	Term  uint64
 	Node  string
 	// Random is a number that no other leadership has.
-	Random    uint64
+	Random uint64
+	// Secret is a text that nobody can guess. A cluster that has no key for its traces takes it as that.
+	Secret    string
 	Loader    Loader
 	Dialer    Dialer
 	DiskBytes func() int64
@@ -62,6 +64,7 @@ func New(config Config, s *state.State, now int64, pos seglog.Pos) (*Leader, err
 	}
 	l.edges.resumeDismissals()
 	l.disk.watch()
+	l.tracer.start()
 	l.advisor.advise(l.advisor.startNotice())
 	l.turns.stopwatch = config.Stopwatch
 	return l, nil
@@ -126,6 +129,7 @@ func (l *Leader) Cut() []byte {
 	l.edges.logAll()
 	l.senders.logChanges()
 	l.duplicates.logChanges()
+	l.tracer.logChanges()
 	pos, entry := l.cutEntry()
 	l.disk.noteWritten(len(entry))
 	l.cache.remember(pos, entry)
@@ -144,6 +148,7 @@ func (l *Leader) AfterCommit(then func()) { l.afterCommit(then) }
 
 // Secure writes what only this leader knows, for a term that is about to end in good order.
 func (l *Leader) Secure() {
+	l.tracer.secure()
 	l.store.spillAll()
 	l.leases.tightenAll()
 	l.senders.logChanges()
@@ -162,6 +167,7 @@ func (l *Leader) maintain() {
 		l.turns.beginShare()
 	}
 	l.disk.watchIfWritten()
+	l.tracer.publishIfDue()
 	l.edges.continueDismissals()
 	l.settings.updateRules()
 	l.turns.renew()

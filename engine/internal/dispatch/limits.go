@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
@@ -41,6 +42,7 @@ type limits struct {
 	store         *store
 	subscriptions *subscriptions
 	topics        *topics
+	tracer        *tracer
 }
 
 // checkRoomFor refuses the destinations that a client would add past the limit.
@@ -181,6 +183,7 @@ func (lim *limits) enforceLimits(q *queue) {
 		if q.topic {
 			lim.store.remove(q, p, k)
 		} else {
+			lim.tracer.lost(q, p, k, trace.Dropped, "the queue was full, and its policy is drop-oldest")
 			lim.followUps.retire(q, p, k, state.Dropped, adviseDiscarded)
 		}
 	}

@@ -39,6 +39,7 @@ type Operator struct {
 	store         *store
 	subscriptions *subscriptions
 	topics        *topics
+	tracer        *tracer
 	transactions  *transactions
 
 	decoded message.Message // the message that a scan is looking at
@@ -105,7 +106,7 @@ func (o *Operator) Publish(request uint64, m *message.Message) *link.Error {
 	placements, refusal := o.producers.place(&sender, m)
 	if refusal == nil {
 		copied := *m
-		refusal = o.deposit(placements, &copied, m.Key.IsSet())
+		refusal = o.deposit(placements, &copied, &sending{by: o.tracer.operator(), keyed: m.Key.IsSet()})
 	}
 	if refusal == nil {
 		o.record(request, []byte{1})

@@ -5,6 +5,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 )
 
 // parcel is a message on its way into queues. Its bytes are written to the log by the first queue that
@@ -24,7 +25,7 @@ type parcel struct {
 // wrap makes a parcel of a message and its encoded form.
 func (bc *cache) wrap(m *message.Message, data []byte) parcel {
 	p := parcel{lane: index.Lanes - 1 - int(m.Rank()), data: data, message: m,
-		ref: index.Ref{Due: m.Expires, Time: bc.now, Len: uint32(len(data) + state.ChecksumLen)}}
+		ref: index.Ref{Due: m.Expires, Time: bc.now, Trace: trace.NumberOf(m.ID), Len: uint32(len(data) + state.ChecksumLen)}}
 	p.ref.Size = p.ref.Len
 	for _, c := range m.Chunks {
 		at := chunkExtent(c)

@@ -48,6 +48,7 @@ type parts struct {
 	settings   settings
 	advisor    advisor
 	statistics statistics
+	tracer     tracer
 	operator   Operator
 	auditor    auditor
 	auditLog   auditLog
@@ -64,14 +65,14 @@ func (l *Leader) wire() {
 	l.loader = loader{term: l.term, agenda: &l.agenda, cache: &l.cache, scheduler: &l.scheduler}
 	l.leases = leases{term: l.term}
 	l.sweeper = sweeper{term: l.term, agenda: &l.agenda, dispatcher: &l.dispatcher, followUps: &l.followUps, loader: &l.loader,
-		settler: &l.settler, store: &l.store, subscriptions: &l.subscriptions}
+		settler: &l.settler, store: &l.store, subscriptions: &l.subscriptions, tracer: &l.tracer}
 	l.agenda = agenda{term: l.term, dispatcher: &l.dispatcher, loader: &l.loader, roles: l}
 	l.disk = diskGuard{term: l.term, advisor: &l.advisor, agenda: &l.agenda, directory: &l.directory, limits: &l.limits}
 	l.limits = limits{term: l.term, advisor: &l.advisor, directory: &l.directory, followUps: &l.followUps, loader: &l.loader,
-		store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
+		store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics, tracer: &l.tracer}
 	l.edges = edges{term: l.term, agenda: &l.agenda, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,
 		intake: &l.intake, producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store,
-		transactions: &l.transactions}
+		transactions: &l.transactions, tracer: &l.tracer}
 	l.intake = intake{term: l.term, edges: &l.edges, transactions: &l.transactions, execute: l.execute}
 	l.connections = connections{term: l.term, advisor: &l.advisor, branches: &l.branches, consumers: &l.consumers,
 		directory: &l.directory, home: &l.home, limits: &l.limits, producers: &l.producers, settings: &l.settings,
@@ -79,37 +80,38 @@ func (l *Leader) wire() {
 	l.producers = producers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
 		disk: &l.disk, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler,
 		senders: &l.senders, settings: &l.settings, site: l.site, statistics: &l.statistics, store: &l.store,
-		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
+		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions, tracer: &l.tracer}
 	l.consumers = consumers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, connections: &l.connections,
 		directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges, intake: &l.intake, limits: &l.limits, reaper: &l.reaper,
 		settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
 	l.directory = directory{term: l.term, connections: &l.connections, consumers: &l.consumers, limits: &l.limits,
-		scheduler: &l.scheduler, settler: &l.settler, site: l.site, store: &l.store}
+		scheduler: &l.scheduler, settler: &l.settler, site: l.site, store: &l.store, tracer: &l.tracer}
 	l.reaper = reaper{term: l.term, consumers: &l.consumers, directory: &l.directory, producers: &l.producers, site: l.site,
 		store: &l.store, topics: &l.topics}
 	l.topics = topics{term: l.term, cache: &l.cache, consumers: &l.consumers, disk: &l.disk, followUps: &l.followUps, store: &l.store,
-		subscriptions: &l.subscriptions}
+		subscriptions: &l.subscriptions, tracer: &l.tracer}
 	l.subscriptions = subscriptions{term: l.term, auditor: &l.auditor, advisor: &l.advisor, cache: &l.cache, cohorts: &l.cohorts,
 		connections: &l.connections, consumers: &l.consumers, directory: &l.directory, edges: &l.edges, loader: &l.loader,
-		reaper: &l.reaper, settings: &l.settings, store: &l.store, topics: &l.topics}
+		reaper: &l.reaper, settings: &l.settings, store: &l.store, topics: &l.topics, tracer: &l.tracer}
 	l.cohorts = cohorts{term: l.term, agenda: &l.agenda, cache: &l.cache, disk: &l.disk, limits: &l.limits, loader: &l.loader,
 		store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
 	l.scheduler = scheduler{term: l.term, auditor: &l.auditor, agenda: &l.agenda, cache: &l.cache, couriers: &l.couriers, directory: &l.directory,
-		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
+		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics, tracer: &l.tracer}
 	l.transactions = transactions{term: l.term, cache: &l.cache, connections: &l.connections, couriers: &l.couriers,
 		directory: &l.directory, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover,
-		scheduler: &l.scheduler, senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo}
+		scheduler: &l.scheduler, senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo, tracer: &l.tracer}
 	l.branches = branches{term: l.term, connections: &l.connections, couriers: &l.couriers, edges: &l.edges, settings: &l.settings,
 		transactions: &l.transactions}
 	l.senders = senders{term: l.term, couriers: &l.couriers, store: &l.store}
 	l.duplicates = duplicates{term: l.term, couriers: &l.couriers, store: &l.store}
 	l.dispatcher = dispatcher{term: l.term, agenda: &l.agenda, cohorts: &l.cohorts, consumers: &l.consumers, leases: &l.leases,
-		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper}
+		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper, tracer: &l.tracer}
 	l.settler = settler{term: l.term, agenda: &l.agenda, directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges,
-		followUps: &l.followUps, leases: &l.leases, loader: &l.loader, store: &l.store, sweeper: &l.sweeper, transactions: &l.transactions}
+		followUps: &l.followUps, leases: &l.leases, loader: &l.loader, store: &l.store, sweeper: &l.sweeper, transactions: &l.transactions,
+		tracer: &l.tracer}
 	l.followUps = followUps{term: l.term, producers: &l.producers, subscriptions: &l.subscriptions,
 		advisor: &l.advisor, cache: &l.cache, directory: &l.directory, disk: &l.disk,
-		loader: &l.loader, settings: &l.settings, store: &l.store, topics: &l.topics}
+		loader: &l.loader, settings: &l.settings, store: &l.store, topics: &l.topics, tracer: &l.tracer}
 	l.home = home{term: l.term, advisor: &l.advisor, consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory,
 		dispatcher: &l.dispatcher, mover: &l.mover, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics}
 	l.member = member{term: l.term, advisor: &l.advisor, couriers: &l.couriers, directory: &l.directory, mover: &l.mover,
@@ -117,7 +119,7 @@ func (l *Leader) wire() {
 	l.couriers = couriers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory, disk: &l.disk,
 		duplicates: &l.duplicates, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
 		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
-		transactions: &l.transactions, undo: &l.undo, followUps: &l.followUps}
+		transactions: &l.transactions, undo: &l.undo, followUps: &l.followUps, tracer: &l.tracer}
 	l.undo = undoLog{term: l.term, disk: &l.disk, store: &l.store}
 	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
 		directory: &l.directory, duplicates: &l.duplicates, loader: &l.loader, producers: &l.producers, reaper: &l.reaper,
@@ -130,11 +132,14 @@ func (l *Leader) wire() {
 	l.statistics = statistics{term: l.term, auditLog: &l.auditLog, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, cohorts: &l.cohorts, connections: &l.connections,
 		consumers: &l.consumers, couriers: &l.couriers, directory: &l.directory, producers: &l.producers, scheduler: &l.scheduler,
 		settings: &l.settings, site: l.site, subscriptions: &l.subscriptions, topics: &l.topics}
+	l.tracer = tracer{term: l.term, advisor: &l.advisor, auditor: &l.auditor, cache: &l.cache, couriers: &l.couriers, disk: &l.disk, settings: &l.settings,
+		site: l.site, topics: &l.topics}
 	l.auditor = auditor{term: l.term, advisor: &l.advisor, auditLog: &l.auditLog, couriers: &l.couriers}
 	l.auditLog = auditLog{term: l.term}
 	l.operator = Operator{term: l.term, couriers: &l.couriers,
 		auditor: &l.auditor, agenda: &l.agenda, branches: &l.branches, cache: &l.cache, connections: &l.connections,
 		consumers: &l.consumers, directory: &l.directory, disk: &l.disk, edges: &l.edges, followUps: &l.followUps, limits: &l.limits,
 		loader: &l.loader, producers: &l.producers, scheduler: &l.scheduler, settings: &l.settings, settler: &l.settler, site: l.site,
-		statistics: &l.statistics, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions}
+		statistics: &l.statistics, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions,
+		tracer: &l.tracer}
 }

@@ -49,6 +49,7 @@ type producers struct {
 	store         *store
 	subscriptions *subscriptions
 	topics        *topics
+	tracer        *tracer
 	transactions  *transactions
 
 	placements []placement             // Its room is used again for each message.

@@ -5,6 +5,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/stats"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/policy"
 )
 
@@ -16,6 +17,7 @@ type queue struct {
 	rules    *policy.Rules
 	gone     bool // It has been dropped.
 	lastUsed int64
+	traced   trace.Tally
 
 	deliveries
 	turnTaking

@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
@@ -138,6 +139,9 @@ func (txs *transactions) resolveKey(tx *transaction, p *index.Page, k index.Key)
 			}
 		}
 		txs.log.Count(d.Queue, state.Duplicates, 1)
+		for p, k := range tx.run(uint64(k), items) {
+			txs.tracer.unsent(txs.stagedFor(tx, p, k), tx, p.Ref(k), trace.Duplicate, usedKey)
+		}
 	default:
 		txs.duplicates.add(d, key)
 	}
@@ -155,15 +159,40 @@ func (txs *transactions) resolveSend(tx *transaction, p *index.Page, k index.Key
 	if address := tx.targets[staged.target].address; address == "" {
 		txs.store.enqueue(txs.scheduler.jobs(), &parcel)
 	} else if d, gone := txs.directory.provide(address, nil); gone == nil {
+		txs.tracer.note(d, k, tx.committer, trace.Step{Message: parcel.ref.Trace, Event: trace.Sent})
 		txs.topics.publish(d, &parcel)
 	} else {
+		txs.tracer.undeliverable(address, parcel.ref.Trace)
 		txs.directory.countLoss(address, state.Dropped, 1)
 	}
 	txs.store.remove(tx.queue, p, k)
 }
 
+// stagedFor is the destination of a transaction's message, or nil if it has gone or is the schedule.
+func (txs *transactions) stagedFor(tx *transaction, p *index.Page, k index.Key) *queue {
+	return txs.directory.find(tx.targets[stagedIn(p.Ref(k)).target].address)
+}
+
+// traceUnsent notes the messages that a transaction ends without having sent, as far as they are in memory.
+func (txs *transactions) traceUnsent(tx *transaction) {
+	if tx.Length == 0 {
+		return
+	}
+	event, reason := trace.Dropped, "its transaction was rolled back"
+	if tx.repeated {
+		event, reason = trace.Duplicate, "its transaction repeats an earlier one"
+	}
+	_, first := tx.Lane(0).Seek(0, false)
+	for p, k := range tx.run(uint64(first), min(uint64(tx.Length), rollbackSteps)) {
+		if !p.Cold() {
+			txs.tracer.unsent(txs.stagedFor(tx, p, k), tx, p.Ref(k), event, reason)
+		}
+	}
+}
+
 // remove forgets a transaction that is resolved.
 func (txs *transactions) remove(tx *transaction) {
+	txs.traceUnsent(tx)
 	for place := range tx.targets {
 		txs.log.Unset(catalogKey(keyTarget, tx.ID, uint64(place)))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 )
 
 const (
@@ -36,6 +37,7 @@ type scheduler struct {
 	store     *store
 	sweeper   *sweeper
 	topics    *topics
+	tracer    *tracer
 
 	queue *queue
 	round round
@@ -102,8 +104,10 @@ func (sc *scheduler) fire(p *index.Page, due *dueJob, data []byte) {
 	d, gone := sc.directory.provide(m.To, nil)
 	if gone != nil {
 		sc.log.Count(sc.queue.Queue, state.Dropped, 1)
+		sc.tracer.undeliverable(m.To, job.ref.Trace)
 	} else {
 		fired := sc.cache.rewrap(m)
+		sc.tracer.noteAndDescribe(d, nil, m, trace.Step{Event: trace.Sent, Reason: "its time has come"})
 		sc.topics.publish(d, &fired)
 		job.ref.Note = copiesNote(copies + 1)
 		job.ref.Due = sc.nextDue(&s, m.To, job.ref.Due, copies+1)

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 )
 
 // findTargets looks the producer's destinations up again if any may have changed.
@@ -77,6 +78,7 @@ func (ps *producers) takeOnce(p *producer, c *link.Command) *link.Error {
 		for _, address := range p.carried {
 			ps.directory.countLoss(address, state.Duplicates, 1)
 		}
+		ps.traceRepeat(p, c)
 		return nil
 	}
 	refusal := ps.take(p, c)
@@ -90,6 +92,14 @@ func (ps *producers) takeOnce(p *producer, c *link.Command) *link.Error {
 		ps.senders.noteTaken(p, c, ps.transactions.provide(p.connection.edge, c.Tx).ID)
 	}
 	return refusal
+}
+
+func (ps *producers) traceRepeat(p *producer, c *link.Command) {
+	for _, address := range p.carried {
+		if d := ps.directory.find(address); d != nil && ps.sending.Decode(c.Data) == nil {
+			ps.tracer.noteAndDescribe(d, p.connection, &ps.sending, trace.Step{Event: trace.Duplicate, Reason: "its producer has sent it before"})
+		}
+	}
 }
 
 // take gives a message to each of the producer's targets, or to none.
@@ -111,7 +121,7 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	if refusal != nil {
 		return refusal
 	}
-	how := sending{keyed: m.Key.IsSet()}
+	how := sending{by: p.connection, keyed: m.Key.IsSet()}
 	if !how.keyed || slices.ContainsFunc(placements, placement.isNew) { // A mere repeat needs no room.
 		how.due, refusal = ps.admit(p, c, m, placements)
 	}
@@ -164,6 +174,10 @@ type sending struct {
 	tx       *transaction // the transaction that it is part of, or nil
 	keyed    bool         // It uses its key up.
 	unlogged bool
+
+	by        *connection // its sender
+	relayed   bool        // It is only moving from another queue.
+	described bool        // The trace has what it can be found by.
 }
 
 // distribute stores the copies of a message that has been admitted.
@@ -180,6 +194,7 @@ func (ps *producers) distribute(placements []placement, m *message.Message, how 
 		pl.from.lastUsed = ps.now
 		if pl.repeat {
 			ps.log.Count(pl.from.Queue, state.Duplicates, 1)
+			ps.tracer.noteAndDescribe(pl.from, how.by, m, trace.Step{Event: trace.Duplicate, Reason: usedKey})
 			continue
 		}
 		if how.keyed && (i == 0 || placements[i-1].from != pl.from) {
@@ -187,10 +202,11 @@ func (ps *producers) distribute(placements []placement, m *message.Message, how 
 		}
 		if pl.to == nil {
 			ps.log.Count(pl.from.Queue, state.Dropped, 1)
+			ps.tracer.noteAndDescribe(pl.from, how.by, m, trace.Step{Event: trace.Dropped, Reason: "it is forward-only, and no target takes it"})
 			continue
 		}
 		if m.Recipient != nil {
-			ps.storeForRecipient(pl, m)
+			ps.storeForRecipient(pl, m, how)
 			continue
 		}
 		m.To, m.SentTo = pl.to.address, named
@@ -225,6 +241,7 @@ func (ps *producers) useKey(placements []placement, key message.Key, tx *transac
 }
 
 func (ps *producers) storeCopy(d *queue, parcel *parcel, how *sending) {
+	ps.tracer.stored(d, parcel, how)
 	if how.due != 0 {
 		ps.log.Count(d.Queue, state.Scheduled, 1)
 		d = ps.scheduler.jobs()
@@ -242,9 +259,10 @@ func (ps *producers) storeCopy(d *queue, parcel *parcel, how *sending) {
 }
 
 // storeForRecipient gives a topic message to one subscription, whatever that selects.
-func (ps *producers) storeForRecipient(pl placement, m *message.Message) {
+func (ps *producers) storeForRecipient(pl placement, m *message.Message, how *sending) {
 	m.Recipient = nil
 	parcel := ps.cache.rewrap(m)
+	ps.tracer.stored(pl.to, &parcel, how)
 	ps.topics.countArrival(pl.from, &parcel)
 	ps.topics.countArrival(pl.to, &parcel)
 	ps.store.enqueue(pl.to, &parcel)

@@ -47,6 +47,10 @@ func (cfg *settings) found() {
 		cfg.log.Set(catalogKey(keyBroker), link.Encode(cfg.broker))
 		cfg.log.Set(recordKey(LedgerRecord), []byte("{}")) // A cluster that lacks one was founded by an earlier release.
 	}
+	if cfg.broker.TraceSecret == "" && cfg.Secret != "" {
+		cfg.broker.TraceSecret = cfg.Secret
+		cfg.log.Set(catalogKey(keyBroker), link.Encode(cfg.broker))
+	}
 }
 
 // becomeSharded tells the edges, once, that there are shards other than home.
@@ -113,6 +117,7 @@ func (cfg *settings) adoptShared(data []byte) (err error) {
 func (cfg *settings) description() []byte {
 	broker := cfg.broker
 	broker.Users = cfg.encodedUsers()
+	broker.TraceSecret = ""
 	return link.Encode(broker)
 }
 

@@ -20,6 +20,7 @@ type settler struct {
 	loader       *loader
 	store        *store
 	sweeper      *sweeper
+	tracer       *tracer
 	transactions *transactions
 
 	holdings holdings
@@ -182,6 +183,7 @@ func (se *settler) returnFrom(q *queue, holders map[uint32]*consumer, outcome li
 
 // settle acts on the outcome of a delivery that is no longer held. Its consumer may be gone, and nil.
 func (se *settler) settle(q *queue, p *index.Page, k index.Key, c *consumer, outcome link.Outcome, reason string) {
+	se.tracer.settled(q, p, k, c, outcome, reason)
 	switch outcome {
 	case link.Ack:
 		se.consume(q, p, k, c)

@@ -47,6 +47,8 @@ type site interface {
 	endBrowse(c *consumer)
 	// advise publishes an advisory that has subscribers.
 	advise(n notice)
+	// publishAtHome publishes a message of the broker's own on its advisory topic.
+	publishAtHome(p parcel)
 }
 
 // member is the site of every shard but home.
@@ -107,9 +109,11 @@ func (mb *member) locate(_ *producer, address message.Address) link.ShardID {
 // advise leaves the advisories about clients and destinations to home, which has them all.
 func (mb *member) advise(n notice) {
 	if n.fromAnyShard {
-		mb.couriers.post(link.Home, "", opAdvisory, mb.advisor.wrapNotice(n).data)
+		mb.publishAtHome(mb.advisor.wrapNotice(n))
 	}
 }
+
+func (mb *member) publishAtHome(p parcel) { mb.couriers.post(link.Home, "", opAdvisory, p.data) }
 
 // endBrowse tells home, which moves no queue that is being browsed.
 func (mb *member) endBrowse(c *consumer) {

@@ -25,6 +25,7 @@ type subscriptions struct {
 	settings    *settings
 	store       *store
 	topics      *topics
+	tracer      *tracer
 
 	named map[subscriptionName]*queue // the durable and the shared ones
 }
@@ -173,6 +174,7 @@ func (subs *subscriptions) drop(q *queue) {
 		lost, _, _ := q.depth()
 		subs.directory.countLoss(q.address, state.Dropped, lost)
 	}
+	subs.tracer.emptied(q, "the subscription ended")
 	subs.cohorts.withdraw(q)
 	q.forTopics(subs.topics.unbind)
 	subs.store.drop(q)

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 )
 
 // The time index has two levels, so that it takes one entry a page and not one a message: each queue keeps
@@ -29,6 +30,7 @@ type sweeper struct {
 	settler       *settler
 	store         *store
 	subscriptions *subscriptions
+	tracer        *tracer
 
 	timers  timers
 	decoded message.Message // Decoding into it allocates nothing.
@@ -161,6 +163,7 @@ func (sw *sweeper) applyFilter(q *queue, p *index.Page, k index.Key, data []byte
 		ref.Flags &^= index.Unfiltered
 		return true
 	}
+	sw.tracer.note(q, k, nil, trace.Step{Message: ref.Trace, Event: trace.Dropped, Reason: "the subscription does not select it"})
 	sw.log.Count(q.Queue, state.Enqueued, -1)
 	sw.log.Count(q.Queue, state.EnqueuedBytes, -int64(ref.Size))
 	sw.store.remove(q, p, k)
@@ -168,6 +171,9 @@ func (sw *sweeper) applyFilter(q *queue, p *index.Page, k index.Key, data []byte
 }
 
 func (sw *sweeper) expire(q *queue, p *index.Page, k index.Key) {
+	if !q.topic {
+		sw.tracer.lost(q, p, k, trace.Expired, "")
+	}
 	switch kept := q.role == asDestination || q.filter != nil && q.filter.Durable; {
 	case q.topic:
 		sw.store.remove(q, p, k)

@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/selector"
 )
 
@@ -20,6 +21,7 @@ type topics struct {
 	followUps     *followUps
 	store         *store
 	subscriptions *subscriptions
+	tracer        *tracer
 
 	// subscribers files, under topic patterns, the queues that want a copy: subscriptions, cohorts, feeds and the
 	// consumer queues of virtual topics.
@@ -28,6 +30,7 @@ type topics struct {
 	// interest counts the patterns among them that may cover advisory topics, which the other shards need to know.
 	interest        map[message.Address]int
 	interestChanges uint64
+	tracing         bool     // One of those is trace.Topic.
 	matched, taking []*queue // Their room is used again for each message.
 }
 
@@ -37,6 +40,9 @@ func (ts *topics) epoch() uint64 { return ts.changes + 1 }
 // invalidate starts a new epoch.
 func (ts *topics) invalidate() { ts.changes++ }
 
+// traced reports whether anybody subscribes to the steps of messages.
+func (ts *topics) traced() bool { return ts.tracing }
+
 func (ts *topics) interestVersion() uint64 { return ts.interestChanges }
 
 // advisoryPatterns lists the patterns that have subscribers and may cover advisory topics.
@@ -45,6 +51,7 @@ func (ts *topics) advisoryPatterns() []message.Address { return slices.Sorted(ma
 // adoptPatterns takes home's advisoryPatterns on another shard, so that hasSubscribers is true for them.
 func (ts *topics) adoptPatterns(patterns []message.Address) {
 	ts.subscribers = message.Trie[*queue]{}
+	ts.tracing = slices.Contains(patterns, trace.Topic)
 	for _, pattern := range patterns {
 		ts.subscribers.Add(pattern, nil)
 	}
@@ -55,6 +62,7 @@ func (ts *topics) noteInterest(pattern message.Address, n int) {
 	if pattern.IsAdvisory() || pattern.IsPattern() && (name[0] == '*' || name[0] == '>' || strings.HasPrefix(name, "ActiveMQ.")) {
 		before := len(ts.interest)
 		tally(&ts.interest, pattern, n)
+		ts.tracing = ts.interest[trace.Topic] > 0
 		if len(ts.interest) != before {
 			ts.interestChanges++
 		}
@@ -98,7 +106,9 @@ func (ts *topics) rebind(d *queue) {
 	if d.topic {
 		all = slices.Compact(oldestFirst(ts.subscribers.Match(nil, d.address)))
 	}
-	if !d.topic || d.rules.Retain > 0 {
+	if d.address == trace.Topic { // No wildcard covers it, or every listener to all advisories would be flooded.
+		all = slices.DeleteFunc(all, func(q *queue) bool { return q.filter == nil || !slices.Contains(q.filter.Sources, d.address) })
+	} else if !d.topic || d.rules.Retain > 0 {
 		all = append(all, d)
 	}
 	fresh, selectors := bindings{all: all, version: ts.epoch()}, 0
@@ -152,10 +162,14 @@ func (ts *topics) hasSubscribers(topic message.Address) bool {
 // publish gives a message to every queue that is bound to a destination.
 func (ts *topics) publish(d *queue, p *parcel) {
 	d.lastUsed = ts.now
+	if d.rules.Untraced {
+		p.ref.Trace = 0
+	}
 	if d.topic {
 		ts.countArrival(d, p)
 		if p.ref.Due != 0 && p.ref.Due <= ts.now {
 			ts.log.Count(d.Queue, state.Expired, 1)
+			ts.tracer.note(d, 0, nil, trace.Step{Message: p.ref.Trace, Event: trace.Expired})
 			ts.followUps.add(d.address, p, adviseExpired)
 			return
 		}
@@ -171,21 +185,24 @@ func (ts *topics) publish(d *queue, p *parcel) {
 		ts.followUps.add(d.address, p, adviseNoConsumer)
 	}
 	for _, q := range ts.matching(d, p) {
-		ts.publishTo(q, p)
+		if taken := ts.publishTo(q, p); taken && q != d {
+			ts.tracer.copied(d, q, p)
+		}
 	}
 }
 
-func (ts *topics) publishTo(q *queue, p *parcel) {
+func (ts *topics) publishTo(q *queue, p *parcel) (taken bool) {
 	p.ref.Flags &^= index.Unfiltered | index.Passing
 	switch {
 	case q.filter == nil || q.filter.takesAll():
 	case p.message == nil:
 		p.ref.Flags |= index.Unfiltered
 	case !ts.subscriptions.passes(q, p.message):
-		return
+		return false
 	}
 	if !ts.disk.mayAdd(q, p) {
-		return
+		ts.tracer.note(q, index.LastKey, nil, trace.Step{Message: p.ref.Trace, Event: trace.Dropped, Reason: "the disk is full"})
+		return false
 	}
 	p.ref.Note = 0
 	switch {
@@ -197,6 +214,7 @@ func (ts *topics) publishTo(q *queue, p *parcel) {
 		ts.countArrival(q, p)
 	}
 	ts.store.enqueue(q, p)
+	return true
 }
 
 func (ts *topics) countArrival(q *queue, p *parcel) {

@@ -28,6 +28,7 @@ type transactions struct {
 	settler     *settler
 	store       *store
 	topics      *topics
+	tracer      *tracer
 	undo        *undoLog
 
 	byName     map[transactionName]*transaction

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/packed"
 )
 
@@ -14,8 +15,12 @@ var errMalformed = errors.New("malformed index page")
 
 // Append writes a reference as its difference from another, which may be the zero Ref.
 func (r *Ref) Append(w packed.Writer, from *Ref) packed.Writer {
-	return w.Int(int64(r.Pos - from.Pos)).Int(r.Due - from.Due).Int(r.Time - from.Time).
-		Uint(uint64(r.Len)).Uint(uint64(r.Size - r.Len)).Uint(r.Group).Uint(uint64(r.Note)).Byte(byte(r.Flags))
+	w = w.Int(int64(r.Pos - from.Pos)).Int(r.Due - from.Due).Int(r.Time - from.Time).
+		Uint(uint64(r.Len)).Uint(uint64(r.Size - r.Len)).Uint(r.Group).Uint(uint64(r.Note))
+	if r.Trace == 0 {
+		return w.Byte(byte(r.Flags))
+	}
+	return w.Byte(byte(r.Flags | numbered)).Int(int64(r.Trace - from.Trace))
 }
 
 // Read replaces a reference by the one that was written as a difference from it.
@@ -28,6 +33,12 @@ func (r *Ref) Read(in *packed.Reader) {
 	r.Group = in.Uint()
 	r.Note = Note(in.Uint())
 	r.Flags = Flags(in.Byte())
+	if r.Flags&numbered == 0 {
+		r.Trace = 0
+		return
+	}
+	r.Flags &^= numbered
+	r.Trace += trace.Number(in.Int())
 }
 
 // Append writes a mark.
@@ -82,15 +93,17 @@ func (p *Page) EncodeRefs() []byte {
 		return p.packed
 	}
 	logged := p.Logged()
-	w := appendBitmap(make(packed.Writer, 0, 16*PageSize), logged)
+	w := appendBitmap(make(packed.Writer, 0, 18*PageSize), logged)
 	previous := &Ref{}
 	for k := range p.Keys(logged) {
-		w = p.Ref(k).Append(w, previous)
-		previous = p.Ref(k)
-		if amendment := p.Amendment(k); amendment != nil {
-			w[len(w)-1] |= byte(amended) // The flags come last.
-			w = w.Bytes(amendment)
+		if amendment := p.Amendment(k); amendment == nil {
+			w = p.Ref(k).Append(w, previous)
+		} else {
+			flagged := *p.Ref(k)
+			flagged.Flags |= amended
+			w = flagged.Append(w, previous).Bytes(amendment)
 		}
+		previous = p.Ref(k)
 	}
 	return slices.Clone(w)
 }

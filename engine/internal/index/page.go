@@ -14,10 +14,14 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message/trace"
 )
 
 // PageSize is the number of keys that a page covers.
 const PageSize = 256
+
+// LastKey is past every message.
+const LastKey = ^Key(0)
 
 // Key places a message in its queue. Lower keys are delivered first: the lane is in the top four bits.
 type Key uint64
@@ -43,8 +47,9 @@ type Ref struct {
 	Due   int64      // when it expires or, in the schedule, fires; zero is never
 	Time  int64      // when it was enqueued
 	Group uint64     // a hash of its group; zero is none
-	Len   uint32     // the length of its bytes at Pos
-	Size  uint32     // Len plus the length of its chunks
+	Trace trace.Number
+	Len   uint32 // the length of its bytes at Pos
+	Size  uint32 // Len plus the length of its chunks
 	Note  Note
 	Flags Flags
 
@@ -68,6 +73,7 @@ const (
 	Passing    // It is on its way to another shard, where its queue has yet to count it.
 	Unfiltered // It was enqueued unread, so the queue's selector has yet to see it.
 	amended    // An amendment follows the reference. This is set only in a stored page.
+	numbered   // Its Trace follows the flags. This is set only in a stored reference.
 )
 
 // Mark is the history of a message that has been delivered and came back.

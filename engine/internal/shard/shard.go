@@ -4,6 +4,7 @@ package shard
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -159,7 +160,7 @@ func (m *machine) Work(now time.Time, pos seglog.Pos) (err error) {
 	s, t := m.shard, m.term
 	if t.leader == nil {
 		config := dispatch.Config{Shard: s.id(), Term: t.number, Node: s.config.Node, Nodes: s.config.Nodes, Cluster: s.config.Cluster,
-			Random: rand.Uint64(), Loader: t, Dialer: t, Log: s.config.Log,
+			Random: rand.Uint64(), Secret: cryptorand.Text(), Loader: t, Dialer: t, Log: s.config.Log,
 			DiskBytes: func() int64 { return s.Status().DiskBytes }}
 		began := time.Now()
 		config.Stopwatch = func() time.Duration { return time.Since(began) }

@@ -41,6 +41,8 @@ func (s *State) applyRecord(record byte, in *packed.Reader, ref *index.Ref) erro
 		}
 	case recordSet:
 		s.set(strings.Clone(in.String()), bytes.Clone(in.Bytes()))
+	case recordExtend:
+		s.extend(strings.Clone(in.String()), in.Bytes())
 	case recordUnset:
 		s.unset(strings.Clone(in.String()))
 	case recordDefine:

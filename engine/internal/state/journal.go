@@ -24,6 +24,7 @@ const (
 	recordUnset                 // key
 	recordAmend                 // queue, key, amendment
 	recordRemoveMany            // queue, page, keys, segment, sum of the lengths
+	recordExtend                // key, more of its value
 )
 
 // ChecksumLen is what a stored body takes beyond its own bytes.
@@ -209,6 +210,12 @@ func (j *Journal) Drop(q *Queue) {
 func (j *Journal) Set(key string, value []byte) {
 	j.entry = j.begin(recordSet).String(key).Bytes(value)
 	j.set(key, value)
+}
+
+// Extend adds to the end of a value in the catalogue.
+func (j *Journal) Extend(key string, more []byte) {
+	j.entry = j.begin(recordExtend).String(key).Bytes(more)
+	j.extend(key, more)
 }
 
 // Unset takes a key out of the catalogue.

@@ -116,6 +116,8 @@ func (s *State) set(key string, value []byte) {
 	s.Catalog[key] = value
 }
 
+func (s *State) extend(key string, more []byte) { s.set(key, append(s.Catalog[key], more...)) }
+
 func (s *State) unset(key string) {
 	if _, existed := s.Catalog[key]; existed {
 		s.changes.noteCatalog(key, existed)
