@@ -323,10 +323,29 @@ func moveEverything(t *testing.T, stomp, from string, target *harness.Server) {
 	operator.ReceiveText("poison")
 }
 
+// moveSubscriptionToSeveralTopics would find it emptied if the bridge named fewer topics, or spelled them in another way.
+func moveSubscriptionToSeveralTopics(t *testing.T, from string, target *harness.Server) {
+	t.Helper()
+	for i, topics := range []string{"topic://b,a", "topic://d,topic://c"} {
+		owner := fmt.Sprint("several", i)
+		conn := dialOwn(t, from, owner)
+		if err := errors.Join(conn.Subscribe(client.Subscription{ID: "1", From: topics, Name: "feed", Prefetch: 1}), conn.Close()); err != nil {
+			t.Fatal(err)
+		}
+		for _, topic := range []string{"a", "b", "c", "d"} {
+			fillQueue(t, from, "/topic/"+topic, 1, strconv.Itoa, "")
+		}
+		runBridge(t, from, urlsOf(target)["tcp"], drainAll, 0, "client-id="+owner+"&subscription=feed 2 0 2", "topic://b,a?")
+	}
+}
+
 func TestABridgeTakesAllThatASluiceHas(t *testing.T) {
 	t.Parallel()
 	source := harness.Node(t)
 	moveEverything(t, source.STOMP, urlsOf(source)["tcp"], harness.Node(t))
+	for _, from := range []string{"tcp", "stomp", "amqp"} {
+		moveSubscriptionToSeveralTopics(t, urlsOf(harness.Node(t))[from], harness.Node(t))
+	}
 }
 
 func TestABridgeFindsTheJobsOfEveryShard(t *testing.T) {
@@ -345,6 +364,7 @@ func TestABridgeTakesAllThatAStockActiveMQHasAndBringsItBack(t *testing.T) {
 	jvm.ActiveMQ(t, jvm.Scheduler, "tcp://"+openWire, "stomp://"+stomp, "amqp://"+amqpAddress)
 	target := harness.Node(t)
 	from, to := "tcp://"+openWire, urlsOf(target)["tcp"]
+	moveSubscriptionToSeveralTopics(t, from, target)
 	sent := sendRich(t, amqpAddress, "rich")
 	runBridge(t, from, urlsOf(target)["amqp"], []string{"--drain", "rich"}, 0, "queue://rich 4 0 4")
 	expectRich(t, target.AMQP, "rich", sent)

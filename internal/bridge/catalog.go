@@ -56,7 +56,7 @@ type listing struct {
 }
 
 func (l listing) find(item Item) (s Stock, found bool) {
-	at, found := l.index[item]
+	at, found := l.index[item.canonical()]
 	if found {
 		s = l.all[at]
 	}
@@ -120,7 +120,7 @@ func (c *catalog) list(ctx context.Context, latest *listing, since time.Time, li
 	}
 	l.err = asBlindSpot(l.err)
 	for i, s := range l.all {
-		l.index[s.Item] = i
+		l.index[s.canonical()] = i
 	}
 	*latest = l
 	return l

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/dialect"
@@ -23,6 +24,20 @@ var jobs = Item{Address: message.SchedulerTopic}
 
 func (i Item) isQueue() bool { return !i.Address.IsTopic() }
 func (i Item) isTopic() bool { return i.Address.IsTopic() && i.Subscription == "" && i != jobs }
+
+// canonical is the same for all spellings of a subscription's list of topics.
+func (i Item) canonical() Item {
+	if i.Subscription == "" {
+		return i
+	}
+	var topics []string
+	for topic := range strings.SplitSeq(string(i.Address), ",") {
+		topics = append(topics, strings.TrimPrefix(strings.TrimSpace(topic), string(message.Topic)))
+	}
+	slices.Sort(topics)
+	i.Address = message.Topic.Address(strings.Join(slices.Compact(topics), ","))
+	return i
+}
 
 // String is the item as ParseChoice reads it.
 func (i Item) String() string {

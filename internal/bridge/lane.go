@@ -137,7 +137,7 @@ func (l *lane) nameSubscription(ctx context.Context, s *client.Subscription) err
 	listed, found := listing.find(l.Item)
 	switch {
 	case found:
-		l.Selector, l.NoLocal = listed.Selector, listed.NoLocal
+		s.From, l.Selector, l.NoLocal = string(listed.Address), listed.Selector, listed.NoLocal
 	case listing.err == nil:
 		return errGone
 	case !isBlindSpot(listing.err) || !l.named:

@@ -48,7 +48,7 @@ func (s sluice) subscriptions(ctx context.Context) (all []Stock, err error) {
 		if !reply.Flag("durable") {
 			continue
 		}
-		item := Item{Address: message.Address(reply.Text("destination")), Subscription: reply.Text("subscriptionName")}
+		item := Item{Address: message.Topic.Address(reply.Text("destinationName")), Subscription: reply.Text("subscriptionName")}
 		if !reply.Flag("global") {
 			item.ClientID = reply.Text("clientId")
 		}

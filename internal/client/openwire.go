@@ -204,7 +204,8 @@ func (o *openWire) readDispatch(d *frame.MessageDispatch) {
 // consumerName is short, since it is made for each delivery.
 func consumerName(id frame.ID) string { return strconv.FormatInt(id.Value, 10) }
 
-// destination reads a name as a broker reads it from a STOMP client. The members of a composite keep their schemes.
+// destination reads a name as a broker reads it from a STOMP client. The members of a composite keep their schemes,
+// or their lack of one: ActiveMQ empties a durable subscription whose topics are spelled in another way.
 func (o *openWire) destination(text string) (frame.Destination, error) {
 	o.naming.Lock()
 	defer o.naming.Unlock()
@@ -216,14 +217,18 @@ func (o *openWire) destination(text string) (frame.Destination, error) {
 	kind := dialect.Kind{Scheme: message.Queue}
 	var members []string
 	for member := range strings.SplitSeq(text, ",") {
+		var name string
 		var err error
-		kind, member, err = dialect.ActiveMQ.Split(member, kind)
-		if err != nil {
+		kind, name, err = dialect.ActiveMQ.Split(member, kind)
+		switch {
+		case err != nil:
 			return frame.Destination{}, err
-		} else if kind.Private {
-			member = o.temporary(kind.Scheme.Address(member))
+		case kind.Private:
+			member = string(kind.Scheme.Address(o.temporary(kind.Scheme.Address(name))))
+		case members == nil || name != strings.TrimSpace(member) || kind.Scheme != message.Address(members[0]).Scheme():
+			member = string(kind.Scheme.Address(name))
 		}
-		members = append(members, string(kind.Scheme.Address(member)))
+		members = append(members, member)
 	}
 	destination := frame.DestinationOf(message.Address(strings.Join(members, ",")))
 	if len(o.destinations) < maxRemembered {
