@@ -315,6 +315,9 @@ func moveEverything(t *testing.T, stomp, from string, target *harness.Server) {
 			t.Errorf("the job %v is due %v from its time", job, off)
 		}
 	}
+	if p := harness.Run(t, "export", "ActiveMQ.DLQ", "--server", urlsOf(target)["stomp"]); !strings.Contains(p.Stdout(), `"origin":"queue://orders"`) {
+		t.Errorf("%s does not say where to import the dead letter: %s", p, p.Stdout())
+	}
 	if p := harness.Run(t, "replay", "ActiveMQ.DLQ", "--url", target.URL("")); p.Wait() != 0 {
 		t.Fatalf("%s failed", p)
 	}

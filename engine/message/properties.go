@@ -2,6 +2,7 @@ package message
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sluicemq/sluice/engine/packed"
@@ -87,6 +88,30 @@ func (m *Message) implied(name string, scratch *Scratch) Scalar {
 		}
 	}
 	return Scalar{}
+}
+
+// ClaimsDeath reports whether a message has the properties of a dead letter. ActiveMQ gives no cause after a STOMP NACK.
+func (m *Message) ClaimsDeath() bool {
+	return !m.Property(DeathCause).IsNull() || !m.Property(OriginalExpiration).IsNull()
+}
+
+// Origin is where a dead letter came from, or empty. One that died on another broker says so itself.
+func (m *Message) Origin() Address {
+	if m.Death != nil {
+		return m.Death.Origin
+	}
+	named := m.Property(OriginalDestination)
+	origin := Address(named.String())
+	if name, isQueue := strings.CutPrefix(string(origin), "/queue/"); isQueue {
+		origin = Queue.Address(name)
+	}
+	if named.IsNull() && m.Format == OpenWire {
+		origin = m.OpenWireHead().Original
+	}
+	if origin.Check() != nil || !origin.CanBeDeclared() {
+		return ""
+	}
+	return origin.Clone()
 }
 
 // TypeHeader names for Property what STOMP shows as type: an AMQP subject, or else the property of that name, which

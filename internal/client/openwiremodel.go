@@ -71,9 +71,9 @@ func unwrap(m *message.Message) {
 
 // noteDeath reads what marks a dead letter, so that each protocol can say it in its own way.
 func noteDeath(m *message.Message, in *frame.Message) {
-	if reason := m.Property(message.DeathCause); !reason.IsNull() {
+	if m.ClaimsDeath() {
 		m.Death = &message.Death{
-			Origin: m.SentTo, Reason: reason.String(), Time: cmp.Or(m.Property(message.DeathTime).Int(), in.BrokerInTime),
+			Origin: m.SentTo, Reason: m.Property(message.DeathCause).String(), Time: cmp.Or(m.Property(message.DeathTime).Int(), in.BrokerInTime),
 			Expires: m.Property(message.OriginalExpiration).Int(),
 		}
 		m.SentTo = ""

@@ -1,8 +1,6 @@
 package dispatch
 
 import (
-	"strings"
-
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/access"
@@ -11,7 +9,7 @@ import (
 // replayTarget is where a dead letter is replayed to, if anywhere. That is a topic only for the sake of one durable
 // subscription: its other subscribers have had the message, and with no subscriber it would be lost.
 func (s *scanner) replayTarget(m *message.Message, c Clearing) message.Address {
-	origin := originOf(m)
+	origin := m.Origin()
 	switch {
 	case origin.IsTopic() && !s.o.mayHaveSubscription(m.Death):
 		s.OfTopics++
@@ -54,23 +52,4 @@ func (fu *followUps) revive(m *message.Message) {
 	m.Death = nil
 	topic, _ := fu.directory.provide(m.To, nil) // Only a temporary one can be missing, and that has no durable subscription.
 	fu.producers.storeForRecipient(placement{to: q, from: topic}, m, &sending{})
-}
-
-// originOf is where a dead letter came from, or empty. One that died on another broker says so itself.
-func originOf(m *message.Message) message.Address {
-	if m.Death != nil {
-		return m.Death.Origin
-	}
-	named := m.Property(message.OriginalDestination)
-	origin := message.Address(named.String())
-	if name, isQueue := strings.CutPrefix(string(origin), "/queue/"); isQueue {
-		origin = message.Queue.Address(name)
-	}
-	if named.IsNull() && m.Format == message.OpenWire {
-		origin = m.OpenWireHead().Original
-	}
-	if origin.Check() != nil || !origin.CanBeDeclared() {
-		return ""
-	}
-	return origin.Clone()
 }

@@ -181,7 +181,7 @@ func headOf(m *message.Message) Record {
 		ID: m.Property("JMSMessageID").String(), Destination: m.To, SentTo: m.SentTo, Timestamp: m.Timestamp, Expires: m.Expires,
 		Priority: m.Priority, Persistent: m.Persistent, User: m.User().String(), Headers: map[string]string{}, Protocol: protocolNames[m.Format],
 	}
-	if d := m.Death; d != nil {
+	if d := deathOf(m); d != nil {
 		r.Origin, r.Reason, r.Died, r.OriginalExpires = d.Origin, d.Reason, d.Time, d.Expires
 		if s := d.Subscription; s != nil {
 			r.OriginSubscription, r.OriginClientID = s.Name, s.ClientID
@@ -190,6 +190,20 @@ func headOf(m *message.Message) Record {
 	r.addFields(m)
 	protocols[m.Format].readHead(&r, m)
 	return r
+}
+
+// deathOf also knows a dead letter that a bridge has brought from another broker, unless that is back at its origin.
+func deathOf(m *message.Message) *message.Death {
+	if m.Death != nil || !m.ClaimsDeath() {
+		return m.Death
+	}
+	origin := m.Origin()
+	if origin == "" || origin == m.To {
+		return nil
+	}
+	died, _ := m.Property(message.DeathTime).Whole(0)
+	expires, _ := m.Property(message.OriginalExpiration).Whole(0)
+	return &message.Death{Origin: origin, Reason: m.Property(message.DeathCause).String(), Time: died, Expires: expires}
 }
 
 // readBody sets the kind and the types, and returns the body's bytes. A compressed one is inflated to at most limit.
