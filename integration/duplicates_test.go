@@ -13,7 +13,6 @@ import (
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/message/jmstype"
-	wire "github.com/sluicemq/sluice/gateway/openwire/frame"
 	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -42,10 +41,9 @@ func keyedSenders(t *testing.T, server *harness.Server) map[string]func(properti
 			for name, value := range properties {
 				encoded = encoded.Key(name).String(value)
 			}
-			to, producer := wire.Destination{Type: wire.Queue, Name: "keyed"}, wire.ID{Connection: c.id, Session: 1, Value: 1}
-			if err := errors.Join(c.ask(&wire.SessionInfo{ID: wire.ID{Connection: c.id, Session: 1}}), c.ask(&wire.ProducerInfo{ID: producer, Destination: to}),
-				c.ask(&wire.Message{Type: wire.PlainMessage, Producer: producer, Destination: to, Properties: encoded,
-					ID: wire.MessageID{Producer: producer, Sequence: 1}})); err != nil {
+			m, err := c.Producer("keyed")
+			m.Properties = encoded
+			if err := errors.Join(err, c.Ask(m)); err != nil {
 				t.Fatal(err)
 			}
 		},

@@ -1,90 +1,35 @@
 package integration_test
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/Azure/go-amqp"
 
 	wire "github.com/sluicemq/sluice/gateway/openwire/frame"
 	"github.com/sluicemq/sluice/integration/amqptest"
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/openwiretest"
 	"github.com/sluicemq/sluice/integration/stomptest"
 )
 
-// openWire is an OpenWire connection on which each command waits for its answer.
-type openWire struct {
-	id      string
-	socket  net.Conn
-	encoder wire.Encoder
-	reader  *wire.Reader
-	last    int32
-}
-
 // loginOpenWire logs in as a user of withUsers, or without a name as nobody.
-func loginOpenWire(socket net.Conn, user string) (*openWire, error) {
-	c := &openWire{id: "ID:" + socket.LocalAddr().String(), socket: socket, reader: wire.NewReader(socket, 1<<20)}
-	_ = socket.SetDeadline(time.Now().Add(harness.Patience)) // If this fails, so does the write.
-	ours := &wire.WireFormatInfo{Format: wire.Format{Version: wire.MaxVersion}}
-	if _, err := socket.Write(c.encoder.Append(nil, ours)); err != nil {
-		return nil, err
+func loginOpenWire(socket net.Conn, user string) (*openwiretest.Client, error) {
+	if user == "" {
+		return openwiretest.LogIn(socket, "", "")
 	}
-	first, err := c.reader.Read()
-	theirs, ok := first.(*wire.WireFormatInfo)
-	if !ok {
-		return nil, errors.Join(errors.New("the server does not answer in OpenWire"), err)
-	}
-	c.encoder.Format, _ = wire.Negotiate(ours, theirs)
-	c.reader.Format = c.encoder.Format
-	login := &wire.ConnectionInfo{ID: c.id, ClientID: c.id}
-	if user != "" {
-		login.User, login.Password = user, passwordOf(user)
-	}
-	return c, c.ask(login)
+	return openwiretest.LogIn(socket, user, passwordOf(user))
 }
 
-func mustLoginOpenWire(t *testing.T, socket net.Conn, user string) *openWire {
+func mustLoginOpenWire(t *testing.T, socket net.Conn, user string) *openwiretest.Client {
 	t.Helper()
 	c, err := loginOpenWire(socket, user)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return c
-}
-
-func (c *openWire) ask(command wire.Command) error {
-	c.last++
-	*command.Head() = wire.Header{CommandID: c.last, ResponseRequired: true}
-	if _, err := c.socket.Write(c.encoder.Append(nil, command)); err != nil {
-		return err
-	}
-	for {
-		next, err := c.reader.Read()
-		if err != nil {
-			return err
-		}
-		if answer, ok := next.(*wire.Response); ok && answer.Correlation == c.last {
-			if answer.Err != nil {
-				return answer.Err
-			}
-			return nil
-		}
-	}
-}
-
-// send sends an empty message to a queue through a new producer, in a transaction unless that is the zero value.
-func (c *openWire) send(queue string, tx wire.TransactionID) error {
-	to, producer := wire.Destination{Type: wire.Queue, Name: queue}, wire.ID{Connection: c.id, Session: int64(c.last), Value: 1}
-	return errors.Join(
-		c.ask(&wire.SessionInfo{ID: wire.ID{Connection: c.id, Session: producer.Session}}),
-		c.ask(&wire.ProducerInfo{ID: producer, Destination: to}),
-		c.ask(&wire.Message{Type: wire.PlainMessage, Producer: producer, Destination: to, Transaction: tx, Persistent: true,
-			ID: wire.MessageID{Producer: producer, Sequence: 1}}),
-	)
 }
 
 func TestOpenWireHasTheSameLoginsRightsAndLimitsOnEveryKindOfProcess(t *testing.T) {
@@ -96,11 +41,11 @@ func TestOpenWireHasTheSameLoginsRightsAndLimitsOnEveryKindOfProcess(t *testing.
 	limited := harness.Gateway(t, node, "--max-connections", "3")
 	for _, front := range []*harness.Server{limited, harness.Gateway(t, node, "--passthrough")} {
 		shop := mustLoginOpenWire(t, dialSocket(t, front.OpenWire), "shop")
-		if err := shop.send("a", wire.TransactionID{}); err != nil {
+		if err := shop.Send("a", wire.TransactionID{}); err != nil {
 			t.Fatal(err)
 		}
 		reader.Receive()
-		expectText(t, fmt.Sprint(shop.send("b", wire.TransactionID{})), `user "shop" has no send right`)
+		expectText(t, fmt.Sprint(shop.Send("b", wire.TransactionID{})), `user "shop" has no send right`)
 		_, err := loginOpenWire(dialSocket(t, front.OpenWire), "stranger")
 		expectText(t, fmt.Sprint(err), "login refused")
 	}

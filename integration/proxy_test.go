@@ -67,7 +67,7 @@ func (d doorman) seesEachProtocol(stompAddr, amqpAddr, httpAddr, openWireAddr st
 	stomptest.Over(t, abruptConn{websocket.NetConn(t.Context(), ws, websocket.MessageText)}).Send("/queue/ws", "hello")
 	d.sees(socket)
 
-	d.sees(mustLoginOpenWire(t, dialSocket(t, openWireAddr), "").socket)
+	d.sees(mustLoginOpenWire(t, dialSocket(t, openWireAddr), "").Socket)
 }
 
 // abruptConn leaves out the WebSocket's closing handshake.

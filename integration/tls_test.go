@@ -121,7 +121,7 @@ func TestClientCertificatesLogInOnEveryListener(t *testing.T) {
 			}
 			_, err = amqpSession(t, "amqps://"+s.AMQP, &amqp.ConnOptions{TLSConfig: shop, SASLType: amqp.SASLTypeExternal("")}).NewSender(ctx, "b", nil)
 			expectText(t, fmt.Sprint(err), `user "shop" has no send right`)
-			err = mustLoginOpenWire(t, tls.Client(dialSocket(t, s.OpenWire), shop), "").send("b", wire.TransactionID{})
+			err = mustLoginOpenWire(t, tls.Client(dialSocket(t, s.OpenWire), shop), "").Send("b", wire.TransactionID{})
 			expectText(t, fmt.Sprint(err), `user "shop" has no send right`)
 			expectText(t, s.Stdout(), "ssl://"+s.OpenWire)
 			expectText(t, getSecurely(t, s, shop, "/api/v1/whoami"), `200 {"name":"shop"`)

@@ -20,14 +20,14 @@ func TestOperatorResolvesTransactionsThatWereInDoubtAtACrash(t *testing.T) {
 	}
 	c := mustLoginOpenWire(t, dialSocket(t, node.OpenWire), "")
 	for _, name := range []string{"a", "b"} {
-		if err := errors.Join(c.send(name, branch(name, wire.Begin).ID), c.ask(branch(name, wire.End)), c.ask(branch(name, wire.Prepare))); err != nil {
+		if err := errors.Join(c.Send(name, branch(name, wire.Begin).ID), c.Ask(branch(name, wire.End)), c.Ask(branch(name, wire.Prepare))); err != nil {
 			t.Fatal(err)
 		}
 	}
 	node.Kill()
 	node.Restart()
 
-	expectText(t, output("transactions"), "7:61:01", "7:62:01", c.id)
+	expectText(t, output("transactions"), "7:61:01", "7:62:01", c.ID)
 	expectText(t, output("transactions", "commit", "7:61:01"), "Committed 7:61:01.")
 	expectText(t, output("transactions", "rollback", "7:62:01"), "Rolled back 7:62:01.")
 	expectFailure(t, sluice("transactions", "commit", "7:62:01"), "rolled back by an operator")
@@ -43,7 +43,7 @@ func TestOperatorResolvesTransactionsThatWereInDoubtAtACrash(t *testing.T) {
 	reader.ReceiveText("first")
 
 	const heuristicRollback = "xaErrorCode:6"
-	err := mustLoginOpenWire(t, dialSocket(t, node.OpenWire), "").ask(branch("b", wire.CommitTwoPhase))
+	err := mustLoginOpenWire(t, dialSocket(t, node.OpenWire), "").Ask(branch("b", wire.CommitTwoPhase))
 	if err == nil || !strings.HasSuffix(err.Error(), heuristicRollback) {
 		t.Errorf("the transaction manager's commit got %v, want %s", err, heuristicRollback)
 	}
@@ -55,8 +55,8 @@ func TestOnlyAnAdminResolvesATransactionInDoubtAndMayRepeatThat(t *testing.T) {
 	gateway := harness.Gateway(t, node)
 	shop := mustLoginOpenWire(t, dialSocket(t, gateway.OpenWire), "shop")
 	tx := wire.TransactionID{Type: wire.XATransaction, Format: 7, Global: "a", Branch: "\x01"}
-	step := func(step byte) error { return shop.ask(&wire.TransactionInfo{ID: tx, Step: step}) }
-	if err := errors.Join(shop.send("a", tx), step(wire.End), step(wire.Prepare)); err != nil {
+	step := func(step byte) error { return shop.Ask(&wire.TransactionInfo{ID: tx, Step: step}) }
+	if err := errors.Join(shop.Send("a", tx), step(wire.End), step(wire.Prepare)); err != nil {
 		t.Fatal(err)
 	}
 

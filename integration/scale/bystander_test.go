@@ -41,6 +41,14 @@ var hogs = []hog{
 	{"FanOut", "1,000 messages to N subscribers of a topic", 10_000, fanOut},
 	{"WideFanOut", "50 messages to N connections on a topic", 10_000, wideFanOut},
 	{"Prefetch", "A consumer takes N messages at once, and leaves", 200_000, hugePrefetch},
+	{"OpenWireConnections", "N OpenWire connections open, each with a producer, and drop", 10_000, openWireConnections},
+	{"XABranches", "N XA branches are prepared, listed, recovered and committed", 20_000, xaBranches},
+	{"XACommit", "One XA branch of N messages", 1_000_000, xaCommit},
+	{"Keys", "N messages with duplicate keys, then their queue's deletion", 2_000_000, duplicateKeys},
+	{"Forwarding", "2,000 messages forwarded to N queues, through selectors", 250, forwarding},
+	{"ExportImport", "Export and import of N messages", 500_000, exportAndImport},
+	{"Jobs", "Search, list and cancel N jobs", 1_000_000, jobLists},
+	{"Watchers", "Jolokia's and the XML list of N queues", 50_000, activeMQWatchers},
 }
 
 func BenchmarkBystander(b *testing.B) {
