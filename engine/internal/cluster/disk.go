@@ -20,13 +20,16 @@ type Limits struct {
 	MaxDestinations     int
 	MaxTransactionBytes int64
 	MinFreeDisk         int64
-	MaxMemory           int64 // of the process, of which duplicate keys may take an eighth
+	MaxMemory           int64 // of the process, of which duplicate keys may take an eighth, and XA branches a quarter
 }
+
+// branchCost is about what an XA branch with one message takes of a node's memory.
+const branchCost = 4 << 10
 
 func (n *Node) shardLimits(shard link.ShardID) dispatch.Limits {
 	l := n.config.Limits
 	return dispatch.Limits{
-		MaxDestinations: l.MaxDestinations, MaxTransactionBytes: l.MaxTransactionBytes,
+		MaxDestinations: l.MaxDestinations, MaxTransactionBytes: l.MaxTransactionBytes, MaxBranches: int(l.MaxMemory / 4 / branchCost),
 		KeyMemory: func() int64 {
 			return cmp.Or(l.MaxMemory, math.MaxInt64) / 8 / int64(max(len(n.slots.all()), 1))
 		},

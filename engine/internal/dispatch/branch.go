@@ -28,8 +28,9 @@ type branches struct {
 	settings     *settings
 	transactions *transactions
 
-	byXID map[link.XID]*branch
-	ended []*branch // oldest first
+	byXID      map[link.XID]*branch
+	unresolved int       // how many are open or prepared
+	ended      []*branch // oldest first
 }
 
 // branch is stored in the catalogue as JSON, under its XID.
@@ -124,6 +125,9 @@ func (bs *branches) mayResolve(conn *connection, b *branch) bool {
 func (bs *branches) end(conn *connection, tx *transaction, c *link.Command, info link.Branch) *link.Error {
 	b := bs.byXID[info.XID]
 	repeat, refusal := b.admit(conn)
+	if !repeat && refusal == nil && (b == nil || b.over()) {
+		refusal = bs.checkRoom(conn)
+	}
 	switch {
 	case repeat || refusal != nil:
 	case info.Failed:
@@ -145,6 +149,7 @@ func (bs *branches) end(conn *connection, tx *transaction, c *link.Command, info
 	if b == nil || b.over() && (refusal == nil || !b.Interrupted) {
 		b = &branch{xid: info.XID, Since: bs.now, User: conn.User, ClientID: conn.ClientID}
 		put(&bs.byXID, b.xid, b)
+		bs.unresolved++
 	}
 	if refusal != nil && b.Stage == open {
 		bs.abandon(b)
@@ -155,6 +160,18 @@ func (bs *branches) end(conn *connection, tx *transaction, c *link.Command, info
 		bs.save(b)
 	}
 	return refusal
+}
+
+// checkRoom refuses a new branch if too many await their decision. A connection may leave half of those unprepared.
+func (bs *branches) checkRoom(conn *connection) *link.Error {
+	switch {
+	case bs.MaxBranches == 0:
+	case len(conn.openBranches) >= bs.MaxBranches/2:
+		return link.Errorf(link.OverLimit, "the connection has ended %d XA branches without preparing them: commit or roll back some", len(conn.openBranches))
+	case bs.unresolved >= bs.MaxBranches:
+		return link.Errorf(link.OverLimit, "%d XA branches await their decision: resolve those that `sluice transactions` lists, or raise max-memory", bs.unresolved)
+	}
+	return nil
 }
 
 // spreadOf describes a new part of a branch, which is nil for a new XID. Any part may come to share its fate with one on
@@ -253,6 +270,7 @@ func (bs *branches) decide(b *branch, decision status, asker message.ConnectionI
 	default:
 	}
 	bs.setStage(b, decision.stage)
+	bs.unresolved--
 	for _, p := range b.Parts {
 		if p.Connection == asker {
 			bs.finishPart(p.name(), p.Shards, abortedWith(own))
@@ -358,6 +376,8 @@ func (bs *branches) recover(key string, value []byte) error {
 	if b.over() {
 		at, _ := slices.BinarySearchFunc(bs.ended, b.Since, func(other *branch, since int64) int { return cmp.Compare(other.Since, since) })
 		bs.ended = slices.Insert(bs.ended, at, b)
+	} else {
+		bs.unresolved++
 	}
 	return nil
 }

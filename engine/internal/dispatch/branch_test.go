@@ -90,6 +90,37 @@ func TestPreparedBranchOutlastsItsEdge(t *testing.T) {
 	}
 }
 
+// The rig allows four.
+func TestBranchesThatAwaitTheirDecisionAreBounded(t *testing.T) {
+	inAnyWeather(t, func(r *rig) {
+		step := func(c *client, op link.Op, name byte) link.Code {
+			if op == link.EndBranch {
+				c.begin()
+				c.send(results, string(name))
+			}
+			tx := c.tx
+			c.tx = 0
+			return c.ask(link.Command{Op: op, ID: uint64(c.connection), Tx: tx, Data: link.Encode(link.Branch{XID: link.NewXID(1, []byte{name}, nil)})}).Code
+		}
+		must := func(c *client, op link.Op, names string) {
+			for _, name := range []byte(names) {
+				r.equal(string(name), step(c, op, name), link.Code(0))
+			}
+		}
+		first, second, third := r.client(), r.client(), r.client()
+		must(first, link.EndBranch, "aba")
+		r.equal("over half for one connection", step(first, link.EndBranch, 'x'), link.OverLimit)
+		must(first, link.PrepareBranch, "ab")
+		must(second, link.EndBranch, "cd")
+		r.equal("over the limit", step(third, link.EndBranch, 'y'), link.OverLimit)
+		r.equal("preparing a refused branch", step(third, link.PrepareBranch, 'y'), link.RolledBack)
+		must(third, link.CommitBranch, "a")
+		must(third, link.EndBranch, "e")
+		r.equal("at the limit again", step(third, link.EndBranch, 'z'), link.OverLimit)
+		third.subscribe(results).expect("a", "a")
+	})
+}
+
 func TestBranchCommitsInOnePhaseOnlyWhenAsked(t *testing.T) {
 	inAnyWeather(t, func(r *rig) {
 		c := r.client()

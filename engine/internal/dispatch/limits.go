@@ -24,6 +24,7 @@ var errStillBlocked = link.Errorf(link.Blocked, "an earlier message is still wai
 type Limits struct {
 	MaxDestinations     int
 	MaxTransactionBytes int64 // the bytes of the messages that one transaction may send on one shard
+	MaxBranches         int   // the XA branches that may await their decision
 	// KeyMemory is the bytes that the shard's duplicate keys may take. It must not block.
 	KeyMemory func() int64
 	// DiskFull says why the shard should take no more messages, if it should not. It must not block.

@@ -108,7 +108,7 @@ func (r *rig) elect() {
 	r.check(err)
 	r.leader, err = dispatch.New(dispatch.Config{Term: r.term, Node: "n", Random: r.term, Loader: r,
 		Limits: dispatch.Limits{DiskFull: func() string { return r.diskFull }, DiskExhausted: func() bool { return r.exhausted },
-			KeyMemory: func() int64 { return cmp.Or(r.keyMemory, 64<<20) }},
+			KeyMemory: func() int64 { return cmp.Or(r.keyMemory, 64<<20) }, MaxBranches: 4},
 		Stopwatch: r.stopwatch, DiskBytes: func() int64 { return 0 }, Log: slog.New(slog.DiscardHandler)}, r.ahead, r.now, r.next)
 	r.check(err)
 }
