@@ -39,6 +39,15 @@ func TestReceiveTakesExactlyItsCountAndLeavesTheRest(t *testing.T) {
 	}
 }
 
+func TestAnInterruptedSendSaysSo(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t, "--config", harness.File(t, "policies: [{queue: full, max-length: 1}]"))
+	send := harness.Start(t, "send", "full", "x", "--count", "2", "--server", "stomp://"+node.STOMP)
+	awaitOutput(t, []string{`"messages":1,`}, func() string { return callAs(t, node, "", "GET /api/v1/queues/full") })
+	send.Signal(os.Interrupt)
+	expectFailure(t, send, "interrupted")
+}
+
 func TestAPipeFromReceiveToSendLosesNothing(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux shows what is in a pipe")

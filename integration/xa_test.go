@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -68,4 +69,22 @@ func TestOnlyAnAdminResolvesATransactionInDoubtAndMayRepeatThat(t *testing.T) {
 	}
 	expectText(t, callAs(t, gateway, "root", "POST /api/v1/transactions/7:61:01/rollback"), "409")
 	expectText(t, callAs(t, gateway, "root", "GET /api/v1/queues/a"), `"messages":1,`)
+}
+
+func TestABranchThatSendsOnAFullDiskIsRolledBackWithTheCause(t *testing.T) {
+	t.Parallel()
+	node := harness.Node(t, "--min-free-disk", "1000000GiB")
+	c := mustLoginOpenWire(t, dialSocket(t, node.OpenWire), "")
+	tx := wire.TransactionID{Type: wire.XATransaction, Format: 7, Global: "a", Branch: "\x01"}
+	m, err := c.Producer("a")
+	m.Transaction = tx
+	c.Post(m)
+	if err := errors.Join(err, c.Ask(&wire.TransactionInfo{ID: tx, Step: wire.End})); err != nil {
+		t.Fatal(err)
+	}
+	refusal := fmt.Sprint(c.Ask(&wire.TransactionInfo{ID: tx, Step: wire.Prepare}))
+	expectText(t, refusal, "min-free-disk", "xaErrorCode:100")
+	if strings.Count(refusal, "rolled back") != 1 {
+		t.Errorf("%q does not say just once that it was rolled back", refusal)
+	}
 }

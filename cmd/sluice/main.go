@@ -5,9 +5,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/sluicemq/sluice/collector"
@@ -16,7 +18,11 @@ import (
 func main() {
 	collector.RunIfChild()
 	if err := rootCommand().ExecuteContext(untilInterrupted()); err != nil {
-		fmt.Fprintln(os.Stderr, "sluice:", err)
+		text := err.Error()
+		if errors.Is(err, context.Canceled) {
+			text = strings.ReplaceAll(text, context.Canceled.Error(), "interrupted")
+		}
+		fmt.Fprintln(os.Stderr, "sluice:", text)
 		os.Exit(1)
 	}
 }

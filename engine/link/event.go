@@ -2,6 +2,7 @@ package link
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -94,6 +95,15 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Text }
+
+// RolledBackFor says that a transaction was rolled back, and why. It says so once, even if the cause has said it already.
+func RolledBackFor(cause string) string {
+	const lead = "the transaction was rolled back"
+	if strings.HasPrefix(cause, lead) {
+		return cause
+	}
+	return lead + ": " + cause
+}
 
 // Errorf makes a refusal.
 func Errorf(code Code, format string, args ...any) *Error {

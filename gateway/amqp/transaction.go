@@ -129,7 +129,7 @@ func (l *inbound) discharge(id transactionID, fail bool) *fault {
 	tx.Commit(session.Then(func(err *link.Error) {
 		if err != nil {
 			tx.redeliver()
-			l.reject(r, faultf(transactionRollback, "the transaction was rolled back: %s", err.Text))
+			l.reject(r, faultf(transactionRollback, "%s", link.RolledBackFor(err.Text)))
 		} else {
 			tx.confirm()
 			l.ch.sendAccepted(r)

@@ -103,7 +103,7 @@ func (c *connection) transact(info *frame.TransactionInfo) *frame.Exception {
 		t.Abort(c.confirmation(info))
 	case t.doomed != nil:
 		t.Abort(session.Reply{})
-		return exceptionf(rolledBack, "the transaction was rolled back: %s", t.doomed.Message)
+		return exceptionf(rolledBack, "%s", link.RolledBackFor(t.doomed.Message))
 	case c.lacksAcknowledgement(t):
 		t.Abort(session.Reply{})
 		return exceptionf(rolledBack, "the transaction was rolled back, because an acknowledgement may have been lost with the earlier connection")

@@ -125,7 +125,7 @@ func (c *connection) resolve(id frame.TransactionID, step byte, number uint64, e
 			c.RollbackBranch(xid, session.Reply{})
 		}
 		c.Barrier(session.Then(func(*link.Error) {
-			c.respond(number, xaException(xaRolledBack, "the transaction was rolled back: "+ended.doomed.Message))
+			c.respond(number, xaException(xaRolledBack, link.RolledBackFor(ended.doomed.Message)))
 		}))
 	case step == frame.Prepare:
 		c.PrepareBranch(xid, reply)

@@ -80,7 +80,7 @@ func (t *Tx) Commit(reply Reply) {
 		c.replies.refuse(reply, link.Errorf(link.Invalid, "the transaction has ended already"))
 	case t.spoilt != nil:
 		t.abort()
-		c.replies.refuse(reply, link.Errorf(t.spoilt.Code, "the transaction was rolled back: %v", t.spoilt))
+		c.replies.refuse(reply, link.Errorf(t.spoilt.Code, "%s", link.RolledBackFor(t.spoilt.Text)))
 	case !t.worked && t.xid == "":
 		t.finish(true)
 		c.Barrier(reply)

@@ -70,11 +70,11 @@ func (dg *diskGuard) watch() {
 	dg.exhausted = full && dg.DiskExhausted != nil && dg.DiskExhausted()
 	switch {
 	case dg.exhausted && !wasExhausted:
-		dg.Log.Warn("holding producers, dead letters and scheduled messages back", "shard", dg.Shard, "reason", dg.full)
+		dg.Log.Warn("holding producers, dead letters and scheduled messages back", "reason", dg.full)
 	case full && !wasFull:
-		dg.Log.Warn("holding producers back", "shard", dg.Shard, "reason", dg.full)
+		dg.Log.Warn("holding producers back", "reason", dg.full)
 	case wasFull && !full:
-		dg.Log.Info("there is room on disk again; producers may go on", "shard", dg.Shard)
+		dg.Log.Info("there is room on disk again; producers may go on")
 	}
 	if wasFull && !full || wasExhausted && !dg.exhausted {
 		dg.limits.tellUnblocked(dg.heldBack, math.MaxInt32)

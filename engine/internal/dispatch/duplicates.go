@@ -193,7 +193,7 @@ func (du *duplicates) shrinkTo(limit int64) {
 	if du.cost > limit && !du.warned {
 		du.warned = true
 		du.Log.Warn("forgetting the oldest duplicate keys before their windows are full: raise max-memory, or lower duplicate-window",
-			"shard", du.Shard, "bytes", limit)
+			"bytes", limit)
 	}
 	for du.cost > limit {
 		du.dropOldest(du.byAge.Front().Value.(*block).window)

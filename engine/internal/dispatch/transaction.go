@@ -171,7 +171,7 @@ func (tx *transaction) rolledBack() *link.Error {
 	if tx.refusal == nil { // an earlier leader knew the cause
 		return link.Errorf(link.Invalid, "the transaction was rolled back, because one of its messages was refused")
 	}
-	return link.Errorf(tx.refusal.Code, "the transaction was rolled back: %s", tx.refusal.Text)
+	return link.Errorf(tx.refusal.Code, "%s", link.RolledBackFor(tx.refusal.Text))
 }
 
 // announce tells another shard of home's decision, in the entry that makes it.
