@@ -80,7 +80,8 @@ func (c Client) Prompt(ctx context.Context, screen Screen) error {
 		}
 		var statements []string
 		statements, pending = split(pending + line + "\n")
-		if keys.interrupted.Swap(false) {
+		interrupted := keys.interrupted.Swap(false)
+		if interrupted {
 			pending = ""
 		}
 		for _, statement := range statements {

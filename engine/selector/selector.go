@@ -94,7 +94,12 @@ func (s *Selector) Matches(m *message.Message) bool {
 }
 
 func (s *Selector) survive() {
-	if fault := recover(); fault != nil && !s.faulted.Swap(true) {
+	fault := recover()
+	if fault == nil {
+		return
+	}
+	logged := s.faulted.Swap(true)
+	if !logged {
 		slog.Error("internal fault in a selector, which passes over such messages", "panic", fault, "stack", string(debug.Stack()))
 	}
 }

@@ -177,7 +177,8 @@ func (f *Feed) share(event *link.Event, users int) *Message {
 
 // release ends one use of a message, and reports whether the leader is now to hear that its chunks can go.
 func (f *Feed) release(m *Message) (acknowledge bool) {
-	if m.users.Add(-1) > 0 {
+	others := m.users.Add(-1)
+	if others > 0 {
 		return false
 	}
 	f.messageBytes.Add(-m.cost())

@@ -32,7 +32,8 @@ func (s *Subscriber) stopWaiting() {
 	}
 	s.behind = false
 	s.client.behind--
-	if others := s.audience.behind.Add(-1); others == 0 {
+	others := s.audience.behind.Add(-1)
+	if others == 0 {
 		s.client.feed.config.Wake()
 	}
 }

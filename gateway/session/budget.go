@@ -92,7 +92,8 @@ func (b *budget) topicLimit() int64 {
 // beginGathering reports whether a long body may be put together now. One at a time may take more than is free, for no
 // message must be too long to be delivered.
 func (b *budget) beginGathering(cost int64) bool {
-	if others := b.gatherings.Add(1) - 1; cost*(others+1) <= b.free(forOutput) || others == 0 && !b.overdrawn(forOutput) {
+	others := b.gatherings.Add(1) - 1
+	if cost*(others+1) <= b.free(forOutput) || others == 0 && !b.overdrawn(forOutput) {
 		return true
 	}
 	b.gatherings.Add(-1)

@@ -29,7 +29,8 @@ func (all *writers) run(w *writer) {
 
 func (all *writers) next() *writer {
 	defer all.idle.Add(-1)
-	if idle := all.idle.Add(1); idle > maxIdleWriters {
+	idle := all.idle.Add(1)
+	if idle > maxIdleWriters {
 		return nil
 	}
 	select {

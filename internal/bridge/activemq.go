@@ -129,7 +129,11 @@ func (a *activeMQ) count(ctx context.Context, queue message.Address, limit int) 
 	over := make(chan bool, 1) // It says whether the queue's end was reached.
 	browser := &client.Subscription{ID: rand.Text(), From: string(queue), Browse: true, SizeOnly: true, Prefetch: limit + 1, Deliver: func(m *client.Message) {
 		size, _ := m.Headers["content-length"].(int)
-		if m.End || seen.Add(1) == int64(limit) || bytes.Add(int64(size)) > mostBytes {
+		if !m.End {
+			seen.Add(1)
+			bytes.Add(int64(size))
+		}
+		if m.End || seen.Load() == int64(limit) || bytes.Load() > mostBytes {
 			select {
 			case over <- m.End:
 			default:

@@ -206,7 +206,8 @@ func (b *bridge) countTarget(ctx context.Context, r *Report) {
 			l = b.targetCatalog.subscriptions(ctx, now)
 		}
 		there, found := l.find(item)
-		switch line.AtTarget = there.Count; {
+		line.AtTarget = there.Count
+		switch {
 		case !found && l.err == nil:
 			line.AtTarget = exactly(0)
 		case item.isQueue() && !there.Count.Exact && (found || b.targetProduct == client.RabbitMQ):

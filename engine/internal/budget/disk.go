@@ -139,7 +139,8 @@ func (d *Disk) measure() Space {
 }
 
 func (d *Disk) setLevel(level Level) {
-	if old := Level(d.level.Swap(int32(level))); old != level {
+	old := Level(d.level.Swap(int32(level)))
+	if old != level {
 		d.announce()
 	}
 }

@@ -42,7 +42,8 @@ func (d *Disk) beginWait(cause error) (end func()) {
 		reason = &errNoSpace
 	}
 	w.shortage.Store(reason)
-	if waiting := w.waiting.Add(1); waiting == 1 {
+	waiting := w.waiting.Add(1)
+	if waiting == 1 {
 		d.config.Log.Warn("a write is waiting", "reason", cause)
 	}
 	return func() { w.waiting.Add(-1) }
@@ -69,7 +70,8 @@ func (d *Disk) checkProgress() {
 	switch {
 	case w.stuckFor.Load() >= troubleLooks:
 		w.calmFor = 0
-		if old := w.trouble.Swap(reason); old != reason {
+		old := w.trouble.Swap(reason)
+		if old != reason {
 			d.announce()
 			d.config.Log.Error("this node cannot write", "reason", *reason)
 		}

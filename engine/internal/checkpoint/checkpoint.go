@@ -171,7 +171,8 @@ func (s *Store) Get(key []byte) (value []byte, err error) {
 	err = s.view(func(v *View) error {
 		// Reading a value maps its neighbours too, and a long scan of a queue may go on with no Write to unmap them.
 		value = v.Get(key)
-		if s.gets.Add(1)%unmapAfterGets == 0 {
+		gets := s.gets.Add(1)
+		if gets%unmapAfterGets == 0 {
 			v.unmap()
 		}
 		return nil

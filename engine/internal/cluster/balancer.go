@@ -48,7 +48,8 @@ func (n *Node) balance(ctx context.Context) {
 				}
 			}
 		}
-		if old := n.balancer.openShards.Swap(int32(told)); old != int32(told) {
+		old := n.balancer.openShards.Swap(int32(told))
+		if old != int32(told) {
 			n.watcher.changed.notify()
 		}
 		if !backoff.Sleep(ctx, reportEvery, news) {

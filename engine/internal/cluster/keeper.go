@@ -48,7 +48,8 @@ func (n *Node) keepReplicas(ctx context.Context, s *slot) {
 				obstacle = err.Error()
 			}
 		}
-		if old := s.obstacle.Swap(obstacle); old != obstacle && obstacle != "" {
+		old := s.obstacle.Swap(obstacle)
+		if old != obstacle && obstacle != "" {
 			s.log.Warn("replicas cannot move yet", "reason", obstacle)
 		}
 		if !backoff.Sleep(ctx, wait, news) {

@@ -96,7 +96,8 @@ func (n *Node) announce(ctx context.Context) {
 	for due := true; ; {
 		news, r := n.watcher.changed.next(), n.describe()
 		n.watcher.noteSelf(r)
-		if old := n.latest.Swap(&r); due || r.differs(*old) || r.Roster != old.Roster {
+		old := n.latest.Swap(&r)
+		if due || r.differs(*old) || r.Roster != old.Roster {
 			n.reported.notify()
 		}
 		select {

@@ -77,7 +77,8 @@ func (r *snapshotReceiver) download(old *generation, saved note, m manifest, str
 	claim, err := r.disk.budget.Claim(lacking.size())
 	if err != nil {
 		answer.refusal = fmt.Sprint("there is no room for the snapshot that it must have to catch up: ", err)
-		if old := r.board.shortage.Swap(&answer.refusal); old == nil {
+		old := r.board.shortage.Swap(&answer.refusal)
+		if old == nil {
 			r.log.Warn("this node's replica is out of date", "reason", answer.refusal)
 		}
 		return nil, answer.write(stream)
