@@ -117,7 +117,7 @@ func Plan(ctx context.Context, options Options) (r Report, err error) {
 	if err != nil {
 		return r, err
 	}
-	s, err := b.survey(ctx, time.Now())
+	s, err := b.takeInventory(ctx, time.Now())
 	if err == nil {
 		r, err = b.countSource(ctx, s, countLimit)
 	}
@@ -147,7 +147,7 @@ func Run(ctx context.Context, options Options) (r Report, err error) {
 	d := drain{bridge: b}
 	for ; ; backoff.Sleep(ctx, b.interval(), nil) {
 		// Each listing of ActiveMQ's subscriptions takes a new connection, so they are looked for less often.
-		s, err := b.survey(ctx, time.Now().Add(-5*b.interval()))
+		s, err := b.takeInventory(ctx, time.Now().Add(-5*b.interval()))
 		switch {
 		case ctx.Err() != nil && b.Drain:
 			return r, fmt.Errorf("%w: the bridge was stopped after %d messages", ErrNotDrained, b.progress(s).Moved)
@@ -194,7 +194,7 @@ func (b *bridge) warn(what string, cause error) {
 }
 
 // start gives a lane to each item that has none.
-func (b *bridge) start(ctx context.Context, s survey) {
+func (b *bridge) start(ctx context.Context, s inventory) {
 	for _, spot := range s.blindSpots {
 		b.warn("something may stay behind", errors.New(spot))
 	}
@@ -219,7 +219,7 @@ func (b *bridge) start(ctx context.Context, s survey) {
 	}
 }
 
-func (b *bridge) progress(s survey) (p Progress) {
+func (b *bridge) progress(s inventory) (p Progress) {
 	p.Left.Exact = len(s.blindSpots) == 0
 	for _, stock := range s.stocks {
 		if stock.Item != jobs {

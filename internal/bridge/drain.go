@@ -25,7 +25,7 @@ type drain struct {
 }
 
 // judge counts the source once no lane has anything to do.
-func (d *drain) judge(ctx context.Context, s survey) (r Report, over bool, err error) {
+func (d *drain) judge(ctx context.Context, s inventory) (r Report, over bool, err error) {
 	before := d.progress(s).Moved
 	if before != d.moved || d.stalled.IsZero() || d.source.isDown() || d.target.isDown() || d.isBusy() {
 		d.moved, d.stalled = before, time.Now()
@@ -67,12 +67,12 @@ func (d *drain) count(ctx context.Context) (Report, error) {
 	var scheduled Report
 	if d.statuses[jobs] != nil {
 		var err error
-		scheduled, err = d.countSource(ctx, survey{stocks: []Stock{{Item: jobs}}}, glance)
+		scheduled, err = d.countSource(ctx, inventory{stocks: []Stock{{Item: jobs}}}, glance)
 		if err != nil {
 			return scheduled, err
 		}
 	}
-	s, err := d.survey(ctx, time.Now())
+	s, err := d.takeInventory(ctx, time.Now())
 	if err != nil {
 		return scheduled, err
 	}

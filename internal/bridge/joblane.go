@@ -118,17 +118,17 @@ func (l *jobLane) move(ctx context.Context, batch []job) (moved int64, failure e
 // send returns no Confirm for a job that stays.
 func (l *jobLane) send(j job, target *client.Conn) (client.Confirm, error) {
 	m, s := j.Model, j.Model.Schedule
-	trail := l.bridge.trailOf(Stock{Item: Item{Address: m.To}})
+	loops := l.bridge.loopGuardOf(Stock{Item: Item{Address: m.To}})
 	soon := time.Until(time.UnixMilli(s.At)) < imminent
 	often := s.Repeat != 0 && s.Period < 2*imminent.Milliseconds() // It would never be far enough from its next time.
 	switch {
-	case s.Cron == "" && (s.At == 0 || soon && !often), trail.circled(m), trail.returns(m):
+	case s.Cron == "" && (s.At == 0 || soon && !often), loops.circled(m), loops.returns(m):
 		return nil, nil
 	case (s.Cron != "" || s.Repeat != 0) && target.Product() == client.Artemis:
 		return nil, errors.New("Artemis cannot repeat a message, so a job that does is left at the source") //nolint:staticcheck // It is a name.
 	}
-	returning := trailIn(m) != ""
-	m.Amend(nil, trail.extended(m), message.Setting{Name: keyProperty(target), Value: jobKey(j.id, m.To)})
+	returning := hopsOf(m) != ""
+	m.Amend(nil, loops.extended(m), message.Setting{Name: keyProperty(target), Value: jobKey(j.id, m.To)})
 	return target.Send(&client.Message{Model: m, ID: j.ID, Returning: returning, To: string(m.To), Stored: m.Format != message.Lines})
 }
 

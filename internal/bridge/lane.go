@@ -20,7 +20,7 @@ type lane struct {
 	*status
 	bridge *bridge
 	Stock
-	trail   trail
+	loops   loopGuard
 	journal journal
 
 	source, target *end
@@ -41,7 +41,7 @@ type route struct {
 const ownClientID = "sluice-bridge-"
 
 func (b *bridge) newLane(s Stock, status *status) *lane {
-	l := &lane{status: status, bridge: b, Stock: s, trail: b.trailOf(s), source: b.source.as(s.ClientID), target: b.target.as("")}
+	l := &lane{status: status, bridge: b, Stock: s, loops: b.loopGuardOf(s), source: b.source.as(s.ClientID), target: b.target.as("")}
 	if s.isTopic() {
 		l.source = b.source.as(b.topicClientID)
 	} else if s.isQueue() || s.queue != "" {
@@ -116,7 +116,7 @@ func (l *lane) subscriptionFor(ctx context.Context, conn *client.Conn) (*client.
 	s := &client.Subscription{ID: l.String(), From: string(l.Address), Whole: true, Stored: true, Prefetch: prefetch}
 	selects := conn.Product() != client.RabbitMQ
 	if l.Subscription == "" && selects {
-		s.Selector = l.trail.selector()
+		s.Selector = l.loops.selector()
 	}
 	switch {
 	case l.queue != "":

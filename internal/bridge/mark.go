@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	// trailProperty holds a token for each place that a bridge has taken the message from.
-	trailProperty = "sluiceBridged"
-	tokenLen      = 8
-	longestTrail  = 16 * tokenLen
+	// hopsProperty holds a token for each place that a bridge has taken the message from.
+	hopsProperty = "sluiceBridged"
+	tokenLen     = 8
+	longestHops  = 16 * tokenLen
 )
 
-// trail keeps messages from going round in circles. A token stands for an item of a broker, so a message that an
+// loopGuard keeps messages from going round in circles. A token stands for an item of a broker, so a message that an
 // application passes on to another queue starts afresh.
 //
 // A running bridge leaves what has come from its target, and what it has moved before. A drain is the way back, so it
 // leaves only what this very run has moved.
-type trail struct {
+type loopGuard struct {
 	own, target string
 	restarts    bool
 }
@@ -34,35 +34,35 @@ func token(parts ...string) string {
 	return fmt.Sprintf("%0*X", tokenLen, uint32(xxhash.Sum64String(strings.Join(parts, "\n"))))
 }
 
-func (b *bridge) trailOf(s Stock) trail {
-	t := trail{own: token(b.source.name(), s.String()), target: token(b.target.name(), s.String())}
+func (b *bridge) loopGuardOf(s Stock) loopGuard {
+	g := loopGuard{own: token(b.source.name(), s.String()), target: token(b.target.name(), s.String())}
 	if s.into != "" {
-		t.target = token(b.target.name(), string(s.into))
+		g.target = token(b.target.name(), string(s.into))
 	}
 	if b.Drain && !s.isTopic() { // Another selector would empty the bridge's own subscription to a topic.
-		t.target, t.own, t.restarts = b.run, t.own+b.run, true
+		g.target, g.own, g.restarts = b.run, g.own+b.run, true
 	}
-	return t
+	return g
 }
 
 // selector picks the messages that the bridge may take.
-func (t trail) selector() string {
-	return fmt.Sprintf("%[1]s IS NULL OR (%[1]s NOT LIKE '%%%[2]s%%' AND %[1]s NOT LIKE '%%%[3]s%%')", trailProperty, t.own, t.target)
+func (g loopGuard) selector() string {
+	return fmt.Sprintf("%[1]s IS NULL OR (%[1]s NOT LIKE '%%%[2]s%%' AND %[1]s NOT LIKE '%%%[3]s%%')", hopsProperty, g.own, g.target)
 }
 
-func trailIn(m *message.Message) string { return m.Property(trailProperty).String() }
+func hopsOf(m *message.Message) string { return m.Property(hopsProperty).String() }
 
 // circled and returns are for a source that cannot be given the selector.
-func (t trail) circled(m *message.Message) bool { return strings.Contains(trailIn(m), t.own) }
-func (t trail) returns(m *message.Message) bool { return strings.Contains(trailIn(m), t.target) }
+func (g loopGuard) circled(m *message.Message) bool { return strings.Contains(hopsOf(m), g.own) }
+func (g loopGuard) returns(m *message.Message) bool { return strings.Contains(hopsOf(m), g.target) }
 
-// extended is the trail of a message that the bridge moves.
-func (t trail) extended(m *message.Message) message.Setting {
-	text := t.own
-	if old := trailIn(m); old != "" && !t.restarts {
-		text = old[max(len(old)-longestTrail, 0):] + t.own
+// extended is the hops of a message that the bridge moves, with this one added.
+func (g loopGuard) extended(m *message.Message) message.Setting {
+	text := g.own
+	if old := hopsOf(m); old != "" && !g.restarts {
+		text = old[max(len(old)-longestHops, 0):] + g.own
 	}
-	return message.Setting{Name: trailProperty, Value: message.StringScalar(text)}
+	return message.Setting{Name: hopsProperty, Value: message.StringScalar(text)}
 }
 
 // key is the text by which the target knows a message that it has had before.

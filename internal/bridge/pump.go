@@ -119,7 +119,7 @@ func (p *pump) reasonToLeave(m *client.Message) error {
 		return fmt.Errorf("a message is left at the source: %w", m.Fault)
 	case p.route.to == "" && (m.Model.To == "" || m.Model.To.IsPattern()):
 		return errors.New("a message does not say which topic it was sent to, and is left at the source: use tcp://")
-	case p.trail.circled(m.Model), p.Subscription != "" && p.trail.returns(m.Model):
+	case p.loops.circled(m.Model), p.Subscription != "" && p.loops.returns(m.Model):
 		return errCircled
 	}
 	return nil
@@ -210,9 +210,9 @@ func (p *pump) outgoing(t *transit, target *client.Conn) *client.Message {
 		return t.out
 	}
 	m := t.in.Model
-	returning := trailIn(m) != ""
+	returning := hopsOf(m) != ""
 	var room [4]message.Setting
-	m.Amend(isTransient, append(append(room[:0], p.route.settings...), p.trail.extended(m), message.Setting{Name: keyProperty(target), Value: t.key})...)
+	m.Amend(isTransient, append(append(room[:0], p.route.settings...), p.loops.extended(m), message.Setting{Name: keyProperty(target), Value: t.key})...)
 	if m.Schedule != nil && m.Schedule.Job == (message.ID{}) { // Its broker has delivered it, so its time has come.
 		m.Schedule = nil
 	}

@@ -11,14 +11,14 @@ import (
 	"github.com/sluicemq/sluice/internal/client"
 )
 
-// survey is what the source has of the chosen items.
-type survey struct {
+// inventory is what the source has of the chosen items.
+type inventory struct {
 	stocks []Stock
 	// blindSpots say what may be there unseen.
 	blindSpots []string
 }
 
-func (s *survey) cannot(what string, cause error, advice string) {
+func (s *inventory) cannot(what string, cause error, advice string) {
 	s.blindSpots = append(s.blindSpots, fmt.Sprintf("cannot list %s: %v%s", what, cause, advice))
 }
 
@@ -27,15 +27,15 @@ func (b *bridge) wants(kind func(Choice) bool) bool {
 	return len(b.Choices) == 0 || slices.ContainsFunc(b.Choices, kind)
 }
 
-// survey fails only if the source cannot be reached. It lists subscriptions afresh if their listing is older than since.
-func (b *bridge) survey(ctx context.Context, since time.Time) (s survey, err error) {
+// takeInventory fails only if the source cannot be reached. It lists subscriptions afresh if their listing is older than since.
+func (b *bridge) takeInventory(ctx context.Context, since time.Time) (s inventory, err error) {
 	if b.wants(Choice.isQueue) {
-		if err := b.surveyQueues(b.sourceCatalog.queues(ctx, time.Now()), &s); err != nil {
+		if err := b.listQueues(b.sourceCatalog.queues(ctx, time.Now()), &s); err != nil {
 			return s, err
 		}
 	}
 	if b.wants(func(c Choice) bool { return c.Subscription != "" }) {
-		if err := b.surveySubscriptions(b.sourceCatalog.subscriptions(ctx, since), &s); err != nil {
+		if err := b.listSubscriptions(b.sourceCatalog.subscriptions(ctx, since), &s); err != nil {
 			return s, err
 		}
 	}
@@ -53,7 +53,7 @@ func (b *bridge) survey(ctx context.Context, since time.Time) (s survey, err err
 }
 
 // chosen returns the listed items that are to move, and notes the choices that name something else.
-func (b *bridge) chosen(l listing, kind func(Choice) bool, s *survey) (all []Stock) {
+func (b *bridge) chosen(l listing, kind func(Choice) bool, s *inventory) (all []Stock) {
 	for _, stock := range l.all {
 		at := slices.IndexFunc(b.Choices, func(c Choice) bool { return c.covers(stock.Item) })
 		if at >= 0 {
@@ -71,7 +71,7 @@ func (b *bridge) chosen(l listing, kind func(Choice) bool, s *survey) (all []Sto
 	return all
 }
 
-func (b *bridge) surveyQueues(l listing, s *survey) error {
+func (b *bridge) listQueues(l listing, s *inventory) error {
 	if l.err != nil && !isBlindSpot(l.err) {
 		return l.err
 	}
@@ -95,7 +95,7 @@ func (b *bridge) surveyQueues(l listing, s *survey) error {
 	return nil
 }
 
-func (b *bridge) surveySubscriptions(l listing, s *survey) error {
+func (b *bridge) listSubscriptions(l listing, s *inventory) error {
 	if l.err != nil && !isBlindSpot(l.err) {
 		return l.err
 	}
@@ -157,7 +157,7 @@ const (
 )
 
 // countSource fills in what the listings have left uncounted.
-func (b *bridge) countSource(ctx context.Context, s survey, limit int) (r Report, err error) {
+func (b *bridge) countSource(ctx context.Context, s inventory, limit int) (r Report, err error) {
 	r.BlindSpots = s.blindSpots
 	for _, stock := range s.stocks {
 		line := Line{Stock: stock, Note: stock.obstacle}
