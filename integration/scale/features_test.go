@@ -80,7 +80,16 @@ func prepareBranches(c *openwiretest.Client, branches, messages int) {
 			m.ID.Sequence++
 		}
 		c.Post(xaStep(i, wire.End))
-		check(c.Ask(xaStep(i, wire.Prepare)))
+		stepInBatches(c, i, branches, wire.Prepare)
+	}
+}
+
+// stepInBatches waits only for each hundredth branch's answer, and the last one's, so that many share a sync.
+func stepInBatches(c *openwiretest.Client, branch, branches int, step byte) {
+	if (branches-1-branch)%100 == 0 {
+		check(c.Ask(xaStep(branch, step)))
+	} else {
+		c.Post(xaStep(branch, step))
 	}
 }
 
@@ -93,7 +102,7 @@ func xaBranches(r *rig) func() {
 		c = r.dialOpenWire()
 		check(c.Ask(&wire.TransactionInfo{Step: wire.Recover}))
 		for i := range r.size {
-			check(c.Ask(xaStep(i, wire.CommitTwoPhase)))
+			stepInBatches(c, i, r.size, wire.CommitTwoPhase)
 		}
 		r.awaitDepth("q", r.size)
 	}
