@@ -481,7 +481,8 @@ func BenchmarkBridge(b *testing.B) {
 				time.Sleep(10 * time.Millisecond)
 			}
 			elapsed += time.Since(began)
-			if want := fmt.Sprintf("Drained: %d messages", count); !strings.Contains(strings.ReplaceAll(p.Stdout(), ",", ""), want) {
+			// More may have moved, since ActiveMQ delivers one twice now and then.
+			if want := fmt.Sprintf(" 0 %d Drained", count); !strings.Contains(strings.Join(strings.Fields(p.Stdout()), " "), want) {
 				b.Fatalf("%s did not print %q", p, want)
 			}
 		}
