@@ -174,6 +174,8 @@ const (
 const (
 	// KeyOldestMessageAge is how many milliseconds a queue's oldest message has waited; 0 if it is empty.
 	KeyOldestMessageAge = "oldestMessageAge"
+	// KeyWaits has a queue's latest histograms, for the collector: see package waits.
+	KeyWaits = "waits"
 	// KeyUnacknowledged is how many messages a consumer holds.
 	KeyUnacknowledged = "unacknowledgedCount"
 	// KeyLastAckTime is when a consumer last acknowledged, in Unix milliseconds; 0 if it never has.

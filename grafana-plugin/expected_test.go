@@ -64,6 +64,13 @@ var expected = map[string]string{
 	"throughput totals": "sluice|queue://backlog|40|0|0|0|0; sluice|queue://done|31|30|1|1|0; " +
 		"sluice|queue://orphan|7|0|0|0|0; sluice|topic://news|2|2|0|0|0; sluice|queue://ActiveMQ.DLQ|1|0|0|0|0",
 
+	"waits delivery_p50 total of one":        "Median to delivery=… s",
+	"waits delivery_p99 total of one":        "p99 to delivery=… s",
+	"waits delivery_max total of one":        "Longest to delivery=… s",
+	"waits acknowledgement_p50 total of one": "Median to acknowledgement=… s",
+	"waits acknowledgement_p99 total of one": "p99 to acknowledgement=… s",
+	"waits acknowledgement_max total of one": "Longest to acknowledgement=… s",
+
 	"consumers acknowledged of one":   "stuck …=0 mps",
 	"consumers now of one":            "sluice|queue://backlog|stuck|127.0.0.1:#|5|5|0|_|",
 	"consumers unacknowledged of one": "stuck …=5 short",

@@ -204,6 +204,10 @@ func TestAgainstCollectedHistory(t *testing.T) {
 				destination = "queue://backlog"
 			}
 			for _, query := range queriesOf(t, file) {
+				destination := destination
+				if strings.HasPrefix(fmt.Sprint(query["metric"]), "acknowledgement_") {
+					destination = "queue://done" // Nothing of the backlog is acknowledged.
+				}
 				name := choose(query, destination)
 				delete(query, "refId")
 				waiting[fmt.Sprint(query, ": ", name)] = query // A query that several panels share runs once.
@@ -276,6 +280,7 @@ func checkRules(t *testing.T, s *source) {
 	want := map[string]string{
 		"sluice-no-consumer":    "orphan=7 short; ActiveMQ.DLQ=1 short; backlog=0 short; done=0 short",
 		"sluice-oldest-message": "…backlog=# s…",
+		"sluice-slow-delivery":  "…done=… s…",
 		"sluice-dead-letters":   "done=# mps; ActiveMQ.DLQ=0 mps; backlog=0 mps; orphan=0 mps; topic://news=0 mps",
 		"sluice-zombies":        "Zombies=1 short",
 		"sluice-node-down":      "Nodes down=0 short",

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/history"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // The states of an alert.
@@ -47,10 +48,18 @@ type Round struct {
 	Connections   map[string]Connection // The keys are connection ids.
 	Destinations  []history.DestinationStats
 	Subscriptions []history.SubscriptionStats
+	Waits         []Wait
 	Cluster       advisory.Cluster
 	Nodes         []advisory.Node
 	NewQueues     []time.Time
 	DeadLetters   map[string]int64 // They are counted by the destination that they left.
+}
+
+// Wait is how long a queue's messages have lately taken over a stage that some have just ended.
+type Wait struct {
+	Queue string
+	Stage waits.Stage
+	P99   time.Duration
 }
 
 // Connection is an open connection.
@@ -163,6 +172,7 @@ func (m *Monitor) Observe(round *Round) (zombies []history.Zombie, changes []his
 	w, found := m.watch(round.Broker, round.Time), findings{}
 	w.heard = round.Time
 	w.checkQueues(round, found)
+	w.checkWaits(round, found)
 	w.checkCounts(round, found)
 	m.learnName(w, round.Cluster.Name)
 	w.checkCluster(round, found)

@@ -126,6 +126,16 @@ func (t *trends) check(q *history.DestinationStats, l *limits, firing map[key]*a
 	}
 }
 
+func (w *watch) checkWaits(round *Round, found findings) {
+	for _, wait := range round.Waits {
+		l := w.settings.of(w.broker, wait.Queue, "")
+		if most := l.slow[wait.Stage]; most > 0 && wait.P99 > most {
+			summary := fmt.Sprintf("p99 of the time to %s is %s", wait.Stage, wait.P99)
+			found[key{"slow_" + wait.Stage.String(), wait.Queue}] = finding{round.Time, true, summary, l.resolveAfter}
+		}
+	}
+}
+
 // tally counts what has happened lately, oldest first.
 type tally []occurrence
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/units"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // limits are the thresholds for one subject. Zero turns a rule off.
@@ -19,6 +20,7 @@ type limits struct {
 	inflowRatio                                    float64
 	deadLetters, newQueues                         int64
 	within                                         time.Duration // Both counts are over this time.
+	slow                                           [len(waits.Stages{})]time.Duration
 
 	unacknowledged, notReading, oldTwin, lifetime time.Duration
 	absent, silent, remoteLag, resolveAfter       time.Duration
@@ -28,7 +30,7 @@ type limits struct {
 
 var defaults = limits{
 	depthRising: 5 * time.Minute, inflow: 5 * time.Minute, inflowRatio: 2, oldestMessage: 15 * time.Minute, noConsumer: 5 * time.Minute,
-	deadLetters: 1, newQueues: 50, within: time.Minute,
+	deadLetters: 1, newQueues: 50, within: time.Minute, slow: [...]time.Duration{waits.Delivery: 5 * time.Minute, waits.Acknowledgement: 0},
 	unacknowledged: 2 * time.Minute, notReading: 2 * time.Minute, oldTwin: 2 * time.Minute,
 	absent: time.Minute, silent: 30 * time.Second, remoteLag: 30 * time.Second, resolveAfter: time.Minute,
 	nodeDown: 30 * time.Second, tooFewReplicas: time.Minute, diskStalled: 10 * time.Second, diskFilling: 4 * time.Hour, certificateExpiring: 14 * 24 * time.Hour,
@@ -55,6 +57,8 @@ var thresholds = []threshold{
 	define("inflow", byDestination, orOff(span), func(l *limits) *time.Duration { return &l.inflow }),
 	define("inflow-ratio", byDestination, ratio, func(l *limits) *float64 { return &l.inflowRatio }),
 	define("oldest-message", byDestination, orOff(span), func(l *limits) *time.Duration { return &l.oldestMessage }),
+	define("slow-delivery", byDestination, orOff(span), func(l *limits) *time.Duration { return &l.slow[waits.Delivery] }),
+	define("slow-acknowledgement", byDestination, orOff(span), func(l *limits) *time.Duration { return &l.slow[waits.Acknowledgement] }),
 	define("no-consumer", byDestination, orOff(span), func(l *limits) *time.Duration { return &l.noConsumer }),
 	define("dead-letters", byDestination, orOff(count), func(l *limits) *int64 { return &l.deadLetters }),
 	define("new-queues", byBroker, orOff(count), func(l *limits) *int64 { return &l.newQueues }),

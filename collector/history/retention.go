@@ -48,15 +48,15 @@ func (keep Retention) byTable() map[string]string {
 		return fmt.Sprintf("TTL toDateTime(%s) + toIntervalSecond(%d)", from, seconds(d))
 	}
 	longestOfAll := max(keep.Polls, keep.Minutes, keep.Hours)
-	events, polls, minutes := ttl("time", keep.Events), ttl("time", keep.Polls), ttl("time", keep.Minutes)
+	events, polls, minutes, hours := ttl("time", keep.Events), ttl("time", keep.Polls), ttl("time", keep.Minutes), ttl("time", keep.Hours)
 	return map[string]string{
 		"trace": ttl("time", keep.Trace), "trace_digests": ttl("time", keep.Trace), "trace_gaps": ttl("ended", keep.Trace),
 		"events": events, "alerts": events, "audit_records": events,
 		"lifetimes":    ttl("ifNull(closed, opened)", keep.Events) + " WHERE closed IS NOT NULL",
-		"stored_stats": polls, "subscription_stats": polls, "subscription_peaks": polls, "zombie_sightings": polls,
-		"stored_minutes": minutes, "stored_totals": minutes,
+		"stored_stats": polls, "subscription_stats": polls, "wait_stats": polls, "zombie_sightings": polls,
+		"stored_minutes": minutes, "stored_totals": minutes, "wait_minutes": minutes, "subscription_minutes": minutes,
 		"broker_stats": minutes, "node_stats": minutes, "mirrored_traffic": minutes,
-		"stored_hours": ttl("time", keep.Hours), "watches": ttl("last_poll", longestOfAll),
+		"stored_hours": hours, "wait_hours": hours, "subscription_hours": hours, "watches": ttl("last_poll", longestOfAll),
 		"idle_periods": ttl("ifNull(closed, opened)", longestOfAll) + " WHERE closed IS NOT NULL",
 		"polls": fmt.Sprintf("TTL toDateTime(time) + toIntervalSecond(multiIf(grain = 0, %d, grain = 60, %d, %d))",
 			seconds(keep.Polls), seconds(keep.Minutes), seconds(keep.Hours)),

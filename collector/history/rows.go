@@ -26,6 +26,7 @@ type Batch struct {
 	IdleTotals    []Totals            `ch:"stored_totals"`
 	Polls         []Poll              `ch:"polls"`
 	Subscriptions []SubscriptionStats `ch:"subscription_stats"`
+	Waits         []Waits             `ch:"wait_stats"`
 	Brokers       []BrokerStats       `ch:"broker_stats"`
 	Nodes         []NodeStats         `ch:"node_stats"`
 	Traffic       []Traffic           `ch:"mirrored_traffic"`
@@ -61,14 +62,21 @@ func (b *Batch) AddSubscriptions(rows []SubscriptionStats) {
 	}
 }
 
+// AddWaits adds one of any number of rows.
+func (b *Batch) AddWaits(row Waits) {
+	b.Waits = append(b.Waits, row)
+	b.packIfLarge()
+}
+
 func (b *Batch) packIfLarge() {
-	if len(b.Destinations)+len(b.IdlePeriods)+len(b.Subscriptions) >= pieceRows {
-		piece, err := encode(&Batch{Destinations: b.Destinations, IdlePeriods: b.IdlePeriods, Subscriptions: b.Subscriptions})
+	if len(b.Destinations)+len(b.IdlePeriods)+len(b.Subscriptions)+len(b.Waits) >= pieceRows {
+		piece, err := encode(&Batch{Destinations: b.Destinations, IdlePeriods: b.IdlePeriods, Subscriptions: b.Subscriptions, Waits: b.Waits})
 		b.pieces = append(b.pieces, piece)
 		b.err = cmp.Or(b.err, err)
 		b.Destinations = b.Destinations[:0]
 		b.IdlePeriods = b.IdlePeriods[:0]
 		b.Subscriptions = b.Subscriptions[:0]
+		b.Waits = b.Waits[:0]
 	}
 }
 
@@ -225,6 +233,16 @@ type SubscriptionStats struct {
 	SilentSince    sql.NullTime  `ch:"silent_since"`
 	StalledSince   sql.NullTime  `ch:"stalled_since"`
 	Raw            string        `ch:"raw"`
+}
+
+// Waits is how long the messages of a queue waited that have ended a stage since the poll before.
+type Waits struct {
+	Time        time.Time         `ch:"time"`
+	Broker      string            `ch:"broker"`
+	Destination string            `ch:"destination"`
+	Stage       string            `ch:"stage"`
+	Histogram   map[uint64]uint64 `ch:"histogram"` // It counts them by the bound of their bucket, in milliseconds.
+	Longest     int64             `ch:"max_ms"`
 }
 
 // BrokerStats is a whole broker at one poll.

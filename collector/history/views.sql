@@ -186,3 +186,12 @@ GROUP BY broker, topic, reason;
 
 CREATE OR REPLACE VIEW sluice.audit AS
 SELECT * EXCEPT (id, revision) FROM sluice.audit_records FINAL;
+
+CREATE OR REPLACE VIEW sluice.waits AS
+SELECT broker, destination, stage, sumArray(mapValues(histogram)) AS messages,
+    least(quantileExactWeightedArray(0.5)(mapKeys(histogram), mapValues(histogram)), max(max_ms)) / 1000 AS p50_seconds,
+    least(quantileExactWeightedArray(0.99)(mapKeys(histogram), mapValues(histogram)), max(max_ms)) / 1000 AS p99_seconds,
+    max(max_ms) / 1000 AS max_seconds
+FROM sluice.wait_stats
+WHERE time > now64() - INTERVAL 1 MINUTE
+GROUP BY broker, destination, stage;

@@ -55,6 +55,7 @@ func (s *story) created(broker, queue string, ago time.Duration, origin Origin) 
 func newStory() *story {
 	s := &story{now: time.Now().Truncate(time.Second)}
 	s.queue("orders", 500, 1, 300, 100)
+	s.Waits = []Waits{{Time: s.now, Broker: "a", Destination: "queue://orders", Stage: "delivery", Histogram: map[uint64]uint64{3: 90, 1023: 10}, Longest: 1000}}
 	s.queue("draining", 100, 2, 50, 250)
 	s.queue("idle", 0, 0, 0, 0)
 	s.queue("forgotten", 7, 0, 0, 0)
@@ -112,6 +113,7 @@ func TestViews(t *testing.T) {
 		{"flapping_clients", "host, client, connections, mean_seconds, usual_reason", "('10.0.0.3','cron',20,2,'lost')"},
 		{"connection_leaks", "by, name, open, not_consuming", "('client','leaky',20,20),('host','10.0.0.1',20,20)"},
 		{"subscriptions", "unacknowledged", "(2)"},
+		{"waits", "stage, messages, p50_seconds, p99_seconds, max_seconds", "('delivery',100,0.003,1,1)"},
 		{"nodes", "node", "('n1')"},
 		{"zombies", "reason", "('old_twin')"},
 		{"open_alerts", "rule", "('again')"},

@@ -50,6 +50,7 @@ type polls struct {
 	replies    map[string]int64     // It counts the replies of the poll under way, by what they are about.
 	incomplete bool                 // Some replies were lost.
 	lastNodes  map[string]advisory.Node
+	waits      waitReports
 }
 
 // listing identifies an answer about destinations, and says whether it left out those that had not changed.
@@ -174,6 +175,7 @@ func (w *session) endPoll() error {
 	rows.Prepend(w.batch)
 	w.batch, w.rows = rows, history.Batch{}
 	w.polling = false
+	w.waits.forgetOld(round.Time)
 	w.auditing = auditing{due: true} // No advisory tells of a record that has not ended, and a reply may have been dropped.
 	w.round = newRound()
 	return errors.Join(w.commit(), w.publish(alerts))

@@ -192,6 +192,7 @@ func (w *session) begin(brokerName, brokerID string) error {
 	if err := w.Recorder.Recall(w.bookmarkNote(), &w.bookmark); err != nil {
 		return err
 	}
+	w.waits = waitReports{byQueue: map[string]waitReport{}, resumed: w.bookmark.LastPoll}
 	// The subscription's name is on disk before the broker has it, or a crash would leave one behind for good.
 	return w.Recorder.Note(history.Notes{subscriptionNote: w.subscription, w.nameNote(): name})
 }

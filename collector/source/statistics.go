@@ -84,6 +84,10 @@ func (w *session) addDestination(reply advisory.Map, raw string) {
 	if name == "" || strings.Contains(name, ",") || w.hides(name) {
 		return
 	}
+	if encoded := reply.Text(advisory.KeyWaits); encoded != "" {
+		w.addWaits(name, encoded)
+		raw = strings.Replace(raw, encoded, "", 1) // It would not compress.
+	}
 	row := history.DestinationStats{
 		Time: w.round.Time, Broker: w.name, Destination: name, Depth: reply.Count("size"), InFlight: reply.Count("inflightCount"),
 		Consumers: reply.Count("consumerCount"), Producers: reply.Count("producerCount"), Bytes: reply.Count("memoryUsage"),

@@ -53,6 +53,10 @@ func story() (b history.Batch) {
 		b.Subscriptions = append(b.Subscriptions, history.SubscriptionStats{
 			Time: now, Broker: "a", Client: history.Client{ClientID: "worker"}, ConsumerID: "ID:x:1", Acknowledged: 500 + 4*n,
 		})
+		for queue, slowest := range map[string]int64{"queue://filling": 1000 + n/60*2000, "queue://draining": 5} {
+			b.Waits = append(b.Waits, history.Waits{Time: now, Broker: "a", Destination: queue, Stage: "delivery", Longest: slowest,
+				Histogram: map[uint64]uint64{2: 60, uint64(slowest | 1): 40}})
+		}
 		b.Nodes = append(b.Nodes, history.NodeStats{
 			Time: now, Broker: "a", Node: "n1", Reachable: true, Elections: sql.NullInt64{Int64: 5 + min(n/30, 1)*2, Valid: true},
 		})
@@ -189,6 +193,20 @@ func TestQueries(t *testing.T) {
 		depth := charts.Query{Kind: "queues", Metric: "depth", Filters: filling, Latest: true}
 		expect(t, h, depth, charts.Range{From: at(0), To: at(62)}, "filling: 110")
 		expect(t, h, depth, charts.Range{From: at(0), To: at(110)}, "")
+	})
+	t.Run("histograms add up over time and queues", func(t *testing.T) {
+		p99 := charts.Query{Kind: "waits", Metric: "delivery_p99"}
+		expect(t, h, p99, halves, "filling: 1 1 _ _ 5 5; draining: 0.005 0.005 _ _ 0.005 0.005")
+		expect(t, h, p99, every(time.Hour), "filling: 5; draining: 0.005")
+		expect(t, h, charts.Query{Kind: "waits", Metric: "delivery_p50", Total: true}, minutes, "Median to delivery: 0.002 _ 0.002")
+		expect(t, h, charts.Query{Kind: "waits", Metric: "acknowledgement_max"}, minutes, "")
+	})
+	t.Run("consumers outlast their polls", func(t *testing.T) {
+		rate := charts.Query{Kind: "consumers", Metric: "acknowledged"}
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.subscription_stats"))
+		expect(t, open(t, server), rate, halves, "worker #1: 4 _ 4")
+		must(t, writer.Exec(t.Context(), "TRUNCATE TABLE sluice.subscription_minutes"))
+		expect(t, open(t, server), rate, halves, "worker #1: 4")
 	})
 	t.Run("names stay values", func(t *testing.T) { expectOddName(t, h) })
 	t.Run("an annotation is not HTML", func(t *testing.T) {
@@ -357,6 +375,6 @@ func TestConsumersAreRankedOverExactlyTheRange(t *testing.T) {
 	}
 	check()
 	t.Log("as after an upgrade, when the older polls have no roll-up")
-	must(t, writer.Exec(t.Context(), "ALTER TABLE sluice.subscription_peaks DELETE WHERE time < ? SETTINGS mutations_sync = 1", at(40*60)))
+	must(t, writer.Exec(t.Context(), "ALTER TABLE sluice.subscription_minutes DELETE WHERE time < ? SETTINGS mutations_sync = 1", at(40*60)))
 	check()
 }

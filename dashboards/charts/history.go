@@ -68,7 +68,7 @@ func (h *History) Run(ctx context.Context, q Query, r Range) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		_, finest := held.plan(Range{From: r.From, To: r.To}, true)
+		_, finest := held.plan(Range{From: r.From, To: r.To}, held.destinations.finest(r))
 		statement = reading(finest.summary(r), statement)
 	}
 	limit := cmp.Or(q.Limit, metric.limit, defaultRows)

@@ -1,5 +1,7 @@
 package charts
 
+import "github.com/sluicemq/sluice/internal/waits"
+
 var (
 	inRange       = during("time")
 	ofDestination = matches("destination", "destination")
@@ -81,9 +83,10 @@ var Kinds = []Kind{
 			FROM `+destinationTable+where(inRange, ofDestination)+`GROUP BY broker, destination ORDER BY "in" DESC, destination`,
 			units{"in": Count, "out": Count, "redelivered": Count, "dead_lettered": Count, "expired": Count}),
 	}},
+	{"waits", "Wait times", append(waitMetrics(waits.Delivery), waitMetrics(waits.Acknowledgement)...)},
 	{"consumers", "Consumers", []Metric{
 		consumers.metric("unacknowledged", "Unacknowledged", Count, "max(unacknowledged)"),
-		acknowledgements.metric("acknowledged", "Acknowledged", MessageRate, perSecond("greatest(ifNull(acknowledged_delta, 0), 0)")),
+		acknowledgements.metric("acknowledged", "Acknowledged", MessageRate, perSecond("greatest(acknowledged_delta, 0)")),
 		table("now", "Consumers now", `SELECT broker, destination, client_id AS client, peer, prefetch, unacknowledged, acknowledged,
 			if(last_ack > time, 0, dateDiff('millisecond', last_ack, time) / 1000) AS since_last_ack, selector FROM subscriptions`+where(ofDestination, ofUser)+
 			"ORDER BY unacknowledged DESC, client", units{"acknowledged": Count, "since_last_ack": Seconds}),

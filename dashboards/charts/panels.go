@@ -1,5 +1,7 @@
 package charts
 
+import "github.com/sluicemq/sluice/internal/waits"
+
 // Dashboard is a page of panels, which fill rows of 24 columns in order.
 type Dashboard struct {
 	Name        string     `json:"name"`
@@ -111,6 +113,8 @@ var Dashboards = []Dashboard{
 		stat("Consumers", "Consumers of this queue.", "queues", "consumers"),
 		backlog,
 		panel(Lines, 12, "In and out", "Messages accepted and acknowledged each second. A topic's message goes out once to each subscriber.", inAndOut.Queries...),
+		waitPanel(waits.Delivery, "Time to first delivery", "How long the messages had waited that were delivered in each step."),
+		waitPanel(waits.Acknowledgement, "Time to acknowledge", "How long consumers had held the messages that they acknowledged in each step."),
 		panel(Lines, 12, "Age of the oldest message", "How far behind the consumers are.", total("queues", "oldest_age")).thresholds(300, 900),
 		panel(Lines, 12, "Time to drain, over time", "How long the backlog would have lasted. The line breaks while the queue does not shrink.", total("queues", "drain")).or("Not draining"),
 		panel(Lines, 12, "Acknowledged by each consumer", "How the work is shared among the ten busiest consumers.", each("consumers", "acknowledged")).or("No consumers"),

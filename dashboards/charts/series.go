@@ -64,7 +64,14 @@ func (e extent) planSeries(metric Metric, q Query, r Range) seriesPlan {
 	}
 	ofDestinations := strings.Contains(rows, destinationTable)
 	ofAllDestinations := ofDestinations && !q.Filters.narrows("destination")
-	step, table := e.plan(p.Range, ofDestinations)
+	finest := polls
+	if ofDestinations || strings.Contains(rows, waitTable) {
+		finest = e.destinations.finest(p.Range)
+	} else if strings.Contains(rows, consumerTable) {
+		finest = e.consumers.finest(p.Range)
+	}
+	step, table := e.plan(p.Range, finest)
+	rows = strings.ReplaceAll(rows, waitTable, table.waits)
 	seconds := int64(step / time.Second)
 	p.step = step
 	p.From = time.Unix(p.From.Unix()/seconds*seconds, 0).UTC()
@@ -84,13 +91,13 @@ func (e extent) planSeries(metric Metric, q Query, r Range) seriesPlan {
 	}
 	rank := cmp.Or(metric.rank, metric.value)
 	p.statement = reading(table.rows(p.Range), fmt.Sprintf(seriesSQL, rows, metric.value, rank))
-	p.statement = e.readingConsumers(p.Range, p.statement)
+	p.statement = e.readingConsumers(finest, p.Range, p.statement)
 	switch {
 	case p.limit >= maxShortList || q.Latest:
 	case ofAllDestinations:
 		p.shortList = fmt.Sprintf(highestDestinationsSQL, reading(table.summary(p.Range), rows), rank)
 	default:
-		p.shortList = e.readingConsumers(p.Range, metric.shortList)
+		p.shortList = e.readingConsumers(finest, p.Range, metric.shortList)
 	}
 	return p
 }

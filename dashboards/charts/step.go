@@ -35,10 +35,28 @@ func (r Range) RoundStep() time.Duration {
 // extent is what the history holds. Retention and the poll interval are the collector's settings, so they
 // are read off the tables.
 type extent struct {
-	asOf                          time.Time
-	poll                          time.Duration
-	polls, minutes, hours, totals time.Time // These are the times of each table's oldest row.
-	peaks                         time.Time // From this time on, consumers have both their polls and their roll-up.
+	asOf                    time.Time
+	poll                    time.Duration
+	destinations, consumers reach
+	totals                  time.Time // This is the time of that table's oldest row.
+}
+
+// reach has the time of the oldest row in each grain.
+type reach struct{ polls, minutes, hours time.Time }
+
+func (held reach) oldest(g grain) time.Time {
+	return map[grain]time.Time{polls: held.polls, minutes: held.minutes, hours: held.hours}[g]
+}
+
+// finest is the first grain that has all of a range that any has.
+func (held reach) finest(r Range) grain {
+	switch {
+	case !lacks(r, held.polls, held.minutes, minutes) && !lacks(r, held.polls, held.hours, hours):
+		return polls
+	case !lacks(r, held.minutes, held.hours, hours):
+		return minutes
+	}
+	return hours
 }
 
 const extentSQL = `SELECT
@@ -46,7 +64,7 @@ const extentSQL = `SELECT
 	least((SELECT nullIf(min(time), toDateTime(0)) FROM stored_minutes), (SELECT minOrNull(time) FROM polls WHERE grain = 60)),
 	least((SELECT nullIf(min(time), toDateTime(0)) FROM stored_hours), (SELECT minOrNull(time) FROM polls WHERE grain = 3600)),
 	(SELECT min(time) FROM stored_totals),
-	(SELECT if(count() = 0, NULL, greatest(min(time), (SELECT min(time) FROM subscription_stats))) FROM subscription_peaks),
+	(SELECT min(time) FROM subscription_stats), (SELECT min(time) FROM subscription_minutes), (SELECT min(time) FROM subscription_hours),
 	(SELECT max(usual) FROM (
 		SELECT arrayReduce('medianExact', arrayPopFront(arrayDifference(arraySort(groupArray(toUnixTimestamp64Milli(time)))))) AS usual
 		FROM (SELECT broker, time FROM broker_stats ORDER BY time DESC LIMIT 200) GROUP BY broker HAVING count() > 3))`
@@ -66,8 +84,9 @@ func (h *History) measure(ctx context.Context) (extent, error) {
 		t, _ := row.Columns[column].Values[0].(time.Time)
 		return t
 	}
-	millis, _ := row.Columns[5].Values[0].(float64)
-	known = extent{time.Now(), cmp.Or(time.Duration(millis)*time.Millisecond, defaultPoll), oldest(0), oldest(1), oldest(2), oldest(3), oldest(4)}
+	millis, _ := row.Columns[7].Values[0].(float64)
+	known = extent{time.Now(), cmp.Or(time.Duration(millis)*time.Millisecond, defaultPoll),
+		reach{oldest(0), oldest(1), oldest(2)}, reach{oldest(4), oldest(5), oldest(6)}, oldest(3)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.extent = known
@@ -80,18 +99,13 @@ func lacks(r Range, fine, rollUp time.Time, of grain) bool {
 }
 
 func (e extent) hasTotals(r Range) bool {
-	return !lacks(r, e.totals, e.hours, hours) && !lacks(r, e.totals, e.minutes, minutes)
+	return !lacks(r, e.totals, e.destinations.hours, hours) && !lacks(r, e.totals, e.destinations.minutes, minutes)
 }
 
-// plan chooses the step, and the coarsest table of destinations that serves it and reaches back far enough.
-func (e extent) plan(r Range, rolledUp bool) (step time.Duration, table grain) {
+// plan chooses the step, which is no finer than a grain, and the coarsest grain that serves it.
+func (e extent) plan(r Range, finest grain) (step time.Duration, table grain) {
 	// A step must hold a poll even when that comes late, or a line would break where nothing was missed.
-	r.Step = max(r.Step, e.poll*3/2)
-	if rolledUp && lacks(r, e.minutes, e.hours, hours) {
-		r.Step = max(r.Step, time.Hour)
-	} else if rolledUp && lacks(r, e.polls, e.minutes, minutes) {
-		r.Step = max(r.Step, time.Minute)
-	}
+	r.Step = max(r.Step, e.poll*3/2, finest.length)
 	step = r.RoundStep()
 	switch {
 	case step >= time.Hour:

@@ -16,12 +16,14 @@ const totalsTable = "stored_totals"
 type grain struct {
 	stored string        // This table is behind the view, and lacks the idle destinations.
 	length time.Duration // The length is zero for a poll.
+	// These tables have the same grain.
+	waits, consumers string
 }
 
 var (
-	polls   = grain{"stored_stats", 0}
-	minutes = grain{"stored_minutes", time.Minute}
-	hours   = grain{"stored_hours", time.Hour}
+	polls   = grain{"stored_stats", 0, "wait_stats", "subscription_stats"}
+	minutes = grain{"stored_minutes", time.Minute, "wait_minutes", "subscription_minutes"}
+	hours   = grain{"stored_hours", time.Hour, "wait_hours", "subscription_hours"}
 )
 
 // sharedColumns are those that all grains have, and the one more that totalsTable has.

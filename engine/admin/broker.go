@@ -108,6 +108,16 @@ type Destination struct {
 	Created int64        `json:"created"`
 	Paused  bool         `json:"paused"`
 	Moving  bool         `json:"moving"`
+	// Waits sums up the last minute or two, by stage. It lacks a stage that no message has ended.
+	Waits map[string]Wait `json:"waits,omitempty"`
+}
+
+// Wait is how long some messages waited, in milliseconds.
+type Wait struct {
+	Messages int64 `json:"messages"`
+	P50      int64 `json:"p50"`
+	P99      int64 `json:"p99"`
+	Max      int64 `json:"max"`
 }
 
 // Consumer is a reader of a destination.

@@ -88,6 +88,7 @@ func (b brokerMetrics) Collect(out chan<- prometheus.Metric) {
 	for _, kind := range []string{"queue", "topic"} {
 		if page, err := b.Destinations(ctx, kind == "topic", Listing{Sort: "messages", Limit: MaxPage}); err == nil {
 			collectCounts(out, kind, []string{kind}, page.Items)
+			collectWaits(out, page.Items)
 		}
 	}
 }
@@ -130,6 +131,19 @@ func collectCounts(out chan<- prometheus.Metric, subsystem string, labels []stri
 		desc := prometheus.NewDesc(prometheus.BuildFQName("sluice", subsystem, c.name), c.help, labels, nil)
 		for _, row := range rows {
 			out <- prometheus.MustNewConstMetric(desc, c.kind, float64(c.of(row.Counts)), []string{row.Name}[:len(labels)]...)
+		}
+	}
+}
+
+var waitSeconds = prometheus.NewDesc("sluice_queue_wait_seconds",
+	"In the last minute or two, the time to first delivery, and from delivery to acknowledgement. Quantile 1 is the longest.", []string{"queue", "stage", "quantile"}, nil)
+
+func collectWaits(out chan<- prometheus.Metric, rows []Destination) {
+	for _, row := range rows {
+		for stage, w := range row.Waits {
+			for quantile, wait := range map[string]int64{"0.5": w.P50, "0.99": w.P99, "1": w.Max} {
+				out <- prometheus.MustNewConstMetric(waitSeconds, prometheus.GaugeValue, seconds(wait), row.Name, stage, quantile)
+			}
 		}
 	}
 }

@@ -412,6 +412,10 @@ components:
             created: *number
             paused: &flag {type: boolean}
             moving: {type: boolean, description: It is on its way to this shard.}
+            waits:
+              type: object
+              description: "For a queue's last minute or two, the milliseconds to `delivery` and from there to `acknowledgement`."
+              additionalProperties: {type: object, properties: {messages: *number, p50: *number, p99: *number, max: *number}}
     Page:
       type: object
       properties:

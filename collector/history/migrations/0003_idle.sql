@@ -68,30 +68,3 @@ CREATE TABLE IF NOT EXISTS sluice.polls (
 ENGINE = AggregatingMergeTree
 ORDER BY (grain, time, broker, first_poll)
 SETTINGS non_replicated_deduplication_window = 1000;
-
--- The polls of each consumer, summed up over ten minutes. Charts rank thousands of consumers by these rows, and then read
--- the polls of the highest only.
-CREATE TABLE IF NOT EXISTS sluice.subscription_peaks (
-    time               DateTime('UTC') CODEC(Delta, ZSTD),
-    broker             LowCardinality(String),
-    destination        LowCardinality(String),
-    connection_id      String CODEC(ZSTD),
-    consumer_id        String CODEC(ZSTD),
-    subscription       String CODEC(ZSTD),
-    client_id          String CODEC(ZSTD),
-    user               LowCardinality(String),
-    unacknowledged     SimpleAggregateFunction(max, Int64) CODEC(ZSTD),
-    least_acknowledged SimpleAggregateFunction(min, Int64) CODEC(ZSTD),
-    most_acknowledged  SimpleAggregateFunction(max, Int64) CODEC(ZSTD),
-    began              SimpleAggregateFunction(min, DateTime64(3, 'UTC')) CODEC(Delta, ZSTD),
-    ended              SimpleAggregateFunction(max, DateTime64(3, 'UTC')) CODEC(Delta, ZSTD)
-)
-ENGINE = AggregatingMergeTree
-PARTITION BY toDate(time)
-ORDER BY (time, broker, destination, connection_id, consumer_id, subscription, client_id, user)
-SETTINGS non_replicated_deduplication_window = 1000, ttl_only_drop_parts = 1;
-
-CREATE MATERIALIZED VIEW IF NOT EXISTS sluice.to_subscription_peaks TO sluice.subscription_peaks AS
-SELECT toStartOfTenMinutes(poll.time) AS time, broker, destination, connection_id, consumer_id, subscription, client_id, user, unacknowledged,
-    acknowledged AS least_acknowledged, acknowledged AS most_acknowledged, poll.time AS began, poll.time AS ended
-FROM sluice.subscription_stats AS poll;

@@ -23,6 +23,7 @@ type changeMark struct {
 }
 
 func (m *changeMark) update(f stats.Figures, known bool, query uint64) {
+	f.Histograms = "" // They grow only along with the counters, and that they age is no news.
 	digest := maphash.Comparable(figuresSeed, f) + number(known)
 	if digest != m.digest {
 		*m = changeMark{digest, query}

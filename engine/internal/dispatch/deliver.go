@@ -5,6 +5,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/trace"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // offer delivers the next message that a receiver with credit can take, if there is one.
@@ -146,7 +147,10 @@ func (ds *dispatcher) deliver(r *receiver, lane *index.Lane, p *index.Page, k in
 	ds.tracer.note(q, k, c.connection, trace.Step{Message: ref.Trace, Event: trace.Delivered})
 	if ds.hand(r, lane, p, k, data) {
 		ds.log.Count(q.Queue, state.Redelivered, 1)
+	} else if ref.Handed == 0 { // Otherwise a consumer has given it back unseen.
+		q.noteWait(waits.Delivery, ds.now-ref.Time, ds.now)
 	}
+	ref.Handed = uint32(ds.now)
 }
 
 // hand writes the delivery to the outbox, and reports whether it is a redelivery.

@@ -5,13 +5,38 @@ import (
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/stats"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // figuresOf describes a destination as this shard sees it.
 func (sts *statistics) figuresOf(d *queue) stats.Figures {
 	f := stats.Figures{Consumers: sts.consumers.count(d), Producers: sts.producers.count(d.address)}
 	sts.addMessages(&f, d)
+	f.Histograms = d.reportWaits(sts.now)
 	return f
+}
+
+// noteWait counts a wait that ends now, if the queue is one that clients name.
+func (q *queue) noteWait(stage waits.Stage, wait, now int64) {
+	if q.histograms == nil {
+		if q.role != asDestination {
+			return
+		}
+		q.histograms = new(waits.Recent)
+	}
+	q.histograms.Add(stage, wait, now)
+}
+
+// reportWaits also frees the histograms of a queue that has gone idle.
+func (q *queue) reportWaits(now int64) waits.Report {
+	if q.histograms == nil {
+		return ""
+	}
+	report := q.histograms.Report(now)
+	if report == "" {
+		q.histograms = nil
+	}
+	return report
 }
 
 // addMessages counts, for a topic, what waits in the subscriptions that name it first.

@@ -59,6 +59,7 @@ func (bc *cache) repack(q *queue, p *index.Page, k index.Key) parcel {
 	parcel := parcel{ref: *p.Ref(k), lane: k.Lane(), chunks: q.Chunks[k], amendment: p.Amendment(k)}
 	parcel.ref.Time = bc.now
 	parcel.ref.Holder = 0
+	parcel.ref.Handed = 0
 	parcel.ref.Flags &^= index.Unfiltered | index.Passing
 	if parcel.ref.Pos == 0 {
 		parcel.data = p.Body(k)

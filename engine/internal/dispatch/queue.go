@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/stats"
 	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/policy"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // queue is the leader's view of a state.Queue. Whatever has to wait is kept in one, so its spec names a role, and the
@@ -29,18 +30,19 @@ type queue struct {
 
 // deliveries is the state of a queue that has consumers.
 type deliveries struct {
-	receivers []*receiver // in the order in which their consumers subscribed
-	browsers  []*receiver
-	exclusive *receiver
-	balancer  *balancer  // It is nil while there are no receivers.
-	unclaimed int        // the number of receivers whose edge has yet to claim what it holds
-	gate      seglog.Pos // No delivery leaves before this byte is committed.
-	held      int64      // the messages that are with consumers or transactions, or in a back-off
-	inFlight  amount     // those of them that are with consumers
-	recent    index.Key  // roughly the number of deliveries since the last tick
-	leased    bool       // It is listed among the leases.
-	waits     stats.Waits
-	retries   retries
+	receivers  []*receiver // in the order in which their consumers subscribed
+	browsers   []*receiver
+	exclusive  *receiver
+	balancer   *balancer  // It is nil while there are no receivers.
+	unclaimed  int        // the number of receivers whose edge has yet to claim what it holds
+	gate       seglog.Pos // No delivery leaves before this byte is committed.
+	held       int64      // the messages that are with consumers or transactions, or in a back-off
+	inFlight   amount     // those of them that are with consumers
+	recent     index.Key  // roughly the number of deliveries since the last tick
+	leased     bool       // It is listed among the leases.
+	waits      stats.Waits
+	histograms *waits.Recent // It is nil while the queue is idle.
+	retries    retries
 }
 
 // turnTaking is how a queue stands in the agenda and with the loader.

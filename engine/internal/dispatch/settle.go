@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // settler acts on the outcomes of deliveries, and counts those that consumers still hold.
@@ -201,7 +202,11 @@ func (se *settler) consume(q *queue, p *index.Page, k index.Key, c *consumer) {
 	if c != nil {
 		c.progress.Acked++
 	}
-	q.waits.Add(se.now - p.Ref(k).Time)
+	ref := p.Ref(k)
+	q.waits.Add(se.now - ref.Time)
+	if ref.Handed != 0 {
+		q.noteWait(waits.Acknowledgement, int64(int32(uint32(se.now)-ref.Handed)), se.now)
+	}
 	if q.role == asSubscription {
 		se.directory.countOnTopic(q.filter.Sources, 1, 1)
 	}

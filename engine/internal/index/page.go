@@ -54,6 +54,7 @@ type Ref struct {
 	Flags Flags
 
 	Holder uint32 // leader: the consumer that has it, or zero
+	Handed uint32 // leader: the low bits of when it was last delivered, or zero if that is not known
 }
 
 // Extent is where the message lies in the log.

@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/stats"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // This file turns a leader's plain facts into the documents of the API.
@@ -61,7 +62,21 @@ func listDestinations(o *dispatch.Operator, q Question, pager *admin.Pager[admin
 
 func destinationOf(o *dispatch.Operator, d *dispatch.Destination) admin.Destination {
 	return admin.Destination{Name: admin.NameOf(d.Address), Address: d.Address, Counts: countsOf(&d.Figures), Shard: o.Shard,
-		Created: d.Created, Paused: d.Paused, Moving: d.Moving}
+		Created: d.Created, Paused: d.Paused, Moving: d.Moving, Waits: waitsOf(d.Histograms)}
+}
+
+func waitsOf(report waits.Report) map[string]admin.Wait {
+	if report == "" {
+		return nil
+	}
+	windows, _ := report.Windows() // This process has just made it.
+	byStage := map[string]admin.Wait{}
+	for stage, h := range waits.Sum(windows, nil) {
+		if count := h.Count(); count > 0 {
+			byStage[waits.Stage(stage).String()] = admin.Wait{Messages: count, P50: h.Quantile(0.5), P99: h.Quantile(0.99), Max: h.Quantile(1)}
+		}
+	}
+	return byStage
 }
 
 func consumerOf(c dispatch.Consumer) admin.Consumer {

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/packed"
+	"github.com/sluicemq/sluice/internal/waits"
 )
 
 // Waits sums up how long consumed messages were in a queue, in milliseconds, since its leader took over.
@@ -35,6 +36,7 @@ type Figures struct {
 	Scheduled, DiskBytes      int64 // only in the totals of a shard
 	Consumers, Producers      int
 	Waits                     Waits
+	Histograms                waits.Report // only of one queue
 }
 
 // Merge adds other figures, which may be nil. It leaves out their clients, because home alone counts those.
@@ -52,6 +54,7 @@ func (f *Figures) Merge(other *Figures) {
 	f.DiskBytes += other.DiskBytes
 	f.Oldest = index.Earlier(f.Oldest, other.Oldest)
 	f.Waits.Merge(other.Waits)
+	f.Histograms += other.Histograms
 }
 
 func (f *Figures) fields() []*int64 {
@@ -68,7 +71,7 @@ func (f *Figures) Append(w packed.Writer) packed.Writer {
 	for _, n := range f.fields() {
 		w = w.Int(*n)
 	}
-	return w
+	return w.String(string(f.Histograms))
 }
 
 // ReadFigures reads what Figures.Append wrote.
@@ -76,6 +79,7 @@ func ReadFigures(in *packed.Reader) (f Figures) {
 	for _, n := range f.fields() {
 		*n = in.Int()
 	}
+	f.Histograms = waits.Report(in.Bytes())
 	return f
 }
 

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"cmp"
+	"encoding/base64"
 	"math"
 	"strings"
 
@@ -56,6 +57,9 @@ func (r *Replier) OfDestination(address message.Address, f *Figures, maxBytes, n
 	m := append(r.common(f, cmp.Or(maxBytes, f.Bytes+r.Node.DiskRoom), now), advisory.String("destinationName", string(address)))
 	if r.firstTimestamp && f.Oldest != 0 {
 		m = append(m, advisory.Long("firstMessageTimestamp", f.Oldest))
+	}
+	if r.ChangesOnly && f.Histograms != "" {
+		m = append(m, advisory.String(advisory.KeyWaits, base64.RawURLEncoding.EncodeToString([]byte(f.Histograms))))
 	}
 	return m
 }

@@ -42,6 +42,10 @@ const Recent = ({ address }: { address: string }) => (
   <div class="grid">
     <Borrowed from="queue" title="In and out" filters={{ destination: [address] }} />
     <Borrowed from="queue" title="Backlog" filters={{ destination: [address] }} />
+    {address.includes("queue://") &&
+      ["Time to first delivery", "Time to acknowledge"].map((title) => (
+        <Borrowed key={title} from="queue" title={title} filters={{ destination: [address] }} />
+      ))}
   </div>
 );
 

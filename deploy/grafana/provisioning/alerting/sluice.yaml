@@ -41,6 +41,27 @@ groups:
             datasourceUid: __expr__
             model: {type: threshold, expression: query, conditions: [{evaluator: {type: gt, params: [900]}}]}
 
+      - uid: sluice-slow-delivery
+        title: Messages wait over 5 minutes for their delivery
+        for: 0s
+        noDataState: OK
+        execErrState: KeepLast
+        labels: {severity: warning}
+        annotations:
+          summary: "One in a hundred messages of {{ $labels.destination }} on {{ $labels.broker }} waited over 5 minutes."
+        condition: above
+        data:
+          - refId: query
+            datasourceUid: sluice
+            relativeTimeRange: {from: 300, to: 0}
+            model: {kind: waits, metric: delivery_p99, limit: 100}
+          - refId: peak
+            datasourceUid: __expr__
+            model: {type: reduce, expression: query, reducer: max, settings: {mode: dropNN}}
+          - refId: above
+            datasourceUid: __expr__
+            model: {type: threshold, expression: peak, conditions: [{evaluator: {type: gt, params: [300]}}]}
+
       - uid: sluice-dead-letters
         title: Messages are dead-lettered
         for: 0s
