@@ -181,6 +181,25 @@ func TestABridgeFromArtemisLosesAndRepeatsNothing(t *testing.T) {
 		runBridge(t, peer, sluice, append(back, twins, "--drain"), 0, twins+" 200 0 200")
 		expectBacklog(t, sluice, numbers, count, strconv.Itoa)
 	}
+
+	// The owner's own terms must find the backlog at the target, and not empty it.
+	peer, sluice := "tcp://"+artemis, urlsOf(node)["tcp"]
+	terms := client.Subscription{ID: "1", From: "/topic/prices", Name: "feed", Selector: "n IS NULL", NoLocal: true, Prefetch: 1}
+	attach := func(url string) {
+		owner := dialOwn(t, url, "owner")
+		if err := errors.Join(owner.Subscribe(terms), owner.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	attach(peer)
+	fillQueue(t, peer, "/topic/prices", 2, strconv.Itoa, "")
+	runBridge(t, peer, sluice, drainAll, 0, "subscription=feed 2 0 2")
+	attach(sluice)
+	runBridge(t, sluice, peer, []string{"--plan"}, 0, "subscription=feed 2 0")
+
+	fillQueue(t, "amqp://"+artemis, "order#1", 1, strconv.Itoa, "")
+	runBridge(t, peer, sluice, drainAll, 1, "use amqp://")
+	runBridge(t, "amqp://"+artemis, sluice, drainAll, 0, "queue://order#1 1 0 1")
 }
 
 func TestABridgeDoesNotOvertakeTheMessagesThatItsLastRunStillHolds(t *testing.T) {

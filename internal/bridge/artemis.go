@@ -62,6 +62,9 @@ func (a artemis) queues(ctx context.Context) (all []Stock, err error) {
 			if q.Address != q.Name {
 				s.queue = q.qualifiedName()
 			}
+			if a.replies.end.broker.servers[0].Protocol == client.OpenWire && strings.ContainsAny(q.Name, `#\`) {
+				s.obstacle = "over OpenWire, Artemis escapes such a name and makes another queue of it: use amqp://"
+			}
 			all = append(all, s)
 		}
 	}
@@ -72,6 +75,8 @@ func (a artemis) queues(ctx context.Context) (all []Stock, err error) {
 var (
 	artemisName    = regexp.MustCompile(`^((?:[^\\]|\\.)+)\.((?:[^\\.]|\\.)+)$`)
 	artemisEscapes = strings.NewReplacer(`\.`, `.`, `\\`, `\`)
+	// artemisNoLocal is what Artemis appends to the selector of a subscription with no-local.
+	artemisNoLocal = regexp.MustCompile(`(^| AND )__AMQ_CID<>'[^']*'$`)
 )
 
 func (a artemis) subscriptions(ctx context.Context) (all []Stock, err error) {
@@ -84,7 +89,8 @@ func (a artemis) subscriptions(ctx context.Context) (all []Stock, err error) {
 		if parts := artemisName.FindStringSubmatch(q.Name); parts != nil {
 			item.ClientID, item.Subscription = artemisEscapes.Replace(parts[1]), artemisEscapes.Replace(parts[2])
 		}
-		all = append(all, Stock{Item: item, Selector: q.Filter, Count: q.count(), queue: q.qualifiedName()})
+		selector := artemisNoLocal.ReplaceAllString(q.Filter, "")
+		all = append(all, Stock{Item: item, Selector: selector, NoLocal: selector != q.Filter, Count: q.count(), queue: q.qualifiedName()})
 	}
 	return all, err
 }
