@@ -80,5 +80,5 @@ export interface About {
   dashboards: Dashboard[];
 }
 
-export const AboutContext = createContext<About>({ version: "", user: "", broker: false, history: false, dashboards: [] });
+export const AboutContext = createContext<About>({ version: "", user: "", signedOn: false, broker: false, history: false, dashboards: [] });
 export const useAbout = () => useContext(AboutContext);

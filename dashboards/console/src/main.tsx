@@ -11,6 +11,7 @@ import { History } from "./pages/history";
 import { Overview } from "./pages/overview";
 import { SQL } from "./pages/sql";
 import { Topics } from "./pages/topics";
+import { Trace } from "./pages/trace";
 import { explain, usePoll } from "./poll";
 import { href, type Route, useRoute } from "./route";
 import { Icon, type IconName } from "./ui/icon";
@@ -30,6 +31,7 @@ const sections: Section[] = [
   { title: "Topics", icon: "topics", pages: ["topics", "topic"] },
   { title: "Connections", icon: "connections", pages: ["connections"] },
   { title: "Cluster", icon: "cluster", pages: ["cluster"] },
+  { title: "Trace", icon: "trace", pages: ["trace"] },
   { title: "History", icon: "history", pages: ["history"] },
   { title: "SQL", icon: "sql", pages: ["sql"] },
 ];
@@ -50,6 +52,8 @@ function Content({ page, params }: Route) {
       return <Connections />;
     case "cluster":
       return broker ? <Cluster /> : instead("Cluster", <NoBroker />);
+    case "trace":
+      return history ? <Trace params={params} /> : instead("Trace", <NoHistory />);
     case "history":
       return history ? <History params={params} /> : instead("History", <NoHistory />);
     case "sql":

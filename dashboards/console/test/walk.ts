@@ -166,6 +166,19 @@ test("every panel of every dashboard is answered", async () => {
   await reads(stat("Nodes up"), /^1$/);
 });
 
+test("the trace finds the demo's stray order", async () => {
+  const find = async (query: string) => {
+    await page.getByLabel("Header=value, or an id").fill(query);
+    await press("Find");
+  };
+  await follow("Trace");
+  await find("orderId=4711");
+  await see("Dead lettered");
+  await see("Now: waiting in queue://demo.audit.");
+  await find(`orderId=${markup}`);
+  await see("No message has had that");
+});
+
 test("SQL gives rows, stops at its limit, and shows ClickHouse's errors", async () => {
   const run = async (query: string) => {
     await page.getByRole("textbox", { name: "SQL" }).fill(query);

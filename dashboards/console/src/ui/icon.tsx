@@ -4,6 +4,7 @@ const paths = {
   connections: "M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4",
   cluster: "M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01",
   history: "M4 4v16h16M8 15l4-5 3 3 5-7",
+  trace: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM16 16l5 5",
   sql: "M5 7l5 5-5 5M13 17h6",
   theme: "M20 14a8 8 0 1 1-10-10 7 7 0 0 0 10 10z",
   alert: "M12 4l9 16H3zM12 10v4M12 17h.01",
