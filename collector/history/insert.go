@@ -60,19 +60,23 @@ func columnsOf(row reflect.Type) (fields []reflect.StructField, names string) {
 	return fields, strings.Join(columns, ", ")
 }
 
-// insert sends a slice of rows a column at a time, which is several times faster than a row at a time.
-func insert(ctx context.Context, conn clickhouse.Conn, table string, rows reflect.Value, token string) error {
-	if rows.Len() == 0 {
-		return nil
-	}
+func beginInsert(ctx context.Context, conn clickhouse.Conn, table, columns, token string) (driver.Batch, error) {
 	ctx = clickhouse.Context(ctx, clickhouse.WithSettings(clickhouse.Settings{
 		"insert_deduplication_token":                         token,
 		"deduplicate_blocks_in_dependent_materialized_views": 1,
 		"async_insert":                    0,
 		"max_partitions_per_insert_block": 0, // A replay may span years.
 	}))
+	return conn.PrepareBatch(ctx, fmt.Sprintf("INSERT INTO %s.%s (%s)", Database, table, columns))
+}
+
+// insert sends a slice of rows a column at a time, which is several times faster than a row at a time.
+func insert(ctx context.Context, conn clickhouse.Conn, table string, rows reflect.Value, token string) error {
+	if rows.Len() == 0 {
+		return nil
+	}
 	fields, names := columnsOf(rows.Type().Elem())
-	batch, err := conn.PrepareBatch(ctx, fmt.Sprintf("INSERT INTO %s.%s (%s)", Database, table, names))
+	batch, err := beginInsert(ctx, conn, table, names, token)
 	if err != nil {
 		return err
 	}

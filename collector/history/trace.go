@@ -2,11 +2,10 @@ package history
 
 import (
 	"context"
-	"errors"
-	"reflect"
 	"strconv"
 	"time"
 
+	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/sluicemq/sluice/engine/message/trace"
@@ -30,37 +29,27 @@ type TraceGap struct {
 	Reason      string    `ch:"reason"`
 }
 
-// Step is a row of the table trace.
-type Step struct {
-	Time         time.Time         `ch:"time" json:"time"`
-	Event        string            `ch:"event" json:"event"`
-	Destination  string            `ch:"destination" json:"destination"`
-	Subscription string            `ch:"subscription" json:"subscription,omitempty"`
-	Source       string            `ch:"source" json:"source,omitempty"`
-	Target       string            `ch:"target" json:"target,omitempty"`
-	ConnectionID string            `ch:"connection_id" json:"connection_id,omitempty"`
-	ClientID     string            `ch:"client_id" json:"client_id"`
-	User         string            `ch:"user" json:"user"`
-	Peer         string            `ch:"peer" json:"peer"`
-	Reason       string            `ch:"reason" json:"reason"`
-	MessageID    string            `ch:"message_id" json:"message_id,omitempty"`
-	Headers      map[string]string `ch:"headers" json:"headers,omitempty"`
-	Broker       string            `ch:"broker" json:"-"`
-	Message      uint64            `ch:"message" json:"-"`
-	Sequence     uint64            `ch:"sequence" json:"-"`
-}
-
-type digest struct {
-	Digest  uint64    `ch:"digest"`
-	Time    time.Time `ch:"time"`
-	Message uint64    `ch:"message"`
-}
-
-// traceRows is the rows of some batches of steps.
+// traceRows is the rows of some batches of steps. They are kept as ClickHouse's columns, since a busy broker has
+// 150,000 a second, and the driver takes over a microsecond for each row that it is given.
 type traceRows struct {
-	steps   []Step
-	digests []digest
+	steps   stepColumns
+	digests digestColumns
 	batch   trace.Batch
+}
+
+type stepColumns struct {
+	time                                         proto.ColInt64
+	message, sequence                            proto.ColUInt64
+	broker, event, destination, subscription     dictionary
+	source, target                               dictionary
+	connectionID, clientID, user, peer           dictionary
+	reason, messageID, headerNames, headerValues proto.ColStr
+	headerEnds                                   proto.ColUInt64
+}
+
+type digestColumns struct {
+	digest, message proto.ColUInt64
+	time            proto.ColUInt32
 }
 
 // insertSteps cuts the same batches into the same inserts each time, so that their tokens hold for a retry.
@@ -68,32 +57,65 @@ func insertSteps(ctx context.Context, conn clickhouse.Conn, batches []Steps, tok
 	var rows traceRows
 	for i, b := range batches {
 		rows.add(b)
-		if len(rows.steps) < stepsAtOnce && len(rows.digests) < 4*stepsAtOnce && i < len(batches)-1 {
+		if len(rows.steps.time) < stepsAtOnce && len(rows.digests.time) < 4*stepsAtOnce && i < len(batches)-1 {
 			continue
 		}
-		token := token + "-" + strconv.Itoa(i)
-		err := errors.Join(insert(ctx, conn, "trace", reflect.ValueOf(rows.steps), token),
-			insert(ctx, conn, "trace_digests", reflect.ValueOf(rows.digests), token))
-		if err != nil {
+		if err := rows.insert(ctx, conn, token+"-"+strconv.Itoa(i)); err != nil {
 			return err
 		}
-		rows.steps, rows.digests = rows.steps[:0], rows.digests[:0]
+		rows = traceRows{}
 	}
 	return nil
 }
 
 func (r *traceRows) add(b Steps) {
 	_ = r.batch.Read(b.Packed, func(e *trace.Entry) { // It was read before it was spooled.
-		place, actor := r.batch.Places[e.Place], r.batch.Actors[e.Actor]
-		row := Step{Time: time.UnixMilli(e.Time), Broker: b.Broker, Message: uint64(e.Message), Sequence: e.Sequence, Event: e.Event.String(),
-			Destination: place.Destination, Subscription: place.Subscription, Target: e.Other, Reason: e.Reason, MessageID: e.ID, Headers: e.Headers,
-			ConnectionID: actor.ConnectionID, ClientID: actor.ClientID, User: actor.User, Peer: actor.Peer}
-		if e.Event == trace.Sent {
-			row.Source, row.Target = e.Other, ""
-		}
-		r.steps = append(r.steps, row)
-		for _, d := range e.Digests {
-			r.digests = append(r.digests, digest{d, row.Time, row.Message})
+		r.steps.add(b.Broker, e, &r.batch.Places[e.Place], &r.batch.Actors[e.Actor])
+		for _, digest := range e.Digests {
+			r.digests.digest.Append(digest)
+			r.digests.message.Append(uint64(e.Message))
+			r.digests.time.Append(uint32(e.Time / 1000))
 		}
 	})
+}
+
+func (c *stepColumns) add(broker string, e *trace.Entry, place *trace.Place, actor *trace.Actor) {
+	source, target := "", e.Other
+	if e.Event == trace.Sent {
+		source, target = e.Other, ""
+	}
+	c.time.Append(e.Time)
+	c.message.Append(uint64(e.Message))
+	c.sequence.Append(e.Sequence)
+	c.broker.add(broker)
+	c.event.add(e.Event.String())
+	c.destination.add(place.Destination)
+	c.subscription.add(place.Subscription)
+	c.source.add(source)
+	c.target.add(target)
+	c.connectionID.add(actor.ConnectionID)
+	c.clientID.add(actor.ClientID)
+	c.user.add(actor.User)
+	c.peer.add(actor.Peer)
+	c.reason.Append(e.Reason)
+	c.messageID.Append(e.ID)
+	for name, value := range e.Headers {
+		c.headerNames.Append(name)
+		c.headerValues.Append(value)
+	}
+	c.headerEnds.Append(uint64(c.headerNames.Rows()))
+}
+
+func (r *traceRows) insert(ctx context.Context, conn clickhouse.Conn, token string) error {
+	s, d := &r.steps, &r.digests
+	err := insertColumns(ctx, conn, "trace", token, len(s.time), map[string][]encoder{
+		"time": {s.time}, "message": {s.message}, "sequence": {s.sequence}, "broker": {&s.broker}, "event": {&s.event},
+		"destination": {&s.destination}, "subscription": {&s.subscription}, "source": {&s.source}, "target": {&s.target},
+		"connection_id": {&s.connectionID}, "client_id": {&s.clientID}, "user": {&s.user}, "peer": {&s.peer},
+		"reason": {s.reason}, "message_id": {s.messageID}, "headers": {s.headerEnds, s.headerNames, s.headerValues},
+	})
+	if err != nil {
+		return err
+	}
+	return insertColumns(ctx, conn, "trace_digests", token, len(d.time), map[string][]encoder{"digest": {d.digest}, "time": {d.time}, "message": {d.message}})
 }

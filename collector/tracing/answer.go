@@ -1,10 +1,6 @@
 package tracing
 
-import (
-	"time"
-
-	"github.com/sluicemq/sluice/collector/history"
-)
+import "time"
 
 // Answer is what a search has found.
 type Answer struct {
@@ -34,8 +30,25 @@ type Message struct {
 	Now  []Copy `json:"now"`
 }
 
-// Step is one thing that happened to a message.
-type Step = history.Step
+// Step is one thing that happened to a message: a row of the table trace.
+type Step struct {
+	Time         time.Time         `ch:"time" json:"time"`
+	Event        string            `ch:"event" json:"event"`
+	Destination  string            `ch:"destination" json:"destination"`
+	Subscription string            `ch:"subscription" json:"subscription,omitempty"`
+	Source       string            `ch:"source" json:"source,omitempty"`
+	Target       string            `ch:"target" json:"target,omitempty"`
+	ConnectionID string            `ch:"connection_id" json:"connection_id,omitempty"`
+	ClientID     string            `ch:"client_id" json:"client_id"`
+	User         string            `ch:"user" json:"user"`
+	Peer         string            `ch:"peer" json:"peer"`
+	Reason       string            `ch:"reason" json:"reason"`
+	MessageID    string            `ch:"message_id" json:"message_id,omitempty"`
+	Headers      map[string]string `ch:"headers" json:"headers,omitempty"`
+	Broker       string            `ch:"broker" json:"-"`
+	Message      uint64            `ch:"message" json:"-"`
+	Sequence     uint64            `ch:"sequence" json:"-"`
+}
 
 // Copy says where one copy of a message is, or how it ended.
 type Copy struct {

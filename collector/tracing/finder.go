@@ -22,11 +22,6 @@ type finder struct {
 	keys []trace.Key
 }
 
-type sighting struct {
-	Message uint64    `ch:"message"`
-	Time    time.Time `ch:"time"`
-}
-
 func (f finder) find(ctx context.Context, headers []header, limit int) (a Answer, err error) {
 	a = Answer{Messages: []Message{}, Digests: []string{}}
 	var digests, numbers []uint64
@@ -60,26 +55,20 @@ func (f finder) find(ctx context.Context, headers []header, limit int) (a Answer
 	return a, f.addGaps(ctx, a.Messages, a.Since)
 }
 
-// latest lists the latest messages that had any of some digests. It asks for each digest by itself, because
-// ClickHouse then reads only the end of a common one's rows.
+// latest lists the latest messages that had any of some digests. It looks further back only while it has too few, since
+// every message may have had the same value. To read the parts backwards instead would take memory for each.
 func (f finder) latest(ctx context.Context, digests []uint64, limit int) (numbers []uint64, err error) {
-	var all []sighting
-	for _, digest := range digests {
-		var some []sighting
-		err := f.conn.Select(ctx, &some, `SELECT message, time FROM sluice.trace_digests WHERE digest = ?
-			ORDER BY digest DESC, time DESC LIMIT 1 BY message LIMIT ?`, digest, limit)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, some...)
-	}
-	slices.SortStableFunc(all, func(a, b sighting) int { return b.Time.Compare(a.Time) })
-	for _, s := range all {
-		if !slices.Contains(numbers, s.Message) {
-			numbers = append(numbers, s.Message)
+	now := time.Now().Unix()
+	for _, seconds := range []int64{60, 1800, 54_000, now} {
+		err = f.conn.QueryRow(ctx, `SELECT groupArray(message) FROM (
+			SELECT message FROM (SELECT message, time FROM sluice.trace_digests WHERE digest IN (SELECT arrayJoin(CAST(?, 'Array(UInt64)')))
+				AND time >= toDateTime(?) ORDER BY time DESC, message DESC LIMIT ?)
+			GROUP BY message ORDER BY max(time) DESC, message DESC LIMIT ?)`, digests, now-seconds, maxSteps, limit).Scan(&numbers)
+		if err != nil || len(numbers) == limit {
+			break
 		}
 	}
-	return numbers, nil
+	return numbers, err
 }
 
 // since is from when both tables are whole. Each loses its oldest rows by itself when the history is at its size.

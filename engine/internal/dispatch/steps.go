@@ -85,7 +85,14 @@ func (tr *tracer) noteAndDescribe(q *queue, client *connection, m *message.Messa
 // stored notes that a copy of a producer's message has been taken.
 func (tr *tracer) stored(d *queue, p *parcel, how *sending) {
 	s := trace.Step{Message: p.ref.Trace, Event: trace.Sent}
-	if how.relayed || !tr.admits(d, s.Message, s.Event, 1) {
+	if how.relayed || !tr.follows(s.Message) || d.rules.Untraced {
+		return
+	}
+	admitted := tr.admits(d, s.Message, s.Event, 1)
+	if !how.described {
+		tr.meter.CountMessage()
+	}
+	if !admitted {
 		return
 	}
 	switch {

@@ -5,6 +5,8 @@ const (
 	// allowance is for each second: five steps for each of 50,000 messages. A burst may use that of two seconds.
 	allowance = 250_000
 	burst     = 2 * allowance
+	// mostMessages in one second are a flood however few their steps are, since a first step costs most.
+	mostMessages = 100_000
 	// In a flood, the destinations that have at most quiet steps a second share floodAllowance. The rest get none, so
 	// that tracing costs next to nothing when the broker needs all its time.
 	quiet          = 3000
@@ -30,8 +32,8 @@ type Meter struct {
 	credit  int64 // the normal steps that may yet be kept
 	flooded bool
 
-	demand, failures int64 // in this second
-	gaps             int
+	messages, demand, failures int64 // in this second
+	gaps                       int
 }
 
 // Tally is a Meter's account of one destination.
@@ -40,6 +42,9 @@ type Tally struct {
 	steps, before int64 // in that second, and in the one before
 	shed          [2]bool
 }
+
+// CountMessage notes that a message has come, whose first step has just been offered to Admit.
+func (m *Meter) CountMessage() { m.messages++ }
 
 // Admit reports whether to keep some steps of a destination.
 func (m *Meter) Admit(t *Tally, destination string, event Event, steps, now int64) bool {
@@ -63,7 +68,7 @@ func (m *Meter) Admit(t *Tally, destination string, event Event, steps, now int6
 	if t.shed[0] {
 		return false
 	}
-	if !m.flooded && m.credit < steps {
+	if !m.flooded && (m.credit < steps || m.messages >= mostMessages) {
 		m.flooded = true
 		m.credit = floodAllowance
 	}
@@ -78,7 +83,7 @@ func (m *Meter) Admit(t *Tally, destination string, event Event, steps, now int6
 
 func (m *Meter) begin(second int64) {
 	next := second == m.second+1
-	m.flooded = m.flooded && next && m.demand > allowance
+	m.flooded = m.flooded && next && (m.demand > allowance || m.messages > mostMessages)
 	switch {
 	case m.flooded:
 		m.credit = floodAllowance
@@ -88,7 +93,7 @@ func (m *Meter) begin(second int64) {
 		m.credit = burst
 	}
 	m.second = second
-	m.demand, m.failures, m.gaps = 0, 0, 0
+	m.messages, m.demand, m.failures, m.gaps = 0, 0, 0, 0
 }
 
 func (t *Tally) begin(second int64) {

@@ -93,6 +93,23 @@ func TestAMeterKeepsFailuresAndQuietDestinationsInAFloodAndRecovers(t *testing.T
 	}
 }
 
+func TestAMeterShedsTooManyMessagesOfOneStepEach(t *testing.T) {
+	var m trace.Meter
+	var tally trace.Tally
+	var kept [2]int
+	for second := range kept {
+		for range 200_000 {
+			if m.Admit(&tally, "busy", trace.Sent, 1, int64(1+second)*1000) {
+				kept[second]++
+			}
+			m.CountMessage()
+		}
+	}
+	if kept != [2]int{100_000, 0} {
+		t.Errorf("it kept %v", kept)
+	}
+}
+
 func TestAMeterSumsUpTheGapsOfManyDestinations(t *testing.T) {
 	var m trace.Meter
 	for n := range 10_000 {
