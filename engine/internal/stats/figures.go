@@ -57,19 +57,19 @@ func (f *Figures) Merge(other *Figures) {
 	f.Histograms += other.Histograms
 }
 
-func (f *Figures) fields() []*int64 {
-	fields := []*int64{&f.Messages, &f.Bytes, &f.InFlight, &f.Oldest, &f.Scheduled, &f.DiskBytes,
+// fields is an array, so that the figures of very many queues are passed on without an allocation for each.
+func (f *Figures) fields() [10]*int64 {
+	return [...]*int64{&f.Messages, &f.Bytes, &f.InFlight, &f.Oldest, &f.Scheduled, &f.DiskBytes,
 		&f.Waits.count, &f.Waits.total, &f.Waits.shortest, &f.Waits.longest}
-	for c := range f.Counters {
-		fields = append(fields, &f.Counters[c])
-	}
-	return fields
 }
 
 // Append writes the figures for another shard.
 func (f *Figures) Append(w packed.Writer) packed.Writer {
 	for _, n := range f.fields() {
 		w = w.Int(*n)
+	}
+	for _, n := range f.Counters {
+		w = w.Int(n)
 	}
 	return w.String(string(f.Histograms))
 }
@@ -78,6 +78,9 @@ func (f *Figures) Append(w packed.Writer) packed.Writer {
 func ReadFigures(in *packed.Reader) (f Figures) {
 	for _, n := range f.fields() {
 		*n = in.Int()
+	}
+	for c := range f.Counters {
+		f.Counters[c] = in.Int()
 	}
 	f.Histograms = waits.Report(in.Bytes())
 	return f
