@@ -89,6 +89,27 @@ func TestNodeStartsAndFreesSpaceOnADiskThatIsFullToTheLastByte(t *testing.T) {
 	}
 }
 
+func TestClientsThatComeAndGoDoNotUseUpTheBallastOfASmallDisk(t *testing.T) {
+	d := newDisk(t, 256*mib)
+	node := harness.Node(t, d.flags()...)
+	store(t, node, 2, "kept", "unwanted")
+	d.fill(0)
+	client := stomptest.Dial(t, node.STOMP)
+	long := "k = '" + strings.Repeat("x", 8<<10) + "'"
+	for range 3000 { // The log takes half as much again as the ballast has.
+		client.Post(frame.New(frame.Subscribe, "id", "s", "destination", "/queue/idle", "selector", long))
+		client.Request(frame.New(frame.Unsubscribe, "id", "s"))
+	}
+	purge(t, node, "unwanted")
+	node.Kill()
+	node.Restart()
+	client = stomptest.Dial(t, node.STOMP)
+	client.Subscribe("/queue/kept")
+	for range 4 * 2 {
+		client.ReceiveText(quarterMiB)
+	}
+}
+
 func TestLogWaitsForAFileDescriptorAndGoesOn(t *testing.T) {
 	node := harness.Node(t)
 	store(t, node, 63, "bulk")

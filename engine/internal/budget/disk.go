@@ -161,6 +161,11 @@ func (d *Disk) Space() Space { return *d.space.Load() }
 // TimeLeft is how long the room will last, or zero unless the disk is filling. It does no I/O.
 func (d *Disk) TimeLeft() time.Duration { return time.Duration(d.timeLeft.Load()) }
 
+// BallastIsLow reports whether the disk is full, and writers have drawn half of the ballast. It does no I/O.
+func (d *Disk) BallastIsLow() bool {
+	return d.Level() == Exhausted && d.ballast.held.Load() < ballastSize(d.Space())/2
+}
+
 // Level does no I/O.
 func (d *Disk) Level() Level {
 	if d == nil {

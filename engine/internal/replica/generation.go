@@ -103,7 +103,7 @@ func (g *generation) replay(m Machine, saved note, upTo uint64) error {
 
 // apply gives a machine the entry that follows a mark, if it is one of the machine's.
 func (g *generation) apply(m Machine, before seglog.Mark, e *raftpb.Entry) error {
-	if e.GetType() != raftpb.EntryNormal || len(e.Data) == 0 {
+	if e.GetType() != raftpb.EntryNormal || len(e.Data) <= len(seglog.Terminator) {
 		return nil
 	}
 	if err := m.Apply(before.Data(), e.Data); err != nil {

@@ -20,6 +20,8 @@ const (
 	maxInflight = 16 << 20
 	// maxLinger is how long an entry that nobody waits for stays open.
 	maxLinger = 5 * time.Millisecond
+	// shortSegment is where a segment ends while the ballast is low. Only one that has ended can be reclaimed.
+	shortSegment = 1 << 20
 )
 
 // leadership is what a replica keeps for as long as its machine leads.
@@ -152,6 +154,11 @@ func (r *Replica) cut() error {
 	}
 	if err := r.propose(raftpb.EntryNormal, data); err != nil {
 		return err
+	}
+	if r.lead.tail.Next.Offset() >= shortSegment && r.disk.budget.BallastIsLow() {
+		if err := r.propose(raftpb.EntryNormal, []byte(seglog.Terminator)); err != nil {
+			return err
+		}
 	}
 	return r.dispatch(r.raft.Ready()) // The write begins now, so that it need not wait while a checkpoint is captured.
 }

@@ -29,8 +29,8 @@ type Machine interface {
 	// Pending reports whether the open entry holds anything, and whether that may wait a few milliseconds for
 	// more to share its sync.
 	Pending() (some, deferrable bool)
-	// Cut closes the open entry and returns it, or nil if it is empty. The bytes never change again. It is
-	// called after Work whenever no write is under way and no wait is due, and before anything else is added to the log.
+	// Cut closes the open entry and returns it, or nil if it is empty. It is never one byte long, and never changes again.
+	// Cut is called after Work whenever no write is under way and no wait is due, and before anything else is added to the log.
 	Cut() []byte
 	// Commit tells a leader that every byte before pos is committed.
 	Commit(pos seglog.Pos)

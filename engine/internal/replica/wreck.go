@@ -125,7 +125,7 @@ func (w *Wreck) Replay(visit func(data []byte, damage *seglog.DamageError)) erro
 		if damage != nil {
 			w.Findings = append(w.Findings, damage)
 		}
-		if raftpb.EntryType(e.Kind) == raftpb.EntryNormal {
+		if raftpb.EntryType(e.Kind) == raftpb.EntryNormal && len(e.Data) != len(seglog.Terminator) {
 			visit(e.Data, damage)
 		}
 	})

@@ -20,6 +20,9 @@ const (
 
 	// Start is where a log's first record goes.
 	Start = Pos(1<<32 | preambleSize)
+
+	// Terminator is the data of an entry that ends its segment early. No other entry is one byte long.
+	Terminator = "\x00"
 )
 
 var (
@@ -48,7 +51,7 @@ func (m Mark) Data() Pos { return m.Next + headerSize }
 // After is the mark that follows one more entry. This rule alone decides where bytes go.
 func (m Mark) After(term uint64, length int, segmentSize uint32) Mark {
 	next := m.Data() + Pos(length)
-	if next.Offset() >= segmentSize {
+	if next.Offset() >= segmentSize || length == len(Terminator) {
 		next = At(next.Segment()+1, preambleSize)
 	}
 	return Mark{Index: m.Index + 1, Term: term, Next: next}
