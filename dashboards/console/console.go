@@ -43,6 +43,7 @@ func (c Console) Handler() http.Handler {
 	mux.HandleFunc("GET /{$}", file)
 	mux.HandleFunc("GET /console/{file}", file)
 	mux.HandleFunc("GET /console/about", c.about)
+	mux.HandleFunc("GET /console/pulse", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, struct{}{}) })
 	mux.HandleFunc("POST /console/chart", c.chart)
 	return access.Require(access.Monitor, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)

@@ -28,6 +28,7 @@ var actions = map[string]string{
 	"DELETE /{sort}/{name}/jobs":                  audit.CancelJobs,
 	"DELETE /{sort}/{name}/jobs/{job}":            audit.CancelJobs,
 	"GET /queues/{name}/messages":                 audit.Browse,
+	"GET /queues/{name}/messages/{place}/body":    audit.Browse,
 	"POST /queues/{name}/pause":                   "pause",
 	"POST /queues/{name}/resume":                  "resume",
 	"POST /queues/{name}/purge":                   "purge",

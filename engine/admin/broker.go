@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"io"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
@@ -26,10 +27,14 @@ type Broker interface {
 	// Jobs lists the scheduled messages, which have no order to choose.
 	Jobs(ctx context.Context, l Listing) (Page[Job], error)
 	Browse(ctx context.Context, queue message.Address, b Browsing) (Page[Message], error)
+	// Body writes the whole body of the message at a place.
+	Body(ctx context.Context, queue message.Address, place string, w io.Writer) error
 
 	Send(ctx context.Context, to message.Address, m Message) (Sent, error)
 	// Clear calls progress several times a second. After an error, the outcome is what is known to be done.
 	Clear(ctx context.Context, c Clearing, progress func(Outcome)) (Outcome, error)
+	// CheckClear counts what Clear would take. A move needs no target for that.
+	CheckClear(ctx context.Context, c Clearing, progress func(Outcome)) (Outcome, error)
 	Pause(ctx context.Context, queue message.Address, paused bool) (Destination, error)
 	// Declare makes a destination, unless it exists.
 	Declare(ctx context.Context, address message.Address) (Destination, error)
@@ -37,6 +42,8 @@ type Broker interface {
 	// CancelJobs cancels a destination's scheduled messages or, unless id is empty, one of them.
 	CancelJobs(ctx context.Context, address message.Address, id string) (Outcome, error)
 	Unsubscribe(ctx context.Context, id string, by *access.User) (Outcome, error)
+	// CheckUnsubscribe counts the messages that would go with a subscription.
+	CheckUnsubscribe(ctx context.Context, id string, by *access.User) (Outcome, error)
 	Disconnect(ctx context.Context, id, reason string) (Outcome, error)
 	// Resolve commits or rolls back an XA transaction that is in doubt. It may be repeated.
 	Resolve(ctx context.Context, xid link.XID, commit bool) (Outcome, error)
@@ -104,6 +111,8 @@ type Destination struct {
 	Name    string          `json:"name"`
 	Address message.Address `json:"address"`
 	Counts
+	InRate  *float64     `json:"in_rate"`
+	OutRate *float64     `json:"out_rate"`
 	Shard   link.ShardID `json:"shard"`
 	Created int64        `json:"created"`
 	Paused  bool         `json:"paused"`

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	_ "embed" // The OpenAPI document is embedded.
 	"encoding/json"
 	"errors"
@@ -41,6 +42,8 @@ type exchange struct {
 	w       http.ResponseWriter
 	address message.Address // The path names this destination.
 	fault   error
+	// check, if a route sets it, tells what the request would do, and changes nothing.
+	check func() (any, error)
 }
 
 // route reads a request, and returns the call that answers it. That is made only if the request had no fault.
@@ -76,6 +79,7 @@ func brokerRoutes(b Broker) map[string]route {
 		return func() (any, error) { return b.Subscriptions(x.Context(), l) }
 	})
 	on("DELETE", "/subscriptions/{id}", func(x *exchange) func() (any, error) {
+		x.check = func() (any, error) { return b.CheckUnsubscribe(x.Context(), x.PathValue("id"), x.rights()) }
 		return func() (any, error) { return b.Unsubscribe(x.Context(), x.PathValue("id"), x.rights()) }
 	})
 	on("GET", "/jobs", func(x *exchange) func() (any, error) {
@@ -150,6 +154,7 @@ func queueRoutes(b Broker, on func(method, path string, r route)) {
 			Limit: x.number("limit", DefaultPage, 1, MaxPage), BodyBytes: x.number("body_bytes", defaultPreview, 0, MaxPreview)}
 		return func() (any, error) { return b.Browse(x.Context(), x.address, browsing) }
 	})
+	on("GET", "/messages/{place}/body", downloadBody(b))
 	for path, paused := range map[string]bool{"/pause": true, "/resume": false} {
 		on("POST", path, func(x *exchange) func() (any, error) {
 			x.name(message.Queue)
@@ -167,7 +172,8 @@ func queueRoutes(b Broker, on func(method, path string, r route)) {
 				c.Target = x.destination(message.Queue, s.To)
 				x.may(access.Send, c.Target)
 			}
-			return func() (any, error) { return x.clear(b, c) }
+			x.check = func() (any, error) { return x.clear(b.CheckClear, c) }
+			return func() (any, error) { return x.clear(b.Clear, c) }
 		}
 		on("POST", "/"+string(action), clearing)
 		// A place is in the path, so that a caller who leaves it out by mistake does not clear the whole queue.
@@ -192,7 +198,7 @@ func (r route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 }
 
 // clear streams its progress to a caller who accepts that, and then has nothing more to answer.
-func (x *exchange) clear(b Broker, c Clearing) (any, error) {
+func (x *exchange) clear(work func(context.Context, Clearing, func(Outcome)) (Outcome, error), c Clearing) (any, error) {
 	streaming := false
 	report := func(o Outcome) {
 		note(x.w, o)
@@ -203,7 +209,7 @@ func (x *exchange) clear(b Broker, c Clearing) (any, error) {
 			_ = http.NewResponseController(x.w).Flush()
 		}
 	}
-	outcome, err := b.Clear(x.Context(), c, report)
+	outcome, err := work(x.Context(), c, report)
 	if !streaming {
 		note(x.w, outcome) // It counts even if it is an error.
 		return outcome, err
@@ -248,7 +254,8 @@ func (x *exchange) destination(kind message.Scheme, text string) message.Address
 
 func (x *exchange) listing() Listing {
 	x.need(access.Monitor)
-	return Listing{Filter: x.FormValue("filter"), Sort: x.FormValue("sort"), After: x.FormValue("after"), Limit: x.number("limit", DefaultPage, 1, MaxPage)}
+	return Listing{Filter: x.FormValue("filter"), Sort: x.FormValue("sort"), After: x.FormValue("after"),
+		Limit: x.number("limit", DefaultPage, 1, MaxPage), Reverse: x.number("reverse", 0, 0, 1) == 1}
 }
 
 func (x *exchange) number(key string, fallback, least, most int) int {

@@ -25,6 +25,7 @@ const (
 type Listing struct {
 	Filter, Sort, After string
 	Limit               int
+	Reverse             bool
 }
 
 // Page is a part of a list.
@@ -55,11 +56,13 @@ var (
 			"producers": func(d *Destination) int64 { return d.Producers },
 			"enqueued":  func(d *Destination) int64 { return d.Enqueued },
 			"dequeued":  func(d *Destination) int64 { return d.Dequeued },
+			"in_rate":   func(d *Destination) int64 { return thousandths(d.InRate) },
+			"out_rate":  func(d *Destination) int64 { return thousandths(d.OutRate) },
 			"oldest":    func(d *Destination) int64 { return age(d.Oldest) },
 		},
 	}
 	ConsumerOrder = Order[Consumer]{
-		name: func(c *Consumer) string { return c.ID },
+		name: func(c *Consumer) string { return c.ClientID + "\x00" + c.ID },
 		texts: func(c *Consumer, match func(string) bool) bool {
 			return match(c.ID) || match(c.ClientID) || match(c.User) || match(c.Peer)
 		},
@@ -95,6 +98,13 @@ var (
 	}
 )
 
+func thousandths(rate *float64) int64 {
+	if rate == nil {
+		return 0
+	}
+	return int64(*rate * 1000)
+}
+
 func age(since int64) int64 {
 	if since == 0 {
 		return 0
@@ -113,16 +123,13 @@ type place struct {
 	name string
 }
 
-func (p place) compare(other place) int {
-	return cmp.Or(cmp.Compare(other.rank, p.rank), strings.Compare(p.name, other.name))
-}
-
 // Pager picks one page from rows that come in any order. It holds at most two pages of them.
 type Pager[T any] struct {
 	order       Order[T]
 	rank        func(*T) int64
 	match       func(string) bool
 	byName      bool
+	reverse     bool
 	limit       int
 	after, last *place // No row outside them can be on the page.
 	page        Page[T]
@@ -132,6 +139,7 @@ type Pager[T any] struct {
 // Pager starts a page.
 func (o Order[T]) Pager(l Listing) (*Pager[T], *link.Error) {
 	p := &Pager[T]{order: o, rank: o.ranks[l.Sort], match: matcher(l.Filter), limit: cmp.Or(l.Limit, DefaultPage), page: Page[T]{Items: []T{}}}
+	p.reverse = l.Reverse
 	p.byName = l.Sort == "" || l.Sort == "name"
 	if p.byName {
 		p.rank = func(*T) int64 { return 0 }
@@ -165,6 +173,13 @@ func matcher(filter string) func(string) bool {
 
 func (p *Pager[T]) place(row *T) place { return place{p.rank(row), p.order.name(row)} }
 
+func (p *Pager[T]) compare(a, b place) int {
+	if p.reverse {
+		a, b = b, a
+	}
+	return cmp.Or(cmp.Compare(b.rank, a.rank), strings.Compare(a.name, b.name))
+}
+
 // Skips is a short cut for a row that is costly to make, and is filtered by its name alone. It reports whether the
 // name settles the matter, in which case the row must not be offered.
 func (p *Pager[T]) Skips(name string) bool {
@@ -179,7 +194,7 @@ func (p *Pager[T]) Skips(name string) bool {
 }
 
 func (p *Pager[T]) outside(at place) bool {
-	return p.after != nil && at.compare(*p.after) <= 0 || p.last != nil && at.compare(*p.last) > 0
+	return p.after != nil && p.compare(at, *p.after) <= 0 || p.last != nil && p.compare(at, *p.last) > 0
 }
 
 // Offer considers a row.
@@ -210,7 +225,7 @@ func (p *Pager[T]) trim() {
 	for i := range rows {
 		rows[i] = &p.page.Items[i]
 	}
-	slices.SortFunc(rows, func(a, b *T) int { return p.place(a).compare(p.place(b)) })
+	slices.SortFunc(rows, func(a, b *T) int { return p.compare(p.place(a), p.place(b)) })
 	kept := make([]T, min(len(rows), p.limit), len(rows))
 	for i := range kept {
 		kept[i] = *rows[i]

@@ -6,6 +6,10 @@ info:
     Every node and gateway serves this API for the whole cluster. A name in a path is percent-encoded, slashes
     included. Times are Unix milliseconds, and 0 means none, except in profiles. A refusal has a 4xx status, or 503 if another try
     may succeed. Once the broker has users, log in with HTTP Basic or a client certificate.
+
+    A request about destinations, messages, subscriptions, connections or policies becomes a dry run with `/api/v1/check` in
+    place of `/api/v1`. That is refused if the caller lacks a right, and changes nothing. It answers with an Outcome, which for
+    a purge, a move, a replay or a subscription counts the messages that would go.
 servers: [{url: "http://127.0.0.1:8161"}]
 security: [{}, {basic: []}]
 paths:
@@ -20,7 +24,8 @@ paths:
       summary: List destinations; temporary ones only if the filter begins with `temp-`. Needs the monitor right.
       parameters:
         - &filter {$ref: "#/components/parameters/filter"}
-        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, in_flight, consumers, producers, enqueued, dequeued, oldest]}}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, in_flight, consumers, producers, enqueued, dequeued, in_rate, out_rate, oldest]}}
+        - &reverse {name: reverse, in: query, description: 1 turns the order round., schema: {type: integer, default: 0, enum: [0, 1]}}
         - &limit {$ref: "#/components/parameters/limit"}
         - &after {$ref: "#/components/parameters/after"}
       responses:
@@ -51,6 +56,7 @@ paths:
       parameters:
         - *filter
         - {name: sort, in: query, schema: {type: string, default: name, enum: [name, in_flight, delivered, acked, since]}}
+        - *reverse
         - *limit
         - *after
       responses:
@@ -115,6 +121,14 @@ paths:
       summary: Remove one message. Needs the manage right.
       description: &one Answers 404 once the message has left that place, and skips it while a consumer holds it.
       responses: *progress
+  /api/v1/queues/{name}/messages/{place}/body:
+    parameters: *placed
+    get:
+      summary: Download one message's whole body, without consuming it. Needs the receive right.
+      description: The answer breaks off if the message leaves meanwhile. A body that must be converted whole may have 64 MiB.
+      responses:
+        "200": {description: The body., content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+        default: *failure
   /api/v1/queues/{name}/messages/{place}/move:
     parameters: *placed
     post:
@@ -164,6 +178,7 @@ paths:
       parameters:
         - *filter
         - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, consumers, oldest]}}
+        - *reverse
         - *limit
         - *after
       responses:
@@ -180,6 +195,7 @@ paths:
       parameters:
         - *filter
         - {name: sort, in: query, schema: {type: string, default: name, enum: [name, consumers, producers, since]}}
+        - *reverse
         - *limit
         - *after
       responses:
@@ -197,6 +213,7 @@ paths:
       parameters:
         - *filter
         - {name: sort, in: query, schema: {type: string, default: name, enum: [name, oldest]}}
+        - *reverse
         - *limit
         - *after
       responses:
@@ -408,6 +425,8 @@ components:
           properties:
             name: {type: string, description: "The bare name, or the address if it is temporary or its name looks like an address."}
             address: {type: string, example: "queue://orders"}
+            in_rate: &rate {type: number, nullable: true, description: "Messages a second, since a request 1 to 30 seconds before. It is null without one, but a list that is sorted by it waits."}
+            out_rate: *rate
             shard: *number
             created: *number
             paused: &flag {type: boolean}
@@ -523,6 +542,7 @@ components:
         openwire: {type: object, description: What only an OpenWire producer can set.}
         redelivered: {type: boolean, description: "Only `sluice receive` writes it, and a send ignores it."}
         ttl: {type: integer, writeOnly: true, description: Milliseconds until it expires.}
+        delay: {type: integer, writeOnly: true, description: Milliseconds until it is delivered. It is a job until then.}
         reply_to: {type: string, writeOnly: true, example: "queue://replies"}
         place: {type: string, readOnly: true, description: "Names this message alone while it stays in this queue on this shard, and none afterwards."}
         deliveries: {type: integer, readOnly: true}

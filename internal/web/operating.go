@@ -28,6 +28,7 @@ func (o Operating) audit(next http.Handler) http.Handler {
 func (o Operating) mount(mux *http.ServeMux) {
 	if o.Broker != nil {
 		mux.Handle(admin.Root+"/", admin.BrokerHandler(o.Broker))
+		mux.Handle(admin.CheckRoot+"/", admin.CheckHandler(o.Broker))
 		mux.Handle("GET "+admin.Root+admin.BackupPath, admin.BackupHandler(o.Backups))
 		for pattern, handler := range activemqweb.Routes(o.Broker) {
 			mux.Handle(pattern, access.Require(access.Monitor, handler))

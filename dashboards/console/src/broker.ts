@@ -2,9 +2,11 @@
 
 export type Kind = "queue" | "topic";
 
-/** A URL cannot hold the bare names "/", "." and "..", so those go as addresses. */
+export const api = "api/v1/";
+
+/** A destination's path below api. A URL cannot hold the bare names "/", "." and "..", so those go as addresses. */
 export const pathOf = (kind: Kind, name: string) =>
-  `api/v1/${kind}s/${encodeURIComponent(["/", ".", ".."].includes(name) ? `${kind}://${name}` : name)}`;
+  `${kind}s/${encodeURIComponent(["/", ".", ".."].includes(name) ? `${kind}://${name}` : name)}`;
 
 export interface Counts {
   messages: number;
@@ -36,6 +38,9 @@ export const ofQueues = <T extends Totals>(all: T): T => ({
 export interface Destination extends Counts {
   name: string;
   address: string;
+  /** These are null until the broker has measured them. */
+  in_rate: number | null;
+  out_rate: number | null;
   shard: number;
   created: number;
   dead_lettered: number;
@@ -91,6 +96,7 @@ export interface Message {
   timestamp: number;
   expires: number;
   priority: number;
+  persistent: boolean;
   deliveries: number;
   in_flight?: boolean;
   headers?: Record<string, string>;
@@ -106,6 +112,10 @@ export interface Message {
 export interface Outcome {
   count: number;
   skipped?: number;
+  examined: number;
+  total: number;
+  done?: boolean;
+  error?: string;
 }
 
 export const oldestAge = ({ oldest }: Counts) => (oldest ? Math.max(Math.round((Date.now() - oldest) / 1000), 0) : null);

@@ -5,7 +5,7 @@ export type Figure = number | null | undefined;
 const none = "–";
 const whole = new Intl.NumberFormat(undefined, { maximumFractionDigits: 0 });
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 const known = (n: Figure): n is number => Number.isFinite(n);
 
@@ -34,11 +34,21 @@ export function duration(seconds: Figure): string {
   return s < 86400 ? pair(3600, "h", 60, "min") : pair(86400, "d", 3600, "h");
 }
 
-export const moment = (time: string | number) => clock.format(new Date(time));
+export const moment = (time: string | number) => calendar.format(new Date(time));
+
+/** The time of day, with the date unless that is today's. */
+export function clock(time: string | number): string {
+  const date = new Date(time);
+  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : moment(time);
+}
+
 export const since = (time: string | number) => duration(Math.round((Date.now() - new Date(time).getTime()) / 1000));
 
 /** Makes words of an identifier such as depth_rising. */
 export const words = (id: string) => id.charAt(0).toUpperCase() + id.slice(1).replaceAll("_", " ");
+
+/** Makes a sentence of an error of the server's. */
+export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 
 /** Leaves out the scheme of a queue, which is the usual kind of destination. */
 export const bare = (destination: string) => destination.replace(/^queue:\/\//, "");

@@ -3,7 +3,7 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { bytes, count, duration, type Figure, rate, short } from "./format";
-import { post } from "./http";
+import { request } from "./http";
 
 export const historyEvery = 5000;
 
@@ -51,8 +51,23 @@ export interface Result {
   notice?: string;
 }
 
-export const ask = (query: Query, seconds: number, signal: AbortSignal, points = 180) =>
-  post<Result>("console/chart", { query, seconds, points }, signal);
+/** The server gives a query 30 seconds, and then says so itself. */
+export const queryPatience = 35;
+
+// A browser has six connections to a server. Slow charts get four, so that live figures never wait behind them.
+let freeLanes = 4;
+const waiting: (() => void)[] = [];
+
+export async function ask(query: Query, seconds: number, signal: AbortSignal, points = 180): Promise<Result> {
+  freeLanes--;
+  if (freeLanes < 0) await new Promise<void>((proceed) => waiting.push(proceed));
+  try {
+    return await request({ path: "console/chart", method: "POST", body: { query, seconds, points }, patience: queryPatience }, signal);
+  } finally {
+    freeLanes++;
+    waiting.shift()?.();
+  }
+}
 
 /** A table's rows, each a record of its columns. */
 export function rowsOf<T = Record<string, Cell>>({ columns = [] }: Result): T[] {

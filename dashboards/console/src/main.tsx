@@ -3,7 +3,7 @@
 import { type ComponentChildren as Children, render } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { type About, AboutContext, useAbout } from "./history";
-import { get, request } from "./http";
+import { explain, get, request } from "./http";
 import { Cluster } from "./pages/cluster";
 import { Connections } from "./pages/connections";
 import { DestinationPage } from "./pages/destination";
@@ -12,10 +12,11 @@ import { Overview } from "./pages/overview";
 import { SQL } from "./pages/sql";
 import { Topics } from "./pages/topics";
 import { Trace } from "./pages/trace";
-import { explain, usePoll } from "./poll";
+import { usePoll, watchPulse } from "./poll";
 import { href, type Route, useRoute } from "./route";
+import { Dialogs } from "./ui/dialog";
 import { Icon, type IconName } from "./ui/icon";
-import { Empty, Loaded, Page, Problem } from "./ui/layout";
+import { Empty, Loaded, Page, Problem, Silence } from "./ui/layout";
 import { NoBroker, NoHistory } from "./ui/missing";
 import "./style/index.css";
 
@@ -71,7 +72,7 @@ function switchTheme() {
 }
 
 async function logOut() {
-  await request("logout", { method: "POST" });
+  await request({ path: "logout", method: "POST" }, new AbortController().signal);
   location.assign("logout");
 }
 
@@ -115,6 +116,7 @@ function Shell() {
     <div class="shell">
       <Sidebar page={route.page} about={about.data} />
       <main>
+        <Silence />
         {about.data ? (
           <AboutContext.Provider value={about.data}>
             <Content key={`${route.page} ${route.params.get("name")} ${route.params.get("query")}`} {...route} />
@@ -123,6 +125,7 @@ function Shell() {
           <Loaded from={about}>{() => null}</Loaded>
         )}
       </main>
+      <Dialogs />
       <div class="toasts" role="status" />
     </div>
   );
@@ -130,3 +133,4 @@ function Shell() {
 
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 render(<Shell />, document.body);
+void watchPulse();

@@ -3,7 +3,6 @@
 import type { Counts } from "./broker";
 import { get } from "./http";
 
-export const pollEvery = 2000;
 const keptSamples = 150;
 const rateWindow = 6; // This is in seconds.
 
@@ -29,7 +28,8 @@ export function meter<T extends Counts>(counts: T, time: number, before: Sample[
   const { messages, enqueued, dequeued } = counts;
   const base = before.findLast((sample) => time - sample.time >= rateWindow) ?? before[0];
   // Totals fall when a queue is deleted, and say nothing of the rate then.
-  const usable = base && time - base.time >= 1 && enqueued >= base.enqueued && dequeued >= base.dequeued;
+  const isRecent = base && time - base.time >= 1 && time - base.time <= 5 * rateWindow;
+  const usable = isRecent && enqueued >= base.enqueued && dequeued >= base.dequeued;
   const rates = {
     in: usable ? (enqueued - base.enqueued) / (time - base.time) : null,
     out: usable ? (dequeued - base.dequeued) / (time - base.time) : null,

@@ -1,6 +1,6 @@
 // The address says what is shown, so that every view can be bookmarked: #/queue?name=orders.
 
-import { useEffect, useState } from "preact/hooks";
+import { shared } from "./shared";
 
 export interface Route {
   page: string;
@@ -23,12 +23,22 @@ export function amended(changes: Record<string, string>): string {
   return href(page, { ...Object.fromEntries(params), ...changes });
 }
 
-export function useRoute(): Route {
-  const [route, setRoute] = useState(current);
-  useEffect(() => {
-    const follow = () => setRoute(current());
-    addEventListener("hashchange", follow);
-    return () => removeEventListener("hashchange", follow);
-  }, []);
-  return route;
+const route = shared(current());
+addEventListener("hashchange", () => route.set(current()));
+
+export const useRoute = route.use;
+
+/** Changes parameters in place: Back leaves the page, and Forward finds it as it was. */
+export function amend(changes: Record<string, string>) {
+  history.replaceState(null, "", amended(changes));
+  route.set(current());
+}
+
+/** The parameters of one part of a page, such as queues.sort for the table named queues. One that is not set is empty. */
+export function useParams<Key extends string>(part: string): [(key: Key) => string, (changes: Partial<Record<Key, string>>) => void] {
+  const { params } = useRoute();
+  return [
+    (key) => params.get(`${part}.${key}`) ?? "",
+    (changes) => amend(Object.fromEntries(Object.entries(changes).map(([key, value]) => [`${part}.${key}`, String(value)]))),
+  ];
 }

@@ -75,11 +75,10 @@ test("a purge asks first, and takes only what its selector picks", async () => {
   await page.goto(`${UP}/#/queue?name=parcels`);
   await reads(stat("Depth"), /^3$/);
   await press("Purge");
-  await see("every message in the queue", dialog());
+  await see("This removes 3 messages, with no selector.", dialog());
   await press("Cancel", dialog());
   await page.getByLabel("Selector").fill("region = ");
   await press("Purge");
-  await press("Purge", dialog());
   await dialog().getByRole("alert").waitFor();
   await press("Cancel", dialog());
   await page.getByLabel("Selector").fill("region = 'eu'");
@@ -100,10 +99,10 @@ test("a dead letter is replayed to where it came from", async () => {
   const letter = page.locator("details", { hasText: "from refunds" });
   await letter.locator("summary").click();
   await press("Replay", letter);
-  await confirm("Replay", "Replayed 1 message.");
+  await confirm("Replay", "Replayed 1 dead letter.");
   await press("Replay dead letters");
-  await press("Replay", dialog());
-  await dialog().waitFor({ state: "detached" });
+  await see(/^This replays \d+ dead letters?, with no selector/, dialog());
+  await press("Cancel", dialog());
   await page.goto(`${UP}/#/queue?name=refunds`);
   await see("refund 1", card("Messages"));
 });
@@ -128,7 +127,6 @@ test("an opened message is the only one that goes, though others have its id", a
   const place = await letter("twins.c").locator("dt:text-is('Place') + dd").textContent();
   await page.request.post(`${UP}/api/v1/queues/twins.dead/messages/${place}/purge`);
   await press("Remove", letter("twins.c"));
-  await press("Remove", dialog());
   await see("browse it again", dialog());
   await press("Cancel", dialog());
   await page.reload();
@@ -189,7 +187,7 @@ test("SQL gives rows, stops at its limit, and shows ClickHouse's errors", async 
   await see("queue://demo.invoices", card("Result"));
   await run(`SELECT '${markup}\\t\\\\N' AS text, NULL AS nothing`);
   await see("nothing", card("Result"));
-  assert.deepEqual(await card("Result").getByRole("cell").allTextContents(), [`${markup}\t\\N`, "NULL"]);
+  assert.deepEqual(await card("Result").locator("td").allTextContents(), [`${markup}\t\\N`, "NULL"]);
   await run("SELECT number FROM numbers(1000000000)");
   await see("The first 1,000 rows");
   await run("SELECT * FROM nowhere");
@@ -243,7 +241,7 @@ test("a lost broker is reported, and found again", async () => {
   await page.goto(NODE);
   await see("many.59");
   await page.context().setOffline(true);
-  await see("Sluice does not answer");
+  await see("Sluice has not answered since");
   await page.context().setOffline(false);
   await page.getByRole("alert").first().waitFor({ state: "detached" });
 });

@@ -68,6 +68,24 @@ func (o *Operator) CheckMove(c Clearing) *link.Error {
 	return refusal
 }
 
+// CountClearable takes a step as Clear would, but only counts.
+func (o *Operator) CountClearable(scan *Scan, c Clearing) *link.Error {
+	s, refusal := o.clearer(scan, c)
+	if refusal != nil {
+		return refusal
+	}
+	s.step(c.Action == Replay, func(p *index.Page, k index.Key, m *message.Message) bool {
+		if inFlight(p, k) || c.Action == Replay && s.replayTarget(m, c) == "" {
+			s.Skipped++
+		} else {
+			s.Count++
+		}
+		s.Done = s.Count == c.Limit && c.Limit > 0
+		return !s.Done
+	})
+	return nil
+}
+
 // Clear takes a step of a purge, a move or a replay. A message leaves its queue in the same entry in which it
 // enters the next one or the courier to that, so no crash can lose or double it.
 func (o *Operator) Clear(scan *Scan, c Clearing) (refusal *link.Error) {
@@ -157,7 +175,7 @@ func (o *Operator) deposit(placements []placement, m *message.Message, how *send
 		return o.disk.refusal()
 	}
 	for _, pl := range placements {
-		if pl.to == nil {
+		if pl.to == nil || how.due != 0 {
 			continue
 		}
 		queues := o.topics.boundTo(pl.to)

@@ -26,6 +26,7 @@ type Destination struct {
 	// A queue that is moving may be Here already, or still be Leaving. One that is neither belongs to another shard.
 	Here, Leaving, Moving bool
 	stats.Figures
+	Rates *Rates // These are nil while they are not known.
 }
 
 // Client describes a connection.
@@ -74,10 +75,19 @@ func (o *Operator) Destinations(wanted func(*Destination) bool, visit func(*Dest
 	return walk(o.term, o.directory.all(), func(d *queue) {
 		facts = d.facts()
 		if !d.gone && !d.address.IsAdvisory() && wanted(&facts) {
-			facts.Figures = o.statistics.figuresOf(d)
+			o.measure(d, &facts)
 			visit(&facts)
 		}
 	})
+}
+
+func (o *Operator) measure(d *queue, into *Destination) {
+	into.Figures = o.statistics.figuresOf(d)
+	if into.Moving { // Its counters jump as they pass between shards.
+		d.meter = meter{}
+	} else {
+		into.Rates = d.meter.read(o.now, &into.Figures)
+	}
 }
 
 func (q *queue) facts() Destination {
@@ -112,7 +122,7 @@ func (o *Operator) Destination(address message.Address) (Destination, *link.Erro
 		return Destination{}, o.site.notHere(address)
 	}
 	facts := d.facts()
-	facts.Figures = o.statistics.figuresOf(d)
+	o.measure(d, &facts)
 	return facts, nil
 }
 

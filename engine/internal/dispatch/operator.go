@@ -103,10 +103,14 @@ func (o *Operator) Publish(request uint64, m *message.Message) *link.Error {
 	if d := o.directory.find(m.To); m.Key.IsSet() && d != nil && d.phase != hosted { // Its keys are elsewhere.
 		return betweenShards(m.To)
 	}
+	due, refusal := o.scheduler.firstDue(m)
+	if refusal != nil {
+		return refusal
+	}
 	placements, refusal := o.producers.place(&sender, m)
 	if refusal == nil {
 		copied := *m
-		refusal = o.deposit(placements, &copied, &sending{by: o.tracer.operator(), keyed: m.Key.IsSet()})
+		refusal = o.deposit(placements, &copied, &sending{by: o.tracer.operator(), keyed: m.Key.IsSet(), due: due})
 	}
 	if refusal == nil {
 		o.record(request, []byte{1})
@@ -153,16 +157,34 @@ func (o *Operator) Delete(address message.Address) (int64, *link.Error) {
 
 // Unsubscribe deletes a durable subscription, and returns how many messages went with it.
 func (o *Operator) Unsubscribe(id string, by *access.User) (int64, *link.Error) {
-	number, _ := strconv.ParseUint(id, 10, 64) // No queue has the number zero.
-	q := o.store.find(number)
-	if q == nil || q.role != asSubscription || !q.filter.Durable {
-		return 0, link.Errorf(link.NotFound, "there is no durable subscription with id %.40q: `sluice subscriptions` lists them", id)
-	} else if err := by.Check(access.Manage, q.filter.Sources...); err != nil {
-		return 0, link.Errorf(link.Forbidden, "%v", err)
+	q, refusal := o.managedSubscription(id, by)
+	if refusal != nil {
+		return 0, refusal
 	}
 	lost, _, _ := q.depth()
 	defer o.log.LogCounters()
 	return lost, o.subscriptions.forget(q, &connection{id: message.ConnectionID(o.Random), Connection: link.Connection{User: by.Name}})
+}
+
+// CheckUnsubscribe returns how many messages would go with a durable subscription.
+func (o *Operator) CheckUnsubscribe(id string, by *access.User) (int64, *link.Error) {
+	q, refusal := o.managedSubscription(id, by)
+	if refusal != nil {
+		return 0, refusal
+	}
+	held, _, _ := q.depth()
+	return held, nil
+}
+
+func (o *Operator) managedSubscription(id string, by *access.User) (*queue, *link.Error) {
+	number, _ := strconv.ParseUint(id, 10, 64) // No queue has the number zero.
+	q := o.store.find(number)
+	if q == nil || q.role != asSubscription || !q.filter.Durable {
+		return nil, link.Errorf(link.NotFound, "there is no durable subscription with id %.40q: `sluice subscriptions` lists them", id)
+	} else if err := by.Check(access.Manage, q.filter.Sources...); err != nil {
+		return nil, link.Errorf(link.Forbidden, "%v", err)
+	}
+	return q, nil
 }
 
 // Evict tells a connection's edge to end it, and returns its id, or zero if there is no such connection. One whose

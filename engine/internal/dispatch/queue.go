@@ -73,6 +73,7 @@ type destination struct {
 	bindings bindings
 	route    *policy.Route // It is worked out when it is first needed.
 	standby
+	meter        meter
 	lastChange   changeMark
 	redirectedAt int64 // when its producers were last asked to locate it again
 }

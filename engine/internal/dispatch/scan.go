@@ -146,17 +146,44 @@ func (o *Operator) Browse(scan *Scan, address message.Address, selection string,
 	s.step(true, func(p *index.Page, k index.Key, m *message.Message) bool {
 		seen := Sighting{Message: m, Place: s.locate(p, k).String(), Start: m.Body, Deliveries: p.Marks[k].Deliveries, InFlight: inFlight(p, k)}
 		if len(m.Chunks) > 0 {
-			first := chunkExtent(m.Chunks[0])
-			seen.Start = o.cache.cached(first)
-			if seen.Start == nil {
-				s.Stalled = true
-				o.loader.loadBodies(s.q, slices.Values([]seglog.Extent{first}))
-				return false
-			}
+			seen.Start = s.chunk(m, 0)
 		}
-		return show(seen)
+		return !s.Stalled && show(seen)
 	})
 	return nil
+}
+
+// chunk stalls the scan if it has yet to be loaded.
+func (s *scanner) chunk(m *message.Message, i int) []byte {
+	extent := chunkExtent(m.Chunks[i])
+	data := s.o.cache.cached(extent)
+	if data == nil {
+		s.Stalled = true
+		s.o.loader.loadBodies(s.q, slices.Values([]seglog.Extent{extent}))
+	}
+	return data
+}
+
+// Read takes a step towards a copy of a part of the message at a place. Part 0 is the encoded message, and the others
+// are its chunks.
+func (o *Operator) Read(scan *Scan, address message.Address, place string, part int) (data []byte, refusal *link.Error) {
+	c := Clearing{Queue: address, Place: place}
+	s, refusal := o.clearer(scan, c)
+	if refusal != nil {
+		return nil, refusal
+	}
+	s.step(true, func(p *index.Page, k index.Key, m *message.Message) bool {
+		switch {
+		case s.locate(p, k).String() != place || part > len(m.Chunks):
+			refusal = leftItsPlace(c)
+		case part == 0:
+			data = m.Append(nil)
+		default:
+			data = slices.Clone(s.chunk(m, part-1))
+		}
+		return !s.Stalled
+	})
+	return data, refusal
 }
 
 func inFlight(p *index.Page, k index.Key) bool { return p.Held(k) && !p.Taken.BackingOff.Has(k) }

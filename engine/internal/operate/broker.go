@@ -127,8 +127,18 @@ func (b Broker) Overview(ctx context.Context) (admin.Overview, error) {
 	return all, nil
 }
 
-// Destinations implements admin.Broker.
-func (b Broker) Destinations(ctx context.Context, ofTopics bool, l admin.Listing) (page admin.Page[admin.Destination], err error) {
+// Destinations implements admin.Broker. Rates are measured between requests, so an order by rate may take two.
+func (b Broker) Destinations(ctx context.Context, ofTopics bool, l admin.Listing) (admin.Page[admin.Destination], error) {
+	page, err := b.destinations(ctx, ofTopics, l)
+	unmeasured := func(d admin.Destination) bool { return d.InRate == nil && !d.Moving }
+	if err == nil && strings.HasSuffix(l.Sort, "_rate") && slices.ContainsFunc(page.Items, unmeasured) {
+		time.Sleep(time.Second)
+		return b.destinations(ctx, ofTopics, l)
+	}
+	return page, err
+}
+
+func (b Broker) destinations(ctx context.Context, ofTopics bool, l admin.Listing) (page admin.Page[admin.Destination], err error) {
 	if ofTopics {
 		a, err := b.ask(ctx, Question{Topic: topics, Listing: l})
 		return a.Destinations, err
@@ -228,11 +238,26 @@ func (b Broker) Send(ctx context.Context, to message.Address, described admin.Me
 
 // Clear implements admin.Broker.
 func (b Broker) Clear(ctx context.Context, c admin.Clearing, progress func(admin.Outcome)) (admin.Outcome, error) {
-	err := b.checkClearing(ctx, c)
+	if err := b.prepareClearing(ctx, c); err != nil {
+		return admin.Outcome{}, err
+	}
+	outcome, err := b.scanQueue(ctx, clearing, c, progress)
+	if err != nil && outcome.Count > 0 {
+		err = fmt.Errorf("the %s stopped after %d messages: %w", c.Action, outcome.Count, err)
+	}
+	return outcome, err
+}
+
+// CheckClear implements admin.Broker.
+func (b Broker) CheckClear(ctx context.Context, c admin.Clearing, progress func(admin.Outcome)) (admin.Outcome, error) {
+	return b.scanQueue(ctx, counting, c, progress)
+}
+
+func (b Broker) scanQueue(ctx context.Context, work topic, c admin.Clearing, progress func(admin.Outcome)) (_ admin.Outcome, err error) {
 	scan := dispatch.Scan{Request: rand.Uint64()}
 	for err == nil && !scan.Done {
 		var a Answer
-		a, err = b.askHost(ctx, Question{Topic: clearing, Address: c.Queue, Clearing: c, Scan: scan})
+		a, err = b.askHost(ctx, Question{Topic: work, Address: c.Queue, Clearing: c, Scan: scan})
 		if a.Scan.Request != 0 {
 			scan = a.Scan
 		}
@@ -240,13 +265,10 @@ func (b Broker) Clear(ctx context.Context, c admin.Clearing, progress func(admin
 			progress(outcomeOf(scan.Tally))
 		}
 	}
-	if err != nil && scan.Count > 0 {
-		err = fmt.Errorf("the %s stopped after %d messages: %w", c.Action, scan.Count, err)
-	}
 	return outcomeOf(scan.Tally), err
 }
 
-func (b Broker) checkClearing(ctx context.Context, c admin.Clearing) error {
+func (b Broker) prepareClearing(ctx context.Context, c admin.Clearing) error {
 	switch {
 	case c.Limit < 0:
 		return link.Errorf(link.Invalid, "the limit is a number of messages, or 0 for all")
@@ -318,6 +340,12 @@ func (b Broker) remove(ctx context.Context, address message.Address) (admin.Outc
 // Unsubscribe implements admin.Broker.
 func (b Broker) Unsubscribe(ctx context.Context, id string, by *access.User) (admin.Outcome, error) {
 	a, err := b.ask(ctx, Question{Topic: unsubscribing, Subscription: id, By: by})
+	return done(a.Count), err
+}
+
+// CheckUnsubscribe implements admin.Broker.
+func (b Broker) CheckUnsubscribe(ctx context.Context, id string, by *access.User) (admin.Outcome, error) {
+	a, err := b.ask(ctx, Question{Topic: checkingUnsubscribe, Subscription: id, By: by})
 	return done(a.Count), err
 }
 

@@ -38,23 +38,26 @@ const (
 	transactions  topic = "transactions"
 	browsing      topic = "browse"
 	clearing      topic = "clear"
+	counting      topic = "count"
+	reading       topic = "read"
 
 	countingJobs   topic = "count jobs"
 	listingJobs    topic = "list jobs"
 	cancellingJobs topic = "cancel jobs"
 
-	finding       topic = "find"
-	providing     topic = "provide"
-	declaring     topic = "declare"
-	checkingMove  topic = "check a move"
-	describing    topic = "describe"
-	sending       topic = "send"
-	pausing       topic = "pause"
-	deleting      topic = "delete"
-	unsubscribing topic = "unsubscribe"
-	evicting      topic = "evict"
-	resolving     topic = "resolve"
-	auditing      topic = "audit"
+	finding             topic = "find"
+	providing           topic = "provide"
+	declaring           topic = "declare"
+	checkingMove        topic = "check a move"
+	checkingUnsubscribe topic = "check an unsubscribe"
+	describing          topic = "describe"
+	sending             topic = "send"
+	pausing             topic = "pause"
+	deleting            topic = "delete"
+	unsubscribing       topic = "unsubscribe"
+	evicting            topic = "evict"
+	resolving           topic = "resolve"
+	auditing            topic = "audit"
 )
 
 // Question is for one shard's leader. Each topic has its own fields.
@@ -77,6 +80,8 @@ type Question struct {
 	Name         string               `json:",omitzero"` // what its client calls that connection
 	XID          link.XID             `json:",omitzero"`
 	Job          string               `json:",omitzero"`
+	Place        string               `json:",omitzero"`
+	Part         int                  `json:",omitzero"`
 	Commit       bool                 `json:",omitzero"`
 	Reason       string               `json:",omitzero"`
 	Record       audit.Record         `json:",omitzero"`
@@ -90,6 +95,7 @@ type Answer struct {
 	Count   int64                `json:",omitzero"`
 	Scan    dispatch.Scan        `json:",omitzero"`
 	Evicted message.ConnectionID `json:",omitzero"`
+	Data    []byte               `json:",omitzero"`
 
 	Overview      admin.Overview                 `json:",omitzero"`
 	Destination   admin.Destination              `json:",omitzero"`
@@ -140,6 +146,11 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 		})
 	case browsing:
 		err = d.browse(ctx, q, &a)
+	case reading:
+		err = d.scan(ctx, &a, browsePatience, func(o *dispatch.Operator) bool {
+			a.Data, a.Refusal = o.Read(&a.Scan, q.Address, q.Place, q.Part)
+			return true
+		})
 	case listingJobs:
 		err = d.listJobs(ctx, q, &a)
 	case cancellingJobs:
@@ -152,6 +163,12 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 		a.Scan = q.Scan
 		err = d.scan(ctx, &a, progressEvery, func(o *dispatch.Operator) bool {
 			a.Refusal = o.Clear(&a.Scan, clearingOf(q.Clearing))
+			return true
+		})
+	case counting:
+		a.Scan = q.Scan
+		err = d.scan(ctx, &a, progressEvery, func(o *dispatch.Operator) bool {
+			a.Refusal = o.CountClearable(&a.Scan, clearingOf(q.Clearing))
 			return true
 		})
 	default:
@@ -191,6 +208,8 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 		a.Count, refusal = o.Delete(q.Address)
 	case unsubscribing:
 		a.Count, refusal = o.Unsubscribe(q.Subscription, q.By)
+	case checkingUnsubscribe:
+		a.Count, refusal = o.CheckUnsubscribe(q.Subscription, q.By)
 	case resolving:
 		refusal = o.Resolve(q.XID, q.Commit)
 	case auditing:

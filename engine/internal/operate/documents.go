@@ -61,8 +61,12 @@ func listDestinations(o *dispatch.Operator, q Question, pager *admin.Pager[admin
 }
 
 func destinationOf(o *dispatch.Operator, d *dispatch.Destination) admin.Destination {
-	return admin.Destination{Name: admin.NameOf(d.Address), Address: d.Address, Counts: countsOf(&d.Figures), Shard: o.Shard,
+	shown := admin.Destination{Name: admin.NameOf(d.Address), Address: d.Address, Counts: countsOf(&d.Figures), Shard: o.Shard,
 		Created: d.Created, Paused: d.Paused, Moving: d.Moving, Waits: waitsOf(d.Histograms)}
+	if d.Rates != nil {
+		shown.InRate, shown.OutRate = &d.Rates.In, &d.Rates.Out
+	}
+	return shown
 }
 
 func waitsOf(report waits.Report) map[string]admin.Wait {

@@ -32,7 +32,7 @@ func (b Broker) schedules(ctx context.Context) (shards []link.ShardID, jobs int6
 
 // Jobs implements admin.Broker.
 func (b Broker) Jobs(ctx context.Context, l admin.Listing) (page admin.Page[admin.Job], err error) {
-	if l.Sort != "" {
+	if l.Sort != "" || l.Reverse {
 		return page, link.Errorf(link.Invalid, "jobs cannot be sorted: they come in the order in which they were scheduled")
 	}
 	var from Question

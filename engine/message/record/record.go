@@ -49,7 +49,8 @@ type Record struct {
 
 	// Redelivered is written by a consumer, and means nothing when it is read.
 	Redelivered bool `json:"redelivered,omitzero"`
-	// These two are read but never written. They stand for Expires and the header reply-to.
+	// These are read but never written. TTL stands for Expires, and ReplyTo for the header reply-to.
+	Delay   int64           `json:"delay,omitzero"`
 	TTL     int64           `json:"ttl,omitzero"`
 	ReplyTo message.Address `json:"reply_to,omitzero"`
 }
@@ -128,6 +129,9 @@ func Of(m *message.Message) Record {
 	r.setBody(data, utf8.Valid(data))
 	return r
 }
+
+// BodyOf is the body of a message that has no Chunks, as its record has it. A compressed one is inflated to at most limit.
+func BodyOf(m *message.Message, limit int64) []byte { return new(Record).readBody(m, limit) }
 
 // Preview is Of with at most so many bytes of the body. Of a message in chunks, start is the first one.
 func Preview(m *message.Message, start []byte, most int) Browsed {
@@ -274,6 +278,9 @@ func (r *Record) envelope(now int64) (*message.Message, error) {
 	}
 	if r.TTL != 0 {
 		m.Expires = now + r.TTL
+	}
+	if r.Delay != 0 {
+		m.Schedule = &message.Schedule{Delay: r.Delay}
 	}
 	var origin message.Address
 	err := cmp.Or(readAddress(&m.To, "destination", r.Destination), readAddress(&m.ReplyTo, "reply_to", r.ReplyTo), readAddress(&origin, "origin", r.Origin))

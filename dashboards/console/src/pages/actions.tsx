@@ -2,102 +2,70 @@
 
 import { type Destination, type Kind, type Outcome, pathOf } from "../broker";
 import { count, plural } from "../format";
-import { post, remove } from "../http";
+import type { Call } from "../http";
 import { href } from "../route";
-import { Action } from "../ui/dialog";
+import { Action, type Fields } from "../ui/dialog";
+import { Notice } from "../ui/layout";
 
-interface Done {
-  onDone?: () => void;
-}
-
-function report(verb: string, { count: done, skipped }: Outcome): string {
-  return `${verb} ${plural(done, "message")}.${skipped ? ` Left ${count(skipped)} that a consumer holds or that have nowhere to go.` : ""}`;
-}
-
-function parseHeaders(text: string): Record<string, string> {
-  const lines = text.split("\n").filter((line) => line.trim() !== "");
-  const pairs = lines.map((line) => {
-    const [, name, value] = /^\s*([^:\s][^:]*):(.*)$/.exec(line) ?? [];
-    if (name === undefined || value === undefined) throw new Error(`“${line}” is no header: write it as name: value`);
-    return [name.trim(), value.trim()];
-  });
-  return Object.fromEntries(pairs);
-}
-
-export const Send = ({ kind, name = "", onDone }: { kind: Kind; name?: string } & Done) => (
-  <Action
-    label="Send a message"
-    primary
-    title="Send a message"
-    verb="Send"
-    onDone={onDone}
-    act={async (field) => {
-      await post(`${pathOf(kind, field("to"))}/messages`, { body: field("body"), headers: parseHeaders(field("headers")) });
-      return `Sent a message to ${field("to")}.`;
-    }}
-  >
-    <label>
-      To the {kind}
-      <input name="to" required defaultValue={name} placeholder="orders" />
-    </label>
-    <label>
-      Body
-      <textarea name="body" rows={6} autofocus={name !== ""} />
-    </label>
-    <label>
-      Headers, one to a line
-      <textarea name="headers" rows={2} placeholder="region: eu" />
-    </label>
-  </Action>
-);
-
-/** The messages of a queue that a selector picks, or the one at a place, and the words for them. */
-export interface Selection extends Done {
+/** The messages of a queue that a selector picks, or the one at a place. */
+export interface Selection {
   queue: string;
   pick: { selector: string } | { place: string };
-  what: string;
-  label: string;
+  /** Whether the list on the page shows another choice of messages. */
+  unlisted?: boolean;
 }
 
-function clear(action: string, queue: string, pick: Selection["pick"], to?: string): Promise<Outcome> {
+const clearings = {
+  purge: { will: "removes", did: "Removed", noun: "message" },
+  move: { will: "moves", did: "Moved", noun: "message" },
+  replay: { will: "replays", did: "Replayed", noun: "dead letter" },
+};
+
+/** What the dialogs that take messages out of a queue have in common. None takes more than it has said. */
+function clearing(action: keyof typeof clearings, { queue, pick }: Selection) {
+  const { will, did, noun } = clearings[action];
   const path = pathOf("queue", queue);
-  return "place" in pick ? post(`${path}/messages/${pick.place}/${action}`, { to }) : post(`${path}/${action}`, { ...pick, to });
+  const which = "place" in pick ? "" : pick.selector ? ` where ${pick.selector}` : ", with no selector";
+  const why = action === "replay" ? "that a consumer holds, or that came from no queue to which you may send" : "that a consumer holds";
+  const left = (verb: string, { skipped }: Outcome) => (skipped ? ` ${verb} ${count(skipped)} ${why}.` : "");
+  return {
+    call: ({ to }: Fields, limit?: number): Call =>
+      "place" in pick
+        ? { path: `${path}/messages/${pick.place}/${action}`, body: { to } }
+        : { path: `${path}/${action}`, body: { ...pick, to, limit } },
+    counted: (outcome: Outcome) => `This ${will} ${plural(outcome.count, noun)}${which}.${left("It leaves", outcome)}`,
+    done: (_: Fields, outcome: Outcome) => `${did} ${plural(outcome.count, noun)}.${left("Left", outcome)}`,
+    unsure: "Some or all of the messages may have gone: look before you try again.",
+  };
 }
 
-export const Purge = ({ queue, pick, what, label, onDone }: Selection) => (
-  <Action
-    label={label}
-    title={`${label} from ${queue}?`}
-    verb={label}
-    danger
-    onDone={onDone}
-    act={async () => report("Removed", await clear("purge", queue, pick))}
-  >
-    <p>This removes {what} for good. A message that a consumer holds is left alone.</p>
-  </Action>
-);
+const Unlisted = ({ unlisted }: Selection) => (unlisted ? <Notice>The list on the page is for another selector.</Notice> : null);
 
-export const Replay = ({ queue, pick, what, label, onDone }: Selection) => (
+export function Purge(selection: Selection) {
+  const label = "place" in selection.pick ? "Remove" : "Purge";
+  return (
+    <Action label={label} title={`${label} from ${selection.queue}?`} verb={label} danger {...clearing("purge", selection)}>
+      <Unlisted {...selection} />
+      <p>What is removed is gone for good.</p>
+    </Action>
+  );
+}
+
+export const Replay = (selection: Selection) => (
   <Action
-    label={label}
-    title={`Replay from ${queue}?`}
+    label={"place" in selection.pick ? "Replay" : "Replay dead letters"}
+    title={`Replay from ${selection.queue}?`}
     verb="Replay"
-    onDone={onDone}
-    act={async () => report("Replayed", await clear("replay", queue, pick))}
+    {...clearing("replay", selection)}
   >
-    <p>This takes {what}, and returns each dead letter to the queue that it came from, where consumers will get it again.</p>
+    <Unlisted {...selection} />
+    <p>Each returns to the queue that it came from, where consumers will get it again.</p>
   </Action>
 );
 
-export const Move = ({ queue, pick, what, label, onDone }: Selection) => (
-  <Action
-    label={label}
-    title={`Move from ${queue}?`}
-    verb="Move"
-    onDone={onDone}
-    act={async (field) => report("Moved", await clear("move", queue, pick, field("to")))}
-  >
-    <p>This moves {what} to another queue. A message that a consumer holds is left alone.</p>
+export const Move = (selection: Selection) => (
+  <Action label="Move" title={`Move from ${selection.queue}?`} verb="Move" {...clearing("move", selection)}>
+    <Unlisted {...selection} />
     <label>
       To the queue
       <input name="to" required />
@@ -105,14 +73,11 @@ export const Move = ({ queue, pick, what, label, onDone }: Selection) => (
   </Action>
 );
 
-export function Pause({ queue: { name, paused }, onDone }: { queue: Destination } & Done) {
+export function Pause({ queue: { name, paused } }: { queue: Destination }) {
   const verb = paused ? "Resume" : "Pause";
-  const act = async () => {
-    await post(`${pathOf("queue", name)}/${verb.toLowerCase()}`);
-    return `${verb}d ${name}.`;
-  };
+  const call = () => ({ path: `${pathOf("queue", name)}/${verb.toLowerCase()}` });
   return (
-    <Action label={verb} title={`${verb} ${name}?`} verb={verb} act={act} onDone={onDone}>
+    <Action label={verb} title={`${verb} ${name}?`} verb={verb} call={call} done={() => `${verb}d ${name}.`}>
       <p>{paused ? "Its consumers will get messages again." : "It will go on taking messages, and deliver none until it is resumed."}</p>
     </Action>
   );
@@ -124,29 +89,25 @@ export const Delete = ({ kind, destination: { name, messages } }: { kind: Kind; 
     title={`Delete ${name}?`}
     verb="Delete"
     danger
+    call={() => ({ method: "DELETE", path: pathOf(kind, name) })}
+    done={() => `Deleted ${name}.`}
     onDone={() => location.assign(href(kind === "queue" ? "" : "topics"))}
-    act={async () => {
-      await remove(pathOf(kind, name));
-      return `Deleted ${name}.`;
-    }}
   >
     <p>
-      This removes the {kind} for good, with the {plural(messages, "message")} that it holds now and any that arrive meanwhile.
+      This removes the {kind} for good, with the {plural(messages, "message")} that it holds now, any that arrive meanwhile, and those that
+      are scheduled for it.
     </p>
   </Action>
 );
 
-export const Close = ({ id, client, onDone }: { id: string; client: string } & Done) => (
+export const Close = ({ id, client }: { id: string; client: string }) => (
   <Action
     label="Close"
     title={`Close ${client || id}?`}
     verb="Close connection"
     danger
-    onDone={onDone}
-    act={async (field) => {
-      await post(`api/v1/connections/${encodeURIComponent(id)}/close`, { reason: field("reason") });
-      return `Closed ${client || id}.`;
-    }}
+    call={({ reason }) => ({ path: `connections/${encodeURIComponent(id)}/close`, body: { reason } })}
+    done={() => `Closed ${client || id}.`}
   >
     <p>The messages that it holds return to their queues, and its open transactions are rolled back. The client may connect again.</p>
     <label>

@@ -1,9 +1,8 @@
 import { bytes, count, plural } from "../format";
 import { useAbout } from "../history";
 import { get } from "../http";
-import { pollEvery } from "../meter";
-import { usePoll } from "../poll";
-import { Badge, Card, Loaded, Page, Problem, Stat } from "../ui/layout";
+import { pollEvery, usePoll } from "../poll";
+import { Badge, Card, Loaded, Notice, Page, Problem, Stat } from "../ui/layout";
 import { Borrowed } from "../ui/panel";
 import { type Column, PagedTable } from "../ui/table";
 
@@ -67,25 +66,25 @@ function State({ member }: { member: Member }) {
 const note = ({ problem, copied, to_copy }: Member) => problem ?? (to_copy > 0 ? `Has copied ${bytes(copied)} of ${bytes(to_copy)}` : "");
 
 const memberColumns: Column<Member>[] = [
-  { title: "Node", cell: (row) => row.name },
+  { title: "Node", sort: (row) => row.name, cell: (row) => row.name },
   { title: "State", cell: (row) => <State member={row} /> },
   { title: "Address", class: "minor", cell: (row) => row.address || "–" },
-  { title: "Replicas", class: "figure minor", cell: (row) => count(row.replicas) },
-  { title: "Leads", class: "figure minor", cell: (row) => count(row.leads) },
-  { title: "On disk", class: "figure", cell: (row) => bytes(row.up ? row.bytes : null) },
+  { title: "Replicas", class: "figure minor", sort: (row) => row.replicas, cell: (row) => count(row.replicas) },
+  { title: "Leads", class: "figure minor", sort: (row) => row.leads, cell: (row) => count(row.leads) },
+  { title: "On disk", class: "figure", sort: (row) => row.bytes, cell: (row) => bytes(row.up ? row.bytes : null) },
   { title: "Limit", class: "figure minor", cell: (row) => bytes(row.disk_limit || null) },
-  { title: "Lag", class: "figure minor", cell: (row) => count(row.up ? row.lag : null) },
-  { title: "", class: "minor", cell: note },
+  { title: "Lag", class: "figure minor", sort: (row) => row.lag, cell: (row) => count(row.up ? row.lag : null) },
+  { title: "Trouble", class: "prose minor", cell: note },
 ];
 
 const shardColumns = (status: Status): Column<Shard>[] => [
-  { title: "Shard", cell: (row) => shardName(row.id) },
+  { title: "Shard", sort: (row) => row.id, cell: (row) => shardName(row.id) },
   { title: "Leader", cell: (row) => nameOf(status, row.leader) || <Badge tone="bad">None</Badge> },
   { title: "Replicas", class: "minor", cell: (row) => row.voters?.map((id) => nameOf(status, id)).join(", ") },
-  { title: "Queues", class: "figure", cell: (row) => count(row.leader ? row.queues : null) },
-  { title: "Messages", class: "figure", cell: (row) => count(row.leader ? row.messages : null) },
-  { title: "Size", class: "figure minor", cell: (row) => bytes(row.leader ? row.bytes : null) },
-  { title: "", class: "minor", cell: (row) => row.problem },
+  { title: "Queues", class: "figure", sort: (row) => row.queues, cell: (row) => count(row.leader ? row.queues : null) },
+  { title: "Messages", class: "figure", sort: (row) => row.messages, cell: (row) => count(row.leader ? row.messages : null) },
+  { title: "Size", class: "figure minor", sort: (row) => row.bytes, cell: (row) => bytes(row.leader ? row.bytes : null) },
+  { title: "Trouble", class: "prose minor", cell: (row) => row.problem },
 ];
 
 const moveColumns = (status: Status): Column<Move>[] => [
@@ -112,28 +111,46 @@ function Figures({ status: { members, shards } }: { status: Status }) {
   );
 }
 
+/** Counts the copies that are being kept, which may be fewer than were asked for. */
+function Copies({ status: { members, shards, replicas } }: { status: Status }) {
+  const isUp = (id: string) => members.some((member) => member.id === id && member.up);
+  const copies = Math.min(...(shards ?? []).map(({ voters }) => voters?.filter(isUp).length ?? 0));
+  if (members.length === 1) return <p class="muted">This node runs alone.</p>;
+  if (!Number.isFinite(copies)) return null;
+  if (copies >= replicas) return <p class="muted">Each message is kept on {plural(copies, "node")}.</p>;
+  return (
+    <Notice>
+      Messages are kept on as few as {plural(copies, "node")}, where {replicas} are wanted.
+      {copies <= Math.floor(replicas / 2) + 1 && " A shard with so few cannot lose another."}
+    </Notice>
+  );
+}
+
 export function Cluster() {
   const { history } = useAbout();
   const polled = usePoll("", pollEvery, (signal) => get<Status>("api/v1/cluster", signal));
-  const { members = [], replicas = 0 } = polled.data ?? {};
-  const about =
-    members.length > 1 ? `Each message is kept on ${plural(Math.min(replicas, members.length), "node")}.` : "This node runs alone.";
   return (
-    <Page title="Cluster" about={members.length > 0 && about}>
+    <Page title="Cluster" about="Which nodes keep the messages, and how they are.">
       <Loaded from={polled}>
         {(status) => (
           <>
             {status.problem && <Problem>{status.problem}</Problem>}
+            <Copies status={status} />
             <Figures status={status} />
             <Card title="Nodes">
-              <PagedTable columns={memberColumns} rows={status.members} size={25} />
+              <PagedTable name="nodes" id={(row) => row.id} columns={memberColumns} rows={status.members} size={25} />
             </Card>
             <Card title="Shards" about="Each is a set of queues with one leader. Home also has the topics.">
-              <PagedTable columns={shardColumns(status)} rows={status.shards ?? []} size={25} />
+              <PagedTable name="shards" id={(row) => String(row.id)} columns={shardColumns(status)} rows={status.shards ?? []} size={25} />
             </Card>
             {status.moves && (
               <Card title="Moves">
-                <PagedTable columns={moveColumns(status)} rows={status.moves} />
+                <PagedTable
+                  name="moves"
+                  id={(row) => [row.kind, row.shard, row.node, row.queue].join()}
+                  columns={moveColumns(status)}
+                  rows={status.moves}
+                />
               </Card>
             )}
           </>

@@ -31,7 +31,13 @@ function Zombies() {
   ];
   return (
     <Loaded from={zombies}>
-      {(rows) => (rows.length > 0 ? <PagedTable columns={columns} rows={rows} /> : <Empty title="No zombies" icon="check" />)}
+      {(rows) =>
+        rows.length > 0 ? (
+          <PagedTable name="zombies" id={(row) => row.connection_id} columns={columns} rows={rows} />
+        ) : (
+          <Empty title="No zombies" icon="check" />
+        )
+      }
     </Loaded>
   );
 }
@@ -44,16 +50,14 @@ const columns: Column<Connection>[] = [
   { title: "Through", class: "minor", cell: (row) => row.edge },
   { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
   { title: "Producers", class: "figure minor", sort: "producers", cell: (row) => count(row.producers) },
-  { title: "Open for", class: "figure minor", sort: "since", cell: (row) => since(row.since) },
+  { title: "Open for", class: "figure minor", sort: "since", rising: true, cell: (row) => since(row.since) },
   { title: "", class: "figure action", cell: (row) => <Close id={row.id} client={row.client_id} /> },
 ];
 
 function Open() {
-  const listing = useListing<Connection>("api/v1/connections", { sort: "name" });
+  const listing = useListing<Connection>("connections", "api/v1/connections", { sort: "name" });
   const empty = <Empty title="Nobody is connected" icon="connections" />;
-  return (
-    <ListCard title="Open connections" listing={listing} rows={listing.data?.items} columns={columns} id={(row) => row.id} empty={empty} />
-  );
+  return <ListCard title="Open connections" listing={listing} columns={columns} id={(row) => row.id} empty={empty} />;
 }
 
 export function Connections() {

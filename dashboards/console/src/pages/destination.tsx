@@ -1,7 +1,6 @@
 // One queue or topic.
 
-import { useState } from "preact/hooks";
-import { type Consumer, type Destination, type Kind, pathOf } from "../broker";
+import { api, type Consumer, type Destination, type Kind, pathOf } from "../broker";
 import { bytes, count, moment, since, words } from "../format";
 import { useAbout } from "../history";
 import { href } from "../route";
@@ -10,9 +9,10 @@ import { ListCard, useListing } from "../ui/listing";
 import { NoBroker } from "../ui/missing";
 import { Borrowed } from "../ui/panel";
 import type { Column } from "../ui/table";
-import { Close, Delete, Pause, Send } from "./actions";
+import { Close, Delete, Pause } from "./actions";
 import { FlowStats, LiveCharts, useMetered } from "./live";
 import { Messages } from "./messages";
+import { Send } from "./send";
 
 interface Props {
   kind: Kind;
@@ -31,11 +31,9 @@ const consumerColumns: Column<Consumer>[] = [
 ];
 
 function Consumers({ kind, name }: Props) {
-  const listing = useListing<Consumer>(`${pathOf(kind, name)}/consumers`, { sort: "name" });
+  const listing = useListing<Consumer>("consumers", `${api}${pathOf(kind, name)}/consumers`, { sort: "name" });
   const empty = <Empty title="No consumers" icon="connections" />;
-  return (
-    <ListCard title="Consumers" listing={listing} rows={listing.data?.items} columns={consumerColumns} id={(row) => row.id} empty={empty} />
-  );
+  return <ListCard title="Consumers" listing={listing} columns={consumerColumns} id={(row) => row.id} empty={empty} />;
 }
 
 const Recent = ({ address }: { address: string }) => (
@@ -55,8 +53,7 @@ const HistoryLink = ({ address }: { address: string }) => (
 
 function Live({ kind, name }: Props) {
   const { history } = useAbout();
-  const polled = useMetered<Destination>(pathOf(kind, name));
-  const [sent, setSent] = useState(0);
+  const polled = useMetered<Destination>(api + pathOf(kind, name));
   const now = polled.data;
   const about = now && (
     <>
@@ -67,8 +64,8 @@ function Live({ kind, name }: Props) {
   const actions = (
     <>
       {now && <Delete kind={kind} destination={now} />}
-      {now && kind === "queue" && <Pause queue={now} onDone={polled.refresh} />}
-      <Send kind={kind} name={name} onDone={() => setSent((n) => n + 1)} />
+      {now && kind === "queue" && <Pause queue={now} />}
+      <Send kind={kind} name={name} />
     </>
   );
   return (
@@ -83,7 +80,7 @@ function Live({ kind, name }: Props) {
             </div>
             {history ? <Recent address={destination.address} /> : <LiveCharts samples={destination.samples} />}
             <Consumers kind={kind} name={name} />
-            {kind === "queue" && <Messages queue={name} sent={sent} />}
+            {kind === "queue" && <Messages queue={name} live={polled} />}
           </>
         )}
       </Loaded>

@@ -4,8 +4,8 @@ import { useRef } from "preact/hooks";
 import { type Counts, oldestAge } from "../broker";
 import { count, duration, rate } from "../format";
 import { writerOf } from "../history";
-import { getTimed, type Metered, meter, pollEvery, type Sample } from "../meter";
-import { usePoll } from "../poll";
+import { getTimed, type Metered, meter, type Sample } from "../meter";
+import { pollEvery, usePoll } from "../poll";
 import { Chart } from "../ui/chart";
 import { Card, Stat } from "../ui/layout";
 

@@ -1,13 +1,15 @@
-// Browses a queue without consuming from it. The list stands still until it is refreshed, so that it can be read.
+// Browses a queue without consuming from it. The list stands still, so that it can be read, and says when it is old.
 
-import { Fragment } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { type Message, pathOf } from "../broker";
-import { bare, bytes, moment, plural } from "../format";
-import { Badge, Card, Empty, Loaded } from "../ui/layout";
-import { useListing } from "../ui/listing";
-import { Pager } from "../ui/table";
+import { api, type Destination, type Message, pathOf } from "../broker";
+import { bare, bytes, clock, count, moment, plural } from "../format";
+import { get } from "../http";
+import { type Polled, usePoll } from "../poll";
+import { Badge, Card, Empty, Loaded, Notice } from "../ui/layout";
+import { type Listing, useListing } from "../ui/listing";
+import { Facts, Pager, span } from "../ui/table";
 import { Move, Purge, Replay } from "./actions";
+import { Body, summaryOf } from "./body";
 
 const shownBytes = 16 << 10;
 
@@ -15,7 +17,10 @@ function factsOf(message: Message): [string, string][] {
   const own: [string, string | number | undefined][] = [
     ["Id", message.id],
     ["Place", message.place],
+    ["Sent", moment(message.timestamp)],
+    ["Size", bytes(message.size)],
     ["Priority", String(message.priority)],
+    ["Persistent", message.persistent ? "Yes" : "No"],
     ["Deliveries", message.deliveries],
     ["Expires", message.expires && moment(message.expires)],
     ["Came from", message.origin],
@@ -28,57 +33,53 @@ function factsOf(message: Message): [string, string][] {
   ];
 }
 
-function Item({ queue, message, onDone }: { queue: string; message: Message; onDone: () => void }) {
-  const one = { queue, pick: { place: message.place }, what: "this one message", onDone };
+function Item({ queue, message }: { queue: string; message: Message }) {
+  const one = { queue, pick: { place: message.place } };
   return (
     <details class="message">
       <summary>
         <time class="muted minor">{moment(message.timestamp)}</time>
-        <samp>{message.base64 ? "(binary)" : message.body.slice(0, 200) || "(empty)"}</samp>
+        <samp>{summaryOf(message)}</samp>
         {message.origin && <Badge tone="bad">from {bare(message.origin)}</Badge>}
         {message.in_flight && <Badge tone="plain">Held</Badge>}
         <span class="muted minor">{bytes(message.size)}</span>
       </summary>
       <div class="grid">
-        <div>
-          <pre>{message.body}</pre>
-          {message.base64 && <p class="muted">The body is not text, and is shown in Base64.</p>}
-          {message.truncated && <p class="muted">Only the first {bytes(shownBytes)} are shown.</p>}
-        </div>
-        <dl class="facts">
-          {factsOf(message).map(([name, value], i) => (
-            <Fragment key={i}>
-              <dt>{name}</dt>
-              <dd>{value}</dd>
-            </Fragment>
-          ))}
-        </dl>
+        <Body queue={queue} message={message} />
+        <Facts facts={factsOf(message)} />
         <div class="actions wide">
-          {message.origin && <Replay {...one} label="Replay" />}
-          <Move {...one} label="Move" />
-          <Purge {...one} label="Remove" />
+          {message.origin && <Replay {...one} />}
+          <Move {...one} />
+          <Purge {...one} />
         </div>
       </div>
     </details>
   );
 }
 
-/** A new value of sent makes it look again. */
-export function Messages({ queue, sent }: { queue: string; sent: number }) {
-  const listing = useListing<Message>(`${pathOf("queue", queue)}/messages`, { body_bytes: String(shownBytes) }, 0);
-  const { selector = "" } = listing.params;
-  const [typed, setTyped] = useState("");
-  useEffect(() => (sent > 0 ? listing.refresh() : undefined), [sent]);
+/** Whether messages have come or gone since the list was read. */
+function useChanged(queue: string, { data, at }: Listing<Message>, live: Polled<Destination>): boolean {
+  const then = usePoll(String(at), 0, (signal) => get<Destination>(api + pathOf("queue", queue), signal));
+  if (!data || !live.data || !then.data || then.pending || Number(live.at) < Number(then.at)) return false;
+  return live.data.enqueued !== then.data.enqueued || live.data.messages !== data.total;
+}
+
+export function Messages({ queue, live }: { queue: string; live: Polled<Destination> }) {
+  const options = { every: 0, filterBy: "selector", fixed: { body_bytes: String(shownBytes) } };
+  const listing = useListing<Message>("messages", `${api}${pathOf("queue", queue)}/messages`, options);
+  const { filter: selector, first, back, forth } = listing;
+  const changed = useChanged(queue, listing, live);
+  const [typed, setTyped] = useState(selector);
+  useEffect(() => setTyped(selector), [selector]);
   // A selector that was typed but not applied counts too: it would be cruel to purge all instead.
-  const what = typed.trim() ? `the messages where ${typed}` : "every message in the queue";
-  const all = { queue, pick: { selector: typed.trim() }, what, onDone: listing.refresh };
+  const all = { queue, pick: { selector: typed.trim() }, unlisted: typed.trim() !== selector };
   const actions = (
     <>
       <form
         class="actions"
         onSubmit={(event) => {
           event.preventDefault();
-          listing.amend({ selector: typed.trim() });
+          listing.narrow(typed.trim());
           listing.refresh();
         }}
       >
@@ -86,27 +87,37 @@ export function Messages({ queue, sent }: { queue: string; sent: number }) {
           aria-label="Selector"
           placeholder="Selector, such as region = 'eu'"
           class="selector"
+          value={typed}
           onInput={(e) => setTyped(e.currentTarget.value)}
         />
         <button type="submit">Browse</button>
       </form>
-      {listing.data?.items.some(({ origin }) => origin) && <Replay {...all} label="Replay dead letters" />}
-      <Move {...all} label="Move" />
-      <Purge {...all} label="Purge" />
+      <Replay {...all} />
+      <Move {...all} />
+      <Purge {...all} />
     </>
   );
+  const place = (shown: number, total: number) =>
+    selector ? `Matches ${span(first, shown)}, among ${plural(total, "message")}` : `${span(first, shown)} of ${count(total)}`;
+  const none = forth ? "No match so far: Next searches on" : back ? "Nothing on this page" : selector ? "Nothing matches" : "No messages";
   return (
     <Card title="Messages" about="In order of delivery. Browsing consumes nothing." actions={actions}>
+      {changed && (
+        <Notice>
+          The queue has changed since this list was read at {clock(listing.at ?? 0)}.{" "}
+          <button type="button" onClick={listing.refresh}>
+            Refresh
+          </button>
+        </Notice>
+      )}
       <Loaded from={listing}>
-        {({ items, total, next }) => (
+        {({ items, total }) => (
           <>
             {items.map((message) => (
-              <Item key={message.place} queue={queue} message={message} onDone={listing.refresh} />
+              <Item key={message.place} queue={queue} message={message} />
             ))}
-            {items.length === 0 && (
-              <Empty title={next ? "No match so far: Next searches on" : selector ? "Nothing matches" : "No messages"} />
-            )}
-            <Pager place={`${plural(total, "message")} in the queue`} back={listing.back} forth={listing.forth} />
+            {items.length === 0 && <Empty title={none} />}
+            <Pager place={place(items.length, total)} back={back} forth={forth} always={items.length > 0} />
           </>
         )}
       </Loaded>

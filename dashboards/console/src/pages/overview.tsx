@@ -7,9 +7,9 @@ import { Badge, Card, Empty, Loaded, Page, Problem, Stat } from "../ui/layout";
 import { AddressLink } from "../ui/links";
 import { NoHistory } from "../ui/missing";
 import { Borrowed, recently, StatPanels } from "../ui/panel";
-import { Send } from "./actions";
 import { Destinations } from "./destinations";
 import { FlowStats, LiveCharts, useMetered } from "./live";
+import { Send } from "./send";
 
 type Alert = Record<"since" | "broker" | "rule" | "subject" | "summary", string>;
 
@@ -22,9 +22,7 @@ function AlertItem({ alert }: { alert: Alert }) {
       <Badge tone={isGrave(alert) ? "bad" : "warn"}>{words(alert.rule)}</Badge>
       <span>{isZombie ? <a href={href("connections")}>{alert.subject}</a> : <AddressLink address={alert.subject} />}</span>
       <time class="muted">{since(alert.since)}</time>
-      <span class="muted" title={alert.summary}>
-        {alert.summary}
-      </span>
+      <span class="muted">{alert.summary}</span>
     </li>
   );
 }

@@ -32,7 +32,13 @@ function Result({ query }: { query: string }) {
   return (
     <Card title="Result" about={polled.data && `${size}. It took ${duration(seconds)}.`}>
       <Loaded from={polled}>
-        {(answer) => (rows.length > 0 ? <PagedTable columns={columnsOf(answer)} rows={rows} size={50} /> : <Empty title="No rows" />)}
+        {(answer) =>
+          rows.length > 0 ? (
+            <PagedTable name="result" id={() => ""} columns={columnsOf(answer)} rows={rows} size={50} />
+          ) : (
+            <Empty title="No rows" />
+          )
+        }
       </Loaded>
     </Card>
   );

@@ -1,29 +1,47 @@
 import type { Subscription } from "../broker";
 import { count, plural } from "../format";
-import { remove } from "../http";
 import { Action } from "../ui/dialog";
-import { Empty, Page } from "../ui/layout";
+import { Empty, Notice, Page } from "../ui/layout";
 import { ListCard, useListing } from "../ui/listing";
-import type { Column } from "../ui/table";
-import { Send } from "./actions";
+import { type Column, Facts } from "../ui/table";
 import { Destinations } from "./destinations";
+import { Send } from "./send";
 
-const Unsubscribe = ({ id, name, messages }: Subscription) => (
-  <Action
-    label="Delete"
-    title={`Delete the subscription ${name}?`}
-    verb="Delete"
-    danger
-    act={async () => {
-      await remove(`api/v1/subscriptions/${encodeURIComponent(id)}`);
-      return `Deleted ${name}.`;
-    }}
-  >
-    <p>This removes it for good, with the {plural(messages, "message")} that it holds.</p>
-  </Action>
-);
+const isCollectors = ({ name }: Subscription) => name.startsWith("sluice-collector-");
 
-const firstOf = ([first = "", ...rest]: string[]) => first.replace("topic://", "") + (rest.length > 0 ? ` and ${rest.length} more` : "");
+function Unsubscribe(subscription: Subscription) {
+  const { id, name, client_id, topics, messages } = subscription;
+  return (
+    <Action
+      label="Delete"
+      title={`Delete the subscription ${name}?`}
+      verb="Delete"
+      danger
+      call={({ sure }) => (sure || !isCollectors(subscription) ? { method: "DELETE", path: `subscriptions/${id}` } : undefined)}
+      done={(_, { count }) => `Deleted ${name}, with ${plural(count, "message")}.`}
+    >
+      <Facts
+        facts={[
+          ["Client", client_id || "Any"],
+          ["Topics", topics.map(topicName).join(", ")],
+        ]}
+      />
+      <p>This removes it for good, with the {plural(messages, "message")} that it holds.</p>
+      {isCollectors(subscription) && (
+        <>
+          <Notice>This is a collector's own. It keeps the events that the collector has yet to record.</Notice>
+          <label class="tick">
+            <input name="sure" type="checkbox" />
+            That collector is gone for good, or its history may have a gap
+          </label>
+        </>
+      )}
+    </Action>
+  );
+}
+
+const topicName = (address: string) => address.replace("topic://", "");
+const firstOf = ([first = "", ...rest]: string[]) => topicName(first) + (rest.length > 0 ? ` and ${rest.length} more` : "");
 
 const columns: Column<Subscription>[] = [
   { title: "Name", sort: "name", cell: (row) => row.name },
@@ -35,12 +53,12 @@ const columns: Column<Subscription>[] = [
 ];
 
 export function Topics() {
-  const listing = useListing<Subscription>("api/v1/subscriptions", { sort: "messages" });
+  const listing = useListing<Subscription>("subscriptions", "api/v1/subscriptions", { sort: "messages" });
   const empty = <Empty title="No durable or shared subscriptions">They keep a topic's messages on disk until a consumer takes them.</Empty>;
   return (
     <Page title="Topics" about="Each subscriber of a topic gets its own copy of a message." actions={<Send kind="topic" />}>
       <Destinations kind="topic" empty={<Empty title="No topics yet">A topic appears when a client first uses it.</Empty>} />
-      <ListCard title="Subscriptions" listing={listing} rows={listing.data?.items} columns={columns} id={(row) => row.id} empty={empty} />
+      <ListCard title="Subscriptions" listing={listing} columns={columns} id={(row) => row.id} empty={empty} />
     </Page>
   );
 }

@@ -2,7 +2,8 @@
 
 import { useState } from "preact/hooks";
 import { count, moment, words } from "../format";
-import { get } from "../http";
+import { queryPatience } from "../history";
+import { request } from "../http";
 import { usePoll } from "../poll";
 import { href } from "../route";
 import { Badge, Card, Empty, Loaded, Page, Problem, Search, type Tone } from "../ui/layout";
@@ -76,10 +77,10 @@ const columns: Column<Step>[] = [
   { title: "Time", cell: (step) => exactly.format(new Date(step.time)) },
   { title: "Event", cell: (step) => <Badge tone={tones[step.event] ?? "plain"}>{words(step.event)}</Badge> },
   { title: "Destination", cell: (step) => <AddressLink address={step.destination} /> },
-  { title: "Client", cell: (step) => step.client_id },
+  { title: "Client", cell: (step) => step.client_id, class: "minor" },
   { title: "User", cell: (step) => step.user, class: "minor" },
   { title: "Peer", cell: (step) => step.peer, class: "minor" },
-  { title: "Detail", cell: detailOf, class: "prose" },
+  { title: "Detail", cell: detailOf, class: "prose minor" },
 ];
 
 const describe = ({ destination, began, ended, reason }: Gap) =>
@@ -94,7 +95,7 @@ const Way = ({ message }: { message: Message }) => (
       <Problem key={i}>Steps may be missing {describe(gap)}</Problem>
     ))}
     {message.omitted && <Problem>{count(message.omitted)} steps in the middle are left out. The table trace has them all.</Problem>}
-    <PagedTable columns={columns} rows={message.steps} size={50} />
+    <PagedTable name={`steps-${message.message}`} id={(step) => step.time} columns={columns} rows={message.steps} size={50} />
   </Card>
 );
 
@@ -116,7 +117,8 @@ function Ways({ answer: { messages, more, since, gaps, warning } }: { answer: An
 }
 
 function Found({ query }: { query: string }) {
-  const polled = usePoll(query, 0, (signal) => get<Answer>(`api/v1/trace?${new URLSearchParams({ q: query })}`, signal));
+  const path = `api/v1/trace?${new URLSearchParams({ q: query })}`;
+  const polled = usePoll(query, 0, (signal) => request<Answer>({ path, patience: queryPatience }, signal));
   return <Loaded from={polled}>{(answer) => <Ways answer={answer} />}</Loaded>;
 }
 

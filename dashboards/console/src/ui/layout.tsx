@@ -2,7 +2,8 @@
 
 import type { ComponentChildren as Children } from "preact";
 import { useEffect } from "preact/hooks";
-import type { Polled } from "../poll";
+import { clock, sentence } from "../format";
+import { type Polled, silentSince } from "../poll";
 import { Icon, type IconName } from "./icon";
 
 export type Tone = "good" | "warn" | "bad" | "plain";
@@ -62,14 +63,41 @@ export const Problem = ({ children }: { children: Children }) => (
   </div>
 );
 
-/** Shows what has been loaded. If it could not be renewed, it is dimmed and the cause is given. */
-export function Loaded<T>({ from, children }: { from: Polled<T>; children: (data: T) => Children }) {
+/** Says that something needs a look, though nothing has failed. */
+export const Notice = ({ children }: { children: Children }) => (
+  <div class="problem notice" role="status">
+    <Icon name="alert" />
+    <span>{children}</span>
+  </div>
+);
+
+/** Shows what has been loaded. If that is no longer current, it is dimmed, and its time and the cause are given. */
+export function Loaded<T>({ from: { data, at, error, stale, pending }, children }: { from: Polled<T>; children: (data: T) => Children }) {
+  const isSaidAbove = silentSince.use() !== undefined && data !== undefined;
   return (
     <>
-      {from.error && <Problem>{from.error}</Problem>}
-      {from.data !== undefined && <div class={from.error ? "loaded stale" : "loaded"}>{children(from.data)}</div>}
-      {from.data === undefined && !from.error && <div class="loading" role="status" aria-label="Loading" />}
+      {error && !isSaidAbove && (
+        <Problem>
+          {sentence(error)} {at && `What follows is from ${clock(at)}.`}
+        </Problem>
+      )}
+      {data !== undefined && (
+        <div class={stale ? "loaded stale" : "loaded"} aria-busy={pending}>
+          {children(data)}
+        </div>
+      )}
+      {data === undefined && !error && <div class="loading" role="status" aria-label="Loading" />}
     </>
+  );
+}
+
+/** Stays in view for as long as Sluice does not answer. */
+export function Silence() {
+  const since = silentSince.use();
+  return since === undefined ? null : (
+    <div class="banner">
+      <Problem>Sluice has not answered since {clock(since)}. Nothing on this page is live.</Problem>
+    </div>
   );
 }
 

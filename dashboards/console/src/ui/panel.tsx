@@ -29,7 +29,7 @@ function usePanel({ panel, seconds, filters }: Props) {
 
 export function StatPanel(props: Props) {
   const { title, description, warning, critical, empty } = props.panel;
-  const { data: [result] = [], error } = usePanel(props);
+  const { data: [result] = [], error, stale } = usePanel(props);
   const figures = result?.series ?? result?.columns?.filter(({ type }) => type === "number") ?? [];
   // There is one for each broker.
   const values = figures
@@ -38,32 +38,38 @@ export function StatPanel(props: Props) {
   const worst = Math.max(...values);
   const tone = critical && worst >= critical ? "bad" : warning && worst >= warning ? "warn" : undefined;
   const text = values.map(writerOf(figures[0]?.unit)).join(" · ") || (result && empty) || "–";
-  return <Stat label={title} value={error ? "–" : text} note={error ?? description} tone={tone} />;
+  return <Stat label={title} value={stale ? "–" : text} note={error ?? description} tone={stale ? undefined : tone} />;
 }
 
+const onAPhone = 2; // So many columns fit.
+const linked = ["destination", "subject"];
 const identifiers = ["rule", "event", "state"];
 
 function resultColumns({ columns = [] }: Result): Column<Record<string, Cell>>[] {
   const telling = columns.filter(({ name, values }) => (name === "broker" ? new Set(values).size > 1 : values.some((v) => v !== "")));
-  return telling.map(({ name, type, unit }) => ({
+  return telling.map(({ name, type, unit }, i) => ({
     title: words(name),
-    class: type === "number" ? "figure" : undefined,
+    class: `${type === "number" ? "figure" : linked.includes(name) ? "name" : ""} ${i < onAPhone ? "" : "minor"}`,
+    sort: (row) => row[name],
     cell: ({ [name]: value = null }) => {
       if (value === null || typeof value === "number") return writerOf(unit)(value);
       if (typeof value === "boolean") return value ? "Yes" : "No";
       if (type === "time") return moment(value);
-      if (name === "destination" || name === "subject") return <AddressLink address={value} />;
+      if (linked.includes(name)) return <AddressLink address={value} />;
       return identifiers.includes(name) ? words(value) : value;
     },
   }));
 }
 
-function ResultTable({ result, empty }: { result: Result; empty: string }) {
+/** A row's words say which it is. Its figures change from poll to poll. */
+const rowID = (row: Record<string, Cell>) => JSON.stringify(Object.values(row).filter((value) => typeof value === "string"));
+
+function ResultTable({ name, result, empty }: { name: string; result: Result; empty: string }) {
   const rows = rowsOf(result);
   if (rows.length === 0) return <Empty title={empty} />;
   return (
     <>
-      <PagedTable columns={resultColumns(result)} rows={rows} />
+      <PagedTable name={name} id={rowID} columns={resultColumns(result)} rows={rows} />
       {result.notice && <p class="pager">{result.notice}</p>}
     </>
   );
@@ -92,7 +98,7 @@ export function CardPanel(props: Props) {
       <Loaded from={usePanel(props)}>
         {(results) =>
           panel.look === "table" ? (
-            <ResultTable result={results[0] ?? {}} empty={empty} />
+            <ResultTable name={panel.title.toLowerCase().replaceAll(" ", "-")} result={results[0] ?? {}} empty={empty} />
           ) : (
             <ResultChart {...props} results={results} empty={empty} />
           )
