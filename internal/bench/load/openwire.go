@@ -109,9 +109,12 @@ func (o *openWire) leave() {
 		}
 	}
 	last := &frame.RemoveInfo{Kind: frame.ConnectionID, Object: frame.ID{Connection: o.session.Connection}, LastDelivered: frame.UnknownDelivered}
-	o.expect(last, func([]byte) { o.left = true })
+	o.expect(last, func([]byte) {
+		o.write(&frame.ShutdownInfo{}) // Sent any sooner, it may make ActiveMQ close the socket before it has answered.
+		o.flush()
+		o.left = true
+	})
 	o.write(last)
-	o.write(&frame.ShutdownInfo{})
 }
 
 func (o *openWire) consume(input []byte) (used int, err error) {
