@@ -5,6 +5,8 @@ import "time"
 // Node is the statistics of one member of a Sluice cluster. The figures of one that is not reachable are unknown.
 type Node struct {
 	Name       string
+	Cluster    string // the id of its cluster
+	Address    string // its cluster port, if it has one and is reachable
 	Reachable  bool
 	Voter      bool
 	ShardsLed  int64
@@ -35,7 +37,8 @@ type Node struct {
 // Map is the node as a statistics reply.
 func (n Node) Map() Map {
 	return Map{
-		String("nodeName", n.Name), Bool("reachable", n.Reachable), Bool("voter", n.Voter),
+		String("nodeName", n.Name), String("clusterId", n.Cluster), String("clusterAddress", n.Address),
+		Bool("reachable", n.Reachable), Bool("voter", n.Voter),
 		Long("shardsLed", n.ShardsLed), Long("replicaLag", n.ReplicaLag), Long("electionCount", n.Elections),
 		Long("diskUsage", n.DiskBytes), Long("memoryUsage", n.MemoryBytes),
 		Long("syncCount", n.Syncs), Long("syncMicros", n.SyncTime.Microseconds()),
@@ -49,7 +52,8 @@ func (n Node) Map() Map {
 func ReadNode(m Map) Node {
 	millis := func(key string) time.Duration { return time.Duration(m.Count(key)) * time.Millisecond }
 	return Node{
-		Name: m.Text("nodeName"), Reachable: m.Flag("reachable"), Voter: m.Flag("voter"),
+		Name: m.Text("nodeName"), Cluster: m.Text("clusterId"), Address: m.Text("clusterAddress"),
+		Reachable: m.Flag("reachable"), Voter: m.Flag("voter"),
 		ShardsLed: m.Count("shardsLed"), ReplicaLag: m.Count("replicaLag"), Elections: m.Count("electionCount"),
 		DiskBytes: m.Count("diskUsage"), MemoryBytes: m.Count("memoryUsage"),
 		Syncs: m.Count("syncCount"), SyncTime: time.Duration(m.Count("syncMicros")) * time.Microsecond,

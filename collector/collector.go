@@ -22,6 +22,7 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/chdb"
 	"github.com/sluicemq/sluice/collector/history"
@@ -263,6 +264,14 @@ func (c *Collector) Public() error { return c.shared.Public(c.sources) }
 
 // Passwords returns those by which the collector logs in to its brokers, by user name.
 func (c *Collector) Passwords() map[string]string { return source.Passwords(c.sources) }
+
+// Nodes returns the members of the cluster that the collector watches, or nil if it watches other brokers too.
+func (c *Collector) Nodes() []advisory.Node {
+	if len(c.sources) != 1 {
+		return nil
+	}
+	return c.sources[0].Nodes()
+}
 
 // Trace is the handler for /api/v1/trace.
 func (c *Collector) Trace() http.Handler { return c.trace }

@@ -27,3 +27,21 @@ func Remote(config RemoteConfig) (*Client, error) {
 	}
 	return cluster.NewClient(config.Nodes, secret, cmp.Or(config.Log, slog.Default())), nil
 }
+
+// These are how a collector lets the processes of a cluster reach it, by Client.DialCollector.
+type (
+	Offer = cluster.Offer
+	Port  = cluster.Port
+)
+
+// ErrNoCollector is the error of Client.DialCollector while no collector has an Offer open.
+var ErrNoCollector = cluster.ErrNoCollector
+
+// NewOffer returns the listener of a collector. It needs no Nodes, and its Run must follow.
+func NewOffer(config RemoteConfig) (*Offer, error) {
+	secret, err := wire.NewSecret(config.Secret, config.FormerSecret)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.NewOffer(secret, cmp.Or(config.Log, slog.Default())), nil
+}

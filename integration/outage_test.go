@@ -1,7 +1,6 @@
 package integration_test
 
 import (
-	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -12,8 +11,7 @@ import (
 func TestACollectorThatStartsDuringAnOutageStillServesItsUsers(t *testing.T) {
 	t.Parallel()
 	node := harness.Node(t, "--config", withUsers(t, "root, admin: true", "eye, monitor: true", "gone, monitor: true"))
-	broker := url.URL{Scheme: "stomp", User: url.UserPassword("eye", passwordOf("eye")), Host: node.STOMP}
-	collect := harness.Launch(t, "collect", "--nodes", node.Cluster, "--broker", broker.String()).AwaitReady()
+	collect := harness.Launch(t, "collect", "--nodes", node.Cluster, "--broker", brokerAs("eye", node)).AwaitReady()
 	expectText(t, runAs(t, node, "root", "", "user", "remove", "gone"), "status 0")
 	awaitText(t, "401", func() string { return callAs(t, collect, "gone", "POST /sql SELECT 1") })
 	node.Kill()

@@ -167,6 +167,7 @@ func (w *session) endPoll() error {
 	round, rows := w.round, w.rows
 	round.Connections, round.Destinations = w.connections, w.tracker.EndPoll(round.Time, w.silence, &rows)
 	zombies, alerts := w.Monitor.Observe(&round)
+	w.setNodes(round.Nodes)
 
 	w.watch = w.tracker.Watch()
 	w.bookmark.advance(round.Time)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/collector/alert"
 	"github.com/sluicemq/sluice/collector/history"
 	"github.com/sluicemq/sluice/internal/backoff"
@@ -58,6 +59,7 @@ type Source struct {
 	mu       sync.Mutex
 	state    error
 	lastName string
+	nodes    []advisory.Node // These are from the latest poll.
 }
 
 var errConnecting = errors.New("connecting")
@@ -75,6 +77,19 @@ func (s *Source) setName(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastName = name
+}
+
+// Nodes returns the members of a Sluice cluster, as of the latest poll.
+func (s *Source) Nodes() []advisory.Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nodes
+}
+
+func (s *Source) setNodes(nodes []advisory.Node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.nodes = nodes
 }
 
 // Ready returns nil once the broker's present state has been read, for as long as it is being watched.

@@ -52,7 +52,7 @@ func (c Client) ask(ctx context.Context, base *url.URL, query string, out io.Wri
 
 func failure(base *url.URL, response *http.Response) error {
 	if response.StatusCode == http.StatusNotFound && response.Header.Get("X-ClickHouse-Exception-Code") == "" {
-		return failover.Next(fmt.Errorf("%s keeps no history: point --url at `sluice up` or `sluice collect`", base.Redacted()))
+		return failover.Next(fmt.Errorf("%s keeps no history, and reaches no collector: point --url at `sluice up` or `sluice collect`", base.Redacted()))
 	}
 	var text tail
 	_, _ = io.Copy(&text, response.Body) // The text that has come says more than why the rest did not.

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"embed"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -35,6 +34,9 @@ type Console struct {
 	History *charts.History // This is nil without a collector.
 	// Readable says why History cannot be asked now.
 	Readable func() error
+	// Relay takes the place of a History that is nil. It leads to the cluster's collector, while HasCollector says so.
+	Relay        http.Handler
+	HasCollector func() bool
 }
 
 // Handler serves / and what is below /console/, to those who may monitor.
@@ -44,7 +46,11 @@ func (c Console) Handler() http.Handler {
 	mux.HandleFunc("GET /console/{file}", file)
 	mux.HandleFunc("GET /console/about", c.about)
 	mux.HandleFunc("GET /console/pulse", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, struct{}{}) })
-	mux.HandleFunc("POST /console/chart", c.chart)
+	chart := c.Relay
+	if chart == nil {
+		chart = http.HandlerFunc(c.chart)
+	}
+	mux.Handle("POST /console/chart", chart)
 	return access.Require(access.Monitor, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -60,7 +66,7 @@ func file(w http.ResponseWriter, r *http.Request) {
 func (c Console) about(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusOK, map[string]any{
 		"version": c.Version, "user": access.Caller(r.Context()).Name, "signedOn": access.BearerToken(r) != "",
-		"broker": c.Broker, "history": c.History != nil, "dashboards": charts.Dashboards,
+		"broker": c.Broker, "history": c.History != nil || c.HasCollector(), "dashboards": charts.Dashboards,
 	})
 }
 
@@ -86,10 +92,6 @@ func (c Console) chart(w http.ResponseWriter, r *http.Request) {
 	q, err := readQuestion(w, r)
 	if err != nil {
 		refuse(w, http.StatusBadRequest, err)
-		return
-	}
-	if c.History == nil {
-		refuse(w, http.StatusNotFound, errors.New("this process keeps no history: ask one that runs `sluice up` or `sluice collect`"))
 		return
 	}
 	if err := c.Readable(); err != nil {

@@ -15,7 +15,7 @@ import (
 const depth = `"query":{"kind":"queues","metric":"depth"}`
 
 func TestConsoleServesItselfAndExplainsRefusals(t *testing.T) {
-	node := console.Console{Version: "v1.2.3", Broker: true}
+	node := console.Console{Version: "v1.2.3", Broker: true, Relay: http.NotFoundHandler(), HasCollector: func() bool { return false }}
 	starting := console.Console{History: new(charts.History), Readable: func() error { return errors.New("ClickHouse is starting") }}
 	for name, c := range map[string]struct {
 		console       console.Console
@@ -27,7 +27,7 @@ func TestConsoleServesItselfAndExplainsRefusals(t *testing.T) {
 		"the bundle":         {node, "GET /console/console.js", "", 200, "console/about"},
 		"no such file":       {node, "GET /console/main.tsx", "", 404, "not found"},
 		"its parts":          {node, "GET /console/about", "", 200, `"history":false`},
-		"no collector":       {node, "POST /console/chart", `{` + depth + `,"seconds":60}`, 404, "keeps no history"},
+		"no collector":       {node, "POST /console/chart", `{` + depth + `,"seconds":60}`, 404, "page not found"},
 		"ClickHouse is away": {starting, "POST /console/chart", `{` + depth + `,"seconds":60}`, 503, "ClickHouse is starting"},
 		"no range":           {starting, "POST /console/chart", `{` + depth + `}`, 400, "seconds"},
 		"too many points":    {starting, "POST /console/chart", `{` + depth + `,"seconds":60,"points":1001}`, 400, "at most 1000 points"},

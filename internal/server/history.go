@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/internal/access"
 	"github.com/sluicemq/sluice/internal/config"
 	"github.com/sluicemq/sluice/internal/lifecycle"
+	"github.com/sluicemq/sluice/internal/web"
 )
 
 // historyShare is the part of max-memory that `sluice up` gives to its embedded ClickHouse.
@@ -61,7 +62,11 @@ func (p *process) addCollector(context.Context) (err error) {
 // addConsole comes after the other parts, since it shows whichever there are.
 func (p *process) addConsole(context.Context) (err error) {
 	c := console.Console{Version: p.options.Version, Broker: p.cluster != nil}
-	if p.collector != nil {
+	if p.collector == nil {
+		relay := web.Relay(p.cluster, p.log)
+		p.routes.SQL, p.routes.Trace = relay, relay
+		c.Relay, c.HasCollector = relay, p.cluster.HasCollector
+	} else {
 		c.History, err = charts.Open(p.collector.Reader())
 		if err != nil {
 			return err
@@ -75,6 +80,36 @@ func (p *process) addConsole(context.Context) (err error) {
 	p.routes.Console = c.Handler()
 	p.guardHistory()
 	return nil
+}
+
+// offerHistory lets every node and gateway of a collector's cluster show the history, to that cluster's users.
+// So a collector that is not told its cluster does that only if it has neither other brokers nor users of its own.
+func (p *process) offerHistory(context.Context) error {
+	if p.collector == nil || p.cluster == nil && p.seeds != nil {
+		return nil
+	}
+	ports := p.watchedPorts
+	if p.cluster != nil {
+		ports = p.cluster.Ports
+	}
+	offer, err := engine.NewOffer(engine.RemoteConfig{Secret: p.config.Secret, FormerSecret: p.config.FormerSecret, Log: p.log})
+	if err != nil {
+		return err
+	}
+	p.parts = append(p.parts,
+		lifecycle.Part{Name: "relay", Run: func(ctx context.Context) error { return p.routes.ServeRelayed(ctx, offer, p.log) }},
+		lifecycle.Part{Name: "offer", Run: func(ctx context.Context) error {
+			offer.Run(ctx, ports)
+			return nil
+		}})
+	return nil
+}
+
+func (p *process) watchedPorts() (ports []engine.Port) {
+	for _, node := range p.collector.Nodes() {
+		ports = append(ports, engine.Port{Cluster: node.Cluster, Address: node.Address})
+	}
+	return ports
 }
 
 // guardHistory keeps a collector that has no users of its own as closed as its brokers are. Whoever knows a login in

@@ -95,7 +95,8 @@ var steps = map[config.Command][]step{
 // Run serves until ctx ends or a part fails.
 func Run(ctx context.Context, options Options) error {
 	p := &process{options: options}
-	first, last := []step{(*process).configure, (*process).listen}, []step{(*process).addCertificateWatch, (*process).addConsole, (*process).addLogins}
+	first := []step{(*process).configure, (*process).listen}
+	last := []step{(*process).addCertificateWatch, (*process).addConsole, (*process).addLogins, (*process).offerHistory}
 	for _, add := range slices.Concat(first, steps[options.Kind], last) {
 		if err := add(p, ctx); errors.Is(err, errStoppedAsStandby) {
 			return nil

@@ -30,7 +30,7 @@ func (l Logins) guard(next http.Handler) http.Handler {
 		switch path := r.URL.Path; {
 		case path == "/healthz" || path == "/readyz":
 			serveAs(access.User{})
-		case l.NeedCertificate && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0):
+		case l.NeedCertificate && !isCertified(r):
 			text(http.StatusForbidden, "this server needs a client certificate")(w, r)
 		case path == "/ws": // STOMP and AMQP have logins of their own.
 			serveAs(access.User{})
@@ -41,6 +41,8 @@ func (l Logins) guard(next http.Handler) http.Handler {
 		}
 	})
 }
+
+func isCertified(r *http.Request) bool { return r.TLS != nil && len(r.TLS.VerifiedChains) > 0 }
 
 // adminsOnly makes one exception: monitors may see how the cluster is.
 func adminsOnly(next http.Handler) http.Handler {

@@ -34,8 +34,8 @@ type Routes struct {
 	MoreHosts []string     // It may be reached under these names too.
 	AnyHost   bool         // It may be reached under any name.
 	Ready     func() error // It returns nil, or why the process cannot do its job.
-	SQL       http.Handler // It is nil without a collector.
-	Trace     http.Handler // It is nil without a collector.
+	SQL       http.Handler // It is nil in a standby.
+	Trace     http.Handler // It is nil in a standby.
 	WebSocket http.Handler // It is nil without an edge.
 	Cluster   http.Handler // It is nil in a collector.
 	Profiles  http.Handler // It is nil in a collector.
@@ -46,9 +46,7 @@ type Routes struct {
 // Handler serves the routes.
 func (r Routes) Handler() http.Handler {
 	mux := http.NewServeMux()
-	console := orElse(r.Console, "this node is standing by: open the console of the one that is active")
-	mux.Handle("/{$}", console)
-	mux.Handle("/console/", console)
+	r.mountHistory(mux)
 	mux.Handle("GET /healthz", text(http.StatusOK, "ok"))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, request *http.Request) {
 		if err := r.Ready(); err != nil {
@@ -57,9 +55,6 @@ func (r Routes) Handler() http.Handler {
 			text(http.StatusOK, "ready")(w, request)
 		}
 	})
-	for pattern, reader := range map[string]http.Handler{"/sql": r.SQL, "GET /api/v1/trace": r.Trace} {
-		mux.Handle(pattern, access.Require(access.Monitor, orElse(reader, "this process keeps no history: ask one that runs `sluice up` or `sluice collect`")))
-	}
 	mux.Handle("/ws", orElse(r.WebSocket, "this process takes no clients: connect to a node or a gateway"))
 	for path, api := range map[string]http.Handler{"/api/v1/cluster": r.Cluster, "/api/v1/profiles": r.Profiles, "/api/v1/users": r.Users} {
 		api = adminsOnly(orElse(api, "this process is no part of a cluster: ask a node or a gateway"))
@@ -73,6 +68,15 @@ func (r Routes) Handler() http.Handler {
 		origins.AddInsecureBypassPattern(path)
 	}
 	return r.guardHost(origins.Handler(r.guard(r.audit(mux))))
+}
+
+// mountHistory adds the routes that a collector also serves to the nodes and gateways of its cluster.
+func (r Routes) mountHistory(mux *http.ServeMux) {
+	const standingBy = "this node is standing by: ask the one that is active"
+	mux.Handle("/{$}", orElse(r.Console, standingBy))
+	mux.Handle("/console/", orElse(r.Console, standingBy))
+	mux.Handle("/sql", access.Require(access.Monitor, orElse(r.SQL, standingBy)))
+	mux.Handle("GET /api/v1/trace", access.Require(access.Monitor, orElse(r.Trace, standingBy)))
 }
 
 // guardHost defeats DNS rebinding, by which a site points its own name at this machine so that its pages
@@ -104,15 +108,22 @@ func text(status int, body string) http.HandlerFunc {
 
 // Serve serves until ctx ends. It leaves WebSocket connections to their owner.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	server := &http.Server{
+	return serve(ctx, newServer(handler, log), descriptors.Guard(listener, descriptors.HTTP, log))
+}
+
+func newServer(handler http.Handler, log *slog.Logger) *http.Server {
+	return &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
+}
+
+func serve(ctx context.Context, server *http.Server, listener net.Listener) error {
 	defer server.Close()
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(descriptors.Guard(listener, descriptors.HTTP, log)) }()
+	go func() { failed <- server.Serve(listener) }()
 	select {
 	case err := <-failed:
 		return err

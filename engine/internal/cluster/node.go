@@ -79,6 +79,7 @@ type Node struct {
 	profiles  profile.Server
 	balancer  balancer
 	gateways  callerCertificates
+	offers    offers
 
 	saved    atomic.Pointer[placement.Roster]
 	latest   atomic.Pointer[report]
@@ -122,6 +123,9 @@ func Open(config Config) (n *Node, err error) {
 	n.server.Handlers[forProfiles] = n.serveProfiles
 	n.server.Handlers[forOperators] = n.serveOperator
 	n.server.Handlers[forBackups] = n.serveBackup
+	n.offers.spare = make(chan net.Conn)
+	n.server.Handlers[forOffers] = n.offers.hold
+	n.server.Handlers[forCollector] = n.offers.connect
 	if err := n.restore(); err != nil {
 		return nil, err
 	}

@@ -30,6 +30,7 @@ type report struct {
 	Clients             map[string]string // The address at which its edge takes each protocol.
 	Peers               []string          // The node means to found a cluster with these.
 	Ready               bool
+	Collector           bool // A collector can be reached through the node.
 	Disk                budget.Level
 	Trouble             string // It says why the node cannot write, if it cannot.
 	Memory, DiskLimit   int64
@@ -127,6 +128,7 @@ func (n *Node) describe() report {
 	if own := n.watcher.certificate.Load(); own != nil {
 		r.Certificates = append(r.Certificates, *own)
 	}
+	r.Collector = n.offers.recent()
 	r.OpenShards = int(n.balancer.openShards.Load())
 	r.Planned, _ = n.balancer.planned.Load().([]rebalance.Move)
 	var used int64

@@ -11,7 +11,7 @@ import (
 func (n *Node) statistics() (nodes []advisory.Node) {
 	p := n.watcher.view()
 	for _, m := range p.Members {
-		node, seen := advisory.Node{Name: m.Name}, p.up(m.ID)
+		node, seen := advisory.Node{Name: m.Name, Cluster: p.Cluster}, p.up(m.ID)
 		for _, shard := range p.HeldBy(m.ID) {
 			r, _ := p.replicaOf(shard, m)
 			node.Voter = node.Voter || r.Voter
@@ -24,6 +24,7 @@ func (n *Node) statistics() (nodes []advisory.Node) {
 			node.Reachable, node.MemoryBytes = true, seen.Memory
 			node.Stalled, node.Problem = seen.Trouble != "", seen.Trouble
 			node.DiskRoom, node.FullIn, node.DiskFull = seen.DiskRoom, seen.FullIn, seen.Disk >= budget.Low
+			node.Address = p.port(seen).Address
 			for shard, r := range seen.Shards {
 				p.addReplica(&node, m, shard, r)
 			}

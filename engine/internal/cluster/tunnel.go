@@ -28,8 +28,7 @@ func (w *watcher) dialNode(ctx context.Context, node string, purpose wire.Purpos
 
 // Tunnels returns the listener at which the tunnels to a service arrive. It must be called before Run.
 func (n *Node) Tunnels(service string) net.Listener {
-	l := &tunnels{arrivals: make(chan net.Conn)}
-	l.open, l.close = context.WithCancel(context.Background())
+	l := newTunnels()
 	n.server.Handlers[forTunnel(service)] = l.serve
 	return l
 }
@@ -38,6 +37,12 @@ type tunnels struct {
 	arrivals chan net.Conn
 	open     context.Context
 	close    context.CancelFunc
+}
+
+func newTunnels() *tunnels {
+	l := &tunnels{arrivals: make(chan net.Conn)}
+	l.open, l.close = context.WithCancel(context.Background())
+	return l
 }
 
 func (l *tunnels) serve(ctx context.Context, conn net.Conn, _ wire.Greeting) {
