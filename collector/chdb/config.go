@@ -35,15 +35,16 @@ func (s *Server) configure(address string) ([]string, error) {
 	memory := cmp.Or(s.config.Memory, defaultMemory)
 	size := func(n int64) string { return strconv.FormatInt(n, 10) }
 	// Syncs would compete with the broker's, so the kernel is given time to write what has been merged, if there is room to wait.
-	syncMerges, linger := "0", "45"
+	syncMerges, linger, partsPerMerge := "0", "45", "8"
 	if s.config.Tight {
 		syncMerges = "1"
 		linger = "1"
+		partsPerMerge = "5"
 	}
 	config := strings.NewReplacer(
 		"$database", s.config.Database, "$writerHash", hashOf(s.writer.Password), "$readerHash", hashOf(s.reader.Password),
 		"$lastResort", size(memory+lastResort), "$readers", size(memory/2), "$query", size(memory/8*3), "$spill", size(memory/6), "$merges", size(memory/4), "$cache", size(memory/32),
-		"$syncMerges", syncMerges, "$linger", linger,
+		"$syncMerges", syncMerges, "$linger", linger, "$partsPerMerge", partsPerMerge,
 		"$keepFree", size(s.config.KeepFree), "$largestPart", size(cmp.Or(s.config.LargestPart, defaultLargestPart)), "$temporary", size(s.config.Temporary),
 	).Replace(configTemplate)
 	in := func(name string) string { return filepath.Join(s.config.Dir, name) }

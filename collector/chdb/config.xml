@@ -24,6 +24,9 @@
     <cleanup_delay_period_random_add>0</cleanup_delay_period_random_add>
     <max_cleanup_delay_period>2</max_cleanup_delay_period>
     <max_bytes_to_merge_at_max_space_in_pool>$largestPart</max_bytes_to_merge_at_max_space_in_pool>
+    <!-- Each file of a small part costs a block, and each merge writes its rows again. -->
+    <write_marks_for_substreams_in_compact_parts>false</write_marks_for_substreams_in_compact_parts>
+    <merge_selector_base>$partsPerMerge</merge_selector_base>
     <!-- A merge holds a block of each part, and a buffer for each column. -->
     <max_parts_to_merge_at_once>10</max_parts_to_merge_at_once>
     <merge_max_block_size_bytes>1048576</merge_max_block_size_bytes>
