@@ -45,7 +45,7 @@ func awaitTrace(t *testing.T, server *harness.Server, search string, want ...str
 
 func TestTraceTellsWhereAMessageWentAndWhoSentItThere(t *testing.T) {
 	t.Parallel()
-	users := usersSection("root, admin: true", "shop, admin: true", "worker, admin: true", "eye, monitor: true", "nobody")
+	users := usersSection("root, admin: true", "shop, admin: true", "worker, admin: true", "eye, monitor: true", "nobody, receive: ['topic://ActiveMQ.Advisory.>']")
 	up := harness.Up(t, "--config", harness.File(t, users+"\npolicies:\n  - {queue: orders, trace-headers: region}\n"))
 	shop, worker := dialAs(t, up, "shop"), dialAs(t, up, "worker")
 
@@ -79,6 +79,9 @@ func TestTraceTellsWhereAMessageWentAndWhoSentItThere(t *testing.T) {
 	expectText(t, callAs(t, up, "eye", "POST /sql SELECT count() FROM trace WHERE message IN (SELECT message FROM trace_digests WHERE digest IN ("+digest+"))"), "200 3")
 	expectText(t, runAs(t, up, "eye", "", "trace", "orderId=3"), `no message has had "orderId=3" since`, "status 1")
 	expectText(t, callAs(t, up, "nobody", "GET /api/v1/trace?q=x"), "403")
+	listener := dialAs(t, up, "nobody")
+	listener.Post(frame.New(frame.Subscribe, "id", "1", "destination", "/topic/ActiveMQ.Advisory.Trace"))
+	expectError(t, listener, "monitor")
 	for query, refusal := range map[string]string{"": "say what to look for", "q=x&limit=0": "from 1 to 1000", "q=a=" + strings.Repeat("x", 257): "256 bytes"} {
 		expectText(t, callAs(t, up, "eye", "GET /api/v1/trace?"+query), "400", refusal)
 	}
