@@ -76,6 +76,7 @@ var expected = map[string]string{
 	"consumers unacknowledged of one": "stuck …=5 short",
 
 	"connections closed":            "Closed=10 short",
+	"connections ended":             "T|cron…|disconnected|sluice||127.0.0.1:#|…",
 	"connections endings":           "disconnected|10|…",
 	"connections flapping":          "sluice|cron|127.0.0.1||10|…|disconnected",
 	"connections now":               "sluice|stuck|ann|127.0.0.1:#|stomp/1.2|sluice|#; sluice|worker|ann|…; sluice|sender||127.0.0.1:#|stomp/1.2|sluice|#",

@@ -152,7 +152,9 @@ func TestEachRightIsDenied(t *testing.T) {
 	for _, c := range [][3]string{
 		{"", "GET /healthz", "200"},
 		{"", "GET /api/v1/cluster", "401"},
-		{"", "GET /", "401"},
+		{"", "GET /", "200"},
+		{"", "GET /console/about", "401"},
+		{"shop", "POST /login", "403"},
 		{"stranger", "GET /api/v1/whoami", "401"},
 		{"shop", "GET /api/v1/whoami", `200 {"name":"shop"`},
 		{"shop", "GET /api/v1/cluster", "403"},

@@ -8,10 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/oauth2-proxy/mockoidc"
 
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/integration/stomptest"
@@ -30,6 +33,21 @@ func findChromium(t testing.TB) string {
 		t.Fatal(err)
 	}
 	return chromium
+}
+
+// walk runs one of the browser's tests in dashboards/console/test.
+func walk(t *testing.T, chromium, name string, variables ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 8*harness.Patience)
+	defer cancel()
+	npm := exec.CommandContext(ctx, "npm", "run", "--silent", "walk")
+	npm.Dir, npm.WaitDelay = consoleDir, time.Second
+	npm.Env = slices.Concat(os.Environ(), variables, []string{"CHROMIUM=" + chromium, "WALK=" + name})
+	output, err := npm.CombinedOutput()
+	t.Logf("%s", output)
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // The walk itself is dashboards/console/test/walk.ts. This sets its stage, and checks what it left behind.
@@ -58,21 +76,36 @@ func TestConsoleInChromium(t *testing.T) {
 	gateway := harness.Gateway(t, node)
 	collect := harness.Launch(t, "collect", "--broker", "stomp://"+node.STOMP, "--poll-interval", "500ms").AwaitReady()
 
-	ctx, cancel := context.WithTimeout(t.Context(), 4*harness.Patience)
-	defer cancel()
-	walk := exec.CommandContext(ctx, "npm", "run", "--silent", "walk")
-	walk.Dir, walk.WaitDelay = consoleDir, time.Second
-	walk.Env = append(os.Environ(), "CHROMIUM="+chromium, "DESCRIPTION="+longDescription,
+	walk(t, chromium, "walk", "DESCRIPTION="+longDescription, "ALONE="+harness.Node(t).URL(""),
 		"UP="+up.URL(""), "NODE_URL="+node.URL(""), "GATEWAY="+gateway.URL(""), "COLLECT="+collect.URL(""))
-	output, err := walk.CombinedOutput()
-	t.Logf("%s", output)
-	if err != nil {
-		t.Fatal(err)
-	}
 
 	awaitRows(t, up, "SELECT countIf(close_reason LIKE '%closed from the console%') FROM connections WHERE client_id = 'demo-shipping-old'", "1")
 	awaitRows(t, up, "SELECT destination, depth FROM queues WHERE destination NOT LIKE '%.%' ORDER BY destination",
 		"queue://parcels 0", "queue://parked 1", "queue://refunds 1")
+}
+
+func TestConsoleShowsNothingStaleAsLive(t *testing.T) {
+	chromium := findChromium(t)
+	node := harness.Node(t, "--config", harness.File(t, "policies: [{queue: small, max-length: 1}]"))
+	stomptest.Dial(t, node.STOMP, "client-id", "client-a").Send("/queue/orders", "first")
+	stomptest.Dial(t, node.STOMP, "client-id", "client-b")
+	collect := harness.Launch(t, "collect", "--broker", "stomp://"+node.STOMP, "--poll-interval", "500ms").AwaitReady()
+	three := harness.Found(t, 3)
+	walk(t, chromium, "trouble", "NODE_URL="+node.URL(""), fmt.Sprint("NODE_PID=", node.PID()),
+		"COLLECT="+collect.URL(""), fmt.Sprint("COLLECT_PID=", collect.PID()), "THREE="+three.Nodes[0].URL(""))
+	node.Wait() // The walk has killed it.
+}
+
+func TestConsoleLogsInAndOut(t *testing.T) {
+	chromium := findChromium(t)
+	p := startProvider(t)
+	p.QueueUser(&mockoidc.MockUser{Subject: "1", PreferredUsername: "bob", Groups: []string{"watchers"}})
+	users := usersSection("root, admin: true", "shop, send: orders") + "  - {name: 'group:watchers', monitor: true}\n"
+	node := harness.Node(t, "--config", harness.File(t, users), "--oidc-issuer", p.Issuer(), "--oidc-client-id", p.ClientID,
+		"--oidc-client-secret", p.ClientSecret, "--oidc-scopes", "groups", "--oidc-user-claim", "preferred_username")
+	expectText(t, callAs(t, node, "root", fmt.Sprintf(`POST /api/v1/users/eye {"password":%q,"grant":{"monitor":true}}`, passwordOf("eye"))), "200")
+	dialAs(t, node, "shop").Send("/queue/orders", "first")
+	walk(t, chromium, "logins", "NODE_URL="+node.URL(""), "PROVIDER="+p.Addr(), "PASSWORD="+passwordOf(""))
 }
 
 // BenchmarkConsole reports how long each page takes to load in a new browser window, with so many queues, each with

@@ -148,7 +148,7 @@ func TestTheConsoleSignsOnThroughTheProvider(t *testing.T) {
 		return fetchText(&http.Client{Jar: jar}, request)
 	}
 	p.QueueUser(&mockoidc.MockUser{Subject: "1", PreferredUsername: "cook", Groups: []string{"canteen"}})
-	expectText(t, visit("GET", "/"), "403", "none of the groups", "/local-login")
+	expectText(t, visit("GET", "/login"), "403", "none of the groups", "with a password")
 	expectText(t, visit("GET", "/login/callback?code=1&state=forged"), "403", "did not begin")
 
 	groups := []string{"Watch Keepers"}
@@ -156,7 +156,7 @@ func TestTheConsoleSignsOnThroughTheProvider(t *testing.T) {
 		groups = append(groups, fmt.Sprint("department-", i))
 	}
 	p.QueueUser(&mockoidc.MockUser{Subject: "2", PreferredUsername: "bob", Groups: groups})
-	expectText(t, visit("GET", "/"), "200", "console.js")
+	expectText(t, visit("GET", "/login"), "200", "console.js")
 	first := visit("GET", "/api/v1/whoami")
 	expectText(t, first, `"name":"bob"`, `"monitor":true`)
 	harness.Eventually(t, func() error {
@@ -166,7 +166,6 @@ func TestTheConsoleSignsOnThroughTheProvider(t *testing.T) {
 		return nil
 	})
 	expectText(t, visit("GET", "/api/v1/users"), "403")
-	expectText(t, callAs(t, node, "root", "GET /local-login"), "200", "console.js")
 	visit("POST", "/logout")
 	expectText(t, visit("GET", "/api/v1/whoami"), "401")
 }

@@ -97,9 +97,11 @@ var Kinds = []Kind{
 		connectionEvents("connection_closed").metric("closed", "Closed", Count, "sum(n)"),
 		table("now", "Connections now", `SELECT broker, client_id AS client, user, peer, protocol, node, seconds AS open_for
 			FROM connections`+where(ofUser, "closed IS NULL")+"ORDER BY opened, client", units{"open_for": Seconds}),
-		table("endings", "Why connections ended", `SELECT if(close_reason = '', 'not given', close_reason) AS reason, count() AS connections,
+		table("endings", "Why connections ended", "SELECT "+closeReason+` AS reason, count() AS connections,
 			median(seconds) AS usual_life FROM connections`+where(ofUser, during("closed"))+"GROUP BY reason ORDER BY connections DESC, reason",
 			units{"connections": Count, "usual_life": Seconds}),
+		table("ended", "Ended connections", "SELECT closed AS ended, if(client_id = '', connection_id, client_id) AS client, "+closeReason+
+			" AS reason, broker, user, peer, seconds AS lasted FROM connections"+where(ofUser, during("closed"))+"ORDER BY ended DESC", units{"lasted": Seconds}),
 		table("flapping", "Flapping clients now", `SELECT broker, client, host, user, connections, mean_seconds AS mean_life, usual_reason
 			FROM flapping_clients`+where(ofUser)+"ORDER BY connections DESC", units{"mean_life": Seconds}),
 	}},
@@ -140,6 +142,7 @@ var Kinds = []Kind{
 			FROM nodes`+where(ofNode)+"ORDER BY broker, node", units{"sync": Milliseconds, "disk": Bytes, "memory": Bytes}),
 		table("watch", "Age of the last poll now", "SELECT broker, dateDiff('millisecond', last_poll, now64()) / 1000 AS age FROM brokers"+
 			where(alive("last_poll"))+"ORDER BY broker", units{"age": Seconds}),
+		table("observed", "Brokers now", "SELECT broker, last_poll, toBool(watched) AS watched FROM brokers"+where()+"ORDER BY broker", nil),
 		table("gaps", "Gaps in the history", "SELECT began, broker, seconds AS lasted, reason FROM gaps"+where(overlaps)+"ORDER BY began DESC", units{"lasted": Seconds}),
 		table("annotations", "Gaps, as annotations", "SELECT began AS time, ifNull(ended, now64()) AS timeEnd, 'not observed' AS title, "+
 			plain("concat(broker, ': ', reason)")+" AS text FROM gaps"+where(overlaps)+"ORDER BY began DESC", nil),
@@ -152,6 +155,9 @@ var Kinds = []Kind{
 		names("event", "Kinds of event", "(SELECT kind AS event FROM events"+where(inRange)+")"),
 	}},
 }
+
+// closeReason leaves out the ports that a network's error names, so that like reasons are equal.
+const closeReason = `if(close_reason = '', 'not given', replaceRegexpAll(close_reason, '(\\d\\.\\d+|\\]):\\d+', '\\1'))`
 
 var nodeCounts = samples{sumsPolls: true, rows: `SELECT time, broker, '' AS name, countIf(reachable) AS up, countIf(NOT reachable) AS down,
 	maxOrNullIf(replica_lag, reachable) AS lag FROM node_stats` + where(inRange, ofNode) + "GROUP BY time, broker"}

@@ -130,6 +130,7 @@ var Dashboards = []Dashboard{
 		panel(Lines, 12, "Open connections", "Connections of all users. A line that only rises is a leak.", each("connections", "open")), churn,
 		panel(Lines, 12, "Zombies over time", "How many connections were zombies.", each("zombies", "count")),
 		panel(Table, 12, "Why connections ended", "Connections that closed in the time range, by the broker's reason.", each("connections", "endings")).or("None ended"),
+		panel(Table, 24, "Ended connections", "Each connection that closed in the time range, latest first.", each("connections", "ended")).or("None ended"),
 		panel(Table, 24, "Flapping clients", "Clients with ten or more short connections in the last ten minutes.", each("connections", "flapping")).or("No client is flapping"),
 		panel(Table, 24, "Connections now", "Open connections, oldest first.", each("connections", "now")).or("Nobody is connected"),
 	}},

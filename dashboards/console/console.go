@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/dashboards/charts"
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/access/cookie"
 )
 
 const (
@@ -39,24 +40,25 @@ type Console struct {
 	HasCollector func() bool
 }
 
-// Handler serves / and what is below /console/, to those who may monitor.
+// Handler serves / and what is below /console/: its files to anybody, and its answers to those who may monitor.
 func (c Console) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", file)
 	mux.HandleFunc("GET /console/{file}", file)
-	mux.HandleFunc("GET /console/about", c.about)
-	mux.HandleFunc("GET /console/pulse", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, struct{}{}) })
-	chart := c.Relay
-	if chart == nil {
-		chart = http.HandlerFunc(c.chart)
+	answer := func(pattern string, h http.HandlerFunc) { mux.Handle(pattern, access.Require(access.Monitor, h)) }
+	answer("GET /console/about", c.about)
+	answer("GET /console/pulse", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, struct{}{}) })
+	chart := c.chart
+	if c.Relay != nil {
+		chart = c.Relay.ServeHTTP
 	}
-	mux.Handle("POST /console/chart", chart)
-	return access.Require(access.Monitor, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	answer("POST /console/chart", chart)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-cache") // An upgrade must show at once.
 		mux.ServeHTTP(w, r)
-	}))
+	})
 }
 
 func file(w http.ResponseWriter, r *http.Request) {
@@ -65,7 +67,7 @@ func file(w http.ResponseWriter, r *http.Request) {
 
 func (c Console) about(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusOK, map[string]any{
-		"version": c.Version, "user": access.Caller(r.Context()).Name, "signedOn": access.BearerToken(r) != "",
+		"version": c.Version, "user": access.Caller(r.Context()).Name, "canLogOut": cookie.Any(r),
 		"broker": c.Broker, "history": c.History != nil || c.HasCollector(), "dashboards": charts.Dashboards,
 	})
 }

@@ -58,6 +58,8 @@ func (g *Gate) Guard(next http.Handler) http.Handler {
 			challenge := `Basic realm="Sluice", charset="UTF-8"`
 			if BearerToken(r) != "" {
 				challenge = `Bearer realm="Sluice", error="invalid_token"`
+			} else if r.Header.Get("X-Requested-With") != "" { // The console has a login page, and wants no dialog of the browser's.
+				challenge = `Cookie realm="Sluice"`
 			}
 			w.Header().Set("WWW-Authenticate", challenge)
 			refuse(w, http.StatusUnauthorized, err)

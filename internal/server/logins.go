@@ -61,7 +61,7 @@ func (p *process) listen(context.Context) (err error) {
 	p.gate = access.NewGate()
 	p.gate.Closed = !c.AllowAnonymous && p.sockets.exposed() != ""
 	p.gate.Failed = p.reportFailedLogin
-	p.routes.Logins = web.Logins{Gate: p.gate, NeedCertificate: c.RequireClientCert}
+	p.routes.Logins = web.Logins{Gate: p.gate, NeedCertificate: c.RequireClientCert, Sessions: web.NewSessions(c.Secret)}
 	if err := p.addExternalLogins(); err != nil {
 		return err
 	}

@@ -8,6 +8,8 @@ export const api = "api/v1/";
 export const pathOf = (kind: Kind, name: string) =>
   `${kind}s/${encodeURIComponent(["/", ".", ".."].includes(name) ? `${kind}://${name}` : name)}`;
 
+export const kindOf = (address: string): Kind => (/^(temp-)?topic:/.test(address) ? "topic" : "queue");
+
 export interface Counts {
   messages: number;
   bytes: number;
@@ -107,6 +109,25 @@ export interface Message {
   origin?: string;
   reason?: string;
   died?: number;
+}
+
+export interface Job {
+  id: string;
+  destination: string;
+  due: number;
+  fired: number;
+  period: number;
+  repeat: number;
+  cron: string;
+  size: number;
+}
+
+export interface Policy {
+  pattern: string;
+  settings: Record<string, string>;
+  source: string;
+  by: string;
+  changed: number;
 }
 
 export interface Outcome {

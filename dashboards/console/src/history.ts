@@ -13,6 +13,7 @@ export interface Query {
   kind: string;
   metric: string;
   filters?: Filters;
+  latest?: boolean;
   limit?: number;
 }
 
@@ -88,12 +89,19 @@ export const writerOf = (unit = "") => writers[unit] ?? ((n: Figure) => (Number.
 export interface About {
   version: string;
   user: string;
-  /** The user came by single sign-on, and so can log out. */
-  signedOn: boolean;
+  /** The user came by the login page, and not by a certificate. */
+  canLogOut: boolean;
   broker: boolean;
   history: boolean;
   dashboards: Dashboard[];
 }
 
-export const AboutContext = createContext<About>({ version: "", user: "", signedOn: false, broker: false, history: false, dashboards: [] });
+export const AboutContext = createContext<About>({
+  version: "",
+  user: "",
+  canLogOut: false,
+  broker: false,
+  history: false,
+  dashboards: [],
+});
 export const useAbout = () => useContext(AboutContext);

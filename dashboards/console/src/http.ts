@@ -29,8 +29,6 @@ export interface Call {
 }
 
 async function refusalOf(response: Response): Promise<Refused> {
-  // A single sign-on has ended. The server then answers the page itself by beginning another.
-  if (response.headers.get("WWW-Authenticate")?.startsWith("Bearer")) location.reload();
   const isJSON = response.headers.get("Content-Type")?.startsWith("application/json");
   return new Refused(response.status, isJSON ? ((await response.json()).error ?? "") : await response.text());
 }
@@ -52,7 +50,8 @@ export async function* stream(
     // The page's own address may hold a login, which fetch refuses.
     const response = await fetch(new URL(path, location.origin + location.pathname), {
       method,
-      headers: { ...(typeof body === "object" && { "Content-Type": "application/json" }), ...headers },
+      // The first header keeps the browser from asking for a password itself.
+      headers: { "X-Requested-With": "console", ...(typeof body === "object" && { "Content-Type": "application/json" }), ...headers },
       body: typeof body === "object" ? JSON.stringify(body) : body,
       signal: AbortSignal.any([signal, stop.signal]),
     });

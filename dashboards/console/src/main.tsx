@@ -3,21 +3,25 @@
 import { type ComponentChildren as Children, render } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { type About, AboutContext, useAbout } from "./history";
-import { explain, get, request } from "./http";
+import { explain, get } from "./http";
 import { Cluster } from "./pages/cluster";
 import { Connections } from "./pages/connections";
 import { DestinationPage } from "./pages/destination";
 import { History } from "./pages/history";
+import { Login, logOut, returnFromSignOn } from "./pages/login";
 import { Overview } from "./pages/overview";
+import { Policies } from "./pages/policies";
+import { Scheduled } from "./pages/scheduled";
 import { SQL } from "./pages/sql";
 import { Topics } from "./pages/topics";
 import { Trace } from "./pages/trace";
-import { usePoll, watchPulse } from "./poll";
+import { lockedOut, usePoll, watchPulse } from "./poll";
 import { href, type Route, useRoute } from "./route";
 import { Dialogs } from "./ui/dialog";
 import { Icon, type IconName } from "./ui/icon";
 import { Empty, Loaded, Page, Problem, Silence } from "./ui/layout";
 import { NoBroker, NoHistory } from "./ui/missing";
+import { Observation } from "./ui/observed";
 import "./style/index.css";
 
 interface Section {
@@ -30,6 +34,8 @@ interface Section {
 const sections: Section[] = [
   { title: "Overview", icon: "overview", pages: ["", "queue"] },
   { title: "Topics", icon: "topics", pages: ["topics", "topic"] },
+  { title: "Scheduled", icon: "scheduled", pages: ["scheduled"] },
+  { title: "Policies", icon: "policies", pages: ["policies"] },
   { title: "Connections", icon: "connections", pages: ["connections"] },
   { title: "Cluster", icon: "cluster", pages: ["cluster"] },
   { title: "Trace", icon: "trace", pages: ["trace"] },
@@ -49,12 +55,16 @@ function Content({ page, params }: Route) {
       return <Overview />;
     case "topics":
       return broker ? <Topics /> : instead("Topics", <NoBroker />);
+    case "scheduled":
+      return broker ? <Scheduled /> : instead("Scheduled", <NoBroker />);
+    case "policies":
+      return broker ? <Policies /> : instead("Policies", <NoBroker />);
     case "connections":
       return <Connections />;
     case "cluster":
       return broker ? <Cluster /> : instead("Cluster", <NoBroker />);
     case "trace":
-      return history ? <Trace params={params} /> : instead("Trace", <NoHistory />);
+      return history ? <Trace key={params.get("query")} params={params} /> : instead("Trace", <NoHistory />);
     case "history":
       return history ? <History params={params} /> : instead("History", <NoHistory />);
     case "sql":
@@ -69,11 +79,6 @@ function switchTheme() {
   const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem("theme", dataset.theme);
-}
-
-async function logOut() {
-  await request({ path: "logout", method: "POST" }, new AbortController().signal);
-  location.assign("logout");
 }
 
 const Sidebar = ({ page, about }: { page: string; about?: About }) => (
@@ -97,7 +102,7 @@ const Sidebar = ({ page, about }: { page: string; about?: About }) => (
           Switch theme
         </button>
         {about?.user && <p>Logged in as {about.user}</p>}
-        {about?.signedOn && (
+        {about?.canLogOut && (
           <button type="button" onClick={logOut}>
             Log out
           </button>
@@ -119,7 +124,9 @@ function Shell() {
         <Silence />
         {about.data ? (
           <AboutContext.Provider value={about.data}>
-            <Content key={`${route.page} ${route.params.get("name")} ${route.params.get("query")}`} {...route} />
+            <Observation>
+              <Content key={`${route.page} ${route.params.get("name")}`} {...route} />
+            </Observation>
           </AboutContext.Provider>
         ) : (
           <Loaded from={about}>{() => null}</Loaded>
@@ -131,6 +138,12 @@ function Shell() {
   );
 }
 
+function Console() {
+  const refusal = lockedOut.use();
+  return refusal ? <Login refusal={refusal} /> : <Shell />;
+}
+
+returnFromSignOn();
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
-render(<Shell />, document.body);
+render(<Console />, document.body);
 void watchPulse();

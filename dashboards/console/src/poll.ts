@@ -1,7 +1,7 @@
 // How pages keep up with Sluice, and know when they do not.
 
 import { useEffect, useState } from "preact/hooks";
-import { explain, get, isPassing } from "./http";
+import { explain, get, isPassing, Refused } from "./http";
 import { shared } from "./shared";
 
 export const pollEvery = 2000;
@@ -22,6 +22,9 @@ export interface Polled<T> {
 
 /** When Sluice last answered, for as long as it does not. */
 export const silentSince = shared<number | undefined>(undefined);
+
+/** Why the user must log in before going on. */
+export const lockedOut = shared<Refused | undefined>(undefined);
 
 const changes = shared(0);
 
@@ -63,13 +66,15 @@ export function usePoll<T>(key: string, every: number, load: (signal: AbortSigna
   return { data, at, error, stale: isSilent || error !== undefined, pending: state.key !== key, refresh: () => setRound((n) => n + 1) };
 }
 
-/** Asks every second whether Sluice is there, so that even a page which seldom polls knows within seconds. */
+/** Asks every second whether Sluice is there and lets the user look, so that even a page which seldom polls knows within seconds. */
 export async function watchPulse(heard = Date.now()) {
   const { signal } = new AbortController();
-  const answers = await get("console/pulse", signal).then(
-    () => true,
-    (error) => !isPassing(error),
+  const failure = await get("console/pulse", signal).then(
+    () => undefined,
+    (error: unknown) => error,
   );
+  if (failure instanceof Refused && [401, 403].includes(failure.status)) return lockedOut.set(failure);
+  const answers = !isPassing(failure);
   if (answers && silentSince.get() !== undefined) refreshAll();
   silentSince.set(answers ? undefined : heard);
   const latest = answers ? Date.now() : heard;

@@ -17,6 +17,21 @@ export interface Answer {
 const escapes: Record<string, string> = { b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", 0: "\0" };
 const field = (text: string) => (text === "\\N" ? null : text.replace(/\\(.)/gs, (_, letter) => escapes[letter] ?? letter));
 
+/** This line, which no row can be, says that the query has failed after its first rows. A tag and the message follow. */
+const lateError = "__exception__\r";
+
+async function readLateError(rest: AsyncGenerator<string>): Promise<Error> {
+  await rest.next();
+  return new Error((await rest.next()).value);
+}
+
+/** What went wrong, without ClickHouse's codes, its copy of the query, and its list of all that might have come next. */
+export const causeOf = (error: string) =>
+  error
+    .replace(/^Code: \d+\. DB::\w+: /, "")
+    .replace(/\.? (?:[Ii]n scope .*?(?=\. Maybe you meant|$)|Expected one of: .*)/s, "")
+    .replace(/(?:: while executing .*| \([A-Z_]+\)(?: \(version .*)?)$/s, "");
+
 /** Stops reading, and so stops the query, once it has enough. */
 export async function select(query: string, signal: AbortSignal): Promise<Answer> {
   if (/\bFORMAT\s+\w+[\s;]*$/i.test(query)) throw new Error("The console draws its own table: leave out FORMAT, or use sluice sql.");
@@ -24,7 +39,9 @@ export async function select(query: string, signal: AbortSignal): Promise<Answer
   const read: (string | null)[][] = [];
   let room = maxChars;
   let cut = false;
-  for await (const line of lines(call, signal, maxChars)) {
+  const answer = lines(call, signal, maxChars);
+  for await (const line of answer) {
+    if (line === lateError) throw await readLateError(answer);
     room -= line.length;
     cut = room < 0 || read.length === maxRows + 2;
     if (cut) break;

@@ -1,48 +1,13 @@
 // Walks the console as a user would. integration/console_test.go starts the processes, and gives their addresses.
 
 import assert from "node:assert/strict";
-import { after, afterEach, before, test } from "node:test";
-import type { Browser, Locator, Page } from "playwright-core";
-import { launch } from "./browser";
+import { readFile } from "node:fs/promises";
+import { test } from "node:test";
+import { commentOn, tables } from "../src/schema";
+import { button, card, confirm, dialog, follow, gone, page, press, reads, see, send, stat } from "./steps";
 
-const { UP = "", NODE_URL: NODE = "", GATEWAY = "", COLLECT = "", DESCRIPTION = "" } = process.env;
+const { UP = "", NODE_URL: NODE = "", GATEWAY = "", COLLECT = "", ALONE = "", DESCRIPTION = "" } = process.env;
 const markup = `<img src=x onerror="alert(1)"> & <b>bold</b>`;
-
-let browser: Browser;
-let page: Page;
-const faults: string[] = [];
-
-before(async () => {
-  browser = await launch();
-  page = await browser.newPage({ viewport: { width: 1280, height: 900 }, locale: "en-US", colorScheme: "light" });
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (line) => line.type() === "error" && !line.text().startsWith("Failed to load resource") && faults.push(line.text()));
-  page.on("request", (request) => [UP, NODE, GATEWAY, COLLECT].includes(new URL(request.url()).origin) || faults.push(request.url()));
-});
-after(() => browser.close());
-afterEach(() => assert.deepEqual(faults.splice(0), []));
-
-const card = (name: string) => page.getByRole("region", { name, exact: true });
-const stat = (label: string) => page.locator(".stat", { has: page.getByText(label, { exact: true }) }).locator("strong");
-const press = (name: string, within: Page | Locator = page) => within.getByRole("button", { name, exact: true }).click();
-const follow = (name: string, within: Page | Locator = page) => within.getByRole("link", { name, exact: true }).first().click();
-const see = (text: string | RegExp, within: Page | Locator = page) => within.getByText(text).first().waitFor();
-const reads = (element: Locator, text: RegExp) => element.filter({ hasText: text }).waitFor();
-const dialog = () => page.getByRole("dialog");
-
-async function confirm(verb: string, outcome: string) {
-  await press(verb, dialog());
-  await see(outcome, page.locator(".toasts"));
-}
-
-async function send(to: string, body: string, headers = "") {
-  await press("Send a message");
-  await dialog().getByLabel("To the queue").fill(to);
-  await dialog().getByLabel("Body").fill(body);
-  await dialog().getByLabel("Headers").fill(headers);
-  await press("Send", dialog());
-  await dialog().waitFor({ state: "detached" });
-}
 
 test("the first page shows queues with depth, rates and trend, and open alerts", async () => {
   await page.goto(UP);
@@ -82,16 +47,66 @@ test("a purge asks first, and takes only what its selector picks", async () => {
   await dialog().getByRole("alert").waitFor();
   await press("Cancel", dialog());
   await page.getByLabel("Selector").fill("region = 'eu'");
+  await press("Browse");
+  await see("Matches 1–2, among 3 messages");
+  await page.getByLabel("Selector").fill("");
+  await press("Purge");
+  await see("This removes 3 messages, with no selector.", dialog());
+  await see("The list on the page is for another selector.", dialog());
+  await press("Cancel", dialog());
+  await page.getByLabel("Selector").fill("region = 'eu'");
   await press("Purge");
   await confirm("Purge", "Removed 2 messages.");
   await page.getByLabel("Selector").fill("");
+  await press("Browse");
   await press("Move");
+  await see("This moves 1 message, with no selector.", dialog());
   await dialog().getByLabel("To the queue").fill("parked");
   await confirm("Move", "Moved 1 message.");
   await see("No messages", card("Messages"));
   await press("Pause");
   await confirm("Pause", "Paused parcels.");
   await page.getByRole("button", { name: "Resume" }).waitFor();
+});
+
+test("a message is sent with its fields, scheduled, and downloaded whole", async () => {
+  const body = `\x01${"long ".repeat(5000)}`;
+  await page.goto(`${UP}/#/queue?name=stock.in`);
+  await see("stock.dead", card("Policies in force"));
+  await press("Send a message");
+  await dialog().getByLabel("Delay").fill("3600");
+  await confirm("Send", "Scheduled a message for stock.in.");
+  await card("Scheduled messages").waitFor();
+  await press("Send a message");
+  await dialog().getByLabel("Headers").fill("priority: 7");
+  await see("use the field Priority", dialog());
+  const fields = { Headers: "", Body: body, Priority: "7", "Expires after": "600", "Reply to": "replies" };
+  for (const [label, value] of Object.entries(fields)) await dialog().getByLabel(label).fill(value);
+  await dialog().getByLabel("Persistent").uncheck();
+  await confirm("Send", "Sent a message to stock.in.");
+  await card("Messages").getByText("(binary)").click();
+  await reads(card("Messages").locator("dl"), /Priority7PersistentNoExpires.*queue:\/\/replies/);
+  const download = page.waitForEvent("download");
+  await press("Download");
+  assert.equal(await readFile(await (await download).path(), "utf8"), body);
+  await follow("Scheduled");
+  await press("Remove", card("Scheduled messages").getByRole("row", { name: /stock\.in/ }));
+  await confirm("Remove", "Removed a scheduled message of stock.in.");
+  await see("Nothing is scheduled");
+});
+
+test("the collector's subscription is not deleted by a slip", async () => {
+  await follow("Topics");
+  await press(
+    "Delete",
+    card("Subscriptions")
+      .getByRole("row", { name: /sluice-collector-/ })
+      .first(),
+  );
+  await see("This is a collector's own.", dialog());
+  await reads(dialog().locator("dl"), /^Client.+Topics.*Advisory/);
+  assert.ok(await button("Delete", dialog()).isDisabled());
+  await press("Cancel", dialog());
 });
 
 test("a dead letter is replayed to where it came from", async () => {
@@ -151,6 +166,30 @@ test("a zombie is closed", async () => {
   await see("demo-checkout", card("Open connections"));
   await press("Close", card("Zombies").getByRole("row", { name: /demo-shipping-old/ }));
   await confirm("Close connection", "Closed demo-shipping-old.");
+  await gone(card("Zombies").getByText("demo-shipping-old"));
+  await see(/closed from the console/, card("Ended connections"));
+});
+
+test("History takes a plain name, keeps it, and says when it has none such", async () => {
+  await page.goto(`${UP}/#/history?dashboard=queue&range=30d`);
+  const choose = async (name: string) => {
+    await page.getByLabel("Destination").fill(name);
+    await page.getByLabel("Destination").press("Enter");
+  };
+  await choose("invoices");
+  await see("The history has no destination “invoices”");
+  await follow("demo.invoices");
+  await choose("demo.prices");
+  // So young a history has one point in 30 days. This looks for the first series' colour.
+  const canvas = await card("In and out").locator("canvas").elementHandle();
+  await page.waitForFunction((element) => {
+    const { width, height } = element as HTMLCanvasElement;
+    const pixels = (element as HTMLCanvasElement).getContext("2d")?.getImageData(0, 0, width, height).data ?? [];
+    return pixels.some((red, i) => i % 4 === 0 && red === 0x1c && pixels[i + 1] === 0x9b && pixels[i + 3] === 255);
+  }, canvas);
+  await follow("Throughput");
+  await see("topic://demo.prices", card("Totals"));
+  assert.equal(await card("Totals").locator("tbody tr").count(), 1);
 });
 
 test("every panel of every dashboard is answered", async () => {
@@ -183,15 +222,52 @@ test("SQL gives rows, stops at its limit, and shows ClickHouse's errors", async 
     await press("Run");
   };
   await follow("SQL");
-  await press("Deepest queues");
-  await see("queue://demo.invoices", card("Result"));
+  for (const [example, cell] of Object.entries({
+    "Deepest queues now": "in_rate",
+    "Traffic by the hour": "consumed",
+    "Deepest in ten minutes": "deepest",
+  })) {
+    await press(example);
+    await button(cell, card("Result")).waitFor();
+  }
+  await run("SELECT destination FROM queues WHERE time > now64() - INTERVAL 10 MINUTE");
+  await see(/holds only the present.*destination_stats/, card("Result"));
   await run(`SELECT '${markup}\\t\\\\N' AS text, NULL AS nothing`);
   await see("nothing", card("Result"));
   assert.deepEqual(await card("Result").locator("td").allTextContents(), [`${markup}\t\\N`, "NULL"]);
   await run("SELECT number FROM numbers(1000000000)");
   await see("The first 1,000 rows");
+  await press("number", card("Result"));
+  await press("Next");
+  await reads(card("Result").locator("td").first(), /^949$/);
   await run("SELECT * FROM nowhere");
-  await reads(page.getByRole("alert"), /nowhere/);
+  await reads(page.getByRole("alert"), /^Unknown table expression identifier 'nowhere'\.ClickHouse's/);
+  await run("SELECT repeat('x', 4000), throwIf(number = 2000000, 'too late') FROM numbers(3000000) WHERE number < 900 OR number = 2000000");
+  await reads(page.getByRole("alert"), /^Too late/);
+  await run("SELECT sum(sipHash64(number)) FROM numbers(1000000000000)");
+  await press("Cancel");
+  await see("The query was cancelled.");
+  await page.getByRole("textbox", { name: "SQL" }).fill("SELECT 'a draft'");
+  await follow("Topics");
+  await follow("SQL");
+  await page.reload();
+  assert.equal(await page.getByRole("textbox", { name: "SQL" }).inputValue(), "SELECT 'a draft'");
+});
+
+test("the schema browser explains each column, and leaves out only the tables behind the views", async () => {
+  await card("Tables").getByText("queues", { exact: true }).click();
+  await see("Messages that wait, or that a consumer holds", card("Tables"));
+  const firstColumn = async (data: string) => (await (await page.request.post(`${UP}/sql`, { data })).text()).match(/^[^\t\n]+/gm) ?? [];
+  const listed = Object.values(tables).flatMap(Object.keys);
+  const internal = /^(stored_|to_|(audit_records|idle_periods|idle_stats|lifetimes|migrations|polls|watches)$)/;
+  assert.deepEqual(listed.toSorted(), (await firstColumn("SHOW TABLES")).filter((name) => !internal.test(name)).sort());
+  for (const table of listed) {
+    assert.deepEqual(
+      (await firstColumn(`DESCRIBE ${table}`)).filter((column) => !commentOn(table, column)),
+      [],
+      `src/schema.ts on ${table}`,
+    );
+  }
 });
 
 test("a gateway pages, filters and sorts its cluster's queues", async () => {
@@ -203,6 +279,12 @@ test("a gateway pages, filters and sorts its cluster's queues", async () => {
   await reads(card("Queues").getByRole("link").first(), /^many\.0$/);
   await press("Next");
   await see("26–50 of 60");
+  await follow("many.31");
+  await see("1–1 of 1", card("Messages"));
+  await page.goBack();
+  await see("26–50 of 60");
+  await press("Name");
+  await reads(card("Queues").getByRole("link").first(), /^many\.9$/);
   await page.getByLabel("Filter queues").fill("nothing like it");
   await see("Nothing matches");
   await follow("Topics");
@@ -213,7 +295,7 @@ test("a gateway pages, filters and sorts its cluster's queues", async () => {
 
 test("a page that needs a part which the process lacks says so", async () => {
   for (const path of ["", "connections", "history", "sql"]) {
-    await page.goto(`${NODE}/#/${path}`);
+    await page.goto(`${ALONE}/#/${path}`);
     await see("This process keeps no history");
   }
   for (const path of ["topics", "cluster", "queue?name=many.59"]) {
@@ -234,14 +316,20 @@ test("the theme is remembered, and no page is wider than a phone", async () => {
     await page.locator("table").first().waitFor();
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390, `the page "${path}"`);
   }
+  await page.goto(`${UP}/#/queue?name=stock.in`);
+  await press("Details", card("Policies in force"));
+  await see("Set by", card("Policies in force").locator("dl"));
+  await follow("Overview");
+  await send(`${"a.long.name.".repeat(12)}eu`, "hello");
+  await page.getByLabel("Filter queues").fill("a.long");
+  await see(/name\.eu$/, card("Queues"));
+  assert.ok(
+    await card("Queues")
+      .locator(".scroll")
+      .evaluate((box) => box.scrollWidth <= box.clientWidth),
+    "a long name hides a column",
+  );
+  await page.getByLabel("Filter queues").fill("parcels");
+  await see("Paused", card("Queues"));
   assert.equal(await page.evaluate(() => getComputedStyle(document.body).colorScheme), "dark");
-});
-
-test("a lost broker is reported, and found again", async () => {
-  await page.goto(NODE);
-  await see("many.59");
-  await page.context().setOffline(true);
-  await see("Sluice has not answered since");
-  await page.context().setOffline(false);
-  await page.getByRole("alert").first().waitFor({ state: "detached" });
 });

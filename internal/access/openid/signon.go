@@ -13,10 +13,13 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/sluicemq/sluice/internal/access"
+	"github.com/sluicemq/sluice/internal/access/cookie"
 )
 
 const (
-	callbackPath = "/login/callback"
+	sessionCookie = "session-"
+	attemptCookie = "sign-on-"
+	callbackPath  = "/login/callback"
 	// A token is refreshed so long before it ends that the request which carries it still passes.
 	refreshMargin = 10 * time.Second
 )
@@ -29,28 +32,17 @@ type SignOn struct {
 	refreshing singleflight.Group
 }
 
-// Handler serves /login and /logout. To guarded, which is behind the gate, it shows a browser's cookies as a bearer token.
+// Handler serves GET /login. To guarded, which is behind the gate, it shows a browser's cookies as a bearer token.
 func (s *SignOn) Handler(guarded http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /login", s.begin)
 	mux.HandleFunc("GET "+callbackPath, s.finish)
-	// The browser asks for a password here, and then gives it for every path.
-	mux.Handle("GET /local-login", s.Gate.Guard(http.RedirectHandler("/", http.StatusSeeOther)))
-	mux.HandleFunc("POST /logout", func(w http.ResponseWriter, r *http.Request) { keep(w, r, sessionCookie, nil) })
-	mux.HandleFunc("GET /logout", func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "You have logged out of the console. To log in again, open /login.", http.StatusOK)
-	})
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" || access.CertifiedName(r.TLS) != "" || s.Gate.Open() {
 			guarded.ServeHTTP(w, r)
 			return
 		}
-		token, valid := s.session(w, r)
-		if !valid && r.URL.Path == "/" {
-			http.Redirect(w, r, "/login", http.StatusSeeOther)
-			return
-		}
-		if token != "" {
+		if token := s.session(w, r); token != "" {
 			r.Header.Set("Authorization", "Bearer "+token)
 		}
 		guarded.ServeHTTP(w, r)
@@ -65,7 +57,7 @@ func (s *SignOn) flow(r *http.Request) (*oauth2.Config, context.Context, error) 
 		return nil, nil, err
 	}
 	scheme := "http"
-	if isSecure(r) {
+	if cookie.IsSecure(r) {
 		scheme = "https"
 	}
 	c := s.Provider.config
@@ -82,7 +74,8 @@ func (s *SignOn) begin(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
-	keep(w, r, attemptCookie, []string{state, verifier})
+	cookie.ForgetAll(w, r) // An earlier login would come before this one.
+	cookie.Keep(w, r, attemptCookie, state, verifier)
 	http.Redirect(w, r, flow.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier)), http.StatusSeeOther)
 }
 
@@ -95,14 +88,14 @@ func (s *SignOn) finish(w http.ResponseWriter, r *http.Request) {
 		fail(w, err)
 		return
 	}
-	keep(w, r, attemptCookie, nil)
-	keep(w, r, sessionCookie, tokens)
+	cookie.Keep(w, r, attemptCookie)
+	cookie.Keep(w, r, sessionCookie, tokens...)
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }
 
 // redeem turns the code that a browser has brought back into its ID token and its refresh token.
 func (s *SignOn) redeem(r *http.Request) ([]string, error) {
-	state, verifier := kept(r, attemptCookie)
+	state, verifier := cookie.Kept(r, attemptCookie)
 	answer := r.URL.Query()
 	switch {
 	case state == "" || answer.Get("state") != state:
@@ -129,14 +122,14 @@ func tokensOf(grant *oauth2.Token, err error) ([]string, error) {
 }
 
 // session returns the browser's ID token, which it refreshes if that is due and can be done.
-func (s *SignOn) session(w http.ResponseWriter, r *http.Request) (token string, valid bool) {
-	token, refreshToken := kept(r, sessionCookie)
+func (s *SignOn) session(w http.ResponseWriter, r *http.Request) string {
+	token, refreshToken := cookie.Kept(r, sessionCookie)
 	if token == "" {
-		return "", false
+		return ""
 	}
 	user, err := s.Gate.CheckToken(r.Context(), token)
 	if refreshToken == "" || err == nil && time.Until(user.Expires) > refreshMargin {
-		return token, err == nil
+		return token
 	}
 	// A page makes several requests at once, and a refresh token may be good for only one use.
 	fresh, refreshErr, _ := s.refreshing.Do(refreshToken, func() (any, error) {
@@ -147,11 +140,11 @@ func (s *SignOn) session(w http.ResponseWriter, r *http.Request) (token string, 
 		return tokensOf(flow.TokenSource(ctx, &oauth2.Token{RefreshToken: refreshToken}).Token())
 	})
 	if refreshErr != nil {
-		return token, err == nil
+		return token
 	}
 	tokens := fresh.([]string)
-	keep(w, r, sessionCookie, tokens)
-	return tokens[0], true
+	cookie.Keep(w, r, sessionCookie, tokens...)
+	return tokens[0]
 }
 
 func fail(w http.ResponseWriter, err error) {
@@ -159,5 +152,5 @@ func fail(w http.ResponseWriter, err error) {
 	if access.IsDenial(err) {
 		status = http.StatusForbidden
 	}
-	http.Error(w, fmt.Sprintf("%v\n\nTo try again, open /login. To log in with a password, open /local-login.", err), status)
+	http.Error(w, fmt.Sprintf("%v\n\nTo try again, or to log in with a password, go back to the console.", err), status)
 }

@@ -26,7 +26,7 @@ function clearing(action: keyof typeof clearings, { queue, pick }: Selection) {
   const { will, did, noun } = clearings[action];
   const path = pathOf("queue", queue);
   const which = "place" in pick ? "" : pick.selector ? ` where ${pick.selector}` : ", with no selector";
-  const why = action === "replay" ? "that a consumer holds, or that came from no queue to which you may send" : "that a consumer holds";
+  const why = action === "replay" ? "that a consumer holds, or that cannot go back or that you may not send back" : "that a consumer holds";
   const left = (verb: string, { skipped }: Outcome) => (skipped ? ` ${verb} ${count(skipped)} ${why}.` : "");
   return {
     call: ({ to }: Fields, limit?: number): Call =>
@@ -59,7 +59,7 @@ export const Replay = (selection: Selection) => (
     {...clearing("replay", selection)}
   >
     <Unlisted {...selection} />
-    <p>Each returns to the queue that it came from, where consumers will get it again.</p>
+    <p>Each returns to the queue or the durable subscription that it came from, where consumers will get it again.</p>
   </Action>
 );
 
@@ -100,7 +100,7 @@ export const Delete = ({ kind, destination: { name, messages } }: { kind: Kind; 
   </Action>
 );
 
-export const Close = ({ id, client }: { id: string; client: string }) => (
+export const Close = ({ id, client, onDone }: { id: string; client: string; onDone?: () => void }) => (
   <Action
     label="Close"
     title={`Close ${client || id}?`}
@@ -108,6 +108,7 @@ export const Close = ({ id, client }: { id: string; client: string }) => (
     danger
     call={({ reason }) => ({ path: `connections/${encodeURIComponent(id)}/close`, body: { reason } })}
     done={() => `Closed ${client || id}.`}
+    onDone={onDone}
   >
     <p>The messages that it holds return to their queues, and its open transactions are rolled back. The client may connect again.</p>
     <label>

@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import type { Connection } from "../broker";
 import { count, duration, since, words } from "../format";
 import { historyEvery, useAbout } from "../history";
@@ -7,6 +8,7 @@ import { Badge, Card, Empty, Loaded, Page } from "../ui/layout";
 import { AddressLink } from "../ui/links";
 import { ListCard, useListing } from "../ui/listing";
 import { NoHistory } from "../ui/missing";
+import { Present } from "../ui/observed";
 import { Borrowed } from "../ui/panel";
 import { type Column, PagedTable } from "../ui/table";
 import { Close } from "./actions";
@@ -20,17 +22,22 @@ type Field = "connection_id" | "client_id" | "destination" | "reason" | "detail"
 function Zombies() {
   const { broker } = useAbout();
   const zombies = usePoll("", historyEvery, (signal) => records<Field>(zombiesNow, signal));
+  // The history lists a zombie until its next poll.
+  const [closed, setClosed] = useState<string[]>([]);
+  const close = ({ connection_id: id, client_id }: Record<Field, string>) => (
+    <Close id={id} client={client_id} onDone={() => setClosed([...closed, id])} />
+  );
   const columns: Column<Record<Field, string>>[] = [
-    { title: "Client", cell: (row) => row.client_id || row.connection_id },
-    { title: "Verdict", cell: (row) => <Badge tone="bad">{words(row.reason)}</Badge> },
+    { title: "Client", sort: (row) => row.client_id || row.connection_id, cell: (row) => row.client_id || row.connection_id },
+    { title: "Verdict", sort: (row) => row.reason, cell: (row) => <Badge tone="bad">{words(row.reason)}</Badge> },
     { title: "Evidence", class: "prose minor", cell: (row) => `It ${row.detail}` },
     { title: "Destination", class: "minor", cell: (row) => <AddressLink address={row.destination} /> },
-    { title: "Holds", class: "figure minor", cell: (row) => count(Number(row.unacknowledged)) },
-    { title: "For", class: "figure minor", cell: (row) => duration(Number(row.lasted)) },
-    { title: "", class: "figure action", cell: (row) => broker && <Close id={row.connection_id} client={row.client_id} /> },
+    { title: "Holds", class: "figure minor", sort: (row) => Number(row.unacknowledged), cell: (row) => count(Number(row.unacknowledged)) },
+    { title: "For", class: "figure minor", sort: (row) => Number(row.lasted), cell: (row) => duration(Number(row.lasted)) },
+    { title: "", class: "figure action", cell: (row) => broker && close(row) },
   ];
   return (
-    <Loaded from={zombies}>
+    <Loaded from={{ ...zombies, data: zombies.data?.filter((row) => !closed.includes(row.connection_id)) }}>
       {(rows) =>
         rows.length > 0 ? (
           <PagedTable name="zombies" id={(row) => row.connection_id} columns={columns} rows={rows} />
@@ -66,9 +73,16 @@ export function Connections() {
   return (
     <Page title="Connections" about={about}>
       <Card title="Zombies" about="Connections that are open and do not do their job.">
-        {history ? <Zombies /> : <NoHistory />}
+        {history ? (
+          <Present>
+            <Zombies />
+          </Present>
+        ) : (
+          <NoHistory />
+        )}
       </Card>
       {broker ? <Open /> : <Borrowed from="connections" title="Connections now" />}
+      {history && <Borrowed from="connections" title="Ended connections" />}
       {history && <Borrowed from="connections" title="Why connections ended" />}
     </Page>
   );

@@ -12,6 +12,8 @@ import type { Column } from "../ui/table";
 import { Close, Delete, Pause } from "./actions";
 import { FlowStats, LiveCharts, useMetered } from "./live";
 import { Messages } from "./messages";
+import { PoliciesInForce } from "./policies";
+import { Jobs } from "./scheduled";
 import { Send } from "./send";
 
 interface Props {
@@ -81,6 +83,8 @@ function Live({ kind, name }: Props) {
             {history ? <Recent address={destination.address} /> : <LiveCharts samples={destination.samples} />}
             <Consumers kind={kind} name={name} />
             {kind === "queue" && <Messages queue={name} live={polled} />}
+            <Jobs address={destination.address} />
+            <PoliciesInForce address={destination.address} />
           </>
         )}
       </Loaded>

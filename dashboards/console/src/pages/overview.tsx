@@ -6,6 +6,7 @@ import { href } from "../route";
 import { Badge, Card, Empty, Loaded, Page, Problem, Stat } from "../ui/layout";
 import { AddressLink } from "../ui/links";
 import { NoHistory } from "../ui/missing";
+import { Present } from "../ui/observed";
 import { Borrowed, recently, StatPanels } from "../ui/panel";
 import { Destinations } from "./destinations";
 import { FlowStats, LiveCharts, useMetered } from "./live";
@@ -39,9 +40,11 @@ function Alerts() {
       <Loaded from={alerts}>
         {({ list }) =>
           open === 0 ? (
-            <Empty title="No open alerts" icon="check">
-              Backlogs, dead letters and zombies would show here.
-            </Empty>
+            <Present>
+              <Empty title="No open alerts" icon="check">
+                Backlogs, dead letters and zombies would show here.
+              </Empty>
+            </Present>
           ) : (
             <ul class="alerts">
               {list.map((alert) => (

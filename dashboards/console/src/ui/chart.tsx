@@ -64,12 +64,18 @@ function options({ series, look, write }: Props, plain: () => Props, width: numb
           fill: solid ? `${colour}b0` : i === 0 && series.length <= 2 ? `${colour}1c` : undefined,
           width: solid ? 0 : 1.6,
           paths: look === "bars" ? bars(i) : undefined,
-          points: { show: false },
+          points: { show: false, size: 6, fill: colour, filter: look === "bars" ? undefined : lonePoints },
           value: (_plot, _value, _index, point) => write(valueAt(i, point ?? null)),
         };
       }),
     ],
   };
+}
+
+/** The values that have no neighbour, and so are part of no line. */
+function lonePoints(plot: uPlot, series: number): number[] {
+  const values = Array.from<Figure>(plot.data[series] ?? []);
+  return values.flatMap((value, i) => (value != null && values[i - 1] == null && values[i + 1] == null ? [i] : []));
 }
 
 /** At least a minute, so that the first samples have an axis. */

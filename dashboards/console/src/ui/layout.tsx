@@ -59,7 +59,7 @@ export const Empty = (props: { title: string; icon?: IconName; children?: Childr
 export const Problem = ({ children }: { children: Children }) => (
   <div class="problem" role="alert">
     <Icon name="alert" />
-    <span>{children}</span>
+    <div>{children}</div>
   </div>
 );
 
@@ -112,11 +112,11 @@ export const Tabs = ({ label, tabs }: { label: string; tabs: { name: string; hre
   </nav>
 );
 
-export const Search = (props: { label: string; value: string; onChange: (text: string) => void }) => (
+export const Search = (props: { label: string; hint?: string; value: string; onChange: (text: string) => void }) => (
   <input
     type="search"
     aria-label={props.label}
-    placeholder={props.label}
+    placeholder={props.hint ?? props.label}
     value={props.value}
     onInput={(event) => props.onChange(event.currentTarget.value)}
   />

@@ -15,6 +15,8 @@ export interface Listing<Row> extends Polled<Listed<Row>> {
   name: string;
   sort?: string;
   filter: string;
+  /** The filter is not the user's to choose. */
+  isFixed: boolean;
   /** Changes the filter, and returns to the first page. */
   narrow: (filter: string) => void;
   /** How many rows come before this page. */
@@ -49,6 +51,7 @@ export function useListing<Row>(name: string, path: string, options: Options = {
     name,
     sort: options.sort,
     filter: param("filter"),
+    isFixed: fixed?.[filterBy] !== undefined,
     narrow: (filter) => amend({ filter, page: "" }),
     first: passed.reduce((sum, page) => sum + Number.parseInt(page, 10), 0),
     back: passed.length > 0 ? turn(passed.slice(0, -1)) : undefined,
@@ -65,7 +68,9 @@ interface Props<Row> extends Pick<TableProps<Row>, "columns" | "id"> {
 
 export function ListCard<Row>({ title, about, listing, columns, id, empty }: Props<Row>) {
   const { name, sort, filter, first, back, forth } = listing;
-  const search = <Search label={`Filter ${title.toLowerCase()}`} value={filter} onChange={listing.narrow} />;
+  const search = !listing.isFixed && (
+    <Search label={`Filter ${title.toLowerCase()}`} hint="Filter" value={filter} onChange={listing.narrow} />
+  );
   const none = back || forth ? <Empty title="Nothing on this page" /> : filter ? <Empty title="Nothing matches" /> : empty;
   return (
     <Card title={title} about={about} actions={search}>

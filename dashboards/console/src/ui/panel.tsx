@@ -6,6 +6,7 @@ import { usePoll } from "../poll";
 import { Chart } from "./chart";
 import { Card, Empty, Loaded, Stat } from "./layout";
 import { AddressLink } from "./links";
+import { useHistoryFails, usePresent } from "./observed";
 import { type Column, PagedTable } from "./table";
 
 export const recently = 900; // This is in seconds.
@@ -18,18 +19,26 @@ interface Props {
   fit?: boolean;
 }
 
-function usePanel({ panel, seconds, filters }: Props) {
+/** Open alerts are not among these, since one of them may be that a broker is not observed. */
+const showsPresent = ({ queries }: Panel) =>
+  queries.some(({ kind, metric, latest }) => latest || (kind !== "alerts" && ["now", "flapping"].includes(metric)));
+
+function usePanel({ panel, seconds, filters: chosen }: Props) {
+  const fails = useHistoryFails();
+  const present = usePresent(chosen);
+  const { filters, unobserved } = showsPresent(panel) ? present : { filters: chosen, unobserved: undefined };
   // A long range changes slowly, and costs more to ask for.
   const every = Math.min(Math.max(historyEvery, seconds * 5), 60_000);
   const points = panel.look === "bars" ? 45 : undefined;
-  return usePoll(JSON.stringify([seconds, filters]), every, (signal) =>
+  const polled = usePoll(JSON.stringify([seconds, filters, present.unobserved, fails]), every, (signal) =>
     Promise.all(panel.queries.map((query) => ask({ ...query, filters }, seconds, signal, points))),
   );
+  return { ...polled, stale: polled.stale || fails, unobserved };
 }
 
 export function StatPanel(props: Props) {
   const { title, description, warning, critical, empty } = props.panel;
-  const { data: [result] = [], error, stale } = usePanel(props);
+  const { data: [result] = [], error, stale, unobserved } = usePanel(props);
   const figures = result?.series ?? result?.columns?.filter(({ type }) => type === "number") ?? [];
   // There is one for each broker.
   const values = figures
@@ -38,7 +47,8 @@ export function StatPanel(props: Props) {
   const worst = Math.max(...values);
   const tone = critical && worst >= critical ? "bad" : warning && worst >= warning ? "warn" : undefined;
   const text = values.map(writerOf(figures[0]?.unit)).join(" · ") || (result && empty) || "–";
-  return <Stat label={title} value={stale ? "–" : text} note={error ?? description} tone={stale ? undefined : tone} />;
+  if (stale || unobserved) return <Stat label={title} value="–" note={unobserved ?? error} />;
+  return <Stat label={title} value={text} note={description} tone={tone} />;
 }
 
 const onAPhone = 2; // So many columns fit.
@@ -93,11 +103,14 @@ function ResultChart({ panel, fit, results, empty }: Props & { results: Result[]
 export function CardPanel(props: Props) {
   const { panel } = props;
   const empty = panel.empty ?? "Nothing was recorded in this time";
+  const polled = usePanel(props);
   return (
     <Card title={panel.title} about={panel.description} wide={panel.width > 12}>
-      <Loaded from={usePanel(props)}>
+      <Loaded from={polled}>
         {(results) =>
-          panel.look === "table" ? (
+          polled.unobserved ? (
+            <Empty title={polled.unobserved} icon="alert" />
+          ) : panel.look === "table" ? (
             <ResultTable name={panel.title.toLowerCase().replaceAll(" ", "-")} result={results[0] ?? {}} empty={empty} />
           ) : (
             <ResultChart {...props} results={results} empty={empty} />
