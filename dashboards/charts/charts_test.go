@@ -224,6 +224,11 @@ func TestQueries(t *testing.T) {
 			}
 		}
 	})
+	t.Run("reasons that differ only in a port are one", func(t *testing.T) {
+		must(t, writer.Exec(t.Context(), `INSERT INTO sluice.lifetimes (broker, object, object_id, opened, closed, close_reason)
+			SELECT 'a', 'connection', toString(number), ?, ?, format('read tcp [::1]:61613->10.0.0.7:{}: reset', 40000 + number) FROM numbers(3)`, at(1), at(3)))
+		expect(t, h, charts.Query{Kind: "connections", Metric: "endings"}, minutes, "reason: [read tcp [::1]->10.0.0.7: reset]; connections: [3]; usual_life: [2]")
+	})
 	t.Run("nothing can be written", func(t *testing.T) {
 		if _, err := h.Select(t.Context(), "TRUNCATE TABLE alerts", nil, 1); err == nil || !strings.Contains(err.Error(), "readonly") {
 			t.Errorf("got %v, want a refusal", err)
