@@ -174,6 +174,8 @@ const (
 const (
 	// KeyOldestMessageAge is how many milliseconds a queue's oldest message has waited; 0 if it is empty.
 	KeyOldestMessageAge = "oldestMessageAge"
+	// KeyConnected is how many consumers read a topic now. It is left out if consumerCount says the same.
+	KeyConnected = "connectedCount"
 	// KeyWaits has a queue's latest histograms, for the collector: see package waits.
 	KeyWaits = "waits"
 	// KeyUnacknowledged is how many messages a consumer holds.

@@ -28,11 +28,11 @@ func Remote(config RemoteConfig) (*Client, error) {
 	return cluster.NewClient(config.Nodes, secret, cmp.Or(config.Log, slog.Default())), nil
 }
 
-// These are how a collector lets the processes of a cluster reach it, by Client.DialCollector.
-type (
-	Offer = cluster.Offer
-	Port  = cluster.Port
-)
+// Offer is how a collector lets the processes of a cluster reach it, by Client.DialCollector.
+type Offer = cluster.Offer
+
+// Port is where an Offer finds a node.
+type Port = cluster.Port
 
 // ErrNoCollector is the error of Client.DialCollector while no collector has an Offer open.
 var ErrNoCollector = cluster.ErrNoCollector

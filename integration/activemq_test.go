@@ -175,6 +175,7 @@ func alertOnActiveMQ(t *testing.T, mq *activeMQ) {
 		"zombie sick-hoarder", "zombie sick-mortal", "zombie sick-twin")
 	awaitRows(t, collect, "SELECT dead_lettered, redelivered FROM queues WHERE destination = 'queue://sick.poison'", `1 \N`)
 	awaitRows(t, collect, everZombies)
+	t.Run("console", func(t *testing.T) { walk(t, findChromium(t), "activemq", "COLLECT="+collect.URL("")) })
 }
 
 func killAroundActiveMQ(t *testing.T, mq *activeMQ) {

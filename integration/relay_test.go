@@ -38,7 +38,9 @@ func TestEveryNodeAndGatewayServesTheCollectorsHistory(t *testing.T) {
 	}
 	awaitText(t, "Now: ", func() string { return runAs(t, front, "eye", "", "trace", "order=7") })
 	expectText(t, runAs(t, front, "root", "", "pause", "orders"), "status 0")
-	awaitText(t, "root", func() string { return runAs(t, survivor, "eye", "", "sql", "SELECT user FROM audit WHERE action = 'pause'") })
+	awaitText(t, "root", func() string {
+		return runAs(t, survivor, "eye", "", "sql", "SELECT user FROM audit WHERE action = 'pause'")
+	})
 	expectText(t, ask(front, "POST /sql SELECT nothing")(), "Code: 47")
 	expectText(t, callAs(t, front, "shop", "GET /api/v1/trace?q=order=7"), "403")
 	expectText(t, callAs(t, front, "shop", "POST /sql SELECT 1"), "403")

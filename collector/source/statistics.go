@@ -96,6 +96,9 @@ func (w *session) addDestination(reply advisory.Map, raw string) {
 		Redelivered: optional(reply, "redeliveredCount"), DeadLettered: reply.Count("deadLetteredCount"), Raw: raw,
 		OldestSince: reply.Count("firstMessageTimestamp"),
 	}
+	if connected, differs := reply.Number(advisory.KeyConnected); differs {
+		row.Consumers = connected
+	}
 	if !w.isSluice {
 		first := optionalTime(reply, "firstMessageTimestamp")
 		row.DeadLettered, row.OldestAge.Valid = w.deadLettered[name], first.Valid || row.Depth == 0

@@ -128,7 +128,8 @@ var Kinds = []Kind{
 		nodes.metric("up", "Reachable", Count, "min(toUInt8(reachable))").inOrder(),
 		nodeCounts.metric("nodes_up", "Nodes up", Count, "min(up)"),
 		nodeCounts.metric("nodes_down", "Nodes down", Count, "max(down)"),
-		nodes.metric("shards_led", "Shards led", Count, "max(shards_led)").inOrder(),
+		// The peaks of the nodes would count a shard twice in the step of a failover.
+		nodes.metric("shards_led", "Shards led", Count, "argMax(shards_led, time)").inOrder(),
 		nodes.metric("lag", "Replica lag", Count, "maxOrNullIf(replica_lag, reachable)").inOrder(),
 		nodeCounts.metric("worst_lag", "Worst replica lag", Count, "max(lag)"),
 		nodes.metric("elections", "Elections", Count, "sum(if(new_elections < 0, NULL, new_elections))").inOrder(),

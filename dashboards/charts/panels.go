@@ -74,7 +74,7 @@ var (
 	outNow       = stat("Out", "Messages taken from queues each second.", "throughput", "out")
 	depthNow     = stat("Depth", "Messages in queues, whether waiting or delivered and not yet acknowledged.", "queues", "depth")
 	oldestNow    = stat("Oldest message", "How long the oldest message has been in its queue.", "queues", "oldest_age").thresholds(300, 900)
-	openNow      = stat("Connections", "Open client connections, of all users.", "connections", "open")
+	openNow      = stat("Connections", "Open client connections, of all users, without the collector's own.", "connections", "open")
 	zombieNow    = stat("Zombies", "Connections that are open and do not do their job.", "zombies", "count").thresholds(0, 1)
 	consumersNow = stat("Consumers", "Consumers of queues, of all users.", "queues", "consumers")
 	producersNow = stat("Producers", "Producers that have named a queue, of all users.", "queues", "producers")

@@ -20,7 +20,8 @@ type Broker interface {
 	Destinations(ctx context.Context, topics bool, l Listing) (Page[Destination], error)
 	Destination(ctx context.Context, address message.Address) (Destination, error)
 	Consumers(ctx context.Context, of message.Address, l Listing) (Page[Consumer], error)
-	Subscriptions(ctx context.Context, l Listing) (Page[Subscription], error)
+	// Subscriptions lists those that take a topic's messages, or all if of is empty.
+	Subscriptions(ctx context.Context, of message.Address, l Listing) (Page[Subscription], error)
 	Connections(ctx context.Context, l Listing) (Page[Connection], error)
 	// Transactions lists the XA transactions that are in doubt.
 	Transactions(ctx context.Context, l Listing) (Page[Transaction], error)
@@ -93,6 +94,7 @@ func (c *Counts) Add(o Counts) {
 type Overview struct {
 	Broker string `json:"broker"`
 	Counts
+	InQueues      Counts         `json:"in_queues"` // This leaves out the topics.
 	Published     int64          `json:"published"` // This part of Enqueued went to topics.
 	Delivered     int64          `json:"delivered"` // This part of Dequeued came from topics, counted once for each subscriber.
 	Queues        int64          `json:"queues"`
@@ -117,6 +119,8 @@ type Destination struct {
 	Created int64        `json:"created"`
 	Paused  bool         `json:"paused"`
 	Moving  bool         `json:"moving"`
+	// Subscribers counts a topic's consumers as ActiveMQ does: a durable subscription is one, online or not.
+	Subscribers int64 `json:"subscribers,omitempty"`
 	// Waits sums up the last minute or two, by stage. It lacks a stage that no message has ended.
 	Waits map[string]Wait `json:"waits,omitempty"`
 }

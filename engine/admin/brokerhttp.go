@@ -76,7 +76,11 @@ func brokerRoutes(b Broker) map[string]route {
 	policyRoutes(b, func(method, rest string, r route) { on(method, "/policies"+rest, r) })
 	on("GET", "/subscriptions", func(x *exchange) func() (any, error) {
 		l := x.listing()
-		return func() (any, error) { return b.Subscriptions(x.Context(), l) }
+		return func() (any, error) { return b.Subscriptions(x.Context(), "", l) }
+	})
+	on("GET", "/topics/{name}/subscriptions", func(x *exchange) func() (any, error) {
+		l := x.name(message.Topic).listing()
+		return func() (any, error) { return b.Subscriptions(x.Context(), x.address, l) }
 	})
 	on("DELETE", "/subscriptions/{id}", func(x *exchange) func() (any, error) {
 		x.check = func() (any, error) { return b.CheckUnsubscribe(x.Context(), x.PathValue("id"), x.rights()) }

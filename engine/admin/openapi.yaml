@@ -173,7 +173,7 @@ paths:
       responses: {"200": *outcome, default: *failure}
   /api/v1/topics/{name}/jobs/{id}: *oneJob
   /api/v1/subscriptions:
-    get:
+    get: &subscriptions
       summary: List durable and shared subscriptions. Needs the monitor right.
       parameters:
         - *filter
@@ -184,6 +184,10 @@ paths:
       responses:
         "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Subscriptions"}}}}
         default: *failure
+  /api/v1/topics/{name}/subscriptions:
+    description: Only those that take this topic's messages, by its name or by a wildcard.
+    parameters: *named
+    get: *subscriptions
   /api/v1/subscriptions/{id}:
     parameters: &identified [{name: id, in: path, required: true, description: As listed., schema: {type: string}}]
     delete:
@@ -390,7 +394,7 @@ components:
         bytes: &number {type: integer}
         in_flight: {type: integer, description: Delivered and not yet settled.}
         oldest: {type: integer, description: When the oldest message came.}
-        consumers: *number
+        consumers: {type: integer, description: Those that are connected.}
         producers: *number
         enqueued: *number
         dequeued: {type: integer, description: "Acknowledged, moved or replayed."}
@@ -407,6 +411,7 @@ components:
         - type: object
           properties:
             broker: *text
+            in_queues: {type: object, $ref: "#/components/schemas/Counts", description: "The same without the topics, as the history's totals are."}
             published: {type: integer, description: The part of `enqueued` that went to topics.}
             delivered: {type: integer, description: "The part of `dequeued` that came from topics, once for each subscriber."}
             queues: *number
@@ -431,6 +436,7 @@ components:
             created: *number
             paused: &flag {type: boolean}
             moving: {type: boolean, description: It is on its way to this shard.}
+            subscribers: {type: integer, description: "A topic's consumers as ActiveMQ counts them: a durable subscription is one, online or not."}
             waits:
               type: object
               description: "For a queue's last minute or two, the milliseconds to `delivery` and from there to `acknowledgement`."
@@ -468,7 +474,7 @@ components:
         selector: *text
         exclusive: *flag
         browser: *flag
-        prefetch: *number
+        prefetch: {type: integer, description: "For an AMQP receiver, the most credit that it has given at once, or what it holds if that is more."}
         in_flight: *number
         delivered: *number
         acked: *number

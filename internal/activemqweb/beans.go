@@ -1,6 +1,7 @@
 package activemqweb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -146,10 +147,12 @@ func ofBroker(name string, o admin.Overview) attributes {
 	}
 }
 
+func consumerCount(d admin.Destination) int64 { return cmp.Or(d.Subscribers, d.Consumers) }
+
 func ofDestination(d admin.Destination) attributes {
 	return attributes{
 		"Name": d.Address.Name(), "QueueSize": d.Messages, "InFlightCount": d.InFlight, "MemoryUsageByteCount": d.Bytes, "Paused": d.Paused,
-		"ConsumerCount": d.Consumers, "ProducerCount": d.Producers,
+		"ConsumerCount": consumerCount(d), "ProducerCount": d.Producers,
 		"EnqueueCount": d.Enqueued, "DequeueCount": d.Dequeued, "DispatchCount": d.Dispatched, "ExpiredCount": d.Expired,
 	}
 }

@@ -65,14 +65,14 @@ func listDestinations(ctx context.Context, b admin.Broker, kind string) (list[de
 	all, err := destinations(ctx, b, kind == "topic")
 	document := list[destination]{XMLName: xml.Name{Local: kind + "s"}}
 	for _, d := range all {
-		stats := destinationStats{d.Messages, d.Consumers, d.Enqueued, d.Dequeued}
+		stats := destinationStats{d.Messages, consumerCount(d), d.Enqueued, d.Dequeued}
 		document.Rows = append(document.Rows, destination{xml.Name{Local: kind}, d.Address.Name(), stats})
 	}
 	return document, err
 }
 
 func listSubscribers(ctx context.Context, b admin.Broker) (list[subscriber], error) {
-	all, err := whole(func(l admin.Listing) (admin.Page[admin.Subscription], error) { return b.Subscriptions(ctx, l) })
+	all, err := whole(func(l admin.Listing) (admin.Page[admin.Subscription], error) { return b.Subscriptions(ctx, "", l) })
 	document := list[subscriber]{XMLName: xml.Name{Local: "subscribers"}}
 	for _, s := range all {
 		if !s.Durable {

@@ -22,20 +22,18 @@ export interface Counts {
 
 export interface Totals extends Counts {
   broker: string;
-  published: number;
-  delivered: number;
+  in_queues: Counts;
   queues: number;
   topics: number;
   connections: number;
   disk_full?: string;
 }
 
-/** Leaves topics out of the flow, since their fan-out would hide queues that fall behind. */
-export const ofQueues = <T extends Totals>(all: T): T => ({
-  ...all,
-  enqueued: all.enqueued - all.published,
-  dequeued: all.dequeued - all.delivered,
-});
+/** Leaves topics out, as the history's totals do. Their fan-out would hide queues that fall behind. */
+export const ofQueues = <T extends Totals>(all: T): T => ({ ...all, ...all.in_queues });
+
+/** A collector's client id, and the names of its subscriptions, begin with this. */
+export const collectorPrefix = "sluice-collector-";
 
 export interface Destination extends Counts {
   name: string;

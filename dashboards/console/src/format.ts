@@ -34,6 +34,8 @@ export function duration(seconds: Figure): string {
   return s < 86400 ? pair(3600, "h", 60, "min") : pair(86400, "d", 3600, "h");
 }
 
+export const localZone = calendar.resolvedOptions().timeZone;
+
 export const moment = (time: string | number) => calendar.format(new Date(time));
 
 /** The time of day, with the date unless that is today's. */

@@ -15,6 +15,7 @@ import { Scheduled } from "./pages/scheduled";
 import { SQL } from "./pages/sql";
 import { Topics } from "./pages/topics";
 import { Trace } from "./pages/trace";
+import { Trouble } from "./pages/trouble";
 import { lockedOut, usePoll, watchPulse } from "./poll";
 import { href, type Route, useRoute } from "./route";
 import { Dialogs } from "./ui/dialog";
@@ -124,6 +125,7 @@ function Shell() {
         <Silence />
         {about.data ? (
           <AboutContext.Provider value={about.data}>
+            <Trouble />
             <Observation>
               <Content key={`${route.page} ${route.params.get("name")}`} {...route} />
             </Observation>

@@ -1,6 +1,9 @@
 package dispatch
 
 import (
+	"math"
+	"strings"
+
 	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
@@ -11,6 +14,7 @@ import (
 type credit struct {
 	sent, limit          uint64
 	sentBytes, byteLimit uint64
+	widest               uint64 // the most messages that it has been allowed at once
 	// waiting lists the receivers that were passed over for want of credit, in the order of their next turn.
 	waiting  []*receiver
 	listed   bool
@@ -29,6 +33,14 @@ func (c *consumer) hasCredit() bool {
 	return c.sent < c.limit && c.sentBytes < c.byteLimit && (c.held < fairHeld || c.holdings.allowMore())
 }
 
+// window stands in for the prefetch of an AMQP receiver, which states none, and gives credit instead.
+func (c *consumer) window() int64 {
+	if c.connection == nil || !strings.HasPrefix(c.connection.Protocol, "amqp") {
+		return 0
+	}
+	return max(int64(min(c.widest, math.MaxInt32)), c.held)
+}
+
 // holdings counts what all of a shard's consumers hold.
 type holdings struct {
 	messages int64
@@ -44,6 +56,7 @@ func (c *credit) resetCredit() { *c = credit{waiting: c.waiting, listed: c.liste
 
 func (ds *dispatcher) grant(c *consumer, messages, bytes uint64) {
 	c.limit, c.byteLimit = messages, bytes
+	c.widest = max(c.widest, messages-min(c.sent, messages))
 	ds.noteCredit(c)
 }
 

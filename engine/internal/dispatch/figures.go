@@ -10,7 +10,7 @@ import (
 
 // figuresOf describes a destination as this shard sees it.
 func (sts *statistics) figuresOf(d *queue) stats.Figures {
-	f := stats.Figures{Consumers: sts.consumers.count(d), Producers: sts.producers.count(d.address)}
+	f := stats.Figures{Consumers: sts.consumers.count(d), Connected: sts.consumers.connected(d), Producers: sts.producers.count(d.address)}
 	sts.addMessages(&f, d)
 	f.Histograms = d.reportWaits(sts.now)
 	return f
@@ -98,7 +98,7 @@ func (sts *statistics) addTotals(f *stats.Figures) task {
 
 // workload is what a consumer has had from this shard's queues.
 func (c *consumer) workload() stats.Workload {
-	w := stats.Workload{Progress: c.progress, Held: c.held}
+	w := stats.Workload{Progress: c.progress, Held: c.held, Window: c.window()}
 	for _, r := range c.receivers {
 		waiting, _, _ := r.queue.depth()
 		w.Pending += waiting - r.queue.held

@@ -64,7 +64,7 @@ func (o *Operator) Totals() Totals {
 		Connections: o.connections.count(), DiskFull: o.disk.whyFull()}
 	for _, e := range o.edges.all() {
 		t.Producers += len(e.producers)
-		t.Consumers += len(e.consumers) - int(number(e.feed != nil))
+		t.Connected += len(e.consumers) - int(number(e.feed != nil))
 	}
 	return t
 }
@@ -131,7 +131,7 @@ func (o *Operator) Consumers(of message.Address, visit func(Consumer)) Walk {
 	readers := sortedBy(slices.Values(o.consumers.reading(of)), func(c *consumer) uint64 { return c.order })
 	return walk(o.term, slices.Compact(readers), func(c *consumer) {
 		if !c.closed {
-			load := stats.Workload{Progress: c.progress, Held: c.held}
+			load := stats.Workload{Progress: c.progress, Held: c.held, Window: c.window()}
 			load.Merge(&stats.Workload{Progress: c.reported, Held: c.reported.Delivered - c.reported.Acked})
 			visit(Consumer{Subscription: c.Subscription, Workload: load, ID: c.advisoryID().String(), Client: c.connection.facts(), Since: c.since})
 		}
@@ -142,7 +142,7 @@ func (o *Operator) Consumers(of message.Address, visit func(Consumer)) Walk {
 func (o *Operator) Subscriptions(visit func(Subscription)) Walk {
 	return walk(o.term, o.subscriptions.all(), func(q *queue) {
 		if !q.gone {
-			f := stats.Figures{Counters: q.Counters, Consumers: len(q.receivers)}
+			f := stats.Figures{Counters: q.Counters, Connected: len(q.receivers)}
 			addBacklog(&f, q)
 			visit(Subscription{Subscription: q.filter.Subscription, Figures: f, ID: q.ID, ClientID: q.clientID})
 		}

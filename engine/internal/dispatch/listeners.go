@@ -33,6 +33,20 @@ func (l *listeners) of(address message.Address) []*consumer {
 	return append(l.patterns.Match(nil, address), l.exact[address]...)
 }
 
+// connected counts the consumers that read a destination now, each of them once.
+func (cs *consumers) connected(d *queue) int {
+	if !d.topic {
+		return d.readerCount()
+	}
+	var byPattern map[*consumer]bool
+	for _, c := range cs.listeners.patterns.Match(nil, d.address) {
+		if !slices.Contains(c.Sources, d.address) {
+			put(&byPattern, c, true)
+		}
+	}
+	return len(cs.naming(d.address)) + len(byPattern)
+}
+
 // count includes wildcard subscribers. A durable subscription counts as one, online or not.
 func (cs *consumers) count(d *queue) int {
 	if !d.topic {

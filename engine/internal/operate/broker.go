@@ -119,6 +119,7 @@ func (b Broker) Overview(ctx context.Context) (admin.Overview, error) {
 	for _, a := range answers[1:] {
 		o := a.Overview
 		all.Add(o.Counts)
+		all.InQueues.Add(o.InQueues)
 		all.Scheduled += o.Scheduled
 		all.DiskBytes += o.DiskBytes
 		all.DiskFull = cmp.Or(all.DiskFull, o.DiskFull)
@@ -182,8 +183,8 @@ func (b Broker) Consumers(ctx context.Context, of message.Address, l admin.Listi
 }
 
 // Subscriptions implements admin.Broker.
-func (b Broker) Subscriptions(ctx context.Context, l admin.Listing) (admin.Page[admin.Subscription], error) {
-	a, err := b.ask(ctx, Question{Topic: subscriptions, Listing: l})
+func (b Broker) Subscriptions(ctx context.Context, of message.Address, l admin.Listing) (admin.Page[admin.Subscription], error) {
+	a, err := b.ask(ctx, Question{Topic: subscriptions, Address: of, Listing: l})
 	return a.Subscriptions, err
 }
 

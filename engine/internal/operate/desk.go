@@ -8,6 +8,7 @@ package operate
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/admin"
@@ -134,7 +135,12 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 		})
 	case subscriptions:
 		a.Subscriptions, err = list(ctx, d, &a, admin.SubscriptionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Subscription]) dispatch.Walk {
-			return o.Subscriptions(func(s dispatch.Subscription) { pager.Offer(subscriptionOf(s)) })
+			covers := func(source message.Address) bool { return source.Matches(q.Address) }
+			return o.Subscriptions(func(s dispatch.Subscription) {
+				if q.Address == "" || slices.ContainsFunc(s.Sources, covers) {
+					pager.Offer(subscriptionOf(s))
+				}
+			})
 		})
 	case connections:
 		a.Connections, err = list(ctx, d, &a, admin.ConnectionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Connection]) dispatch.Walk {

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 func countsOf(f *stats.Figures) admin.Counts {
 	c := &f.Counters
 	return admin.Counts{
-		Messages: f.Messages, Bytes: f.Bytes, InFlight: f.InFlight, Oldest: f.Oldest, Consumers: int64(f.Consumers), Producers: int64(f.Producers),
+		Messages: f.Messages, Bytes: f.Bytes, InFlight: f.InFlight, Oldest: f.Oldest, Consumers: int64(f.Connected), Producers: int64(f.Producers),
 		Enqueued: c[state.Enqueued], Dequeued: c[state.Dequeued], Dispatched: c[state.Dispatched], Redelivered: c[state.Redelivered], Expired: c[state.Expired],
 		DeadLettered: c[state.DeadLettered], Dropped: c[state.Dropped], Refused: c[state.Refused], Duplicates: c[state.Duplicates],
 	}
@@ -37,6 +38,9 @@ func addUp(o *dispatch.Operator, into *admin.Overview) dispatch.Walk {
 			into.Delivered += counts.Dequeued
 		} else {
 			into.Queues++
+			into.InQueues.Add(counts)
+			into.InQueues.Consumers += counts.Consumers
+			into.InQueues.Producers += counts.Producers
 		}
 	})
 }
@@ -63,6 +67,9 @@ func listDestinations(o *dispatch.Operator, q Question, pager *admin.Pager[admin
 func destinationOf(o *dispatch.Operator, d *dispatch.Destination) admin.Destination {
 	shown := admin.Destination{Name: admin.NameOf(d.Address), Address: d.Address, Counts: countsOf(&d.Figures), Shard: o.Shard,
 		Created: d.Created, Paused: d.Paused, Moving: d.Moving, Waits: waitsOf(d.Histograms)}
+	if d.Topic {
+		shown.Subscribers = int64(d.Consumers)
+	}
 	if d.Rates != nil {
 		shown.InRate, shown.OutRate = &d.Rates.In, &d.Rates.Out
 	}
@@ -87,14 +94,14 @@ func consumerOf(c dispatch.Consumer) admin.Consumer {
 	client := c.Client
 	return admin.Consumer{
 		ID: c.ID, Connection: client.ID, ClientID: client.ClientID, User: client.User, Peer: client.Peer,
-		Sources: c.Sources, Selector: c.Selector, Exclusive: c.Exclusive, Browser: c.Browser, Prefetch: c.Prefetch, Since: c.Since,
+		Sources: c.Sources, Selector: c.Selector, Exclusive: c.Exclusive, Browser: c.Browser, Prefetch: cmp.Or(c.Prefetch, int(c.Window)), Since: c.Since,
 		InFlight: c.Held, Delivered: c.Delivered, Acked: c.Acked, LastAck: c.LastAck,
 	}
 }
 
 func subscriptionOf(s dispatch.Subscription) admin.Subscription {
 	return admin.Subscription{ID: strconv.FormatUint(s.ID, 10), Name: s.Name, ClientID: s.ClientID, Topics: s.Sources, Selector: s.Selector,
-		Durable: s.Durable, Shared: s.Shared, Consumers: int64(s.Consumers), Messages: s.Messages, Bytes: s.Bytes, InFlight: s.InFlight, Oldest: s.Oldest,
+		Durable: s.Durable, Shared: s.Shared, Consumers: int64(s.Connected), Messages: s.Messages, Bytes: s.Bytes, InFlight: s.InFlight, Oldest: s.Oldest,
 		Dispatched: s.Counters[state.Dispatched], Dequeued: s.Counters[state.Dequeued]}
 }
 

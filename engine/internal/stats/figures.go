@@ -34,7 +34,8 @@ type Figures struct {
 	Messages, Bytes, InFlight int64
 	Oldest                    int64 // when the oldest message came, or zero
 	Scheduled, DiskBytes      int64 // only in the totals of a shard
-	Consumers, Producers      int
+	Consumers, Producers      int   // As on ActiveMQ, a durable subscription is one consumer, online or not.
+	Connected                 int   // the consumers that read it now
 	Waits                     Waits
 	Histograms                waits.Report // only of one queue
 }
@@ -89,7 +90,8 @@ func ReadFigures(in *packed.Reader) (f Figures) {
 // Workload is what a consumer has had from one or more shards.
 type Workload struct {
 	link.Progress
-	Held int64 // deliveries that it has not settled
+	Held   int64 // deliveries that it has not settled
+	Window int64 // what stands in for its prefetch, if it has stated none
 }
 
 // Merge adds another workload, which may be nil.
@@ -101,15 +103,16 @@ func (w *Workload) Merge(other *Workload) {
 	w.Delivered += other.Delivered
 	w.Acked += other.Acked
 	w.Held += other.Held
+	w.Window = max(w.Window, other.Window)
 	w.LastAck = max(w.LastAck, other.LastAck)
 }
 
 // Append writes the workload for another shard.
 func (w *Workload) Append(to packed.Writer) packed.Writer {
-	return to.Int(w.Pending).Int(w.Delivered).Int(w.Acked).Int(w.LastAck).Int(w.Held)
+	return to.Int(w.Pending).Int(w.Delivered).Int(w.Acked).Int(w.LastAck).Int(w.Held).Int(w.Window)
 }
 
 // ReadWorkload reads what Workload.Append wrote.
 func ReadWorkload(in *packed.Reader) Workload {
-	return Workload{Progress: link.Progress{Pending: in.Int(), Delivered: in.Int(), Acked: in.Int(), LastAck: in.Int()}, Held: in.Int()}
+	return Workload{Progress: link.Progress{Pending: in.Int(), Delivered: in.Int(), Acked: in.Int(), LastAck: in.Int()}, Held: in.Int(), Window: in.Int()}
 }

@@ -55,6 +55,9 @@ func (r *Replier) OfNode(node advisory.Node) advisory.Map { return append(r.iden
 // OfDestination is the reply about a destination, as of now. maxBytes is its limit, or zero.
 func (r *Replier) OfDestination(address message.Address, f *Figures, maxBytes, now int64) advisory.Map {
 	m := append(r.common(f, cmp.Or(maxBytes, f.Bytes+r.Node.DiskRoom), now), advisory.String("destinationName", string(address)))
+	if f.Connected != f.Consumers {
+		m = append(m, advisory.Long(advisory.KeyConnected, f.Connected))
+	}
 	if r.firstTimestamp && f.Oldest != 0 {
 		m = append(m, advisory.Long("firstMessageTimestamp", f.Oldest))
 	}
@@ -134,7 +137,7 @@ func (r *Replier) subscription(s *link.Subscription, clientID string, w Workload
 	}
 	return append(r.identity(), advisory.String("clientId", clientID), advisory.String("destinationName", strings.Join(names, ",")),
 		advisory.String("destination", string(s.Sources[0])), advisory.String("subscriptionName", s.Name), selector,
-		advisory.Int("prefetchSize", int32(min(s.Prefetch, math.MaxInt32))), advisory.Int("maximumPendingMessageLimit", 0),
+		advisory.Int("prefetchSize", int32(min(cmp.Or(int64(s.Prefetch), w.Window), math.MaxInt32))), advisory.Int("maximumPendingMessageLimit", 0),
 		advisory.Bool("exclusive", s.Exclusive), advisory.Bool("retroactive", s.Retroactive), advisory.Bool("noLocal", s.NoLocal),
 		advisory.Bool("durable", s.Durable), advisory.Bool("shared", s.Shared), advisory.Bool("global", s.Global),
 		advisory.Long("enqueueCounter", w.Delivered), advisory.Long("dispatchedCounter", w.Delivered), advisory.Long("dequeueCounter", w.Acked),

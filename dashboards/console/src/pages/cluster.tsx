@@ -10,6 +10,7 @@ interface Member {
   id: string;
   name: string;
   address: string;
+  role: string;
   replicas: number;
   leads: number;
   up: boolean;
@@ -29,6 +30,8 @@ interface Shard {
   id: number;
   leader: string;
   voters: string[] | null;
+  /** So many of the voters are up and can write. */
+  up: number;
   queues: number;
   messages: number;
   bytes: number;
@@ -44,7 +47,7 @@ interface Move {
   copied: number;
 }
 
-interface Status {
+export interface Status {
   replicas: number;
   problem?: string;
   members: Member[];

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import type { Connection } from "../broker";
+import { type Connection, collectorPrefix } from "../broker";
 import { count, duration, since, words } from "../format";
 import { historyEvery, useAbout } from "../history";
 import { usePoll } from "../poll";
@@ -49,8 +49,14 @@ function Zombies() {
   );
 }
 
+const clientOf = ({ id, client_id }: Connection) => (
+  <>
+    {client_id || id} {client_id.startsWith(collectorPrefix) && <Badge tone="plain">Collector</Badge>}
+  </>
+);
+
 const columns: Column<Connection>[] = [
-  { title: "Client", sort: "name", cell: (row) => row.client_id || row.id },
+  { title: "Client", sort: "name", cell: clientOf },
   { title: "Protocol", cell: (row) => <Badge tone="plain">{row.protocol}</Badge> },
   { title: "User", class: "minor", cell: (row) => row.user || "–" },
   { title: "Address", class: "minor", cell: (row) => row.peer.replace("tcp://", "") },

@@ -15,6 +15,7 @@ import { Messages } from "./messages";
 import { PoliciesInForce } from "./policies";
 import { Jobs } from "./scheduled";
 import { Send } from "./send";
+import { Subscriptions } from "./topics";
 
 interface Props {
   kind: Kind;
@@ -76,13 +77,14 @@ function Live({ kind, name }: Props) {
         {(destination) => (
           <>
             <div class="stats">
-              <FlowStats of={destination} />
+              <FlowStats of={destination} held={kind === "topic" ? ", in the subscriptions that name this topic first" : ""} />
               <Stat label="Size" value={bytes(destination.bytes)} />
               <Stat label="Dead-lettered" value={count(destination.dead_lettered)} />
+              <Stat label="Expired" value={count(destination.expired)} tone={destination.expired > 0 ? "warn" : undefined} />
             </div>
             {history ? <Recent address={destination.address} /> : <LiveCharts samples={destination.samples} />}
             <Consumers kind={kind} name={name} />
-            {kind === "queue" && <Messages queue={name} live={polled} />}
+            {kind === "queue" ? <Messages queue={name} live={polled} /> : <Subscriptions topic={name} />}
             <Jobs address={destination.address} />
             <PoliciesInForce address={destination.address} />
           </>

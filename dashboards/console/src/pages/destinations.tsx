@@ -44,6 +44,7 @@ function useTrends(rows?: Destination[]): (row: Destination) => number[] {
 function State({ row }: { row: Destination }) {
   if (row.paused) return <Badge tone="warn">Paused</Badge>;
   if (row.moving) return <Badge tone="plain">Moving</Badge>;
+  if (row.expired > 0 && row.dequeued === 0) return <Badge tone="warn">Expiring unread</Badge>;
   return row.messages > 0 && row.consumers === 0 ? <Badge tone="plain">No consumer</Badge> : null;
 }
 
@@ -63,6 +64,7 @@ export function Destinations({ kind, empty }: { kind: Kind; empty: Children }) {
     { title: "Out", class: "figure", sort: "out_rate", cell: (row) => rate(row.out_rate) },
     { title: "Unacknowledged", class: "figure minor", sort: "in_flight", cell: (row) => count(row.in_flight) },
     { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
+    { title: "Expired", class: "figure minor", cell: (row) => count(row.expired) },
     { title: "Oldest", class: "figure minor", sort: "oldest", cell: (row) => duration(oldestAge(row)) },
   ];
   return <ListCard title={`${words(kind)}s`} listing={listing} columns={columns} id={(row) => row.address} empty={empty} />;

@@ -1,6 +1,6 @@
 // The dashboards, drawn from the same definitions as in Grafana.
 
-import { bare, words } from "../format";
+import { bare, localZone, words } from "../format";
 import { ask, type Dashboard, type Filters, historyEvery, type Panel, useAbout } from "../history";
 import { usePoll } from "../poll";
 import { amended } from "../route";
@@ -113,7 +113,11 @@ export function History({ params }: { params: URLSearchParams }) {
     current: name === dashboard.name,
   }));
   return (
-    <Page title="History" about={dashboard.description} actions={<Tabs label="Time range" tabs={rangeTabs} />}>
+    <Page
+      title="History"
+      about={`${dashboard.description} Times are in ${localZone}.`}
+      actions={<Tabs label="Time range" tabs={rangeTabs} />}
+    >
       <div class="heading">
         <Tabs label="Dashboards" tabs={dashboardTabs} />
         <div class="actions">

@@ -19,16 +19,16 @@ export function useMetered<T extends Counts>(path: string, adjust = (counts: T) 
   });
 }
 
-export const FlowStats = ({ of, where = "" }: { of: Metered<Counts>; where?: string }) => (
+export const FlowStats = ({ of, where = "", held = where }: { of: Metered<Counts>; where?: string; held?: string }) => (
   <>
-    <Stat label="Depth" value={count(of.messages)} note="Messages that wait, or that a consumer holds." />
+    <Stat label="Depth" value={count(of.messages)} note={`Messages that wait, or that a consumer holds${held}.`} />
     <Stat label="In" value={rate(of.in)} note={`Messages accepted each second${where}.`} />
     <Stat label="Out" value={rate(of.out)} note={`Messages acknowledged each second${where}.`} />
     <Stat label="Oldest message" value={duration(oldestAge(of))} />
   </>
 );
 
-const about = "Since this page was opened, as this process keeps no history.";
+const about = "Since this page was opened, as no collector is running.";
 
 /** Stands in for the history's charts. */
 export function LiveCharts({ samples }: { samples: Sample[] }) {

@@ -1,7 +1,8 @@
-import { ofQueues, type Totals } from "../broker";
+import { collectorPrefix, type Listed, ofQueues, type Totals } from "../broker";
 import { count, plural, since, words } from "../format";
 import { ask, historyEvery, rowsOf, useAbout } from "../history";
-import { usePoll } from "../poll";
+import { get } from "../http";
+import { pollEvery, usePoll } from "../poll";
 import { href } from "../route";
 import { Badge, Card, Empty, Loaded, Page, Problem, Stat } from "../ui/layout";
 import { AddressLink } from "../ui/links";
@@ -71,6 +72,14 @@ const noQueues = (
   </Empty>
 );
 
+/** Leaves out the collector, as the history does. */
+function ConnectionCount({ all }: { all: number }) {
+  const path = `api/v1/connections?limit=1&filter=${collectorPrefix}`;
+  const { data: own } = usePoll(path, pollEvery, (signal) => get<Listed<unknown>>(path, signal));
+  const value = count(own && Math.max(all - own.total, 0));
+  return <Stat label="Connections" value={value} note="Open client connections, without the collector's own." />;
+}
+
 function Live() {
   const { history } = useAbout();
   const totals = useMetered<Totals>("api/v1/overview", ofQueues);
@@ -84,8 +93,8 @@ function Live() {
             {now.disk_full && <Problem>Producers are held back: {now.disk_full}</Problem>}
             <div class="stats">
               <FlowStats of={now} where=" in queues, not topics" />
-              <Stat label="Consumers" value={count(now.consumers)} />
-              <Stat label="Connections" value={count(now.connections)} />
+              <Stat label="Consumers" value={count(now.consumers)} note="Consumers of queues, not topics." />
+              <ConnectionCount all={now.connections} />
             </div>
             {!history && <LiveCharts samples={now.samples} />}
           </>

@@ -26,13 +26,18 @@ GROUP BY time
 ORDER BY time DESC`,
   "Latest events": "SELECT time, kind, destination, client_id, reason\nFROM events\nORDER BY time DESC\nLIMIT 100",
   "Who made each queue": "SELECT destination, client_id, created\nFROM destinations\nWHERE removed IS NULL\nORDER BY created DESC",
+  "Who did what": "SELECT time, user, action, target, count, outcome\nFROM audit\nORDER BY time DESC\nLIMIT 100",
 };
+
+/** A time stays as ClickHouse writes it, so that it can be copied into a query. Its column therefore names its zone. */
+const zoneOf = (type = "") => /^(Nullable\()?DateTime/.test(type) && (/'(.+)'/.exec(type)?.[1] ?? "server time");
 
 function columnsOf({ names, types }: Answer): Column<(string | null)[]>[] {
   return names.map((title, i) => {
     const isFigure = /^(Nullable\()?(U?Int|Float|Decimal)/.test(types[i] ?? "");
+    const zone = zoneOf(types[i]);
     return {
-      title,
+      title: zone ? `${title} (${zone})` : title,
       class: isFigure ? "figure" : undefined,
       sort: ({ [i]: value }) => (isFigure && value != null ? Number(value.replace("inf", "Infinity")) : value),
       cell: (row) => row[i] ?? <span class="muted">NULL</span>,

@@ -1,4 +1,4 @@
-import type { Subscription } from "../broker";
+import { api, collectorPrefix, pathOf, type Subscription } from "../broker";
 import { count, plural } from "../format";
 import { Action } from "../ui/dialog";
 import { Empty, Notice, Page } from "../ui/layout";
@@ -7,7 +7,7 @@ import { type Column, Facts } from "../ui/table";
 import { Destinations } from "./destinations";
 import { Send } from "./send";
 
-const isCollectors = ({ name }: Subscription) => name.startsWith("sluice-collector-");
+const isCollectors = ({ name }: Subscription) => name.startsWith(collectorPrefix);
 
 function Unsubscribe(subscription: Subscription) {
   const { id, name, client_id, topics, messages } = subscription;
@@ -48,17 +48,23 @@ const columns: Column<Subscription>[] = [
   { title: "Client", class: "minor", cell: (row) => row.client_id },
   { title: "Topics", class: "minor", cell: (row) => firstOf(row.topics) },
   { title: "Depth", class: "figure", sort: "messages", cell: (row) => count(row.messages) },
-  { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
+  { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => (row.consumers ? count(row.consumers) : "Offline") },
   { title: "", class: "figure action", cell: (row) => row.durable && <Unsubscribe {...row} /> },
 ];
 
-export function Topics() {
-  const listing = useListing<Subscription>("subscriptions", "api/v1/subscriptions", { sort: "messages" });
+/** Lists those that take a topic's messages, or else all. */
+export function Subscriptions({ topic }: { topic?: string }) {
+  const path = `${api}${topic ? `${pathOf("topic", topic)}/` : ""}subscriptions`;
+  const listing = useListing<Subscription>("subscriptions", path, { sort: "messages" });
   const empty = <Empty title="No durable or shared subscriptions">They keep a topic's messages on disk until a consumer takes them.</Empty>;
+  return <ListCard title="Subscriptions" listing={listing} columns={columns} id={(row) => row.id} empty={empty} />;
+}
+
+export function Topics() {
   return (
     <Page title="Topics" about="Each subscriber of a topic gets its own copy of a message." actions={<Send kind="topic" />}>
       <Destinations kind="topic" empty={<Empty title="No topics yet">A topic appears when a client first uses it.</Empty>} />
-      <ListCard title="Subscriptions" listing={listing} columns={columns} id={(row) => row.id} empty={empty} />
+      <Subscriptions />
     </Page>
   );
 }

@@ -3,8 +3,9 @@
 import { Empty } from "./layout";
 
 export const NoHistory = () => (
-  <Empty title="This process keeps no history" icon="history">
-    Alerts, zombies, past charts and SQL come from the collector. Open the console of <code>sluice up</code> or <code>sluice collect</code>.
+  <Empty title="No collector is running" icon="history">
+    Alerts, zombies, past charts and SQL come from the collector. They appear here once <code>sluice collect</code> has reached this
+    cluster's nodes, for which it needs the cluster's secret.
   </Empty>
 );
 
