@@ -53,7 +53,7 @@ test('annotations are of the chosen queue, and events come when switched on', as
   await annotation(/^no_consumer firing: queue:..orphan/).waitFor({ state: 'attached' });
   await annotation(/^not observed: .*, a region$/).waitFor({ state: 'attached' });
   assert.equal(await annotation(/backlog|destination created/).count(), 0);
-  await page.locator('label', { hasText: 'Events' }).first().click();
+  await page.locator('label[for^=data-layer]').last().click(); // the switch of the events
   await annotation(/^destination created: queue:..orphan/).waitFor({ state: 'attached' });
 });
 
@@ -62,6 +62,6 @@ test('a refresh keeps a queue that the picker does not list', async () => {
   await page.locator('[data-state=Done]').first().waitFor();
   await page.waitForLoadState('networkidle');
   const asked = page.waitForRequest((request) => request.postData()?.includes('"metric":"depth"') ?? false);
-  await page.getByRole('button', { name: /^Refresh/ }).first().click();
+  await page.getByTestId('data-testid RefreshPicker run button').click();
   assert.deepEqual((await asked).postDataJSON().queries[0].filters.destination, ['temp-queue://reply']);
 });

@@ -12,13 +12,12 @@ const react18 = { react: 'react-18', 'react-dom': 'react-dom-18' };
 const librariesOf = (version: string): Plugin => ({
   name: 'older libraries',
   setup({ onResolve, resolve: find }) {
-    onResolve({ filter: /^@grafana\// }, ({ path, kind, resolveDir }) => {
+    // Their CommonJS builds are taken, since the ES modules of 12.0 lack some of their exports.
+    onResolve({ filter: /^@grafana\// }, ({ path, resolveDir }) => {
       if (resolveDir === resolve('browser')) {
-        return find(path.replace('@grafana/runtime', `grafana-${version}`), { kind, resolveDir: resolve(`node_modules/grafana-${version}`) });
+        return find(path.replace('@grafana/runtime', `grafana-${version}`), { kind: 'require-call', resolveDir: resolve(`node_modules/grafana-${version}`) });
       }
     });
-    // These packages import the default of a CommonJS file in a way that only webpack allows.
-    onResolve({ filter: /^react-use\/lib\// }, ({ path, kind, resolveDir }) => find(path.replace('/lib/', '/esm/'), { kind, resolveDir }));
   },
 });
 
@@ -43,7 +42,7 @@ export async function open(entry: string) {
     bundle: true,
     format: 'esm',
     define: { global: 'window', 'process.env.NODE_ENV': '"production"' },
-    external: ['*ReactMonacoEditor.mjs'], // The editor is large, and is never loaded here.
+    external: ['*ReactMonacoEditor.mjs', 'monaco-editor'], // The editor is large, and is never loaded here.
     ...(older ? { alias: react18, plugins: [librariesOf(older)] } : { plugins: [routerOfScenes] }),
   });
   const browser = await chromium.launch({ executablePath: execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim(), args: ['--disable-quic'] });
