@@ -20,6 +20,7 @@ type consumer struct {
 	*session.Consumer
 	conn         *connection
 	id           frame.ID
+	opening      int32 // the id of the command that opened it
 	destination  frame.Destination
 	holdsNothing bool // Its acknowledgements only make room, as a browser's do.
 
@@ -55,7 +56,8 @@ func (c *connection) openConsumer(info *frame.ConsumerInfo) *frame.Exception {
 	if err := c.names.Sources(text, fallback, &terms); err != nil {
 		return exceptionf(invalidDestination, "%v", err)
 	}
-	k := &consumer{conn: c, id: c.full(id), destination: destinationOf(address), holdsNothing: terms.Browser, prefetch: terms.Prefetch}
+	k := &consumer{conn: c, id: c.full(id), opening: info.CommandID, destination: destinationOf(address), holdsNothing: terms.Browser,
+		prefetch: terms.Prefetch}
 	k.converter = converter{limit: c.Limits().MaxMessageSize, java: c.library.java}
 	c.consumers[id] = k
 	number := replyNumber(info)

@@ -1,6 +1,10 @@
 package openwire
 
-import "github.com/sluicemq/sluice/gateway/openwire/frame"
+import (
+	"cmp"
+
+	"github.com/sluicemq/sluice/gateway/openwire/frame"
+)
 
 // replay guards the transactions that a client repeats after it has reconnected.
 //
@@ -15,8 +19,9 @@ type replay struct {
 
 // replayed is what is known of a transaction that may have begun on an earlier socket.
 type replayed struct {
-	begin    int32 // the id of its first command
-	consumes bool  // One of its sends came from a session that has a consumer.
+	begin int32 // the id of its first command
+	// consuming is the id of the command that opened the oldest consumer of a session that has sent in it, or zero.
+	consuming int32
 }
 
 // note follows the commands of a client that has reconnected.
@@ -38,15 +43,18 @@ func (c *connection) noteBegin(info *frame.TransactionInfo, t *transaction) {
 }
 
 func (c *connection) noteSend(m *frame.Message, t *transaction) {
-	if t == nil || t.replayed == nil || t.replayed.consumes {
+	if t == nil || t.replayed == nil {
 		return
 	}
-	for id := range c.consumers {
-		t.replayed.consumes = t.replayed.consumes || id.Session == m.Producer.Session
+	for id, k := range c.consumers {
+		if id.Session == m.Producer.Session {
+			t.replayed.consuming = min(cmp.Or(t.replayed.consuming, k.opening), k.opening)
+		}
 	}
 }
 
 // lacksAcknowledgement reports whether a transaction may have lost one with an earlier socket.
 func (c *connection) lacksAcknowledgement(t *transaction) bool {
-	return t.replayed != nil && t.replayed.consumes && c.replay.lastResume > t.replayed.begin
+	r := t.replayed
+	return r != nil && r.consuming != 0 && c.replay.lastResume > max(r.begin, r.consuming)
 }
