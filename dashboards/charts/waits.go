@@ -28,5 +28,5 @@ func waitMetrics(stage waits.Stage) []Metric {
 
 func waitPanel(stage waits.Stage, title, description string) Panel {
 	name := stage.String()
-	return panel(Lines, 12, title, description, total("waits", name+"_p50"), total("waits", name+"_p99"), total("waits", name+"_max")).or("No messages")
+	return panel(Lines, 12, title, description, total("waits", name+"_p50"), total("waits", name+"_p99"), total("waits", name+"_max")).or("None in this time")
 }

@@ -16,6 +16,9 @@ test("the first page shows queues with depth, rates and trend, and open alerts",
   await invoices.locator("svg polyline").waitFor({ state: "attached" });
   await see("demo.payments", card("Open alerts"));
   await card("In and out").locator("canvas").waitFor();
+  await press("In", card("Queues"));
+  await press("In", card("Queues"));
+  await reads(card("Queues").locator("tbody tr").last(), /demo\.(orders|emails)/);
   await follow("demo.invoices", invoices);
   await see("demo-invoice-printer", card("Consumers"));
   await card("Backlog").locator("canvas").waitFor();
@@ -242,6 +245,8 @@ test("SQL gives rows, stops at its limit, and shows ClickHouse's errors", async 
   await reads(card("Result").locator("td").first(), /^949$/);
   await run("SELECT * FROM nowhere");
   await reads(page.getByRole("alert"), /^Unknown table expression identifier 'nowhere'\.ClickHouse's/);
+  await run("SELECT 1 FROM queues WHERE AND 2 3");
+  await reads(page.getByRole("alert"), /^Syntax error.{0,120}ClickHouse's/);
   await run("SELECT repeat('x', 4000), throwIf(number = 2000000, 'too late') FROM numbers(3000000) WHERE number < 900 OR number = 2000000");
   await reads(page.getByRole("alert"), /^Too late/);
   await run("SELECT sum(sipHash64(number)) FROM numbers(1000000000000)");

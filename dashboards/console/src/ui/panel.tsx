@@ -102,7 +102,8 @@ function ResultChart({ panel, fit, results, empty }: Props & { results: Result[]
 
 export function CardPanel(props: Props) {
   const { panel } = props;
-  const empty = panel.empty ?? "Nothing was recorded in this time";
+  const { unobserved } = usePresent(props.filters);
+  const empty = [panel.empty ?? "Nothing was recorded in this time", unobserved].filter(Boolean).join(". ");
   const polled = usePanel(props);
   return (
     <Card title={panel.title} about={panel.description} wide={panel.width > 12}>
