@@ -103,7 +103,7 @@ public class FailoverScenarios extends JmsScenario {
         saw("left", drain(queue("")));
     }
 
-    /** Whether the interrupted transaction commits depends on timing, but each request must get one reply. */
+    /** Each request must get one reply. The commit waits for the new connection, or ActiveMQ would sometimes repeat a request. */
     public void receiptsInAnOpenTransaction() throws Exception {
         send(session(), queue("in"), "1", "2", LAST);
         var session = session(failover(), Session.SESSION_TRANSACTED);
@@ -112,6 +112,8 @@ public class FailoverScenarios extends JmsScenario {
         producer.send(session.createTextMessage(text(next(consumer))));
         letPrefetchFill();
         network.cut();
+        session.createConsumer(queue("other")); // returns once the client has connected again
+        letPrefetchFill();
         for (var text = ""; !text.equals(LAST); ) {
             try {
                 session.commit();
