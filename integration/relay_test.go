@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/ClickHouse/clickhouse-go/v2"
+
 	"github.com/sluicemq/sluice/integration/harness"
 )
 
@@ -41,6 +43,12 @@ func TestEveryNodeAndGatewayServesTheCollectorsHistory(t *testing.T) {
 	awaitText(t, "root", func() string {
 		return runAs(t, survivor, "eye", "", "sql", "SELECT user FROM audit WHERE action = 'pause'")
 	})
+	driver := clickhouse.OpenDB(&clickhouse.Options{Addr: []string{front.HTTP}, Protocol: clickhouse.HTTP, HttpUrlPath: "/sql",
+		Auth: clickhouse.Auth{Username: "eye", Password: passwordOf("eye")}})
+	defer driver.Close()
+	if err := driver.QueryRow("SELECT destination FROM queues").Scan(new(string)); err != nil {
+		t.Error("Grafana's driver cannot read through a gateway:", err)
+	}
 	expectText(t, ask(front, "POST /sql SELECT nothing")(), "Code: 47")
 	expectText(t, callAs(t, front, "shop", "GET /api/v1/trace?q=order=7"), "403")
 	expectText(t, callAs(t, front, "shop", "POST /sql SELECT 1"), "403")

@@ -83,9 +83,10 @@ func (p *process) addConsole(context.Context) (err error) {
 }
 
 // offerHistory lets every node and gateway of a collector's cluster show the history, to that cluster's users.
-// So a collector that is not told its cluster does that only if it has neither other brokers nor users of its own.
+// So a collector that is not told its cluster does that only if it has no other brokers, no users of its own, and no
+// external ClickHouse, which other collectors may share.
 func (p *process) offerHistory(context.Context) error {
-	if p.collector == nil || p.cluster == nil && p.seeds != nil {
+	if p.collector == nil || p.cluster == nil && (p.seeds != nil || p.config.ClickHouse != "") {
 		return nil
 	}
 	ports := p.watchedPorts
