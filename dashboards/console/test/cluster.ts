@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { card, confirm, follow, page, press, reads, see, send, stat } from "./steps";
+import { card, confirm, follow, gone, page, press, reads, see, send, stat } from "./steps";
 
 const { GATEWAY = "", COLLECT = "", PASSWORD = "", PIDS = "{}" } = process.env;
 const visit = (path: string) => page.goto(`${GATEWAY}/#/${path}`);
@@ -45,7 +45,7 @@ test("the Overview and the History give one figure for one label", async () => {
     await reads(stat("Consumers"), /^1$/);
     await reads(stat("Connections"), /^2$/);
   }
-  assert.equal(await trouble().count(), 0);
+  await gone(trouble());
 });
 
 test("a topic counts the consumers that it lists, and lists its subscriptions", async () => {

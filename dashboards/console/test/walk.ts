@@ -301,7 +301,7 @@ test("a gateway pages, filters and sorts its cluster's queues", async () => {
 test("a page that needs a part which the process lacks says so", async () => {
   for (const path of ["", "connections", "history", "sql"]) {
     await page.goto(`${ALONE}/#/${path}`);
-    await see("No collector is running");
+    await see("No collector is connected");
   }
   for (const path of ["topics", "cluster", "queue?name=many.59"]) {
     await page.goto(`${COLLECT}/#/${path}`);

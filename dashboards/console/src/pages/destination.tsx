@@ -61,7 +61,7 @@ function Live({ kind, name }: Props) {
   const about = now && (
     <>
       {now.paused && <Badge tone="warn">Paused</Badge>} {words(kind)}
-      {now.created > 0 && ` since ${moment(now.created)}`}. {history && <HistoryLink address={now.address} />}
+      {now.created > 0 && ` since ${moment(now.created)}`}. It holds {bytes(now.bytes)}. {history && <HistoryLink address={now.address} />}
     </>
   );
   const actions = (
@@ -78,7 +78,6 @@ function Live({ kind, name }: Props) {
           <>
             <div class="stats">
               <FlowStats of={destination} held={kind === "topic" ? ", in the subscriptions that name this topic first" : ""} />
-              <Stat label="Size" value={bytes(destination.bytes)} />
               <Stat label="Dead-lettered" value={count(destination.dead_lettered)} />
               <Stat label="Expired" value={count(destination.expired)} tone={destination.expired > 0 ? "warn" : undefined} />
             </div>

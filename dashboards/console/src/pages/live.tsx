@@ -28,7 +28,7 @@ export const FlowStats = ({ of, where = "", held = where }: { of: Metered<Counts
   </>
 );
 
-const about = "Since this page was opened, as no collector is running.";
+const about = "Since this page was opened, as no collector is connected.";
 
 /** Stands in for the history's charts. */
 export function LiveCharts({ samples }: { samples: Sample[] }) {

@@ -3,9 +3,9 @@
 import { Empty } from "./layout";
 
 export const NoHistory = () => (
-  <Empty title="No collector is running" icon="history">
-    Alerts, zombies, past charts and SQL come from the collector. They appear here once <code>sluice collect</code> has reached this
-    cluster's nodes, for which it needs the cluster's secret.
+  <Empty title="No collector is connected" icon="history">
+    Alerts, zombies, past charts and SQL come from the collector. They appear here once <code>sluice collect</code> runs with this cluster's{" "}
+    <code>--nodes</code> and secret.
   </Empty>
 );
 
