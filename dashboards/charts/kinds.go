@@ -143,7 +143,8 @@ var Kinds = []Kind{
 			FROM nodes`+where(ofNode)+"ORDER BY broker, node", units{"sync": Milliseconds, "disk": Bytes, "memory": Bytes}),
 		table("watch", "Age of the last poll now", "SELECT broker, dateDiff('millisecond', last_poll, now64()) / 1000 AS age FROM brokers"+
 			where(alive("last_poll"))+"ORDER BY broker", units{"age": Seconds}),
-		table("observed", "Brokers now", "SELECT broker, last_poll, toBool(watched) AS watched FROM brokers"+where()+"ORDER BY broker", nil),
+		table("observed", "Brokers now", "SELECT broker, last_poll, toBool(watched) AS watched, dateDiff('second', last_poll, now64()) AS age "+
+			"FROM brokers"+where()+"ORDER BY broker", units{"age": Seconds}),
 		table("gaps", "Gaps in the history", "SELECT began, broker, seconds AS lasted, reason FROM gaps"+where(overlaps)+"ORDER BY began DESC", units{"lasted": Seconds}),
 		table("annotations", "Gaps, as annotations", "SELECT began AS time, ifNull(ended, now64()) AS timeEnd, 'not observed' AS title, "+
 			plain("concat(broker, ': ', reason)")+" AS text FROM gaps"+where(overlaps)+"ORDER BY began DESC", nil),

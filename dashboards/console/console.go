@@ -33,6 +33,8 @@ type Console struct {
 	Version string
 	Broker  bool            // This says whether /api/v1 is served.
 	History *charts.History // This is nil without a collector.
+	// PollInterval is that of the process's own collector.
+	PollInterval time.Duration
 	// Readable says why History cannot be asked now.
 	Readable func() error
 	// Relay takes the place of a History that is nil. It leads to the cluster's collector, while HasCollector says so.
@@ -69,6 +71,7 @@ func (c Console) about(w http.ResponseWriter, r *http.Request) {
 	reply(w, http.StatusOK, map[string]any{
 		"version": c.Version, "user": access.Caller(r.Context()).Name, "canLogOut": cookie.Any(r),
 		"broker": c.Broker, "history": c.History != nil || c.HasCollector(), "dashboards": charts.Dashboards,
+		"pollSeconds": c.PollInterval.Seconds(),
 	})
 }
 

@@ -40,7 +40,8 @@ type Page[T any] struct {
 type Order[T any] struct {
 	name  func(*T) string // No two rows have the same name.
 	texts func(*T, func(string) bool) bool
-	ranks map[string]func(*T) int64 // The row with the highest rank comes first.
+	ranks map[string]func(*T) int64  // The row with the highest rank comes first.
+	keys  map[string]func(*T) string // These sort upwards, as names do.
 }
 
 // Each list has an order.
@@ -84,6 +85,7 @@ var (
 			"consumers": func(s *Subscription) int64 { return s.Consumers },
 			"oldest":    func(s *Subscription) int64 { return age(s.Oldest) },
 		},
+		keys: map[string]func(*Subscription) string{"client": func(s *Subscription) string { return s.ClientID }},
 	}
 	ConnectionOrder = Order[Connection]{
 		name: func(c *Connection) string { return c.ClientID + "\x00" + c.ID },
@@ -114,7 +116,7 @@ func age(since int64) int64 {
 
 // Sorts lists what the rows can be sorted by.
 func (o Order[T]) Sorts() []string {
-	return append([]string{"name"}, slices.Sorted(maps.Keys(o.ranks))...)
+	return slices.Concat([]string{"name"}, slices.Sorted(maps.Keys(o.keys)), slices.Sorted(maps.Keys(o.ranks)))
 }
 
 // place is where a row is in a list.
@@ -141,7 +143,11 @@ func (o Order[T]) Pager(l Listing) (*Pager[T], *link.Error) {
 	p := &Pager[T]{order: o, rank: o.ranks[l.Sort], match: matcher(l.Filter), limit: cmp.Or(l.Limit, DefaultPage), page: Page[T]{Items: []T{}}}
 	p.reverse = l.Reverse
 	p.byName = l.Sort == "" || l.Sort == "name"
-	if p.byName {
+	key := o.keys[l.Sort]
+	if key != nil {
+		p.order.name = func(row *T) string { return key(row) + "\x00" + o.name(row) }
+	}
+	if p.byName || key != nil {
 		p.rank = func(*T) int64 { return 0 }
 	} else if p.rank == nil {
 		return nil, link.Errorf(link.Invalid, "cannot sort by %.40q: pick one of %s", l.Sort, strings.Join(o.Sorts(), ", "))

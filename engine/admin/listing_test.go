@@ -44,3 +44,25 @@ func TestPagesListEachRowOnceAndInOrderThoughMostAreSkipped(t *testing.T) {
 		}
 	})
 }
+
+func TestSubscriptionsSortByClientAcrossPages(t *testing.T) {
+	rows := []admin.Subscription{{Name: "a", ClientID: "shop-2"}, {Name: "c", ClientID: "shop"}, {Name: "b", ClientID: "shop"}, {Name: "d"}}
+	for reverse, want := range map[bool]string{false: "dbca", true: "acbd"} {
+		listing, got := admin.Listing{Sort: "client", Limit: 1, Reverse: reverse}, ""
+		for range rows {
+			pager, refusal := admin.SubscriptionOrder.Pager(listing)
+			if refusal != nil {
+				t.Fatal(refusal)
+			}
+			for _, row := range rows {
+				pager.Offer(row)
+			}
+			page := pager.Page()
+			got += page.Items[0].Name
+			listing.After = page.Next
+		}
+		if got != want {
+			t.Errorf("with reverse=%v the order is %s, want %s", reverse, got, want)
+		}
+	}
+}

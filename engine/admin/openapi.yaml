@@ -177,7 +177,7 @@ paths:
       summary: List durable and shared subscriptions. Needs the monitor right.
       parameters:
         - *filter
-        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, consumers, oldest]}}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, client, messages, bytes, consumers, oldest]}}
         - *reverse
         - *limit
         - *after
@@ -379,7 +379,7 @@ components:
       schema: {type: string}
     filter: {name: filter, in: query, description: "Text that a name must contain, in any case, or a pattern such as `orders.>`.", schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1, maximum: 1000}}
-    after: {name: after, in: query, description: "The `next` of the page before. Names sort upwards, `oldest` from the oldest, and other numbers downwards.", schema: {type: string}}
+    after: {name: after, in: query, description: "The `next` of the page before. Names and clients sort upwards, `oldest` from the oldest, and other numbers downwards.", schema: {type: string}}
   responses:
     Failure: {description: A refusal., content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}}
   schemas:

@@ -72,6 +72,7 @@ func (p *process) addConsole(context.Context) (err error) {
 			return err
 		}
 		c.Readable = p.collector.Readable
+		c.PollInterval = p.config.PollInterval
 		p.parts = append(p.parts, lifecycle.Part{Name: "console", Run: func(ctx context.Context) error {
 			<-ctx.Done()
 			return c.History.Close()

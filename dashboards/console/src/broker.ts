@@ -27,6 +27,7 @@ export interface Totals extends Counts {
   topics: number;
   connections: number;
   disk_full?: string;
+  missing_shards?: number[];
 }
 
 /** Leaves topics out, as the history's totals do. Their fan-out would hide queues that fall behind. */

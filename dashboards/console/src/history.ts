@@ -93,6 +93,8 @@ export interface About {
   canLogOut: boolean;
   broker: boolean;
   history: boolean;
+  /** The time between the polls of this process's collector, or 0 if it has none. */
+  pollSeconds: number;
   dashboards: Dashboard[];
 }
 
@@ -102,6 +104,7 @@ export const AboutContext = createContext<About>({
   canLogOut: false,
   broker: false,
   history: false,
+  pollSeconds: 0,
   dashboards: [],
 });
 export const useAbout = () => useContext(AboutContext);

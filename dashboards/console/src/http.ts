@@ -1,5 +1,15 @@
 // Every request goes to the process that served the page, and has a time limit. A failure becomes an Error that a user can read.
 
+import { shared } from "./shared";
+
+/** Whether a shard is known to have no leader. The broker's API then waits for one, for longer than a page does. */
+export const leaderless = shared(false);
+
+const silenceOf = (path: string, seconds: number) =>
+  leaderless.get() && path.startsWith("api/")
+    ? "The cluster cannot answer while a shard has no leader."
+    : `Sluice has not answered for ${seconds} seconds.`;
+
 /** Sluice has answered that it will not, or for now cannot, do something. */
 export class Refused extends Error {
   constructor(
@@ -64,7 +74,7 @@ export async function* stream(
     }
   } catch (error) {
     if (error instanceof Refused) throw error;
-    if (stop.signal.aborted) throw new Unanswered(`Sluice has not answered for ${patience} seconds.`);
+    if (stop.signal.aborted) throw new Unanswered(silenceOf(path, patience));
     throw new Unanswered(begun ? "The answer broke off part of the way through." : "Sluice does not answer.");
   } finally {
     clearTimeout(timer);

@@ -58,6 +58,25 @@ test("focus passes to no other client's button when a row leaves", async () => {
   assert.equal(await page.locator("button:focus").count(), 0);
 });
 
+test("on a phone, a long client id hides no column", async () => {
+  await page.setViewportSize({ width: 390, height: 800 });
+  await see("Collector", card("Open connections"));
+  const hidden = await card("Open connections")
+    .locator(".scroll")
+    .evaluate((box) => box.scrollWidth - box.clientWidth);
+  await page.setViewportSize({ width: 1280, height: 900 });
+  assert.equal(hidden, 0);
+});
+
+test("totals say which shards they leave out", async () => {
+  const path = `${NODE}/api/v1/overview`;
+  const whole = await (await page.request.get(path)).json();
+  await page.route(path, (route) => route.fulfill({ json: { ...whole, missing_shards: [2] } }));
+  await follow("Overview");
+  await see("These totals leave out shards that do not answer: 2.");
+  await page.unroute(path);
+});
+
 test("a drained node is not counted as a copy", async () => {
   await page.goto(`${THREE}/#/cluster`);
   await see("Each message is kept on 3 nodes.");
@@ -82,7 +101,12 @@ test("a collector shows no present of a broker that it does not observe", async 
   await page.goto(`${COLLECT}/#/connections`);
   await see("client-b", card("Connections now"));
   await see("No zombies");
-  signalNode("SIGKILL");
+  signalNode("SIGSTOP");
+  try {
+    await see(/A poll of \S+ is late/);
+  } finally {
+    signalNode("SIGKILL");
+  }
   await see(/has not been observed since/);
   for (const name of ["Zombies", "Connections now"]) await see("Not observed since", card(name));
   await follow("Overview");

@@ -1,4 +1,4 @@
-import { bytes, count, plural } from "../format";
+import { bytes, count, plural, sentence } from "../format";
 import { useAbout } from "../history";
 import { get } from "../http";
 import { pollEvery, usePoll } from "../poll";
@@ -137,7 +137,7 @@ export function Cluster() {
       <Loaded from={polled}>
         {(status) => (
           <>
-            {status.problem && <Problem>{status.problem}</Problem>}
+            {status.problem && <Problem>{sentence(status.problem)}</Problem>}
             <Copies status={status} />
             <Figures status={status} />
             <Card title="Nodes">

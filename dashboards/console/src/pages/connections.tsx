@@ -56,7 +56,7 @@ const clientOf = ({ id, client_id }: Connection) => (
 );
 
 const columns: Column<Connection>[] = [
-  { title: "Client", sort: "name", cell: clientOf },
+  { title: "Client", class: "name", sort: "name", cell: clientOf },
   { title: "Protocol", cell: (row) => <Badge tone="plain">{row.protocol}</Badge> },
   { title: "User", class: "minor", cell: (row) => row.user || "–" },
   { title: "Address", class: "minor", cell: (row) => row.peer.replace("tcp://", "") },

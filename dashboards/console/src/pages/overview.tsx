@@ -91,6 +91,7 @@ function Live() {
         {(now) => (
           <>
             {now.disk_full && <Problem>Producers are held back: {now.disk_full}</Problem>}
+            {now.missing_shards && <Problem>These totals leave out shards that do not answer: {now.missing_shards.join(", ")}.</Problem>}
             <div class="stats">
               <FlowStats of={now} where=" in queues, not topics" />
               <Stat label="Consumers" value={count(now.consumers)} note="Consumers of queues, not topics." />

@@ -74,10 +74,10 @@ function detailOf({ subscription, source, target, reason, headers = {} }: Step):
 }
 
 const columns: Column<Step>[] = [
-  { title: "Time", cell: (step) => exactly.format(new Date(step.time)) },
+  { title: "Time", sort: (step) => Date.parse(step.time), cell: (step) => exactly.format(new Date(step.time)) },
   { title: "Event", cell: (step) => <Badge tone={tones[step.event] ?? "plain"}>{words(step.event)}</Badge> },
   { title: "Destination", cell: (step) => <AddressLink address={step.destination} /> },
-  { title: "Client", cell: (step) => step.client_id, class: "minor" },
+  { title: "Client", sort: (step) => step.client_id, cell: (step) => step.client_id, class: "minor" },
   { title: "User", cell: (step) => step.user, class: "minor" },
   { title: "Peer", cell: (step) => step.peer, class: "minor" },
   { title: "Detail", cell: detailOf, class: "prose minor" },

@@ -2,7 +2,7 @@
 
 import { count, plural } from "../format";
 import { ask, historyEvery, rowsOf, useAbout } from "../history";
-import { get } from "../http";
+import { get, leaderless } from "../http";
 import { pollEvery, usePoll } from "../poll";
 import { href } from "../route";
 import { Notice } from "../ui/layout";
@@ -12,17 +12,25 @@ import type { Status } from "./cluster";
 function troublesOf({ members, shards, replicas }: Status): string[] {
   const all = shards ?? [];
   const down = members.filter(({ up }) => !up).map(({ name }) => name);
-  const leaderless = all.filter(({ leader }) => !leader).length;
+  const unled = all.filter(({ leader }) => !leader).length;
   const short = members.filter(({ role }) => role !== "remote").length > 1 ? all.filter(({ up }) => up < replicas) : [];
   const share = (n: number) => `${count(n)} of ${plural(all.length, "shard")} ${n === 1 ? "has" : "have"}`;
   return [
     down.length > 0 && (down.length === 1 ? `Node ${down[0]} is down.` : `Nodes ${down.join(", ")} are down.`),
-    leaderless > 0 && `${share(leaderless)} no leader.`,
+    unled > 0 && `${share(unled)} no leader.`,
     short.length > 0 && `${share(short.length)} too few copies: as few as ${Math.min(...short.map(({ up }) => up))} of ${replicas}.`,
   ].filter((trouble) => trouble !== false);
 }
 
-const live = async (signal: AbortSignal) => troublesOf(await get<Status>("api/v1/cluster", signal));
+async function live(signal: AbortSignal): Promise<string[]> {
+  let status: Status | undefined;
+  try {
+    status = await get<Status>("api/v1/cluster", signal);
+    return troublesOf(status);
+  } finally {
+    leaderless.set(status?.shards?.some(({ leader }) => !leader) ?? false);
+  }
+}
 
 /** A collector knows the same from its alerts. */
 async function recorded(signal: AbortSignal): Promise<string[]> {

@@ -11,6 +11,8 @@ interface Watch {
   broker: string;
   last_poll: string;
   watched: boolean;
+  /** Seconds since the last poll, by the clock of the history. */
+  age: number;
 }
 
 const Watches = createContext<Pick<Polled<Watch[] | undefined>, "data" | "error">>({});
@@ -18,18 +20,27 @@ const Watches = createContext<Pick<Polled<Watch[] | undefined>, "data" | "error"
 /** A broker that has been gone for so many milliseconds while others are polled is taken to be retired. */
 const retiredAfter = 86_400_000;
 
-/** Says above a page which brokers are not observed, or that the history does not answer. */
+/** A collector waits 20 seconds for a frozen broker. A page tells of a poll that is so many seconds late. */
+const lateAfter = 5;
+
+/** Says above a page which brokers are late or not observed, or that the history does not answer. */
 export function Observation({ children }: { children: Children }) {
-  const { history } = useAbout();
+  const { history, pollSeconds } = useAbout();
   const isSilent = silentSince.use() !== undefined;
   const { data, error } = usePoll(String(history), pollEvery, async (signal) =>
     history ? rowsOf<Watch>(await ask({ kind: "cluster", metric: "observed" }, 60, signal)) : undefined,
   );
   const isNews = ({ last_poll }: Watch) => Date.now() - Date.parse(last_poll) < retiredAfter || !data?.some(({ watched }) => watched);
   const lost = data?.filter((watch) => !watch.watched && isNews(watch)) ?? [];
+  const late = data?.filter(({ watched, age }) => watched && pollSeconds > 0 && age > pollSeconds + lateAfter) ?? [];
   const troubles = error
     ? [`The history cannot be read, so charts, alerts and zombies are not live. ${sentence(error)}`]
-    : lost.map(({ broker, last_poll }) => `The broker ${broker} has not been observed since ${clock(last_poll)}.`);
+    : [
+        ...lost.map(({ broker, last_poll }) => `The broker ${broker} has not been observed since ${clock(last_poll)}.`),
+        ...late.map(
+          ({ broker, last_poll }) => `A poll of ${broker} is late, so what its history shows as now is from ${clock(last_poll)}.`,
+        ),
+      ];
   return (
     <Watches.Provider value={{ data, error }}>
       {troubles.length > 0 && !isSilent && <Problem>{troubles.join("\n")}</Problem>}
