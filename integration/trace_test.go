@@ -79,13 +79,19 @@ func TestTraceTellsWhereAMessageWentAndWhoSentItThere(t *testing.T) {
 	expectText(t, callAs(t, up, "eye", "POST /sql SELECT count() FROM trace WHERE message IN (SELECT message FROM trace_digests WHERE digest IN ("+digest+"))"), "200 3")
 	expectText(t, runAs(t, up, "eye", "", "trace", "orderId=3"), `no message has had "orderId=3" since`, "status 1")
 	expectText(t, callAs(t, up, "nobody", "GET /api/v1/trace?q=x"), "403")
+	expectText(t, runAs(t, up, "nobody", "", "sql", "SELECT * FROM trace"), `sluice: user "nobody" lacks the monitor role`, "status 1")
 	listener := dialAs(t, up, "nobody")
 	listener.Post(frame.New(frame.Subscribe, "id", "1", "destination", "/topic/ActiveMQ.Advisory.Trace"))
 	expectError(t, listener, "monitor")
 	for query, refusal := range map[string]string{"": "say what to look for", "q=x&limit=0": "from 1 to 1000", "q=a=" + strings.Repeat("x", 257): "256 bytes"} {
 		expectText(t, callAs(t, up, "eye", "GET /api/v1/trace?"+query), "400", refusal)
 	}
-	for _, table := range []string{"trace", "events"} {
+	shop.Post(frame.New("secret-rest")) // So comes the rest of a body that holds a NUL and has no content-length.
+	awaitOutput(t, []string{"not a STOMP command"}, func() string { return callAs(t, up, "eye", "POST /sql SELECT reason FROM events") })
+	awaitOutput(t, []string{"200 stomp"}, func() string {
+		return callAs(t, up, "eye", "POST /sql SELECT via FROM audit WHERE action = 'receive' AND via = 'stomp'")
+	})
+	for _, table := range []string{"trace", "events", "audit"} {
 		if rows := callAs(t, up, "eye", "POST /sql SELECT * FROM "+table); strings.Contains(rows, "secret-") {
 			t.Errorf("%s has a secret:\n%s", table, rows)
 		}
@@ -95,10 +101,15 @@ func TestTraceTellsWhereAMessageWentAndWhoSentItThere(t *testing.T) {
 func TestATypedHeaderIsFoundByItsTextAfterACrash(t *testing.T) {
 	t.Parallel()
 	up := harness.Up(t)
-	amqptest.Dial(t, up.AMQP).Sender("orders").Send(&amqp.Message{Value: "", ApplicationProperties: map[string]any{"orderId": int32(4711)}})
+	sender := amqptest.Dial(t, up.AMQP).Sender("orders")
+	sender.Send(&amqp.Message{Value: "", ApplicationProperties: map[string]any{"orderId": int32(4711)},
+		Properties: &amqp.MessageProperties{MessageID: amqp.UUID{0xab}, CorrelationID: uint64(991)}})
+	sender.Send(&amqp.Message{Value: "", Properties: &amqp.MessageProperties{MessageID: []byte{0xfe, 1}, CorrelationID: []byte("request-7")}})
 	up.Kill()
 	up.Restart()
-	awaitOutput(t, []string{"Now: waiting in queue://orders"}, func() string { return harness.Run(t, "trace", "orderId=4711", "--url", up.URL("")).Stdout() })
+	for _, search := range []string{"orderId=4711", "AB000000-0000-0000-0000-000000000000", "991", "JMSCorrelationID=991", "ID:AMQP_ULONG:991", "message-id=fe01", "request-7"} {
+		awaitOutput(t, []string{"Now: waiting in queue://orders"}, func() string { return harness.Run(t, "trace", search, "--url", up.URL("")).Stdout() })
+	}
 }
 
 // sightings is what the consumers have seen of each message, by its id.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +57,9 @@ func failure(base *url.URL, response *http.Response) error {
 	}
 	var text tail
 	_, _ = io.Copy(&text, response.Body) // The text that has come says more than why the rest did not.
-	return errors.New(cmp.Or(exceptionIn(text), string(bytes.TrimSpace(text)), response.Status))
+	var refusal struct{ Error string }
+	_ = json.Unmarshal(text, &refusal) // Only Sluice's own refusals are JSON.
+	return errors.New(cmp.Or(refusal.Error, exceptionIn(text), string(bytes.TrimSpace(text)), response.Status))
 }
 
 // exceptionIn finds ClickHouse's last error message in text.

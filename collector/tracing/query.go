@@ -7,6 +7,7 @@ package tracing
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/engine/message"
@@ -32,15 +33,31 @@ func parse(query string) (headers []header, err error) {
 		return nil, fmt.Errorf("messages are not found by names or values of more than %d bytes: use another header", trace.MaxValue)
 	}
 	if named {
-		headers = append(headers, header{name, value})
+		headers = append(headers, spellings(name, value)...)
 	}
 	if named && aliases[name] != "" {
-		headers = append(headers, header{aliases[name], value})
+		headers = append(headers, spellings(aliases[name], value)...)
 	}
-	if !named || name != trace.IDName && name != trace.CorrelationIDName {
+	if !named {
+		return slices.Concat(spellings(trace.IDName, query), spellings(trace.CorrelationIDName, query), spellings(trace.GroupName, query)), nil
+	}
+	if !holdsID(name) {
 		headers = append(headers, header{trace.IDName, query}, header{trace.CorrelationIDName, query}, header{trace.GroupName, query})
 	}
 	return headers, nil
+}
+
+func holdsID(name string) bool { return name == trace.IDName || name == trace.CorrelationIDName }
+
+// spellings is a header as it was asked for and, if it holds an id, as each type of AMQP's ids would be spelled.
+func spellings(name, value string) []header {
+	headers := []header{{name, value}}
+	if holdsID(name) {
+		for _, id := range message.TypedIDs(value) {
+			headers = append(headers, header{name, id})
+		}
+	}
+	return headers
 }
 
 // number is that of the message, if the header is an id that the broker gave.

@@ -22,7 +22,8 @@ func (c *Connection) Record(action string, targets ...message.Address) audit.Rec
 	for i, target := range targets {
 		names[i] = string(target)
 	}
-	r := audit.Record{Peer: strings.TrimPrefix(c.Peer, "tcp://"), Via: c.Protocol, Action: action, Target: strings.Join(names, ","),
+	protocol, _, _ := strings.Cut(c.Protocol, "/") // Not every record knows the version.
+	r := audit.Record{Peer: strings.TrimPrefix(c.Peer, "tcp://"), Via: protocol, Action: action, Target: strings.Join(names, ","),
 		Arguments: map[string]string{"client_id": c.ClientID}, Outcome: audit.Started}
 	if c.Verified { // A name that nobody has checked proves nothing.
 		r.User = c.User

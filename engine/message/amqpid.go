@@ -31,6 +31,26 @@ func idScalar(v amqptype.Value) Scalar {
 	return plain
 }
 
+// TypedIDs spells the typed ids that a person may mean by a text: a number, a UUID, or bytes in hexadecimal or as they are.
+func TypedIDs(text string) []string {
+	ids := []string{idPrefix + binaryPrefix + strings.ToUpper(hex.EncodeToString([]byte(text)))}
+	if _, err := strconv.ParseUint(text, 10, 64); err == nil {
+		ids = append(ids, idPrefix+ulongPrefix+text)
+	}
+	if _, err := hex.DecodeString(text); err == nil {
+		ids = append(ids, idPrefix+binaryPrefix+strings.ToUpper(text))
+	}
+	if id, isUUID := parseUUID(text); isUUID {
+		ids = append(ids, idScalar(id).String())
+	}
+	return ids
+}
+
+func parseUUID(text string) (amqptype.Value, bool) {
+	id, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	return amqptype.Value{Code: amqptype.UUID, Data: id}, err == nil && len(id) == 16
+}
+
 // AppendAMQPID appends the id that a text spells. ActiveMQ leaves out "ID:" in a correlation-id, so that is optional.
 func AppendAMQPID(w amqptype.Writer, text string) amqptype.Writer {
 	typed := strings.TrimPrefix(text, idPrefix)
@@ -40,8 +60,8 @@ func AppendAMQPID(w amqptype.Writer, text string) amqptype.Writer {
 		}
 	}
 	if digits, found := strings.CutPrefix(typed, uuidPrefix); found {
-		if id, err := hex.DecodeString(strings.ReplaceAll(digits, "-", "")); err == nil && len(id) == 16 {
-			return w.Value(amqptype.Value{Code: amqptype.UUID, Data: id})
+		if id, isUUID := parseUUID(digits); isUUID {
+			return w.Value(id)
 		}
 	}
 	if digits, found := strings.CutPrefix(typed, binaryPrefix); found {

@@ -19,6 +19,8 @@ var (
 	errLongLine = fmt.Errorf("a header line is longer than the limit of %d bytes", MaxLineLen)
 	errEarlyNUL = errors.New("a NUL came before the blank line that ends the headers")
 	errNoNUL    = errors.New("the frame does not end where content-length says: it must count bytes, not characters")
+	// The line is not quoted. It may be the rest of a body, and an error is kept in the history.
+	errNoCommand = errors.New("the frame's first line is not a STOMP command: if the body before it holds a NUL, give that frame a content-length")
 )
 
 // Parser finds frames in a stream. The caller keeps the input that has not been consumed, and passes it
@@ -194,7 +196,7 @@ func (p *Parser) readHead(input []byte, stale bool) error {
 	}
 	err := p.decode(input[:p.bodyAt])
 	if !p.Frame.Command.known() {
-		return fmt.Errorf("%.40q is not a STOMP command", string(p.Frame.Command))
+		return errNoCommand
 	}
 	if err != nil {
 		return err
