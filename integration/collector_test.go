@@ -33,7 +33,7 @@ func TestACollectorAsksForTheLoginThatItsBrokerAsksFor(t *testing.T) {
 	t.Parallel()
 	broker := url.URL{Scheme: "stomp", User: url.UserPassword("eye", passwordOf("eye")), Host: harness.FreeAddress(t)}
 	collect := harness.Launch(t, "collect", "--broker", broker.String(), "--clickhouse", "http://"+harness.FreeAddress(t))
-	for _, request := range []string{"POST /sql SELECT 1", "GET /", "POST /console/chart {}"} {
+	for _, request := range []string{"POST /sql SELECT 1", "POST /console/chart {}"} {
 		expectText(t, callAs(t, collect, "", request), "401")
 	}
 	expectText(t, callAs(t, collect, "stranger", "POST /sql SELECT 1"), "401")

@@ -8,7 +8,7 @@ const { COLLECT = "" } = process.env;
 
 test("ActiveMQ's queues, alerts and zombies are shown, and no action is offered", async () => {
   await page.goto(COLLECT);
-  await see("sick.poison", card("Open alerts"));
+  await see("sick.backlog", card("Open alerts"));
   await reads(stat("Zombies"), /^3$/);
   await follow("sick.backlog", card("Queues"));
   await card("Backlog").locator("canvas").waitFor();

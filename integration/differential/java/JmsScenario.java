@@ -165,6 +165,11 @@ abstract class JmsScenario extends Scenario {
         Thread.sleep(500);
     }
 
+    /** ActiveMQ's client refuses a temporary destination of another connection until an advisory has told it of that one. */
+    static void letAdvisoriesArrive() throws InterruptedException {
+        Thread.sleep(500);
+    }
+
     static boolean becomesTrue(java.util.function.BooleanSupplier condition) throws InterruptedException {
         long deadline = System.currentTimeMillis() + PATIENCE;
         while (!condition.getAsBoolean() && System.currentTimeMillis() < deadline) {

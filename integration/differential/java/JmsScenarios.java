@@ -174,11 +174,13 @@ public class JmsScenarios extends JmsScenario {
         var session = session();
         var other = session();
         var queue = session.createTemporaryQueue();
+        letAdvisoriesArrive();
         send(other, queue, "1");
         try (var consumer = session.createConsumer(queue)) {
             saw("queue", take(consumer, 1));
         }
         var topic = session.createTemporaryTopic();
+        letAdvisoriesArrive();
         var consumer = session.createConsumer(topic);
         send(other, topic, "2");
         saw("topic", take(consumer, 1));
