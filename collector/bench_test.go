@@ -42,7 +42,7 @@ func BenchmarkEvents(b *testing.B) {
 			<-flood
 			_, _ = conn.Write(wire) // the count would fall short
 		},
-	}).start(b)}}).awaitReady()
+	}).start(b)}}).awaitHistory()
 
 	own, servers := ownCPUTime(b), server.CPUTime()
 	b.ResetTimer()

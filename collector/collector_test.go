@@ -49,9 +49,10 @@ func run(t testing.TB, config collector.Config) *running {
 	return &running{Collector: c, t: t, url: server.URL}
 }
 
-func (r *running) awaitReady() *running {
+// awaitHistory allows for the first test on a machine, which downloads the engine.
+func (r *running) awaitHistory() *running {
 	r.t.Helper()
-	chdbtest.Await(r.t, 10*patience, r.Ready) // the first test on a machine downloads the engine
+	chdbtest.Await(r.t, 10*patience, r.Readable)
 	return r
 }
 

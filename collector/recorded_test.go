@@ -162,7 +162,7 @@ func TestEveryRecordedFrameBecomesATypedRow(t *testing.T) {
 				message("advisories", topic+"NetworkBridge", []byte(`{"BrokerInfo":{"brokerName":"far","networkProperties":"password=hunter2"}}`)),
 				message("advisories", topic+"Expired.Queue.q", []byte(`{"cut off`)))...)
 		},
-	}).start(t)}})
+	}).start(t)}}).awaitHistory()
 
 	c.expect("SELECT topic, reason, advisories FROM unknown_advisories ORDER BY topic",
 		"ActiveMQ.Advisory.Expired.Queue.q unreadable 1", "ActiveMQ.Advisory.NetworkBridge 1")
@@ -202,7 +202,7 @@ func TestSluiceAdvisoriesThatComeAgainOrNeverAreNoticed(t *testing.T) {
 			return append(frames, numbered(own, first+1), numbered(end, first+2))
 		},
 		live: func(conn *fakeConn) { conn.send(full(10, 1), full(11, 3)) },
-	}).start(t)}})
+	}).start(t)}}).awaitHistory()
 	c.expect("SELECT reason, ended IS NOT NULL FROM gaps", "the broker dropped advisories 1")
 	c.expect("SELECT sequence FROM events ORDER BY sequence", "1", "3", "4")
 }

@@ -40,9 +40,9 @@ func (r *running) post(parameters, query string, headers ...string) (status int,
 }
 
 func TestSQL(t *testing.T) {
-	embedded := run(t, collector.Config{}).awaitReady()
-	native := run(t, collector.Config{ClickHouse: chdbtest.Start(t, clickhouse.Native).DSN()}).awaitReady()
-	external := run(t, collector.Config{ClickHouse: chdbtest.Start(t, clickhouse.HTTP).DSN()}).awaitReady()
+	embedded := run(t, collector.Config{}).awaitHistory()
+	native := run(t, collector.Config{ClickHouse: chdbtest.Start(t, clickhouse.Native).DSN()}).awaitHistory()
+	external := run(t, collector.Config{ClickHouse: chdbtest.Start(t, clickhouse.HTTP).DSN()}).awaitHistory()
 	for name, c := range map[string]*running{"embedded": embedded, "native": native, "external": external} {
 		for behaviour, test := range map[string]func(*running){
 			"answers": answersQueries, "explains mistakes": explainsMistakes, "reads only the history": readsOnlyTheHistory,

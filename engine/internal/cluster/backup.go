@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/vfs"
 	"github.com/sluicemq/sluice/engine/internal/wire"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/internal/audit"
 	"github.com/sluicemq/sluice/internal/backoff"
 )
 
@@ -48,7 +49,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(audit.With(ctx, nil)) // The shards change nothing, and may outlast the request's record.
 	defer cancel()
 	streams := make([]net.Conn, max(overview.Shards, len(c.watcher.currentRoster().Shards)))
 	for id := range streams {
@@ -119,8 +120,9 @@ func (n *Node) serveBackup(ctx context.Context, conn net.Conn, _ wire.Greeting) 
 		defer stop(nil)
 		context.AfterFunc(copying, func() { _ = conn.Close() })
 		go n.giveWay(copying, held, stop)
-		err = backUp(copying, conn, held, step.Alone)
-		err = cmp.Or(context.Cause(copying), err)
+		if failure := backUp(copying, conn, held, step.Alone); failure != nil {
+			err = cmp.Or(context.Cause(copying), failure)
+		}
 	}
 	if err != nil {
 		n.config.Log.Warn("a backup was not finished", "shard", step.Shard, "reason", err)
