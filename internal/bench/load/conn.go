@@ -60,8 +60,9 @@ func Open(ctx context.Context, server client.Server, options Options) (*Conn, er
 	}
 	c.protocol = protocols[server.Protocol](c)
 	c.forget = context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { _ = socket.Close() }) })
+	c.protocol.greet() // It comes before the reader, which would otherwise answer an OpenWire broker's greeting first.
 	go c.read()
-	if err := c.ask("the login", c.protocol.greet); err != nil {
+	if err := c.ask("the login", func() {}); err != nil {
 		c.Drop()
 		return nil, err
 	}
