@@ -6,7 +6,7 @@ NODE_MODULES     := integration/node_modules/.package-lock.json dashboards/conso
 # flag passes a variable on, if it is set.
 flag = $(if $2,--$1 $2)
 
-.PHONY: build dist check-install run cluster quick test jms differential rabbitmq bench chaos sabotage lint acceptance console plugin help
+.PHONY: build dist check-install run cluster quick test jms differential modules rabbitmq bench chaos sabotage lint acceptance console plugin help
 
 build: ## build bin/sluice
 	CGO_ENABLED=0 go build -trimpath -pgo deploy/cpu.pgo -o bin/sluice ./cmd/sluice
@@ -33,13 +33,17 @@ SLOW := /(integration|docs|deploy|grafana-plugin)(/|$$)|/(collector|chconn|chdb|
 quick: ## run the tests that need only Go, in about a minute; those of unchanged packages are cached
 	@go test -p 16 $$($(TESTED) | grep -Ev '$(SLOW)')
 
-# Nothing is cached, because the integration tests build the binary themselves, out of the test cache's sight.
-test: $(NODE_MODULES) ## run every test, with the race detector
-	@go test -race -count=1 -timeout 15m $$($(TESTED) | grep -v -e /grafana-plugin -e /differential -e /integration/jms)
-	@$(MAKE) --silent jms differential
-	@$(MAKE) --silent -C grafana-plugin test
+# These packages run without the race detector, which would multiply their time. They test code that has one goroutine,
+# or drive the binary, which the tests in ./integration run with the detector.
+PLAIN := /(dispatch|simulation|deploy/bench|docs/examples|grafana-plugin|integration/.*)$$
 
-# This suite runs alone, since its JVMs would starve the tests that have the race detector.
+# Nothing is cached, because the integration tests build the binary themselves, out of the test cache's sight.
+# The reverse order starts ./integration early, as it takes the longest.
+test: modules ## run every test, most of them with the race detector
+	@go test -count=1 -timeout 15m $$($(TESTED) | grep -E '$(PLAIN)' | grep -v /differential)
+	@go test -race -count=1 -timeout 20m $$($(TESTED) | grep -Ev '$(PLAIN)' | sort -r)
+	@$(MAKE) --silent differential
+
 jms: ## run Java programs that are written for ActiveMQ while Sluice's processes are killed; RUN=Spring runs fewer
 	go test -count=1 -timeout 15m -run '$(RUN)' ./integration/jms
 
@@ -47,6 +51,9 @@ jms: ## run Java programs that are written for ActiveMQ while Sluice's processes
 differential: SHELL := bash -o pipefail
 differential: $(NODE_MODULES) ## compare Sluice with ActiveMQ and RabbitMQ through real clients; RUN=ActiveMQ/topics runs fewer
 	go test -count=1 -timeout 20m -v -run '$(RUN)' ./integration/differential | grep -v -e '^=== ' -e '^ *--- PASS: .*/'
+
+modules: $(NODE_MODULES) ## install the npm packages that the tests and the linters need
+	@$(MAKE) --silent -C grafana-plugin modules
 
 rabbitmq: bin/rabbitmq ## install RabbitMQ, for the differential suite, from conda-forge with micromamba
 

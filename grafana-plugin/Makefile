@@ -3,7 +3,7 @@ FOLDER    := ../bin/$(ID)
 PLATFORMS ?= linux_$(shell go env GOARCH)
 MODULES   := node_modules/.package-lock.json
 
-.PHONY: zip lint test draw
+.PHONY: zip modules lint test draw
 
 zip: $(MODULES)
 	rm -rf $(FOLDER) $(FOLDER).zip
@@ -13,12 +13,13 @@ zip: $(MODULES)
 	done
 	cd ../bin && zip -qr $(ID).zip $(ID)
 
+modules: $(MODULES)
+
 lint: $(MODULES)
 	npx --no-install tsc
 	npx --no-install tsc -p tsconfig.oldest.json
 	npx --no-install oxlint build.ts src browser
 
-# Without the race detector, which would compile Grafana's SDK a second time. What runs concurrently is in package charts.
 test: $(MODULES)
 	go test -count=1 ./...
 

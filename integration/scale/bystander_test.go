@@ -59,7 +59,7 @@ func BenchmarkBystander(b *testing.B) {
 	}
 }
 
-// The bound allows for a busy machine and the race detector. BenchmarkBystander gives the real waits.
+// The bound allows for a busy machine. BenchmarkBystander gives the real waits.
 func TestNoClientStallsABystanderOrCausesAnElection(t *testing.T) {
 	const patience = 5 * time.Second
 	for _, h := range hogs {
