@@ -189,10 +189,16 @@ func (s Settings) of(broker, destination, client string) limits {
 	for i := range s {
 		e := &s[i]
 		if e.broker.matches(broker) && e.client.matches(client) && (e.destination == "" || e.destination.Matches(message.Address(destination))) {
-			for _, change := range e.changes {
-				change(&l)
-			}
+			l = l.with(e.changes)
 		}
+	}
+	return l
+}
+
+// with changes a copy, so that the limits which no setting changes need no allocation.
+func (l limits) with(changes []func(*limits)) limits {
+	for _, change := range changes {
+		change(&l)
 	}
 	return l
 }

@@ -24,23 +24,37 @@ const (
 	worthReturning = 64 << 20
 )
 
-var untouched atomic.Uint64 // the ballast, if there is one
+var untouched atomic.Int64 // the ballast, if there is one
 
 // MemoryInUse is what the Go runtime holds of the system's memory.
 func MemoryInUse() int64 {
 	absent := untouched.Load()
-	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	metrics.Read(samples)
-	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64() - absent)
+	m := read("/memory/classes/total:bytes", "/memory/classes/heap/released:bytes")
+	return m[0] - m[1] - absent
 }
 
 // softLimit leaves an eighth of maxMemory for the program's code and what else the runtime does not count. Nothing holds
 // back what destinations and connections take, so it stays well above what is in use, or the collector would never rest.
 func softLimit(maxMemory int64) int64 {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	m := read("/gc/heap/live:bytes", "/memory/classes/total:bytes",
+		"/memory/classes/heap/objects:bytes", "/memory/classes/heap/free:bytes", "/memory/classes/heap/released:bytes")
+	live := m[0]
+	overhead := m[1] - m[2] - m[3] - m[4] // The limit also counts stacks, the runtime's tables and the gaps between objects.
+	return max(ballast+maxMemory-maxMemory/8, overhead+live+(live-ballast)/4)
+}
+
+// read returns the runtime's metrics of these names, all from one moment.
+func read(names ...string) []int64 {
+	samples := make([]metrics.Sample, len(names))
+	for i, name := range names {
+		samples[i].Name = name
+	}
 	metrics.Read(samples)
-	live, stacks := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
-	return max(ballast+maxMemory-maxMemory/8, live+(live-ballast)/4+stacks)
+	values := make([]int64, len(names))
+	for i, sample := range samples {
+		values[i] = int64(sample.Value.Uint64())
+	}
+	return values
 }
 
 // Memory is a part that paces the garbage collector, and gives garbage back to the system when a burst of work is
@@ -56,8 +70,7 @@ func Memory(maxMemory int64) Part {
 			untouched.Store(ballast)
 			defer untouched.Store(0)
 		}
-		samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
-		var before, returnedAt uint64
+		var before, returnedAt int64
 		for looks := time.Tick(lookEvery); ; {
 			select {
 			case <-ctx.Done():
@@ -67,8 +80,8 @@ func Memory(maxMemory int64) Part {
 			if paced {
 				debug.SetMemoryLimit(softLimit(maxMemory))
 			}
-			metrics.Read(samples)
-			allocated, heap := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+			m := read("/gc/heap/allocs:bytes", "/memory/classes/heap/objects:bytes")
+			allocated, heap := m[0], m[1]
 			if allocated-before < heap/restShare && allocated-returnedAt > max(worthReturning, heap/4) {
 				debug.FreeOSMemory()
 				returnedAt = allocated

@@ -70,7 +70,7 @@ func (s *slot) loads(ctx context.Context) ([]dispatch.QueueLoad, error) {
 }
 
 func (s *slot) count(loads []dispatch.QueueLoad) *queueCount {
-	last, next := cmp.Or(s.queueCount.Load(), &queueCount{}), &queueCount{taken: time.Now(), flows: map[message.Address]flow{}}
+	last, next := cmp.Or(s.queueCount.Load(), &queueCount{}), &queueCount{taken: time.Now(), flows: make(map[message.Address]flow, len(loads))}
 	elapsed := next.taken.Sub(last.taken).Seconds()
 	for _, load := range loads {
 		f := flow{enqueued: load.Enqueued}

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/internal/state"
@@ -253,7 +254,9 @@ type QueueLoad struct {
 
 // queues adds to a list the queues that this shard has, or is still handing over.
 func (mv *mover) queues(loads *[]QueueLoad) Walk {
-	return walk(mv.term, mv.directory.all(), func(d *queue) {
+	all := mv.directory.all()
+	*loads = slices.Grow(*loads, len(all))
+	return walk(mv.term, all, func(d *queue) {
 		if d.gone || d.address.Scheme() != message.Queue || d.phase >= away {
 			return
 		}
