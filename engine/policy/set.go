@@ -28,6 +28,8 @@ var (
 		r.Untraced = true
 		return r
 	}()
+	sharedDefaults         = new(defaults).withBackoffLimit()
+	sharedAdvisoryDefaults = new(advisoryDefaults).withBackoffLimit()
 )
 
 // Set is policies with different patterns. It never changes, so goroutines may share it. The zero Set gives
@@ -49,22 +51,35 @@ func (s Set) With(p Policy) (Set, error) {
 func (s Set) Len() int { return len(s.policies) }
 
 // For works out the rules of a destination. It visits every policy, so keep the result with the destination.
+// Destinations that no policy covers share their rules, so the result must not be changed.
 func (s Set) For(destination message.Address) *Rules {
-	rules := defaults
+	base, shared := &defaults, sharedDefaults
 	if destination.IsAdvisory() {
-		rules = advisoryDefaults
+		base, shared = &advisoryDefaults, sharedAdvisoryDefaults
 	}
+	var rules *Rules
 	for i := range s.policies {
 		if p := &s.policies[i]; p.covers(destination) {
-			p.apply(&rules)
+			if rules == nil {
+				rules = new(*base)
+			}
+			p.apply(rules)
 		}
 	}
-	if rules.Backoff > 0 && rules.MaxBackoff == 0 {
-		rules.MaxBackoff = max(defaultMaxBackoff, rules.Backoff)
+	if rules == nil {
+		return shared
 	}
-	rules.Backoff = min(rules.Backoff, rules.MaxBackoff)
 	rules.DeadLetterQueue = deadLetterQueue(rules.DeadLetterQueue, destination)
-	return &rules
+	return rules.withBackoffLimit()
+}
+
+// withBackoffLimit makes the first wait and the longest agree, and returns r.
+func (r *Rules) withBackoffLimit() *Rules {
+	if r.Backoff > 0 && r.MaxBackoff == 0 {
+		r.MaxBackoff = max(defaultMaxBackoff, r.Backoff)
+	}
+	r.Backoff = min(r.Backoff, r.MaxBackoff)
+	return r
 }
 
 // Declared lists the destinations that must always exist.

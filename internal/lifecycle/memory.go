@@ -40,7 +40,7 @@ func softLimit(maxMemory int64) int64 {
 		"/memory/classes/heap/objects:bytes", "/memory/classes/heap/free:bytes", "/memory/classes/heap/released:bytes")
 	live := m[0]
 	overhead := m[1] - m[2] - m[3] - m[4] // The limit also counts stacks, the runtime's tables and the gaps between objects.
-	return max(ballast+maxMemory-maxMemory/8, overhead+live+(live-ballast)/4)
+	return max(ballast+maxMemory-maxMemory/8, overhead+live+(live-ballast)/6)
 }
 
 // read returns the runtime's metrics of these names, all from one moment.

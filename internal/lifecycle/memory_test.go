@@ -55,7 +55,7 @@ func TestGarbageCollectionRestsWhenAHeapWithGapsIsPastTheLimit(t *testing.T) {
 	runtime.GC()
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)
-	if heap.NextGC < heap.HeapAlloc+16<<20 {
+	if heap.NextGC < heap.HeapAlloc+8<<20 {
 		t.Errorf("a heap of %d MiB is collected again at %d MiB", heap.HeapAlloc>>20, heap.NextGC>>20)
 	}
 	runtime.KeepAlive(kept)
