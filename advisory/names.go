@@ -162,8 +162,6 @@ const (
 	KeyUnknown = "unknown"
 	// KeyRevision is in the last reply, and numbers the answer.
 	KeyRevision = "revision"
-	// KeySurvey is the old name of KeyRevision.
-	KeySurvey = KeyRevision
 	// KeyChangesOnly, in the last reply, is false if the answer has named every destination that there is.
 	KeyChangesOnly = "changesOnly"
 	// KeyReplies, in the last reply, counts those before it. A limit on their queue may have dropped some.

@@ -15,8 +15,8 @@ import (
 )
 
 type (
-	// SurveyedShard is the copies of one shard that some members hold.
-	SurveyedShard = cluster.SurveyedShard
+	// ShardCopies is the copies of one shard that some members hold.
+	ShardCopies = cluster.ShardCopies
 	// Reconciled is what it took to make the copies of all the shards agree.
 	Reconciled = dispatch.Reconciled
 )
@@ -24,7 +24,7 @@ type (
 // Survivors is the data directories of some stopped members of one cluster. It changes nothing in them, and no node
 // can start on them until Close.
 type Survivors struct {
-	cluster.Survey
+	cluster.Holdings
 	dirs  []string
 	locks []io.Closer
 }
@@ -57,7 +57,7 @@ func (s *Survivors) add(dir string) error {
 
 // Restore makes the data directory of the named node. That must be new or empty, and is so again after a failure.
 func (s *Survivors) Restore(ctx context.Context, dir, name string, progress func(done, total int64)) (done Reconciled, err error) {
-	if !slices.ContainsFunc(s.Shards, func(found SurveyedShard) bool { return len(found.Copies) > 0 }) {
+	if !slices.ContainsFunc(s.Shards, func(found ShardCopies) bool { return len(found.Copies) > 0 }) {
 		return done, errors.New("there is no usable copy of any shard: name other members' directories, or restore a backup")
 	}
 	for _, source := range s.dirs {
@@ -68,7 +68,7 @@ func (s *Survivors) Restore(ctx context.Context, dir, name string, progress func
 	var mu sync.Mutex
 	var copied int64
 	err = fillNew(dir, func(files string) (err error) {
-		done, err = s.Survey.Restore(ctx, files, name, func(bytes int64) {
+		done, err = s.Holdings.Restore(ctx, files, name, func(bytes int64) {
 			mu.Lock()
 			defer mu.Unlock()
 			copied += bytes

@@ -184,10 +184,11 @@ func TestTheSuggestedCommandsWork(t *testing.T) {
 	up := harness.Up(t)
 	steps := regexp.MustCompile(`(?m)^  # .*\n  (.*)$`).FindAllStringSubmatch(up.Stdout(), -1)
 	shows := []string{"ready", "Sent 1 message", "Hello!", "queue://hello"}
-	if len(steps) != len(shows) {
-		t.Fatalf("it suggests %d commands, want %d", len(steps), len(shows))
+	if len(steps) != len(shows)+1 {
+		t.Fatalf("it suggests %d commands, want %d and the demo", len(steps), len(shows))
 	}
-	for i, step := range steps {
+	expectText(t, steps[len(shows)][1], "demo --stomp stomp://"+up.STOMP+" --amqp amqp://"+up.AMQP) // It would run until stopped.
+	for i, step := range steps[:len(shows)] {
 		awaitOutput(t, shows[i:i+1], func() string {
 			ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 			defer cancel()

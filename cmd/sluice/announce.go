@@ -44,7 +44,7 @@ func announce(s server.Summary) {
 	for _, step := range nextSteps(s) {
 		fmt.Fprintf(&b, "  # %s\n  %s\n", step[0], step[1])
 	}
-	fmt.Fprintf(&b, "\nThe console is at %s. For something to look at, run `sluice demo`.\n", s.HTTPURL)
+	fmt.Fprintf(&b, "\nThe console is at %s.\n", s.HTTPURL)
 	fmt.Print(b.String(), "\nCtrl-C stops it.\n")
 }
 
@@ -71,6 +71,9 @@ func nextSteps(s server.Summary) [][2]string {
 			sql += " --url " + quote(s.HTTPURL)
 		}
 		steps = append(steps, [2]string{"see what happened", sql + ` "SELECT time, kind, destination FROM events ORDER BY time"`})
+	}
+	if flags, served := demoFlags(s.Clients); served {
+		steps = append(steps, [2]string{"make traffic to look at in the console", sluice + " demo" + flags})
 	}
 	return steps
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/demo"
+	"github.com/sluicemq/sluice/internal/server"
 )
 
 func demoCommand() *cobra.Command {
@@ -47,6 +48,22 @@ func demoCommand() *cobra.Command {
 	command.Flags().StringVar(&stomp, "stomp", "stomp://127.0.0.1:61613", "connect STOMP clients to `URL`; stomp+ssl:// is TLS")
 	command.Flags().StringVar(&amqp, "amqp", "amqp://127.0.0.1:5672", "connect AMQP clients to `URL`; amqps:// is TLS")
 	return command
+}
+
+// demoFlags points the demo at a server's listeners, since another broker may have the usual ports.
+func demoFlags(endpoints []server.Endpoint) (flags string, served bool) {
+	defaults, found := demoCommand().Flags(), 0
+	for _, e := range endpoints {
+		flag := defaults.Lookup(e.Name)
+		if flag == nil || e.URL == "" {
+			continue
+		}
+		found++
+		if e.URL != flag.DefValue {
+			flags += " --" + e.Name + " " + quote(e.URL)
+		}
+	}
+	return flags, found == 2
 }
 
 // demoServers never repeats the list in an error, since it may hold a password.

@@ -70,7 +70,7 @@ func printCopies(survivors *engine.Survivors) error {
 }
 
 // printShortfalls says of each shard what may be lost.
-func printShortfalls(shards []engine.SurveyedShard, stale map[link.ShardID]bool) {
+func printShortfalls(shards []engine.ShardCopies, stale map[link.ShardID]bool) {
 	for id, shard := range shards {
 		for _, fault := range shard.Unusable {
 			fmt.Printf("Shard %d has a copy that cannot be used, in %s\n", id, printable(fault))

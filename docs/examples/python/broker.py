@@ -48,9 +48,10 @@ class Broker(stomp.ConnectionListener):
     def __enter__(self):
         return self
 
-    def __exit__(self, *exception):
+    def __exit__(self, kind, *_):
         self.connection.disconnect()
         self.receipts.get()  # the receipt of DISCONNECT, or the end of the connection
+        return kind is KeyboardInterrupt  # Ctrl-C is the way to stop, and no error.
 
     # stomp.py calls the rest from its own thread.
 

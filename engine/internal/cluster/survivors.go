@@ -15,30 +15,30 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// Survey is what the directories of some stopped members hold of their cluster.
-type Survey struct {
+// Holdings is what the directories of some stopped members hold of their cluster.
+type Holdings struct {
 	// Shards are indexed by id.
-	Shards []SurveyedShard
+	Shards []ShardCopies
 	roster placement.Roster // the newest
 	first  string           // the directory that was added first
 }
 
-// SurveyedShard is the copies of one shard.
-type SurveyedShard struct {
+// ShardCopies is the copies of one shard.
+type ShardCopies struct {
 	// Copies are those that can be used, the newest first.
-	Copies []SurveyedCopy
+	Copies []MemberCopy
 	// Unusable says what is wrong with each of the others.
 	Unusable []string
 }
 
-// SurveyedCopy is one member's copy of a shard.
-type SurveyedCopy struct {
+// MemberCopy is one member's copy of a shard.
+type MemberCopy struct {
 	replica.Copy
 	Dir string // as the operator named it
 }
 
 // Complete reports whether the newest copy has all that the shard ever confirmed.
-func (s SurveyedShard) Complete() bool {
+func (s ShardCopies) Complete() bool {
 	var replicas []uint64
 	for _, c := range s.Copies {
 		replicas = append(replicas, c.ID)
@@ -47,10 +47,10 @@ func (s SurveyedShard) Complete() bool {
 }
 
 // Cluster is the id of the cluster that the members belonged to.
-func (s *Survey) Cluster() string { return s.roster.Cluster }
+func (s *Holdings) Cluster() string { return s.roster.Cluster }
 
 // Bytes is how much a restore has to copy.
-func (s *Survey) Bytes() (total int64) {
+func (s *Holdings) Bytes() (total int64) {
 	for _, found := range s.Shards {
 		if len(found.Copies) > 0 {
 			total += found.Copies[0].Bytes
@@ -60,7 +60,7 @@ func (s *Survey) Bytes() (total int64) {
 }
 
 // Add examines a stopped member's files, which are in the data directory root, and changes none of them.
-func (s *Survey) Add(root, files string) error {
+func (s *Holdings) Add(root, files string) error {
 	d := &directory{dir: files, files: vfs.Untouched{}}
 	if err := d.readIdentity(); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is not a node's data directory: name what was its --data", root)
@@ -77,7 +77,7 @@ func (s *Survey) Add(root, files string) error {
 	case r.Version > s.roster.Version:
 		s.roster = r
 	}
-	s.Shards = append(s.Shards, make([]SurveyedShard, max(0, len(s.roster.Shards)-len(s.Shards)))...)
+	s.Shards = append(s.Shards, make([]ShardCopies, max(0, len(s.roster.Shards)-len(s.Shards)))...)
 	for id := range d.identity.Roster.ShardIDs() {
 		if held := d.identity.Replicas[id]; held != 0 {
 			s.Shards[id].examine(root, d.path(id), held)
@@ -86,7 +86,7 @@ func (s *Survey) Add(root, files string) error {
 	return nil
 }
 
-func (s *SurveyedShard) examine(root, dir string, id uint64) {
+func (s *ShardCopies) examine(root, dir string, id uint64) {
 	c, err := replica.Examine(dir, id)
 	if err == nil && c.Last.Index == 0 {
 		err = errors.New("its first copy had yet to arrive")
@@ -95,13 +95,13 @@ func (s *SurveyedShard) examine(root, dir string, id uint64) {
 		s.Unusable = append(s.Unusable, fmt.Sprintf("%s: %v", root, err))
 		return
 	}
-	s.Copies = append(s.Copies, SurveyedCopy{c, root})
-	slices.SortStableFunc(s.Copies, func(a, b SurveyedCopy) int { return b.Compare(a.Copy) })
+	s.Copies = append(s.Copies, MemberCopy{c, root})
+	slices.SortStableFunc(s.Copies, func(a, b MemberCopy) int { return b.Compare(a.Copy) })
 }
 
 // Restore fills an empty directory from the newest copy of each shard. Its node is the only member of a new cluster,
 // which knows the old one's members and gateways, so as to tell them why it refuses them.
-func (s *Survey) Restore(ctx context.Context, dir, name string, progress func(bytes int64)) (done dispatch.Reconciled, err error) {
+func (s *Holdings) Restore(ctx context.Context, dir, name string, progress func(bytes int64)) (done dispatch.Reconciled, err error) {
 	remnants := make([]shard.Remnant, len(s.Shards))
 	for id, found := range s.Shards {
 		if len(found.Copies) > 0 {
@@ -117,7 +117,7 @@ func (s *Survey) Restore(ctx context.Context, dir, name string, progress func(by
 	if err != nil {
 		return done, err
 	}
-	s.Shards = append(s.Shards, make([]SurveyedShard, len(done.Messages)-len(s.Shards))...)
+	s.Shards = append(s.Shards, make([]ShardCopies, len(done.Messages)-len(s.Shards))...)
 	r := placement.NewRoster(newID(), []placement.Member{self.Member}, s.roster.Replicas, len(s.Shards)-1)
 	r.Name = s.roster.Title()
 	r.Former = append(slices.Clone(s.roster.Former), s.roster.Cluster)
