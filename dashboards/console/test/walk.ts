@@ -298,6 +298,20 @@ test("a gateway pages, filters and sorts its cluster's queues", async () => {
   await reads(stat("Nodes up"), /1 of 1/);
 });
 
+test("a list that is all at hand sorts by every column, both ways", async () => {
+  for (const path of ["cluster", "policies", "trace?query=orderId%3D4711"]) {
+    await page.goto(`${UP}/#/${path}`);
+    await page.reload();
+    await page.locator("table").first().waitFor();
+    assert.deepEqual(await page.locator("thead th:not(:empty):not(:has(button))").allTextContents(), [], `the page "${path}"`);
+  }
+  await page.goto(`${UP}/#/policies`);
+  for (const first of [/stock\.dead/, /twins\.dead/]) {
+    await press("Value");
+    await reads(card("Policies in force").locator("tbody tr").first(), first);
+  }
+});
+
 test("a page that needs a part which the process lacks says so", async () => {
   for (const path of ["", "connections", "history", "sql"]) {
     await page.goto(`${ALONE}/#/${path}`);

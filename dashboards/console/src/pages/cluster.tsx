@@ -56,49 +56,54 @@ export interface Status {
 }
 
 const nameOf = ({ members }: Status, id = "") => members.find((member) => member.id === id)?.name ?? id;
+const votersOf = (status: Status, { voters }: Shard) => voters?.map((id) => nameOf(status, id)).join(", ");
 const shardName = (id: number) => (id === 0 ? "Home" : `Shard ${id}`);
 
-function State({ member }: { member: Member }) {
-  if (!member.up) return <Badge tone="bad">Down</Badge>;
-  if (member.leaving) return <Badge tone="warn">Leaving</Badge>;
-  if (member.draining) return <Badge tone="warn">Draining</Badge>;
-  if (member.crowded) return <Badge tone="warn">Nearly full</Badge>;
-  return member.ready ? <Badge tone="good">Ready</Badge> : <Badge tone="warn">Not ready</Badge>;
+function stateOf(member: Member): { tone: "good" | "warn" | "bad"; children: string } {
+  if (!member.up) return { tone: "bad", children: "Down" };
+  if (member.leaving) return { tone: "warn", children: "Leaving" };
+  if (member.draining) return { tone: "warn", children: "Draining" };
+  if (member.crowded) return { tone: "warn", children: "Nearly full" };
+  return member.ready ? { tone: "good", children: "Ready" } : { tone: "warn", children: "Not ready" };
 }
 
 const note = ({ problem, copied, to_copy }: Member) => problem ?? (to_copy > 0 ? `Has copied ${bytes(copied)} of ${bytes(to_copy)}` : "");
 
 const memberColumns: Column<Member>[] = [
   { title: "Node", sort: (row) => row.name, cell: (row) => row.name },
-  { title: "State", cell: (row) => <State member={row} /> },
-  { title: "Address", class: "minor", cell: (row) => row.address || "–" },
+  { title: "State", sort: (row) => stateOf(row).children, cell: (row) => <Badge {...stateOf(row)} /> },
+  { title: "Address", class: "minor", sort: (row) => row.address, cell: (row) => row.address || "–" },
   { title: "Replicas", class: "figure minor", sort: (row) => row.replicas, cell: (row) => count(row.replicas) },
   { title: "Leads", class: "figure minor", sort: (row) => row.leads, cell: (row) => count(row.leads) },
   { title: "On disk", class: "figure", sort: (row) => row.bytes, cell: (row) => bytes(row.up ? row.bytes : null) },
-  { title: "Limit", class: "figure minor", cell: (row) => bytes(row.disk_limit || null) },
+  { title: "Limit", class: "figure minor", sort: (row) => row.disk_limit || null, cell: (row) => bytes(row.disk_limit || null) },
   { title: "Lag", class: "figure minor", sort: (row) => row.lag, cell: (row) => count(row.up ? row.lag : null) },
-  { title: "Trouble", class: "prose minor", cell: note },
+  { title: "Trouble", class: "prose minor", sort: (row) => note(row) || null, cell: note },
 ];
 
 const shardColumns = (status: Status): Column<Shard>[] => [
   { title: "Shard", sort: (row) => row.id, cell: (row) => shardName(row.id) },
-  { title: "Leader", cell: (row) => nameOf(status, row.leader) || <Badge tone="bad">None</Badge> },
-  { title: "Replicas", class: "minor", cell: (row) => row.voters?.map((id) => nameOf(status, id)).join(", ") },
+  {
+    title: "Leader",
+    sort: (row) => nameOf(status, row.leader),
+    cell: (row) => nameOf(status, row.leader) || <Badge tone="bad">None</Badge>,
+  },
+  { title: "Replicas", class: "minor", sort: (row) => votersOf(status, row), cell: (row) => votersOf(status, row) },
   { title: "Queues", class: "figure", sort: (row) => row.queues, cell: (row) => count(row.leader ? row.queues : null) },
   { title: "Messages", class: "figure", sort: (row) => row.messages, cell: (row) => count(row.leader ? row.messages : null) },
   { title: "Size", class: "figure minor", sort: (row) => row.bytes, cell: (row) => bytes(row.leader ? row.bytes : null) },
-  { title: "Trouble", class: "prose minor", cell: (row) => row.problem },
+  { title: "Trouble", class: "prose minor", sort: (row) => row.problem, cell: (row) => row.problem },
 ];
 
+const moveNames = { "add-replica": "Add a replica", "drop-replica": "Drop a replica", leader: "Hand over the lead", queue: "Move a queue" };
+const subjectOf = (status: Status, { queue, node }: Move) => queue ?? nameOf(status, node);
+const toCopy = (move: Move) => (move.bytes ? move.bytes - move.copied : null);
+
 const moveColumns = (status: Status): Column<Move>[] => [
-  {
-    title: "Move",
-    cell: ({ kind }) =>
-      ({ "add-replica": "Add a replica", "drop-replica": "Drop a replica", leader: "Hand over the lead", queue: "Move a queue" })[kind],
-  },
-  { title: "Shard", cell: (row) => shardName(row.shard) },
-  { title: "Node or queue", cell: (row) => row.queue ?? nameOf(status, row.node) },
-  { title: "To copy", class: "figure", cell: (row) => bytes(row.bytes ? row.bytes - row.copied : null) },
+  { title: "Move", sort: (row) => moveNames[row.kind], cell: (row) => moveNames[row.kind] },
+  { title: "Shard", sort: (row) => row.shard, cell: (row) => shardName(row.shard) },
+  { title: "Node or queue", sort: (row) => subjectOf(status, row), cell: (row) => subjectOf(status, row) },
+  { title: "To copy", class: "figure", sort: toCopy, cell: (row) => bytes(toCopy(row)) },
 ];
 
 function Figures({ status: { members, shards } }: { status: Status }) {

@@ -30,8 +30,8 @@ function Zombies() {
   const columns: Column<Record<Field, string>>[] = [
     { title: "Client", sort: (row) => row.client_id || row.connection_id, cell: (row) => row.client_id || row.connection_id },
     { title: "Verdict", sort: (row) => row.reason, cell: (row) => <Badge tone="bad">{words(row.reason)}</Badge> },
-    { title: "Evidence", class: "prose minor", cell: (row) => `It ${row.detail}` },
-    { title: "Destination", class: "minor", cell: (row) => <AddressLink address={row.destination} /> },
+    { title: "Evidence", class: "prose minor", sort: (row) => row.detail, cell: (row) => `It ${row.detail}` },
+    { title: "Destination", class: "minor", sort: (row) => row.destination, cell: (row) => <AddressLink address={row.destination} /> },
     { title: "Holds", class: "figure minor", sort: (row) => Number(row.unacknowledged), cell: (row) => count(Number(row.unacknowledged)) },
     { title: "For", class: "figure minor", sort: (row) => Number(row.lasted), cell: (row) => duration(Number(row.lasted)) },
     { title: "", class: "figure action", cell: (row) => broker && close(row) },

@@ -7,11 +7,13 @@ import { type Column, PagedTable } from "../ui/table";
 
 type Setting = Policy & { name: string; value: string };
 
+const setBy = ({ source, by }: Setting) => [source, by].filter(Boolean).join(": ");
+
 const columns: Column<Setting>[] = [
   { title: "Pattern", class: "name", sort: (row) => row.pattern, cell: (row) => row.pattern },
   { title: "Setting", class: "name", sort: (row) => row.name, cell: (row) => row.name },
-  { title: "Value", class: "name", cell: (row) => row.value },
-  { title: "Set by", class: "minor", cell: (row) => [row.source, row.by].filter(Boolean).join(": ") },
+  { title: "Value", class: "name", sort: (row) => row.value, cell: (row) => row.value },
+  { title: "Set by", class: "minor", sort: setBy, cell: setBy },
   { title: "Changed", class: "minor", sort: (row) => row.changed, cell: (row) => (row.changed ? moment(row.changed) : "") },
 ];
 

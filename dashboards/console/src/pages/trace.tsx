@@ -75,12 +75,12 @@ function detailOf({ subscription, source, target, reason, headers = {} }: Step):
 
 const columns: Column<Step>[] = [
   { title: "Time", sort: (step) => Date.parse(step.time), cell: (step) => exactly.format(new Date(step.time)) },
-  { title: "Event", cell: (step) => <Badge tone={tones[step.event] ?? "plain"}>{words(step.event)}</Badge> },
-  { title: "Destination", cell: (step) => <AddressLink address={step.destination} /> },
+  { title: "Event", sort: (step) => step.event, cell: (step) => <Badge tone={tones[step.event] ?? "plain"}>{words(step.event)}</Badge> },
+  { title: "Destination", sort: (step) => step.destination, cell: (step) => <AddressLink address={step.destination} /> },
   { title: "Client", sort: (step) => step.client_id, cell: (step) => step.client_id, class: "minor" },
-  { title: "User", cell: (step) => step.user, class: "minor" },
-  { title: "Peer", cell: (step) => step.peer, class: "minor" },
-  { title: "Detail", cell: detailOf, class: "prose minor" },
+  { title: "User", sort: (step) => step.user, cell: (step) => step.user, class: "minor" },
+  { title: "Peer", sort: (step) => step.peer, cell: (step) => step.peer, class: "minor" },
+  { title: "Detail", sort: detailOf, cell: detailOf, class: "prose minor" },
 ];
 
 const describe = ({ destination, began, ended, reason }: Gap) =>
