@@ -53,7 +53,7 @@ func repeatsOf(job admin.Job) string {
 	if period := time.Duration(job.Period) * time.Millisecond; job.Repeat < 0 {
 		parts = append(parts, fmt.Sprint("every ", period))
 	} else if job.Repeat > 0 {
-		parts = append(parts, fmt.Sprintf("%d times, every %s", job.Repeat, period))
+		parts = append(parts, fmt.Sprintf("%d more, every %s", job.Repeat, period))
 	}
 	return strings.Join(parts, ", then ")
 }

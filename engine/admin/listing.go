@@ -57,6 +57,7 @@ var (
 			"producers": func(d *Destination) int64 { return d.Producers },
 			"enqueued":  func(d *Destination) int64 { return d.Enqueued },
 			"dequeued":  func(d *Destination) int64 { return d.Dequeued },
+			"expired":   func(d *Destination) int64 { return d.Expired },
 			"in_rate":   func(d *Destination) int64 { return thousandths(d.InRate) },
 			"out_rate":  func(d *Destination) int64 { return thousandths(d.OutRate) },
 			"oldest":    func(d *Destination) int64 { return age(d.Oldest) },
@@ -72,6 +73,12 @@ var (
 			"delivered": func(c *Consumer) int64 { return c.Delivered },
 			"acked":     func(c *Consumer) int64 { return c.Acked },
 			"since":     func(c *Consumer) int64 { return c.Since },
+			"prefetch":  func(c *Consumer) int64 { return int64(c.Prefetch) },
+			"last_ack":  func(c *Consumer) int64 { return c.LastAck },
+		},
+		keys: map[string]func(*Consumer) string{
+			"peer":     func(c *Consumer) string { return c.Peer },
+			"selector": func(c *Consumer) string { return c.Selector },
 		},
 	}
 	SubscriptionOrder = Order[Subscription]{
@@ -85,7 +92,10 @@ var (
 			"consumers": func(s *Subscription) int64 { return s.Consumers },
 			"oldest":    func(s *Subscription) int64 { return age(s.Oldest) },
 		},
-		keys: map[string]func(*Subscription) string{"client": func(s *Subscription) string { return s.ClientID }},
+		keys: map[string]func(*Subscription) string{
+			"client": func(s *Subscription) string { return s.ClientID },
+			"topics": func(s *Subscription) string { return fmt.Sprint(s.Topics) },
+		},
 	}
 	ConnectionOrder = Order[Connection]{
 		name: func(c *Connection) string { return c.ClientID + "\x00" + c.ID },
@@ -96,6 +106,12 @@ var (
 			"consumers": func(c *Connection) int64 { return c.Consumers },
 			"producers": func(c *Connection) int64 { return c.Producers },
 			"since":     func(c *Connection) int64 { return c.Since },
+		},
+		keys: map[string]func(*Connection) string{
+			"protocol": func(c *Connection) string { return c.Protocol },
+			"user":     func(c *Connection) string { return c.User },
+			"peer":     func(c *Connection) string { return c.Peer },
+			"edge":     func(c *Connection) string { return c.Edge },
 		},
 	}
 )

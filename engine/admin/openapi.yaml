@@ -24,7 +24,7 @@ paths:
       summary: List destinations; temporary ones only if the filter begins with `temp-`. Needs the monitor right.
       parameters:
         - &filter {$ref: "#/components/parameters/filter"}
-        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, in_flight, consumers, producers, enqueued, dequeued, in_rate, out_rate, oldest]}}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, messages, bytes, in_flight, consumers, producers, enqueued, dequeued, expired, in_rate, out_rate, oldest]}}
         - &reverse {name: reverse, in: query, description: 1 turns the order round., schema: {type: integer, default: 0, enum: [0, 1]}}
         - &limit {$ref: "#/components/parameters/limit"}
         - &after {$ref: "#/components/parameters/after"}
@@ -55,7 +55,7 @@ paths:
       summary: List its consumers, wildcard ones included. Needs the monitor right.
       parameters:
         - *filter
-        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, in_flight, delivered, acked, since]}}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, peer, selector, in_flight, delivered, acked, since, prefetch, last_ack]}}
         - *reverse
         - *limit
         - *after
@@ -177,7 +177,7 @@ paths:
       summary: List durable and shared subscriptions. Needs the monitor right.
       parameters:
         - *filter
-        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, client, messages, bytes, consumers, oldest]}}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, client, topics, messages, bytes, consumers, oldest]}}
         - *reverse
         - *limit
         - *after
@@ -198,7 +198,7 @@ paths:
       summary: List clients' connections. Needs the monitor right.
       parameters:
         - *filter
-        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, consumers, producers, since]}}
+        - {name: sort, in: query, schema: {type: string, default: name, enum: [name, protocol, user, peer, edge, consumers, producers, since]}}
         - *reverse
         - *limit
         - *after

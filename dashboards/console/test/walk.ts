@@ -298,7 +298,13 @@ test("a gateway pages, filters and sorts its cluster's queues", async () => {
   await reads(stat("Nodes up"), /1 of 1/);
 });
 
-test("a list that is all at hand sorts by every column, both ways", async () => {
+test("lists sort by every column, both ways", async () => {
+  await page.goto(`${UP}/#/connections`);
+  for (const heading of ["Protocol", "User", "Address", "Through"]) {
+    const sorted = page.waitForResponse(/api\/v1\/connections\?.*sort=(protocol|user|peer|edge)/);
+    await page.getByRole("button", { name: heading }).first().click();
+    assert.equal((await sorted).status(), 200, heading);
+  }
   for (const path of ["cluster", "policies", "trace?query=orderId%3D4711"]) {
     await page.goto(`${UP}/#/${path}`);
     await page.reload();

@@ -57,10 +57,10 @@ const clientOf = ({ id, client_id }: Connection) => (
 
 const columns: Column<Connection>[] = [
   { title: "Client", class: "name", sort: "name", cell: clientOf },
-  { title: "Protocol", cell: (row) => <Badge tone="plain">{row.protocol}</Badge> },
-  { title: "User", class: "minor", cell: (row) => row.user || "–" },
-  { title: "Address", class: "minor", cell: (row) => row.peer.replace("tcp://", "") },
-  { title: "Through", class: "minor", cell: (row) => row.edge },
+  { title: "Protocol", sort: "protocol", cell: (row) => <Badge tone="plain">{row.protocol}</Badge> },
+  { title: "User", class: "minor", sort: "user", cell: (row) => row.user || "–" },
+  { title: "Address", class: "minor", sort: "peer", cell: (row) => row.peer.replace("tcp://", "") },
+  { title: "Through", class: "minor", sort: "edge", cell: (row) => row.edge },
   { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
   { title: "Producers", class: "figure minor", sort: "producers", cell: (row) => count(row.producers) },
   { title: "Open for", class: "figure minor", sort: "since", rising: true, cell: (row) => since(row.since) },

@@ -24,12 +24,18 @@ interface Props {
 
 const consumerColumns: Column<Consumer>[] = [
   { title: "Client", sort: "name", cell: (row) => row.client_id || row.connection },
-  { title: "Address", class: "minor", cell: (row) => row.peer.replace("tcp://", "") },
-  { title: "Selector", class: "minor", cell: (row) => row.selector },
+  { title: "Address", class: "minor", sort: "peer", cell: (row) => row.peer.replace("tcp://", "") },
+  { title: "Selector", class: "minor", sort: "selector", cell: (row) => row.selector },
   { title: "Holds", class: "figure", sort: "in_flight", cell: (row) => count(row.in_flight) },
-  { title: "Prefetch", class: "figure minor", cell: (row) => count(row.prefetch) },
+  { title: "Prefetch", class: "figure minor", sort: "prefetch", cell: (row) => count(row.prefetch) },
   { title: "Acknowledged", class: "figure minor", sort: "acked", cell: (row) => count(row.acked) },
-  { title: "Last acknowledged", class: "figure minor", cell: (row) => (row.last_ack ? `${since(row.last_ack)} ago` : "never") },
+  {
+    title: "Last acknowledged",
+    class: "figure minor",
+    sort: "last_ack",
+    rising: true,
+    cell: (row) => (row.last_ack ? `${since(row.last_ack)} ago` : "never"),
+  },
   { title: "", class: "figure action", cell: (row) => <Close id={row.connection} client={row.client_id} /> },
 ];
 

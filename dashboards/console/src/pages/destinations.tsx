@@ -64,7 +64,7 @@ export function Destinations({ kind, empty }: { kind: Kind; empty: Children }) {
     { title: "Out", class: "figure", sort: "out_rate", cell: (row) => rate(row.out_rate) },
     { title: "Unacknowledged", class: "figure minor", sort: "in_flight", cell: (row) => count(row.in_flight) },
     { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => count(row.consumers) },
-    { title: "Expired", class: "figure minor", cell: (row) => count(row.expired) },
+    { title: "Expired", class: "figure minor", sort: "expired", cell: (row) => count(row.expired) },
     { title: "Oldest", class: "figure minor", sort: "oldest", cell: (row) => duration(oldestAge(row)) },
   ];
   return <ListCard title={`${words(kind)}s`} listing={listing} columns={columns} id={(row) => row.address} empty={empty} />;

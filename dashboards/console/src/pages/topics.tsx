@@ -46,7 +46,7 @@ const firstOf = ([first = "", ...rest]: string[]) => topicName(first) + (rest.le
 const columns: Column<Subscription>[] = [
   { title: "Name", sort: "name", cell: (row) => row.name },
   { title: "Client", class: "minor", sort: "client", cell: (row) => row.client_id },
-  { title: "Topics", class: "minor", cell: (row) => firstOf(row.topics) },
+  { title: "Topics", class: "minor", sort: "topics", cell: (row) => firstOf(row.topics) },
   { title: "Depth", class: "figure", sort: "messages", cell: (row) => count(row.messages) },
   { title: "Consumers", class: "figure minor", sort: "consumers", cell: (row) => (row.consumers ? count(row.consumers) : "Offline") },
   { title: "", class: "figure action", cell: (row) => row.durable && <Unsubscribe {...row} /> },
