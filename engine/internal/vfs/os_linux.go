@@ -12,8 +12,8 @@ func preallocate(file *os.File, size int64) error { return unix.Fallocate(int(fi
 
 // Sync leaves out the file's times, which would cost a journal commit at each write.
 func (f *osFile) Sync() error {
-	err := unix.Fdatasync(f.fd)
-	for errors.Is(err, unix.EINTR) {
+	begun, err := syncAside(f.fd)
+	for again := !begun; again; again = errors.Is(err, unix.EINTR) {
 		err = unix.Fdatasync(f.fd)
 	}
 	if err != nil {
