@@ -169,12 +169,16 @@ func (j *Journal) Lease(q *Queue, upTo index.Key) {
 	j.lease(q, upTo)
 }
 
-// Count adds to a counter. That alone starts no entry: the counter goes into the next one.
+// Count adds to a counter, which goes into the next entry. Only a repeated send starts one, for its confirm says that
+// it has been counted.
 func (j *Journal) Count(q *Queue, c Counter, n int64) {
 	q.Counters[c] += n
 	if !q.countersUnlogged {
 		q.countersUnlogged = true
 		j.counted = append(j.counted, q)
+	}
+	if c == Duplicates {
+		j.LogCounters()
 	}
 }
 
