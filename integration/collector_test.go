@@ -93,15 +93,17 @@ func TestTheHistoryKeepsWhyAMessageWasRejected(t *testing.T) {
 	awaitRows(t, up, `SELECT destination, reason LIKE '%shop:no-price%it''s <free>%' FROM events WHERE kind = 'message_dead_lettered'`, "queue://orders 1")
 }
 
-// peakMemory is the most that a process has had in memory, in bytes.
+// peakMemory is the most bytes that a process has had in memory. Like max-memory, it leaves out the pages of program files.
 func peakMemory(t *testing.T, pid int) int {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kiB int
-	if _, err := fmt.Sscan(rest, &kiB); err != nil {
-		t.Fatal(err)
+	kiB := func(field string) (n int) {
+		_, rest, _ := strings.Cut(string(status), field)
+		if _, err := fmt.Sscan(rest, &n); err != nil {
+			t.Fatal(err)
+		}
+		return n
 	}
-	return kiB << 10
+	return (kiB("VmHWM:") - kiB("RssFile:")) << 10
 }
 
 func TestHeavyQueriesAreRefusedWithinTheNodesMemoryWhileRecordingGoesOn(t *testing.T) {
@@ -121,7 +123,7 @@ func TestHeavyQueriesAreRefusedWithinTheNodesMemoryWhileRecordingGoesOn(t *testi
 	if strings.Contains(up.Stderr(), "takes no history") {
 		t.Error("recording was held up")
 	}
-	if peak := peakMemory(t, childOf(t, up)); peak > 448<<20 { // which leaves 64 MiB to a broker with so little to do
+	if peak := peakMemory(t, childOf(t, up)); peak > 384<<20 { // which leaves 128 MiB to a broker with so little to do
 		t.Errorf("ClickHouse took %d MiB", peak>>20)
 	}
 }
