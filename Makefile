@@ -64,6 +64,7 @@ bench: build ## measure Sluice beside the peers that are installed; see docs/ben
 	go build -o bin/bench ./deploy/bench
 	@bin/bench $(call flag,topology,$(TOPOLOGY)) $(call flag,scenarios,$(SCENARIOS)) $(call flag,beside,$(PEERS)) \
 		$(call flag,beside,$(ROUTES)) $(call flag,rabbitmq,$(RABBITMQ)) $(call flag,data,$(DATA)) $(call flag,cpus,$(CPUS)) \
+		$(call flag,protocols,$(PROTOCOLS)) $(call flag,runs,$(RUNS)) $(call flag,jvm-warm-up,$(JVM_WARM_UP)) \
 		$(call flag,warm-up,$(WARM_UP)) $(call flag,duration,$(DURATION)) $(ARGS)
 
 chaos: ## put a real cluster through FAULTS faults (default 50), and check what its clients saw; repeat with SEED

@@ -53,6 +53,9 @@ func TestBenchRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	// A flag makes the scenario small enough for a test.
 	smaller := map[string][]string{"large": {"--count", "40"}, "idle": {"--destinations", "4"}, "wildcards": {"--destinations", "30"}, "churn": {"--count", "40"}}
+	for _, name := range []string{"connect-send", "connect-send-busy", "subscribe", "request-reply", "receive-send"} {
+		smaller[name] = []string{"--count", "40"}
+	}
 	copies := map[string]int64{"fanout": 20, "durable-subscriptions": 4, "virtual-topics": 4}
 	for _, protocol := range []string{"STOMP", "AMQP", "OpenWire"} {
 		t.Run(protocol, func(t *testing.T) {
@@ -183,6 +186,7 @@ func TestBenchExplainsBadFlags(t *testing.T) {
 		"backlog --kind topic":      "a backlog needs --kind queue",
 		"transient --reconnect 1":   "--reconnect needs confirms",
 		"transactions --ahead 10":   "must fit in --ahead",
+		"subscribe --producers 2":   "but not --producers",
 		"--duration 0":              "--duration and --timeout are above zero",
 		"--consume-from udp://x":    "--consume-from: a server is a URL",
 		"--queue-type quorum":       "--queue-type needs --rabbitmq",

@@ -23,8 +23,14 @@ type broker struct {
 
 	urls, consumerURLs map[client.Protocol]string
 	flags              []string // They are passed to `sluice bench`.
-	longerWarmUp       time.Duration
 	version            string
+	warmed             map[warmth]bool // It is nil unless the broker is a JVM.
+}
+
+// warmth is a part of a JVM's code, which is slow until it has run for a while.
+type warmth struct {
+	protocol   client.Protocol
+	persistent bool
 }
 
 type process struct {
@@ -51,7 +57,7 @@ func (b *broker) launch(ctx context.Context, cpus string, env []string, program 
 	}
 	b.processes = append(b.processes, p)
 	go func() {
-		_ = p.Wait() // It always ends by being killed.
+		_ = p.Wait() // ProcessState has the outcome.
 		close(p.ended)
 	}()
 	return p, nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,10 +67,38 @@ func command(ctx context.Context, cpus, program string, args ...string) *exec.Cm
 	return cmd
 }
 
-// syncTime is the median time to overwrite a block durably. O_DSYNC makes each write one with an fdatasync.
+// mountSlowDisk moves the data to a folder within it, where each sync takes as long as the topology says.
+func (c *comparison) mountSlowDisk(ctx context.Context) (unmount func() error, err error) {
+	folder, mount, program := filepath.Join(c.data, "folder"), filepath.Join(c.data, "mount"), filepath.Join(c.data, "slowdisk")
+	if err := errors.Join(os.Mkdir(folder, 0o700), os.Mkdir(mount, 0o700)); err != nil {
+		return nil, err
+	} else if output, err := command(ctx, "", "go", "build", "-C", c.source, "-o", program, "./deploy/bench/slowdisk").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("a slow disk needs Linux: %w: %s", err, output)
+	}
+	disk := &broker{comparison: c, dir: c.data}
+	p, err := disk.launch(context.WithoutCancel(ctx), c.cores.spare, nil, program, c.topology.sync.String(), folder, mount)
+	if err != nil {
+		return nil, err
+	}
+	unmount = func() error {
+		_ = p.Process.Signal(syscall.SIGTERM) // It may have ended already.
+		<-p.ended
+		if !p.ProcessState.Success() {
+			return fmt.Errorf("the slow disk at %s, which needs FUSE, has failed: %s", mount, p.output())
+		}
+		return nil
+	}
+	if err := p.awaitOutput("(?m)^mounted"); err != nil {
+		return nil, cmp.Or(unmount(), err)
+	}
+	c.data = mount
+	return unmount, nil
+}
+
+// syncTime is the median time to overwrite a block durably.
 func syncTime(dir string) (time.Duration, error) {
-	const block, blocks = 4 << 10, 500
-	file, err := os.OpenFile(filepath.Join(dir, "sync"), os.O_CREATE|os.O_WRONLY|syscall.O_DSYNC, 0o600)
+	const block, blocks = 4 << 10, 200
+	file, err := os.OpenFile(filepath.Join(dir, "sync"), os.O_CREATE|os.O_WRONLY, 0o600)
 	if err != nil {
 		return 0, err
 	}
@@ -79,6 +108,9 @@ func syncTime(dir string) (time.Duration, error) {
 	for i := 0; i < blocks && err == nil; i++ {
 		start := time.Now()
 		_, err = file.WriteAt(data[:block], int64(i*block))
+		if _, _, errno := syscall.Syscall(syscall.SYS_FDATASYNC, file.Fd(), 0, 0); errno != 0 {
+			err = errno
+		}
 		times[i] = time.Since(start)
 	}
 	slices.Sort(times)

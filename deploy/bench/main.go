@@ -28,12 +28,14 @@ import (
 
 // comparison is what was asked for.
 type comparison struct {
-	sluice, rabbitMQPrefix, data string
-	warmUp, duration             time.Duration
-	cores                        cores
-	topology                     topology
-	scenarios                    []bench.Scenario
-	freePort                     func() int
+	sluice, source, rabbitMQPrefix, data string
+	warmUp, jvmWarmUp, duration          time.Duration
+	runs                                 int
+	protocols                            []client.Protocol
+	cores                                cores
+	topology                             topology
+	scenarios                            []bench.Scenario
+	freePort                             func() int
 }
 
 func main() {
@@ -52,18 +54,24 @@ func main() {
 func readFlags(args []string) (c *comparison, err error) {
 	c, flags := &comparison{freePort: ports{}.next}, pflag.NewFlagSet("bench", pflag.ExitOnError)
 	flags.StringVar(&c.sluice, "sluice", "bin/sluice", "the program to measure, and to make the load")
+	flags.StringVar(&c.source, "source", ".", "the root of Sluice's source")
 	flags.StringVar(&c.rabbitMQPrefix, "rabbitmq", "", "the prefix under which RabbitMQ is installed, if it is not on PATH")
 	flags.StringVar(&c.data, "data", "bin", "the folder in which the brokers' data is kept meanwhile")
-	flags.DurationVar(&c.warmUp, "warm-up", 2*time.Second, "the time that is not counted; a JVM gets six times that")
+	flags.DurationVar(&c.warmUp, "warm-up", 2*time.Second, "the time that is not counted")
+	flags.DurationVar(&c.jvmWarmUp, "jvm-warm-up", 12*time.Second, "the warm-up of a JVM's first transient and first persistent run over each protocol")
+	flags.IntVar(&c.runs, "runs", 3, "how often each figure is measured")
 	flags.DurationVar(&c.duration, "duration", 5*time.Second, "the time that is counted")
-	name := flags.String("topology", "single", "single, cluster, routes or features")
+	name := flags.String("topology", "single", "single, cluster, slow-disk, routes or features")
 	scenarios := flags.StringSlice("scenarios", nil, "those of sluice bench to run")
 	beside := flags.StringSlice("beside", nil, "the peers or routes to compare with, or none")
+	over := flags.StringSlice("protocols", []string{"stomp", "amqp", "openwire"}, "the protocols to measure")
 	cpus := flags.IntSlice("cpus", nil, "the cores of the broker and of the load, and a spare one")
 	new(bench.Shape).AddFlags(flags)
 	_ = flags.Parse(args) // It exits on an error.
 	if flags.NArg() > 0 {
 		return nil, fmt.Errorf("%q is no flag: join the names of a list with commas", flags.Arg(0))
+	} else if c.runs < 1 {
+		return nil, errors.New("--runs is at least 1")
 	}
 	var known bool
 	c.topology, known = topologies[*name]
@@ -72,12 +80,25 @@ func readFlags(args []string) (c *comparison, err error) {
 	} else if len(*scenarios) == 0 {
 		*scenarios = c.topology.scenarios
 	}
-	var faults [4]error
+	var faults [5]error
 	c.scenarios, faults[0] = bench.Choose(*scenarios, flags)
 	c.cores, faults[1] = chooseCores(*cpus)
 	c.sluice, faults[2] = filepath.Abs(c.sluice)
 	faults[3] = c.topology.keep(*beside)
+	c.protocols, faults[4] = chooseProtocols(*over)
 	return c, errors.Join(faults[:]...)
+}
+
+func chooseProtocols(names []string) (chosen []client.Protocol, err error) {
+	known := map[string]client.Protocol{"stomp": client.STOMP, "amqp": client.AMQP, "openwire": client.OpenWire}
+	for _, name := range names {
+		protocol, found := known[strings.ToLower(name)]
+		if !found {
+			return nil, fmt.Errorf("there is no protocol %q: %s", name, config.Suggest(name, slices.Sorted(maps.Keys(known))))
+		}
+		chosen = append(chosen, protocol)
+	}
+	return chosen, nil
 }
 
 func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
@@ -90,15 +111,25 @@ func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	defer os.RemoveAll(c.data)
+	if c.topology.sync > 0 {
+		var unmount func() error
+		unmount, err = c.mountSlowDisk(ctx)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, unmount()) }()
+	}
 	sync, err := syncTime(c.data)
 	if err != nil {
 		return err
+	} else if sync < c.topology.sync {
+		return fmt.Errorf("a sync on the slow disk takes only %s", sync)
 	}
-	t := &table{topology: c.topology, scenarios: c.scenarios, cells: map[cellKey]cell{}}
-	t.notes = []string{c.cores.describe(c.topology.routes), fmt.Sprintf("A timed figure is one run of %s after a warm-up of %s. Writing and syncing 4 KiB on the data disk takes %d µs.",
-		c.duration, c.warmUp, sync.Microseconds())}
+	t := &table{topology: c.topology, scenarios: c.scenarios, protocols: c.protocols, cells: map[cellKey]cell{}}
+	t.notes = []string{c.cores.describe(c.topology.routes), c.describeRuns(),
+		fmt.Sprintf("Writing and syncing 4 KiB on the data disk takes %d µs.", sync.Microseconds())}
 	for _, each := range c.topology.columns {
-		if each.missing != nil && each.missing(c) != "" {
+		if each.isPeer() && each.missing(c) != "" {
 			t.notes = append(t.notes, fmt.Sprintf("%s was skipped: %s.", each.title, each.missing(c)))
 			fmt.Fprintln(os.Stderr, t.notes[len(t.notes)-1])
 			continue
@@ -117,45 +148,73 @@ func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
 	return nil
 }
 
+func (c *comparison) describeRuns() string {
+	text := fmt.Sprintf("A timed run takes %s, after a warm-up of %s.", c.duration, c.warmUp)
+	if c.runs > 1 {
+		text += fmt.Sprintf(" A figure is the median of %d runs, and ± is half the way from the lowest to the highest.", c.runs)
+	}
+	return text
+}
+
+// trial is one run for one cell.
+type trial struct {
+	bench.Scenario
+	protocol client.Protocol
+}
+
+// trials lists a column's runs. Those of one cell lie apart, so that a passing disturbance spoils only one of them.
+func (c *comparison) trials(in column) (once []trial) {
+	for _, s := range c.scenarios {
+		for _, protocol := range c.protocols {
+			if in.enters == nil || in.enters(s, protocol) {
+				once = append(once, trial{s, protocol})
+			}
+		}
+	}
+	return slices.Repeat(once, c.runs)
+}
+
 // fill runs every scenario that a column enters.
 func (c *comparison) fill(ctx context.Context, t *table, in column) error {
 	var b *broker
 	defer func() { b.stop() }()
-	for _, s := range c.scenarios {
-		for _, protocol := range protocols {
-			if in.enters != nil && !in.enters(s, protocol) {
-				continue
+	for _, each := range c.trials(in) {
+		key := cellKey{in.key, each.Name, each.protocol}
+		if t.cells[key].failed {
+			continue
+		} else if b == nil || each.MeasuresMemory() { // A broker's memory depends on what it did before.
+			b.stop()
+			b = &broker{comparison: c, dir: filepath.Join(c.data, in.key)}
+			if err := errors.Join(os.Mkdir(b.dir, 0o700), in.start(ctx, b)); err != nil {
+				return err
 			}
-			if b == nil || s.MeasuresMemory() { // A broker's memory depends on what it did before.
-				b.stop()
-				b = &broker{comparison: c, dir: filepath.Join(c.data, in.key)}
-				if err := errors.Join(os.Mkdir(b.dir, 0o700), in.start(ctx, b)); err != nil {
-					return err
-				}
-				t.noteVersion(b.version)
+			if b.version != "" {
+				t.note(b.version + " was a peer.")
 			}
-			result, err := b.measure(ctx, s, protocol)
-			switch {
-			case ctx.Err() != nil:
-				return ctx.Err()
-			case err == nil:
-				t.enter(in, s, protocol, result)
-			case !strings.Contains(err.Error(), bench.ErrUnsupported.Error()):
-				t.cells[cellKey{in.key, s.Name, protocol}] = cell{failed: true}
-				t.failed(in, " over "+string(protocol), err)
-				b.stop()
-				b = nil
-			}
+		}
+		result, err := b.measure(ctx, each.Scenario, each.protocol)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil:
+			t.enter(in, each.Scenario, each.protocol, result)
+		case !strings.Contains(err.Error(), bench.ErrUnsupported.Error()):
+			t.cells[key] = cell{failed: true}
+			t.failed(in, " over "+string(each.protocol), err)
+			b.stop()
+			b = nil
 		}
 	}
 	return nil
 }
 
-var protocols = []client.Protocol{client.STOMP, client.AMQP, client.OpenWire}
-
 func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol client.Protocol) (result bench.Result, err error) {
+	warmUp := b.warmUp
+	if part := (warmth{protocol, s.Persistent}); b.warmed != nil && !b.warmed[part] {
+		warmUp, b.warmed[part] = max(warmUp, b.jvmWarmUp), true
+	}
 	args := append([]string{"bench", s.Name, "--json", "--server", b.urls[protocol], "--consume-from", cmp.Or(b.consumerURLs[protocol], b.urls[protocol]),
-		"--warm-up", max(b.warmUp, b.longerWarmUp).String(), "--duration", b.duration.String()}, b.flags...)
+		"--warm-up", warmUp.String(), "--duration", b.duration.String()}, b.flags...)
 	for _, change := range s.Changes {
 		args = append(args, "--"+change)
 	}

@@ -20,7 +20,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 func compare(t *testing.T, args ...string) string {
 	t.Helper()
 	data := t.TempDir()
-	c, err := readFlags(append(args, "--sluice", harness.Binary(t), "--data", data, "--scenarios", "durable", "--count", "50"))
+	c, err := readFlags(append([]string{"--sluice", harness.Binary(t), "--source", "../..", "--data", data, "--runs", "1", "--count", "50"}, args...))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func compare(t *testing.T, args ...string) string {
 }
 
 func TestEveryRouteIsMeasured(t *testing.T) {
-	out := compare(t, "--topology", "routes")
+	out := compare(t, "--topology", "routes", "--scenarios", "durable")
 	if rows := regexp.MustCompile(`(?m)(STOMP|AMQP) \| [\d,]+ \|( [\d,]+ \([\d.]+\) \|){6}$`).FindAllString(out, -1); len(rows) != 2 {
 		t.Errorf("want two rows of seven figures:\n%s", out)
 	}
@@ -48,34 +48,55 @@ func TestEveryRouteIsMeasured(t *testing.T) {
 }
 
 func TestAPeerThatIsNotInstalledIsSkippedWithAdvice(t *testing.T) {
-	out := compare(t, "--topology", "cluster", "--rabbitmq", t.TempDir())
+	out := compare(t, "--topology", "cluster", "--scenarios", "durable", "--rabbitmq", t.TempDir())
 	if !regexp.MustCompile(`(?s)\| Three nodes: durable, count=50, msg/s \| STOMP \| [\d,]+ \|\n.*RabbitMQ quorum was skipped: .*micromamba`).MatchString(out) {
 		t.Error(out)
 	}
 }
 
-func TestTheRatioIsToTheBestPeer(t *testing.T) {
-	scenarios, err := bench.Choose([]string{"transient", "latency-transient"}, new(pflag.FlagSet))
+// The comparison itself fails if a sync is quicker than it should be.
+func TestASlowDiskIsMountedForEveryRunAndThenRemoved(t *testing.T) {
+	harness.Need(t, "FUSE", "test", "-w", "/dev/fuse")
+	out := compare(t, "--topology", "slow-disk", "--beside", "none", "--scenarios", "receive-send", "--protocols", "stomp", "--runs", "2", "--count", "3")
+	if !regexp.MustCompile(`transaction, count=3, median ms \| STOMP \| [\d,.]+ ±\d+% \|\n\n`).MatchString(out) {
+		t.Error(out)
+	}
+}
+
+func TestRatiosAreOfMediansAndToTheBestPeer(t *testing.T) {
+	scenarios, err := bench.Choose([]string{"durable", "latency-transient"}, new(pflag.FlagSet))
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := &table{columns: single, scenarios: scenarios, cells: map[cellKey]cell{}}
-	for i, r := range []bench.Result{{Rate: 1_200_000, P50: 80, P99: 100}, {Rate: 50_000, P50: 60, P99: 900}, {Rate: 100_000, P50: 90, P99: 250}} {
-		got.enter(single[i], scenarios[0], client.STOMP, r)
-		got.enter(single[i], scenarios[1], client.STOMP, r)
+	columns := []column{{title: "Sluice"}, {title: "Three nodes"}, {title: "A"}, {title: "B"}, {title: "C"}}
+	for i := range columns {
+		columns[i].key = columns[i].title
+		if i > 1 {
+			columns[i].missing = missingActiveMQ
+		}
 	}
-	got.cells[cellKey{"quorum", "transient", client.STOMP}] = cell{failed: true}
-	got.failed(single[3], " over STOMP", errors.New("lost"))
-	want := `| Scenario | Protocol | Sluice | ActiveMQ | RabbitMQ classic | RabbitMQ quorum | Ratio |
-|---|---|--:|--:|--:|--:|--:|
-| Transient, msg/s | STOMP | 1,200,000 | 50,000 | 100,000 | failed | 12.0 |
-| | AMQP | | | | | |
-| | OpenWire | | | | | |
-| Transient latency, p50 / p99 µs | STOMP | 80 / 100 | 60 / 900 | 90 / 250 | | 0.75 / 2.5 |
-| | AMQP | | | | | |
-| | OpenWire | | | | | |
+	got := &table{columns: columns, scenarios: scenarios, protocols: []client.Protocol{client.STOMP, client.AMQP}, cells: map[cellKey]cell{}}
+	for i, runs := range [][]bench.Result{
+		{{Rate: 1_500_000, P50: 400, P99: 1000}, {Rate: 1_020_000, P50: 400, P99: 1000}, {Rate: 1_200_000, P50: 400, P99: 3000}},
+		{{Rate: 600_000, P50: 100, P99: 500}},
+		{{Rate: 50_000, P50: 300, P99: 9000}},
+		{{Rate: 90_000, P50: 450, P99: 2500}, {Rate: 110_000, P50: 450, P99: 2500}},
+	} {
+		for _, r := range runs {
+			got.enter(columns[i], scenarios[0], client.STOMP, r)
+			got.enter(columns[i], scenarios[1], client.STOMP, r)
+		}
+	}
+	got.cells[cellKey{"C", "durable", client.STOMP}] = cell{failed: true}
+	got.failed(columns[4], " over STOMP", errors.New("lost"))
+	want := `| Scenario | Protocol | Sluice | Three nodes | A | B | C | Ratio | Ratio, three nodes |
+|---|---|--:|--:|--:|--:|--:|--:|--:|
+| Durable, msg/s | STOMP | 1,200,000 ±20% | 600,000 | 50,000 | 100,000 ±10% | failed | 12.0 | 6.0 |
+| | AMQP | | | | | | | |
+| Transient latency, p50 / p99 µs | STOMP | 400 ±0% / 1,000 ±100% | 100 / 500 | 300 / 9,000 | 450 ±0% / 2,500 ±0% | | 0.75 / 2.5 | 3.0 / 5.0 |
+| | AMQP | | | | | | | |
 
-- RabbitMQ quorum failed over STOMP: lost
+- C failed over STOMP: lost
 `
 	if got.String() != want || got.sluiceFailed {
 		t.Errorf("got\n%s\nwant\n%s", got, want)

@@ -47,7 +47,7 @@ func startActiveMQ(ctx context.Context, b *broker) error {
 	const started = `Apache (ActiveMQ \S+) .* started`
 	err = p.awaitOutput(started)
 	b.urls = byProtocol("stomp://"+loopback(port), "", "tcp://"+openWire)
-	b.longerWarmUp = 6 * b.warmUp
+	b.warmed = map[warmth]bool{}
 	b.version = p.find(started)
 	return err
 }

@@ -18,6 +18,7 @@ const loadBound = 95
 type table struct {
 	topology     topology
 	scenarios    []bench.Scenario
+	protocols    []client.Protocol
 	columns      []column // These are the columns that were run.
 	cells        map[cellKey]cell
 	notes        []string
@@ -30,7 +31,7 @@ type cellKey struct {
 }
 
 type cell struct {
-	bench.Result
+	runs   []bench.Result
 	failed bool
 }
 
@@ -43,11 +44,15 @@ type measure struct {
 
 var titles = map[string]string{
 	"fanout": "fan-out", "durable-sync": "one at a time", "latency-transient": "transient latency", "latency-persistent": "persistent latency",
+	"connect-send": "connect, send, disconnect", "connect-send-busy": "the same beside another sender", "subscribe": "subscribe and unsubscribe",
+	"request-reply": "request and reply", "receive-send": "receive and send in a transaction",
 }
 
 func measuresOf(s bench.Scenario) []measure {
 	rate := func(r bench.Result) []float64 { return []float64{r.Rate} }
 	switch {
+	case s.IsRoundTrip():
+		return []measure{{"median ms", true, func(r bench.Result) []float64 { return []float64{r.P50 / 1000} }}}
 	case s.Name == "backlog":
 		return []measure{
 			{"in / out msg/s", false, func(r bench.Result) []float64 { return []float64{r.FillRate, r.Rate} }},
@@ -66,42 +71,54 @@ func measuresOf(s bench.Scenario) []measure {
 }
 
 func (t *table) enter(in column, s bench.Scenario, protocol client.Protocol, r bench.Result) {
-	t.cells[cellKey{in.key, s.Name, protocol}] = cell{Result: r}
+	key := cellKey{in.key, s.Name, protocol}
+	t.cells[key] = cell{runs: append(t.cells[key].runs, r)}
 	m := measuresOf(s)[0]
-	fmt.Fprintf(os.Stderr, "%s, %s, %s: %s %s\n", in.title, s.Name, protocol, figures(m.of(r), whole), m.unit)
+	fmt.Fprintf(os.Stderr, "%s, %s, %s: %s %s\n", in.title, s.Name, protocol, figures(m.of(r)), m.unit)
 	if r.LoadCPU >= loadBound {
-		t.notes = append(t.notes, fmt.Sprintf("%s, %s over %s: the load used all of its core, so the broker may be faster.", in.title, s.Name, protocol))
+		t.note(fmt.Sprintf("%s, %s over %s: the load used all of its core, so the broker may be faster.", in.title, s.Name, protocol))
 	}
 }
 
 func (t *table) failed(in column, where string, err error) {
-	t.sluiceFailed = t.sluiceFailed || in.missing == nil
+	t.sluiceFailed = t.sluiceFailed || !in.isPeer()
 	t.notes = append(t.notes, fmt.Sprintf("%s failed%s: %v", in.title, where, err))
 	fmt.Fprintln(os.Stderr, t.notes[len(t.notes)-1])
 }
 
-func (t *table) noteVersion(version string) {
-	if note := version + " was a peer."; version != "" && !slices.Contains(t.notes, note) {
+func (t *table) note(note string) {
+	if !slices.Contains(t.notes, note) {
 		t.notes = append(t.notes, note)
 	}
 }
 
-func (t *table) withRatio() bool { return !t.topology.routes && len(t.columns) > 1 }
+// rated lists the columns that have a ratio to the best peer: those of Sluice, if there is any peer.
+func (t *table) rated() []column {
+	own := slices.DeleteFunc(slices.Clone(t.columns), column.isPeer)
+	if len(own) == len(t.columns) {
+		return nil
+	}
+	return own
+}
 
 func (t *table) String() string {
 	heading := []string{"Scenario", "Protocol"}
 	for _, each := range t.columns {
 		heading = append(heading, each.title)
 	}
-	if t.withRatio() {
-		heading = append(heading, "Ratio")
+	for i, each := range t.rated() {
+		if i == 0 {
+			heading = append(heading, "Ratio")
+		} else {
+			heading = append(heading, "Ratio, "+strings.ToLower(each.title))
+		}
 	}
 	lines := []string{markdown(heading), "|---|---|" + strings.Repeat("--:|", len(heading)-2)}
 	for _, s := range t.scenarios {
 		name := strings.Join(append([]string{t.topology.prefix + cmp.Or(titles[s.Name], strings.ReplaceAll(s.Name, "-", " "))}, s.Changes...), ", ")
 		for _, m := range measuresOf(s) {
 			title := strings.ToUpper(name[:1]) + name[1:] + ", " + m.unit
-			for _, protocol := range protocols {
+			for _, protocol := range t.protocols {
 				lines, title = append(lines, markdown(append([]string{title, string(protocol)}, t.row(s, protocol, m)...))), ""
 			}
 		}
@@ -112,60 +129,74 @@ func (t *table) String() string {
 // row ends with Sluice's advantage over the best peer. In a table of routes, each cell has its advantage over the
 // first in brackets instead.
 func (t *table) row(s bench.Scenario, protocol client.Protocol, m measure) (cells []string) {
-	var first, least []float64
+	medians := map[string][]float64{}
+	var peers [][]float64
 	for i, each := range t.columns {
-		c, ran := t.cells[cellKey{each.key, s.Name, protocol}]
-		own := m.of(c.Result)
-		text := figures(own, whole)
-		switch {
-		case !ran:
-			text = ""
-		case c.failed:
-			text = "failed"
-		case i == 0:
-			first = own
-		case first != nil && t.topology.routes:
-			text += " (" + figures(m.advantage(own, first), ratio) + ")"
-		case first != nil && least == nil:
-			least = m.advantage(first, own)
-		case first != nil:
-			for j, over := range m.advantage(first, own) {
-				least[j] = min(least[j], over)
-			}
+		own, text := m.summarise(t.cells[cellKey{each.key, s.Name, protocol}])
+		medians[each.key] = own
+		if first := medians[t.columns[0].key]; t.topology.routes && i > 0 && first != nil && own != nil {
+			text += " (" + figures(m.advantage(own, first)) + ")"
+		} else if each.isPeer() && own != nil {
+			peers = append(peers, own)
 		}
 		cells = append(cells, text)
 	}
-	if t.withRatio() {
-		cells = append(cells, figures(least, ratio))
+	for _, each := range t.rated() {
+		cells = append(cells, figures(m.advantage(medians[each.key], peers...)))
 	}
 	return cells
 }
 
-// advantage is above 1 where one beats the other.
-func (m measure) advantage(one, other []float64) (ratios []float64) {
-	if m.lowerIsBetter {
-		one, other = other, one
+// summarise returns the median of each figure, and their text with the spread. A cell without runs has no medians.
+func (m measure) summarise(c cell) (medians []float64, text string) {
+	if c.failed {
+		return nil, "failed"
+	} else if len(c.runs) == 0 {
+		return nil, ""
 	}
-	for i := range one {
-		ratios = append(ratios, one[i]/other[i])
+	var texts []string
+	for i := range m.of(c.runs[0]) {
+		var all []float64
+		for _, r := range c.runs {
+			all = append(all, m.of(r)[i])
+		}
+		slices.Sort(all)
+		last := len(all) - 1
+		median := (all[last/2] + all[len(all)/2]) / 2
+		medians, texts = append(medians, median), append(texts, figure(median))
+		if last > 0 && median > 0 {
+			texts[i] += fmt.Sprintf(" ±%.0f%%", 100*(all[last]-all[0])/2/median)
+		}
+	}
+	return medians, strings.Join(texts, " / ")
+}
+
+// advantage is above 1 where one beats all the others.
+func (m measure) advantage(one []float64, others ...[]float64) (ratios []float64) {
+	for i := 0; i < len(one) && len(others) > 0; i++ {
+		least := math.Inf(1)
+		for _, other := range others {
+			if m.lowerIsBetter {
+				least = min(least, other[i]/one[i])
+			} else {
+				least = min(least, one[i]/other[i])
+			}
+		}
+		ratios = append(ratios, least)
 	}
 	return ratios
 }
 
-func figures(all []float64, spell func(float64) string) string {
+func figures(all []float64) string {
 	var texts []string
 	for _, n := range all {
-		texts = append(texts, spell(n))
+		texts = append(texts, figure(n))
 	}
 	return strings.Join(texts, " / ")
 }
 
-func whole(n float64) string {
-	return cmp.Or(strings.TrimSuffix(bench.Figure(math.Round(n)), ".0"), "0")
-}
-
-// ratio is a dash if a run was too short to have a figure.
-func ratio(n float64) string {
+// figure is a dash if a run was too short to have one.
+func figure(n float64) string {
 	if n <= 0 || math.IsInf(n, 0) || math.IsNaN(n) {
 		return "-"
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/internal/bench"
 	"github.com/sluicemq/sluice/internal/client"
@@ -13,10 +14,11 @@ import (
 // topology is one table. The others of its columns are compared with the first.
 type topology struct {
 	columns   []column
-	scenarios []string // These run unless others are named.
-	prefix    string   // It begins each row's title.
-	routes    bool     // All the columns are Sluice.
-	alone     bool     // Peers run only if they are named.
+	scenarios []string      // These run unless others are named.
+	prefix    string        // It begins each row's title.
+	routes    bool          // All the columns are Sluice.
+	sync      time.Duration // If it is set, the data is on a disk where each sync takes so long.
+	alone     bool          // Peers run only if they are named.
 }
 
 // column is one broker, reached in one way.
@@ -42,6 +44,8 @@ var (
 	topologies = map[string]topology{
 		"single":   {columns: single, scenarios: []string{"standard"}},
 		"features": {columns: single, scenarios: []string{"durable", "features"}, alone: true},
+		"slow-disk": {sync: 3 * time.Millisecond, scenarios: []string{"durable", "many-queues", "round-trips"},
+			columns: slices.Insert(slices.Clone(single), 1, column{key: "three-nodes", title: "Three nodes", start: startCluster})},
 		"cluster": {prefix: "Three nodes: ", scenarios: []string{"durable", "fanout", "many-queues", "durable-sync"}, columns: []column{
 			{key: "sluice", title: "Sluice", start: startCluster},
 			{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
@@ -57,6 +61,8 @@ var (
 		}},
 	}
 )
+
+func (c column) isPeer() bool { return c.missing != nil }
 
 func butOpenWire(_ bench.Scenario, p client.Protocol) bool { return p != client.OpenWire }
 

@@ -40,7 +40,8 @@ func (b *Broker) Check(s Scenario) error {
 	case b.QueueType != "classic" && b.QueueType != "quorum":
 		return errors.New("--queue-type is classic or quorum")
 	case s.Kind == DurableTopic || s.Kind == VirtualTopic || s.Selectors || s.Groups > 0 || s.Delay > 0 ||
-		s.Transaction > 0 && b.Producers[0].Protocol == client.AMQP:
+		(s.Transaction > 0 || s.Name == "receive-send") && b.Producers[0].Protocol == client.AMQP ||
+		s.Name == "request-reply" && b.Producers[0].Protocol == client.STOMP:
 		return fmt.Errorf("%s: %w", s.Name, ErrUnsupported)
 	}
 	_, err := measure(b.PIDs)
@@ -48,7 +49,7 @@ func (b *Broker) Check(s Scenario) error {
 }
 
 // ErrUnsupported is why a shape cannot be run on RabbitMQ.
-var ErrUnsupported = errors.New("selectors, groups, delays, durable and virtual topics, and AMQP transactions are in ActiveMQ's dialect, which RabbitMQ does not speak")
+var ErrUnsupported = errors.New("selectors, groups, delays, durable and virtual topics, AMQP's transactions and STOMP's temporary queues are in ActiveMQ's dialect, which RabbitMQ does not speak")
 
 // Protocols names the producers' protocol, and the consumers' if it is another.
 func (b *Broker) Protocols() string {

@@ -58,7 +58,7 @@ func (r *run) snapshot() snapshot {
 func (r *run) stream(result *Result) error {
 	if err := r.openConsumers(); err != nil {
 		return err
-	} else if err := r.openProducers(); err != nil {
+	} else if err := r.openProducers(r.producers); err != nil {
 		return err
 	} else if r.broker.RabbitMQ != nil && r.Kind != Queue {
 		time.Sleep(bindingTime)
@@ -101,7 +101,7 @@ func (r *run) streamCount(result *Result) error {
 
 // backlog measures the filling of queues that have no consumers, and then their draining.
 func (r *run) backlog(result *Result) error {
-	if err := r.openProducers(); err != nil {
+	if err := r.openProducers(r.producers); err != nil {
 		return err
 	}
 	empty := r.snapshot()
@@ -136,7 +136,7 @@ func (r *run) idle(result *Result) error {
 		return context.Cause(r.ctx)
 	}
 	result.KBPerConnection = float64(r.snapshot().broker.rss-before.broker.rss) / 1e3 / connections
-	if err := r.openProducers(); err != nil {
+	if err := r.openProducers(r.producers); err != nil {
 		return err
 	}
 	r.startSending(0)
@@ -155,8 +155,11 @@ func (r *run) reportRate(result *Result, delivered int64, took time.Duration) {
 func (r *run) reportLatency(result *Result) {
 	r.verifier.mu.Lock()
 	defer r.verifier.mu.Unlock()
-	h := &r.verifier.latency
-	result.P50, result.P99, result.P999 = micros(h.percentile(50)), micros(h.percentile(99)), micros(h.percentile(99.9))
+	result.setLatency(&r.verifier.latency)
+}
+
+func (r *Result) setLatency(h *histogram) {
+	r.P50, r.P99, r.P999 = micros(h.percentile(50)), micros(h.percentile(99)), micros(h.percentile(99.9))
 }
 
 func (r *run) reportCost(result *Result, from, to snapshot) {

@@ -55,6 +55,7 @@ func (p *sendLoop) connect() (err error) {
 	if err != nil {
 		return err
 	}
+	p.touched.Store(true)
 	addresses := make([]string, len(p.producers))
 	for i, each := range p.producers {
 		addresses[i] = each.address

@@ -12,7 +12,7 @@ type Result struct {
 	Scenario   string `json:"scenario"`
 	Changes    string `json:"changes,omitempty"`
 	Protocol   string `json:"protocol"`
-	Deliveries int64  `json:"deliveries"` // It counts all that were checked, also outside the measured time.
+	Deliveries int64  `json:"deliveries"` // It counts all that were checked, or all round trips, also outside the measured time.
 
 	Rate        float64 `json:"perSecond,omitempty"` // It is the rate of deliveries.
 	MBPerSecond float64 `json:"mbPerSecond,omitempty"`

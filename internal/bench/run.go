@@ -69,7 +69,7 @@ func Run(ctx context.Context, broker Broker, s Scenario, timing Timing) (Result,
 	result := Result{Scenario: s.Name, Changes: strings.Join(s.Changes, " "), Protocol: broker.Protocols()}
 	err := r.declare()
 	if err == nil {
-		err = [...]func(*Result) error{streaming: r.stream, backlogging: r.backlog, idling: r.idle}[s.plan](&result)
+		err = [...]func(*Result) error{streaming: r.stream, backlogging: r.backlog, idling: r.idle, repeating: r.roundTrips}[s.plan](&result)
 	}
 	if err != nil {
 		r.fail(err)
@@ -99,18 +99,16 @@ func (r *run) now() time.Duration { return time.Since(r.began) }
 
 func (r *run) confirms() bool { return r.Window > 0 || r.Transaction > 0 }
 
-func (r *run) openProducers() error {
-	for i, producers := range spread(r.producers, r.Connections) {
-		wake := load.NewSignal()
-		r.sendLoops = append(r.sendLoops, &sendLoop{run: r, index: i, producers: producers, wake: wake, raise: wake.Raise})
+func (r *run) newSendLoop(index int, producers []*producer) *sendLoop {
+	wake := load.NewSignal()
+	return &sendLoop{run: r, index: index, producers: producers, wake: wake, raise: wake.Raise}
+}
+
+func (r *run) openProducers(all []*producer) error {
+	for i, producers := range spread(all, r.Connections) {
+		r.sendLoops = append(r.sendLoops, r.newSendLoop(i, producers))
 	}
-	return together(r.ctx, len(r.sendLoops), func(i int) error {
-		err := r.sendLoops[i].connect()
-		if r.sendLoops[i].conn != nil {
-			r.touched.Store(true)
-		}
-		return err
-	})
+	return together(r.ctx, len(r.sendLoops), func(i int) error { return r.sendLoops[i].connect() })
 }
 
 // startSending starts the send loops. Only the messages that are due after the warm-up are timed.

@@ -18,7 +18,8 @@ type Scenario struct {
 	Shape
 	Changes []string // It lists the differences from the named shape, each as flag=value.
 
-	plan plan
+	plan   plan
+	series series // It is set if the plan is repeating.
 }
 
 // plan is the order in which a run does things.
@@ -28,6 +29,7 @@ const (
 	streaming   plan = iota // Consumers take messages as they come.
 	backlogging             // All is sent before any consumer starts.
 	idling                  // Consumers wait a while before anything is sent.
+	repeating               // One client makes one round trip after another.
 )
 
 // Default is what runs if nothing is named.
@@ -42,6 +44,11 @@ func durable(s Shape) Shape {
 	s.Persistent, s.Ack = true, true
 	s.Size, s.Window, s.Prefetch, s.Ahead = cmp.Or(s.Size, 1<<10), cmp.Or(s.Window, 1000), cmp.Or(s.Prefetch, 1000), cmp.Or(s.Ahead, 5000)
 	return s
+}
+
+func roundTrip(name, about string, series series, s Shape) Scenario {
+	s.Size, s.Window, s.Prefetch, s.Ack = 1<<10, 1, 10, true
+	return Scenario{Name: name, About: about, Shape: s, plan: repeating, series: series}
 }
 
 // Sets are the names that stand for several scenarios.
@@ -79,6 +86,13 @@ var Sets = []struct {
 		{Name: "prefetch-1", About: "durable, to 4 consumers that take one message at a time", Shape: durable(Shape{Consumers: 4, Prefetch: 1})},
 		{Name: "churn", About: "durable, from 16 producers that connect anew for each message", Shape: durable(Shape{Producers: 16, Reconnect: 1})},
 	}},
+	{"round-trips", []Scenario{
+		roundTrip("connect-send", "connect, send one persistent message, wait for its confirm, disconnect", connectAndSend, Shape{Persistent: true}),
+		roundTrip("connect-send-busy", "the same, beside a producer that waits for each confirm", connectAndSend, Shape{Persistent: true, Producers: 2}),
+		roundTrip("subscribe", "subscribe to a queue and unsubscribe", subscribeAndLeave, Shape{}),
+		roundTrip("request-reply", "a request, and its reply on a new temporary queue", requestAndReply, Shape{}),
+		roundTrip("receive-send", "move a persistent message to another queue in a transaction", receiveAndSend, Shape{Persistent: true, Destinations: 2}),
+	}},
 }
 
 // Choose finds scenarios by their names or their sets'. It changes them by the flags of Shape.AddFlags that were given.
@@ -113,6 +127,9 @@ func (s *Scenario) change(given *pflag.FlagSet) (err error) {
 		if mine := own.Lookup(f.Name); mine != nil && mine.Value.String() != f.Value.String() {
 			err = cmp.Or(err, mine.Value.Set(f.Value.String()))
 			s.Changes = append(s.Changes, f.Name+"="+f.Value.String())
+			if s.IsRoundTrip() && !slices.Contains([]string{"size", "count", "persistent"}, f.Name) {
+				err = cmp.Or(err, fmt.Errorf("a round trip takes --size, --count and --persistent, but not --%s", f.Name))
+			}
 		}
 	})
 	return cmp.Or(err, s.check())
@@ -131,4 +148,7 @@ func Catalogue() string {
 }
 
 // MeasuresMemory reports whether the broker's memory is one of the scenario's main figures.
-func (s Scenario) MeasuresMemory() bool { return s.plan != streaming }
+func (s Scenario) MeasuresMemory() bool { return s.plan == backlogging || s.plan == idling }
+
+// IsRoundTrip reports whether the scenario's latency is that of a whole round trip.
+func (s Scenario) IsRoundTrip() bool { return s.plan == repeating }

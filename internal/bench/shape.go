@@ -114,7 +114,7 @@ func (s *Scenario) check() error {
 		{s.Selectors && s.Kind == VirtualTopic, "--selectors would leave messages in the queues of a virtual topic"},
 		{s.Wildcards && s.Kind != Topic && s.Kind != DurableTopic, "--wildcards needs --kind topic or durable-topic"},
 		{s.Reconnect > 0 && (!confirmed || s.Connections > 0), "--reconnect needs confirms, and a connection for each producer: set --window, and --connections 0"},
-		{s.plan != streaming && s.Count == 0, "--count is at least 1"},
+		{s.MeasuresMemory() && s.Count == 0, "--count is at least 1"},
 		{s.plan == backlogging && (s.Kind != Queue || !confirmed || s.Ahead > 0), "a backlog needs --kind queue, a --window, and --ahead 0"},
 	} {
 		if rule.broken {

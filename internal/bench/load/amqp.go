@@ -42,6 +42,7 @@ type amqp struct {
 	latest        *link // The latest transfer came on this link.
 	latestHandle  uint32
 	accepted      struct{ first, count uint32 } // The broker has yet to be told that these deliveries are accepted.
+	unaccepted    []uint32                      // These deliveries wait for a transaction.
 	subscriptions int
 	lowCredit     []*link // These links have used half their credit.
 }

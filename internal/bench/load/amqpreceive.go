@@ -77,9 +77,12 @@ func (a *amqp) onTransfer(body []byte) error {
 	if l.credit == uint32(a.Prefetch/2) {
 		a.lowCredit = append(a.lowCredit, l)
 	}
-	if aborted {
+	switch {
+	case aborted:
 		return nil
-	} else if !l.settled {
+	case a.Transact:
+		a.unaccepted = append(a.unaccepted, l.id)
+	case !l.settled:
 		a.accept(l.id)
 	}
 	if !l.whole {
@@ -121,11 +124,16 @@ func (a *amqp) accept(id uint32) {
 
 func (a *amqp) endRun() {
 	if run := a.accepted; run.count > 0 && !a.leaving {
-		w, start := a.start(frame.AMQP)
-		w = w.Bool(true).Uint(run.first).Uint(run.first + run.count - 1).Bool(true)
-		a.end(w.Composite(len(w), amqptype.Accepted), start, amqptype.Disposition)
+		a.settle(run.first, run.first+run.count-1, accepted)
 	}
 	a.accepted.count = 0
+}
+
+var accepted = amqptype.Writer{}.Composite(0, amqptype.Accepted)
+
+func (a *amqp) settle(first, last uint32, state amqptype.Writer) {
+	w, start := a.start(frame.AMQP)
+	a.end(w.Bool(true).Uint(first).Uint(last).Bool(true).Raw(state), start, amqptype.Disposition)
 }
 
 // answerDeliveries accepts what a read has brought, and renews credit.

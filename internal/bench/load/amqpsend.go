@@ -183,6 +183,10 @@ func (s *amqpSender) declare() {
 
 // Commit asks for the next transaction at once, which saves a round trip.
 func (s *amqpSender) Commit() {
+	if a := s.conn; len(a.unaccepted) > 0 {
+		a.settle(a.unaccepted[0], a.unaccepted[0], amqptype.Writer{}.Binary(s.transaction).Raw(accepted).Composite(0, amqptype.TransactionalState))
+		a.unaccepted = a.unaccepted[1:]
+	}
 	s.conn.control(amqptype.Writer{}.Binary(s.transaction).Bool(false).Composite(0, amqptype.Discharge), s.onCommit)
 	s.conn.owedCommits--
 	s.transaction, s.committing = nil, true

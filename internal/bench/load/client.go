@@ -25,7 +25,7 @@ type Options struct {
 	Durable  bool // Subscriptions to topics outlast the connection.
 	Discard  bool // Close deletes the durable subscriptions.
 
-	// Deliver is given the messages of one read. They are acknowledged when it has returned.
+	// Deliver is given the messages of one read. They are acknowledged when it has returned, or with Transact by commits.
 	Deliver func([]Delivery)
 	// Fail, if there is one, is told what broke the connection.
 	Fail func(error)
@@ -77,7 +77,8 @@ type Sender interface {
 	Ready() bool
 	// Send sends a body that is in two parts, with Options.Marks[marks].
 	Send(marks int, head, tail []byte)
-	// Commit ends the transaction. The sender is not ready until the broker has answered.
+	// Commit ends the transaction, which also acknowledges the connection's oldest delivery, if one waits for that.
+	// The sender is not ready until the broker has answered.
 	Commit()
 	// Confirmed counts the messages that the broker has confirmed.
 	Confirmed() int64

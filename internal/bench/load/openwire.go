@@ -36,6 +36,7 @@ type openWire struct {
 	due       []*openWireConsumer // These acknowledge at the end of the read.
 	ackAfter  int                 // A consumer is due once it has had so many messages.
 	ack       frame.MessageAck
+	held      []frame.MessageAck // These wait for a transaction.
 }
 
 // openWireConsumer has what a cumulative acknowledgement needs.
@@ -160,7 +161,10 @@ func (o *openWire) onDispatch(d *frame.MessageDispatch) error {
 	c.last = *id
 	c.last.Text, c.last.Producer.Connection = packed.Text(c.lastText[:len(id.Text)]), packed.Text(c.lastText[len(id.Text):])
 	c.unacked++
-	if c.unacked == o.ackAfter {
+	if o.Transact {
+		o.held = append(o.held, c.takeAck())
+		c.lastText = nil // The acknowledgement points into it.
+	} else if c.unacked == o.ackAfter {
 		o.due = append(o.due, c)
 	}
 	o.batch = append(o.batch, Delivery{int(index), d.Message.Content})
@@ -169,10 +173,15 @@ func (o *openWire) onDispatch(d *frame.MessageDispatch) error {
 
 func (o *openWire) acknowledge(c *openWireConsumer) {
 	if c.unacked > 0 {
-		o.ack = frame.MessageAck{Destination: c.destination, Consumer: c.id, Kind: frame.AckConsumed, Last: c.last, Count: int32(c.unacked)}
+		o.ack = c.takeAck()
 		o.write(&o.ack)
-		c.unacked = 0
 	}
+}
+
+func (c *openWireConsumer) takeAck() frame.MessageAck {
+	count := int32(c.unacked)
+	c.unacked = 0
+	return frame.MessageAck{Destination: c.destination, Consumer: c.id, Kind: frame.AckConsumed, Last: c.last, Count: count}
 }
 
 type openWireSender struct {
@@ -250,6 +259,11 @@ func (s *openWireSender) begin() {
 
 func (s *openWireSender) Commit() {
 	s.committing = true
+	if c := s.conn; len(c.held) > 0 {
+		c.held[0].Transaction = s.message.Transaction
+		c.write(&c.held[0])
+		c.held = c.held[1:]
+	}
 	s.step.Step = frame.CommitOnePhase
 	s.conn.expect(&s.step, s.finished)
 	s.conn.write(&s.step)

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -21,6 +22,7 @@ type stomp struct {
 	marks         [][]byte // For each of Options.Marks, it has the header lines.
 	senders       int
 	subscriptions []Subscription
+	held          [][]byte // Each is an ACK that waits for a transaction, without its end.
 }
 
 const lastReceipt = "bye"
@@ -99,7 +101,7 @@ func (s *stomp) parse(input []byte) (int, error) {
 		return n, err
 	}
 	f := &s.parser.Frame
-	if f.Command == frame.Message && s.parser.Version == frame.V12 && input[0] == messageStart[0] {
+	if f.Command == frame.Message && s.parser.Version == frame.V12 && input[0] == messageStart[0] && !s.Transact {
 		s.layout.learn(input[:n], len(f.Body))
 	}
 	return n, s.onFrame(f)
@@ -144,13 +146,18 @@ func (s *stomp) onBody(subscription string, body []byte) error {
 func (s *stomp) onMessage(f *frame.Frame) error {
 	id := f.Get("subscription")
 	if v := s.parser.Version; s.Ack && !s.leaving {
+		start := len(s.out)
 		s.out = append(s.out, "ACK\n"...)
 		if v == frame.V12 {
 			s.out = v.AppendHeader(s.out, "id", f.Get("ack"))
 		} else {
 			s.out = v.AppendHeader(v.AppendHeader(s.out, "subscription", id), "message-id", f.Get("message-id"))
 		}
-		s.out = append(s.out, '\n', 0)
+		if s.Transact {
+			s.held, s.out = append(s.held, bytes.Clone(s.out[start:])), s.out[:start]
+		} else {
+			s.out = append(s.out, '\n', 0)
+		}
 	}
 	return s.onBody(id, f.Body)
 }
@@ -222,6 +229,9 @@ func (s *stompSender) begin() {
 func (s *stompSender) Commit() {
 	c := s.conn
 	s.committing = true
+	if len(c.held) > 0 {
+		c.out, c.held = append(append(append(c.out, c.held[0]...), s.transaction...), '\n', 0), c.held[1:]
+	}
 	out := append(append(c.out, "COMMIT\n"...), s.transaction...)
 	c.out = append(frame.AppendNumber(out, "receipt:", int64(c.receipts.expect(s.finished))), '\n', 0)
 }
