@@ -480,3 +480,25 @@ func TestOverviewTellsTopicTrafficFromThatOfQueues(t *testing.T) {
 	c.Send("/temp-queue/replies", "is left out")
 	awaitOutput(t, []string{`"enqueued":2,"dequeued":3,`, `"published":1,"delivered":3,`}, func() string { return callAs(t, node, "", "GET /api/v1/overview") })
 }
+
+func TestALongListComesWholeAndInOrderFromSeveralShards(t *testing.T) {
+	t.Parallel()
+	o, node := shardedOperator(t)
+	client := stomptest.Dial(t, node.STOMP)
+	var names []string
+	for i := range admin.MaxPage + 50 {
+		names = append(names, fmt.Sprintf("long.%04d", i))
+		client.Post(stomptest.Message("/queue/"+names[i], "x"))
+	}
+	last := len(names) - 1
+	client.Send("/queue/"+names[last], "x")
+	for sort, want := range map[string][]string{"name": names, "messages": slices.Concat(names[last:], names[:last])} {
+		var got []string
+		for _, q := range pageOf[admin.Destination](o, "queues", "long.", "--sort", sort) {
+			got = append(got, q.Name)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("by %s, the list is %.200q, with %d names, want %d", sort, fmt.Sprint(got), len(got), len(want))
+		}
+	}
+}

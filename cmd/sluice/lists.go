@@ -36,6 +36,18 @@ func fetchPages[T any](ctx context.Context, api admin.Client, path string, query
 	}
 }
 
+// fetchSorted sorts a long list here, since the broker would rank all of it again for each page. The first request
+// also has the broker check the key, and measure the rates that it may name.
+func fetchSorted[T any](ctx context.Context, api admin.Client, path string, query url.Values, order admin.Order[T]) (admin.Page[T], error) {
+	all, err := fetchPages[T](ctx, api, path, query, admin.MaxPage)
+	if err != nil || all.Next == "" {
+		return all, err
+	}
+	all, err = fetchPages[T](ctx, api, path, url.Values{"filter": query["filter"]}, 0)
+	all.Items = order.Sort(all.Items, query.Get("sort"))
+	return all, err
+}
+
 // listCommand makes a command that prints a list of the API. Its optional last argument is the filter.
 func listCommand[T any](command *cobra.Command, path func([]string) string, order admin.Order[T], heading string, cells func(T) []any) *cobra.Command {
 	sort := command.Flags().String("sort", "name", "sort by `KEY`: "+strings.Join(order.Sorts(), ", "))
@@ -45,6 +57,9 @@ func listCommand[T any](command *cobra.Command, path func([]string) string, orde
 		query := url.Values{"sort": {*sort}}
 		if len(args) == strings.Count(command.Use, " ") {
 			query.Set("filter", args[len(args)-1])
+		}
+		if *limit == 0 && *sort != "name" {
+			return fetchSorted(ctx, api, path(args), query, order)
 		}
 		return fetchPages[T](ctx, api, path(args), query, *limit)
 	}, func(page admin.Page[T], _ []string) {

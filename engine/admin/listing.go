@@ -135,6 +135,16 @@ func (o Order[T]) Sorts() []string {
 	return slices.Concat([]string{"name"}, slices.Sorted(maps.Keys(o.keys)), slices.Sorted(maps.Keys(o.ranks)))
 }
 
+// Sort puts a whole list in the order that its pages would have.
+func (o Order[T]) Sort(rows []T, by string) []T {
+	pager, refusal := o.Pager(Listing{Sort: by, Limit: len(rows)})
+	if refusal != nil {
+		return rows
+	}
+	pager.Merge(Page[T]{Items: rows})
+	return pager.Page().Items
+}
+
 // place is where a row is in a list.
 type place struct {
 	rank int64
@@ -214,6 +224,20 @@ func (p *Pager[T]) Skips(name string) bool {
 	}
 	return false
 }
+
+// Resumes reports whether the page goes on from a name in the order of names, and how many rows from there settle it.
+func (p *Pager[T]) Resumes() (after string, rows int, ok bool) {
+	if !p.byName || p.after == nil || p.after.rank != 0 {
+		return "", 0, false
+	}
+	return p.after.name, p.limit + 1, true
+}
+
+// Matches reports whether a text passes the filter.
+func (p *Pager[T]) Matches(text string) bool { return p.match(text) }
+
+// SetTotal says how many rows pass the filter, after only some have been offered.
+func (p *Pager[T]) SetTotal(rows int) { p.page.Total = int64(rows) }
 
 func (p *Pager[T]) outside(at place) bool {
 	return p.after != nil && p.compare(at, *p.after) <= 0 || p.last != nil && p.compare(at, *p.last) > 0

@@ -25,6 +25,7 @@ type directory struct {
 
 	byAddress map[message.Address]*queue
 	names     names
+	rosters   []*roster // of the lists that operators have lately paged through, oldest first
 }
 
 // find returns a destination, or nil.
@@ -51,6 +52,7 @@ func (dir *directory) provide(address message.Address, creator *connection) (*qu
 func (dir *directory) adopt(d *queue) {
 	put(&dir.byAddress, d.address, d)
 	dir.names.add(d, len(dir.byAddress))
+	dir.changed(d)
 	_, d.virtual = d.address.VirtualSource()
 	dir.site.adopt(d)
 }
@@ -90,6 +92,7 @@ func (dir *directory) drop(d *queue) {
 		dir.tracer.emptied(d, "the queue was deleted")
 	}
 	dir.store.drop(d)
+	dir.changed(d)
 }
 
 func (dir *directory) checkTargets(targets []message.Address) *link.Error {

@@ -92,7 +92,7 @@ func (o *Operator) measure(d *queue, into *Destination) {
 
 func (q *queue) facts() Destination {
 	return Destination{Address: q.address, Topic: q.topic, Created: q.created, Paused: q.paused,
-		Here: q.here(), Leaving: q.phase == leaving || q.phase == sealed, Moving: q.phase != hosted}
+		Here: q.here(), Leaving: q.leaving(), Moving: q.phase != hosted}
 }
 
 // Find says which shard has a destination. It is for home's leader to call.

@@ -73,6 +73,7 @@ type move struct {
 }
 
 func (s *spec) here() bool    { return s.phase <= arriving }
+func (s *spec) leaving() bool { return s.phase == leaving || s.phase == sealed }
 func (s *spec) accepts() bool { return s.phase == hosted || s.phase == leaving }
 
 // bound is the shard that has the queue, or will.
@@ -88,6 +89,7 @@ func (mv *mover) setPhase(d *queue, p phase, host, next link.ShardID) {
 	d.phase, d.host, d.next = p, host, next
 	mv.site.countPlaced(d, 1)
 	mv.store.redefine(d)
+	mv.directory.changed(d)
 	mv.followPhase(d)
 }
 

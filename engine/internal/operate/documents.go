@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/stats"
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/waits"
 )
 
@@ -49,19 +50,29 @@ func addUp(o *dispatch.Operator, into *admin.Overview) dispatch.Walk {
 // those that are leaving it. Temporary ones are listed only for a filter that asks for them.
 func listDestinations(o *dispatch.Operator, q Question, pager *admin.Pager[admin.Destination], a *Answer) dispatch.Walk {
 	temporary := strings.HasPrefix(q.Listing.Filter, "temp-")
-	wanted := func(d *dispatch.Destination) bool {
-		if d.Topic != (q.Topic == topics) || d.Address.IsTemporary() && !temporary {
-			return false
-		}
-		return d.Leaving || d.Here && !pager.Skips(admin.NameOf(d.Address))
+	ofKind := func(address message.Address) bool {
+		return address.IsTopic() == (q.Topic == topics) && (temporary || !address.IsTemporary())
 	}
-	return o.Destinations(wanted, func(d *dispatch.Destination) {
+	visit := func(d *dispatch.Destination) {
 		if d.Here {
 			pager.Offer(destinationOf(o, d))
 		} else {
 			a.Leaving = append(a.Leaving, destinationOf(o, d))
 		}
-	})
+	}
+	// A first page is often the only one, and so is not worth sorting all the names for.
+	after, rows, resumes := pager.Resumes()
+	if !resumes {
+		return o.Destinations(func(d *dispatch.Destination) bool {
+			return ofKind(d.Address) && (d.Leaving || d.Here && !pager.Skips(admin.NameOf(d.Address)))
+		}, visit)
+	}
+	name := func(address message.Address) (string, bool) {
+		name := admin.NameOf(address)
+		return name, ofKind(address) && pager.Matches(name)
+	}
+	paging := dispatch.Paging{List: string(q.Topic) + " " + q.Listing.Filter, Name: name, After: after, Reverse: q.Listing.Reverse, Limit: rows}
+	return o.Page(paging, visit, pager.SetTotal)
 }
 
 func destinationOf(o *dispatch.Operator, d *dispatch.Destination) admin.Destination {
