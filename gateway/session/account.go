@@ -29,6 +29,7 @@ func (a *account) usage() (now usage) {
 		forParked:  int64(c.producers.parkedBytes),
 		forOutput:  int64(c.writer.writing + c.consumers.queued + a.unsentReplies()),
 		forHeld:    int64(c.consumers.held+c.txs.settled) * heldCost,
+		forSpare:   int64(c.producers.spare) * spareCost,
 	}
 	input := forInput
 	if c.reader.state == paused {
@@ -36,6 +37,11 @@ func (a *account) usage() (now usage) {
 	}
 	now[input] += int64(c.reader.buffers + a.arriving)
 	return now
+}
+
+// maySpare reports whether there is room for another spare producer.
+func (a *account) maySpare() bool {
+	return int64(a.c.producers.spare+1)*spareCost <= a.posted[forSpare]+a.c.edge.budget.free(forSpare)
 }
 
 // post brings the budget up to date with the connection.

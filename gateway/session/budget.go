@@ -14,6 +14,7 @@ const (
 	forParked             // sends that wait for a full queue, and input that waits behind them
 	forOutput             // deliveries and replies that the socket has yet to take
 	forHeld               // deliveries that the client has yet to settle, here and at the leader
+	forSpare              // producers that relays keep only to save opening them again, here and at the leader
 	uses
 )
 
@@ -22,7 +23,7 @@ type usage [uses]int64
 
 // shares has the part of max-memory, in 32nds, past which a use holds clients back. Each has its own, so that stuck
 // clients of one kind cannot starve another kind. Only topics borrow, for they can give memory back at once.
-var shares = usage{forInput: 3, forSending: 3, forParked: 4, forOutput: 4, forHeld: 6}
+var shares = usage{forInput: 3, forSending: 3, forParked: 4, forOutput: 4, forHeld: 6, forSpare: 4}
 
 const (
 	// Topics may have what the other uses leave of allUses, and at least leastForTopics. These are 32nds too.
@@ -35,6 +36,7 @@ const (
 
 	heldCost  = 192 // the edge's and the leader's record of a delivery
 	replyCost = 64
+	spareCost = 1280
 
 	// stuckAfter is how long a client may sit on memory that has run out before it is closed.
 	stuckAfter = 2 * time.Second

@@ -274,6 +274,9 @@ func (c *Conn) keepUp() {
 	for _, k := range c.consumers.byID {
 		k.keepUp()
 	}
+	for r := range c.producers.relays {
+		r.keepUp()
+	}
 }
 
 // checkRoom says why the connection cannot have another producer or consumer for the addresses.
@@ -281,7 +284,7 @@ func (c *Conn) checkRoom(addresses []message.Address) *link.Error {
 	switch limit := c.Limits().MaxLinks; {
 	case c.phase != serving:
 		return link.Errorf(link.Unavailable, "the connection is closing")
-	case len(c.producers.byID)+len(c.consumers.byID) >= limit:
+	case len(c.producers.byID)-c.producers.spare+len(c.consumers.byID) >= limit:
 		return link.Errorf(link.OverLimit, "the connection has %d producers and consumers: close some, open another connection, or raise max-links", limit)
 	case len(addresses) == 0:
 		return link.Errorf(link.Invalid, "no destination is named")

@@ -1,5 +1,11 @@
 package session
 
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
 // Memory is all that the edge has counted against its budget.
 func (e *Edge) Memory() int64 {
 	bytes := e.currentIdentity().feed.Bytes()
@@ -20,4 +26,22 @@ func (e *Edge) Drawn() (counts []int64) {
 	defer b.permits.mu.Unlock()
 	permits := int64(newBudget(e.config.Limits.MaxMemory).permits.free - b.permits.free)
 	return append(counts, feed.Bytes(), permits, b.consumers.Load(), b.busyConsumers.Load(), b.gatherings.Load())
+}
+
+// Producers lists the ids of those that are open.
+func (e *Edge) Producers() (ids []uint64) {
+	e.each(func(c *Conn) { ids = slices.AppendSeq(ids, maps.Keys(c.producers.byID)) })
+	slices.Sort(ids)
+	return ids
+}
+
+// LookAtRelays has them close their unused producers now, and not again until the next call.
+func (e *Edge) LookAtRelays() {
+	e.each(func(c *Conn) {
+		for r := range c.producers.relays {
+			r.lookedAt = time.Time{}
+			r.keepUp()
+			r.lookedAt = c.now.Add(time.Hour)
+		}
+	})
 }

@@ -31,6 +31,8 @@ type Producer struct {
 	uploads   int         // that are open
 	closing   bool        // It is to be closed at the leader once none of its sends can come back.
 	listed    bool        // It is among its connection's tasks.
+	spare     bool        // Its relay keeps it on the budget, and max-links does not count it.
+	used      bool        // It has been asked for since its relay last looked.
 
 	flow     flow
 	parked   fifo.Queue[parkedSend]
@@ -51,6 +53,8 @@ const (
 // producers is a connection's producers, and what they have in common.
 type producers struct {
 	byID        map[uint64]*Producer
+	spare       int                 // how many of those are spare
+	relays      map[*Relay]struct{} // that have spare ones
 	lastMessage uint64
 	records     map[message.Address]*audit.Record // how the audit record of the sends to each destination will end
 	parkedBytes int
@@ -335,6 +339,10 @@ func (p *Producer) advance() (finished bool) {
 		c.router.Issue(link.Command{Op: link.CloseProducer, ID: p.id})
 		delete(c.producers.byID, p.id)
 		c.edge.ignore(p.id)
+		if p.spare {
+			p.spare = false
+			c.producers.spare--
+		}
 	}
 	p.listed = false
 	return true

@@ -1,6 +1,7 @@
 package session_test
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -86,6 +87,46 @@ func TestOneSenderReachesMoreDestinationsThanItsRelayKeeps(t *testing.T) {
 		}
 	}
 	receive(t, subscriber, 0, 1500)
+}
+
+// goRound sends to each of so many topics in turn, with few sends on the way.
+func goRound(c *stomptest.Client, topics int) {
+	for i := range topics {
+		if m := stomptest.Message("/topic/t."+strconv.Itoa(i), "x"); i%50 == 49 {
+			c.Request(m)
+		} else {
+			c.Post(m)
+		}
+	}
+}
+
+func TestASenderThatGoesRoundOpensEachProducerOnceAndKeepsItWhileInUse(t *testing.T) {
+	const topics = 1000
+	b := startBroker(t, session.Limits{MaxLinks: 300})
+	c := b.dial()
+	goRound(c, 300)
+	b.edge.LookAtRelays() // From here on the clock has no say.
+	goRound(c, topics)
+	opened := b.edge.Producers()
+	b.edge.LookAtRelays()
+	goRound(c, topics)
+	b.edge.LookAtRelays()
+	if now := b.edge.Producers(); len(opened) != topics || !slices.Equal(now, opened) {
+		t.Errorf("one round left %d producers, and the next %d, want the same %d", len(opened), len(now), topics)
+	}
+	b.edge.LookAtRelays()
+	if n := len(b.edge.Producers()); n != 256 {
+		t.Errorf("%d producers are left at rest, want 256", n)
+	}
+	goRound(c, topics)
+}
+
+func TestSpareProducersStayWithinTheirShareOfMemory(t *testing.T) {
+	b := startBroker(t, session.Limits{MaxMemory: 8 << 20})
+	goRound(b.dial(), 2000)
+	if n, most := len(b.edge.Producers()), 256+(1<<20)/1280; n > most {
+		t.Errorf("%d producers are open, want at most %d", n, most)
+	}
 }
 
 func TestBodyPastTheLimitIsRefused(t *testing.T) {

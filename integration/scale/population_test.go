@@ -65,6 +65,23 @@ func BenchmarkQueues(b *testing.B) {
 	}, 10_000, 100_000)
 }
 
+// BenchmarkRounds has one sender go round queues that exist.
+func BenchmarkRounds(b *testing.B) {
+	atSizes(b, func(r *rig) {
+		const count, batch = 200_000, 100
+		c, queues := r.dial(), to("/queue/q#", among(r.size))
+		send := func(count int) {
+			for i := range count {
+				if c.postMessage(i, small, queues); (i+1)%batch == 0 {
+					c.confirm()
+				}
+			}
+		}
+		send(r.size)
+		r.rate("Go round N queues, with a receipt for each 100 messages", count, func() { send(count) })
+	}, 200, 2000)
+}
+
 // BenchmarkChurn has clients come and go beside N subscriptions that stay, while a listener takes the advisories.
 func BenchmarkChurn(b *testing.B) {
 	atSizes(b, func(r *rig) {
