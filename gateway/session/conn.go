@@ -260,8 +260,9 @@ func (c *Conn) guard(f func()) (ok bool) {
 	return true
 }
 
-// keepUp is called about once a second.
-func (c *Conn) keepUp() {
+// keepUp is called about once a second. Among many consumers it lets go of the lock now and then to rest, so that
+// what they have to tell the leaders does not pile up.
+func (c *Conn) keepUp(rest func()) {
 	// A client that is yet to log in is refused when it does, in words that its protocol allows.
 	if c.registration != unregistered {
 		if outage := c.router.CheckShards(c.consumers.dependOn); outage != nil {
@@ -271,8 +272,15 @@ func (c *Conn) keepUp() {
 	c.account.closeIfHogging()
 	c.replies.trim()
 	c.writer.trim()
+	c.consumers.passage = nil
+	seen := 0
 	for _, k := range c.consumers.byID {
 		k.keepUp()
+		if seen++; seen%upkeepConsumers == 0 {
+			c.unlock()
+			rest()
+			c.lock()
+		}
 	}
 	for r := range c.producers.relays {
 		r.keepUp()

@@ -176,3 +176,9 @@ func TestPlainSubscriberRetriesAndBacksOffByItsTopicsPolicy(t *testing.T) {
 	}
 	receive(t, b.consumer("/queue/ActiveMQ.DLQ"), 0, 1)
 }
+
+func TestAConsumerAtRestKeepsNoRoomForAMessage(t *testing.T) {
+	if session.ConsumerSize > 576 {
+		t.Errorf("a consumer takes %d bytes, want at most 576: an edge may have hundreds of thousands", session.ConsumerSize)
+	}
+}

@@ -12,6 +12,7 @@ type consumers struct {
 	regrant    []*Consumer // whose credit at the leader may be out of date
 	closing    []*Consumer // whose Unsubscribe waits for the writer
 	afterClose []func()    // steps that wait until closing is empty
+	passage    *passage    // that no consumer is using
 
 	deliveries uint64 // how many have been held, which orders them across ledgers
 	held       int    // how many still are

@@ -24,6 +24,7 @@ const (
 	upkeepInterval = time.Second
 	// The upkeep rests between slices of work, so that neither it nor the reports that it sends hold up a message.
 	upkeepSlice, upkeepRest = time.Millisecond, 5 * time.Millisecond
+	upkeepConsumers         = 1024 // in one hold of their connection's lock
 
 	stopPatience = 2 * time.Second        // how long Stop bears being without a leader
 	farewell     = 500 * time.Millisecond // how long Stop lets clients read their last frame
@@ -217,12 +218,15 @@ func (e *Edge) keepUp() {
 			}
 		}
 		rested := began
-		for _, c := range e.connections() {
-			c.locked(c.keepUp)
+		rest := func() {
 			if time.Since(rested) > upkeepSlice {
 				backoff.Sleep(e.life, upkeepRest, nil)
 				rested = time.Now()
 			}
+		}
+		for _, c := range e.connections() {
+			c.locked(func() { c.keepUp(rest) })
+			rest()
 		}
 		signal(current.wakeHome)
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"time"
+	"unsafe"
 )
 
 // Memory is all that the edge has counted against its budget.
@@ -27,6 +28,9 @@ func (e *Edge) Drawn() (counts []int64) {
 	permits := int64(newBudget(e.config.Limits.MaxMemory).permits.free - b.permits.free)
 	return append(counts, feed.Bytes(), permits, b.consumers.Load(), b.busyConsumers.Load(), b.gatherings.Load())
 }
+
+// ConsumerSize is what the edge keeps for a consumer at rest, but for its names and terms.
+const ConsumerSize = unsafe.Sizeof(Consumer{}) + unsafe.Sizeof(source{})
 
 // Producers lists the ids of those that are open.
 func (e *Edge) Producers() (ids []uint64) {
