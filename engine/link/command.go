@@ -24,7 +24,8 @@ type Op uint8
 const (
 	// OpenConnection registers connection ID, a message.ConnectionID, described by the Connection in Data.
 	// If a connection with the same ClientID, User and Session is open, that one is Evicted and the answer is
-	// Blocked. The edge then asks again at short intervals, until the old connection has gone.
+	// Blocked. The edge then asks again at short intervals, until the old connection has gone. It does the same
+	// while a new leader does not yet know who has which ClientID.
 	OpenConnection Op = iota + 1
 	// CloseConnection ends connection ID with its producers, consumers and temporary destinations. Data is
 	// the reason as text. The edge first settles what it holds and ends its transactions and uploads.
@@ -63,7 +64,7 @@ const (
 	Discard
 
 	// Subscribe registers consumer ID, described by the Subscription in Data, with no credit. It is answered
-	// by Subscribed, and done before the consumer's first delivery.
+	// by Subscribed, and done or Acted before the consumer's first delivery.
 	Subscribe
 	// Unsubscribe ends consumer ID, and with Delete its durable subscription. What the consumer still holds
 	// goes back as Unsent, so the edge first settles what the client has seen.
@@ -90,9 +91,10 @@ const (
 	Commit
 	// Abort drops transaction Tx and gives Outcome to the deliveries that it settled.
 	Abort
-	// Prepare is refused if a Commit of Tx would be. Otherwise, this shard awaits home's decision on it. Data lists all
-	// the shards on which Tx has work, as varints, and Count is when the edge began to commit it, in Unix milliseconds.
-	// The Commit at home that follows has both too, and an EndBranch has the time.
+	// Vote is refused if a Commit of Tx would be. Otherwise this shard promises to commit it, and it is committed once all
+	// its shards have. Data lists those, as varints, and Count is when the edge began to commit it, in Unix milliseconds.
+	Vote
+	// Prepare is Vote for a part of an XA branch, which home decides. The EndBranch that follows has the same Count.
 	Prepare
 	// Doubt makes a shard end Tx as if the edge had died.
 	Doubt
@@ -172,10 +174,12 @@ const (
 	// Delete makes Unsubscribe delete the durable subscription.
 	Delete
 	// Deferrable marks a Settle, or a Send in a transaction, that nobody waits for, so that it may share the sync of
-	// whatever comes in the next few milliseconds. Any later numbered command without it ends that wait.
+	// whatever comes in the next few milliseconds. Any later numbered command that has to wait for the log ends that wait.
 	Deferrable
 	// RefuseRepeat has a Send whose sequence number has been taken refused with Repeated, rather than passed over.
 	RefuseRepeat
+	// Early marks a command that is sent again, and that an Acted has covered.
+	Early
 )
 
 // Repeated is the text of that refusal.

@@ -23,15 +23,19 @@ type Event struct {
 type Kind uint8
 
 const (
-	// Welcome accepts an attachment. Data is a Broker, and commands up to number Count are done.
+	// Welcome accepts an attachment. Data is a Broker, ID is the leader's term, and commands up to number Count are done.
 	Welcome Kind = iota + 1
 	// Expired refuses an edge that the leader has given up on.
 	Expired
 	// Done says that commands up to number Count have been acted on and committed, except as Behind has just said.
+	// ID is the leader's term.
 	Done
 	// Behind makes an exception to the next Done or Welcome, and to that one only: the commands from connection ID
 	// with number Count and above are not done.
 	Behind
+	// Acted says that connection ID need not wait for its commands up to number Count. Data is the result of that one,
+	// and the others have none that the edge has yet to hear. See "Early answers".
+	Acted
 	// Answer belongs to command number Count. It has a Code and the explanation in Data, or no Code and a
 	// result in Data.
 	Answer

@@ -17,6 +17,17 @@
 // numbers, but every Answer is covered by the next Done. A command without a From is acted on before any later one.
 // The edge counts what is behind against its connection alone, so that the others keep their room on the link.
 //
+// # Early answers
+//
+// What ends with its connection need not wait for the disk, because the edge can tell the next leader of it. So the
+// leader may say Acted ahead of Done, for commands such as OpenConnection and Subscribe, for messages that stay out
+// of the log, and for a Commit that follows a Vote. The edge then goes on as if that connection's commands up to there were done, but keeps them until they are,
+// and marks them Early if it has to send them again. A new leader does nothing that could change their outcome until
+// every edge has resumed or expired. Should it refuse one all the same, the edge closes that connection.
+//
+// That wait protects only what a leader says before the edge has resumed with a later one. So an edge passes over
+// Acted from a leader whose term, which Welcome gives, is not the highest that it has seen.
+//
 // # Resuming
 //
 // When an attachment ends, the edge attaches again, to whichever node leads now, with Hello.Resume set.

@@ -15,8 +15,7 @@ package link
 //     Elsewhere it does the same, once its uploads and transactions have ended.
 //   - A consumer subscribes at home, and then wherever Elsewhere tells it to.
 //   - A transaction that has work on several shards, which is also how a composite message is sent to several,
-//     is Prepared on each but home, then committed at home, and then committed on the others. Home tells them
-//     too, in case the edge dies, and one that is left in doubt asks home.
+//     asks each for its Vote, and then tells each to Commit. One that is left in doubt polls the others.
 //
 // The leaders themselves pass on dead letters, copies, advisories and the messages of a moving queue. Each is
 // a Courier edge of the others, whose commands are Forwards.

@@ -1,131 +1,132 @@
 package route
 
 import (
-	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// A transaction with work on one shard is committed there with one command. One with work on several has a two-phase
-// commit. Home is its coordinator, even if it has none of the work, and the other shards are its participants.
+// A transaction with work on one shard is committed there with one command. One with work on several has a parallel
+// commit, which takes one round of syncs: each shard logs its vote, and they are then told the outcome.
 //
-//	working ──► preparing ──► deciding ──► committed
-//	   ▲            │             │
-//	   └────────────┴─────────────┘ refused: to be aborted, or tried again if it was only Blocked
-//
-// Work on an XA branch ends in the same way, with EndBranch in place of Commit. Home then logs that it has the
-// transaction, and the participants stay prepared until home tells them how the branch has ended.
+//	working ──► preparing ──► committed
+//	   ▲            │
+//	   └────────────┘ refused: to be aborted, or tried again if it was only Blocked
 //
 // These hold throughout:
 //
-//  1. The transaction is committed if and only if home has logged that. The edge drives the steps, but decides nothing.
-//  2. Home is asked only after every participant has logged that it is prepared.
-//  3. A participant is told to commit only after home has, and to abort only while home has not and never will be
-//     asked again. An edge that cannot learn home's decision tells it to ask home, as it would if the edge had died.
-//  4. The connection's later commands wait until the last step is posted, and the Commit is not done before the
-//     participants are. So each leg has one probe at a time, and the client's reply is a barrier on every shard.
+//  1. The transaction is committed if and only if every one of its shards has logged its vote. Nobody decides.
+//  2. A shard is told to commit only after all have voted, and to abort only after one has refused and will never be
+//     asked again. An edge that cannot learn all the votes tells the shards to ask each other, as they would if it had died.
+//  3. A shard that has voted is not asked again, for it may since have learnt the outcome and forgotten the transaction.
+//  4. The connection's later commands wait until the last step is posted, and the Commit is not done before every shard
+//     has acted on it. So each leg has one probe at a time, and the client's reply is a barrier on every shard.
 //  5. No step has to be undone after a failover, since the uplinks have each command acted on exactly once.
+//
+// Work on an XA branch ends with EndBranch, and is decided later at home. So the other shards prepare in place of voting,
+// and home is then handed the transaction, in the state handingOver.
 type transaction struct {
-	legs  legs // that have work
-	state commitState
-	stamp uint64 // when the edge first began to commit it
+	legs    legs // that have work
+	unready legs // that have yet to vote, or to prepare
+	state   commitState
+	stamp   uint64 // when the edge first began to commit it
 }
 
 type commitState uint8
 
 const (
-	working    commitState = iota
-	preparing              // The participants have been asked to prepare.
-	deciding               // Home has been asked to commit.
-	incomplete             // Some of the work never reached its shard, so it can only be aborted.
+	working     commitState = iota
+	preparing               // The shards have been asked to vote, or to prepare.
+	handingOver             // Home has been asked to take a part of an XA branch.
+	incomplete              // Some of the work never reached its shard, so it can only be aborted.
 )
 
-// step takes the commit as far as the shards' answers allow, and reports whether it is over.
-func (t *transaction) step(r *Router, commit link.Command) (refusal *link.Error, over bool) {
-	home := r.Home()
+// step takes a Commit or an EndBranch as far as the shards' answers allow, and reports whether it is over.
+func (t *transaction) step(r *Router, end link.Command) (refusal *link.Error, over bool) {
 	if t.state == incomplete {
 		return errIncomplete, true
 	}
 	if r.givenUp { // The client is not told either way, and the shards can agree without the edge.
-		t.informParticipants(r, commit, link.Doubt)
-		r.inform(home, link.Command{Op: link.Abort, Tx: commit.Tx, Outcome: link.Abandon})
+		t.inform(r, end, link.Doubt)
+		t.legs = nil // An Abort must not reach a shard that has voted.
 		return nil, true
 	}
 
 	if t.state == working {
-		t.stamp = cmp.Or(t.stamp, uint64(r.edge.config.Now().UnixMilli()))
-		prepare := t.describe(link.Command{Op: link.Prepare, ID: commit.ID, Tx: commit.Tx, Flags: commit.Flags, Outcome: commit.Outcome})
-		for l := range t.participants {
-			r.probe(l, prepare)
-		}
-		t.state = preparing
+		t.prepare(r, end)
 	}
 
 	if t.state == preparing {
 		if !t.legs.idle() {
 			return nil, false
 		}
-		if refusal := t.objection(); refusal != nil {
-			t.state = working
+		t.state = working
+		if refusal := t.countVotes(); refusal != nil {
 			return refusal, true
 		}
-		r.probe(home, t.describe(commit))
-		t.state = deciding
+		if end.Op == link.Commit {
+			t.inform(r, end, link.Commit)
+			return nil, true
+		}
+		t.handOver(r, end)
 	}
 
-	if !home.idle() {
+	if !r.Home().idle() {
 		return nil, false
 	}
 	t.state = working
-	refusal = refusalIn(&home.answer)
-	if refusal == nil && commit.Op == link.Commit {
-		t.informParticipants(r, commit, link.Commit)
-	}
-	return refusal, true
+	return refusalIn(&r.Home().answer), true
 }
 
-func (t *transaction) participants(yield func(*Leg) bool) {
+func (t *transaction) prepare(r *Router, end link.Command) {
+	if t.stamp == 0 {
+		t.stamp = uint64(r.edge.config.Now().UnixMilli())
+		t.unready = slices.DeleteFunc(slices.Clone(t.legs), func(l *Leg) bool { return end.Op == link.EndBranch && l == r.Home() })
+	}
+	ask := link.Command{Op: link.Vote, ID: end.ID, Tx: end.Tx, Flags: end.Flags, Outcome: end.Outcome, Count: t.stamp}
+	if end.Op == link.EndBranch {
+		ask.Op = link.Prepare
+	}
 	for _, l := range t.legs {
-		if l.Shard() != link.Home && !yield(l) {
-			return
-		}
+		ask.Data = binary.AppendUvarint(ask.Data, uint64(l.Shard()))
 	}
+	for _, l := range t.unready {
+		r.probe(l, ask)
+	}
+	t.state = preparing
 }
 
-func (t *transaction) informParticipants(r *Router, command link.Command, op link.Op) {
-	command.Op = op
-	command.Data = nil
-	for l := range t.participants {
-		r.inform(l, command)
-	}
-}
-
-// describe completes a Prepare, or the Commit or EndBranch that home is to get.
-func (t *transaction) describe(command link.Command) link.Command {
-	command.Count = t.stamp
-	if command.Op != link.EndBranch {
-		for _, l := range t.legs {
-			command.Data = binary.AppendUvarint(command.Data, uint64(l.Shard()))
-		}
-		return command
-	}
-	branch, _ := link.Decode[link.Branch](command.Data) // The edge itself has encoded it.
-	for l := range t.participants {
-		branch.Shards = append(branch.Shards, l.Shard())
-	}
-	command.Data = link.Encode(branch)
-	return command
-}
-
-// objection is why a participant has not prepared, or nil if all have. A final refusal counts before Blocked.
-func (t *transaction) objection() (refusal *link.Error) {
-	for l := range t.participants {
+// countVotes returns why a shard is not ready, or nil if all are. A final refusal counts before Blocked.
+func (t *transaction) countVotes() (refusal *link.Error) {
+	t.unready = slices.DeleteFunc(t.unready, func(l *Leg) bool { return l.answer.Code == 0 })
+	for _, l := range t.unready {
 		if refusal == nil || isBlocked(refusal) {
-			refusal = cmp.Or(refusalIn(&l.answer), refusal)
+			refusal = refusalIn(&l.answer)
 		}
 	}
 	return refusal
+}
+
+func (t *transaction) handOver(r *Router, end link.Command) {
+	branch, _ := link.Decode[link.Branch](end.Data) // The edge itself has encoded it.
+	for _, l := range t.legs {
+		if l != r.Home() {
+			branch.Shards = append(branch.Shards, l.Shard())
+		}
+	}
+	end.Count = t.stamp
+	end.Data = link.Encode(branch)
+	r.probe(r.Home(), end)
+	t.state = handingOver
+}
+
+func (t *transaction) inform(r *Router, command link.Command, op link.Op) {
+	command.Op = op
+	command.Data = nil
+	for _, l := range t.legs {
+		r.inform(l, command)
+	}
 }
 
 func (r *Router) routeCommit(command *link.Command) (gone bool) {

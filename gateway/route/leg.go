@@ -10,11 +10,15 @@ import (
 
 // Leg is a connection's part on one shard.
 type Leg struct {
+	router  *Router
 	uplink  *Uplink
 	index   int                // among the router's legs
 	awaited fifo.Queue[uint64] // for each command that is not done there, the connection's command that waits for it
-	ignored int                // the number of commands before those, which nothing waits for any more
 	answer  link.Event         // to the last probe
+
+	// The commands that the connection awaits there have places, from 1. These are the last that has gone to the uplink,
+	// the last that nothing waits for any more, and the last that was answered early.
+	submitted, passed, early uint64
 
 	suspended bool // The uplink is between attachments.
 	unsynced  bool // Messages have gone that may not be on disk.
@@ -42,6 +46,20 @@ func (l *Leg) Down() bool { return l.uplink.down.Load() }
 func (l *Leg) Tag() link.Tag { return WithShard(link.Tag{}, l.Shard()) }
 
 func (l *Leg) idle() bool { return l.awaited.Len() == 0 }
+
+// hold locks the leg's connection for the present batch of events, and returns its router.
+func (l *Leg) hold() *Router {
+	l.router.client.Hold()
+	return l.router
+}
+
+// passUpTo stops waiting for the commands up to a place.
+func (l *Leg) passUpTo(place uint64) {
+	for ; l.passed < place; l.passed++ {
+		l.awaited.Pop()
+	}
+	l.router.advance()
+}
 
 // legs is the shards on which something has a part.
 type legs []*Leg
@@ -72,7 +90,7 @@ func (r *Router) findLeg(shard link.ShardID) *Leg {
 func (r *Router) leg(shard link.ShardID) *Leg {
 	l := r.findLeg(shard)
 	if l == nil {
-		l = &Leg{uplink: r.edge.uplink(shard), index: len(r.legs)}
+		l = &Leg{router: r, uplink: r.edge.uplink(shard), index: len(r.legs)}
 		r.legs = append(r.legs, l)
 		r.introduce(l)
 	}

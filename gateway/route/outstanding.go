@@ -30,14 +30,18 @@ type outstanding struct {
 
 type keptCommand struct {
 	link.Command
-	from      *Router // nil if no connection waits for it
-	number    uint64  // among the commands of that connection, or one of the marks such as probe
+	from      *Leg   // nil if no connection waits for it
+	place     uint64 // on that leg
+	number    uint64 // among the commands of that connection, or one of the marks such as probe
 	volatile  bool
 	submitted bool // A leader may have acted on it.
 	dropped   bool // It was left out when the link resumed.
 }
 
 func (k *keptCommand) cost() int { return max(CommandCost+len(k.Data), leastCost) }
+
+// answeredEarly is for the goroutine that calls Receive.
+func (k *keptCommand) answeredEarly() bool { return k.from != nil && k.place <= k.from.early }
 
 // laggards has, for each connection that the leader says is behind, the number of its first command that is not done.
 type laggards map[uint64]uint64
@@ -78,21 +82,22 @@ func (o *outstanding) find(seq uint64) (keptCommand, bool) {
 	return keptCommand{}, false
 }
 
-// progress says that so many more of a connection's commands are done.
+// progress says that a leg's commands are done up to a place, which frees so many more bytes.
 type progress struct {
-	router          *Router
-	commands, bytes int
+	leg   *Leg
+	place uint64
+	bytes int
 }
 
 func addProgress(dst []progress, kept *keptCommand) []progress {
 	if kept.from == nil {
 		return dst
 	}
-	if len(dst) == 0 || dst[len(dst)-1].router != kept.from {
-		dst = append(dst, progress{router: kept.from})
+	if len(dst) == 0 || dst[len(dst)-1].leg != kept.from {
+		dst = append(dst, progress{leg: kept.from})
 	}
 	last := &dst[len(dst)-1]
-	last.commands++
+	last.place = kept.place
 	last.bytes += kept.cost()
 	return dst
 }

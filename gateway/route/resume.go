@@ -31,6 +31,9 @@ func (u *Uplink) sendAgain(attachment link.Attachment, held []link.Command) {
 		}
 		kept.dropped = kept.volatile && kept.submitted
 		kept.submitted = true
+		if kept.answeredEarly() {
+			kept.Flags |= link.Early
+		}
 		switch {
 		case !kept.dropped:
 			again = append(again, kept.Command)

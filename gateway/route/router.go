@@ -21,6 +21,8 @@ type Client interface {
 	// Answered gives the result or the refusal of a command, which is as it was issued and has its number in Seq.
 	// The command is not done yet.
 	Answered(command *link.Command, result []byte, refusal *link.Error)
+	// Revoked says that a command which counted as done has been refused after all. The connection must be closed.
+	Revoked(reason *link.Error)
 	// Fed gives the link.Subscribed of a consumer, ahead of the messages that it is to get from the feed.
 	Fed(consumer uint64, terms []byte)
 	// Unblocked stands for the leader's event of that name, for a producer whose targets are on several shards.
@@ -70,13 +72,15 @@ const (
 
 // NewRouter makes the router of a connection.
 func (e *Edge) NewRouter(id message.ConnectionID, client Client) *Router {
-	return &Router{edge: e, client: client, id: id, legs: legs{{uplink: e.home}}, era: 1}
+	r := &Router{edge: e, client: client, id: id, era: 1}
+	r.legs = legs{{router: r, uplink: e.home}}
+	return r
 }
 
 // Issued is the number of the last command that has been issued.
 func (r *Router) Issued() uint64 { return r.issued }
 
-// Done is the number up to which all commands are done.
+// Done is the number up to which all commands are done, or have been answered early.
 func (r *Router) Done() uint64 { return r.done }
 
 // InFlight is the memory, in bytes, of the commands that are on their way to a leader.
@@ -133,7 +137,7 @@ func (r *Router) Flush() (advanced bool) {
 	}
 	for i, commands := range b.routed {
 		if len(commands) > 0 {
-			r.legs[i].uplink.submit(r, commands)
+			r.legs[i].uplink.submit(r.legs[i], commands)
 			clear(commands)
 			b.routed[i] = commands[:0]
 		}
@@ -255,9 +259,11 @@ func (r *Router) routeSync(confirmed *Leg) {
 }
 
 // answered takes a shard's Answer to whoever waits for it.
-func (r *Router) answered(shard link.ShardID, kept *keptCommand, answer *link.Event) {
-	switch l := r.findLeg(shard); {
-	case l.ignored > 0 || kept.number == unanswered:
+func (r *Router) answered(kept *keptCommand, answer *link.Event) {
+	switch l := kept.from; {
+	case kept.answeredEarly() && answer.Code != 0:
+		r.client.Revoked(link.Errorf(link.Unavailable, "a new leader has refused what the last one allowed (%s): connect again", answer.Data))
+	case kept.place <= l.passed || kept.number == unanswered:
 	case kept.Op == link.Locate:
 		r.producers.find(kept.ID).takeAnswer(l, answer.Data)
 	case kept.number == probe:
@@ -290,16 +296,19 @@ func refusalIn(event *link.Event) *link.Error {
 
 func isBlocked(refusal *link.Error) bool { return refusal != nil && refusal.Code == link.Blocked }
 
-// finished notes that a shard has done more of the connection's commands.
-func (r *Router) finished(shard link.ShardID, p progress) {
-	r.inFlight -= p.bytes
-	l := r.findLeg(shard)
-	ignored := min(p.commands, l.ignored)
-	l.ignored -= ignored
-	for range p.commands - ignored {
-		l.awaited.Pop()
+// acted takes a shard's word that the connection need not wait for a command, or for those before it.
+func (r *Router) acted(kept *keptCommand, event *link.Event) {
+	if kept.Op == link.Locate {
+		r.answered(kept, event)
 	}
-	r.advance()
+	kept.from.early = kept.place
+	kept.from.passUpTo(kept.place)
+}
+
+// finished notes that a shard has done more of the connection's commands.
+func (r *Router) finished(p progress) {
+	r.inFlight -= p.bytes
+	p.leg.passUpTo(p.place)
 }
 
 // advance works out how far the connection's commands are done, and reports whether that is further than before.
@@ -345,7 +354,5 @@ const Never = 1<<64 - 1
 
 func (r *Router) giveUp(l *Leg) {
 	r.givenUp = true
-	l.ignored += l.awaited.Len()
-	l.awaited.Truncate(0)
-	r.advance()
+	l.passUpTo(l.passed + uint64(l.awaited.Len()))
 }

@@ -26,6 +26,8 @@ type Uplink struct {
 
 	// These belong to the goroutine that calls Receive.
 	welcomed bool
+	term     uint64                 // the highest that a leader has had
+	deposed  bool                   // The present leader's is lower.
 	answers  fifo.Queue[link.Event] // to commands that are not done yet
 	laggards laggards               // the exceptions to the next Done
 	progress []progress
@@ -48,8 +50,8 @@ func (u *Uplink) Submit(commands ...link.Command) {
 	}
 }
 
-// submit numbers and sends a batch. The router's connection is locked, unless from is nil.
-func (u *Uplink) submit(from *Router, commands []link.Command) {
+// submit numbers and sends a batch. The leg's connection is locked, unless from is nil.
+func (u *Uplink) submit(from *Leg, commands []link.Command) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.expired {
@@ -58,7 +60,7 @@ func (u *Uplink) submit(from *Router, commands []link.Command) {
 	for i := range commands {
 		command := &commands[i]
 		if from != nil {
-			command.From = uint64(from.id)
+			command.From = uint64(from.router.id)
 		}
 		if !command.Op.Numbered() {
 			continue
@@ -66,8 +68,9 @@ func (u *Uplink) submit(from *Router, commands []link.Command) {
 		kept := u.sent.add(command)
 		kept.submitted = u.attachment != nil
 		if from != nil && kept.number != unawaited {
-			kept.from = from
-			from.inFlight += kept.cost()
+			from.submitted++
+			kept.from, kept.place = from, from.submitted
+			from.router.inFlight += kept.cost()
 		}
 	}
 	if u.attachment != nil {
@@ -83,7 +86,13 @@ func (u *Uplink) Receive(event *link.Event) {
 		u.keepAnswer(event)
 	case link.Behind:
 		u.laggards[event.ID] = event.Count
+	case link.Acted:
+		if kept, ok := u.command(event.Count); ok && kept.from != nil && !u.deposed {
+			kept.from.hold().acted(&kept, event)
+		}
 	case link.Done, link.Welcome:
+		u.term = max(u.term, event.ID)
+		u.deposed = event.ID < u.term
 		u.deliverAnswers(event.Count)
 		u.finish(event.Count)
 	case link.Fence:
@@ -105,8 +114,7 @@ func (u *Uplink) Flush() {
 func (u *Uplink) keepAnswer(event *link.Event) {
 	u.answers.Push(*event)
 	if kept, ok := u.command(event.Count); ok && kept.Op == link.Subscribe && event.Code == 0 && kept.from != nil {
-		kept.from.client.Hold()
-		kept.from.client.Fed(kept.ID, event.Data)
+		kept.from.hold().client.Fed(kept.ID, event.Data)
 	}
 }
 
@@ -115,8 +123,7 @@ func (u *Uplink) deliverAnswers(done uint64) {
 	for u.answers.Len() > 0 && u.answers.At(0).Count <= done {
 		answer := u.answers.Pop()
 		if kept, ok := u.command(answer.Count); ok && kept.from != nil {
-			kept.from.client.Hold()
-			kept.from.answered(u.shard, &kept, &answer)
+			kept.from.hold().answered(&kept, &answer)
 		}
 		seen = answer.Count
 	}
@@ -138,8 +145,7 @@ func (u *Uplink) finish(done uint64) {
 	u.mu.Unlock()
 	clear(u.laggards)
 	for _, p := range u.progress {
-		p.router.client.Hold()
-		p.router.finished(u.shard, p)
+		p.leg.hold().finished(p)
 	}
 	clear(u.progress)
 }

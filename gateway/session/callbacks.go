@@ -42,6 +42,10 @@ func (b callbacks) Answered(command *link.Command, result []byte, refusal *link.
 	}
 }
 
+func (b callbacks) Revoked(reason *link.Error) {
+	b.c.After(0, func() { b.c.dismiss(reason, link.Release) })
+}
+
 func (b callbacks) Fed(consumer uint64, terms []byte) {
 	if k := b.c.consumers.byID[consumer]; k != nil {
 		k.joinFeed(terms)

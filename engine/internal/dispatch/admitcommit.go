@@ -47,10 +47,8 @@ func (txs *transactions) admitInTurn(tx *transaction, c *link.Command) *link.Err
 
 // follows makes an exception for a transaction that frees the room that the earlier one is waiting for.
 func (tx *transaction) follows(earlier *transaction) bool {
-	return earlier.status.stage == open && tx.acknowledged(earlier.full) == 0 && slices.ContainsFunc(tx.targets, func(t target) bool {
-		_, shared := earlier.placeOf[t.address]
-		return shared
-	})
+	return earlier.status.stage == open && tx.acknowledged(earlier.full) == 0 &&
+		slices.ContainsFunc(tx.targets, func(t target) bool { return earlier.sendsTo(t.address) })
 }
 
 // admitCommit rejects a transaction that does not fit whole. One that would block goes ahead as soon as

@@ -38,6 +38,7 @@ type dispatcher struct {
 	site      site
 	sweeper   *sweeper
 	tracer    *tracer
+	votes     *votes
 
 	credited []*consumer     // the consumers that have new credit, and receivers that wait for it
 	draining []*consumer     // the consumers that wait for Drained

@@ -133,7 +133,7 @@ func (bs *branches) end(conn *connection, tx *transaction, c *link.Command, info
 	case info.Failed:
 		refusal = link.Errorf(link.RolledBack, "transaction %s has been rolled back, because some of its work failed", info.XID)
 	default:
-		refusal = bs.transactions.prepare(conn.edge, c, bs.spreadOf(b, tx, c, info))
+		refusal = bs.transactions.promise(conn.edge, c, prepared, bs.spreadOf(b, tx, c, info))
 	}
 	if refusal != nil && refusal.Code == link.Blocked {
 		return refusal

@@ -31,8 +31,10 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		if p := e.producers[c.ID]; p != nil {
 			l.executeOnProducer(p, c)
 		}
+	case link.Vote:
+		return l.transactions.promise(e, c, voted, spreadIn(c))
 	case link.Prepare:
-		return l.transactions.prepare(e, c, spread{stamp: c.Count, shards: listedShards(c)})
+		return l.transactions.promise(e, c, prepared, spreadIn(c))
 	case link.Doubt:
 		l.transactions.doubt(e.transactions[c.Tx])
 	case link.Forward:
@@ -87,7 +89,7 @@ func (l *Leader) executeOnConnection(conn *connection, c *link.Command) *link.Er
 	case link.Vacate:
 		l.connections.vacate(conn)
 	case link.CreateTemporary:
-		return l.connections.createTemporary(conn, message.Address(c.Data))
+		return l.connections.createTemporary(conn, c)
 	case link.DeleteTemporary:
 		l.connections.deleteTemporary(conn, message.Address(c.Data))
 	default:

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -24,6 +25,11 @@ type connection struct {
 	// openBranches has the XA branches that it has worked on, and that are not prepared.
 	openBranches   map[link.XID]*branch
 	throttledUntil int64 // Topic subscribers are behind with its messages until then.
+
+	awaits seglog.Pos // None of its commands is answered early until this byte is committed.
+	closed bool
+	// leftWork says that closing it has ended consumers or XA branches, which others may be waiting for.
+	leftWork bool
 }
 
 // connections has the clients of every edge, and knows who has which client id.
@@ -33,6 +39,8 @@ type connections struct {
 	branches  *branches
 	consumers *consumers
 	directory *directory
+	early     *early
+	edges     *edges
 	home      *home
 	limits    *limits
 	producers *producers
@@ -61,6 +69,9 @@ func (cns *connections) open(e *edge, c *link.Command) *link.Error {
 	vacated := cns.byID[id]
 	if vacated != nil && (vacated.edge != e || vacated.ClientID != "" && cns.atHome()) {
 		return link.Errorf(link.InUse, "connection id %s is taken: connect again", id)
+	}
+	if info.ClientID != "" && c.Flags&link.Early == 0 && !cns.edges.allBack() {
+		return link.Errorf(link.Blocked, "a new leader has yet to learn whether client id %q is in use", info.ClientID)
 	}
 	for _, old := range cns.clientIDs[info.ClientID] {
 		if info.Session != "" && old.Session == info.Session && old.User == info.User && old.Verified == info.Verified {
@@ -114,6 +125,8 @@ func (cns *connections) closeProducers(conn *connection) bool {
 // close returns, unmarked, whatever its consumers still hold.
 func (cns *connections) close(conn *connection, reason string) {
 	consumers := sortedValues(conn.consumers)
+	conn.closed = true
+	conn.leftWork = len(consumers)+len(conn.openBranches) > 0
 	cns.settler.returnHeld(consumers, link.Unsent, false)
 	for _, c := range consumers {
 		cns.consumers.close(c)
@@ -125,6 +138,7 @@ func (cns *connections) close(conn *connection, reason string) {
 	delete(cns.byID, conn.id)
 	delete(conn.edge.connections, conn)
 	cns.log.Unset(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)))
+	cns.early.noteFreed(conn)
 	cns.advisor.advise(conn.closeNotice(reason))
 }
 
@@ -144,9 +158,11 @@ func (cns *connections) vacate(conn *connection) {
 	conn.Sole = false
 	conn.payload = link.Encode(conn.Connection)
 	cns.log.Set(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)), conn.encode(0))
+	cns.noteLasting()
 }
 
-func (cns *connections) createTemporary(conn *connection, address message.Address) *link.Error {
+func (cns *connections) createTemporary(conn *connection, c *link.Command) *link.Error {
+	address := message.Address(c.Data)
 	if err := address.Check(); err != nil {
 		return invalid(err)
 	}
@@ -157,7 +173,7 @@ func (cns *connections) createTemporary(conn *connection, address message.Addres
 	if !address.IsTemporary() || d != nil {
 		return link.Errorf(link.Invalid, "%q is not a new temporary destination", address)
 	}
-	if refusal := cns.limits.checkRoomFor([]message.Address{address}); refusal != nil {
+	if refusal := cns.limits.checkRoomFor([]message.Address{address}); refusal != nil && c.Flags&link.Early == 0 {
 		return refusal
 	}
 	cns.home.add(address, conn)

@@ -29,6 +29,7 @@ type consumer struct {
 
 	credit
 	gate     seglog.Pos // Its next delivery waits for this byte to be committed.
+	loggedAt seglog.Pos // It gets no logged message before this byte is committed, or it could not claim that from the next leader.
 	held     int64
 	holdings *holdings
 	ends     map[*receiver][]index.Key // A browser sees each lane up to where it ended when the browser began.
@@ -134,6 +135,7 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 	cs.auditor.noteReader(consumer)
 	// The edge hears that the subscription is done before anything is delivered to it.
 	consumer.gate = cs.log.Written()
+	consumer.loggedAt = consumer.gate
 	if len(consumer.fed) > 0 {
 		e.consumers[link.Feed].gate = consumer.gate
 	}

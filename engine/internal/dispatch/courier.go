@@ -58,7 +58,7 @@ const (
 	opSettings       // Here are home's settings.
 	opQuery          // Report figures for statistics.
 	opManageJobs     // List or cancel scheduled messages.
-	opDecision       // Here is home's decision on a transaction.
+	opDecision       // Here is the decision on a transaction.
 	opInquire        // Tell me your decision on a transaction.
 	opJob            // Here is a scheduled message for the queue.
 	opBranchDecision // Here is home's decision on a part of an XA branch.
@@ -67,6 +67,7 @@ const (
 	opKeys           // Here are duplicate keys of the queue that opAddress has named.
 	opAudit          // Here is a record for the audit log.
 	opReturn         // Here is a dead letter for the durable subscription that it left.
+	opPoll           // Add your vote on a transaction, and pass this on.
 )
 
 const (
@@ -101,6 +102,7 @@ type couriers struct {
 	tracer       *tracer
 	transactions *transactions
 	undo         *undoLog
+	votes        *votes
 
 	byShard   map[link.ShardID]*courier
 	receiving message.Message // Decoding into it allocates nothing.
@@ -124,11 +126,19 @@ func (e courierOp) bringsMessage() bool {
 // isReplayed reports whether a restore sends an item again to a copy that lacks it. The others are news of the moment.
 func (e courierOp) isReplayed() bool {
 	switch e.kind() {
-	case opAdvisory, opSettings, opQuery, opManageJobs, opDecision, opInquire, opBranchDecision, opBrowsed:
+	case opAdvisory, opSettings, opQuery, opManageJobs, opDecision, opInquire, opPoll, opBranchDecision, opBrowsed:
 		return false
 	default:
 		return true
 	}
+}
+
+// flags lets what follows in the wake of every connection and commit share the next sync of the other shard.
+func (e courierOp) flags() link.Flags {
+	if e == opDecision || e == opAdvisory {
+		return link.Deferrable
+	}
+	return 0
 }
 
 func (e courierOp) withHistory(m index.Mark) courierOp {
@@ -235,7 +245,9 @@ func (crs *couriers) removeDone(c *courier) bool {
 	return true
 }
 
+// serve makes no sync come sooner. What a client waits for has done that when it was posted.
 func (crs *couriers) serve(q *queue) {
+	defer crs.deferSince(crs.log.Len(), crs.deferrable)
 	c := crs.byShard[q.host]
 	if !crs.removeDone(c) {
 		return
@@ -258,7 +270,8 @@ func (crs *couriers) serve(q *queue) {
 			break
 		}
 		ref := p.Ref(k)
-		c.batch = append(c.batch, link.Command{Op: link.Forward, Seq: uint64(k), Count: uint64(courierOpIn(ref)), Bytes: uint64(ref.Time), Data: data})
+		c.batch = append(c.batch, link.Command{Op: link.Forward, Seq: uint64(k), Flags: courierOpIn(ref).flags(),
+			Count: uint64(courierOpIn(ref)), Bytes: uint64(ref.Time), Data: data})
 		c.next = k + 1
 		c.inFlight += int64(ref.Size)
 	}

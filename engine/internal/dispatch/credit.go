@@ -128,7 +128,7 @@ func (ds *dispatcher) drain(c *consumer) {
 
 func (ds *dispatcher) answerDrains() {
 	ds.draining = slices.DeleteFunc(ds.draining, func(c *consumer) bool {
-		if c.drains > 0 && c.sent < c.limit && c.expectsMore() {
+		if c.drains > 0 && c.sent < c.limit && (c.expectsMore() || ds.votes.awaited()) {
 			return false
 		}
 		for ; c.drains > 0; c.drains-- {

@@ -132,6 +132,7 @@ func (r *receiver) readAhead(searching bool) int {
 
 func (ds *dispatcher) deliver(r *receiver, lane *index.Lane, p *index.Page, k index.Key, data []byte) {
 	q, c, ref := r.queue, r.consumer, p.Ref(k)
+	logged, deferrable := ds.log.Len(), ds.deferrable
 	if ref.Pos != 0 && q.role != asFeed {
 		q.recent++
 		if k >= lane.Lease {
@@ -151,6 +152,9 @@ func (ds *dispatcher) deliver(r *receiver, lane *index.Lane, p *index.Page, k in
 		q.noteWait(waits.Delivery, ds.now-ref.Time, ds.now)
 	}
 	ref.Handed = uint32(ds.now)
+	if q.advisories { // A listener must not make a connection cost the sync that its client was spared.
+		ds.deferSince(logged, deferrable)
+	}
 }
 
 // hand writes the delivery to the outbox, and reports whether it is a redelivery.
@@ -159,8 +163,15 @@ func (ds *dispatcher) hand(r *receiver, lane *index.Lane, p *index.Page, k index
 	c.sent++
 	c.sentBytes += uint64(len(data))
 	c.progress.Delivered++
+	after := max(c.gate, q.gate)
+	if pos := p.Ref(k).Pos; pos != 0 {
+		after = max(after, pos, c.loggedAt)
+	}
 	var event *link.Event
-	event, c.gate = ds.emit(c.edge, max(c.gate, q.gate, p.Ref(k).Pos))
+	event, c.gate = ds.emit(c.edge, after)
+	if c.gate >= ds.committed && c.connection != nil { // No answer may overtake it.
+		c.connection.awaits = max(c.connection.awaits, c.gate)
+	}
 	event.Kind = link.Deliver
 	event.ID = c.id
 	event.Tag = link.Tag{Queue: q.ID, Key: uint64(k)}

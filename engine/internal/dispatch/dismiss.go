@@ -24,6 +24,7 @@ func (es *edges) dismiss(e *edge, reason string) {
 	e.input.jobs = nil
 	e.dismissal = reason
 	es.log.Set(edgeKey(e.id), e.encode())
+	es.noteLasting()
 	for _, c := range e.consumers {
 		c.resetCredit()
 	}

@@ -77,6 +77,7 @@ type edges struct {
 	transactions *transactions
 
 	list []*edge
+	back bool // See allBack.
 }
 
 // all lists the edges, including those that are being dismissed. The caller must not change the list.

@@ -181,9 +181,8 @@ type client struct {
 }
 
 func (e *edge) connect(clientID string) *client {
-	c := &client{edge: e, connection: message.ConnectionID(e.id<<16 + e.newID()), producers: map[message.Address]uint64{}}
-	c.must(link.Command{Op: link.OpenConnection, ID: uint64(c.connection),
-		Data: link.Encode(link.Connection{ClientID: clientID, Sole: clientID != "", Peer: "tcp://127.0.0.1:1"})})
+	c, open := e.connecting(clientID)
+	c.must(open)
 	return c
 }
 

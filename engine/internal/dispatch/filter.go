@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
@@ -57,5 +58,6 @@ func (q *queue) compileFilter() error {
 	info, malformed := link.Decode[link.Subscription](q.subscription)
 	compiled, err := newFilter(info)
 	q.filter = compiled
+	q.advisories = !slices.ContainsFunc(info.Sources, func(a message.Address) bool { return !a.IsAdvisory() })
 	return cmp.Or(malformed, err)
 }

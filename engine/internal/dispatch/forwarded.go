@@ -76,6 +76,8 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 		if from := crs.edges.find(in.Uint()); from != nil {
 			crs.home.browsedOn(e.origin(), from.consumers[in.Uint()])
 		}
+	case opPoll:
+		crs.votes.takePoll(e.origin(), decodePoll(c.Data))
 	case opInquire:
 		crs.transactions.answerInquiry(e.origin(), transactionName{in.Uint(), in.Uint()})
 	default:

@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// maxLaggards bounds the exceptions to an edge's Done. Past it, the edge's connections wait for each other.
+	// maxLaggards bounds the exceptions to an edge's Done. Past it, the edge's connections wait for each other,
+	// unless they may be waiting for this very edge to resume.
 	maxLaggards = 256
 	// inputPatience is for how many milliseconds an edge's input may queue before the connection at its head, which
 	// is likely to be the cause, has to let the others pass.
@@ -23,6 +24,7 @@ var later = &link.Error{Text: "later"}
 // aside so that the others of its edge can go on.
 type intake struct {
 	*term
+	early        *early
 	edges        *edges
 	transactions *transactions
 
@@ -145,7 +147,7 @@ func (it *intake) takeInput(e *edge) {
 				continue
 			}
 		}
-		if c.From == 0 || len(e.laggards) >= maxLaggards || e.departed {
+		if c.From == 0 || len(e.laggards) >= maxLaggards && it.edges.allBack() || e.departed {
 			return
 		}
 		it.setAside(e, c.From)
@@ -154,7 +156,8 @@ func (it *intake) takeInput(e *edge) {
 
 // act reports whether a command has been acted on, and if so puts its number, if it has one, in last.
 func (it *intake) act(e *edge, c *link.Command, last *uint64) bool {
-	before := it.log.Len()
+	var before moment
+	it.early.before(&before, e, c)
 	refusal := it.execute(e, c)
 	if refusal == later {
 		return false
@@ -162,7 +165,9 @@ func (it *intake) act(e *edge, c *link.Command, last *uint64) bool {
 	if c.Op.Numbered() {
 		*last = c.Seq
 		it.finish(e, c, refusal)
-		it.noteUrgency(c, before)
+		it.early.after(&before, e, c, refusal != nil)
+	} else if c.Op == link.Seen {
+		it.deferSince(before.logged, before.deferrable)
 	}
 	return true
 }

@@ -109,6 +109,7 @@ func (l *Leader) Work() error {
 		l.duplicates.logChanges()
 	}
 	l.edges.reportAll()
+	l.early.noteReported()
 	l.edges.flush()
 	l.edges.forgetDeparted()
 	l.turns.noteOverrun()
@@ -183,6 +184,7 @@ func (l *Leader) maintain() {
 func (l *Leader) tick() {
 	l.nextTick = l.now + tickEvery
 	l.edges.expire()
+	l.early.tick()
 	l.disk.watch()
 	l.settler.watchHeld()
 	l.store.spillWaiting()

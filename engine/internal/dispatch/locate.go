@@ -70,5 +70,5 @@ func (ps *producers) release(d *queue) bool {
 	if !ps.settings.sharded() || d.topic {
 		return true
 	}
-	return !ps.redirectProducers(d)
+	return !ps.redirectProducers(d) && ps.edges.allBack()
 }

@@ -48,6 +48,7 @@ type mover struct {
 	couriers     *couriers
 	directory    *directory
 	duplicates   *duplicates
+	edges        *edges
 	loader       *loader
 	producers    *producers
 	reaper       *reaper
@@ -159,7 +160,7 @@ func (mv *mover) passOn(d *queue) {
 	emptied := mv.forwardBacklog(d, m)
 	if d.phase == sealed {
 		mv.finish(d, m, emptied)
-	} else if (emptied || m.backlog <= 0) && mv.now >= m.deadline && !mv.transactions.sendTo(d) {
+	} else if (emptied || m.backlog <= 0) && mv.now >= m.deadline && !mv.transactions.sendTo(d) && mv.edges.allBack() {
 		mv.seal(d, m)
 	}
 }

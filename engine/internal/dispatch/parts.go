@@ -16,6 +16,7 @@ type parts struct {
 	// Edges and their clients.
 	edges       edges
 	intake      intake
+	early       early
 	connections connections
 	producers   producers
 	consumers   consumers
@@ -28,6 +29,7 @@ type parts struct {
 	cohorts       cohorts
 	scheduler     scheduler
 	transactions  transactions
+	votes         votes
 	branches      branches
 	senders       senders
 	duplicates    duplicates
@@ -73,14 +75,15 @@ func (l *Leader) wire() {
 	l.edges = edges{term: l.term, agenda: &l.agenda, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,
 		intake: &l.intake, producers: &l.producers, settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store,
 		transactions: &l.transactions, tracer: &l.tracer}
-	l.intake = intake{term: l.term, edges: &l.edges, transactions: &l.transactions, execute: l.execute}
+	l.early = early{term: l.term, connections: &l.connections, directory: &l.directory, store: &l.store, topics: &l.topics}
+	l.intake = intake{term: l.term, early: &l.early, edges: &l.edges, transactions: &l.transactions, execute: l.execute}
 	l.connections = connections{term: l.term, advisor: &l.advisor, branches: &l.branches, consumers: &l.consumers,
-		directory: &l.directory, home: &l.home, limits: &l.limits, producers: &l.producers, settings: &l.settings,
-		settler: &l.settler}
+		directory: &l.directory, early: &l.early, edges: &l.edges, home: &l.home, limits: &l.limits, producers: &l.producers,
+		settings: &l.settings, settler: &l.settler}
 	l.producers = producers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, cache: &l.cache, connections: &l.connections, directory: &l.directory,
 		disk: &l.disk, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, mover: &l.mover, scheduler: &l.scheduler,
 		senders: &l.senders, settings: &l.settings, site: l.site, statistics: &l.statistics, store: &l.store,
-		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions, tracer: &l.tracer}
+		subscriptions: &l.subscriptions, topics: &l.topics, transactions: &l.transactions, tracer: &l.tracer, votes: &l.votes}
 	l.consumers = consumers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, connections: &l.connections,
 		directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges, intake: &l.intake, limits: &l.limits, reaper: &l.reaper,
 		settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
@@ -99,13 +102,15 @@ func (l *Leader) wire() {
 		loader: &l.loader, settings: &l.settings, site: l.site, store: &l.store, sweeper: &l.sweeper, topics: &l.topics, tracer: &l.tracer}
 	l.transactions = transactions{term: l.term, cache: &l.cache, connections: &l.connections, couriers: &l.couriers,
 		directory: &l.directory, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover,
-		scheduler: &l.scheduler, senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo, tracer: &l.tracer}
+		scheduler: &l.scheduler, senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo,
+		tracer: &l.tracer, votes: &l.votes}
+	l.votes = votes{term: l.term, couriers: &l.couriers, senders: &l.senders, transactions: &l.transactions}
 	l.branches = branches{term: l.term, connections: &l.connections, couriers: &l.couriers, edges: &l.edges, settings: &l.settings,
 		transactions: &l.transactions}
 	l.senders = senders{term: l.term, couriers: &l.couriers, store: &l.store}
 	l.duplicates = duplicates{term: l.term, couriers: &l.couriers, store: &l.store}
 	l.dispatcher = dispatcher{term: l.term, agenda: &l.agenda, cohorts: &l.cohorts, consumers: &l.consumers, leases: &l.leases,
-		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper, tracer: &l.tracer}
+		loader: &l.loader, settler: &l.settler, site: l.site, sweeper: &l.sweeper, tracer: &l.tracer, votes: &l.votes}
 	l.settler = settler{term: l.term, agenda: &l.agenda, directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges,
 		followUps: &l.followUps, leases: &l.leases, loader: &l.loader, store: &l.store, sweeper: &l.sweeper, transactions: &l.transactions,
 		tracer: &l.tracer}
@@ -119,11 +124,11 @@ func (l *Leader) wire() {
 	l.couriers = couriers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory, disk: &l.disk,
 		duplicates: &l.duplicates, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
 		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
-		transactions: &l.transactions, undo: &l.undo, followUps: &l.followUps, tracer: &l.tracer}
+		transactions: &l.transactions, undo: &l.undo, followUps: &l.followUps, tracer: &l.tracer, votes: &l.votes}
 	l.undo = undoLog{term: l.term, disk: &l.disk, store: &l.store}
 	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
-		directory: &l.directory, duplicates: &l.duplicates, loader: &l.loader, producers: &l.producers, reaper: &l.reaper,
-		scheduler: &l.scheduler, senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}
+		directory: &l.directory, duplicates: &l.duplicates, edges: &l.edges, loader: &l.loader, producers: &l.producers,
+		reaper: &l.reaper, scheduler: &l.scheduler, senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}
 	l.settings = settings{term: l.term, agenda: &l.agenda, directory: &l.directory, edges: &l.edges, reaper: &l.reaper, site: l.site,
 		store: &l.store, topics: &l.topics}
 	l.advisor = advisor{term: l.term, auditor: &l.auditor, cache: &l.cache, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,

@@ -51,6 +51,7 @@ type producers struct {
 	topics        *topics
 	tracer        *tracer
 	transactions  *transactions
+	votes         *votes
 
 	placements []placement             // Its room is used again for each message.
 	counts     map[message.Address]int // how many producers name each address

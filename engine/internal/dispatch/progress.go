@@ -48,7 +48,7 @@ func (es *edges) tellProgress(e *edge, kind link.Kind, data []byte) {
 	for _, g := range sortedValues(e.laggards) {
 		es.tell(e, link.Event{Kind: link.Behind, ID: g.connection, Count: g.seq + 1})
 	}
-	es.tell(e, link.Event{Kind: kind, Count: e.seq, Data: data})
+	es.tell(e, link.Event{Kind: kind, ID: es.Term, Count: e.seq, Data: data})
 	e.unreported = false
 }
 

@@ -81,6 +81,8 @@ type destination struct {
 // subscriber is the state of a subscription's queue, or of a cohort's.
 type subscriber struct {
 	filter *filter
+	// advisories says that it has no other messages.
+	advisories bool
 	parking
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/state/statetest"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/engine/policy"
 )
@@ -97,6 +98,8 @@ func (r *rig) stopwatch() time.Duration {
 
 func (r *rig) Load(load *dispatch.Load) { r.loads = append(r.loads, load) }
 
+func (r *rig) Dial(link.ShardID) {}
+
 // elect throws away what is not committed, and starts a leader from the follower's checkpoint.
 func (r *rig) elect() {
 	r.followerDisk.Save(r.follower)
@@ -106,7 +109,7 @@ func (r *rig) elect() {
 	var err error
 	r.ahead, err = state.Restore(r.aheadDisk)
 	r.check(err)
-	r.leader, err = dispatch.New(dispatch.Config{Term: r.term, Node: "n", Random: r.term, Loader: r,
+	r.leader, err = dispatch.New(dispatch.Config{Term: r.term, Node: "n", Random: r.term, Loader: r, Dialer: r,
 		Limits: dispatch.Limits{DiskFull: func() string { return r.diskFull }, DiskExhausted: func() bool { return r.exhausted },
 			KeyMemory: func() int64 { return cmp.Or(r.keyMemory, 64<<20) }, MaxBranches: 4},
 		Stopwatch: r.stopwatch, DiskBytes: func() int64 { return 0 }, Log: slog.New(slog.DiscardHandler)}, r.ahead, r.now, r.next)

@@ -19,6 +19,7 @@ func (cfg *settings) setUsers(encoded string) error {
 	} else {
 		cfg.log.Set(catalogKey(keyUsers), []byte(encoded))
 	}
+	cfg.noteLasting()
 	cfg.tellChanged()
 	return nil
 }

@@ -30,7 +30,9 @@ func (ps *producers) findTargets(p *producer) *link.Error {
 			p.vanished++
 		}
 	}
-	p.targetedAt = ps.topics.epoch()
+	if p.vanished == 0 {
+		p.targetedAt = ps.topics.epoch()
+	}
 	return nil
 }
 
@@ -46,6 +48,9 @@ func (ps *producers) send(e *edge, c *link.Command) *link.Error {
 	}
 	if p.blocked && c.Tx == 0 && c.Flags&link.Retry == 0 {
 		return errStillBlocked
+	}
+	if ps.votes.holdBack(p, c) {
+		return later
 	}
 	var refusal *link.Error
 	if c.Count == 0 {
@@ -116,6 +121,9 @@ func (ps *producers) take(p *producer, c *link.Command) *link.Error {
 	}
 	if refusal := ps.findTargets(p); refusal != nil {
 		return refusal
+	}
+	if p.vanished > 0 && c.Flags&link.Early == 0 && !ps.edges.allBack() { // The destination's edge may yet make it again.
+		return later
 	}
 	placements, refusal := ps.place(p, m)
 	if refusal != nil {

@@ -79,6 +79,11 @@ func (sn *senders) isRepeat(p *producer, c *link.Command) bool {
 	return slices.ContainsFunc(p.carried, func(address message.Address) bool { return sn.byName[sequenceName{0, key, address}].has(c.Count) })
 }
 
+// hasStaged reports whether a transaction has messages from the sender of a Send.
+func (sn *senders) hasStaged(tx uint64, p *producer, c *link.Command) bool {
+	return c.Count != 0 && slices.ContainsFunc(sn.staged[tx], func(s *sequence) bool { return s.key == p.senderKey(c) })
+}
+
 // noteTaken follows a Send that has been stored, in a transaction's queue unless tx is zero.
 func (sn *senders) noteTaken(p *producer, c *link.Command, tx uint64) {
 	key := p.senderKey(c)

@@ -116,9 +116,14 @@ func (txs *transactions) recover(key string, value []byte) error {
 // sendTo reports whether a transaction has yet to put messages into a queue.
 func (txs *transactions) sendTo(d *queue) bool {
 	for _, tx := range txs.byName {
-		if _, sends := tx.placeOf[d.address]; sends {
+		if tx.sendsTo(d.address) {
 			return true
 		}
 	}
 	return false
+}
+
+func (tx *transaction) sendsTo(address message.Address) bool {
+	_, sends := tx.placeOf[address]
+	return sends
 }

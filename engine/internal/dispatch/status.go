@@ -8,6 +8,7 @@ import (
 
 // stage is how far a transaction has come. The record of an XA branch stores its number.
 //
+//	open ──► voted ─────► committed or aborted
 //	open ──► prepared ──► committed or aborted
 //	open ──► failed ────► aborted
 //	open ───────────────► committed or aborted
@@ -22,6 +23,8 @@ const (
 	prepared
 	committed
 	aborted
+	// voted is committed if every other shard of the transaction has voted too.
+	voted
 )
 
 // status is a transaction's stage and, if that is aborted, the outcome for the deliveries that it settled.
@@ -32,10 +35,12 @@ type status struct {
 
 func abortedWith(outcome link.Outcome) status { return status{aborted, max(outcome, link.Unsent)} }
 
-func (s status) decided() bool { return s.stage >= committed }
+func (s status) decided() bool { return s.stage == committed || s.stage == aborted }
+
+func (s status) promised() bool { return s.stage == voted || s.stage == prepared }
 
 // storedStages has the byte that stands for each stage in the log. An aborted status is stored as its outcome.
-var storedStages = [...]byte{open: 0, failed: 0xfe, prepared: 0xfd, committed: 0xff}
+var storedStages = [...]byte{open: 0, failed: 0xfe, prepared: 0xfd, committed: 0xff, voted: 0xfc}
 
 func (s status) encode() byte {
 	if s.stage == aborted {

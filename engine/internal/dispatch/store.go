@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"github.com/sluicemq/sluice/engine/internal/index"
+	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
 )
 
@@ -17,6 +18,7 @@ type store struct {
 	roles    roles
 	queues   map[uint64]*queue
 	unlogged unloggedSet
+	storedAt seglog.Pos // where the last message that is no advisory was logged
 }
 
 // find returns the queue with an id, or nil.
@@ -29,6 +31,7 @@ func (st *store) create(s spec) *queue {
 	s.created = st.now
 	q, _ := st.adopt(st.log.Create(s.encode())) // A new spec has been checked by whoever made it.
 	q.gate = st.log.Written()
+	st.noteChanged(q)
 	return q
 }
 
@@ -40,12 +43,30 @@ func (st *store) adopt(stored *state.Queue) (*queue, error) {
 }
 
 // redefine logs a change to a queue's spec.
-func (st *store) redefine(q *queue) { st.log.Define(q.ID, q.encode()) }
+func (st *store) redefine(q *queue) {
+	st.log.Define(q.ID, q.encode())
+	st.noteChanged(q)
+}
+
+// noteChanged follows the making, changing or dropping of a queue.
+func (st *store) noteChanged(q *queue) {
+	if q.role == asDestination && !q.address.IsTemporary() && !q.address.IsAdvisory() {
+		st.noteLasting()
+	}
+}
+
+// noteStored follows the logging of a queue's messages.
+func (st *store) noteStored(q *queue) {
+	if !q.advisories {
+		st.storedAt = st.log.Written()
+	}
+}
 
 // drop removes a queue with whatever it holds.
 func (st *store) drop(q *queue) {
 	st.unlogged.bytes -= q.UnloggedBytes()
 	st.log.Drop(q.Queue)
+	st.noteChanged(q)
 	q.gone = true
 	delete(st.queues, q.ID)
 	delete(st.unlogged.queues, q)
@@ -73,6 +94,7 @@ func (st *store) enqueue(q *queue, p *parcel) {
 			ref.Pos, ref.Len = at.Pos, at.Len
 		}
 		page = st.log.Put(q.Queue, k, ref, p.chunks)
+		st.noteStored(q)
 		st.undo.noteAdded(q, k, ref)
 		if q.role == asCohort {
 			q.cohort.spans.count(k, ref, 1)

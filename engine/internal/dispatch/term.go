@@ -25,6 +25,8 @@ type term struct {
 	// comes just ahead of the next message, which would have to wait for its sync. So an entry that holds nothing
 	// else is left open for a moment.
 	deferrable int
+	earlyCost  int        // of the commands that have been answered ahead of the open entry
+	lastingAt  seglog.Pos // No command is answered early until this byte is committed.
 	awaited    []awaited
 	failure    error
 }
@@ -63,6 +65,7 @@ func (t *term) callAwaited() {
 func (t *term) cutEntry() (seglog.Pos, []byte) {
 	pos, _ := t.log.Entry()
 	t.deferrable = 0
+	t.earlyCost = 0
 	return pos, t.log.Cut()
 }
 
@@ -84,14 +87,17 @@ func (t *term) withoutHurry(tell func()) {
 	t.deferrable = before
 }
 
-// noteUrgency follows a numbered command, before which the open entry had the given length.
-func (t *term) noteUrgency(c *link.Command, before int) {
-	if c.Flags&link.Deferrable == 0 {
-		t.hurry()
-	} else if t.deferrable == before {
+// deferSince says that nobody waits for what has been written or told since the open entry had the given length, and
+// deferrable had the given value.
+func (t *term) deferSince(length, deferrable int) {
+	t.deferrable = deferrable
+	if deferrable == length {
 		t.deferrable = t.log.Len()
 	}
 }
+
+// noteLasting follows a change that the next leader could lack, and that could alter the outcome of an early command.
+func (t *term) noteLasting() { t.lastingAt = t.log.Written() }
 
 // decode reads a message that was checked on arrival and has been under a checksum since.
 func (t *term) decode(data []byte) *message.Message {

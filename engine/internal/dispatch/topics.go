@@ -58,6 +58,9 @@ func (ts *topics) adoptPatterns(patterns []message.Address) {
 }
 
 func (ts *topics) noteInterest(pattern message.Address, n int) {
+	if isAboutTemporaries(pattern) { // Only home has any.
+		return
+	}
 	name := pattern.Name()
 	if pattern.IsAdvisory() || pattern.IsPattern() && (name[0] == '*' || name[0] == '>' || strings.HasPrefix(name, "ActiveMQ.")) {
 		before := len(ts.interest)
@@ -154,9 +157,12 @@ func (ts *topics) matching(d *queue, p *parcel) []*queue {
 }
 
 // hasSubscribers reports whether a topic has any subscriber.
-func (ts *topics) hasSubscribers(topic message.Address) bool {
+func (ts *topics) hasSubscribers(topic message.Address) bool { return len(ts.subscribersOf(topic)) > 0 }
+
+// subscribersOf returns a list that is good until the next call.
+func (ts *topics) subscribersOf(topic message.Address) []*queue {
 	ts.matched = ts.subscribers.Match(ts.matched[:0], topic)
-	return len(ts.matched) > 0
+	return ts.matched
 }
 
 // publish gives a message to every queue that is bound to a destination.

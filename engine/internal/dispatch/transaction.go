@@ -10,8 +10,8 @@ import (
 // A transaction is staged, decided and then resolved. What it sends waits in a queue of its own, so its size costs no
 // memory. One small record decides it. Resolving may take many entries, and the next leader goes on with it if need be.
 //
-// A transaction with work on several shards is decided at home. Once another shard has prepared its part, only the
-// edge or home's decision can end that.
+// A transaction with work on several shards is decided by their votes (vote.go), and a part of an XA branch by home. A shard
+// that has voted or prepared cannot end its part by itself.
 type transactions struct {
 	*term
 	cache       *cache
@@ -30,6 +30,7 @@ type transactions struct {
 	topics      *topics
 	tracer      *tracer
 	undo        *undoLog
+	votes       *votes
 
 	byName     map[transactionName]*transaction
 	unresolved []*transaction // those that are decided, and that no command waits for
@@ -47,6 +48,7 @@ type transaction struct {
 	inBranch  bool
 	committer *connection // the connection whose Commit is resolving it
 	pausedAt  int64       // since when resolving it has waited for topic subscribers, or zero
+	polledAt  int64       // when a poll on it began, or this leader did
 	awaited   bool        // Its edge's Commit or Abort is resolving it.
 	refusal   *link.Error // why it cannot commit
 	full      *queue      // the queue that last blocked its commit
@@ -74,6 +76,9 @@ func (txs *transactions) adopt(q *queue) {
 	if tx.edge != nil {
 		tx.edge.transactions[q.number] = tx
 	}
+	if q.status.stage == voted {
+		txs.votes.inherit(tx)
+	}
 	// An aborted one has to stay while its edge may yet ask how its Commit went, because one that has gone counts as committed.
 	if q.status.decided() && (tx.edge == nil || q.unattended || q.status.stage == committed) {
 		txs.unresolved = append(txs.unresolved, tx)
@@ -81,6 +86,9 @@ func (txs *transactions) adopt(q *queue) {
 }
 
 func (txs *transactions) setStatus(tx *transaction, s status) {
+	if tx.status.stage == voted && s.stage == committed {
+		txs.votes.announce(tx)
+	}
 	tx.status = s
 	if s.stage == committed {
 		tx.repeated = txs.senders.commit(tx.ID)
@@ -96,8 +104,8 @@ func (txs *transactions) spoil(e *edge, id uint64, refusal *link.Error) {
 	}
 }
 
-// prepare promises that a transaction can commit, or refuses to.
-func (txs *transactions) prepare(e *edge, c *link.Command, shared spread) *link.Error {
+// promise takes a transaction to the stage voted or prepared, unless it cannot commit.
+func (txs *transactions) promise(e *edge, c *link.Command, next stage, shared spread) *link.Error {
 	tx := txs.provide(e, c.Tx)
 	if tx.status.stage != open && tx.status.stage != prepared {
 		return tx.rolledBack()
@@ -105,18 +113,15 @@ func (txs *transactions) prepare(e *edge, c *link.Command, shared spread) *link.
 	refusal := txs.admitInTurn(tx, c)
 	if refusal == nil && tx.status.stage == open {
 		tx.shared = shared
-		txs.setStatus(tx, status{stage: prepared})
+		txs.setStatus(tx, status{stage: next})
 	}
 	return refusal
 }
 
 // discharge acts on a Commit or an Abort. The command is done only when the transaction is resolved.
 func (txs *transactions) discharge(e *edge, c *link.Command) *link.Error {
-	if e.transactions[c.Tx] == nil && len(c.Data) == 0 {
-		return nil
-	}
-	tx := txs.provide(e, c.Tx)
-	if tx.inBranch {
+	tx := e.transactions[c.Tx]
+	if tx == nil || tx.inBranch {
 		return nil
 	}
 	if blocked := txs.decide(tx, c); blocked != nil {
@@ -140,13 +145,13 @@ func (txs *transactions) decide(tx *transaction, c *link.Command) (blocked *link
 	case tx.status.decided():
 	case c.Op == link.Abort || tx.status.stage == failed:
 		txs.setStatus(tx, abortedWith(c.Outcome))
-	case tx.status.stage == prepared:
+	case tx.status.promised():
 		txs.setStatus(tx, status{stage: committed})
 	default:
 		tx.refusal = txs.admitInTurn(tx, c)
 		switch {
 		case tx.refusal == nil:
-			txs.commitEverywhere(tx, spread{stamp: c.Count, shards: listedShards(c)})
+			txs.setStatus(tx, status{stage: committed})
 		case tx.refusal.Code == link.Blocked:
 			return tx.refusal
 		default:
@@ -156,17 +161,6 @@ func (txs *transactions) decide(tx *transaction, c *link.Command) (blocked *link
 	return nil
 }
 
-// commitEverywhere commits a transaction that is open, and tells the other shards that have prepared their parts.
-func (txs *transactions) commitEverywhere(tx *transaction, shared spread) {
-	tx.shared = shared
-	txs.setStatus(tx, status{stage: committed})
-	for _, shard := range shared.shards {
-		if shard != txs.Shard {
-			txs.announce(shard, opDecision, tx.transactionName(), tx.status)
-		}
-	}
-}
-
 func (tx *transaction) rolledBack() *link.Error {
 	if tx.refusal == nil { // an earlier leader knew the cause
 		return link.Errorf(link.Invalid, "the transaction was rolled back, because one of its messages was refused")
@@ -174,14 +168,14 @@ func (tx *transaction) rolledBack() *link.Error {
 	return link.Errorf(tx.refusal.Code, "%s", link.RolledBackFor(tx.refusal.Text))
 }
 
-// announce tells another shard of home's decision, in the entry that makes it.
+// announce tells another shard of a decision, in the entry that makes it.
 func (txs *transactions) announce(to link.ShardID, op courierOp, name transactionName, decision status) {
 	txs.couriers.post(to, "", op, numbers(name.edge, name.number, uint64(decision.encode())))
 }
 
-// takeDecision acts on what home has announced, unless the edge was quicker.
+// takeDecision acts on what another shard has announced, unless the edge was quicker.
 func (txs *transactions) takeDecision(name transactionName, decision status) {
-	if tx := txs.byName[name]; tx != nil && tx.status.stage == prepared {
+	if tx := txs.byName[name]; tx != nil && tx.status.promised() {
 		txs.conclude(tx, decision)
 	}
 }
@@ -202,11 +196,13 @@ func (txs *transactions) orphan(tx *transaction) {
 	txs.doubt(tx)
 }
 
-// doubt ends a transaction that its edge cannot finish, if it is still there. A prepared one has to ask home.
+// doubt ends a transaction that its edge cannot finish, if it is still there. One that has promised has to ask.
 func (txs *transactions) doubt(tx *transaction) {
 	switch {
 	case tx == nil || tx.gone:
 	case tx.inBranch && !tx.status.decided():
+	case tx.status.stage == voted:
+		txs.votes.startPoll(tx)
 	case tx.status.stage == prepared:
 		txs.couriers.post(link.Home, "", opInquire, numbers(tx.spec.edge, tx.number))
 	default:
@@ -220,10 +216,15 @@ func (txs *transactions) answerInquiry(from link.ShardID, name transactionName) 
 	if tx := txs.byName[name]; tx != nil && tx.inBranch {
 		return
 	}
-	if e := txs.edges.find(name.edge); e != nil {
-		txs.spoil(e, name.number, link.Errorf(link.Unavailable, "shard %d lost touch with this connection", from))
-	}
+	txs.forestall(from, name)
 	txs.announce(from, opDecision, name, abortedWith(link.Abandon))
+}
+
+// forestall keeps a transaction from promising or committing here, since another shard is about to abort it.
+func (txs *transactions) forestall(by link.ShardID, name transactionName) {
+	if e := txs.edges.find(name.edge); e != nil {
+		txs.spoil(e, name.number, link.Errorf(link.Unavailable, "shard %d lost touch with this connection", by))
+	}
 }
 
 // conclude decides a transaction, unless it is decided, and resolves it without a command of its edge.

@@ -81,9 +81,14 @@ func decodeSpread(in *packed.Reader) spread {
 	return s
 }
 
-// listedShards reads the Data of a Prepare or a Commit.
-func listedShards(c *link.Command) (shards []link.ShardID) {
-	for in := packed.NewReader(c.Data); in.More(); {
+// spreadIn reads a Vote or a Prepare.
+func spreadIn(c *link.Command) spread {
+	in := packed.NewReader(c.Data)
+	return spread{stamp: c.Count, shards: readShards(&in)}
+}
+
+func readShards(in *packed.Reader) (shards []link.ShardID) {
+	for in.More() {
 		shards = append(shards, link.ShardID(in.Uint()))
 	}
 	return shards

@@ -31,8 +31,9 @@ func (st *store) putUnlogged(q *queue, k index.Key, p *parcel) *index.Page {
 		put(&st.unlogged.queues, q, struct{}{})
 	}
 	st.unlogged.bytes += int64(p.ref.Size)
-	if p.message.Kind == message.Advisory {
-		q.gate = st.log.Written() // Its cause may not be committed yet.
+	// An advisory waits for its cause to be committed, unless the cause is one that may be answered early.
+	if p.message.Kind == message.Advisory && (q.role != asSubscription || !q.filter.watchesTemporaries()) {
+		q.gate = st.log.Written()
 	}
 	return st.log.PutUnlogged(q.Queue, k, &p.ref, p.data)
 }
@@ -58,6 +59,7 @@ func (st *store) spill(q *queue) {
 			st.leases.lease(q, upTo)
 		}
 	}
+	st.noteStored(q)
 }
 
 func (st *store) spillWaiting() {

@@ -15,7 +15,8 @@ type traces struct {
 	// holders are the shards whose copies have all of their part, carried out or not.
 	holders   []link.ShardID
 	pending   map[link.ShardID]*transaction // the parts that have not been carried out to the end
-	committed bool                          // Some copy says so.
+	committed bool                          // Some copy says so, or every copy has voted.
+	voted     bool                          // Some copy has voted, and knows no more.
 	withdrawn bool
 }
 
@@ -61,8 +62,11 @@ func (r *reconciliation) traceTransactions() map[transactionName]*traces {
 			}
 		}
 		for name, tx := range s.transactions.byName {
-			if stage := tx.status.stage; tx.shared.exists() && (stage == prepared || stage == committed) {
-				put(&note(s.Shard, name, tx.shared, stage == committed).pending, s.Shard, tx)
+			if stage := tx.status.stage; tx.shared.exists() && (tx.status.promised() || stage == committed) {
+				t := note(s.Shard, name, tx.shared, stage == committed)
+				put(&t.pending, s.Shard, tx)
+				t.voted = t.voted || stage == voted
+				t.committed = t.committed || t.voted && len(t.pending) == len(t.shards)
 			}
 		}
 	}
@@ -119,8 +123,7 @@ func (r *reconciliation) settleGroup(group []*traces, b *branch) {
 		return
 	}
 	home, decision := r.shards[link.Home], abortedWith(link.Abandon)
-	// If home's copy is behind, the client may have been told of a commit that no copy has heard of.
-	withdrawn := isCommitted || inDoubt || !home.Complete
+	withdrawn := isCommitted || inDoubt || r.mayBeConfirmed(group[0])
 	if isCommitted && whole {
 		decision = status{stage: committed}
 		withdrawn = false
@@ -140,6 +143,16 @@ func (r *reconciliation) settleGroup(group []*traces, b *branch) {
 			r.shards[shard].overrule(tx, decision)
 		}
 	}
+}
+
+// mayBeConfirmed reports whether a client may have been told of a commit that no copy has heard of. That takes a copy
+// which is behind, or has forgotten, on a shard that has a say.
+func (r *reconciliation) mayBeConfirmed(t *traces) bool {
+	if !t.voted {
+		return !r.shards[link.Home].Complete
+	}
+	lacking, missing := r.coverage(t)
+	return !lacking || missing || slices.ContainsFunc(t.shards, func(shard link.ShardID) bool { return !r.shards[shard].Complete })
 }
 
 // overrule decides a transaction for the next leader to resolve. It drops the spread, which a later restore could not

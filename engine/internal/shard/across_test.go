@@ -66,13 +66,14 @@ func TestBurstToManyNewQueuesLocatesThemTogether(t *testing.T) {
 	for i := range 200 {
 		queues = append(queues, fmt.Sprint("/queue/s.", i))
 	}
-	located, beforeFirstSend := 0, 0
+	located, together := 0, 0
 	c.mu.Lock()
 	c.dieAt = func(_ link.ShardID, command *link.Command) (before, after bool) {
 		if command.Op == link.Locate {
 			located++
-		} else if command.Op == link.Send && beforeFirstSend == 0 {
-			beforeFirstSend = located
+			together = max(together, located)
+		} else if command.Op == link.Send {
+			located = 0
 		}
 		return false, false
 	}
@@ -90,8 +91,8 @@ func TestBurstToManyNewQueuesLocatesThemTogether(t *testing.T) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if beforeFirstSend < 20 {
-		t.Fatalf("only %d questions were asked before the first message went", beforeFirstSend)
+	if together < 10 { // One queue at a time would make two: one to home, and one to its shard.
+		t.Fatalf("at most %d questions were asked between two messages", together)
 	}
 }
 
@@ -266,7 +267,7 @@ func TestTransactionThatHasEndedOnOneShardClaimsNothingThere(t *testing.T) {
 }
 
 func TestTransactionStaysWholeWhereverItsGatewayDies(t *testing.T) {
-	const steps = 7 // three prepare, one decides and three are told
+	const shards, steps = 3, 6 // Each votes, and each is told.
 	for point := range 2 * steps {
 		t.Run(fmt.Sprint(point), func(t *testing.T) {
 			c := startCluster(t)
@@ -275,16 +276,14 @@ func TestTransactionStaysWholeWhereverItsGatewayDies(t *testing.T) {
 			doomed, step, died := c.startGateway(gateway.Limits{}), 0, make(chan bool, 1)
 			client := doomed.consumer("/queue/in", "ack", "client")
 			c.mu.Lock()
-			decided := false
-			doomed.dieAt = func(to link.ShardID, command *link.Command) (before, after bool) {
-				if command.Op != link.Prepare && command.Op != link.Commit {
+			doomed.dieAt = func(_ link.ShardID, command *link.Command) (before, after bool) {
+				if command.Op != link.Vote && command.Op != link.Commit {
 					return false, false
 				}
 				before, after = point == 2*step, point == 2*step+1
 				step++
-				decided = decided || to == link.Home && !before
 				if before || after {
-					died <- decided
+					died <- point >= 2*shards-1
 				}
 				return before, after
 			}
@@ -307,10 +306,51 @@ func TestTransactionStaysWholeWhereverItsGatewayDies(t *testing.T) {
 			}
 			reader.ExpectNothing(1500 * time.Millisecond)
 			if committed := got == "ab" || got == "ba"; committed != sent || !committed && got != "0" {
-				t.Fatalf("got %q, where home had been asked to commit: %v", got, sent)
+				t.Fatalf("got %q, where every shard had been asked to vote: %v", got, sent)
 			}
 		})
 	}
+}
+
+// abandonAfterVotes sends x to the queues a and b, through a gateway that dies once both shards have voted.
+func (c *cluster) abandonAfterVotes() {
+	c.spread("a", "b")
+	doomed, died := c.startGateway(gateway.Limits{}), make(chan bool, 1)
+	c.mu.Lock()
+	doomed.dieAt = func(_ link.ShardID, command *link.Command) (before, after bool) {
+		if command.Op == link.Commit {
+			died <- true
+		}
+		return command.Op == link.Commit, false
+	}
+	c.mu.Unlock()
+	doomed.dial().Post(stomptest.Message("/queue/a,/queue/b", "x", "receipt", "r"))
+	<-died
+}
+
+func TestNothingOvertakesATransactionThatMayHaveBeenConfirmed(t *testing.T) {
+	c := startCluster(t)
+	c.abandonAfterVotes()
+	a := c.where("a")
+	c.stop(a)
+	c.start(a)
+	c.dial().Send("/queue/a", "later")
+	c.expectQueues("a: x later", "b: x")
+}
+
+func TestAQueueCarriesOnWhileAShardThatHasAVoteIsDown(t *testing.T) {
+	c := startCluster(t)
+	c.abandonAfterVotes()
+	a, b := c.where("a"), c.where("b")
+	c.stop(b)
+	c.stop(a)
+	c.start(a)
+	reader := c.consumer("/queue/a")
+	c.dial().Send("/queue/a", "meanwhile")
+	reader.ReceiveText("meanwhile")
+	c.start(b)
+	reader.ReceiveText("x")
+	c.expectQueues("b: x")
 }
 
 func TestStatisticsAndAdvisoriesSeeAllShards(t *testing.T) {

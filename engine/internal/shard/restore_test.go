@@ -123,25 +123,25 @@ func TestARestoredTransactionIsWholeOrWithdrawnWhereverEachCopyStopped(t *testin
 	c.spread("in", "a", "b")
 	c.fill(1, "/queue/in")
 	in, a, b := c.where("in"), c.where("a"), c.where("b")
-	const before, prepared, after = 0, 1, 2
+	const before, voted, after = 0, 1, 2
 	moments := []string{c.moment()}
 
-	// The commit at home is held back, so that there is a moment at which the other three have only prepared.
+	// The outcome is held back, so that there is a moment at which the three have only voted.
 	held := c.startGateway(gateway.Limits{})
 	client := held.consumer("/queue/in", "ack", "client")
 	asked := make(chan bool, 1)
 	c.mu.Lock()
-	held.withhold = func(to link.ShardID, command *link.Command) bool {
-		if to == link.Home && command.Op == link.Commit && len(asked) == 0 {
+	held.withhold = func(_ link.ShardID, command *link.Command) bool {
+		if command.Op == link.Commit && len(asked) == 0 {
 			asked <- true
 		}
-		return to == link.Home && len(asked) > 0 && command.Op.Numbered()
+		return len(asked) > 0 && command.Op.Numbered()
 	}
 	c.mu.Unlock()
 	client.Post(frame.New(frame.Begin, "transaction", "t"), ack(client.Receive(), "transaction", "t"),
 		stomptest.Message("/queue/a", "x", "transaction", "t"), stomptest.Message("/queue/b", "y", "transaction", "t", message.DuplicateKey, "y"),
 		frame.New(frame.Commit, "transaction", "t", "receipt", "r"))
-	c.eventually("the commit reaches home", func() bool { return len(asked) > 0 })
+	c.eventually("all have voted", func() bool { return len(asked) > 0 })
 	moments = append(moments, c.moment())
 	c.mu.Lock()
 	held.withhold = nil
@@ -163,10 +163,19 @@ func TestARestoredTransactionIsWholeOrWithdrawnWhereverEachCopyStopped(t *testin
 			c.expectQueues("in: 0", "a:"+later, "b: again", "ActiveMQ.DLQ: x y")
 		}
 	})
-	t.Run("no copy has the commit", func(t *testing.T) {
-		c, _ := restore(t, [4]string{moments[prepared], moments[prepared], moments[prepared], moments[prepared]})
-		c.expectQueues("in: 0", "a:", "b:", "ActiveMQ.DLQ: x y")
+	allVoted := [4]string{moments[voted], moments[voted], moments[voted], moments[voted]}
+	t.Run("every copy has only voted", func(t *testing.T) {
+		c, _ := restore(t, allVoted)
+		c.expectQueues("in:", "a: x", "b: y", "ActiveMQ.DLQ:")
 	})
+	for name, copyOfB := range map[string]string{"one vote is too late": moments[before], "one vote is missing": ""} {
+		t.Run(name, func(t *testing.T) {
+			mix := allVoted
+			mix[b] = copyOfB
+			c, _ := restore(t, mix)
+			c.expectQueues("in: 0", "a:", "b:", "ActiveMQ.DLQ: x")
+		})
+	}
 	t.Run("a shard is missing", func(t *testing.T) {
 		mix := [4]string{moments[after], moments[after], moments[after], moments[after]}
 		mix[b] = ""

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"iter"
 	"math"
 	"time"
 
@@ -11,18 +12,27 @@ import (
 
 const prefetch = 12
 
-// client is a connection that consumes from every queue. It is the route.Client of its router.
+// client is a connection with one consumer. It is the route.Client of its router.
 type client struct {
 	*edge
-	router    *route.Router
-	dismissed bool // It has been told of a shard that is down, and hears nothing more.
-	yield     func(struct{}) bool
+	connection message.ConnectionID
+	router     *route.Router
+	dismissed  bool // It has been told of a shard that is down, and hears nothing more.
+	yield      func(struct{}) bool
+	resume     func() (struct{}, bool)
+	quit       func()
+
+	clientID string
+	rivals   []*client // those that were given the client id while this one had it
+	leaving  bool      // It has begun to close, and its edge was still in good standing after it got its last rival.
+	request  *request
 
 	producers map[uint64][]message.Address
 	replies   []*reply // in the order of their commands
 
 	consumer uint64
 	terms    []byte
+	stopped  bool
 	sources  [shards]*source
 	held     []*delivery
 	run      route.Run
@@ -46,14 +56,29 @@ type reply struct {
 	then    func(*reply)
 }
 
-func newClient(e *edge) *client {
-	c := &client{edge: e, producers: map[uint64][]message.Address{}, consumer: e.newID()}
-	c.router = e.routes.NewRouter(c.connection(), c)
-	c.terms = link.Encode(link.Subscription{Connection: c.connection(), Sources: []message.Address{"queue://>"}})
-	return c
+// connect starts a client, whose script runs as a coroutine so that it can wait.
+func (e *edge) connect(script func(*client)) {
+	c := &client{edge: e, connection: message.ConnectionID(e.id<<32 | e.newID()), producers: map[uint64][]message.Address{}, consumer: e.newID()}
+	c.router = e.routes.NewRouter(c.connection, c)
+	c.resume, c.quit = iter.Pull(func(yield func(struct{}) bool) {
+		defer func() {
+			if r := recover(); r != nil && r != (died{}) {
+				panic(r)
+			}
+		}()
+		c.yield = yield
+		script(c)
+	})
+	e.clients = append(e.clients, c)
 }
 
-func (c *client) connection() message.ConnectionID { return message.ConnectionID(c.id) }
+func (c *client) subscribe(to message.Address) {
+	c.terms = link.Encode(link.Subscription{Connection: c.connection, Sources: []message.Address{to}})
+	c.sources[link.Home] = &source{Leg: c.router.Home()}
+	c.must(link.Command{Op: link.Subscribe, ID: c.consumer, Data: c.terms})
+}
+
+func (c *client) Revoked(reason *link.Error) { fail("%v", reason) }
 
 func (c *client) Hold()                              {}
 func (c *client) Fed(uint64, []byte)                 {}
@@ -82,11 +107,16 @@ func (c *client) Suspend(held *route.Claims) {
 func (c *client) hear(event *link.Event) {
 	switch {
 	case c.dismissed:
+	case event.Kind == link.Elsewhere && c.producers[event.ID] != nil:
+		if !c.leaving {
+			c.router.Relocate(event.ID, c.producers[event.ID], false)
+		}
+	case event.ID != c.consumer || c.stopped:
+	case event.Kind == link.Deliver && c.request != nil:
+		c.request.answered = true
 	case event.Kind == link.Deliver:
 		c.sources[route.ShardOf(event.Tag)].received++
-		c.held = append(c.held, &delivery{c.world.delivered(c.edge, event), event.Tag})
-	case event.Kind == link.Elsewhere && event.ID != c.consumer:
-		c.router.Relocate(event.ID, c.producers[event.ID], false)
+		c.held = append(c.held, &delivery{c.world.delivered(c, event), event.Tag})
 	case event.Kind == link.Elsewhere && c.sources[event.Count] == nil:
 		c.sources[event.Count] = &source{Leg: c.router.Follow(c.consumer, link.ShardID(event.Count), c.terms)}
 	}
@@ -107,7 +137,7 @@ func (c *client) flush() {
 
 func (c *client) grant() {
 	for _, s := range c.sources {
-		if s == nil || s.Suspended() {
+		if s == nil || s.Suspended() || c.stopped {
 			continue
 		}
 		if limit := s.received + uint64(max(prefetch-len(c.held), 0)); limit > s.granted {
@@ -134,12 +164,16 @@ func (c *client) pause() {
 	}
 }
 
+func (c *client) pauseUntil(reached func() bool) {
+	for !reached() {
+		c.pause()
+	}
+}
+
 // ask issues a command and waits until it is done.
 func (c *client) ask(command link.Command) (answer *reply) {
 	c.router.Issue(command)
 	c.whenDone(func(r *reply) { answer = r })
-	for answer == nil {
-		c.pause()
-	}
+	c.pauseUntil(func() bool { return answer != nil })
 	return answer
 }

@@ -2,7 +2,7 @@ package simulation
 
 import (
 	"errors"
-	"iter"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/engine/link"
@@ -14,16 +14,15 @@ const leaderTimeout = 2 * time.Second
 
 var errLinkLost = errors.New("the link is lost")
 
-// edge is a gateway with one client. It connects package route to the simulated network, as package session does to a real one.
+// edge is a gateway with one lasting client and a few visitors. It connects package route to the simulated network, as package session does to a real one.
 type edge struct {
-	world  *world
-	place  int
-	id     uint64
-	lastID uint64
-	dead   bool
-	routes *route.Edge
-	client *client
-	quit   func() // ends the client's script
+	world   *world
+	place   int
+	id      uint64
+	lastID  uint64
+	dead    bool
+	routes  *route.Edge
+	clients []*client
 }
 
 func (w *world) startEdge(place int) {
@@ -34,11 +33,31 @@ func (w *world) startEdge(place int) {
 		Now:    func() time.Time { return time.UnixMilli(w.now) },
 		Attach: func(u *route.Uplink) { e.after(1, (&attachment{edge: e, uplink: u}).dial) },
 	})
-	e.client = newClient(e)
-	var resume func() (struct{}, bool)
-	resume, e.quit = iter.Pull(e.client.script)
-	e.every(25, func() { resume() })
+	e.connect((*client).stay)
+	e.every(25, e.runScripts)
 	e.every(1000, e.keepUp)
+}
+
+func (e *edge) runScripts() {
+	if len(e.clients) <= visitors && !e.world.calm {
+		e.connect((*client).visit)
+	}
+	e.clients = slices.DeleteFunc(e.clients, func(c *client) bool {
+		_, more := c.resume()
+		return !more
+	})
+}
+
+func (e *edge) quit() {
+	for _, c := range e.clients {
+		c.quit()
+	}
+}
+
+func (e *edge) flush() {
+	for _, c := range e.clients {
+		c.flush()
+	}
 }
 
 func (e *edge) newID() uint64 {
@@ -50,7 +69,7 @@ func (e *edge) newID() uint64 {
 func (e *edge) step(do func()) {
 	if !e.dead {
 		do()
-		e.client.flush()
+		e.flush()
 	}
 }
 
@@ -67,9 +86,11 @@ func (e *edge) keepUp() {
 	for _, u := range e.routes.Uplinks() {
 		_ = u.MarkDown() // A real edge logs the reason.
 	}
-	if e.client.router.CheckShards(func(link.ShardID) bool { return false }) != nil && !e.client.dismissed {
-		e.client.dismissed = true
-		e.after(e.world.random.Int64N(3000), e.die) // Until then, the router finishes what it has begun.
+	for _, c := range e.clients {
+		if c.router.CheckShards(func(link.ShardID) bool { return false }) != nil && !c.dismissed {
+			c.dismissed = true
+			e.after(e.world.random.Int64N(3000), e.die) // Until then, the router finishes what it has begun.
+		}
 	}
 }
 
@@ -115,15 +136,26 @@ func (a *attachment) handle(event *link.Event) {
 	switch event.Kind {
 	case link.Welcome:
 		a.learn(event.Data)
-		a.client.flush()
-		a.uplink.Resume(a.wire, func(visit func(*route.Router)) { visit(a.client.router) })
+		a.flush()
+		a.uplink.Resume(a.wire, func(visit func(*route.Router)) {
+			for _, c := range a.clients {
+				visit(c.router)
+			}
+		})
+	case link.Acted:
+		a.world.early++
+		if !a.world.calm && a.world.oneIn(150) {
+			a.world.strikeLeader(a.wire.to)
+		}
 	case link.Changed:
 		a.learn(event.Data)
 	case link.Expired:
 		a.die()
 	default:
 		event.Tag = route.WithShard(event.Tag, a.uplink.Shard())
-		a.client.hear(event)
+		for _, c := range a.clients {
+			c.hear(event)
+		}
 	}
 }
 

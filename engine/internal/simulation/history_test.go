@@ -17,6 +17,9 @@ type history struct {
 	records  []*record
 	messages map[string]*record
 	order    map[string]int // the last first delivery, by consumer, producer and queue
+	named    []*client      // those that believe they have a client id
+	requests []*request     // those whose clients are waiting
+	early    int            // how often a command was answered early
 	trace    hash.Hash64
 }
 
@@ -34,10 +37,10 @@ type record struct {
 	gone       bool // A client was told that it has left its queue.
 }
 
-// holder is an edge, and the shard from which it has a delivery.
+// holder is a client, and the shard from which it has a delivery.
 type holder struct {
-	edge  *edge
-	shard link.ShardID
+	client *client
+	shard  link.ShardID
 }
 
 // transaction is work that must be done whole or not at all.
@@ -88,7 +91,7 @@ func (h *history) sent(t *transaction, producer uint64, targets []message.Addres
 	return body
 }
 
-func (h *history) delivered(to *edge, event *link.Event) *record {
+func (h *history) delivered(to *client, event *link.Event) *record {
 	from := holder{to, route.ShardOf(event.Tag)}
 	var m message.Message
 	check(m.Decode(event.Data))
@@ -110,7 +113,7 @@ func (h *history) delivered(to *edge, event *link.Event) *record {
 	if r == nil {
 		fail("message %q was never sent to %s", m.Body, queue)
 	}
-	lane := fmt.Sprint(to.id, m.ID.Origin, r.producer, queue)
+	lane := fmt.Sprint(to.connection, m.ID.Origin, r.producer, queue)
 	switch first := !event.Redelivered && m.Death == nil; {
 	case r.tx != nil && !r.tx.mayCommit:
 		fail("message %s is from a transaction that was not committed", r.text)

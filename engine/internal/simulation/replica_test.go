@@ -49,6 +49,7 @@ type replica struct {
 	elapsed  time.Duration
 	term     uint64
 	proposed uint64
+	cutAt    int64 // until when an entry that nobody waits for stays open, or zero
 }
 
 func newReplica(w *world, shard link.ShardID, node int) *replica {
@@ -171,7 +172,7 @@ func (r *replica) advance() {
 	if r.leader != nil {
 		r.begin()
 		check(r.leader.Work())
-		if !r.syncing {
+		if !r.syncing && !r.lingers() {
 			r.cut()
 		}
 		if r.leader.Unfinished() {
@@ -193,7 +194,19 @@ func (r *replica) stopwatch() time.Duration {
 
 func (r *replica) begin() { r.leader.Begin(r.world.now, position(r.proposed+1)) }
 
+// lingers keeps an entry open for far longer than a real replica would, so that faults often find it there.
+func (r *replica) lingers() bool {
+	if _, deferrable := r.leader.Pending(); !deferrable {
+		return false
+	}
+	if r.cutAt == 0 {
+		r.cutAt = r.world.now + r.world.random.Int64N(200)
+	}
+	return r.world.now < r.cutAt
+}
+
 func (r *replica) cut() {
+	r.cutAt = 0
 	if data := r.leader.Cut(); data != nil {
 		check(r.raft.Propose(data))
 		r.proposed++

@@ -8,21 +8,14 @@ import (
 	"github.com/sluicemq/sluice/gateway/route"
 )
 
-var queues = []message.Address{"queue://a", "queue://b", "queue://c"}
+var queues = []message.Address{"queue://a", "queue://b", "queue://c", visited}
 
-// script is what a client does. It runs as a coroutine, so that it can wait.
-func (c *client) script(yield func(struct{}) bool) {
-	defer func() {
-		if r := recover(); r != nil && r != (died{}) {
-			panic(r)
-		}
-	}()
+// stay is the script of a connection that lasts as long as its edge, and consumes from every queue.
+func (c *client) stay() {
 	w := c.world
-	c.yield = yield
-	c.ask(link.Command{Op: link.OpenConnection, ID: c.id, Data: link.Encode(link.Connection{})})
-	c.router.Issue(link.Command{Op: link.Subscribe, ID: c.consumer, Data: c.terms})
-	c.sources[link.Home] = &source{Leg: c.router.Home()}
-	producers := []uint64{c.openProducer(queues[:1]), c.openProducer(queues[1:2]), c.openProducer(queues[2:]), c.openProducer(queues[1:])}
+	c.openAs("")
+	c.subscribe("queue://>")
+	producers := []uint64{c.openProducer(queues[:1]), c.openProducer(queues[1:2]), c.openProducer(queues[2:3]), c.openProducer(queues[1:3])}
 	for ; ; c.pause() {
 		switch choice := w.random.IntN(8); {
 		case c.router.Stalled(): // A real connection is not read meanwhile.
@@ -56,7 +49,7 @@ func (c *client) send(producer uint64, t *transaction) {
 	} else {
 		command.Tx, command.Flags = t.id, 0
 	}
-	m := message.Message{ID: message.ID{Origin: c.connection(), Number: c.newID()}, Format: message.Lines, Kind: message.Text,
+	m := message.Message{ID: message.ID{Origin: c.connection, Number: c.newID()}, Format: message.Lines, Kind: message.Text,
 		Persistent: true, To: targets[0], Body: []byte(c.world.sent(whole, producer, targets))}
 	command.Data = m.Append(nil)
 	c.router.Send(&command)
@@ -73,7 +66,7 @@ func (c *client) settle(outcome link.Outcome, tx uint64) *delivery {
 	if d.dead && outcome == link.Nack {
 		outcome = link.Ack
 	}
-	if d.holder == (holder{c.edge, route.ShardOf(d.tag)}) { // Otherwise this edge has been expired, and has yet to hear.
+	if d.holder == (holder{c, route.ShardOf(d.tag)}) { // Otherwise this edge has been expired, and has yet to hear.
 		d.outcome = outcome
 		d.holder = holder{}
 	}
@@ -107,7 +100,7 @@ func (c *client) work(producers []uint64) *transaction {
 }
 
 func (c *client) commitOrAbort(t *transaction) {
-	end := link.Command{Op: link.Abort, ID: c.id, Tx: t.id, Outcome: link.Release}
+	end := link.Command{Op: link.Abort, ID: uint64(c.connection), Tx: t.id, Outcome: link.Release}
 	if c.world.oneIn(5) {
 		c.ask(end)
 	} else {

@@ -47,6 +47,7 @@ func simulate(seed uint64) (w *world, err error) {
 		last = w.trace.Sum64()
 		w.run(quietLength)
 	}
+	w.checkVisitors()
 	for shard := range link.ShardID(shards) {
 		w.agree(shard)
 		for _, q := range w.leaderOf(shard).state.Queues {
@@ -59,7 +60,7 @@ func simulate(seed uint64) (w *world, err error) {
 }
 
 func TestClusterKeepsItsPromisesUnderFaults(t *testing.T) {
-	var confirmed, faults int
+	var confirmed, early, faults int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		w, err := simulate(seed)
 		if err != nil {
@@ -71,10 +72,11 @@ func TestClusterKeepsItsPromisesUnderFaults(t *testing.T) {
 			}
 		}
 		faults += w.faults
+		early += w.early
 	}
-	t.Logf("%d seeds, %d faults and changes, %d confirmed messages", *seeds, faults, confirmed)
-	if confirmed < int(*seeds) {
-		t.Fatal("hardly anything was confirmed, so the run shows nothing")
+	t.Logf("%d seeds, %d faults and changes, %d confirmed messages, %d early answers", *seeds, faults, confirmed, early)
+	if min(confirmed, early) < int(*seeds) {
+		t.Fatal("hardly anything was confirmed or answered early, so the run shows nothing")
 	}
 }
 

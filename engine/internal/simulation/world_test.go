@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	nodes  = 4 // of which three found each shard
-	shards = 3
-	edges  = 2
-	hosts  = nodes + edges
+	nodes    = 4 // of which three found each shard
+	shards   = 3
+	edges    = 2
+	visitors = 3 // on each edge at a time
+	hosts    = nodes + edges
 )
 
 // world is the clock and the network. Times are milliseconds.
@@ -223,6 +224,24 @@ func (w *world) strike() {
 			home.moveQueue(queues[w.random.IntN(len(queues))], 1+shard%(shards-1))
 		}
 	}
+}
+
+// strikeLeader kills or cuts off a leader that has just answered early, and perhaps kills an edge or keeps it from the next leader.
+func (w *world) strikeLeader(leader *replica) {
+	w.after(w.random.Int64N(60), func() {
+		w.faults++
+		if w.oneIn(3) {
+			w.partition(leader.node)
+		} else {
+			w.crash(leader.node)
+		}
+		switch edge := w.random.IntN(edges); w.random.IntN(4) {
+		case 0, 1:
+			w.partition(nodes + edge)
+		case 2:
+			w.edges[edge].die()
+		}
+	})
 }
 
 // partition cuts a host off from some others for a while, in one direction or in both.
