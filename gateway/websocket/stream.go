@@ -3,7 +3,6 @@ package websocket
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -19,7 +18,7 @@ const closeTimeout = time.Second
 // stream is a WebSocket as a net.Conn, with the addresses and deadlines of its socket. A deadline that
 // passes ends the connection.
 type stream struct {
-	*corkedSocket
+	*sharedSocket
 	ws      *websocket.Conn
 	message io.Reader // being read
 	frames  *frameWriter
@@ -28,11 +27,11 @@ type stream struct {
 	closed  chan struct{}
 }
 
-func newStream(ws *websocket.Conn, socket *corkedSocket, protocol string) *stream {
+func newStream(ws *websocket.Conn, socket *sharedSocket, protocol string) *stream {
 	ws.SetReadLimit(-1) // no message is kept whole, and the protocols have limits of their own
-	s := &stream{corkedSocket: socket, ws: ws, closed: make(chan struct{})}
+	s := &stream{sharedSocket: socket, ws: ws, closed: make(chan struct{})}
 	if protocol == STOMP {
-		s.frames = &frameWriter{ws: ws}
+		s.frames = &frameWriter{socket: socket}
 	}
 	return s
 }
@@ -55,13 +54,13 @@ func (s *stream) Read(p []byte) (n int, err error) {
 }
 
 func (s *stream) Write(p []byte) (n int, err error) {
-	s.cork()
-	if s.frames != nil {
-		err = s.frames.write(p)
-	} else {
-		err = s.ws.Write(context.Background(), websocket.MessageBinary, p)
-	}
-	err = errors.Join(err, s.uncork())
+	err = s.gather(func() {
+		if s.frames != nil {
+			s.frames.write(p)
+		} else {
+			s.add(final|binaryMessage, p)
+		}
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -75,7 +74,7 @@ func (s *stream) Close() error {
 		go func() {
 			defer close(s.closed)
 			_ = s.ws.Close(websocket.StatusNormalClosure, "")
-			_ = s.corkedSocket.Close()
+			_ = s.sharedSocket.Close()
 		}()
 	})
 	return nil
@@ -89,45 +88,10 @@ func (s *stream) finish() {
 	<-s.closed
 }
 
-// corkedSocket gathers the messages of one Write, which the library would send with a system call each.
-type corkedSocket struct {
-	net.Conn
-	mu       sync.Mutex    // the library answers pings from the reading goroutine
-	gathered *bufio.Writer // nil unless corked
-}
-
-var corks = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
-
-func (c *corkedSocket) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.gathered != nil {
-		return c.gathered.Write(p)
-	}
-	return c.Conn.Write(p)
-}
-
-func (c *corkedSocket) cork() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.gathered = corks.Get().(*bufio.Writer)
-	c.gathered.Reset(c.Conn)
-}
-
-func (c *corkedSocket) uncork() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	err := c.gathered.Flush()
-	c.gathered.Reset(nil)
-	corks.Put(c.gathered)
-	c.gathered = nil
-	return err
-}
-
-// upgrader puts a corkedSocket between the library and the connection that it hijacks.
+// upgrader puts a sharedSocket between the library and the connection that it hijacks.
 type upgrader struct {
 	http.ResponseWriter
-	socket *corkedSocket
+	socket *sharedSocket
 }
 
 func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
@@ -135,7 +99,7 @@ func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	u.socket = &corkedSocket{Conn: conn}
+	u.socket = &sharedSocket{Conn: conn}
 	buffers.Writer.Reset(u.socket)
 	return u.socket, buffers, nil
 }

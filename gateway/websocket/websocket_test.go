@@ -2,10 +2,12 @@ package websocket
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -90,6 +92,43 @@ func TestEachFrameIsOneMessageHoweverItIsWritten(t *testing.T) {
 		if _, _, err := ws.Read(t.Context()); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
 			t.Fatalf("the end came as %v", err)
 		}
+	}
+}
+
+func TestMessagesOfEveryLengthComeWholeBetweenPongs(t *testing.T) {
+	var frames []string
+	for _, length := range []int{125, 126, 65535, 65536, 200_000} {
+		frames = append(frames, "MESSAGE\n\n"+strings.Repeat("x", length-len("MESSAGE\n\n\x00"))+"\x00")
+	}
+	ws := dial(t, func(conn net.Conn, _ string) {
+		go func() { _, _ = io.Copy(io.Discard, conn) }() // which answers the pings
+		for err := error(nil); err == nil; {
+			_, err = io.WriteString(conn, strings.Join(frames, "\n")+"\n")
+		}
+	})
+	ws.SetReadLimit(-1)
+	ponged := make(chan error, 1)
+	go func() { ponged <- errors.Join(ws.Ping(t.Context()), ws.Ping(t.Context()), ws.Ping(t.Context())) }()
+	for more := true; more; more = len(ponged) == 0 {
+		for _, want := range frames {
+			expect(t, ws, websocket.MessageText, want)
+		}
+	}
+	if err := <-ponged; err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestNoMessageFollowsTheCloseFrame(t *testing.T) {
+	late := make(chan error)
+	ws := dial(t, func(conn net.Conn, _ string) {
+		_, _ = io.ReadAll(conn)
+		_, err := io.WriteString(conn, "\n")
+		late <- err
+	})
+	_ = ws.Close(websocket.StatusNormalClosure, "")
+	if err := <-late; !errors.Is(err, net.ErrClosed) {
+		t.Errorf("the write gave %v", err)
 	}
 }
 
