@@ -153,7 +153,7 @@ func (o *openWire) readFrame() error {
 	failure := OpenWireFailure(command)
 	switch command := command.(type) {
 	case *frame.BrokerInfo:
-		if !o.answered && isArtemis(command) {
+		if !o.answered && IsArtemis(command) {
 			o.product = Artemis
 		}
 	case *frame.Response:

@@ -20,10 +20,11 @@ func openWireProduct(theirs *frame.WireFormatInfo) Product {
 	return productOf(cmp.Or(theirs.ProviderName, string(ActiveMQ)))
 }
 
-// isArtemis tells it from the ActiveMQ that it says it is: its id is a UUID, and its URL holds a Java socket address.
-func isArtemis(b *frame.BrokerInfo) bool {
-	_, address, _ := strings.Cut(b.URL, "://")
-	return strings.Count(b.ID, "-") == 4 && !strings.Contains(b.ID, ":") && strings.Contains(address, "/")
+// IsArtemis tells it from the ActiveMQ that it says it is: its id is a UUID, and its URL holds a Java socket address,
+// or in later versions has no scheme.
+func IsArtemis(b *frame.BrokerInfo) bool {
+	_, address, hasScheme := strings.Cut(b.URL, "://")
+	return strings.Count(b.ID, "-") == 4 && !strings.Contains(b.ID, ":") && (!hasScheme || strings.Contains(address, "/"))
 }
 
 func (o *openWire) modelOf(in *frame.Message, from *Subscription) *Message {
