@@ -193,6 +193,8 @@ func TestBenchExplainsBadFlags(t *testing.T) {
 		"--pid 0":                   "--pid 0 is no process",
 		"durable":                   "cannot connect to stomp://" + nobody,
 
+		"durable --server nats://" + nobody:  "core NATS only passes",
+		"--consume-from nats://" + nobody:    "only from NATS",
 		"groups --rabbitmq amqp://" + nobody: "which RabbitMQ does not speak",
 	} {
 		p := harness.Start(t, append([]string{"bench", "--server", "stomp://" + nobody}, strings.Fields(args)...)...)

@@ -76,11 +76,11 @@ The flags from --kind to --delay change the shape of each.
 }
 
 func (b *benchFlags) findBroker(servers string, login client.Login) (err error) {
-	b.broker.Producers, err = client.ParseServers(servers, login)
+	b.broker.Producers, err = bench.ParseServers(servers, login)
 	if err != nil {
 		return fmt.Errorf("--server: %w", err)
 	}
-	b.broker.Consumers, err = client.ParseServers(cmp.Or(b.consumeFrom, servers), login)
+	b.broker.Consumers, err = bench.ParseServers(cmp.Or(b.consumeFrom, servers), login)
 	if err != nil {
 		return fmt.Errorf("--consume-from: %w", err)
 	} else if b.rabbitMQ == "" {

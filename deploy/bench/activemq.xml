@@ -5,6 +5,7 @@
     <mq:transportConnectors>
       <mq:transportConnector uri="tcp://${openwire}?transport.tcpNoDelay=true"/>
       <mq:transportConnector uri="stomp://${stomp}?transport.tcpNoDelay=true"/>
+      <mq:transportConnector uri="amqp://${amqp}?transport.tcpNoDelay=true"/>
     </mq:transportConnectors>
     <mq:persistenceAdapter>
       <mq:kahaDB directory="data/store" preallocationStrategy="zeros" journalDiskSyncStrategy="always"/>

@@ -22,6 +22,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sluicemq/sluice/internal/bench"
+	"github.com/sluicemq/sluice/internal/bench/load"
 	"github.com/sluicemq/sluice/internal/client"
 	"github.com/sluicemq/sluice/internal/config"
 )
@@ -30,6 +31,7 @@ import (
 type comparison struct {
 	sluice, source, rabbitMQPrefix, data string
 	warmUp, jvmWarmUp, duration          time.Duration
+	sync                                 time.Duration // It is what a sync on the data disk was found to take.
 	runs                                 int
 	protocols                            []client.Protocol
 	cores                                cores
@@ -119,17 +121,17 @@ func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
 		}
 		defer func() { err = errors.Join(err, unmount()) }()
 	}
-	sync, err := syncTime(c.data)
+	c.sync, err = syncTime(c.data)
 	if err != nil {
 		return err
-	} else if sync < c.topology.sync {
-		return fmt.Errorf("a sync on the slow disk takes only %s", sync)
+	} else if c.sync < c.topology.sync {
+		return fmt.Errorf("a sync on the slow disk takes only %s", c.sync)
 	}
 	t := &table{topology: c.topology, scenarios: c.scenarios, protocols: c.protocols, cells: map[cellKey]cell{}}
 	t.notes = []string{c.cores.describe(c.topology.routes), c.describeRuns(),
-		fmt.Sprintf("Writing and syncing 4 KiB on the data disk takes %d µs.", sync.Microseconds())}
+		fmt.Sprintf("Writing and syncing 4 KiB on the data disk takes %d µs.", c.sync.Microseconds())}
 	for _, each := range c.topology.columns {
-		if each.isPeer() && each.missing(c) != "" {
+		if each.missing != nil && each.missing(c) != "" {
 			t.notes = append(t.notes, fmt.Sprintf("%s was skipped: %s.", each.title, each.missing(c)))
 			fmt.Fprintln(os.Stderr, t.notes[len(t.notes)-1])
 			continue
@@ -164,8 +166,12 @@ type trial struct {
 
 // trials lists a column's runs. Those of one cell lie apart, so that a passing disturbance spoils only one of them.
 func (c *comparison) trials(in column) (once []trial) {
+	protocols := c.protocols
+	if in.role == ceiling {
+		protocols = []client.Protocol{load.NATS}
+	}
 	for _, s := range c.scenarios {
-		for _, protocol := range c.protocols {
+		for _, protocol := range protocols {
 			if in.enters == nil || in.enters(s, protocol) {
 				once = append(once, trial{s, protocol})
 			}
@@ -189,7 +195,7 @@ func (c *comparison) fill(ctx context.Context, t *table, in column) error {
 				return err
 			}
 			if b.version != "" {
-				t.note(b.version + " was a peer.")
+				t.note(b.version + " was measured.")
 			}
 		}
 		result, err := b.measure(ctx, each.Scenario, each.protocol)
@@ -224,9 +230,9 @@ func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol client.
 		}
 	}
 	var complaint bytes.Buffer
-	load := command(ctx, b.cores.load, b.sluice, args...)
-	load.Stderr = &complaint
-	line, err := load.Output()
+	cmd := command(ctx, b.cores.load, b.sluice, args...)
+	cmd.Stderr = &complaint
+	line, err := cmd.Output()
 	if err != nil {
 		return result, errors.New(cmp.Or(strings.TrimSpace(strings.TrimPrefix(complaint.String(), "sluice: ")), err.Error()))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/integration/harness"
 	"github.com/sluicemq/sluice/internal/bench"
+	"github.com/sluicemq/sluice/internal/bench/load"
 	"github.com/sluicemq/sluice/internal/client"
 )
 
@@ -68,12 +69,9 @@ func TestRatiosAreOfMediansAndToTheBestPeer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	columns := []column{{title: "Sluice"}, {title: "Three nodes"}, {title: "A"}, {title: "B"}, {title: "C"}}
+	columns := []column{{title: "Sluice"}, {title: "Three nodes"}, {title: "A", role: peer}, {title: "B", role: peer}, {title: "C", role: peer}, {title: "Ceiling", role: ceiling}}
 	for i := range columns {
 		columns[i].key = columns[i].title
-		if i > 1 {
-			columns[i].missing = missingActiveMQ
-		}
 	}
 	got := &table{columns: columns, scenarios: scenarios, protocols: []client.Protocol{client.STOMP, client.AMQP}, cells: map[cellKey]cell{}}
 	for i, runs := range [][]bench.Result{
@@ -87,14 +85,15 @@ func TestRatiosAreOfMediansAndToTheBestPeer(t *testing.T) {
 			got.enter(columns[i], scenarios[1], client.STOMP, r)
 		}
 	}
+	got.enter(columns[5], scenarios[1], load.NATS, bench.Result{P50: 200, P99: 300})
 	got.cells[cellKey{"C", "durable", client.STOMP}] = cell{failed: true}
 	got.failed(columns[4], " over STOMP", errors.New("lost"))
-	want := `| Scenario | Protocol | Sluice | Three nodes | A | B | C | Ratio | Ratio, three nodes |
-|---|---|--:|--:|--:|--:|--:|--:|--:|
-| Durable, msg/s | STOMP | 1,200,000 ±20% | 600,000 | 50,000 | 100,000 ±10% | failed | 12.0 | 6.0 |
-| | AMQP | | | | | | | |
-| Transient latency, p50 / p99 µs | STOMP | 400 ±0% / 1,000 ±100% | 100 / 500 | 300 / 9,000 | 450 ±0% / 2,500 ±0% | | 0.75 / 2.5 | 3.0 / 5.0 |
-| | AMQP | | | | | | | |
+	want := `| Scenario | Protocol | Sluice | Three nodes | A | B | C | Ceiling | Ratio | Ratio, three nodes |
+|---|---|--:|--:|--:|--:|--:|--:|--:|--:|
+| Durable, msg/s | STOMP | 1,200,000 ±20% | 600,000 | 50,000 | 100,000 ±10% | failed | | 12.0 | 6.0 |
+| | AMQP | | | | | | | | |
+| Transient latency, p50 / p99 µs | STOMP | 400 ±0% / 1,000 ±100% | 100 / 500 | 300 / 9,000 | 450 ±0% / 2,500 ±0% | | 200 / 300 | 0.75 / 2.5 | 3.0 / 5.0 |
+| | AMQP | | | | | | 200 / 300 | | |
 
 - C failed over STOMP: lost
 `

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/internal/bench"
+	"github.com/sluicemq/sluice/internal/bench/load"
 	"github.com/sluicemq/sluice/internal/client"
 )
 
@@ -64,10 +65,15 @@ func measuresOf(s bench.Scenario) []measure {
 		return []measure{{"MB/s", false, func(r bench.Result) []float64 { return []float64{r.MBPerSecond} }}}
 	case s.Rate > 0:
 		return []measure{{"p50 / p99 µs", true, func(r bench.Result) []float64 { return []float64{r.P50, r.P99} }}}
-	case s.Kind != bench.Queue && s.Consumers > 1:
-		return []measure{{"deliveries/s", false, rate}}
 	}
-	return []measure{{"msg/s", false, rate}}
+	all := []measure{{"msg/s", false, rate}}
+	if s.Kind != bench.Queue && s.Consumers > 1 {
+		all[0].unit = "deliveries/s"
+	}
+	if !s.Persistent {
+		all = append(all, measure{"CPU µs each", true, func(r bench.Result) []float64 { return []float64{r.CPUPerDelivery} }})
+	}
+	return all
 }
 
 func (t *table) enter(in column, s bench.Scenario, protocol client.Protocol, r bench.Result) {
@@ -81,7 +87,7 @@ func (t *table) enter(in column, s bench.Scenario, protocol client.Protocol, r b
 }
 
 func (t *table) failed(in column, where string, err error) {
-	t.sluiceFailed = t.sluiceFailed || !in.isPeer()
+	t.sluiceFailed = t.sluiceFailed || in.role == own
 	t.notes = append(t.notes, fmt.Sprintf("%s failed%s: %v", in.title, where, err))
 	fmt.Fprintln(os.Stderr, t.notes[len(t.notes)-1])
 }
@@ -94,11 +100,10 @@ func (t *table) note(note string) {
 
 // rated lists the columns that have a ratio to the best peer: those of Sluice, if there is any peer.
 func (t *table) rated() []column {
-	own := slices.DeleteFunc(slices.Clone(t.columns), column.isPeer)
-	if len(own) == len(t.columns) {
+	if !slices.ContainsFunc(t.columns, func(c column) bool { return c.role == peer }) {
 		return nil
 	}
-	return own
+	return slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return c.role != own })
 }
 
 func (t *table) String() string {
@@ -132,12 +137,16 @@ func (t *table) row(s bench.Scenario, protocol client.Protocol, m measure) (cell
 	medians := map[string][]float64{}
 	var peers [][]float64
 	for i, each := range t.columns {
-		own, text := m.summarise(t.cells[cellKey{each.key, s.Name, protocol}])
-		medians[each.key] = own
-		if first := medians[t.columns[0].key]; t.topology.routes && i > 0 && first != nil && own != nil {
-			text += " (" + figures(m.advantage(own, first)) + ")"
-		} else if each.isPeer() && own != nil {
-			peers = append(peers, own)
+		key := cellKey{each.key, s.Name, protocol}
+		if each.role == ceiling {
+			key.protocol = load.NATS
+		}
+		median, text := m.summarise(t.cells[key])
+		medians[each.key] = median
+		if first := medians[t.columns[0].key]; t.topology.routes && i > 0 && first != nil && median != nil {
+			text += " (" + figures(m.advantage(median, first)) + ")"
+		} else if each.role == peer && median != nil {
+			peers = append(peers, median)
 		}
 		cells = append(cells, text)
 	}

@@ -24,31 +24,49 @@ type topology struct {
 // column is one broker, reached in one way.
 type column struct {
 	key, title string
+	role       role
 	start      func(context.Context, *broker) error
 	enters     func(bench.Scenario, client.Protocol) bool // It is nil for a column that runs everything.
-	missing    func(*comparison) string                   // It says how to install a peer that is missing, and is nil for Sluice.
+	missing    func(*comparison) string                   // It says how to install a peer that is missing.
 }
 
+// role is a column's part in the ratios.
+type role int
+
+const (
+	own role = iota // It is Sluice.
+	peer
+	ceiling // It promises less than a broker does, so it is in no ratio. It speaks a protocol of its own.
+)
+
 var (
-	single = []column{
+	brokers = []column{
 		{key: "sluice", title: "Sluice", start: route{}.start},
-		{key: "activemq", title: "ActiveMQ", start: startActiveMQ, missing: missingActiveMQ,
+		{key: "activemq5", title: "ActiveMQ 5", role: peer, start: startActiveMQ5, missing: missingActiveMQ5,
 			// Debian's build has no AMQP.
 			enters: func(_ bench.Scenario, p client.Protocol) bool { return p != client.AMQP }},
-		{key: "classic", title: "RabbitMQ classic", start: rabbitMQ{1, "classic"}.start, missing: missingRabbitMQ,
+		{key: "activemq6", title: "ActiveMQ 6", role: peer, start: startActiveMQ6, missing: missingMaven},
+		{key: "artemis", title: "Artemis", role: peer, start: startArtemis, missing: missingMaven,
+			// It has no virtual topics, and over STOMP neither temporary queues nor acknowledgements in transactions.
+			enters: func(s bench.Scenario, p client.Protocol) bool {
+				return s.Kind != bench.VirtualTopic && (p != client.STOMP || s.Name != "request-reply" && s.Name != "receive-send")
+			}},
+		{key: "classic", title: "RabbitMQ classic", role: peer, start: rabbitMQ{1, "classic"}.start, missing: missingRabbitMQ,
 			// Classic queues confirm without syncing.
 			enters: func(s bench.Scenario, p client.Protocol) bool { return !s.Persistent && butOpenWire(s, p) }},
-		{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
+		{key: "quorum", title: "RabbitMQ quorum", role: peer, start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
 	}
+
+	single = append(slices.Clone(brokers), column{key: "nats", title: "Core NATS", role: ceiling, start: startNATS})
 
 	topologies = map[string]topology{
 		"single":   {columns: single, scenarios: []string{"standard"}},
 		"features": {columns: single, scenarios: []string{"durable", "features"}, alone: true},
 		"slow-disk": {sync: 3 * time.Millisecond, scenarios: []string{"durable", "many-queues", "round-trips"},
-			columns: slices.Insert(slices.Clone(single), 1, column{key: "three-nodes", title: "Three nodes", start: startCluster})},
+			columns: slices.Insert(slices.Clone(brokers), 1, column{key: "three-nodes", title: "Three nodes", start: startCluster})},
 		"cluster": {prefix: "Three nodes: ", scenarios: []string{"durable", "fanout", "many-queues", "durable-sync"}, columns: []column{
 			{key: "sluice", title: "Sluice", start: startCluster},
-			{key: "quorum", title: "RabbitMQ quorum", start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
+			{key: "quorum", title: "RabbitMQ quorum", role: peer, start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
 		}},
 		"routes": {routes: true, scenarios: []string{"transient", "durable", "fanout", "latency-transient"}, columns: []column{
 			{key: "direct", title: "Direct", start: route{}.start},
@@ -61,8 +79,6 @@ var (
 		}},
 	}
 )
-
-func (c column) isPeer() bool { return c.missing != nil }
 
 func butOpenWire(_ bench.Scenario, p client.Protocol) bool { return p != client.OpenWire }
 

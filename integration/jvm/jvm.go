@@ -3,6 +3,7 @@
 package jvm
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -17,23 +18,41 @@ import (
 // ClassPath is a program's classes and libraries, with colons between them.
 type ClassPath string
 
-// Build compiles the sources in a folder against the libraries that its pom.xml lists, unless that has been done.
+// Tools is a shell command that succeeds if Compile has what it needs.
+const Tools = "command -v javac && command -v mvn"
+
+// Build is Compile for a test.
 func Build(t testing.TB, dir string) ClassPath {
 	t.Helper()
-	harness.Need(t, "a JDK and Maven", "sh", "-c", "command -v javac && command -v mvn")
-	dir, err := filepath.Abs(dir)
+	harness.Need(t, "a JDK and Maven", "sh", "-c", Tools)
+	classes, err := Compile(dir)
 	must(t, err)
+	return classes
+}
+
+// Compile compiles the sources in a folder against the libraries that its pom.xml lists, unless that has been done.
+func Compile(dir string) (ClassPath, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	own, err := packageDir()
+	if err != nil {
+		return "", err
+	}
 	// The tests of several packages may ask for one program at the same time.
 	lock, err := os.Open(dir)
-	must(t, err)
+	if err != nil {
+		return "", err
+	}
 	defer lock.Close()
-	must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
-	if output, err := exec.Command("make", "-s", "-C", dir, "-f", filepath.Join(packageDir(t), "Makefile")).CombinedOutput(); err != nil {
-		t.Fatalf("building %s: %v\n%s", dir, err, output)
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	} else if output, err := exec.Command("make", "-s", "-C", dir, "-f", filepath.Join(own, "Makefile")).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", dir, err, output)
 	}
 	libraries, err := os.ReadFile(filepath.Join(dir, "build/classpath"))
-	must(t, err)
-	return ClassPath(filepath.Join(dir, "build/classes") + ":" + strings.TrimSpace(string(libraries)))
+	return ClassPath(filepath.Join(dir, "build/classes") + ":" + strings.TrimSpace(string(libraries))), err
 }
 
 // Start runs java until the test ends. The arguments are options, a class and its arguments. A test's JVM gets the options
@@ -67,7 +86,7 @@ const (
 // listen at, such as tcp://127.0.0.1:61616 for OpenWire.
 func ActiveMQ(t testing.TB, arguments ...string) *harness.Process {
 	t.Helper()
-	broker := Build(t, filepath.Join(packageDir(t), "activemq")).Start(t, append([]string{"ActiveMQ"}, arguments...)...)
+	broker := buildPeer(t, "activemq").Start(t, append([]string{"ActiveMQ"}, arguments...)...)
 	broker.AwaitLog("ActiveMQ is ready")
 	return broker
 }
@@ -76,15 +95,21 @@ func ActiveMQ(t testing.TB, arguments ...string) *harness.Process {
 func Artemis(t testing.TB) (address string) {
 	t.Helper()
 	address = harness.FreeAddress(t)
-	Build(t, filepath.Join(packageDir(t), "artemis")).Start(t, "Artemis", address).AwaitLog("Artemis is ready")
+	buildPeer(t, "artemis").Start(t, "Artemis", address).AwaitLog("Artemis is ready")
 	return address
 }
 
-func packageDir(t testing.TB) string {
+// buildPeer builds one of the programs beside this package.
+func buildPeer(t testing.TB, name string) ClassPath {
 	t.Helper()
-	dir, err := exec.Command("go", "list", "-find", "-f", "{{.Dir}}", "github.com/sluicemq/sluice/integration/jvm").Output()
+	own, err := packageDir()
 	must(t, err)
-	return strings.TrimSpace(string(dir))
+	return Build(t, filepath.Join(own, name))
+}
+
+func packageDir() (string, error) {
+	dir, err := exec.Command("go", "list", "-find", "-f", "{{.Dir}}", "github.com/sluicemq/sluice/integration/jvm").Output()
+	return strings.TrimSpace(string(dir)), err
 }
 
 func must(t testing.TB, err error) {

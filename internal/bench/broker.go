@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 
 	"github.com/sluicemq/sluice/internal/bench/load"
@@ -31,7 +32,11 @@ func (b *Broker) Check(s Scenario) error {
 			return errors.New("the servers of one list must have one protocol: name the consumers' with --consume-from")
 		}
 	}
-	switch {
+	switch nats := b.Producers[0].Protocol == load.NATS; {
+	case nats != (b.Consumers[0].Protocol == load.NATS):
+		return errors.New("what is sent to NATS can be consumed only from NATS")
+	case nats && !s.suitsNATS():
+		return fmt.Errorf("%s: %w: core NATS only passes each message to every subscriber that is there, and keeps, confirms and selects nothing", s.Name, ErrUnsupported)
 	case b.RabbitMQ == nil:
 	case b.RabbitMQ.Protocol != client.AMQP:
 		return errors.New("--rabbitmq is the URL of an AMQP listener, such as amqp://guest:guest@localhost")
@@ -42,14 +47,31 @@ func (b *Broker) Check(s Scenario) error {
 	case s.Kind == DurableTopic || s.Kind == VirtualTopic || s.Selectors || s.Groups > 0 || s.Delay > 0 ||
 		(s.Transaction > 0 || s.Name == "receive-send") && b.Producers[0].Protocol == client.AMQP ||
 		s.Name == "request-reply" && b.Producers[0].Protocol == client.STOMP:
-		return fmt.Errorf("%s: %w", s.Name, ErrUnsupported)
+		return fmt.Errorf("%s: %w: selectors, groups, delays, durable and virtual topics, AMQP's transactions and STOMP's temporary queues "+
+			"are in ActiveMQ's dialect, which RabbitMQ does not speak", s.Name, ErrUnsupported)
 	}
 	_, err := measure(b.PIDs)
 	return err
 }
 
-// ErrUnsupported is why a shape cannot be run on RabbitMQ.
-var ErrUnsupported = errors.New("selectors, groups, delays, durable and virtual topics, AMQP's transactions and STOMP's temporary queues are in ActiveMQ's dialect, which RabbitMQ does not speak")
+// ErrUnsupported says that a broker lacks something that a shape needs.
+var ErrUnsupported = errors.New("this broker cannot run it")
+
+func (s Scenario) suitsNATS() bool {
+	return s.plan == streaming && (s.Kind == Topic || s.Kind == Queue && s.Consumers == 1) &&
+		!s.Persistent && !s.Ack && !s.Selectors && max(s.Window, s.Transaction, s.Priorities, s.Groups) == 0 && s.Delay == 0
+}
+
+// ParseServers reads what client.ParseServers does, or one nats://host:port.
+func ParseServers(list string, login client.Login) ([]client.Server, error) {
+	u, err := url.Parse(list)
+	if err != nil || u.Scheme != "nats" {
+		return client.ParseServers(list, login)
+	} else if u.Port() == "" || u.User != nil {
+		return nil, errors.New("a NATS server is nats://host:port, without a login")
+	}
+	return []client.Server{{Protocol: load.NATS, URL: u}}, nil
+}
 
 // Protocols names the producers' protocol, and the consumers' if it is another.
 func (b *Broker) Protocols() string {
@@ -74,6 +96,8 @@ type place struct {
 func (b *Broker) address(side []client.Server, p place) string {
 	queue, topic := "/queue/", "/topic/"
 	switch amqp := side[0].Protocol == client.AMQP; {
+	case side[0].Protocol == load.NATS:
+		return p.name
 	case amqp && b.RabbitMQ != nil:
 		queue, topic = "/queues/", "/exchanges/amq.topic/"
 	case amqp || side[0].Protocol == client.OpenWire:

@@ -3,6 +3,7 @@
   <groupId>com.github.sluicemq</groupId>
   <artifactId>activemq</artifactId>
   <version>0</version>
+  <packaging>pom</packaging>
   <description>The class path of ActiveMQ as a peer.</description>
 
   <properties>

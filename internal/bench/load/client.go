@@ -1,5 +1,5 @@
-// Package load is a STOMP, AMQP 1.0 and OpenWire client made for load. It writes and reads in batches, and allocates nothing
-// for a message. It promises to report every refusal, and to count a message as confirmed only if the broker said so.
+// Package load is a STOMP, AMQP 1.0, OpenWire and NATS client made for load. It writes and reads in batches, and allocates
+// nothing for a message. It promises to report every refusal, and to count a message as confirmed only if the broker said so.
 //
 // A connection has one goroutine of its own, which reads. One other goroutine, its owner, calls its methods.
 package load

@@ -26,7 +26,7 @@ const (
 // errLeft ends the reading when the broker has agreed to our leaving.
 var errLeft = errors.New("the connection is closed")
 
-var protocols = map[client.Protocol]func(*Conn) protocol{client.STOMP: newSTOMP, client.AMQP: newAMQP, client.OpenWire: newOpenWire}
+var protocols = map[client.Protocol]func(*Conn) protocol{client.STOMP: newSTOMP, client.AMQP: newAMQP, client.OpenWire: newOpenWire, NATS: newNATS}
 
 // Conn is a connection to a broker.
 type Conn struct {

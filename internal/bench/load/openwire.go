@@ -26,6 +26,7 @@ type openWire struct {
 	responses answers
 	session   frame.ID
 	left      bool // The broker has answered our leaving.
+	repeats   bool // The broker is Artemis, which answers some sends twice when several are under way.
 
 	marks        []frame.Message // For each of Options.Marks, it has a message with only those fields.
 	senders      int64
@@ -44,8 +45,18 @@ type openWireConsumer struct {
 	id          frame.ID
 	destination frame.Destination
 	unacked     int
-	last        frame.MessageID
-	lastText    []byte // The strings of last point into it, since the input does not last.
+	first, last keptID // Artemis needs both.
+}
+
+// keptID is a message's id whose strings point into its own text, since the input does not last.
+type keptID struct {
+	frame.MessageID
+	text []byte
+}
+
+func (k *keptID) set(id *frame.MessageID) {
+	k.MessageID, k.text = *id, append(append(k.text[:0], id.Text...), id.Producer.Connection...)
+	k.Text, k.Producer.Connection = packed.Text(k.text[:len(id.Text)]), packed.Text(k.text[len(id.Text):])
 }
 
 func newOpenWire(c *Conn) protocol { return &openWire{Conn: c} }
@@ -141,8 +152,10 @@ func (o *openWire) onCommand(command frame.Command) error {
 		return o.onDispatch(command)
 	case *frame.WireFormatInfo:
 		o.logIn(command)
+	case *frame.BrokerInfo:
+		o.repeats = client.IsArtemis(command)
 	case *frame.Response:
-		if request := uint32(command.Correlation); command.Err == nil && !o.responses.answer(request, request, nil) {
+		if request := uint32(command.Correlation); command.Err == nil && !o.responses.answer(request, request, nil) && !o.repeats {
 			return fmt.Errorf("the broker answered the command %d twice, or unasked", request)
 		} else if o.left {
 			return errLeft
@@ -156,14 +169,15 @@ func (o *openWire) onDispatch(d *frame.MessageDispatch) error {
 	if index < 0 || index >= int64(len(o.consumers)) || d.Message == nil {
 		return fmt.Errorf("the broker sent the consumer %d a delivery that it never asked for", d.Consumer.Value)
 	}
-	c, id := o.consumers[index], &d.Message.ID
-	c.lastText = append(append(c.lastText[:0], id.Text...), id.Producer.Connection...)
-	c.last = *id
-	c.last.Text, c.last.Producer.Connection = packed.Text(c.lastText[:len(id.Text)]), packed.Text(c.lastText[len(id.Text):])
+	c := o.consumers[index]
+	if c.unacked == 0 {
+		c.first.set(&d.Message.ID)
+	}
+	c.last.set(&d.Message.ID)
 	c.unacked++
 	if o.Transact {
 		o.held = append(o.held, c.takeAck())
-		c.lastText = nil // The acknowledgement points into it.
+		c.first, c.last = keptID{}, keptID{} // The acknowledgement keeps their text.
 	} else if c.unacked == o.ackAfter {
 		o.due = append(o.due, c)
 	}
@@ -181,7 +195,7 @@ func (o *openWire) acknowledge(c *openWireConsumer) {
 func (c *openWireConsumer) takeAck() frame.MessageAck {
 	count := int32(c.unacked)
 	c.unacked = 0
-	return frame.MessageAck{Destination: c.destination, Consumer: c.id, Kind: frame.AckConsumed, Last: c.last, Count: count}
+	return frame.MessageAck{Destination: c.destination, Consumer: c.id, Kind: frame.AckConsumed, First: c.first.MessageID, Last: c.last.MessageID, Count: count}
 }
 
 type openWireSender struct {

@@ -49,9 +49,11 @@ func (s *stomp) request(command frame.Command, headers ...string) {
 func (s *stomp) subscribe(to Subscription) {
 	id, prefetch := strconv.Itoa(len(s.subscriptions)), strconv.Itoa(s.Prefetch)
 	headers := []string{"id", id, "destination", to.Address, "activemq.prefetchSize", prefetch, "prefetch-count", prefetch}
+	window := -1
 	if s.Ack {
-		headers = append(headers, "ack", "client-individual")
+		headers, window = append(headers, "ack", "client-individual"), min(s.Prefetch*s.Size, math.MaxInt32)
 	}
+	headers = append(headers, "consumer-window-size", strconv.Itoa(window)) // Without it, Artemis takes the prefetch for bytes.
 	if to.Selector != "" {
 		headers = append(headers, "selector", to.Selector)
 	}

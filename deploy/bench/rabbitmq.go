@@ -2,55 +2,13 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
-
-	"github.com/sluicemq/sluice/internal/bench"
 )
-
-const activeMQJars = "/usr/share/activemq/lib"
-
-//go:embed activemq.xml
-var activeMQConfig string
-
-func missingActiveMQ(*comparison) string {
-	if _, err := os.Stat(activeMQJars); err != nil {
-		return "install it with `apt-get install activemq`"
-	}
-	return ""
-}
-
-func startActiveMQ(ctx context.Context, b *broker) error {
-	config, configErr := b.write("activemq.xml", activeMQConfig)
-	logging, err := b.write("log4j.properties", "log4j.rootLogger=INFO,all\nlog4j.appender.all=org.apache.log4j.ConsoleAppender\nlog4j.appender.all.layout=org.apache.log4j.PatternLayout\n")
-	if err := errors.Join(configErr, err); err != nil {
-		return err
-	}
-	port, openWire := b.freePort(), loopback(b.freePort())
-	p, err := b.launch(ctx, b.cores.broker, nil, "java", "-Xms512m", "-Xmx2g", "-XX:-UsePerfData", "-Djava.io.tmpdir="+b.dir, "-Djava.net.preferIPv4Stack=true",
-		"-cp", activeMQJars+"/*:"+activeMQJars+"/optional/*", "-Dlog4j.configuration=file:"+logging, "-Dstomp="+loopback(port), "-Dopenwire="+openWire,
-		// These two slow it down, so they are on only if they are needed.
-		fmt.Sprint("-Ddelays=", slices.ContainsFunc(b.scenarios, func(s bench.Scenario) bool { return s.Delay > 0 })),
-		fmt.Sprint("-Dpriorities=", slices.ContainsFunc(b.scenarios, func(s bench.Scenario) bool { return s.Priorities > 0 })),
-		// Otherwise it makes its ids unique by listening on every interface for a moment.
-		"-Dactivemq.idgenerator.hostname=bench", fmt.Sprint("-Dactivemq.idgenerator.localport=", port),
-		"org.apache.activemq.console.command.ShellCommand", "start", "xbean:file:"+config+"?validate=false")
-	if err != nil {
-		return err
-	}
-	const started = `Apache (ActiveMQ \S+) .* started`
-	err = p.awaitOutput(started)
-	b.urls = byProtocol("stomp://"+loopback(port), "", "tcp://"+openWire)
-	b.warmed = map[warmth]bool{}
-	b.version = p.find(started)
-	return err
-}
 
 // findRabbitMQ returns the start script itself. What packages put on PATH is a wrapper, which runs it as a service.
 func (c *comparison) findRabbitMQ() (script string, err error) {
