@@ -276,7 +276,8 @@ func (c *Conn) keepUp(rest func()) {
 	seen := 0
 	for _, k := range c.consumers.byID {
 		k.keepUp()
-		if seen++; seen%upkeepConsumers == 0 {
+		seen++
+		if seen%upkeepConsumers == 0 {
 			c.unlock()
 			rest()
 			c.lock()
