@@ -70,7 +70,7 @@ func (cns *connections) open(e *edge, c *link.Command) *link.Error {
 	if vacated != nil && (vacated.edge != e || vacated.ClientID != "" && cns.atHome()) {
 		return link.Errorf(link.InUse, "connection id %s is taken: connect again", id)
 	}
-	if info.ClientID != "" && c.Flags&link.Early == 0 && !cns.edges.allBack() {
+	if cns.atHome() && info.ClientID != "" && c.Flags&link.Early == 0 && !cns.edges.allBack() {
 		return link.Errorf(link.Blocked, "a new leader has yet to learn whether client id %q is in use", info.ClientID)
 	}
 	for _, old := range cns.clientIDs[info.ClientID] {

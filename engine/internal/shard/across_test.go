@@ -338,6 +338,17 @@ func TestNothingOvertakesATransactionThatMayHaveBeenConfirmed(t *testing.T) {
 	c.expectQueues("a: x later", "b: x")
 }
 
+func TestAClientIDWaitsOnlyAtHomeForAnEdgeThatIsAway(t *testing.T) {
+	c := startCluster(t)
+	c.spread("a")
+	a, named := c.where("a"), stomptest.Dial(t, c.stomp, "client-id", "shop")
+	c.bareEdge(1001).attach(a) // It never resumes.
+	c.stop(a)
+	c.start(a)
+	named.Send("/queue/a", "x")
+	c.expectQueues("a: x")
+}
+
 func TestAQueueCarriesOnWhileAShardThatHasAVoteIsDown(t *testing.T) {
 	c := startCluster(t)
 	c.abandonAfterVotes()

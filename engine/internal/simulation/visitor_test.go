@@ -49,9 +49,13 @@ func (c *client) must(command link.Command) {
 
 func (c *client) openAs(id string) (opened bool) {
 	w := c.world
-	r := c.ask(link.Command{Op: link.OpenConnection, ID: uint64(c.connection), Data: link.Encode(link.Connection{ClientID: id, Sole: id != ""})})
-	if r.refusal != nil || id == "" {
-		return r.refusal == nil
+	description := link.Encode(link.Connection{ClientID: id, Sole: id != ""})
+	if c.ask(link.Command{Op: link.OpenConnection, ID: uint64(c.connection), Data: description}).refusal != nil {
+		return false
+	}
+	c.router.Describe(description)
+	if id == "" {
+		return true
 	}
 	c.clientID = id
 	for _, other := range w.named {
