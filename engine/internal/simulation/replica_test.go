@@ -113,6 +113,9 @@ func (r *replica) replay(e *raftpb.Entry) {
 // tick gives Raft's own timers, whose jitter has no seed, only to a leader.
 func (r *replica) tick() {
 	r.later(tick, r.tick)
+	if r.world.oneIn(15) && r.unsaved == nil && r.applied > r.checkpointed {
+		r.saveCheckpoint()
+	}
 	if r.raft.BasicStatus().RaftState == raft.StateLeader {
 		r.raft.Tick()
 		r.silence = 0
@@ -124,9 +127,6 @@ func (r *replica) tick() {
 		if r.world.oneIn(4) {
 			_ = r.raft.Campaign()
 		}
-	}
-	if r.world.oneIn(15) && r.unsaved == nil && r.applied > r.checkpointed {
-		r.saveCheckpoint()
 	}
 }
 
