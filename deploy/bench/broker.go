@@ -24,13 +24,7 @@ type broker struct {
 	urls, consumerURLs map[client.Protocol]string
 	flags              []string // They are passed to `sluice bench`.
 	version            string
-	warmed             map[warmth]bool // It is nil unless the broker is a JVM.
-}
-
-// warmth is a part of a JVM's code, which is slow until it has run for a while.
-type warmth struct {
-	protocol   client.Protocol
-	persistent bool
+	warmed             map[cellKey]bool // It has the cells whose code a JVM has compiled, and is nil for other brokers.
 }
 
 type process struct {

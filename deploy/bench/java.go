@@ -50,7 +50,7 @@ func (b *broker) startJava(ctx context.Context, args ...string) error {
 	}
 	const started = `(ActiveMQ \d\S+|Artemis \S+ with its \w+ journal) .*started`
 	err = p.awaitOutput(started)
-	b.urls, b.version, b.warmed = byProtocol("stomp://"+stomp, "amqp://"+amqp, "tcp://"+openWire), p.find(started), map[warmth]bool{}
+	b.urls, b.version, b.warmed = byProtocol("stomp://"+stomp, "amqp://"+amqp, "tcp://"+openWire), p.find(started), map[cellKey]bool{}
 	return err
 }
 

@@ -60,7 +60,7 @@ func readFlags(args []string) (c *comparison, err error) {
 	flags.StringVar(&c.rabbitMQPrefix, "rabbitmq", "", "the prefix under which RabbitMQ is installed, if it is not on PATH")
 	flags.StringVar(&c.data, "data", "bin", "the folder in which the brokers' data is kept meanwhile")
 	flags.DurationVar(&c.warmUp, "warm-up", 2*time.Second, "the time that is not counted")
-	flags.DurationVar(&c.jvmWarmUp, "jvm-warm-up", 12*time.Second, "the warm-up of a JVM's first transient and first persistent run over each protocol")
+	flags.DurationVar(&c.jvmWarmUp, "jvm-warm-up", 12*time.Second, "the warm-up of a JVM's first run of each scenario over each protocol")
 	flags.IntVar(&c.runs, "runs", 3, "how often each figure is measured")
 	flags.DurationVar(&c.duration, "duration", 5*time.Second, "the time that is counted")
 	name := flags.String("topology", "single", "single, cluster, slow-disk, routes or features")
@@ -151,7 +151,7 @@ func (c *comparison) run(ctx context.Context, out io.Writer) (err error) {
 }
 
 func (c *comparison) describeRuns() string {
-	text := fmt.Sprintf("A timed run takes %s, after a warm-up of %s.", c.duration, c.warmUp)
+	text := fmt.Sprintf("A timed run takes %s, after a warm-up of %s, or of %s for a JVM's first.", c.duration, c.warmUp, max(c.warmUp, c.jvmWarmUp))
 	if c.runs > 1 {
 		text += fmt.Sprintf(" A figure is the median of %d runs, and ± is half the way from the lowest to the highest.", c.runs)
 	}
@@ -198,7 +198,11 @@ func (c *comparison) fill(ctx context.Context, t *table, in column) error {
 				t.note(b.version + " was measured.")
 			}
 		}
-		result, err := b.measure(ctx, each.Scenario, each.protocol)
+		warmUp := c.warmUp
+		if b.warmed != nil && !b.warmed[key] {
+			warmUp, b.warmed[key] = max(warmUp, c.jvmWarmUp), true
+		}
+		result, err := b.measure(ctx, each.Scenario, each.protocol, warmUp)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -214,11 +218,7 @@ func (c *comparison) fill(ctx context.Context, t *table, in column) error {
 	return nil
 }
 
-func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol client.Protocol) (result bench.Result, err error) {
-	warmUp := b.warmUp
-	if part := (warmth{protocol, s.Persistent}); b.warmed != nil && !b.warmed[part] {
-		warmUp, b.warmed[part] = max(warmUp, b.jvmWarmUp), true
-	}
+func (b *broker) measure(ctx context.Context, s bench.Scenario, protocol client.Protocol, warmUp time.Duration) (result bench.Result, err error) {
 	args := append([]string{"bench", s.Name, "--json", "--server", b.urls[protocol], "--consume-from", cmp.Or(b.consumerURLs[protocol], b.urls[protocol]),
 		"--warm-up", warmUp.String(), "--duration", b.duration.String()}, b.flags...)
 	for _, change := range s.Changes {

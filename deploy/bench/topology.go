@@ -54,7 +54,7 @@ var (
 		{key: "classic", title: "RabbitMQ classic", role: peer, start: rabbitMQ{1, "classic"}.start, missing: missingRabbitMQ,
 			// Classic queues confirm without syncing.
 			enters: func(s bench.Scenario, p client.Protocol) bool { return !s.Persistent && butOpenWire(s, p) }},
-		{key: "quorum", title: "RabbitMQ quorum", role: peer, start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
+		{key: "quorum", title: "RabbitMQ quorum", role: peer, start: rabbitMQ{1, "quorum"}.start, missing: missingRabbitMQ, enters: suitsQuorum},
 	}
 
 	single = append(slices.Clone(brokers), column{key: "nats", title: "Core NATS", role: ceiling, start: startNATS})
@@ -66,7 +66,7 @@ var (
 			columns: slices.Insert(slices.Clone(brokers), 1, column{key: "three-nodes", title: "Three nodes", start: startCluster})},
 		"cluster": {prefix: "Three nodes: ", scenarios: []string{"durable", "fanout", "many-queues", "durable-sync"}, columns: []column{
 			{key: "sluice", title: "Sluice", start: startCluster},
-			{key: "quorum", title: "RabbitMQ quorum", role: peer, start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ, enters: butOpenWire},
+			{key: "quorum", title: "RabbitMQ quorum", role: peer, start: rabbitMQ{3, "quorum"}.start, missing: missingRabbitMQ, enters: suitsQuorum},
 		}},
 		"routes": {routes: true, scenarios: []string{"transient", "durable", "fanout", "latency-transient"}, columns: []column{
 			{key: "direct", title: "Direct", start: route{}.start},
@@ -81,6 +81,11 @@ var (
 )
 
 func butOpenWire(_ bench.Scenario, p client.Protocol) bool { return p != client.OpenWire }
+
+// suitsQuorum leaves out transactions, since RabbitMQ answers a STOMP commit before it has synced.
+func suitsQuorum(s bench.Scenario, p client.Protocol) bool {
+	return butOpenWire(s, p) && s.Transaction == 0 && s.Name != "receive-send"
+}
 
 // keep leaves the first column and those that are named.
 func (t *topology) keep(keys []string) error {

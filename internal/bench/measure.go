@@ -9,8 +9,9 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// bindingTime lets a subscription reach all of RabbitMQ's nodes, which it may not have when it is confirmed.
-const bindingTime = 200 * time.Millisecond
+// settlingTime lets RabbitMQ finish what it has confirmed too soon. A subscription may not have reached all its nodes,
+// and acknowledgements that wait for a slow disk are dropped when their connection closes.
+const settlingTime = 200 * time.Millisecond
 
 // usage is what processes have taken.
 type usage struct {
@@ -61,7 +62,7 @@ func (r *run) stream(result *Result) error {
 	} else if err := r.openProducers(r.producers); err != nil {
 		return err
 	} else if r.broker.RabbitMQ != nil && r.Kind != Queue {
-		time.Sleep(bindingTime)
+		time.Sleep(settlingTime)
 	}
 	if r.Count > 0 {
 		return r.streamCount(result)

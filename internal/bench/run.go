@@ -73,6 +73,8 @@ func Run(ctx context.Context, broker Broker, s Scenario, timing Timing) (Result,
 	}
 	if err != nil {
 		r.fail(err)
+	} else if broker.RabbitMQ != nil && s.Ack {
+		time.Sleep(settlingTime)
 	}
 	return result, r.end()
 }
