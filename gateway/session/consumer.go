@@ -220,6 +220,8 @@ func (k *Consumer) waiting() int {
 // serve delivers until the write is full or the consumer has to wait.
 func (k *Consumer) serve() {
 	w, t := &k.c.writer, &k.transfer
+	t.beginTurn()
+	defer t.endTurn()
 	for k.state < stopped {
 		if w.full() {
 			k.Wake()

@@ -15,29 +15,36 @@ type transfer struct {
 	wantsWhole func(*message.Message) bool
 	topicsTurn bool // A consumer with both kinds of source takes from them in turn.
 
-	*passage  // It is nil unless a message is under way.
+	*passage  // It is nil between turns, unless a message is under way.
 	fetch     fetch
 	gathering *gathering
 }
 
-// passage is a message that is under way. Most end in the call that begins them, so one serves all of a
-// connection's consumers in turn.
+// passage is the room for a message that is under way. Most end in the turn that begins them, so one serves all of
+// a connection's consumers.
 type passage struct {
-	delivery  Delivery
+	delivery  Delivery // It has a Message while it is under way.
 	decoded   message.Message
 	tag       link.Tag
 	nextChunk int
 }
 
-// nextPassage returns the one that the next delivery will take.
-func (all *consumers) nextPassage() *passage {
-	if all.passage == nil {
-		all.passage = new(passage)
+func (t *transfer) underWay() bool { return t.passage != nil && t.delivery.Message != nil }
+
+func (t *transfer) beginTurn() {
+	if all := &t.k.c.consumers; t.passage == nil {
+		t.passage, all.passage = all.passage, nil
 	}
-	return all.passage
+	if t.passage == nil {
+		t.passage = new(passage)
+	}
 }
 
-func (t *transfer) underWay() bool { return t.passage != nil }
+func (t *transfer) endTurn() {
+	if !t.underWay() {
+		t.k.c.consumers.passage, t.passage = t.passage, nil
+	}
+}
 
 // begin makes the next message the one under way, if there is one and the client can take it.
 func (t *transfer) begin() {
@@ -56,8 +63,7 @@ func (t *transfer) begin() {
 
 // beginQueued begins the first delivery from the leader, or gives it back, or has to wait for its body.
 func (t *transfer) beginQueued() (wait bool) {
-	k, p := t.k, t.k.c.consumers.nextPassage()
-	m := &p.decoded
+	k, m := t.k, &t.decoded
 	next := k.queued.At(0)
 	var unfit link.Outcome
 	switch err := m.Decode(next.data); {
@@ -79,7 +85,7 @@ func (t *transfer) beginQueued() (wait bool) {
 	k.credit.grantLater()
 	if unfit == 0 {
 		t.topicsTurn = true
-		p.tag = d.tag
+		t.tag = d.tag
 		t.start(m, cmp.Or(d.from, m.To), fanout.Delivery{Attempts: link.Attempts{Deliveries: d.count}}, d.redelivered)
 	} else if !k.browser {
 		k.settle(d.tag, ruling{Outcome: unfit}, 0)
@@ -119,8 +125,6 @@ func (t *transfer) start(m *message.Message, from message.Address, topic fanout.
 		m = t.useGathered(m)
 	}
 	k, l := t.k, t.k.ledger
-	t.passage = k.c.consumers.nextPassage()
-	k.c.consumers.passage = nil
 	t.delivery = Delivery{
 		Message: m, From: from, Number: l.next, Count: uint64(topic.Attempts.Deliveries), Redelivered: redelivered,
 		Body: m.Body, First: true, Last: len(m.Chunks) == 0, topic: topic.Message,
@@ -177,16 +181,12 @@ func (t *transfer) owesAck() bool {
 }
 
 func (t *transfer) end() {
-	if t.underWay() {
-		if topic := t.delivery.topic; topic != nil {
-			t.k.subscriber.Release(topic)
-		} else {
-			t.decoded = message.Message{}
-		}
-		t.delivery = Delivery{}
-		t.k.c.consumers.passage = t.passage
-		t.passage = nil
+	if topic := t.delivery.topic; topic != nil {
+		t.k.subscriber.Release(topic)
+	} else {
+		t.decoded = message.Message{}
 	}
+	t.delivery = Delivery{}
 	if t.gathering != nil {
 		t.endGathering()
 	}
@@ -200,7 +200,11 @@ func (t *transfer) drop(outcome link.Outcome) {
 		}
 		t.k.settle(t.tag, ruling{Outcome: outcome}, 0)
 	}
-	t.end()
+	if t.underWay() {
+		t.end()
+	} else if t.gathering != nil {
+		t.endGathering()
+	}
 	t.setFetch(fetch{})
 }
 
