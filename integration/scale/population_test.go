@@ -72,7 +72,8 @@ func BenchmarkRounds(b *testing.B) {
 		c, queues := r.dial(), to("/queue/q#", among(r.size))
 		send := func(count int) {
 			for i := range count {
-				if c.postMessage(i, small, queues); (i+1)%batch == 0 {
+				c.postMessage(i, small, queues)
+				if (i+1)%batch == 0 {
 					c.confirm()
 				}
 			}
