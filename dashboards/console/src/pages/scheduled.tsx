@@ -30,7 +30,8 @@ const Cancel = ({ id, destination, due }: Job) => (
 
 function repeats({ cron, period, repeat }: Job): string {
   const often = repeat < 0 ? "for ever" : `${plural(repeat, "time")} after the first`;
-  return [cron && `cron ${cron}`, repeat !== 0 && `every ${duration(period / 1000)}, ${often}`].filter(Boolean).join("; ") || "No";
+  const pace = period > 0 ? `every ${duration(period / 1000)}` : "at once";
+  return [cron && `cron ${cron}`, repeat !== 0 && `${pace}, ${often}`].filter(Boolean).join("; ") || "No";
 }
 
 const columns: Column<Job>[] = [
