@@ -3,7 +3,6 @@ package openwire_test
 import (
 	"context"
 	"fmt"
-	"net"
 	"testing"
 	"time"
 
@@ -48,20 +47,12 @@ func (l lateLeader) Attach(ctx context.Context, hello link.Hello, sink link.Sink
 }
 
 func TestClientOfAGatewayThatHasJustStartedLearnsTheBrokersID(t *testing.T) {
-	b := start(t)
-	want := b.dial().broker
-	leader := lateLeader{b.node, make(chan struct{})}
-	front := gateway.Start(gateway.Config{Leader: leader, Name: "late"})
-	t.Cleanup(func() { must(t, front.Stop(context.Background())) })
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	front.Listen(gateway.OpenWire, listener)
-	b.openwire = listener.Addr().String()
-
+	leader := &lateLeader{reachable: make(chan struct{})}
+	b := start(t, func(_ *engine.Config, config *gateway.Config) { config.Leader = leader })
 	c := b.open(frame.WireFormatInfo{Format: javaFormat})
 	close(leader.reachable)
 	c.request(&c.info)
-	if c.broker.ID != want.ID || c.broker.Name != "test" {
+	if want := b.dial().broker; c.broker.ID != want.ID || c.broker.Name != "test" {
 		t.Fatalf("the broker is %+v, want %+v", c.broker, want)
 	}
 }

@@ -64,7 +64,11 @@ func start(t testing.TB, options ...func(*engine.Config, *gateway.Config)) *brok
 	running, stop := context.WithCancel(context.Background())
 	stopped := make(chan error, 1)
 	go func() { stopped <- node.Run(running) }()
-	config.Leader = node
+	if late, ok := config.Leader.(*lateLeader); ok {
+		late.Leader = node
+	} else {
+		config.Leader = node
+	}
 	config.Delete = func(ctx context.Context, address message.Address) (int64, error) {
 		outcome, err := node.Broker().Delete(ctx, address)
 		return outcome.Count, err
