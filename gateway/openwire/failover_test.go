@@ -119,6 +119,10 @@ func TestReplayedTransactionThatHasLostItsAcknowledgementIsRolledBack(t *testing
 	}
 	local := frame.TransactionID{Type: frame.LocalTransaction, Value: 1}
 	replay(local).refused(step(local, frame.CommitOnePhase), "TransactionRolledBackException", "acknowledgement may have been lost")
+	receiver := b.dial(resuming(b.dial(faultTolerant)))
+	receiver.post(step(local, frame.Begin))
+	receiver.lastCommand++
+	receiver.refused(step(local, frame.CommitOnePhase), "TransactionRolledBackException", "acknowledgement may have been lost")
 	c := replay(xid("replayed"))
 	c.steps(xid("replayed"), frame.End)
 	c.refused(step(xid("replayed"), frame.Prepare), "XAException", "xaErrorCode:100")

@@ -22,6 +22,8 @@ type replayed struct {
 	begin int32 // the id of its first command
 	// consuming is the id of the command that opened the oldest consumer of a session that has sent in it, or zero.
 	consuming int32
+	// onlyReceives says that it is a local one and has no send. Since the client begins one on demand, it has received.
+	onlyReceives bool
 }
 
 // note follows the commands of a client that has reconnected.
@@ -38,7 +40,7 @@ func (r *replay) note(command frame.Command) {
 
 func (c *connection) noteBegin(info *frame.TransactionInfo, t *transaction) {
 	if c.client.Reconnect && !c.replay.over && t.replayed == nil {
-		t.replayed = &replayed{begin: info.CommandID}
+		t.replayed = &replayed{begin: info.CommandID, onlyReceives: info.ID.Type == frame.LocalTransaction}
 	}
 }
 
@@ -46,6 +48,7 @@ func (c *connection) noteSend(m *frame.Message, t *transaction) {
 	if t == nil || t.replayed == nil {
 		return
 	}
+	t.replayed.onlyReceives = false
 	for id, k := range c.consumers {
 		if id.Session == m.Producer.Session {
 			t.replayed.consuming = min(cmp.Or(t.replayed.consuming, k.opening), k.opening)
@@ -56,5 +59,5 @@ func (c *connection) noteSend(m *frame.Message, t *transaction) {
 // lacksAcknowledgement reports whether a transaction may have lost one with an earlier socket.
 func (c *connection) lacksAcknowledgement(t *transaction) bool {
 	r := t.replayed
-	return r != nil && r.consuming != 0 && c.replay.lastResume > max(r.begin, r.consuming)
+	return r != nil && (r.consuming != 0 || r.onlyReceives) && c.replay.lastResume > max(r.begin, r.consuming)
 }
