@@ -91,6 +91,7 @@ func TestTheDisasterPageBringsBackAClusterThatLostItsMajority(t *testing.T) {
 	client := stomptest.Dial(t, gateway.STOMP)
 	client.Send("/queue/q0,/queue/q1,/queue/q2", "last")
 	cluster.Nodes[1].Kill()
+	awaitNotReady(t, gateway, "no leader")
 	client.Post(frame.New(frame.Begin, "transaction", "t"), stomptest.Message("/queue/q0", "never confirmed", "transaction", "t"),
 		stomptest.Message("/queue/q1", "never confirmed", "transaction", "t"), frame.New(frame.Commit, "transaction", "t"))
 	restored := filepath.Join(t.TempDir(), "restored")

@@ -199,6 +199,11 @@ func (s *stopped) finish() (messages int64) {
 		}
 	}
 	for _, q := range s.store.all() {
+		if q.role == asTransaction && q.status.stage == committed && !q.repeated { // The next leader carries it out.
+			for p, k := range s.messages(q, 0) {
+				messages += int64(number(stagedIn(p.Ref(k)).lane != keyLane))
+			}
+		}
 		if q.role != asDestination && q.role != asSubscription || q.topic || q.address.IsAdvisory() {
 			continue
 		}

@@ -165,7 +165,10 @@ func TestARestoredTransactionIsWholeOrWithdrawnWhereverEachCopyStopped(t *testin
 	})
 	allVoted := [4]string{moments[voted], moments[voted], moments[voted], moments[voted]}
 	t.Run("every copy has only voted", func(t *testing.T) {
-		c, _ := restore(t, allVoted)
+		c, done := restore(t, allVoted)
+		if done.Finished != 1 || done.Messages[a] != 1 || done.Messages[b] != 1 {
+			t.Errorf("the restore reports %+v", done)
+		}
 		c.expectQueues("in:", "a: x", "b: y", "ActiveMQ.DLQ:")
 	})
 	for name, copyOfB := range map[string]string{"one vote is too late": moments[before], "one vote is missing": ""} {
