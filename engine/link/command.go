@@ -25,7 +25,7 @@ const (
 	// OpenConnection registers connection ID, a message.ConnectionID, described by the Connection in Data.
 	// If a connection with the same ClientID, User and Session is open, that one is Evicted and the answer is
 	// Blocked. The edge then asks again at short intervals, until the old connection has gone. It does the same
-	// while a new leader does not yet know who has which ClientID.
+	// while a new leader does not yet know whether it can have a ClientID to itself.
 	OpenConnection Op = iota + 1
 	// CloseConnection ends connection ID with its producers, consumers and temporary destinations. Data is
 	// the reason as text. The edge first settles what it holds and ends its transactions and uploads.

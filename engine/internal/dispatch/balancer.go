@@ -71,7 +71,7 @@ func (ds *dispatcher) dispatch(q *queue) {
 	if q.stalled && q.offers > 0 {
 		ds.turns.callAgain() // The consumers that have kept it among their offers can go on.
 	}
-	q.stalled = q.span != nil
+	q.stalled = q.span != nil || q.halts > 0
 	ds.turns.renew()
 	for _, r := range q.browsers {
 		ds.browse(r)
@@ -79,7 +79,7 @@ func (ds *dispatcher) dispatch(q *queue) {
 	ds.turns.renew()
 	d := q.balancer
 	switch {
-	case d == nil || !q.here() || q.paused || q.catchingUp():
+	case d == nil || !q.here() || q.paused || q.halts > 0 || q.catchingUp():
 	case q.exclusive != nil:
 		// No pool follows the matcher while one consumer is exclusive.
 		d.unmatched = noScan

@@ -28,8 +28,6 @@ type connection struct {
 
 	awaits seglog.Pos // None of its commands is answered early until this byte is committed.
 	closed bool
-	// leftWork says that closing it has ended consumers or XA branches, which others may be waiting for.
-	leftWork bool
 }
 
 // connections has the clients of every edge, and knows who has which client id.
@@ -70,11 +68,11 @@ func (cns *connections) open(e *edge, c *link.Command) *link.Error {
 	if vacated != nil && (vacated.edge != e || vacated.ClientID != "" && cns.atHome()) {
 		return link.Errorf(link.InUse, "connection id %s is taken: connect again", id)
 	}
-	if cns.atHome() && info.ClientID != "" && c.Flags&link.Early == 0 && !cns.edges.allBack() {
+	if cns.atHome() && mayHaveRival(&info) && !cns.edges.allBack() {
 		return link.Errorf(link.Blocked, "a new leader has yet to learn whether client id %q is in use", info.ClientID)
 	}
 	for _, old := range cns.clientIDs[info.ClientID] {
-		if info.Session != "" && old.Session == info.Session && old.User == info.User && old.Verified == info.Verified {
+		if info.Session != "" && old.Session == info.Session && old.User == info.User && old.Verified == info.Verified && c.Flags&link.Early == 0 {
 			cns.tell(old.edge, link.Event{Kind: link.Evicted, ID: uint64(old.id), Code: link.ClientIDInUse, Data: []byte("its client has connected again")})
 			return link.Errorf(link.Blocked, "the client's last connection, from %s, has yet to close", old.Peer)
 		}
@@ -126,7 +124,6 @@ func (cns *connections) closeProducers(conn *connection) bool {
 func (cns *connections) close(conn *connection, reason string) {
 	consumers := sortedValues(conn.consumers)
 	conn.closed = true
-	conn.leftWork = len(consumers)+len(conn.openBranches) > 0
 	cns.settler.returnHeld(consumers, link.Unsent, false)
 	for _, c := range consumers {
 		cns.consumers.close(c)
@@ -138,12 +135,12 @@ func (cns *connections) close(conn *connection, reason string) {
 	delete(cns.byID, conn.id)
 	delete(conn.edge.connections, conn)
 	cns.log.Unset(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)))
-	cns.early.noteFreed(conn)
 	cns.advisor.advise(conn.closeNotice(reason))
 }
 
 // releaseNames frees what its client needs in order to connect again.
 func (cns *connections) releaseNames(conn *connection) {
+	cns.early.noteFreed(conn)
 	cns.branches.interrupt(conn)
 	for _, q := range sortedValues(conn.temporaries) {
 		cns.directory.remove(q)
@@ -158,7 +155,6 @@ func (cns *connections) vacate(conn *connection) {
 	conn.Sole = false
 	conn.payload = link.Encode(conn.Connection)
 	cns.log.Set(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)), conn.encode(0))
-	cns.noteLasting()
 }
 
 func (cns *connections) createTemporary(conn *connection, c *link.Command) *link.Error {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/internal/seglog"
@@ -29,8 +30,8 @@ const (
 //  1. It makes or ends only what belongs to its own connection, or commits what the log has already decided (vote.go).
 //     Its edge sends a connection's commands in order.
 //  2. It relies on nothing uncommitted but that connection's other early commands.
-//  3. Until every edge is back, a new leader gives no client id away, drops no message for want of a temporary
-//     destination, and takes no queue from its shard. See edges.allBack.
+//  3. Until every edge is back, a new leader gives nobody the sole use of a client id that others may have,
+//     drops no message for want of a temporary destination, and takes no queue from its shard. See edges.allBack.
 type early struct {
 	*term
 	connections *connections
@@ -55,6 +56,7 @@ type moment struct {
 	consumer       *consumer   // the one that a Settle or Unsubscribe names
 	held           int64       // what that consumer held
 	voted          bool        // This shard had voted on the transaction that a Commit names.
+	busy           bool        // The connection had consumers or XA branches, whose end others may be waiting for.
 	logged, events int         // the lengths of the open entry and of what the edge's outbox held
 	deferrable     int
 }
@@ -64,13 +66,18 @@ func (ea *early) before(m *moment, e *edge, c *link.Command) {
 		ea.recent = ea.connections.find(id)
 	}
 	*m = moment{from: ea.recent, logged: ea.log.Len(), events: len(e.outbox.held), deferrable: ea.deferrable}
-	if c.Op == link.Settle || c.Op == link.Unsubscribe {
+	switch c.Op {
+	case link.Settle, link.Unsubscribe:
 		m.consumer = e.consumers[c.ID]
+		if m.consumer != nil {
+			m.held = m.consumer.held
+		}
+	case link.Commit:
+		m.voted = e.transactions[c.Tx] != nil && e.transactions[c.Tx].status.stage == voted
+	case link.CloseConnection, link.Vacate:
+		m.busy = m.from != nil && len(m.from.consumers)+len(m.from.openBranches) > 0
+	default:
 	}
-	if m.consumer != nil {
-		m.held = m.consumer.held
-	}
-	m.voted = c.Op == link.Commit && e.transactions[c.Tx] != nil && e.transactions[c.Tx].status.stage == voted
 }
 
 // after follows a numbered command. It answers it early if that is safe, and says whether anyone waits for the open entry.
@@ -115,9 +122,9 @@ func (ea *early) bearsRepeating(m *moment, conn *connection, c *link.Command) bo
 	case link.Sync:
 		return ea.store.storedAt < ea.committed
 	case link.OpenConnection:
-		return m.from == nil && !ea.justFreed(conn.ClientID, conn.Sole)
-	case link.CloseConnection:
-		return !conn.leftWork
+		return m.from == nil && (!ea.atHome() || !mayHaveRival(&conn.Connection) && !ea.justFreed(conn.ClientID, conn.Sole))
+	case link.CloseConnection, link.Vacate:
+		return !m.busy
 	case link.CreateTemporary:
 		return !unlogged && ea.watchersHearAtOnce(message.Address(c.Data))
 	case link.DeleteTemporary, link.OpenProducer, link.CloseProducer:
@@ -132,6 +139,10 @@ func (ea *early) bearsRepeating(m *moment, conn *connection, c *link.Command) bo
 		return false
 	}
 }
+
+// mayHaveRival reports whether a connection shuts others out of a client id that they may want. Those that begin
+// with "ID:" are made up by JMS libraries, one for each connection.
+func mayHaveRival(c *link.Connection) bool { return c.Sole && !strings.HasPrefix(c.ClientID, "ID:") }
 
 // isOrdinary reports whether a consumer loses nothing, and changes nothing for others, by being registered a moment later.
 func (c *consumer) isOrdinary() bool {

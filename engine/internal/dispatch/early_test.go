@@ -45,7 +45,7 @@ func TestWhatEndsWithItsConnectionWaitsForNoSync(t *testing.T) {
 	r := newRig(t)
 	server := r.client()
 	requests := server.subscribe(orders)
-	c, open := server.connecting("shop")
+	c, open := server.connecting("ID:host-1:1")
 	c.mustAnswerEarly(open)
 	c.mustAnswerEarly(c.about(link.CreateTemporary, replyQueue))
 	replies, subscribe := c.subscribing(1, from(replyQueue))
@@ -57,6 +57,7 @@ func TestWhatEndsWithItsConnectionWaitsForNoSync(t *testing.T) {
 	tag := replies.expect("answer")[0].Tag
 	c.mustAnswerEarly(link.Command{Op: link.Settle, ID: replies.id, Tag: tag, Count: 1, Outcome: link.Ack})
 	c.mustAnswerEarly(link.Command{Op: link.Unsubscribe, ID: replies.id})
+	c.mustAnswerEarly(c.about(link.Vacate, ""))
 	c.mustAnswerEarly(c.about(link.CloseConnection, ""))
 }
 
@@ -77,6 +78,11 @@ func TestWhatMustLastWaitsForItsSync(t *testing.T) {
 		"whatever follows one": func(c *client) link.Command {
 			c.push(c.sending(orders, "x"))
 			return c.about(link.CloseConnection, "")
+		},
+		"a client id that others may want": func(c *client) link.Command {
+			other, open := c.connecting("shop")
+			c.connection = other.connection
+			return open
 		},
 		"a new queue":           subscribing(from("queue://new")),
 		"a topic's subscriber":  subscribing(from("topic://news")),
@@ -99,12 +105,14 @@ func TestWhatMustLastWaitsForItsSync(t *testing.T) {
 func TestANewLeaderKeepsAClientIDForAnEdgeThatIsNotBack(t *testing.T) {
 	r := newRig(t)
 	slow, quick := r.edge(), r.edge()
-	holder, open := slow.connecting("shop")
+	holder, open := slow.connecting("")
+	open.Data = link.Encode(link.Connection{ClientID: "shop"}) // as an AMQP container, which shares its id
 	holder.mustAnswerEarly(open)
 	slow.vanish()
 	r.failover()
 	rival, open := quick.connecting("shop")
 	r.equal("the answer while an edge is away", rival.ask(open).Code, link.Blocked)
+	quick.connect("ID:host-1:1")
 
 	slow.undone[0].Flags |= link.Early
 	r.edges = append(r.edges, slow)

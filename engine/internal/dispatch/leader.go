@@ -185,6 +185,7 @@ func (l *Leader) tick() {
 	l.nextTick = l.now + tickEvery
 	l.edges.expire()
 	l.early.tick()
+	l.votes.tick()
 	l.disk.watch()
 	l.settler.watchHeld()
 	l.store.spillWaiting()

@@ -104,7 +104,7 @@ func (l *Leader) wire() {
 		directory: &l.directory, duplicates: &l.duplicates, edges: &l.edges, limits: &l.limits, loader: &l.loader, mover: &l.mover,
 		scheduler: &l.scheduler, senders: &l.senders, settler: &l.settler, store: &l.store, topics: &l.topics, undo: &l.undo,
 		tracer: &l.tracer, votes: &l.votes}
-	l.votes = votes{term: l.term, couriers: &l.couriers, senders: &l.senders, transactions: &l.transactions}
+	l.votes = votes{term: l.term, agenda: &l.agenda, couriers: &l.couriers, senders: &l.senders, store: &l.store, transactions: &l.transactions}
 	l.branches = branches{term: l.term, connections: &l.connections, couriers: &l.couriers, edges: &l.edges, settings: &l.settings,
 		transactions: &l.transactions}
 	l.senders = senders{term: l.term, couriers: &l.couriers, store: &l.store}

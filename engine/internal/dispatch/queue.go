@@ -34,6 +34,7 @@ type deliveries struct {
 	browsers   []*receiver
 	exclusive  *receiver
 	balancer   *balancer  // It is nil while there are no receivers.
+	halts      int        // the number of transactions in doubt that may yet return messages to it
 	unclaimed  int        // the number of receivers whose edge has yet to claim what it holds
 	gate       seglog.Pos // No delivery leaves before this byte is committed.
 	held       int64      // the messages that are with consumers or transactions, or in a back-off

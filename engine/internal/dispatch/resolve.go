@@ -200,6 +200,7 @@ func (txs *transactions) remove(tx *transaction) {
 		delete(tx.edge.transactions, tx.number)
 	}
 	txs.senders.forget(tx.ID)
+	txs.votes.freePlaces(tx)
 	delete(txs.byName, tx.transactionName())
 	txs.store.drop(tx.queue)
 	txs.mover.wakeAll()

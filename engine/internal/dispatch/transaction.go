@@ -48,7 +48,8 @@ type transaction struct {
 	inBranch  bool
 	committer *connection // the connection whose Commit is resolving it
 	pausedAt  int64       // since when resolving it has waited for topic subscribers, or zero
-	polledAt  int64       // when a poll on it began, or this leader did
+	doubtedAt int64       // when it began to ask how it has ended, or this leader began
+	halted    []*queue    // those that deliver nothing meanwhile
 	awaited   bool        // Its edge's Commit or Abort is resolving it.
 	refusal   *link.Error // why it cannot commit
 	full      *queue      // the queue that last blocked its commit
@@ -202,8 +203,10 @@ func (txs *transactions) doubt(tx *transaction) {
 	case tx == nil || tx.gone:
 	case tx.inBranch && !tx.status.decided():
 	case tx.status.stage == voted:
+		txs.votes.keepPlaces(tx)
 		txs.votes.startPoll(tx)
 	case tx.status.stage == prepared:
+		txs.votes.keepPlaces(tx)
 		txs.couriers.post(link.Home, "", opInquire, numbers(tx.spec.edge, tx.number))
 	default:
 		txs.conclude(tx, abortedWith(link.Abandon))

@@ -18,12 +18,15 @@ const votePatience = 2000
 // the next shard, on the courier that the poll takes. Each passes that on, and so it stays ahead all the way round.
 type votes struct {
 	*term
+	agenda       *agenda
 	couriers     *couriers
 	senders      *senders
+	store        *store
 	transactions *transactions
 
 	// inherited has those whose Commit the last leader may have answered early, so that their clients count on them.
 	inherited []*transaction
+	halting   []*transaction // those that have halted queues, oldest first
 }
 
 // poll is on its way round the shards of a transaction.
@@ -60,7 +63,6 @@ func (v *votes) announce(tx *transaction) {
 }
 
 func (v *votes) startPoll(tx *transaction) {
-	tx.polledAt = v.now
 	v.passOn(poll{tx.transactionName(), true, v.round(tx)})
 }
 
@@ -85,8 +87,36 @@ func (v *votes) takePoll(from link.ShardID, p poll) {
 	}
 }
 
+// keepPlaces halts the queues from which a transaction in doubt has taken messages, since those may come back.
+func (v *votes) keepPlaces(tx *transaction) {
+	v.freePlaces(tx)
+	tx.doubtedAt = v.now
+	for _, r := range tx.runs {
+		if q := v.store.find(r.queue); q != nil && !slices.Contains(tx.halted, q) {
+			q.halts++
+			tx.halted = append(tx.halted, q)
+		}
+	}
+	v.halting = append(v.halting, tx)
+}
+
+func (v *votes) freePlaces(tx *transaction) {
+	for _, q := range tx.halted {
+		q.halts--
+		v.agenda.wake(q)
+	}
+	tx.halted = nil
+}
+
+func (v *votes) tick() {
+	for len(v.halting) > 0 && v.now >= v.halting[0].doubtedAt+votePatience {
+		v.freePlaces(v.halting[0])
+		v.halting = dropFirst(v.halting, 1)
+	}
+}
+
 func (v *votes) inherit(tx *transaction) {
-	tx.polledAt = v.now
+	tx.doubtedAt = v.now
 	v.inherited = append(v.inherited, tx)
 }
 
@@ -102,7 +132,7 @@ func (tx *transaction) orphaned() bool { return tx.edge == nil || tx.edge.depart
 
 // worthWaitingFor is false once a poll has taken so long that one of the shards seems to be down.
 func (v *votes) worthWaitingFor(tx *transaction) bool {
-	return tx.edge != nil || v.now < tx.polledAt+votePatience
+	return tx.edge != nil || v.now < tx.doubtedAt+votePatience
 }
 
 // awaited reports whether a queue that looks empty may yet get messages that have been confirmed.

@@ -338,6 +338,32 @@ func TestNothingOvertakesATransactionThatMayHaveBeenConfirmed(t *testing.T) {
 	c.expectQueues("a: x later", "b: x")
 }
 
+func TestWhatACommitThatWasCutOffHadTakenComesBackFirst(t *testing.T) {
+	c := startCluster(t)
+	c.spread("in", "out")
+	c.fill(3, "/queue/in")
+	doomed, out := c.startGateway(gateway.Limits{}), c.where("out")
+	first := doomed.consumer("/queue/in", "ack", "client-individual")
+	taken := first.ReceiveText("0")
+	first.ReceiveText("1")
+	first.ReceiveText("2")
+	second, votes := c.consumer("/queue/in"), 0
+	c.mu.Lock()
+	doomed.dieAt = func(_ link.ShardID, command *link.Command) (before, after bool) {
+		if command.Op == link.Vote {
+			votes++
+		}
+		return false, votes == 2
+	}
+	doomed.withhold = func(to link.ShardID, command *link.Command) bool { return to == out && command.Op == link.Vote }
+	c.mu.Unlock()
+	first.Post(frame.New(frame.Begin, "transaction", "t"), ack(taken, "transaction", "t"),
+		stomptest.Message("/queue/out", "x", "transaction", "t"), frame.New(frame.Commit, "transaction", "t"))
+	for _, text := range []string{"0", "1", "2"} {
+		second.ReceiveText(text)
+	}
+}
+
 func TestAClientIDWaitsOnlyAtHomeForAnEdgeThatIsAway(t *testing.T) {
 	c := startCluster(t)
 	c.spread("a")

@@ -23,6 +23,7 @@ type client struct {
 	quit       func()
 
 	clientID string
+	sole     bool      // It shuts all others out of that id.
 	rivals   []*client // those that were given the client id while this one had it
 	leaving  bool      // It has begun to close, and its edge was still in good standing after it got its last rival.
 	request  *request

@@ -11,7 +11,7 @@ import (
 // visited is the queue that short-lived connections send to and take from.
 const visited message.Address = "queue://visited"
 
-var clientIDs = []string{"", "x", "y"}
+var clientIDs = []string{"", "x", "x", "y"}
 
 // request asks any visitor for a reply on a temporary queue.
 type request struct {
@@ -49,7 +49,8 @@ func (c *client) must(command link.Command) {
 
 func (c *client) openAs(id string) (opened bool) {
 	w := c.world
-	description := link.Encode(link.Connection{ClientID: id, Sole: id != ""})
+	c.sole = id != "" && w.oneIn(2)
+	description := link.Encode(link.Connection{ClientID: id, Sole: c.sole})
 	if c.ask(link.Command{Op: link.OpenConnection, ID: uint64(c.connection), Data: description}).refusal != nil {
 		return false
 	}
@@ -59,7 +60,7 @@ func (c *client) openAs(id string) (opened bool) {
 	}
 	c.clientID = id
 	for _, other := range w.named {
-		if other.clientID == id {
+		if other.clientID == id && (c.sole || other.sole) {
 			c.rivals, other.rivals = append(c.rivals, other), append(other.rivals, c)
 		}
 	}
