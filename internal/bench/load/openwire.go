@@ -15,8 +15,9 @@ import (
 // openWireFormat is what Java's client asks for by default, so that the broker has the same work to do.
 var openWireFormat = frame.WireFormatInfo{Format: frame.Format{Version: frame.MaxVersion, Tight: true, CacheSize: 1024}}
 
-// maxUnacked bounds the messages that a broker must keep for a connection which is not to acknowledge each.
-const maxUnacked = 20_000
+// ackEvery is for a consumer that is not to acknowledge each message. It is under ActiveMQ's page of 200, since a queue
+// there that has fallen behind may wait for an acknowledgement before it sends the next page.
+const ackEvery = 100
 
 // openWire speaks OpenWire, with one session. It asks for no heart-beats.
 type openWire struct {
@@ -107,7 +108,7 @@ func (o *openWire) subscribe(to Subscription) {
 	o.consumers = append(o.consumers, c)
 	o.ackAfter = 1
 	if !o.Ack { // OpenWire cannot do without acknowledgements, so the nearest thing is to send few.
-		o.ackAfter = max(min(o.Prefetch/2, maxUnacked/len(o.consumers)), 1)
+		o.ackAfter = max(min(o.Prefetch/2, ackEvery), 1)
 	}
 	o.request(info)
 }
