@@ -86,7 +86,10 @@ func (o *openWire) logIn(theirs *frame.WireFormatInfo) {
 	o.encoder.Format, _ = frame.Negotiate(&openWireFormat, theirs)
 	o.decoder.Format = o.encoder.Format
 	o.decoder.MaxFrameSize = 0 // A delivery is longer than the frame that sent its message.
-	login := o.server.ConnectionInfo(o.Name)
+	login := o.server.ConnectionInfo("")
+	if o.Durable {
+		login.ClientID = o.Name
+	}
 	o.session = frame.ID{Connection: login.ID, Session: 1}
 	o.expect(login, func([]byte) {
 		o.write(&frame.SessionInfo{ID: o.session})
