@@ -28,6 +28,9 @@ func MeasureDisk(dir string, minFree int64) (DiskSpace, error) { return budget.M
 // TryLock takes a data directory for the named node, or fails at once.
 func TryLock(dir, name string) (*Lock, error) { return datadir.Lock(dir, name) }
 
+// TryLockExisting is TryLock, but makes neither the directory nor its lock file.
+func TryLockExisting(dir, name string) (*Lock, error) { return datadir.LockExisting(dir, name) }
+
 // CheckFormat refuses a data directory that a newer release has written to.
 func CheckFormat(dir string) error { return datadir.CheckFormat(dir) }
 

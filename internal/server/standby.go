@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -138,11 +139,14 @@ func (s *standby) watchHeartbeat(held *engine.HeldError) {
 
 // lockExisting never starts an empty store in place of one that has been unmounted.
 func (s *standby) lockExisting() (*engine.Lock, error) {
+	if lock, err := engine.TryLockExisting(s.config.Data, s.config.Name); !errors.Is(err, fs.ErrNotExist) {
+		return lock, err
+	}
 	files, err := os.ReadDir(s.config.Data)
 	if err != nil || len(files) == 0 {
 		return nil, fmt.Errorf("the shared store %s has gone (%w): mount it again", s.config.Data, cmp.Or(err, errors.New("it is empty")))
 	}
-	return engine.TryLock(s.config.Data, s.config.Name)
+	return engine.TryLock(s.config.Data, s.config.Name) // Only the lock file has been removed.
 }
 
 func (s *standby) waitingFor() error {

@@ -106,3 +106,15 @@ func TestProbeNoticesAHeartBeatWithoutALock(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestLockExistingMakesNothingInPlaceOfAStoreThatHasGone(t *testing.T) {
+	mountPoint := t.TempDir()
+	for _, root := range []string{mountPoint, filepath.Join(mountPoint, "data")} {
+		if _, err := LockExisting(root, "standby"); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("%s: got %v", root, err)
+		}
+	}
+	if made, _ := os.ReadDir(mountPoint); len(made) > 0 {
+		t.Errorf("it has made %v", made)
+	}
+}

@@ -49,12 +49,20 @@ type Dir struct {
 
 // Lock makes a data directory if need be and takes it for the named node, until Close. It does not wait.
 func Lock(root, name string) (*Dir, error) {
-	if err := CheckFormat(root); err != nil {
-		return nil, err
-	} else if err := os.MkdirAll(root, 0o700); err != nil {
+	if err := os.MkdirAll(root, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory: %w", err)
 	}
-	file, err := os.OpenFile(filepath.Join(root, lockName), os.O_RDWR|os.O_CREATE, 0o600)
+	return lock(root, name, os.O_RDWR|os.O_CREATE)
+}
+
+// LockExisting is Lock for a directory that has been locked before. It fails with fs.ErrNotExist for any other.
+func LockExisting(root, name string) (*Dir, error) { return lock(root, name, os.O_RDWR) }
+
+func lock(root, name string, flags int) (*Dir, error) {
+	if err := CheckFormat(root); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(root, lockName), flags, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the data directory: %w", err)
 	}
