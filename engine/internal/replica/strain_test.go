@@ -167,6 +167,10 @@ func TestReplicaThatIsElectedOnAStalledDiskPassesTheLeadershipOn(t *testing.T) {
 		t.Cleanup(watching.Wait)
 	})
 	stalled := g.follower()
+	eventually(t, "the follower has stored all, as it must to be handed the leadership", func() bool {
+		m := g.leader().Status().Members
+		return m[0].Match == m[1].Match && m[1].Match == m[2].Match
+	})
 	gate := &stalled.config.FS.(*gatedFS).gate
 	gate.Lock()
 	defer gate.Unlock()

@@ -72,7 +72,8 @@ func TestBurstToManyNewQueuesLocatesThemTogether(t *testing.T) {
 		if command.Op == link.Locate {
 			located++
 			together = max(together, located)
-		} else if command.Op == link.Send {
+		}
+		if command.Op == link.Send {
 			located = 0
 		}
 		return false, false
