@@ -217,7 +217,7 @@ func TestLeaderWhoseDiskStallsIsReplacedAndSaysWhy(t *testing.T) {
 			client.ReceiveText(letter(n))
 		}
 		awaitProblem(t, leader, w.gateway, "its disk has stalled")
+		leader.AwaitLog("handed the leadership over, because this node cannot write")
 	})
-	leader.AwaitLog("handed the leadership over, because this node cannot write")
 	leader.AwaitReady()
 }
