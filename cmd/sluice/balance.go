@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/engine/admin"
-	"github.com/sluicemq/sluice/engine/message"
 )
 
 func queuesCommand() *cobra.Command {
-	command := &cobra.Command{Use: "queues", Short: "List the queues, each with its shard", Example: "  sluice cluster queues"}
+	command := &cobra.Command{Use: "queues", Short: "List the queues and topics, each with its shard", Example: "  sluice cluster queues"}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	return adminCommand(command, func(ctx context.Context, api admin.Client, _ []string) error {
 		queues, err := api.Queues(ctx)
@@ -31,20 +31,23 @@ func queuesCommand() *cobra.Command {
 	})
 }
 
+// stayedAfter is how long a move may show no sign of life before it counts as given up.
+const stayedAfter = 5 * time.Second
+
 func moveCommand() *cobra.Command {
 	return adminCommand(&cobra.Command{
 		Use:   "move QUEUE SHARD",
-		Short: "Move a queue to another shard",
-		Long: `Move a queue, and any that a policy keeps with it, to another shard, and wait until that is done.
+		Short: "Move a queue, or topic://NAME, to another shard",
+		Long: `Move a queue or a topic, and any that are kept with it, to another shard, and wait until that is done.
 
 It stays in use meanwhile, and keeps its messages and their order. Ctrl-C ends the wait, not the move.`,
-		Example: "  sluice cluster move orders 2",
+		Example: "  sluice cluster move orders 2\n  sluice cluster move topic://prices 3",
 	}, func(ctx context.Context, api admin.Client, args []string) error {
-		queue, err := admin.ReadAddressOf(message.Queue, args[0])
-		if err != nil {
+		address := admin.PlacedAddress(args[0])
+		if err := address.Check(); err != nil {
 			return err
 		}
-		name := queue.Name()
+		name := admin.PlacedName(address)
 		to, err := strconv.Atoi(args[1])
 		if err != nil {
 			return fmt.Errorf("%.40q is not a shard's number: see `sluice cluster status`", args[1])
@@ -52,7 +55,7 @@ It stays in use meanwhile, and keeps its messages and their order. Ctrl-C ends t
 		if _, err := api.Move(ctx, name, to); err != nil {
 			return err
 		}
-		for show := (news{}); ; {
+		for show, lastMoving := (news{}), time.Now(); ; {
 			queues, err := api.Queues(ctx)
 			if err != nil {
 				return err
@@ -63,6 +66,11 @@ It stays in use meanwhile, and keeps its messages and their order. Ctrl-C ends t
 				return nil
 			} else if q := queues[at]; q.LeavingFor != 0 {
 				show.update(admin.Status{Moves: []admin.Relocation{{Kind: admin.MoveQueue, Queue: name, From: q.Shard, Shard: to, Bytes: q.Bytes}}})
+			}
+			if slices.ContainsFunc(queues, admin.Queue.Moving) {
+				lastMoving = time.Now()
+			} else if time.Since(lastMoving) > stayedAfter {
+				return fmt.Errorf("%s has stayed on shard %d: a topic moves only when its subscribers have acknowledged all that it has sent", name, queues[at].Shard)
 			}
 			if err := wait(ctx); err != nil {
 				return err

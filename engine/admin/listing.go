@@ -82,7 +82,9 @@ var (
 		},
 	}
 	SubscriptionOrder = Order[Subscription]{
-		name: func(s *Subscription) string { return s.Name + "\x00" + s.ID },
+		name: func(s *Subscription) string {
+			return s.Name + "\x00" + s.ClientID + "\x00" + strconv.FormatBool(s.Durable)
+		},
 		texts: func(s *Subscription, match func(string) bool) bool {
 			return match(s.Name) || match(s.ClientID) || slices.ContainsFunc(s.Topics, func(a message.Address) bool { return match(a.Name()) })
 		},
@@ -134,6 +136,12 @@ func age(since int64) int64 {
 func (o Order[T]) Sorts() []string {
 	return slices.Concat([]string{"name"}, slices.Sorted(maps.Keys(o.keys)), slices.Sorted(maps.Keys(o.ranks)))
 }
+
+// Name tells a row from the others. It is the same on every shard that has a part in the row.
+func (o Order[T]) Name(row *T) string { return o.name(row) }
+
+// Ranked reports whether a listing is sorted by a figure.
+func (o Order[T]) Ranked(l Listing) bool { return o.ranks[l.Sort] != nil }
 
 // Sort puts a whole list in the order that its pages would have.
 func (o Order[T]) Sort(rows []T, by string) []T {

@@ -63,6 +63,17 @@ type Queue struct {
 	LeavingFor int     `json:"leaving_for,omitempty"`
 }
 
+// PlacedName is the Name of a Queue, which for a topic is its whole address.
+func PlacedName(address message.Address) string {
+	if address.IsTopic() {
+		return string(address)
+	}
+	return NameOf(address)
+}
+
+// PlacedAddress undoes PlacedName.
+func PlacedAddress(name string) message.Address { return dialect.ReadAddress(message.Queue, name) }
+
 // Moving reports whether the queue is on its way from or to this shard.
 func (q Queue) Moving() bool { return q.Arriving || q.LeavingFor != 0 }
 
@@ -83,7 +94,7 @@ func routeShards(mux *http.ServeMux, cluster Cluster) {
 		if shard, err := strconv.Atoi(strings.TrimSpace(string(body))); err != nil {
 			reply(w, http.StatusBadRequest, failure{"the body must be a shard's number"})
 		} else {
-			accept(w, cluster, cluster.Move(r.Context(), dialect.ReadAddress(message.Queue, r.PathValue("queue")).Name(), shard))
+			accept(w, cluster, cluster.Move(r.Context(), PlacedName(PlacedAddress(r.PathValue("queue"))), shard))
 		}
 	})
 	mux.HandleFunc("POST "+Path+"/rebalance", func(w http.ResponseWriter, r *http.Request) {
@@ -99,7 +110,7 @@ func (c Client) Queues(ctx context.Context) ([]Queue, error) {
 
 // Move calls Cluster.Move on the server.
 func (c Client) Move(ctx context.Context, queue string, shard int) (Status, error) {
-	return call(ctx, c, changePatience, http.MethodPut, Path+"/queues/"+url.PathEscape(string(message.Queue.Address(queue)))+"/shard", strconv.Itoa(shard), isStatus)
+	return call(ctx, c, changePatience, http.MethodPut, Path+"/queues/"+url.PathEscape(string(PlacedAddress(queue)))+"/shard", strconv.Itoa(shard), isStatus)
 }
 
 // Rebalance calls Cluster.Rebalance on the server.

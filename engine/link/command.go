@@ -150,8 +150,10 @@ const (
 	// Report (unnumbered) gives the Progress in Data of consumer ID, for statistics.
 	Report
 	// Throttle (unnumbered) asks that connection ID, on whichever edge, publish nothing more to topics for Count
-	// milliseconds, because subscribers are behind with its messages. Zero lets it go on. Only home is asked.
+	// milliseconds, because subscribers are behind with its messages. Zero lets it go on. It goes to their shard.
 	Throttle
+	// Joined (unnumbered) answers Elsewhere for a consumer of topics. It tells home that consumer ID is subscribed on shard Count.
+	Joined
 )
 
 // WitnessEvery is about how long an edge keeps steps before a Witness, in milliseconds.

@@ -47,8 +47,8 @@
 // # Topics
 //
 // Durable, shared, retroactive and advisory subscriptions are queues at the leader, so their consumers
-// get deliveries like any other. Every other topic message comes once for the whole edge, to the consumer
-// Feed, and the edge matches it against Subscribed.Fed, selectors and no-local. The feed is a queue too:
+// get deliveries like any other. Every other topic message comes once for the whole edge, to its shard's
+// consumer Feed, and the edge matches it against Subscribed.Fed, selectors and no-local. The feed is a queue too:
 // the edge grants it credit and settles each delivery with Ack, at once unless the message has chunks
 // that a subscriber has yet to fetch. Its keys only rise, so after resuming the edge passes over those
 // that it has seen. Feed deliveries are not claimed.

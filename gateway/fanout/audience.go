@@ -17,13 +17,13 @@ type audience struct {
 	index    selector.Index[*Subscriber]
 	selected []*Subscriber // by the last message
 	size     int
-	next     uint64 // the least key that is news, which keeps overlapping patterns from matching twice
+	last     uint64 // the number of the last message, which keeps overlapping patterns from matching twice
 
 	waiting      fifo.Queue[postponed]
 	waitingBytes int64
 	behind       atomic.Int32 // the number of subscribers that it waits for
 	// brought has the bytes that each publisher has added since the audience fell far behind.
-	brought map[message.ConnectionID]int64
+	brought map[publisher]int64
 }
 
 // postponed is a message that has yet to be matched, or else the place at which a subscriber's drain ends.
@@ -35,10 +35,10 @@ type postponed struct {
 func (a *audience) lags() bool { return a.waiting.Len() > 0 || a.behind.Load() > 0 }
 
 // choose appends the subscribers that take a message, and holds their connections.
-func (a *audience) choose(takers []*Subscriber, m *message.Message, key uint64) []*Subscriber {
+func (a *audience) choose(takers []*Subscriber, m *message.Message, at place) []*Subscriber {
 	a.selected = a.index.Match(a.selected[:0], m)
 	for _, s := range a.selected {
-		if !s.wants(m, key) {
+		if !s.wants(m, at) {
 			continue
 		}
 		s.client.conn.Hold()
@@ -116,10 +116,10 @@ func (f *Feed) matchNext(a *audience) {
 	}
 	m := p.message
 	f.countWaiting(a, m, -1)
-	f.takers = a.choose(f.takers[:0], &m.Message, m.tag.Key)
+	f.takers = a.choose(f.takers[:0], &m.Message, place{m.Shard, m.tag.Key})
 	m.users.Add(int32(len(f.takers)))
 	f.hand(m, f.takers)
 	if f.release(m) {
-		f.commands = append(f.commands, acknowledgement(m.tag))
+		f.inlets[m.Shard].acknowledge(m.tag)
 	}
 }

@@ -67,7 +67,7 @@ type Terms struct {
 	Prefetch int
 }
 
-// Subscribe gives a consumer its part in the feed. Only the feed's goroutine may call it.
+// Subscribe gives a consumer its part in the feed. Only a batch may call it.
 func (c *Client) Subscribe(consumer Consumer, terms Terms) *Subscriber {
 	if terms.MaxPending <= 0 {
 		terms.MaxPending = math.MaxInt64

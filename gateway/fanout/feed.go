@@ -2,8 +2,8 @@
 // patterns and selectors, keeps the subscribers' backlogs within their bounds, and holds back the publishers that
 // outrun them.
 //
-// A Feed belongs to the goroutine that takes the home shard's events. A Client and its Subscribers are guarded by their
-// connection's lock, which the feed takes with Conn.Hold.
+// A Feed belongs to the goroutines that take the shards' events, one batch at a time. A Client and its Subscribers are
+// guarded by their connection's lock, which the feed takes with Conn.Hold.
 package fanout
 
 import (
@@ -18,7 +18,6 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/gateway/internal/fifo"
-	"github.com/sluicemq/sluice/gateway/route"
 )
 
 const sweepInterval = 500 * time.Millisecond
@@ -29,7 +28,7 @@ type Config struct {
 	Limit func() int64
 	// BacklogShare is how much of that may be the subscribers' references to messages.
 	BacklogShare int64
-	// Window is how many bytes the leader may send ahead.
+	// Window is how many bytes each leader may send ahead.
 	Window int
 	// Throttle holds back a connection of this edge for a time, or with zero lets it go on.
 	Throttle func(publisher message.ConnectionID, length time.Duration)
@@ -40,10 +39,9 @@ type Config struct {
 
 // Feed fans topic messages out to an edge's subscribers.
 type Feed struct {
-	config   Config
-	now      time.Time      // when the batch began
-	slice    timeSlice      // of the batch
-	commands []link.Command // for the leader, at the end of the batch
+	config Config
+	now    time.Time // when the batch began
+	slice  timeSlice // of the batch
 
 	audiences   map[string]*audience // by name
 	trie        message.Trie[*audience]
@@ -57,10 +55,8 @@ type Feed struct {
 	latecomers []*audience
 	decoded    message.Message
 
-	attached          bool
-	next              uint64              // Lower keys have been seen.
-	long              map[uint64]*Message // by key, those that are not acknowledged while a subscriber may fetch their chunks
-	received, granted uint64              // bytes on this attachment
+	inlets map[link.ShardID]*inlet
+	taken  uint64 // how many messages have come
 
 	messageBytes, backlogBytes atomic.Int64
 	lagging                    fifo.Queue[*audience] // those for which messages wait, in the order of their next turn
@@ -71,19 +67,13 @@ type Feed struct {
 
 // New makes a feed, which asks for no messages until Resume.
 func New(config Config) *Feed {
-	f := &Feed{config: config, audiences: map[string]*audience{}, long: map[uint64]*Message{}}
+	f := &Feed{config: config, audiences: map[string]*audience{}, inlets: map[link.ShardID]*inlet{}}
 	f.pacer.feed = f
 	return f
 }
 
 // Bytes is the memory that the feed and its subscribers keep. Any goroutine may call it.
 func (f *Feed) Bytes() int64 { return f.messageBytes.Load() + f.backlogBytes.Load() }
-
-// Resume says that a new attachment has begun, on which credit counts from zero.
-func (f *Feed) Resume() {
-	f.attached = true
-	f.received, f.granted = 0, 0
-}
 
 // Close lets go of the messages that wait.
 func (f *Feed) Close() {
@@ -100,35 +90,26 @@ func (f *Feed) Close() {
 func (f *Feed) BeginBatch(now time.Time) {
 	f.now = now
 	f.slice = timeSlice{began: now}
-	f.commands = f.commands[:0]
 }
 
 // Busy reports whether the last batch used all its time.
 func (f *Feed) Busy() bool { return f.slice.over }
 
-// Take takes a delivery to link.Feed.
-func (f *Feed) Take(event *link.Event) {
-	f.received += uint64(len(event.Data))
+// Take takes a shard's delivery to link.Feed.
+func (f *Feed) Take(shard link.ShardID, event *link.Event) {
+	in := f.inlets[shard]
+	in.received += uint64(len(event.Data))
 	key := event.Tag.Key
-	if key >= f.next {
-		f.next = key + 1
-		f.fanOut(event)
+	if key >= in.next {
+		in.next = key + 1
+		f.fanOut(in, event)
 	}
-	if len(f.long) > 0 && f.long[key] != nil && f.long[key].users.Load() > 0 {
-		return
-	}
-	if last := len(f.commands) - 1; last >= 0 && f.commands[last].Op == link.Settle && route.Continues(&f.commands[last], link.Feed, event.Tag) {
-		f.commands[last].Count++
-	} else {
-		f.commands = append(f.commands, acknowledgement(event.Tag))
+	if len(in.long) == 0 || in.long[key] == nil || in.long[key].users.Load() == 0 {
+		in.acknowledge(event.Tag)
 	}
 }
 
-func acknowledgement(tag link.Tag) link.Command {
-	return link.Command{Op: link.Settle, ID: link.Feed, Tag: tag, Count: 1, Outcome: link.Ack, Flags: link.Deferrable}
-}
-
-func (f *Feed) fanOut(event *link.Event) {
+func (f *Feed) fanOut(in *inlet, event *link.Event) {
 	m := &f.decoded
 	if err := m.Decode(event.Data); err != nil {
 		f.config.Log.Error("skipped a topic message", "key", event.Tag.Key, "reason", err)
@@ -138,23 +119,24 @@ func (f *Feed) fanOut(event *link.Event) {
 		f.matchesOf, f.matches = from.Clone(), f.trie.Match(f.matches[:0], from)
 	}
 	f.takers, f.latecomers = f.takers[:0], f.latecomers[:0]
-	key, later := event.Tag.Key, 0
+	f.taken++
+	at, later := place{in.uplink.Shard(), event.Tag.Key}, 0
 	for _, a := range f.matches {
 		switch {
-		case key < a.next:
+		case a.last == f.taken:
 		case a.lags() || f.slice.over:
 			f.latecomers = append(f.latecomers, a)
 			later += a.size
 		default:
 			f.slice.spend(a.size)
-			f.takers = a.choose(f.takers, m, key)
+			f.takers = a.choose(f.takers, m, at)
 		}
-		a.next = key + 1
+		a.last = f.taken
 	}
 	if len(f.takers)+len(f.latecomers) == 0 {
 		return
 	}
-	shared := f.share(event, len(f.takers)+len(f.latecomers))
+	shared := f.share(in, event, len(f.takers)+len(f.latecomers))
 	shared.fansOut = len(f.takers)+later > 1
 	shared.traced = event.Count != 0 && f.meter.admits(f.matchesOf, len(f.takers)+later, f.now.UnixMilli())
 	f.hand(shared, f.takers)
@@ -164,13 +146,13 @@ func (f *Feed) fanOut(event *link.Event) {
 }
 
 // share copies a message out of the link's buffer, all of which a slow subscriber would otherwise pin.
-func (f *Feed) share(event *link.Event, users int) *Message {
-	m := &Message{data: bytes.Clone(event.Data), From: f.matchesOf, tag: event.Tag}
+func (f *Feed) share(in *inlet, event *link.Event, users int) *Message {
+	m := &Message{data: bytes.Clone(event.Data), From: f.matchesOf, Shard: in.uplink.Shard(), tag: event.Tag}
 	_ = m.Decode(m.data) // It has been decoded before.
 	m.users.Store(int32(users))
 	f.messageBytes.Add(m.cost())
 	if len(m.Chunks) > 0 {
-		f.long[m.tag.Key] = m
+		in.long[m.tag.Key] = m
 	}
 	return m
 }
@@ -185,24 +167,27 @@ func (f *Feed) release(m *Message) (acknowledge bool) {
 	return len(m.Chunks) > 0
 }
 
-// EndBatch does the work that is due, and returns the commands for the leader, which are valid until the next batch.
-func (f *Feed) EndBatch() []link.Command {
+// EndBatch does the work that is due, and sends the leaders what the batch has for them.
+func (f *Feed) EndBatch() {
 	f.decoded = message.Message{}
 	f.sweep()
 	f.catchUp()
 	f.pacer.pace()
-	f.commands = f.meter.appendGaps(f.commands)
+	if home := f.inlets[link.Home]; home != nil {
+		home.commands = f.meter.appendGaps(home.commands)
+	}
 	limit := f.config.Limit()
 	if f.keptBytes(limit) > limit {
 		f.shed(limit)
 	}
 	// The leader may send as far ahead as publishers may, or a flood would pile up there in front of other topics.
 	// What piles up here although its publishers are throttled waits at the leader, with the rest of the feed.
-	if window := uint64(f.config.Window); f.attached && f.waitingBytes <= limit/4 && f.received+window*7/8 >= f.granted {
-		f.granted = f.received + window
-		f.commands = append(f.commands, link.Command{Op: link.Credit, ID: link.Feed, Count: 1 << 62, Bytes: f.granted})
+	for _, in := range f.inlets {
+		if f.waitingBytes <= limit/4 {
+			in.grant(uint64(f.config.Window))
+		}
+		in.flush()
 	}
-	return f.commands
 }
 
 // join adds a subscriber to the audience that has its patterns.
@@ -229,10 +214,8 @@ func (f *Feed) sweep() {
 		return
 	}
 	f.sweptAt = f.now
-	for key, m := range f.long {
-		if m.users.Load() == 0 {
-			delete(f.long, key)
-		}
+	for _, in := range f.inlets {
+		in.sweep()
 	}
 	departed := f.departed.Swap(false)
 	for _, a := range f.audiences {

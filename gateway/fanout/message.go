@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/gateway/route"
 )
 
 // Encodings is how many encodings of itself a Message can cache.
@@ -14,7 +15,8 @@ const Encodings = 6
 // Message is a message from the feed, decoded once for all its subscribers. Nothing in it may be changed.
 type Message struct {
 	message.Message
-	From message.Address // the topic to show
+	From  message.Address // the topic to show
+	Shard link.ShardID    // that has its chunks
 
 	data      []byte
 	tag       link.Tag
@@ -24,6 +26,15 @@ type Message struct {
 	users     atomic.Int32
 	encodings [Encodings]atomic.Pointer[[]byte]
 }
+
+// place is where a message is in a shard's part of the feed.
+type place struct {
+	shard link.ShardID
+	key   uint64
+}
+
+// route directs a command of a connection to the message's shard.
+func (m *Message) route() link.Tag { return route.WithShard(m.tag, m.Shard) }
 
 // AppendOnce returns encode(dst). If the message has several subscribers, it runs encode once for each slot, and copies
 // the result thereafter.

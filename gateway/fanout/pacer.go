@@ -92,18 +92,24 @@ func (p *pacer) judge(now time.Time) {
 	})
 }
 
+// publisher is a connection, with the shard through which its messages come.
+type publisher struct {
+	connection message.ConnectionID
+	shard      link.ShardID
+}
+
 // blame counts a message that has to wait for an audience against its publisher.
 func (p *pacer) blame(a *audience, m *Message) {
-	publisher := m.ID.Origin
-	if a.waitingBytes <= firstPause || a.brought[publisher] >= heavyPublisher {
+	from := publisher{m.ID.Origin, m.Shard}
+	if a.waitingBytes <= firstPause || a.brought[from] >= heavyPublisher {
 		return
 	}
 	if a.brought == nil {
-		a.brought = map[message.ConnectionID]int64{}
+		a.brought = map[publisher]int64{}
 	}
-	a.brought[publisher] += m.weight()
-	if a.brought[publisher] >= heavyPublisher {
-		p.throttle(publisher, throttleLength)
+	a.brought[from] += m.weight()
+	if a.brought[from] >= heavyPublisher {
+		p.throttle(from, throttleLength)
 	}
 }
 
@@ -114,17 +120,17 @@ func (p *pacer) forgive(a *audience) {
 }
 
 func (p *pacer) throttleAll(a *audience, length time.Duration) {
-	for publisher, bytes := range a.brought {
+	for from, bytes := range a.brought {
 		if bytes >= heavyPublisher {
-			p.throttle(publisher, length)
+			p.throttle(from, length)
 		}
 	}
 }
 
 // throttle holds a publisher back. The leader is told even of one on this edge, for only it can pace the messages of a
 // transaction that has been committed.
-func (p *pacer) throttle(publisher message.ConnectionID, length time.Duration) {
-	f := p.feed
-	f.config.Throttle(publisher, length)
-	f.commands = append(f.commands, link.Command{Op: link.Throttle, ID: uint64(publisher), Count: uint64(length.Milliseconds())})
+func (p *pacer) throttle(from publisher, length time.Duration) {
+	p.feed.config.Throttle(from.connection, length)
+	in := p.feed.inlets[from.shard]
+	in.commands = append(in.commands, link.Command{Op: link.Throttle, ID: uint64(from.connection), Count: uint64(length.Milliseconds())})
 }

@@ -23,6 +23,7 @@ type Subscriber struct {
 	consumer Consumer
 	terms    Terms
 	audience *audience
+	starts   []place // where it begins on each shard that it has joined
 	left     atomic.Bool
 
 	backlog      fifo.Queue[*Message]
@@ -49,6 +50,13 @@ type Subscriber struct {
 type tally struct {
 	count int64
 	last  *Message
+}
+
+// Join lets the subscriber have a shard's messages from a key on, unless it has joined there before. Only a batch may call it.
+func (s *Subscriber) Join(shard link.ShardID, from uint64) {
+	if !slices.ContainsFunc(s.starts, func(start place) bool { return start.shard == shard }) {
+		s.starts = append(s.starts, place{shard, from})
+	}
 }
 
 // Waiting is the number of messages that are here to be delivered.
@@ -99,7 +107,7 @@ func (s *Subscriber) Skip() {
 // Release ends one use of a message.
 func (s *Subscriber) Release(m *Message) {
 	if s.client.feed.release(m) {
-		s.client.conn.Issue(acknowledgement(m.tag))
+		s.client.conn.Issue(acknowledgement(m.route()))
 	}
 }
 
@@ -119,7 +127,7 @@ func (s *Subscriber) Settle(d Delivery, outcome link.Outcome, reason string) {
 		s.discard(m, &s.expired)
 	case dead:
 		s.reportSteps()
-		conn.Issue(link.Command{Op: link.Bury, ID: s.terms.ID, Outcome: outcome, Count: uint64(d.Attempts.Failures),
+		conn.Issue(link.Command{Op: link.Bury, ID: s.terms.ID, Tag: m.route(), Outcome: outcome, Count: uint64(d.Attempts.Failures),
 			Data: append(slices.Clip(m.data), reason...), Bytes: uint64(len(reason))})
 		conn.Then(func() { s.letGo(m) }) // Its chunks must outlast the Bury.
 	case wait > 0 && !s.left.Load():
@@ -130,7 +138,7 @@ func (s *Subscriber) Settle(d Delivery, outcome link.Outcome, reason string) {
 	}
 }
 
-// Drain makes Draining true until the subscriber has had what waits for its audience now. Only the feed's goroutine may
+// Drain makes Draining true until the subscriber has had what waits for its audience now. Only a batch may
 // call it.
 func (s *Subscriber) Drain() {
 	if s.audience.waiting.Len() > 0 {
@@ -172,8 +180,13 @@ func (s *Subscriber) KeepUp(idle bool) {
 }
 
 // wants judges a message that the selector has let through. It needs no lock.
-func (s *Subscriber) wants(m *message.Message, key uint64) bool {
-	return key >= s.terms.From && (!s.terms.NoLocal || m.ID.Origin != s.client.id)
+func (s *Subscriber) wants(m *message.Message, at place) bool {
+	for _, start := range s.starts {
+		if start.shard == at.shard {
+			return at.key >= start.key && (!s.terms.NoLocal || m.ID.Origin != s.client.id)
+		}
+	}
+	return false
 }
 
 func (s *Subscriber) hasExpired(m *Message) bool {

@@ -15,6 +15,7 @@ type Leg struct {
 	index   int                // among the router's legs
 	awaited fifo.Queue[uint64] // for each command that is not done there, the connection's command that waits for it
 	answer  link.Event         // to the last probe
+	joins   fifo.Queue[join]
 
 	// The commands that the connection awaits there have places, from 1. These are the last that has gone to the uplink,
 	// the last that nothing waits for any more, and the last that was answered early.
@@ -58,6 +59,7 @@ func (l *Leg) passUpTo(place uint64) {
 	for ; l.passed < place; l.passed++ {
 		l.awaited.Pop()
 	}
+	l.finishJoins()
 	l.router.advance()
 }
 

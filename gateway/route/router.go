@@ -23,8 +23,8 @@ type Client interface {
 	Answered(command *link.Command, result []byte, refusal *link.Error)
 	// Revoked says that a command which counted as done has been refused after all. The connection must be closed.
 	Revoked(reason *link.Error)
-	// Fed gives the link.Subscribed of a consumer, ahead of the messages that it is to get from the feed.
-	Fed(consumer uint64, terms []byte)
+	// Fed gives the link.Subscribed of a consumer, ahead of the messages that it is to get from a shard's feed.
+	Fed(consumer uint64, shard link.ShardID, terms []byte)
 	// Unblocked stands for the leader's event of that name, for a producer whose targets are on several shards.
 	Unblocked(producer uint64)
 
@@ -102,14 +102,6 @@ func (r *Router) Uplinks(yield func(*Uplink) bool) {
 	}
 }
 
-// Follow subscribes a consumer on one more shard. terms is its encoded link.Subscription.
-func (r *Router) Follow(consumer uint64, shard link.ShardID, terms []byte) *Leg {
-	l := r.leg(shard)
-	r.consumers.open(consumer).add(l)
-	r.inform(l, link.Command{Op: link.Subscribe, ID: consumer, Data: terms})
-	return l
-}
-
 // Flush routes and submits what has been issued, and reports whether that has made any command done. It must come
 // before the connection is unlocked: a resume would not find the deliveries that a command in the batch names.
 func (r *Router) Flush() (advanced bool) {
@@ -172,7 +164,7 @@ func (r *Router) route(command *link.Command) (gone bool) {
 	switch command.Op {
 	case link.Send, link.Stage:
 		return r.routeMessage(command)
-	case link.Settle, link.Credit, link.Drain, link.Fetch:
+	case link.Settle, link.Credit, link.Drain, link.Fetch, link.Bury:
 		r.routeByTag(*command)
 	case link.Sync:
 		r.routeSync(nil)
@@ -181,7 +173,7 @@ func (r *Router) route(command *link.Command) (gone bool) {
 		if r.head == untried {
 			r.post(r.Home(), command)
 		}
-		return !r.edge.sharded.Load() || r.Home().idle() || r.subscribesNext()
+		return !r.edge.sharded.Load() || r.Home().idle() && !slices.ContainsFunc(r.legs, (*Leg).joining) || r.subscribesNext()
 	case link.OpenProducer:
 		if command.Data != nil { // locateAhead may have sent it.
 			r.post(r.Home(), command)
@@ -213,7 +205,7 @@ func (r *Router) routeByTag(command link.Command) {
 	if command.Tx != 0 {
 		r.transactions.open(command.Tx).legs.add(l)
 	}
-	if (command.Tx != 0 || command.Outcome == link.Ack) && !r.waiting() {
+	if command.Op == link.Settle && (command.Tx != 0 || command.Outcome == link.Ack) && !r.waiting() {
 		command.Flags |= link.Deferrable
 	}
 	r.post(l, &command)
@@ -318,6 +310,9 @@ func (r *Router) advance() bool {
 		if !l.idle() {
 			done = min(done, *l.awaited.At(0)-1)
 		}
+		if l.joining() {
+			done = min(done, l.joins.At(0).done)
+		}
 	}
 	before := r.done
 	r.done = max(r.done, done)
@@ -330,6 +325,7 @@ func (r *Router) CheckShards(needs func(link.ShardID) bool) (reason *link.Error)
 	r.pending.Trim()
 	for _, l := range r.legs {
 		l.awaited.Trim()
+		l.joins.Trim()
 		if !l.Down() || r.edge.sharded.Load() && l.idle() && !needs(l.Shard()) {
 			continue
 		}

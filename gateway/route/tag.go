@@ -9,7 +9,7 @@ const (
 	longestRun = 4096
 )
 
-// WithShard marks a tag with the shard that it came from. A Settle, Credit, Drain or Fetch goes to the shard in its tag.
+// WithShard marks a tag with the shard that it came from. A Settle, Bury, Credit, Drain or Fetch goes to the shard in its tag.
 func WithShard(tag link.Tag, shard link.ShardID) link.Tag {
 	tag.Queue |= uint64(shard) << shardShift
 	return tag

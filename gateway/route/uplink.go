@@ -114,7 +114,7 @@ func (u *Uplink) Flush() {
 func (u *Uplink) keepAnswer(event *link.Event) {
 	u.answers.Push(*event)
 	if kept, ok := u.command(event.Count); ok && kept.Op == link.Subscribe && event.Code == 0 && kept.from != nil {
-		kept.from.hold().client.Fed(kept.ID, event.Data)
+		kept.from.hold().client.Fed(kept.ID, u.shard, event.Data)
 	}
 }
 
@@ -208,7 +208,7 @@ func (u *Uplink) Leaderless(patience time.Duration) *link.Error {
 	}
 	what := "the broker"
 	if u.shard != link.Home {
-		what = fmt.Sprintf("shard %d, which has this queue,", u.shard)
+		what = fmt.Sprintf("shard %d, which has this destination,", u.shard)
 	}
 	return link.Errorf(link.Unavailable, "%s has had no leader for %v (%v): connect again later or to another node",
 		what, u.outageLength().Round(100*time.Millisecond), u.outage)

@@ -46,9 +46,9 @@ func (b callbacks) Revoked(reason *link.Error) {
 	b.c.After(0, func() { b.c.dismiss(reason, link.Release) })
 }
 
-func (b callbacks) Fed(consumer uint64, terms []byte) {
+func (b callbacks) Fed(consumer uint64, shard link.ShardID, terms []byte) {
 	if k := b.c.consumers.byID[consumer]; k != nil {
-		k.joinFeed(terms)
+		k.joinFeed(shard, terms)
 	}
 }
 

@@ -188,9 +188,9 @@ func (t *transfer) trim() {
 // loadNext makes the next chunk the Body of the delivery under way, and reports whether it was here.
 func (t *transfer) loadNext() (loaded bool) {
 	c, d := t.k.c, &t.delivery
-	chunks, shard := d.Message.Chunks, link.Home
-	if d.topic == nil {
-		shard = route.ShardOf(t.tag)
+	chunks, shard := d.Message.Chunks, route.ShardOf(t.tag)
+	if d.topic != nil {
+		shard = d.topic.Shard
 	}
 	if state := t.request(chunks[t.nextChunk], shard); state != arrived {
 		if state == missing {

@@ -146,13 +146,13 @@ func (k *Consumer) compile(s *link.Subscription) *link.Error {
 
 func (k *Consumer) hasTopic() bool { return slices.ContainsFunc(k.names, message.Address.IsTopic) }
 
-func (k *Consumer) hasOneQueue() bool {
-	return len(k.names) == 1 && !k.hasTopic() && !k.names[0].IsPattern()
-}
+func (k *Consumer) hasOneSource() bool { return len(k.names) == 1 && !k.names[0].IsPattern() }
 
-// joinFeed gives the consumer the part in the feed that the leader's answer describes.
-func (k *Consumer) joinFeed(answer []byte) {
-	if k.state >= stopped || k.subscriber != nil {
+func (k *Consumer) hasOneQueue() bool { return k.hasOneSource() && !k.hasTopic() }
+
+// joinFeed gives the consumer the part in the feed that a leader's answer describes. Home's comes first.
+func (k *Consumer) joinFeed(shard link.ShardID, answer []byte) {
+	if k.state >= stopped {
 		return
 	}
 	subscribed, err := link.Decode[link.Subscribed](answer)
@@ -164,7 +164,10 @@ func (k *Consumer) joinFeed(answer []byte) {
 	if k.credit.explicit {
 		terms.Prefetch = math.MaxInt
 	}
-	k.subscriber = k.c.topics.Subscribe(feedConsumer{k}, terms)
+	if k.subscriber == nil {
+		k.subscriber = k.c.topics.Subscribe(feedConsumer{k}, terms)
+	}
+	k.subscriber.Join(shard, subscribed.From)
 }
 
 func (k *Consumer) conn() *Conn { return k.c }

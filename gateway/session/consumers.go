@@ -67,7 +67,7 @@ func (all *consumers) blameOldest() {
 // dependOn reports whether a consumer would get nothing without a shard.
 func (all *consumers) dependOn(shard link.ShardID) bool {
 	for _, k := range all.byID {
-		if s := k.credit.source(shard); s != nil && !s.retired && (k.hasOneQueue() || shard == link.Home && k.hasTopic()) {
+		if s := k.credit.source(shard); s != nil && !s.retired && (k.hasOneSource() || shard == link.Home && k.hasTopic()) {
 			return true
 		}
 	}

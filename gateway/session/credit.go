@@ -244,7 +244,7 @@ func (c *credit) drained(s *source) {
 	}
 	s.asked = 0
 	s.granted = s.received
-	if c.k.subscriber != nil && s.Shard() == link.Home {
+	if c.k.subscriber != nil {
 		c.k.subscriber.Drain()
 	}
 	c.grantLater()
@@ -287,14 +287,18 @@ func (c *credit) source(shard link.ShardID) *source {
 	return nil
 }
 
-// follow subscribes on a shard that home says has, or is getting, one of the consumer's queues.
+// follow subscribes on a shard that home says has, or is getting, one of the consumer's destinations.
 func (c *credit) follow(shard link.ShardID) {
 	k := c.k
 	if k.state >= stopped {
 		return
 	}
+	leg := k.c.router.Follow(k.id, shard, k.terms, k.hasTopic())
 	if c.source(shard) == nil {
-		c.sources = append(c.sources, source{Leg: k.c.router.Follow(k.id, shard, k.terms)})
+		c.sources = append(c.sources, source{Leg: leg})
+		if k.hasTopic() && leg.Down() { // It would miss what is published when the shard comes back.
+			k.cancel(link.Errorf(link.Unavailable, "shard %d, which has or may get a topic of %s, has no leader: subscribe again later", shard, k.names[0]))
+		}
 	}
 	for i := range c.sources {
 		c.sources[i].retired = k.hasOneQueue() && c.sources[i].Shard() != shard

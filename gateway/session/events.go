@@ -51,6 +51,7 @@ type eventLoop struct {
 	uplink    *route.Uplink
 	wake      chan struct{}
 	listeners []listener // of each event of the batch
+	busy      bool       // The feed has used all the time of the last batch.
 }
 
 func newEventLoop(e *Edge, id *identity, u *route.Uplink) *eventLoop {
@@ -61,12 +62,12 @@ func newEventLoop(e *Edge, id *identity, u *route.Uplink) *eventLoop {
 	return l
 }
 
-// atHome reports whether the shard is the one that has the topics and describes the cluster.
+// atHome reports whether the shard is the one that describes the cluster.
 func (l *eventLoop) atHome() bool { return l.uplink.Shard() == link.Home }
 
 func (l *eventLoop) run() {
 	if l.atHome() {
-		defer l.identity.feed.Close()
+		defer l.closeFeed()
 	}
 	life, retry := l.identity.life, backoff.Backoff{First: firstRetry, Max: lastRetry}
 	for {
@@ -84,6 +85,12 @@ func (l *eventLoop) run() {
 			return
 		}
 	}
+}
+
+func (l *eventLoop) closeFeed() {
+	l.edge.holder.mu.Lock()
+	defer l.edge.holder.mu.Unlock()
+	l.identity.feed.Close()
 }
 
 // attend runs one attachment and returns why it ended.
@@ -104,7 +111,7 @@ func (l *eventLoop) attend() error {
 		if closed != nil {
 			return closed
 		}
-		if l.atHome() && l.identity.feed.Busy() {
+		if l.busy {
 			runtime.Gosched() // On one core, nothing else would run until this goroutine is preempted.
 		}
 		select {
@@ -124,9 +131,7 @@ func (l *eventLoop) handleBatch(attachment link.Attachment, events []link.Event)
 	}
 	defer holder.release()
 	holder.now = time.Now()
-	if l.atHome() {
-		feed.BeginBatch(holder.now)
-	}
+	feed.BeginBatch(holder.now)
 	l.findListeners(events)
 	defer clear(l.listeners)
 	for i, to := range l.listeners {
@@ -140,9 +145,8 @@ func (l *eventLoop) handleBatch(attachment link.Attachment, events []link.Event)
 		}
 	}
 	l.uplink.Flush()
-	if l.atHome() {
-		l.uplink.Submit(feed.EndBatch()...)
-	}
+	feed.EndBatch()
+	l.busy = feed.Busy()
 	return nil
 }
 
@@ -169,7 +173,7 @@ func (l *eventLoop) handle(attachment link.Attachment, event *link.Event) error 
 	switch event.Kind {
 	case link.Deliver:
 		if event.ID == link.Feed {
-			l.identity.feed.Take(event)
+			l.identity.feed.Take(l.uplink.Shard(), event)
 		}
 	case link.Welcome:
 		return l.resume(attachment, event)
@@ -233,9 +237,7 @@ func (l *eventLoop) resume(attachment link.Attachment, welcome *link.Event) erro
 	l.uplink.Resume(attachment, func(visit func(*route.Router)) {
 		e.each(func(c *Conn) { visit(c.router) })
 	})
-	if l.atHome() {
-		l.identity.feed.Resume()
-	}
+	l.identity.feed.Resume(l.uplink)
 	if again {
 		e.config.Log.Info("resumed the link to the leader", "shard", l.uplink.Shard())
 	}

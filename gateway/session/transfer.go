@@ -100,7 +100,7 @@ func (t *transfer) beginFromFeed() (wait bool) {
 	if t.hasExpired(&m.Message) {
 		body = bodyGone
 	} else if mayBeLong(&m.Message) {
-		body = t.loadStart(&m.Message, link.Home)
+		body = t.loadStart(&m.Message, m.Shard)
 	}
 	switch body {
 	case bodyAwaited:

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/engine/internal/placement"
 	"github.com/sluicemq/sluice/engine/internal/rebalance"
 	"github.com/sluicemq/sluice/engine/internal/shard"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/message"
 	"github.com/sluicemq/sluice/internal/backoff"
 )
 
@@ -29,8 +29,10 @@ type balancer struct {
 	openShards atomic.Int32 // Home has been told of so many shards.
 	planned    atomic.Value // It holds a []rebalance.Move.
 
-	mu    sync.Mutex
-	moved map[string]time.Time // It says when each queue last moved.
+	mu        sync.Mutex
+	moved     map[string]time.Time // It says when each queue last moved.
+	following []rebalance.Move     // of topics, which wait for the moves of their queues to end
+	putOff    time.Time            // when the last of those was added
 }
 
 // balance keeps the layout up to date, and home informed of the shards, whenever this node leads home.
@@ -71,7 +73,11 @@ func (n *Node) balanceQueues(ctx context.Context) {
 		switch {
 		case err != nil || !home.Status().Leading:
 			t.Reset()
-		case !p.queuesMoving() && t.WantsPlan(time.Now()):
+			n.balancer.takeFollowing()
+		case p.queuesMoving():
+		case n.balancer.mayFollow():
+			plan, start = n.balancer.takeFollowing(), true
+		case t.WantsPlan(time.Now()):
 			plan, err = n.planMoves(ctx, p)
 			if err != nil {
 				break
@@ -84,7 +90,7 @@ func (n *Node) balanceQueues(ctx context.Context) {
 		n.balancer.planned.Store(plan)
 		for i := 0; start && i < len(plan); i++ {
 			if err := n.startMove(ctx, home, plan[i]); err != nil && !transient(err) {
-				n.config.Log.Warn("a queue cannot move", "reason", err)
+				n.config.Log.Warn("a destination cannot move", "reason", err)
 			}
 		}
 	}
@@ -144,14 +150,38 @@ func (p view) looksEven(open []link.ShardID) bool {
 	return true
 }
 
+// startMove puts off the topics of a set that has queues too, since a virtual topic follows its queues.
 func (n *Node) startMove(ctx context.Context, home *shard.Shard, move rebalance.Move) (err error) {
-	for _, queue := range move.Queues {
-		err = errors.Join(err, home.Move(ctx, message.Queue.Address(queue), move.To))
+	isQueue := func(name string) bool { return !admin.PlacedAddress(name).IsTopic() }
+	for _, name := range move.Queues {
+		follows := !isQueue(name) && slices.ContainsFunc(move.Queues, isQueue)
+		if !follows {
+			err = errors.Join(err, home.Move(ctx, admin.PlacedAddress(name), move.To))
+		}
 		n.balancer.mu.Lock()
-		n.balancer.moved[queue] = time.Now()
+		n.balancer.moved[name] = time.Now()
+		if follows {
+			n.balancer.putOff = time.Now()
+			n.balancer.following = append(n.balancer.following, rebalance.Move{Queues: []string{name}, To: move.To})
+		}
 		n.balancer.mu.Unlock()
 	}
 	return err
+}
+
+// mayFollow reports whether moves were put off, and so long ago that the reports show those that they wait for.
+func (b *balancer) mayFollow() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.following) > 0 && time.Since(b.putOff) >= planEvery
+}
+
+// takeFollowing returns the moves that were put off.
+func (b *balancer) takeFollowing() (moves []rebalance.Move) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	moves, b.following = b.following, nil
+	return moves
 }
 
 // forget lets the queues that moved at least so long ago move again, and returns the others.

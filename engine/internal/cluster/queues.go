@@ -96,7 +96,7 @@ func (s *slot) count(loads []dispatch.QueueLoad) *queueCount {
 
 func (s *slot) describe(load dispatch.QueueLoad, rate float64) admin.Queue {
 	q := admin.Queue{
-		Name: load.Address.Name(), Shard: int(s.shard), Messages: load.Messages, Bytes: load.Bytes, Rate: math.Round(rate),
+		Name: admin.PlacedName(load.Address), Shard: int(s.shard), Messages: load.Messages, Bytes: load.Bytes, Rate: math.Round(rate),
 		Together: load.Together, Pinned: load.Pinned, Arriving: load.Arriving,
 	}
 	if load.Leaving {
@@ -149,7 +149,8 @@ func (c *Client) Move(ctx context.Context, queue string, to int) error {
 	case at >= 0:
 		set, pinned := rebalance.SetOf(queues[at], queues)
 		if pinned && queues[at].Shard != to {
-			return fmt.Errorf("queue %q cannot move: it, or one that is kept with it, is paused, or has message groups, a browser, an exclusive consumer or a limit that blocks or rejects", queue)
+			return fmt.Errorf("%q cannot move: it, or one that is kept with it, is paused, is fed by a topic on another shard, or has message groups, "+
+				"a browser, an exclusive consumer, a limit that blocks or rejects, or a subscriber that is behind", queue)
 		}
 		move.Queues = set
 	}

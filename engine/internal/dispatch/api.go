@@ -42,7 +42,7 @@ func (l *Leader) Heard(shard link.ShardID, events []link.Event) { l.couriers.hea
 // SetShards tells home of the other shards. It never forgets one that it has heard of.
 func (l *Leader) SetShards(loads []ShardLoad) { l.home.setShards(loads) }
 
-// Move starts to move a queue to another shard. It is for home's leader to call.
+// Move starts to move a queue or a topic to another shard. It is for home's leader to call.
 func (l *Leader) Move(address message.Address, to link.ShardID) error {
 	return l.home.move(address, to)
 }

@@ -199,16 +199,26 @@ func (au *auditor) noteReader(c *consumer) {
 	}
 }
 
-// noteUnsubscribed records that a client has deleted a durable subscription, which held some messages.
-func (au *auditor) noteUnsubscribed(by *connection, q *queue, messages int64) {
+// noteUnsubscribed records that a client has deleted a durable subscription, which held some messages at home.
+// It returns the record to which the other shards add theirs, or zero.
+func (au *auditor) noteUnsubscribed(by *connection, q *queue, messages int64) (record uint64) {
 	if au.current != nil { // An operator has asked, who named it by a number that now means nothing.
 		au.current.Arguments["subscription"] = q.filter.Name
 		au.current.Arguments["client_id"] = q.clientID
 		au.count(messages)
-		return
+		return 0
 	}
 	r := au.ofClient(&by.Connection, audit.Unsubscribe, q.filter.Sources...)
 	r.Arguments["subscription"] = q.filter.Name
 	r.Count = messages
 	au.write(r)
+	return r.ID
+}
+
+// addCount adds messages to a record, if that is still kept.
+func (au *auditor) addCount(record uint64, messages int64) {
+	if r, found := au.auditLog.find(record); found {
+		r.Count += messages
+		au.write(r)
+	}
 }

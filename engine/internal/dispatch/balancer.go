@@ -102,6 +102,9 @@ func (ds *dispatcher) dispatch(q *queue) {
 		d.pruneScanners()
 	}
 	ds.cohorts.afterDispatch(q)
+	if q.withheld {
+		ds.site.referWithheld(q)
+	}
 }
 
 func (ds *dispatcher) balance(q *queue) {

@@ -178,7 +178,7 @@ func (o *Operator) deposit(placements []placement, m *message.Message, how *send
 		if pl.to == nil || how.due != 0 {
 			continue
 		}
-		queues := o.topics.boundTo(pl.to)
+		queues := o.topics.bindingsOf(pl.to).limited
 		if i := slices.IndexFunc(queues, func(q *queue) bool { return q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) }); i >= 0 {
 			return queues[i].whyFull(link.OverLimit)
 		}

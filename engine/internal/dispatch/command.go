@@ -46,7 +46,7 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 		return l.consumers.subscribe(e, c)
 	case link.Describe, link.Forget:
 		return l.subscriptions.executeOnSubscription(e, c)
-	case link.Unsubscribe, link.Settle, link.Bury, link.Advise, link.Witness, link.Credit, link.Drain, link.Claim, link.Report:
+	case link.Unsubscribe, link.Settle, link.Bury, link.Advise, link.Witness, link.Credit, link.Drain, link.Claim, link.Report, link.Joined:
 		if consumer := e.consumers[c.ID]; consumer != nil {
 			return l.executeOnConsumer(consumer, c)
 		}
@@ -123,6 +123,10 @@ func (l *Leader) executeOnConsumer(consumer *consumer, c *link.Command) *link.Er
 		return l.consumers.unsubscribe(consumer, c.Flags&link.Delete != 0)
 	case link.Bury:
 		return l.followUps.deadLetterFromFeed(c)
+	case link.Joined:
+		if shard := link.ShardID(c.Count); !slices.Contains(consumer.joined, shard) {
+			consumer.joined = append(consumer.joined, shard)
+		}
 	case link.Witness:
 		return l.tracer.witnessed(consumer, c.Data)
 	case link.Advise:

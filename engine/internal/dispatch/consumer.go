@@ -26,6 +26,11 @@ type consumer struct {
 	subscription *queue            // where its topic messages wait, if not in the feed
 	fed          []message.Address // the topics that it gets through the feed
 	feeding      map[message.Address]int
+	claimed      *subscriptionName // the durable subscription whose part it reads, on a shard other than home
+
+	joined        []link.ShardID // the other shards on which its edge says that it is subscribed to topics
+	shardsAtStart int            // how many other shards there were when it subscribed, if that was in this term
+	withheld      bool           // It is sent to them once it has had its subscription's leftovers.
 
 	credit
 	gate     seglog.Pos // Its next delivery waits for this byte to be committed.
@@ -83,7 +88,14 @@ func (cs *consumers) countDurable(source message.Address, n int) { tally(&cs.aud
 
 func (c *consumer) key() string { return catalogKey(keyConsumer, c.edge.id, c.id) }
 
+// subscribe registers a consumer, and may then have to be called again until other shards have done their part.
 func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
+	if consumer := e.consumers[c.ID]; consumer != nil {
+		for _, r := range consumer.receivers { // An early answer must not overtake the word.
+			cs.site.refer(r)
+		}
+		return cs.site.finishSubscribing(consumer)
+	}
 	info, err := link.Decode[link.Subscription](c.Data)
 	if err != nil {
 		return invalid(err)
@@ -92,11 +104,11 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 	if refusal != nil {
 		return refusal
 	}
-	sources := len(info.Sources)
+	sources, exclusive := len(info.Sources), info.Exclusive
 	if refusal := cs.site.admitConsumer(conn, &info); refusal != nil {
 		return cs.auditor.noteRefusal(conn, readingAction(&info), info.Sources, refusal)
 	}
-	if len(info.Sources) != sources {
+	if len(info.Sources) != sources || info.Exclusive != exclusive {
 		c.Data = link.Encode(info)
 	}
 	f, err := newFilter(info)
@@ -139,7 +151,7 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 	if len(consumer.fed) > 0 {
 		e.consumers[link.Feed].gate = consumer.gate
 	}
-	return nil
+	return cs.site.finishSubscribing(consumer)
 }
 
 func (cs *consumers) checkSources(conn *connection, info *link.Subscription) *link.Error {
@@ -179,8 +191,11 @@ func (cs *consumers) add(conn *connection, id uint64, r registration, f *filter,
 	r.payload = slices.Clone(r.payload)
 	c.registration, c.connection, c.subscription = r, conn, subscription
 	put(&conn.consumers, id, c)
-	if subscription != nil {
-		cs.attach(c, subscription)
+	if f.Durable && !cs.atHome() {
+		c.subscription = cs.subscriptions.claim(c)
+	}
+	if c.subscription != nil {
+		cs.attach(c, c.subscription)
 	}
 	for _, source := range f.Sources {
 		cs.listeners.add(source, c)
@@ -194,7 +209,7 @@ func (cs *consumers) add(conn *connection, id uint64, r registration, f *filter,
 			if d := cs.directory.find(source); d != nil {
 				cs.attach(c, d)
 			}
-		case subscription == nil:
+		case subscription == nil && !f.Durable:
 			c.fed = append(c.fed, source)
 			cs.feed(c.edge, source, 1)
 		}
@@ -210,7 +225,7 @@ func (cs *consumers) unsubscribe(c *consumer, forget bool) *link.Error {
 		return later
 	}
 	cs.close(c)
-	if q := c.subscription; forget && c.Durable && !q.gone {
+	if q := c.subscription; forget && c.Durable && cs.atHome() && !q.gone {
 		return cs.subscriptions.forget(q, c.connection)
 	}
 	return nil
@@ -233,6 +248,7 @@ func (cs *consumers) close(c *consumer) {
 	for _, pattern := range c.fed {
 		cs.feed(c.edge, pattern, -1)
 	}
+	cs.subscriptions.unclaim(c)
 	c.closed = true
 	c.receivers = nil
 	c.resetCredit()

@@ -25,21 +25,27 @@ func (o *Operator) mayHaveSubscription(d *message.Death) bool {
 	return d != nil && d.Subscription != nil && (!o.atHome() || o.subscriptions.durable(d.Origin, d.Subscription) != nil)
 }
 
-// returnToSubscription gives a dead letter back to the durable subscription that it left, or sends it home for that.
+// returnToSubscription gives a dead letter back to the durable subscription that it left.
 func (o *Operator) returnToSubscription(m *message.Message) *link.Error {
 	if o.disk.isFull() {
 		return o.disk.refusal()
 	}
-	if !o.atHome() {
-		parcel := o.cache.rewrap(m)
-		o.couriers.forward(link.Home, m.To, opReturn, &parcel)
-		return nil
-	}
-	if q := o.subscriptions.durable(m.To, m.Death.Subscription); q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) {
+	topic, _ := o.directory.provide(m.To, nil) // Only a temporary one can be missing, and that has no durable subscription.
+	if q := o.subscriptions.durable(m.To, m.Death.Subscription); q != nil && !topic.passesOn() && q.lacksRoom(1, int64(len(m.Head))+m.BodyLen()) {
 		return q.whyFull(link.OverLimit)
 	}
-	o.followUps.revive(m)
+	o.couriers.giveBack(topic, m)
 	return nil
+}
+
+// giveBack takes a dead letter one step towards the part of its subscription that is on its topic's shard.
+func (crs *couriers) giveBack(topic *queue, m *message.Message) {
+	if !topic.passesOn() {
+		crs.followUps.revive(m)
+		return
+	}
+	parcel := crs.cache.rewrap(m)
+	crs.forward(topic.host, m.To, opReturn, &parcel)
 }
 
 // revive ends a replay to a subscription. If that has been deleted meanwhile, the message is a dead letter again.

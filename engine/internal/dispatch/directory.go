@@ -21,6 +21,7 @@ type directory struct {
 	settler     *settler
 	site        site
 	store       *store
+	topics      *topics
 	tracer      *tracer
 
 	byAddress map[message.Address]*queue
@@ -53,8 +54,11 @@ func (dir *directory) adopt(d *queue) {
 	put(&dir.byAddress, d.address, d)
 	dir.names.add(d, len(dir.byAddress))
 	dir.changed(d)
-	_, d.virtual = d.address.VirtualSource()
-	dir.site.adopt(d)
+	d.topic = d.address.IsTopic()
+	if topic, virtual := d.address.VirtualSource(); virtual {
+		d.virtual = true
+		dir.topics.bind(topic, d)
+	}
 }
 
 func reads(source, queue message.Address) bool {
@@ -82,6 +86,9 @@ func (dir *directory) remove(d *queue) {
 
 // drop forgets a destination that has no consumers left, and keeps its counts among the shard's totals.
 func (dir *directory) drop(d *queue) {
+	if topic, virtual := d.address.VirtualSource(); virtual {
+		dir.topics.unbind(topic, d)
+	}
 	delete(dir.byAddress, d.address)
 	totals := dir.scheduler.jobs().Queue
 	for c, n := range d.Counters {

@@ -227,21 +227,25 @@ func (du *duplicates) forget(q *queue) {
 	}
 }
 
-// handOver sends a sealed queue's blocks to its new shard, and reports whether it has finished. sent keeps the number
-// of the last one between calls.
-func (du *duplicates) handOver(d *queue, sent *uint64) bool {
-	du.logChanges()
-	w := du.windows[d]
+// handOver sends the blocks of q, which is the sealed destination d or a subscription to it, to the new shard. It reports
+// whether it has finished. sent keeps the number of the last one between calls.
+func (du *duplicates) handOver(q, d *queue, sent map[*queue]uint64) bool {
+	w := du.windows[q]
 	if w == nil {
 		return true
 	}
-	first, _ := slices.BinarySearchFunc(w.blocks, *sent+1, func(b *block, number uint64) int { return cmp.Compare(b.number, number) })
+	du.logChanges()
+	first, _ := slices.BinarySearchFunc(w.blocks, sent[q]+1, func(b *block, number uint64) int { return cmp.Compare(b.number, number) })
 	for _, b := range w.blocks[first:] {
 		if !du.hasRoom() {
 			return false
 		}
-		du.couriers.post(d.host, d.address, opKeys, b.keys)
-		*sent = b.number
+		if q == d {
+			du.couriers.post(d.host, d.address, opKeys, b.keys)
+		} else {
+			du.couriers.post(d.host, "", opSubscriptionKeys, append(q.subscriptionName().append(nil), b.keys...))
+		}
+		sent[q] = b.number
 	}
 	return true
 }

@@ -134,6 +134,7 @@ func (es *edges) attach(hello link.Hello, sink link.Sink) *Port {
 		for _, r := range c.receivers {
 			es.site.refer(r)
 		}
+		es.site.referToTopics(c)
 	}
 	es.tellProgress(e, link.Welcome, es.settings.description())
 	if !hello.Resume {
@@ -156,7 +157,7 @@ func (es *edges) admit(hello link.Hello) *edge {
 	e.courier = hello.Courier
 	es.log.Set(edgeKey(e.id), e.encode())
 	if !e.courier {
-		es.site.openFeed(e)
+		es.store.create(spec{role: asFeed, edge: e.id})
 	}
 	return e
 }

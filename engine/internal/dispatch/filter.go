@@ -43,6 +43,10 @@ func newFilter(info link.Subscription) (*filter, error) {
 	return &filter{Subscription: info, selector: compiled.Converting(info.Converts)}, err
 }
 
+func (f *filter) sameTerms(other *filter) bool {
+	return slices.Equal(f.Sources, other.Sources) && f.Selector == other.Selector && f.NoLocal == other.NoLocal
+}
+
 func (f *filter) takesAll() bool { return f.selector == nil && !f.NoLocal }
 
 // selector is that of a subscription's queue, or nil.

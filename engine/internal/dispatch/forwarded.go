@@ -53,6 +53,26 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 		crs.home.arrived(crs.directory.find(e.subject), e.origin())
 	case opRemoved:
 		crs.home.removedFrom(crs.directory.find(e.subject), e.origin())
+	case opStayed:
+		crs.home.stayed(crs.directory.find(e.subject), e.origin())
+	case opSubscription:
+		return crs.subscriptions.borrow(c.Data)
+	case opForget:
+		if record, lost := in.Uint(), crs.subscriptions.forgetPart(readDurableName(&in)); record != 0 && lost > 0 {
+			crs.post(link.Home, "", opForgotten, numbers(record, uint64(lost)))
+		}
+	case opForgotten:
+		crs.auditor.addCount(in.Uint(), int64(in.Uint()))
+	case opSubscriptionKeys:
+		if q := crs.subscriptions.named[readDurableName(&in)]; q != nil {
+			crs.duplicates.takeOver(q, in.Rest())
+		}
+	case opRelay:
+		crs.mover.relay(e.subject, link.ShardID(in.Uint()))
+	case opUnrelay:
+		if d := crs.directory.find(e.subject); d != nil && d.phase == away {
+			crs.directory.remove(d)
+		}
 	case opAdvisory:
 		crs.advisor.publishNotice(crs.decode(c.Data))
 	case opAudit:
@@ -110,7 +130,7 @@ func (crs *couriers) receive(e *edge, task courierOp, c *link.Command) *link.Err
 	case task.kind() == opJob:
 		crs.scheduler.receiveJob(task, int64(c.Bytes), &p)
 	case task == opReturn:
-		crs.followUps.revive(m)
+		crs.giveBack(d, m)
 	case task == opPublish:
 		crs.topics.publish(d, &p)
 	default:
@@ -126,6 +146,9 @@ func (crs *couriers) receiveMoved(d *queue, task courierOp, p *parcel) {
 	mark, redelivered := task.history()
 	if redelivered {
 		p.lane = index.FrontLane
+	}
+	if d.topic {
+		p.ref.Note = laneNote(p.lane)
 	}
 	k := crs.store.nextKey(d, p.lane)
 	crs.store.enqueue(d, p)

@@ -3,10 +3,12 @@ package dispatch
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/advisory"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/engine/policy"
 )
 
 // bytesLikeAQueue is the backlog that weighs as much as one more queue when a shard is picked.
@@ -20,8 +22,8 @@ type ShardLoad struct {
 	Shunned bool
 }
 
-// home is the site of the home shard. It decides which shard has each queue. Its own destination for a queue that
-// is elsewhere holds the queue's registrations, and passes on what is published to it here.
+// home is the site of the home shard. It decides which shard has each queue and topic. Its own destination for one that
+// is elsewhere holds the registrations, and passes on what is published to it here.
 type home struct {
 	*term
 	advisor    *advisor
@@ -35,13 +37,14 @@ type home struct {
 	store      *store
 	topics     *topics
 
-	shards   []ShardLoad
-	hosted   map[link.ShardID]int   // the number of queues on each shard
-	together map[string]*colocation // by the name that a policy gives
-	shared   sharedSettings
+	shards       []ShardLoad
+	hosted       map[link.ShardID]int   // the number of queues and topics on each shard
+	together     map[string]*colocation // by the name that companyOf gives
+	movingTopics map[*queue]struct{}
+	shared       sharedSettings
 }
 
-// colocation is the queues that a policy keeps together on one shard.
+// colocation is the destinations that are kept together on one shard.
 type colocation struct {
 	shard  link.ShardID
 	queues int
@@ -74,6 +77,9 @@ func (h *home) setShards(loads []ShardLoad) {
 		} else if load.ID != link.Home {
 			h.shards = append(h.shards, load)
 			h.couriers.to(load.ID)
+			for _, c := range h.consumers.ofTopicPatterns() {
+				h.referToTopics(c)
+			}
 		}
 	}
 	if len(h.shards) > 0 {
@@ -117,7 +123,11 @@ func (h *home) add(address message.Address, creator *connection) *queue {
 	d := h.store.create(s)
 	if !d.here() {
 		h.shareSettings()
+		h.lendFor(address, d.host)
 		h.couriers.post(d.host, d.address, opHost, nil)
+	}
+	if d.virtual {
+		h.lendToFeeders(d)
 	}
 	if address.IsTemporary() {
 		put(&creator.temporaries, d.ID, d)
@@ -131,36 +141,56 @@ func (h *home) add(address message.Address, creator *connection) *queue {
 	return d
 }
 
+// isPlaced reports whether a destination, or those that a pattern covers, may be on a shard other than home.
+func isPlaced(a message.Address) bool { return a.Scheme() == message.Queue || spreads(a) }
+
+// companyOf names the destinations that are kept on one shard with this one: by a policy, or as a virtual topic with
+// its consumer queues.
+func companyOf(address message.Address, rules *policy.Rules) string {
+	if topic, virtual := address.VirtualSource(); virtual {
+		address = topic
+	}
+	if rules.Together == "" && address.IsTopic() && strings.HasPrefix(address.Name(), message.VirtualTopicPrefix) && !address.IsPattern() {
+		return string(address)
+	}
+	return rules.Together
+}
+
 // pickShard picks the shard of a new destination.
 func (h *home) pickShard(address message.Address) link.ShardID {
-	if len(h.shards) == 0 || address.Scheme() != message.Queue {
+	if len(h.shards) == 0 || !isPlaced(address) || address.IsTopic() && h.awaitsQueues(address, true) {
 		return link.Home
 	}
+	var readers []*consumer
+	if address.IsTopic() {
+		readers = h.consumers.reading(address)
+	}
 	rules := h.settings.rulesFor(address)
-	if g := h.together[rules.Together]; g != nil {
+	topic, virtual := address.VirtualSource()
+	if d := h.directory.find(topic); virtual && d != nil && (rules.Together == "" || limitsProducers(rules)) {
+		return d.bound()
+	}
+	if g := h.together[companyOf(address, rules)]; g != nil && h.takesTopic(g.shard, readers) {
 		return g.shard
 	}
-	if _, virtual := address.VirtualSource(); virtual && limitsProducers(rules) {
-		return link.Home // Only there can the producers of its topic be held back.
+	open := slices.DeleteFunc(slices.Clone(h.shards), func(s ShardLoad) bool { return !h.takesTopic(s.ID, readers) })
+	// A queue holds back the producers of a topic only on the topic's shard, and new topics stay with a queue at home.
+	if len(open) == 0 || virtual && topic.IsPattern() && limitsProducers(rules) {
+		return link.Home
 	}
 	shunned := func(s ShardLoad) uint64 { return number(s.Shunned || !h.couriers.connected(s.ID)) }
 	weight := func(s ShardLoad) int64 { return int64(h.hosted[s.ID])*bytesLikeAQueue + s.Bytes }
-	return slices.MinFunc(h.shards, func(a, b ShardLoad) int {
+	return slices.MinFunc(open, func(a, b ShardLoad) int {
 		return cmp.Or(cmp.Compare(shunned(a), shunned(b)), cmp.Compare(weight(a), weight(b)))
 	}).ID
 }
 
-func (h *home) adopt(d *queue) {
-	d.topic = d.address.IsTopic()
-	if topic, virtual := d.address.VirtualSource(); virtual {
-		h.topics.bind(topic, d)
-	}
-}
-
 // remove also removes the advisory topics about the destination's consumers and producers.
 func (h *home) remove(d *queue) {
-	if topic, virtual := d.address.VirtualSource(); virtual {
-		h.topics.unbind(topic, d)
+	if d.virtual {
+		for _, shard := range h.others() {
+			h.couriers.post(shard, d.address, opUnrelay, nil)
+		}
 	}
 	h.directory.drop(d)
 	if d.address.IsAdvisory() {
@@ -178,11 +208,15 @@ func (h *home) remove(d *queue) {
 }
 
 func (h *home) countPlaced(d *queue, n int) {
-	if d.role != asDestination || d.address.Scheme() != message.Queue {
+	if d.role != asDestination || !isPlaced(d.address) {
 		return
 	}
 	tally(&h.hosted, d.bound(), n)
-	if name := d.rules.Together; name != "" {
+	delete(h.movingTopics, d)
+	if n > 0 && d.topic && h.isMoving(d) {
+		put(&h.movingTopics, d, struct{}{})
+	}
+	if name := companyOf(d.address, d.rules); name != "" {
 		g := cmp.Or(h.together[name], &colocation{})
 		g.queues += n
 		if n > 0 {
@@ -206,14 +240,16 @@ func (h *home) notHere(address message.Address) *link.Error {
 	return betweenShards(address)
 }
 
-func (h *home) openFeed(e *edge) { h.store.create(spec{role: asFeed, edge: e.id}) }
-
 func (h *home) admitProducer(conn *connection, targets []message.Address) *link.Error {
 	return cmp.Or(h.settings.permitTargets(conn, targets), h.directory.checkTargets(targets))
 }
 
 func (h *home) admitConsumer(conn *connection, s *link.Subscription) *link.Error {
-	return cmp.Or(h.settings.permitSources(conn, s.Sources), h.consumers.checkSources(conn, s))
+	refusal := cmp.Or(h.settings.permitSources(conn, s.Sources), h.consumers.checkSources(conn, s))
+	if refusal == nil && h.awaitsMove(s.Sources) {
+		return later
+	}
+	return refusal
 }
 
 func (h *home) locate(p *producer, address message.Address) link.ShardID {
@@ -232,7 +268,7 @@ func (h *home) locate(p *producer, address message.Address) link.ShardID {
 
 func (h *home) refer(r *receiver) {
 	if q, c := r.queue, r.consumer; q.role == asDestination && q.bound() != link.Home && (!c.Browser || r.elsewhere) {
-		h.tell(c.edge, link.Event{Kind: link.Elsewhere, ID: c.id, Count: uint64(q.bound())})
+		h.send(c, q.bound())
 	}
 }
 

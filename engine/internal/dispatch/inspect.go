@@ -23,8 +23,10 @@ type Destination struct {
 	Topic   bool
 	Created int64
 	Paused  bool
-	// A queue that is moving may be Here already, or still be Leaving. One that is neither belongs to another shard.
-	Here, Leaving, Moving bool
+	Shard   link.ShardID
+	// A shard lists the queues that it has or is getting, and every topic for which it may have figures. A queue that is
+	// moving may also still be Leaving it.
+	Listed, Leaving, Moving bool
 	stats.Figures
 	Rates *Rates // These are nil while they are not known.
 }
@@ -73,7 +75,7 @@ func (o *Operator) Totals() Totals {
 func (o *Operator) Destinations(wanted func(*Destination) bool, visit func(*Destination)) Walk {
 	var facts Destination
 	return walk(o.term, o.directory.all(), func(d *queue) {
-		facts = d.facts()
+		facts = o.facts(d)
 		if !d.gone && !d.address.IsAdvisory() && wanted(&facts) {
 			o.measure(d, &facts)
 			visit(&facts)
@@ -90,10 +92,16 @@ func (o *Operator) measure(d *queue, into *Destination) {
 	}
 }
 
-func (q *queue) facts() Destination {
-	return Destination{Address: q.address, Topic: q.topic, Created: q.created, Paused: q.paused,
-		Here: q.here(), Leaving: q.leaving(), Moving: q.phase != hosted}
+func (o *Operator) facts(d *queue) Destination {
+	facts := Destination{Address: d.address, Topic: d.topic, Created: d.created, Paused: d.paused, Shard: o.Shard,
+		Listed: d.listed(), Leaving: d.leaving() && !d.topic, Moving: d.phase != hosted && d.phase != away || d.underWay}
+	if d.topic {
+		facts.Shard = d.bound()
+	}
+	return facts
 }
+
+func (q *queue) listed() bool { return q.here() || q.topic }
 
 // Find says which shard has a destination. It is for home's leader to call.
 func (o *Operator) Find(address message.Address) (link.ShardID, *link.Error) {
@@ -107,21 +115,24 @@ func (o *Operator) Find(address message.Address) (link.ShardID, *link.Error) {
 	return d.bound(), nil
 }
 
-func noSuch(address message.Address) *link.Error {
-	kind := "queue"
+func kindOf(address message.Address) string {
 	if address.IsTopic() {
-		kind = "topic"
+		return "topic"
 	}
-	return link.Errorf(link.NotFound, "there is no %s %q: `sluice %[1]ss` lists them", kind, address.Name())
+	return "queue"
+}
+
+func noSuch(address message.Address) *link.Error {
+	return link.Errorf(link.NotFound, "there is no %s %q: `sluice %[1]ss` lists them", kindOf(address), address.Name())
 }
 
 // Destination describes one that is on this shard.
 func (o *Operator) Destination(address message.Address) (Destination, *link.Error) {
 	d := o.directory.find(address)
-	if d == nil || !d.here() {
+	if d == nil || !d.here() && !(d.topic && o.atHome()) {
 		return Destination{}, o.site.notHere(address)
 	}
-	facts := d.facts()
+	facts := o.facts(d)
 	o.measure(d, &facts)
 	return facts, nil
 }

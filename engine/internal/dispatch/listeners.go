@@ -33,6 +33,18 @@ func (l *listeners) of(address message.Address) []*consumer {
 	return append(l.patterns.Match(nil, address), l.exact[address]...)
 }
 
+// ofTopicPatterns lists the consumers that have a wildcard on topics.
+func (cs *consumers) ofTopicPatterns() (found []*consumer) {
+	for _, e := range cs.edges.all() {
+		for _, c := range sortedValues(e.consumers) {
+			if slices.ContainsFunc(c.Sources, func(a message.Address) bool { return spreads(a) && a.IsPattern() }) {
+				found = append(found, c)
+			}
+		}
+	}
+	return found
+}
+
 // connected counts the consumers that read a destination now, each of them once.
 func (cs *consumers) connected(d *queue) int {
 	if !d.topic {

@@ -67,7 +67,7 @@ func (ps *producers) redirectProducers(d *queue) (found bool) {
 // release reports whether a destination can be removed as far as its producers go. If not, it asks them to let go of
 // it, because it may next be made on another shard.
 func (ps *producers) release(d *queue) bool {
-	if !ps.settings.sharded() || d.topic {
+	if !ps.settings.sharded() || !isPlaced(d.address) {
 		return true
 	}
 	return !ps.redirectProducers(d) && ps.edges.allBack()

@@ -44,6 +44,7 @@ type mover struct {
 	*term
 	agenda       *agenda
 	cache        *cache
+	cohorts      *cohorts
 	consumers    *consumers
 	couriers     *couriers
 	directory    *directory
@@ -56,6 +57,7 @@ type mover struct {
 	senders      *senders
 	site         site
 	store        *store
+	topics       *topics
 	transactions *transactions
 
 	leavers map[*queue]*move // the queues that are leaving or sealed
@@ -67,10 +69,14 @@ type move struct {
 	backlog  int64 // the bytes that were waiting at the start and have yet to go
 	deadline int64 // when the queue may be sealed or, once it is, when the seal is broken
 	jobs     jobsMoving
-	keys     uint64 // the last block of duplicate keys that has gone
+	keys     map[*queue]uint64 // the last block of duplicate keys that has gone, of the destination or a subscription to it
 	// fences holds the messages back until the edges have the last deliveries from here. Those could otherwise
 	// be overtaken by the first ones from the new shard.
 	fences map[*edge]uint64
+
+	// copies has where each courier ended once it had the copies that a topic had published by the time copiesOf.
+	copies   map[link.ShardID]index.Key
+	copiesOf int64
 }
 
 func (s *spec) here() bool    { return s.phase <= arriving }
@@ -91,6 +97,9 @@ func (mv *mover) setPhase(d *queue, p phase, host, next link.ShardID) {
 	mv.site.countPlaced(d, 1)
 	mv.store.redefine(d)
 	mv.directory.changed(d)
+	if d.topic {
+		mv.topics.invalidate()
+	}
 	mv.followPhase(d)
 }
 
@@ -99,7 +108,7 @@ func (mv *mover) followPhase(d *queue) {
 	if d.phase != leaving && d.phase != sealed {
 		mv.forget(d)
 	} else if mv.leavers[d] == nil {
-		put(&mv.leavers, d, &move{backlog: d.Bytes()})
+		put(&mv.leavers, d, &move{backlog: d.Bytes(), keys: map[*queue]uint64{}})
 	}
 	mv.reaper.track(d)
 	mv.agenda.wake(d)
@@ -129,9 +138,18 @@ func (mv *mover) host(address message.Address, p phase) *queue {
 	return d
 }
 
+// relay has what a destination gets here go straight to its shard, unless it is still here.
+func (mv *mover) relay(address message.Address, to link.ShardID) {
+	if d, _ := mv.directory.provide(address, nil); d.phase == away && d.host != to {
+		mv.setPhase(d, away, to, 0)
+	}
+}
+
 func (mv *mover) leave(d *queue, to link.ShardID) {
 	mv.store.spill(d)
-	mv.couriers.post(to, d.address, opExpect, nil)
+	if !d.topic {
+		mv.couriers.post(to, d.address, opExpect, nil)
+	}
 	d.releaseGroups()
 	mv.setPhase(d, leaving, to, 0)
 	m := mv.leavers[d]
@@ -151,6 +169,10 @@ func (mv *mover) passOn(d *queue) {
 		if d.phase == away {
 			mv.forwardBacklog(d, nil)
 		}
+		return
+	}
+	if d.retains() {
+		mv.catchUp(d, m)
 		return
 	}
 	maps.DeleteFunc(m.fences, func(e *edge, fence uint64) bool { return e.departed || e.fenced >= fence })
@@ -176,7 +198,7 @@ func (mv *mover) seal(d *queue, m *move) {
 func (mv *mover) finish(d *queue, m *move, emptied bool) {
 	hasProducers := mv.producers.redirectProducers(d)
 	if hasProducers || mv.transactions.sendTo(d) {
-		if mv.now >= m.deadline {
+		if mv.now >= m.deadline && !d.topic {
 			m.deadline = mv.now + resealAfter
 			mv.setPhase(d, leaving, d.host, 0)
 		}
@@ -185,7 +207,7 @@ func (mv *mover) finish(d *queue, m *move, emptied bool) {
 	if !emptied || !mv.scheduler.handOverLastJobs(d, &m.jobs) {
 		return
 	}
-	if !mv.duplicates.handOver(d, &m.keys) {
+	if !mv.handOverKeys(d, m) {
 		mv.agenda.wake(d)
 		return
 	}
@@ -195,6 +217,17 @@ func (mv *mover) finish(d *queue, m *move, emptied bool) {
 	mv.couriers.post(d.host, d.address, opEnd, nil)
 	d.underWay = mv.atHome() // Only home is told when the queue has arrived.
 	mv.setPhase(d, away, d.host, 0)
+}
+
+// handOverKeys reports whether it has finished.
+func (mv *mover) handOverKeys(d *queue, m *move) bool {
+	windows := []*queue{d}
+	for q := range mv.cohorts.queuesOf(d) {
+		if q.isDurable() {
+			windows = append(windows, q)
+		}
+	}
+	return !slices.ContainsFunc(oldestFirst(windows), func(q *queue) bool { return !mv.duplicates.handOver(q, d, m.keys) })
 }
 
 // forwardBacklog reports whether nothing is left but what is held.
@@ -238,16 +271,16 @@ func (mv *mover) handOverCounters(d *queue) {
 	mv.couriers.post(d.host, d.address, opCounters, w)
 }
 
-// QueueLoad describes a queue to whoever balances the shards.
+// QueueLoad describes a queue or a topic to whoever balances the shards.
 type QueueLoad struct {
 	Address         message.Address
 	Number          uint64 // its id on its shard, where older queues have lower ones
 	Messages, Bytes int64
 	Enqueued        int64 // the messages that it has ever had
-	// Together names the queues that a policy keeps on one shard with this one.
+	// Together names the destinations that are kept on one shard with this one.
 	Together string
 	// Pinned says that it should stay: it is paused, or has a limit that turns producers away, message groups, an
-	// exclusive consumer or a browser that has not finished.
+	// exclusive consumer or a browser that has not finished. describeTopic and hasTopicOf give more reasons.
 	Pinned   bool
 	Arriving bool
 	// Leaving says that it is on its way to shard To. Messages and Bytes are then what is still here.
@@ -260,11 +293,17 @@ func (mv *mover) queues(loads *[]QueueLoad) Walk {
 	all := mv.directory.all()
 	*loads = slices.Grow(*loads, len(all))
 	return walk(mv.term, all, func(d *queue) {
-		if d.gone || d.address.Scheme() != message.Queue || d.phase >= away {
+		if d.gone || !isPlaced(d.address) || d.phase >= away {
 			return
 		}
-		*loads = append(*loads, QueueLoad{Address: d.address, Number: d.ID, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
-			Together: d.rules.Together, Pinned: limitsProducers(d.rules) || d.balancer != nil && d.balancer.owned > 0 || d.exclusive != nil || d.paused || d.isBrowsed(),
-			Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host})
+		load := QueueLoad{Address: d.address, Number: d.ID, Messages: d.Length, Bytes: d.Bytes(), Enqueued: d.Counters[state.Enqueued],
+			Together: companyOf(d.address, d.rules), Arriving: d.phase == arriving, Leaving: !d.here(), To: d.host}
+		if d.topic {
+			mv.describeTopic(d, &load)
+		} else {
+			load.Pinned = limitsProducers(d.rules) || d.balancer != nil && d.balancer.owned > 0 || d.exclusive != nil || d.paused || d.isBrowsed() ||
+				d.virtual && !mv.atHome() && !mv.hasTopicOf(d)
+		}
+		*loads = append(*loads, load)
 	})
 }

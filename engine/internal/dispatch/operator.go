@@ -166,14 +166,21 @@ func (o *Operator) Unsubscribe(id string, by *access.User) (int64, *link.Error) 
 	return lost, o.subscriptions.forget(q, &connection{id: message.ConnectionID(o.Random), Connection: link.Connection{User: by.Name}})
 }
 
-// CheckUnsubscribe returns how many messages would go with a durable subscription.
-func (o *Operator) CheckUnsubscribe(id string, by *access.User) (int64, *link.Error) {
+// CheckUnsubscribe returns the name of a durable subscription that a user may delete.
+func (o *Operator) CheckUnsubscribe(id string, by *access.User) (name message.Recipient, refusal *link.Error) {
 	q, refusal := o.managedSubscription(id, by)
-	if refusal != nil {
-		return 0, refusal
+	if refusal == nil {
+		name = q.asDeparture().subscription
 	}
-	held, _, _ := q.depth()
-	return held, nil
+	return name, refusal
+}
+
+// CountPart returns how many messages a durable subscription has on this shard.
+func (o *Operator) CountPart(name message.Recipient) (messages int64) {
+	if q := o.subscriptions.named[subscriptionName{clientID: name.ClientID, name: name.Name, durable: true}]; q != nil {
+		messages, _, _ = q.depth()
+	}
+	return messages
 }
 
 func (o *Operator) managedSubscription(id string, by *access.User) (*queue, *link.Error) {

@@ -88,14 +88,14 @@ func (l *Leader) wire() {
 		directory: &l.directory, dispatcher: &l.dispatcher, edges: &l.edges, intake: &l.intake, limits: &l.limits, reaper: &l.reaper,
 		settings: &l.settings, settler: &l.settler, site: l.site, store: &l.store, subscriptions: &l.subscriptions, topics: &l.topics}
 	l.directory = directory{term: l.term, connections: &l.connections, consumers: &l.consumers, limits: &l.limits,
-		scheduler: &l.scheduler, settler: &l.settler, site: l.site, store: &l.store, tracer: &l.tracer}
+		scheduler: &l.scheduler, settler: &l.settler, site: l.site, store: &l.store, topics: &l.topics, tracer: &l.tracer}
 	l.reaper = reaper{term: l.term, consumers: &l.consumers, directory: &l.directory, producers: &l.producers, site: l.site,
 		store: &l.store, topics: &l.topics}
 	l.topics = topics{term: l.term, cache: &l.cache, consumers: &l.consumers, disk: &l.disk, followUps: &l.followUps, store: &l.store,
 		subscriptions: &l.subscriptions, tracer: &l.tracer}
 	l.subscriptions = subscriptions{term: l.term, auditor: &l.auditor, advisor: &l.advisor, cache: &l.cache, cohorts: &l.cohorts,
 		connections: &l.connections, consumers: &l.consumers, directory: &l.directory, edges: &l.edges, loader: &l.loader,
-		reaper: &l.reaper, settings: &l.settings, store: &l.store, topics: &l.topics, tracer: &l.tracer}
+		reaper: &l.reaper, settings: &l.settings, site: l.site, store: &l.store, topics: &l.topics, tracer: &l.tracer}
 	l.cohorts = cohorts{term: l.term, agenda: &l.agenda, cache: &l.cache, disk: &l.disk, limits: &l.limits, loader: &l.loader,
 		store: &l.store, sweeper: &l.sweeper, topics: &l.topics}
 	l.scheduler = scheduler{term: l.term, auditor: &l.auditor, agenda: &l.agenda, cache: &l.cache, couriers: &l.couriers, directory: &l.directory,
@@ -124,11 +124,12 @@ func (l *Leader) wire() {
 	l.couriers = couriers{term: l.term, auditor: &l.auditor, advisor: &l.advisor, agenda: &l.agenda, cache: &l.cache, directory: &l.directory, disk: &l.disk,
 		duplicates: &l.duplicates, edges: &l.edges, home: &l.home, loader: &l.loader, mover: &l.mover, producers: &l.producers,
 		scheduler: &l.scheduler, senders: &l.senders, settings: &l.settings, statistics: &l.statistics, store: &l.store, topics: &l.topics,
-		transactions: &l.transactions, undo: &l.undo, followUps: &l.followUps, tracer: &l.tracer, votes: &l.votes}
+		transactions: &l.transactions, undo: &l.undo, followUps: &l.followUps, subscriptions: &l.subscriptions, tracer: &l.tracer, votes: &l.votes}
 	l.undo = undoLog{term: l.term, disk: &l.disk, store: &l.store}
-	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, consumers: &l.consumers, couriers: &l.couriers,
+	l.mover = mover{term: l.term, agenda: &l.agenda, cache: &l.cache, cohorts: &l.cohorts, consumers: &l.consumers, couriers: &l.couriers,
 		directory: &l.directory, duplicates: &l.duplicates, edges: &l.edges, loader: &l.loader, producers: &l.producers,
-		reaper: &l.reaper, scheduler: &l.scheduler, senders: &l.senders, site: l.site, store: &l.store, transactions: &l.transactions}
+		reaper: &l.reaper, scheduler: &l.scheduler, senders: &l.senders, site: l.site, store: &l.store, topics: &l.topics,
+		transactions: &l.transactions}
 	l.settings = settings{term: l.term, agenda: &l.agenda, directory: &l.directory, edges: &l.edges, reaper: &l.reaper, site: l.site,
 		store: &l.store, topics: &l.topics}
 	l.advisor = advisor{term: l.term, auditor: &l.auditor, cache: &l.cache, connections: &l.connections, consumers: &l.consumers, directory: &l.directory,

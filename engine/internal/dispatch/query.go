@@ -21,6 +21,7 @@ const (
 const (
 	destinationItem = iota // The broker's totals are the item of the empty address.
 	consumerItem
+	partItem // the part of a durable subscription that has no consumer there
 )
 
 // statistics answers clients' requests for statistics at home, and home's requests for figures on the other shards.
@@ -60,6 +61,7 @@ type query struct {
 	awaited     int                   // how many of them are expected to
 	queues      map[message.Address]*stats.Figures
 	consumers   map[consumerName]*stats.Workload
+	parts       map[subscriptionName]*stats.Workload
 	plan        func() task // It is called once the figures are in, and returns work.
 	work        task
 }
@@ -81,7 +83,7 @@ func (sts *statistics) start(q *query, asked message.Address) {
 	q.id = sts.Term<<32 | sts.asked
 	q.deadline = sts.now + queryPatience
 	sts.pending = append(sts.pending, q)
-	if subject, _ := stats.SubjectOf(asked); subject == stats.Audit || subject == stats.Destinations && asked.IsTopic() {
+	if subject, pattern := stats.SubjectOf(asked); subject == stats.Audit || subject == stats.Destinations && asked.IsTopic() && !spreads(pattern) {
 		return
 	}
 	for _, shard := range sts.site.others() {
@@ -154,11 +156,14 @@ func (sts *statistics) answerHome(e *edge, id uint64, asked message.Address) {
 			var totals stats.Figures
 			return series(sts.addTotals(&totals), once(func() { w = totals.Append(w.Byte(destinationItem).String("")) }))
 		case stats.Subscriptions:
-			return sts.connections.eachConsumer(func(c *consumer) {
+			return series(sts.connections.eachConsumer(func(c *consumer) {
 				load := c.workload()
 				w = load.Append(w.Byte(consumerItem).Uint(c.edge.id).Uint(c.id))
 				flush(figuresPiece)
-			})
+			}), sts.eachOffline(func(q *queue, load *stats.Workload) {
+				w = load.Append(q.subscriptionName().append(w.Byte(partItem)))
+				flush(figuresPiece)
+			}))
 		case stats.Destinations:
 			return sts.directory.each(pattern, func(d *queue) {
 				f := sts.figuresOf(d)
@@ -189,12 +194,18 @@ func (sts *statistics) takeFigures(from link.ShardID, id uint64, data []byte) {
 		q.awaited--
 	}
 	for in := packed.NewReader(data); in.More(); {
-		if in.Byte() == destinationItem {
+		switch in.Byte() {
+		case destinationItem:
 			address := message.Address(in.String())
 			f := stats.ReadFigures(&in)
 			f.Merge(q.queues[address])
 			put(&q.queues, address, &f)
-		} else {
+		case partItem:
+			name := readDurableName(&in)
+			w := stats.ReadWorkload(&in)
+			w.Merge(q.parts[name])
+			put(&q.parts, name, &w)
+		default:
 			name := consumerName{in.Uint(), in.Uint()}
 			w := stats.ReadWorkload(&in)
 			w.Merge(q.consumers[name])

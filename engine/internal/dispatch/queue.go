@@ -5,6 +5,7 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/seglog"
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/stats"
+	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message/trace"
 	"github.com/sluicemq/sluice/engine/policy"
 	"github.com/sluicemq/sluice/internal/waits"
@@ -18,6 +19,7 @@ type queue struct {
 	rules    *policy.Rules
 	gone     bool // It has been dropped.
 	lastUsed int64
+	lent     map[link.ShardID]index.Key // where the courier to a shard ended once home had lent it there
 	traced   trace.Tally
 
 	deliveries
@@ -76,6 +78,7 @@ type destination struct {
 	standby
 	meter        meter
 	lastChange   changeMark
+	publishedAt  int64 // when it last had a message
 	redirectedAt int64 // when its producers were last asked to locate it again
 }
 
@@ -84,10 +87,14 @@ type subscriber struct {
 	filter *filter
 	// advisories says that it has no other messages.
 	advisories bool
+	withheld   bool // A consumer has yet to be sent to the other shards.
 	parking
 }
 
 var noRules = &policy.Rules{}
+
+// isDurable is true of a durable subscription's queue, and of a cohort's.
+func (q *queue) isDurable() bool { return q.filter != nil && q.filter.Durable }
 
 // free is the number of messages that nobody holds.
 func (q *queue) free() int64 { return q.Length - q.held }

@@ -34,7 +34,7 @@ func (q *queue) declared() bool { return q.rules.Declare && q.phase == hosted }
 // track lists a destination for removeIdle if a policy says so, or if it is only there for a task.
 func (rp *reaper) track(d *queue) {
 	delete(rp.candidates, d)
-	if d.role == asDestination && !d.declared() && (d.phase == hosted && (d.rules.RemoveIdleAfter > 0 || d.transient) || d.address.IsAdvisory() || rp.site.isRelay(d)) {
+	if d.role == asDestination && !d.declared() && (d.phase == hosted && (d.rules.RemoveIdleAfter > 0 || d.transient) || d.address.IsAdvisory() || rp.site.isRelay(d) && !d.virtual) {
 		put(&rp.candidates, d, struct{}{})
 	}
 }

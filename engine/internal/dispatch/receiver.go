@@ -94,6 +94,15 @@ func (cs *consumers) detach(r *receiver) {
 	cs.agenda.wake(q)
 }
 
+// letGo takes a consumer off a subscription's queue that is about to be dropped.
+func (cs *consumers) letGo(r *receiver) {
+	c := r.consumer
+	cs.settler.returnFrom(r.queue, map[uint32]*consumer{c.holder: c}, link.Unsent, false)
+	cs.detach(r)
+	c.forget(r)
+	c.subscription = nil
+}
+
 // detachAll does the long part of closing a consumer of many queues, and reports whether it has finished.
 func (cs *consumers) detachAll(c *consumer) bool {
 	c.resetCredit()

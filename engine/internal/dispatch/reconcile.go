@@ -22,7 +22,8 @@ import (
 //  1. A transaction stands if it was committed and every shard has its part. Otherwise it is withdrawn: what it
 //     acknowledged comes back, and what it sent is dead-lettered (withdraw.go).
 //  2. Each courier sends again what the other shard's copy has not had (resend.go).
-//  3. Each queue gets one shard, and at most one move, whatever each copy believed (resettle.go).
+//  3. Each queue gets one shard, and at most one move, whatever each copy believed. Each topic gets one shard, which
+//     has a part of its durable subscriptions (resettle.go).
 //
 // The first two draw on the undo log. No copy is rolled back, so none loses a message that it holds.
 
@@ -106,6 +107,7 @@ func Reconcile(node string, survivors []Survivor) (Reconciled, error) {
 	r.settleTransactions()
 	r.resend()
 	r.placeQueues()
+	r.lendSubscriptions()
 	var failure error
 	for _, s := range r.shards {
 		r.Messages = append(r.Messages, s.finish())

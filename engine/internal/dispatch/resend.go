@@ -80,7 +80,7 @@ func (r *reconciliation) refill(from, to *stopped) {
 
 // places reports whether an item says where a queue is. placeQueues decides that afresh.
 func (e courierOp) places() bool {
-	return slices.Contains([]courierOp{opHost, opLeave, opExpect, opEnd, opArrived, opRemoved}, e.kind())
+	return slices.Contains([]courierOp{opHost, opLeave, opExpect, opEnd, opArrived, opRemoved, opStayed, opRelay, opUnrelay}, e.kind())
 }
 
 // undelivered lists a courier's items after a key, in order, with those that it has already let go of.

@@ -13,7 +13,7 @@ import (
 // journey is a queue's move. If from is link.Nowhere, the queue is at rest on shard to.
 type journey struct{ from, to link.ShardID }
 
-// placeQueues gives each queue the one state that a cluster could have had, from what the copies say of it. It goes by
+// placeQueues gives each queue and topic the one state that a cluster could have had, from what the copies say of it. It goes by
 // the shards that have the messages, since home's catalogue may be older or newer than they are.
 func (r *reconciliation) placeQueues() {
 	var loads []ShardLoad
@@ -21,7 +21,7 @@ func (r *reconciliation) placeQueues() {
 	for _, s := range r.shards {
 		loads = append(loads, ShardLoad{ID: s.Shard})
 		for address := range s.directory.byAddress {
-			if address.Scheme() == message.Queue {
+			if isPlaced(address) {
 				addresses[address] = true
 			}
 		}
@@ -29,12 +29,63 @@ func (r *reconciliation) placeQueues() {
 	r.shards[link.Home].home.setShards(loads)
 	for _, address := range sortedKeys(addresses) {
 		way := r.journeyOf(address)
+		if address.IsTopic() { // It has no subscribers to wait for.
+			way.from = link.Nowhere
+		}
 		for _, s := range r.shards {
 			s.settleQueue(address, way)
 		}
 		if way.from != link.Nowhere && !r.shards[way.from].Complete {
 			r.shards[way.from].dropArrived(address, r.shards[way.to])
 		}
+	}
+}
+
+// lendSubscriptions makes home know every durable subscription that has a part, and each topic's shard bind what it must.
+func (r *reconciliation) lendSubscriptions() {
+	home := r.shards[link.Home]
+	for _, s := range r.shards[1:] {
+		for _, part := range oldestFirst(s.subscriptions.all()) {
+			r.reunite(part, s)
+		}
+	}
+	for _, q := range home.store.all() {
+		if q.virtual || q.role == asSubscription && q.isDurable() {
+			for _, shard := range home.home.shardsFeeding(q) {
+				r.shards[shard].bind(q)
+			}
+		}
+	}
+}
+
+// bind does at once what home would ask by courier, since a producer could be quicker than that.
+func (s *stopped) bind(q *queue) {
+	if s.entryFull() {
+		s.write()
+	}
+	if q.virtual {
+		s.mover.relay(q.address, q.bound())
+	} else if s.subscriptions.named[q.subscriptionName()] == nil {
+		s.store.create(q.spec)
+	}
+}
+
+// reunite lets the consumers of a durable subscription find a part of it, unless home has surely deleted it.
+func (r *reconciliation) reunite(part *queue, s *stopped) {
+	home := r.shards[link.Home]
+	q := home.subscriptions.named[part.subscriptionName()]
+	switch {
+	case !part.isDurable():
+		return
+	case q == nil && home.Complete:
+		s.subscriptions.dropPart(part)
+		return
+	case q == nil:
+		q = home.store.create(part.spec)
+	}
+	if messages, _, _ := part.depth(); messages > 0 && !slices.Contains(home.home.shardsFeeding(q), s.Shard) {
+		q.scattered = true
+		home.store.redefine(q)
 	}
 }
 

@@ -55,6 +55,9 @@ func (l *Leader) serve(q *queue) {
 		l.sweeper.sweep(q)
 		l.dispatcher.dispatch(q)
 		l.turns.renew()
+		if q.retains() {
+			l.limits.enforceLimits(q)
+		}
 		l.mover.passOn(q)
 	default:
 		if q.cohort != nil {

@@ -40,7 +40,7 @@ type row struct {
 func (o *Operator) Page(p Paging, visit func(*Destination), total func(int)) Walk {
 	r := o.directory.roster(p.List)
 	show := func(d *queue) {
-		facts := d.facts()
+		facts := o.facts(d)
 		o.measure(d, &facts)
 		visit(&facts)
 	}
@@ -51,7 +51,7 @@ func (o *Operator) Page(p Paging, visit func(*Destination), total func(int)) Wal
 				r.read(p.Name)
 			} else if next := r.next(p.After, p.Reverse); next != nil && p.Limit > 0 {
 				p.After = next.name
-				if d := next.queue; !d.gone && d.here() { // A roster that has been put away hears of no changes.
+				if d := next.queue; !d.gone && d.listed() { // A roster that has been put away hears of no changes.
 					p.Limit--
 					show(d)
 				}
@@ -99,12 +99,12 @@ func (r *roster) read(nameOf func(message.Address) (string, bool)) {
 		return
 	}
 	delete(r.leaving, d)
-	if !d.gone && d.leaving() {
+	if !d.gone && d.leaving() && !d.topic {
 		put(&r.leaving, d, struct{}{})
 	}
 	run, at := r.search(func(other string) bool { return other >= name })
 	found := r.row(run, at)
-	switch here := !d.gone && d.here(); {
+	switch here := !d.gone && d.listed(); {
 	case here && found != nil && found.name == name:
 		found.queue = d
 	case here:

@@ -8,7 +8,7 @@ import (
 )
 
 // site is whatever the home shard does differently from the others. Home checks and registers every client, and has a
-// destination for every queue, wherever that is. Another shard trusts home's checks, and knows only its own queues.
+// destination for every queue and topic, wherever that is. Another shard trusts home's checks, and knows only its own.
 type site interface {
 	// start ends the recovery of a new leader.
 	start()
@@ -21,8 +21,6 @@ type site interface {
 	create(address message.Address, creator *connection) (*queue, *link.Error)
 	// declare makes a destination that a new producer or consumer names, if it is this shard's job to do so.
 	declare(address message.Address, by *connection)
-	// adopt completes a destination, new or inherited.
-	adopt(d *queue)
 	// remove drops a destination that has no consumers left.
 	remove(d *queue)
 	// countPlaced counts a queue in or out on the shard that has it, or is about to.
@@ -34,15 +32,21 @@ type site interface {
 	// notHere refuses an operator's request for a destination that this shard does not host.
 	notHere(address message.Address) *link.Error
 
-	// openFeed gives a new edge the queue for its plain topic subscribers.
-	openFeed(e *edge)
 	admitProducer(conn *connection, targets []message.Address) *link.Error
-	// admitConsumer may take out of a subscription the sources that this shard does not serve.
+	// admitConsumer may change a subscription into its part on this shard, or return later.
 	admitConsumer(conn *connection, s *link.Subscription) *link.Error
 	// locate returns the shard that takes a producer's messages for an address, or link.Nowhere.
 	locate(p *producer, address message.Address) link.ShardID
 	// refer tells a consumer if one of its queues delivers from another shard.
 	refer(r *receiver)
+	// finishSubscribing returns later until the shards of a new consumer's topics keep their messages for it.
+	finishSubscribing(c *consumer) *link.Error
+	// referToTopics tells a consumer which other shards have its topics, unless it must have leftovers first.
+	referToTopics(c *consumer)
+	// referWithheld tries that again for the consumers of a subscription.
+	referWithheld(q *queue)
+	// forgetElsewhere deletes the other parts of a durable subscription. What they held is added to an audit record.
+	forgetElsewhere(q *queue, record uint64)
 	// endBrowse follows the end of a browser's work on this shard.
 	endBrowse(c *consumer)
 	// advise publishes an advisory that has subscribers.
@@ -61,16 +65,18 @@ type member struct {
 	store     *store
 }
 
-func (mb *member) start()                               {}
-func (mb *member) others() []link.ShardID               { return nil }
-func (mb *member) shareSettings()                       {}
-func (mb *member) declare(message.Address, *connection) {}
-func (mb *member) adopt(*queue)                         {}
-func (mb *member) countPlaced(*queue, int)              {}
-func (mb *member) isRelay(d *queue) bool                { return d.phase == away }
-func (mb *member) isMoving(*queue) bool                 { return false }
-func (mb *member) openFeed(*edge)                       {}
-func (mb *member) refer(*receiver)                      {}
+func (mb *member) start()                                  {}
+func (mb *member) others() []link.ShardID                  { return nil }
+func (mb *member) shareSettings()                          {}
+func (mb *member) declare(message.Address, *connection)    {}
+func (mb *member) countPlaced(*queue, int)                 {}
+func (mb *member) isRelay(d *queue) bool                   { return d.phase == away }
+func (mb *member) isMoving(*queue) bool                    { return false }
+func (mb *member) finishSubscribing(*consumer) *link.Error { return nil }
+func (mb *member) referToTopics(*consumer)                 {}
+func (mb *member) referWithheld(*queue)                    {}
+func (mb *member) forgetElsewhere(*queue, uint64)          {}
+func (mb *member) refer(*receiver)                         {}
 
 // create makes a relay, since only home knows where the destination is.
 func (mb *member) create(address message.Address, _ *connection) (*queue, *link.Error) {
@@ -89,13 +95,14 @@ func (mb *member) remove(d *queue) {
 func (mb *member) notHere(address message.Address) *link.Error { return betweenShards(address) }
 
 func betweenShards(address message.Address) *link.Error {
-	return link.Errorf(link.Blocked, "queue %q is on its way between shards: try again when it has arrived", address.Name())
+	return link.Errorf(link.Blocked, "%s %q is on its way between shards: try again when it has arrived", kindOf(address), address.Name())
 }
 
 func (mb *member) admitProducer(*connection, []message.Address) *link.Error { return nil }
 
 func (mb *member) admitConsumer(_ *connection, s *link.Subscription) *link.Error {
-	s.Sources = slices.DeleteFunc(s.Sources, func(a message.Address) bool { return a.Scheme() != message.Queue })
+	s.Sources = slices.DeleteFunc(s.Sources, func(a message.Address) bool { return !isPlaced(a) })
+	s.Exclusive = s.Exclusive || s.Durable && !s.Shared // Its last consumer may have gone from home, and not yet from here.
 	return nil
 }
 

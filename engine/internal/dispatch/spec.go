@@ -53,7 +53,8 @@ type spec struct {
 
 	phase      phase
 	host, next link.ShardID // a destination's shard and the one that it is moving to; host is also where a courier goes
-	underWay   bool         // The queue has left home, and has yet to arrive.
+	underWay   bool         // A queue has left home, or a topic can no longer stay, and it has yet to arrive.
+	scattered  bool         // A restore has left messages of a durable subscription on shards that have none of its topics.
 	paused     bool
 	transient  bool // A queue goes with its last consumer, whatever it holds.
 }
@@ -61,7 +62,7 @@ type spec struct {
 func (s *spec) encode() []byte {
 	w := packed.Writer(nil).Byte(byte(s.role)).String(string(s.address)).Uint(uint64(s.creator)).Int(s.created).
 		Uint(s.edge).Uint(s.number).String(s.clientID).Bytes(s.subscription).Byte(s.status.encode()).
-		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.underWay || s.unattended)).Uint(number(s.paused)).
+		Byte(byte(s.phase)).Uint(uint64(s.host)).Uint(uint64(s.next)).Uint(number(s.underWay || s.unattended || s.scattered)).Uint(number(s.paused)).
 		Uint(number(s.transient)).Uint(number(s.repeated))
 	if s.shared.exists() {
 		w = s.shared.encode(w)
@@ -74,10 +75,13 @@ func decodeSpec(data []byte) spec {
 	s := spec{role: role(in.Byte()), address: message.Address(in.String()), creator: message.ConnectionID(in.Uint()),
 		created: in.Int(), edge: in.Uint(), number: in.Uint(), clientID: in.String(), subscription: in.Bytes(),
 		status: decodeStatus(in.Byte()), phase: phase(in.Byte()), host: link.ShardID(in.Uint()), next: link.ShardID(in.Uint())}
-	if s.role == asTransaction { // The two flags share one stored number.
-		s.unattended = in.Uint() != 0
-	} else {
-		s.underWay = in.Uint() != 0
+	switch flag := in.Uint() != 0; s.role { // The three share one stored number.
+	case asTransaction:
+		s.unattended = flag
+	case asSubscription:
+		s.scattered = flag
+	default:
+		s.underWay = flag
 	}
 	s.paused = in.Uint() != 0
 	if in.More() { // Data format 1 ends before this.

@@ -139,17 +139,27 @@ func (sts *statistics) answerSubscriptions(r *clientQuery) task {
 		all, fed := c.workload(), c.reported
 		all.Merge(r.consumers[consumerName{c.edge.id, c.id}])
 		all.Merge(&stats.Workload{Progress: fed, Held: max(fed.Delivered-fed.Acked, 0)})
+		if c.Durable && r.parts[c.subscription.subscriptionName()] != nil {
+			all.Pending += r.parts[c.subscription.subscriptionName()].Pending
+		}
 		all.SilentSince, all.StalledSince = fed.SilentSince, fed.StalledSince
 		sts.reply(r, r.OfConsumer(&c.Subscription, stats.Consumer{Workload: all, ID: c.advisoryID(), ClientID: c.connection.ClientID, Slow: c.slow}))
 	})
+	return series(online, sts.eachOffline(func(q *queue, load *stats.Workload) {
+		load.Merge(r.parts[q.subscriptionName()])
+		sts.reply(r, r.OfOffline(&q.filter.Subscription, q.clientID, load.Progress))
+	}))
+}
+
+// eachOffline visits the durable subscriptions that have no consumer on this shard.
+func (sts *statistics) eachOffline(visit func(*queue, *stats.Workload)) task {
 	offline := slices.DeleteFunc(sts.subscriptions.all(), func(q *queue) bool { return len(q.receivers) > 0 })
-	return series(online, each(sts.term, oldestFirst(offline), func(q *queue) {
+	return each(sts.term, oldestFirst(offline), func(q *queue) {
 		if !q.gone {
 			pending, _, _ := q.depth()
-			progress := link.Progress{Pending: pending, Delivered: q.Counters[state.Dispatched], Acked: q.Counters[state.Dequeued]}
-			sts.reply(r, r.OfOffline(&q.filter.Subscription, q.clientID, progress))
+			visit(q, &stats.Workload{Progress: link.Progress{Pending: pending, Delivered: q.Counters[state.Dispatched], Acked: q.Counters[state.Dequeued]}})
 		}
-	}))
+	})
 }
 
 func (sts *statistics) answerDestinations(r *clientQuery) task {

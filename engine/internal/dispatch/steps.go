@@ -203,7 +203,7 @@ func (tr *tracer) witnessed(c *consumer, data []byte) *link.Error {
 
 // edgeLost notes that an edge has gone with the steps that it had yet to report.
 func (tr *tracer) edgeLost(e *edge) {
-	if feed := e.consumers[link.Feed]; feed != nil && len(feed.feeding) > 0 && tr.topics.traced() {
+	if feed := e.consumers[link.Feed]; feed != nil && len(feed.feeding) > 0 && tr.atHome() && tr.topics.traced() {
 		tr.gap(trace.Gap{Began: cmp.Or(e.awaySince, tr.now) - 2*link.WitnessEvery, Ended: tr.now, Destination: string(message.Topic.Address(">")),
 			Reason: e.name + " failed before it had reported the last steps of its topic subscribers"})
 	}

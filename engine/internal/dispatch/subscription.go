@@ -23,11 +23,13 @@ type subscriptions struct {
 	loader      *loader
 	reaper      *reaper
 	settings    *settings
+	site        site
 	store       *store
 	topics      *topics
 	tracer      *tracer
 
-	named map[subscriptionName]*queue // the durable and the shared ones
+	named     map[subscriptionName]*queue      // the durable and the shared ones
+	claimants map[subscriptionName][]*consumer // the durable consumers, on a shard other than home
 }
 
 // all lists the durable and the shared subscriptions in no particular order.
@@ -74,7 +76,7 @@ func (q *queue) subscriptionName() subscriptionName {
 // consumer that the feed can serve.
 func (subs *subscriptions) provide(conn *connection, f *filter) (q *queue, fresh bool, refusal *link.Error) {
 	first := slices.IndexFunc(f.Sources, message.Address.IsTopic)
-	if first < 0 {
+	if first < 0 || f.Durable && !subs.atHome() {
 		return nil, false, nil
 	}
 	s := spec{role: asSubscription, address: f.Sources[first], creator: conn.id, subscription: link.Encode(f.Subscription)}
@@ -88,13 +90,18 @@ func (subs *subscriptions) provide(conn *connection, f *filter) (q *queue, fresh
 	if refusal != nil {
 		return nil, false, refusal
 	}
+	s.clientID = name.clientID
+	if !subs.atHome() {
+		q, fresh = subs.provideShared(name, s, f)
+		return q, fresh, nil
+	}
 	q = subs.named[name]
 	if q != nil {
 		if refusal := subs.settings.permitSources(conn, q.filter.Sources); refusal != nil {
 			return nil, false, refusal
 		}
 		old := q.filter
-		same := slices.Equal(old.Sources, f.Sources) && old.Selector == f.Selector && old.NoLocal == f.NoLocal
+		same := old.sameTerms(f)
 		switch {
 		case old.Shared != f.Shared:
 			return nil, false, link.Errorf(link.InUse, "subscription %q exists, and only one of it and this one is shared: delete it, or pick another name", f.Name)
@@ -109,7 +116,6 @@ func (subs *subscriptions) provide(conn *connection, f *filter) (q *queue, fresh
 		}
 		_ = subs.forget(q, conn) // As JMS has it, a changed subscription starts empty; it has no consumer.
 	}
-	s.clientID = name.clientID
 	return subs.store.create(s), true, nil
 }
 
@@ -186,7 +192,7 @@ func (subs *subscriptions) forget(q *queue, by *connection) *link.Error {
 		return link.Errorf(link.InUse, "durable subscription %q still has a consumer, and cannot be deleted until that leaves", q.filter.Name)
 	}
 	lost, _, _ := q.depth()
-	subs.auditor.noteUnsubscribed(by, q, lost)
+	subs.site.forgetElsewhere(q, subs.auditor.noteUnsubscribed(by, q, lost))
 	subs.drop(q)
 	for _, source := range q.filter.Sources {
 		if !source.IsAdvisory() {

@@ -171,11 +171,12 @@ func (sw *sweeper) applyFilter(q *queue, p *index.Page, k index.Key, data []byte
 }
 
 func (sw *sweeper) expire(q *queue, p *index.Page, k index.Key) {
-	if !q.topic {
+	retained := q.topic && p.Ref(k).Flags&index.Passing == 0
+	if !retained {
 		sw.tracer.lost(q, p, k, trace.Expired, "")
 	}
-	switch kept := q.role == asDestination || q.filter != nil && q.filter.Durable; {
-	case q.topic:
+	switch kept := q.role == asDestination && !q.topic || q.isDurable(); {
+	case retained:
 		sw.store.remove(q, p, k)
 	case kept && p.Ref(k).Flags&index.Persistent != 0:
 		sw.followUps.retire(q, p, k, state.Expired, deadExpired)

@@ -30,8 +30,9 @@ type topics struct {
 	// interest counts the patterns among them that may cover advisory topics, which the other shards need to know.
 	interest        map[message.Address]int
 	interestChanges uint64
-	tracing         bool     // One of those is trace.Topic.
-	matched, taking []*queue // Their room is used again for each message.
+	advised         message.Trie[*queue] // Another shard has them here, without queues.
+	tracing         bool                 // One of those is trace.Topic.
+	matched, taking []*queue             // Their room is used again for each message.
 }
 
 // epoch is never zero, and changes whenever the queues that a destination's messages go to may have changed.
@@ -50,15 +51,15 @@ func (ts *topics) advisoryPatterns() []message.Address { return slices.Sorted(ma
 
 // adoptPatterns takes home's advisoryPatterns on another shard, so that hasSubscribers is true for them.
 func (ts *topics) adoptPatterns(patterns []message.Address) {
-	ts.subscribers = message.Trie[*queue]{}
+	ts.advised = message.Trie[*queue]{}
 	ts.tracing = slices.Contains(patterns, trace.Topic)
 	for _, pattern := range patterns {
-		ts.subscribers.Add(pattern, nil)
+		ts.advised.Add(pattern, nil)
 	}
 }
 
 func (ts *topics) noteInterest(pattern message.Address, n int) {
-	if isAboutTemporaries(pattern) { // Only home has any.
+	if !ts.atHome() || isAboutTemporaries(pattern) { // Only home has temporary destinations.
 		return
 	}
 	name := pattern.Name()
@@ -116,7 +117,7 @@ func (ts *topics) rebind(d *queue) {
 	}
 	fresh, selectors := bindings{all: all, version: ts.epoch()}, 0
 	for _, q := range all {
-		if q.rules.MaxLength > 0 || q.rules.MaxBytes > 0 {
+		if (q.rules.MaxLength > 0 || q.rules.MaxBytes > 0) && (q == d || !d.passesOn()) {
 			fresh.limited = append(fresh.limited, q)
 		}
 		if q.role == asFeed {
@@ -156,8 +157,14 @@ func (ts *topics) matching(d *queue, p *parcel) []*queue {
 	return ts.taking
 }
 
-// hasSubscribers reports whether a topic has any subscriber.
-func (ts *topics) hasSubscribers(topic message.Address) bool { return len(ts.subscribersOf(topic)) > 0 }
+// hasSubscribers reports whether an advisory topic has any subscriber at home.
+func (ts *topics) hasSubscribers(topic message.Address) bool {
+	if ts.atHome() {
+		return len(ts.subscribersOf(topic)) > 0
+	}
+	ts.matched = ts.advised.Match(ts.matched[:0], topic)
+	return len(ts.matched) > 0
+}
 
 // subscribersOf returns a list that is good until the next call.
 func (ts *topics) subscribersOf(topic message.Address) []*queue {
@@ -171,6 +178,10 @@ func (ts *topics) publish(d *queue, p *parcel) {
 	if d.rules.Untraced {
 		p.ref.Trace = 0
 	}
+	if d.passesOn() {
+		ts.publishTo(d, p)
+		return
+	}
 	if d.topic {
 		ts.countArrival(d, p)
 		if p.ref.Due != 0 && p.ref.Due <= ts.now {
@@ -179,10 +190,6 @@ func (ts *topics) publish(d *queue, p *parcel) {
 			ts.followUps.add(d.address, p, adviseExpired)
 			return
 		}
-	}
-	if d.phase >= away {
-		ts.publishTo(d, p)
-		return
 	}
 	if d.rules.AdviseDelivered {
 		ts.followUps.add(d.address, p, adviseDelivered)
@@ -212,10 +219,10 @@ func (ts *topics) publishTo(q *queue, p *parcel) (taken bool) {
 	}
 	p.ref.Note = 0
 	switch {
+	case q.passesOn():
+		p.ref.Flags |= index.Passing
 	case q.topic || q.role == asCohort:
 		p.ref.Note = laneNote(p.lane) // It is kept in order of arrival, but handed on at its own priority.
-	case q.phase >= away:
-		p.ref.Flags |= index.Passing
 	default:
 		ts.countArrival(q, p)
 	}
@@ -224,6 +231,7 @@ func (ts *topics) publishTo(q *queue, p *parcel) (taken bool) {
 }
 
 func (ts *topics) countArrival(q *queue, p *parcel) {
+	q.publishedAt = ts.now
 	ts.log.Count(q.Queue, state.Enqueued, 1)
 	ts.log.Count(q.Queue, state.EnqueuedBytes, int64(p.ref.Size))
 }

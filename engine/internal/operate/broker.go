@@ -73,6 +73,7 @@ func (b Broker) askHost(ctx context.Context, q Question) (a Answer, err error) {
 		q.Shard = found.Host
 		if err == nil {
 			a, err = b.ask(ctx, q)
+			a.Host = q.Shard
 		}
 		return err
 	})
@@ -120,6 +121,8 @@ func (b Broker) Overview(ctx context.Context) (admin.Overview, error) {
 		o := a.Overview
 		all.Add(o.Counts)
 		all.InQueues.Add(o.InQueues)
+		all.Published += o.Published
+		all.Delivered += o.Delivered
 		all.Scheduled += o.Scheduled
 		all.DiskBytes += o.DiskBytes
 		all.DiskFull = cmp.Or(all.DiskFull, o.DiskFull)
@@ -141,8 +144,7 @@ func (b Broker) Destinations(ctx context.Context, ofTopics bool, l admin.Listing
 
 func (b Broker) destinations(ctx context.Context, ofTopics bool, l admin.Listing) (page admin.Page[admin.Destination], err error) {
 	if ofTopics {
-		a, err := b.ask(ctx, Question{Topic: topics, Listing: l})
-		return a.Destinations, err
+		return topicList.ask(ctx, b, Question{Topic: topics, Listing: l})
 	}
 	answers, missing, err := b.askAll(ctx, Question{Topic: queues, Listing: l})
 	if err != nil {
@@ -167,7 +169,12 @@ func (b Broker) destinations(ctx context.Context, ofTopics bool, l admin.Listing
 // Destination implements admin.Broker.
 func (b Broker) Destination(ctx context.Context, address message.Address) (admin.Destination, error) {
 	a, err := b.askHost(ctx, Question{Topic: describing, Address: address})
-	if err == nil && a.Destination.Moving { // the list has what is still on the old shard too
+	if err == nil && address.IsTopic() && a.Host != link.Home {
+		home, err := b.ask(ctx, Question{Topic: describing, Address: address})
+		addToTopic(&home.Destination, &a.Destination)
+		return home.Destination, err
+	}
+	if err == nil && !address.IsTopic() && a.Destination.Moving { // the list has what is still on the old shard too
 		page, err := b.Destinations(ctx, false, admin.Listing{Filter: address.Name(), Limit: admin.MaxPage})
 		if i := slices.IndexFunc(page.Items, func(d admin.Destination) bool { return d.Address == address }); err == nil && i >= 0 {
 			return page.Items[i], nil
@@ -178,14 +185,17 @@ func (b Broker) Destination(ctx context.Context, address message.Address) (admin
 
 // Consumers implements admin.Broker.
 func (b Broker) Consumers(ctx context.Context, of message.Address, l admin.Listing) (admin.Page[admin.Consumer], error) {
-	a, err := b.askHost(ctx, Question{Topic: consumers, Address: of, Listing: l})
+	q := Question{Topic: consumers, Address: of, Listing: l}
+	a, err := b.askHost(ctx, q)
+	if err == nil && of.IsTopic() && a.Host != link.Home {
+		return subscriberList.ask(ctx, b, q)
+	}
 	return a.Consumers, err
 }
 
 // Subscriptions implements admin.Broker.
 func (b Broker) Subscriptions(ctx context.Context, of message.Address, l admin.Listing) (admin.Page[admin.Subscription], error) {
-	a, err := b.ask(ctx, Question{Topic: subscriptions, Address: of, Listing: l})
-	return a.Subscriptions, err
+	return subscriptionList.ask(ctx, b, Question{Topic: subscriptions, Address: of, Listing: l})
 }
 
 // Connections implements admin.Broker.
@@ -340,14 +350,37 @@ func (b Broker) remove(ctx context.Context, address message.Address) (admin.Outc
 
 // Unsubscribe implements admin.Broker.
 func (b Broker) Unsubscribe(ctx context.Context, id string, by *access.User) (admin.Outcome, error) {
+	_, elsewhere, err := b.countSubscription(ctx, id, by)
+	if err != nil {
+		return done(0), err
+	}
 	a, err := b.ask(ctx, Question{Topic: unsubscribing, Subscription: id, By: by})
-	return done(a.Count), err
+	if err != nil {
+		return done(0), err
+	}
+	return done(a.Count + elsewhere), nil
 }
 
 // CheckUnsubscribe implements admin.Broker.
 func (b Broker) CheckUnsubscribe(ctx context.Context, id string, by *access.User) (admin.Outcome, error) {
-	a, err := b.ask(ctx, Question{Topic: checkingUnsubscribe, Subscription: id, By: by})
-	return done(a.Count), err
+	atHome, elsewhere, err := b.countSubscription(ctx, id, by)
+	return done(atHome + elsewhere), err
+}
+
+// countSubscription counts the messages of a durable subscription, if a user may delete it.
+func (b Broker) countSubscription(ctx context.Context, id string, by *access.User) (atHome, elsewhere int64, err error) {
+	found, err := b.ask(ctx, Question{Topic: checkingUnsubscribe, Subscription: id, By: by})
+	if err != nil {
+		return 0, 0, err
+	}
+	answers, _, err := b.askAll(ctx, Question{Topic: countingPart, Durable: found.Durable})
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, a := range answers[1:] {
+		elsewhere += a.Count
+	}
+	return answers[0].Count, elsewhere, nil
 }
 
 // Disconnect implements admin.Broker. It tells the edge again until the connection is gone, since a failover may

@@ -51,6 +51,7 @@ const (
 	declaring           topic = "declare"
 	checkingMove        topic = "check a move"
 	checkingUnsubscribe topic = "check an unsubscribe"
+	countingPart        topic = "count a part of a subscription"
 	describing          topic = "describe"
 	sending             topic = "send"
 	pausing             topic = "pause"
@@ -76,6 +77,7 @@ type Question struct {
 	Request      uint64               `json:",omitzero"` // It is the same if a message is sent again.
 	Paused       bool                 `json:",omitzero"`
 	Subscription string               `json:",omitzero"`
+	Durable      message.Recipient    `json:",omitzero"`
 	By           *access.User         `json:",omitzero"`
 	Connection   message.ConnectionID `json:",omitzero"`
 	Name         string               `json:",omitzero"` // what its client calls that connection
@@ -96,6 +98,7 @@ type Answer struct {
 	Count   int64                `json:",omitzero"`
 	Scan    dispatch.Scan        `json:",omitzero"`
 	Evicted message.ConnectionID `json:",omitzero"`
+	Durable message.Recipient    `json:",omitzero"`
 	Data    []byte               `json:",omitzero"`
 
 	Overview      admin.Overview                 `json:",omitzero"`
@@ -201,7 +204,7 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 	case describing:
 		var d dispatch.Destination
 		d, refusal = o.Destination(q.Address)
-		a.Destination = destinationOf(o, &d)
+		a.Destination = destinationOf(&d)
 	case sending:
 		var m message.Message
 		if err := m.Decode(q.Message); err != nil {
@@ -215,7 +218,9 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 	case unsubscribing:
 		a.Count, refusal = o.Unsubscribe(q.Subscription, q.By)
 	case checkingUnsubscribe:
-		a.Count, refusal = o.CheckUnsubscribe(q.Subscription, q.By)
+		a.Durable, refusal = o.CheckUnsubscribe(q.Subscription, q.By)
+	case countingPart:
+		a.Count, a.Others = o.CountPart(q.Durable), o.OtherShards()
 	case resolving:
 		refusal = o.Resolve(q.XID, q.Commit)
 	case auditing:

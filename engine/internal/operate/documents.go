@@ -46,25 +46,25 @@ func addUp(o *dispatch.Operator, into *admin.Overview) dispatch.Walk {
 	})
 }
 
-// listDestinations offers a pager the queues or the topics that are on a shard, and adds to a.Leaving what is left of
-// those that are leaving it. Temporary ones are listed only for a filter that asks for them.
+// listDestinations offers a pager the queues or the topics that a shard lists, and adds to a.Leaving what is left of
+// the queues that are leaving it. Temporary ones are listed only for a filter that asks for them.
 func listDestinations(o *dispatch.Operator, q Question, pager *admin.Pager[admin.Destination], a *Answer) dispatch.Walk {
 	temporary := strings.HasPrefix(q.Listing.Filter, "temp-")
 	ofKind := func(address message.Address) bool {
 		return address.IsTopic() == (q.Topic == topics) && (temporary || !address.IsTemporary())
 	}
 	visit := func(d *dispatch.Destination) {
-		if d.Here {
-			pager.Offer(destinationOf(o, d))
+		if d.Listed {
+			pager.Offer(destinationOf(d))
 		} else {
-			a.Leaving = append(a.Leaving, destinationOf(o, d))
+			a.Leaving = append(a.Leaving, destinationOf(d))
 		}
 	}
 	// A first page is often the only one, and so is not worth sorting all the names for.
 	after, rows, resumes := pager.Resumes()
 	if !resumes {
 		return o.Destinations(func(d *dispatch.Destination) bool {
-			return ofKind(d.Address) && (d.Leaving || d.Here && !pager.Skips(admin.NameOf(d.Address)))
+			return ofKind(d.Address) && (d.Leaving || d.Listed && !pager.Skips(admin.NameOf(d.Address)))
 		}, visit)
 	}
 	name := func(address message.Address) (string, bool) {
@@ -75,8 +75,8 @@ func listDestinations(o *dispatch.Operator, q Question, pager *admin.Pager[admin
 	return o.Page(paging, visit, pager.SetTotal)
 }
 
-func destinationOf(o *dispatch.Operator, d *dispatch.Destination) admin.Destination {
-	shown := admin.Destination{Name: admin.NameOf(d.Address), Address: d.Address, Counts: countsOf(&d.Figures), Shard: o.Shard,
+func destinationOf(d *dispatch.Destination) admin.Destination {
+	shown := admin.Destination{Name: admin.NameOf(d.Address), Address: d.Address, Counts: countsOf(&d.Figures), Shard: d.Shard,
 		Created: d.Created, Paused: d.Paused, Moving: d.Moving, Waits: waitsOf(d.Histograms)}
 	if d.Topic {
 		shown.Subscribers = int64(d.Consumers)

@@ -29,8 +29,9 @@ type Move struct {
 	From, To link.ShardID
 	Bytes    int64
 
-	weight float64
-	pinned bool
+	weight   float64
+	together string
+	pinned   bool
 }
 
 // Weigh gives the load that a queue puts on its shard.
@@ -44,6 +45,7 @@ func (m *Move) add(q admin.Queue) {
 	m.From = link.ShardID(q.Shard)
 	m.Bytes += q.Bytes
 	m.weight += Weigh(q)
+	m.together = q.Together
 	m.pinned = m.pinned || q.Pinned
 }
 
@@ -62,8 +64,12 @@ func SetOf(queue admin.Queue, queues []admin.Queue) (names []string, pinned bool
 // and only the queues that may move do. Each move makes the sum of the squared weights smaller, so they end.
 func Plan(queues []admin.Queue, open []link.ShardID, mayMove func(queue string) bool) (moves []Move) {
 	weights := map[link.ShardID]float64{}
+	company := map[string]link.ShardID{} // What leaves home joins those that it is kept with.
 	for _, q := range queues {
 		weights[link.ShardID(q.Shard)] += Weigh(q)
+		if q.Together != "" && slices.Contains(open, link.ShardID(q.Shard)) {
+			company[q.Together] = link.ShardID(q.Shard)
+		}
 	}
 	sets := slices.DeleteFunc(setsOf(queues), func(s Move) bool {
 		return s.pinned || slices.ContainsFunc(s.Queues, func(name string) bool { return !mayMove(name) })
@@ -88,8 +94,11 @@ func Plan(queues []admin.Queue, open []link.ShardID, mayMove func(queue string) 
 		}
 		move := sets[best]
 		move.To = to
+		if move.From == link.Home {
+			move.To = cmp.Or(company[move.together], to)
+		}
 		weights[move.From] -= move.weight
-		weights[to] += move.weight
+		weights[move.To] += move.weight
 		moves = append(moves, move)
 		sets = slices.Delete(sets, best, best+1)
 	}

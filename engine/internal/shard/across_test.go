@@ -433,7 +433,7 @@ func TestShardWithoutALeaderStallsOnlyItsOwnQueues(t *testing.T) {
 	waiting.Post(stomptest.Message("/queue/s.lost", "unconfirmed", "receipt", "r"))
 	busy.Send("/queue/s.fine", "meanwhile")
 	wide.ReceiveText("meanwhile")
-	cause := fmt.Sprintf("shard %d, which has this queue, has had no leader", lost)
+	cause := fmt.Sprintf("shard %d, which has this destination, has had no leader", lost)
 	expectError(t, waiting, cause)
 	expectError(t, stuck, cause)
 

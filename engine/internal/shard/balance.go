@@ -3,12 +3,18 @@ package shard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/engine/internal/dispatch"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
+	"github.com/sluicemq/sluice/internal/backoff"
 )
+
+// joinPatience is how long a move waits for a topic's consumers to reach its new shard.
+const joinPatience = 2 * time.Second
 
 // These are for whoever balances the cluster. Each needs the shard to lead, and returns once it is committed.
 
@@ -17,13 +23,16 @@ func (s *Shard) SetShards(ctx context.Context, loads []dispatch.ShardLoad) error
 	return s.do(ctx, func(l *dispatch.Leader) { l.SetShards(loads) })
 }
 
-// Move asks the home shard to start moving a queue. Until it has moved, its old shard lists it as leaving.
-func (s *Shard) Move(ctx context.Context, queue message.Address, to link.ShardID) error {
-	refusal, err := ask(ctx, s, func(l *dispatch.Leader) error { return l.Move(queue, to) })
-	if err != nil {
-		return err
+// Move asks the home shard to start moving a queue or a topic. Until it has moved, its old shard lists it as leaving.
+func (s *Shard) Move(ctx context.Context, address message.Address, to link.ShardID) error {
+	joining, cancel := context.WithTimeout(ctx, joinPatience)
+	defer cancel()
+	for pauses := (backoff.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}); ; {
+		refusal, err := ask(ctx, s, func(l *dispatch.Leader) error { return l.Move(address, to) })
+		if !errors.Is(refusal, dispatch.ErrJoining) || !pauses.Wait(joining) {
+			return cmp.Or(err, refusal)
+		}
 	}
-	return refusal
 }
 
 // Queues lists the shard's own queues, oldest first.

@@ -266,7 +266,7 @@ func (f *front) consumer(destination string, headers ...string) *stomptest.Clien
 	return client
 }
 
-// where is the shard that has a queue, or Nowhere while it moves.
+// where is the shard that has a queue or a topic, or Nowhere while it moves.
 func (c *cluster) where(name string) link.ShardID {
 	found := link.Nowhere
 	for id := range link.ShardID(4) {
@@ -303,6 +303,14 @@ func (c *cluster) move(name string, to link.ShardID) {
 	c.t.Helper()
 	c.eventually("the move starts", func() bool { return c.shard(0).Move(c.t.Context(), message.Queue.Address(name), to) == nil })
 	c.eventually("the move ends", func() bool { return c.where(name) == to })
+}
+
+// moveTopic asks again if the topic has stayed, as it may in a storm.
+func (c *cluster) moveTopic(name string, to link.ShardID) {
+	c.t.Helper()
+	c.eventually(name+" moves", func() bool {
+		return c.shard(0).Move(c.t.Context(), message.Topic.Address(name), to) == nil && c.where(name) == to
+	})
 }
 
 // sendNumbers sends in bursts, with the destinations taking turns, and checks that receipts come in order.

@@ -79,6 +79,9 @@ func TestQueueMovesWhileInUse(t *testing.T) {
 			}
 			for _, to := range []link.ShardID{2, 3, 1, 2, 1} {
 				c.move(test.queue, to)
+				if topic, virtual := strings.CutPrefix(test.destination, "/topic/"); virtual {
+					c.moveTopic(topic, to)
+				}
 			}
 			calm()
 			sent := stop()

@@ -336,19 +336,21 @@ func TestARestoreNamesACopyThatIsFurtherBehindThanTheOthersRemember(t *testing.T
 
 func TestAMessageWhoseDestinationIsForgottenIsRestoredAsADeadLetter(t *testing.T) {
 	const topic, queue = "/topic/VirtualTopic.t", "Consumer.a.VirtualTopic.t"
-	c := startCluster(t)
+	c := startCluster(t, "queue://"+queue, "together", "apart from its topic")
 	c.spread(queue)
+	c.consumer(topic).Disconnect()
 	host, before := c.where(queue), c.moment()
 	client := c.dial()
 	client.Send(topic, "lost")
 	c.awaitLength(queue, 1)
-	c.exhausted[link.Home].Store(true) // A full disk keeps no undo log.
-	c.eventually("home has seen its disk", func() bool {
+	origin := c.where("VirtualTopic.t")
+	c.exhausted[origin].Store(true) // A full disk keeps no undo log.
+	c.eventually("the topic's shard has seen its disk", func() bool {
 		probe := c.dial()
-		probe.Post(frame.New(frame.Begin, "transaction", "t"), stomptest.Message("/topic/probe", "", "transaction", "t", "receipt", "r"))
+		probe.Post(frame.New(frame.Begin, "transaction", "t"), stomptest.Message(topic, "", "transaction", "t", "receipt", "r"))
 		return must(probe.Read()).Command == frame.Error
 	})
-	c.exhausted[link.Home].Store(false)
+	c.exhausted[origin].Store(false)
 	long := strings.Repeat("x", 2*message.ChunkSize)
 	client.Send(topic, "held")
 	client.Send(topic, long)

@@ -82,7 +82,7 @@ func (c *client) subscribe(to message.Address) {
 func (c *client) Revoked(reason *link.Error) { fail("%v", reason) }
 
 func (c *client) Hold()                              {}
-func (c *client) Fed(uint64, []byte)                 {}
+func (c *client) Fed(uint64, link.ShardID, []byte)   {}
 func (c *client) Unblocked(uint64)                   {}
 func (c *client) Resume()                            {}
 func (c *client) Waiting() bool                      { return len(c.replies) > 0 }
@@ -119,7 +119,7 @@ func (c *client) hear(event *link.Event) {
 		c.sources[route.ShardOf(event.Tag)].received++
 		c.held = append(c.held, &delivery{c.world.delivered(c, event), event.Tag})
 	case event.Kind == link.Elsewhere && c.sources[event.Count] == nil:
-		c.sources[event.Count] = &source{Leg: c.router.Follow(c.consumer, link.ShardID(event.Count), c.terms)}
+		c.sources[event.Count] = &source{Leg: c.router.Follow(c.consumer, link.ShardID(event.Count), c.terms, false)}
 	}
 }
 
