@@ -129,7 +129,7 @@ func noSuch(address message.Address) *link.Error {
 // Destination describes one that is on this shard.
 func (o *Operator) Destination(address message.Address) (Destination, *link.Error) {
 	d := o.directory.find(address)
-	if d == nil || !d.here() && !(d.topic && o.atHome()) {
+	if d == nil || !d.here() && (!d.topic || !o.atHome()) {
 		return Destination{}, o.site.notHere(address)
 	}
 	facts := o.facts(d)

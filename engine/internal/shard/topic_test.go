@@ -60,7 +60,8 @@ func TestTopicsAreSpreadAndEverySubscriberHasTheirMessagesThroughAStorm(t *testi
 		receiveInOrder(t, subscriber, 3000)
 	}
 	shards := []link.ShardID{c.where("t.a"), c.where("t.b"), c.where("t.c")}
-	if slices.Sort(shards); !slices.Equal(shards, []link.ShardID{1, 2, 3}) {
+	slices.Sort(shards)
+	if !slices.Equal(shards, []link.ShardID{1, 2, 3}) {
 		t.Errorf("the topics are on shards %v", shards)
 	}
 }
@@ -311,7 +312,8 @@ func TestARestoredSubscriptionHasWhatAnyCopyHeld(t *testing.T) {
 			got = append(got, string(reader.Receive().Body))
 		}
 		reader.ExpectNothing(quiet)
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
