@@ -10,15 +10,23 @@ import (
 	"github.com/sluicemq/sluice/integration/harness"
 )
 
-// costs floods queues for a second each iteration, and returns each server's CPU microseconds per message.
-func costs(b *testing.B, gateway *harness.Server, queues int, servers ...*harness.Server) []float64 {
+// route is where a flood is sent, and how it is read. The destinations' names end with their number.
+type route struct {
+	to, from string
+	headers  []string
+}
+
+var throughQueues = route{to: "/queue/q", from: "/queue/q"}
+
+// costs floods destinations for a second each iteration, and returns each server's CPU microseconds per message.
+func costs(b *testing.B, gateway *harness.Server, r route, destinations int, servers ...*harness.Server) []float64 {
 	var before []time.Duration
 	for _, s := range servers {
 		before = append(before, s.CPUTime())
 	}
 	var stops []func() int
-	for q := range queues {
-		stops = append(stops, flood(b, gateway, fmt.Sprint("/queue/q", q)))
+	for n := range destinations {
+		stops = append(stops, flood(b, gateway, fmt.Sprint(r.to, n), fmt.Sprint(r.from, n), r.headers...))
 	}
 	for b.Loop() {
 		time.Sleep(time.Second)
@@ -52,15 +60,22 @@ func BenchmarkCPU(b *testing.B) {
 		cluster, gateway, status := start(b, 1)
 		name := status.Name(status.Shards[shardsOfQueues(b, gateway)["q0"]].Leader)
 		leader := cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(s *harness.Server) bool { return s.Name == name })]
-		cost := costs(b, gateway, 1, append(cluster.Others(leader), leader, gateway)...)
+		cost := costs(b, gateway, throughQueues, 1, append(cluster.Others(leader), leader, gateway)...)
 		b.ReportMetric((cost[0]+cost[1])/2, "follower-µs/msg")
 		b.ReportMetric(cost[2], "leader-µs/msg")
 		b.ReportMetric(cost[3], "gateway-µs/msg")
 	})
-	b.Run("thirty-queues", func(b *testing.B) {
-		cluster, gateway, _ := start(b, 30)
-		cost := costs(b, gateway, 30, cluster.Nodes...)
-		b.ReportMetric(slices.Max(cost), "busiest-µs/msg")
-		b.ReportMetric(slices.Max(cost)/slices.Min(cost), "busiest/idlest")
-	})
+	for name, r := range map[string]route{
+		"queues":         throughQueues,
+		"topics":         {to: "/topic/t", from: "/topic/t"},
+		"durable-topics": {to: "/topic/t", from: "/topic/t", headers: []string{"activemq.subscriptionName", "all"}},
+		"virtual-topics": {to: "/topic/VirtualTopic.t", from: "/queue/Consumer.a.VirtualTopic.t"},
+	} {
+		b.Run("thirty-"+name, func(b *testing.B) {
+			cluster, gateway, _ := start(b, 0)
+			cost := costs(b, gateway, r, 30, cluster.Nodes...)
+			b.ReportMetric(slices.Max(cost), "busiest-µs/msg")
+			b.ReportMetric(slices.Max(cost)/slices.Min(cost), "busiest/idlest")
+		})
+	}
 }

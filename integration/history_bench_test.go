@@ -55,7 +55,7 @@ func BenchmarkWatchedBroker(b *testing.B) {
 			if name == "watched" {
 				harness.Launch(b, "collect", "--broker", "stomp://"+node.STOMP).AwaitReady()
 			}
-			b.ReportMetric(costs(b, node, 4, node)[0], "broker-µs/msg")
+			b.ReportMetric(costs(b, node, throughQueues, 4, node)[0], "broker-µs/msg")
 		})
 	}
 }

@@ -54,7 +54,7 @@ func BenchmarkPause(b *testing.B) {
 			storeBacklog(b, s.gateway, c.backlog)
 			s.load = startTraffic(b, s.gateway)
 			if c.flooded {
-				began, stop := time.Now(), flood(b, s.gateway, "/queue/flood")
+				began, stop := time.Now(), flood(b, s.gateway, "/queue/flood", "/queue/flood")
 				defer func() { b.ReportMetric(float64(stop())/time.Since(began).Seconds(), "flood-msgs/s") }()
 			}
 			reportWaits(b, func() time.Duration {
@@ -80,9 +80,9 @@ func BenchmarkRedelivery(b *testing.B) {
 }
 
 // flood has one more pair of clients move persistent 1 KiB messages as fast as they can, and checks their order.
-func flood(b *testing.B, front *harness.Server, queue string) (stop func() (moved int)) {
-	sender, receiver := stomptest.Dial(b, front.STOMP), stomptest.Dial(b, front.STOMP)
-	receiver.Subscribe(queue)
+func flood(b *testing.B, front *harness.Server, to, from string, headers ...string) (stop func() (moved int)) {
+	sender, receiver := stomptest.Dial(b, front.STOMP), stomptest.Dial(b, front.STOMP, "client-id", from)
+	receiver.Subscribe(from, headers...)
 	const batch = 1000
 	var moving sync.WaitGroup
 	var stopped atomic.Bool
@@ -93,7 +93,7 @@ func flood(b *testing.B, front *harness.Server, queue string) (stop func() (move
 			window <- first
 			frames := make([]*frame.Frame, batch)
 			for i := range frames {
-				frames[i] = stomptest.Message(queue, padding, "persistent", "true", "n", strconv.Itoa(first+i))
+				frames[i] = stomptest.Message(to, padding, "persistent", "true", "n", strconv.Itoa(first+i))
 			}
 			_ = sender.Write(frames...) // the receiver misses them
 		}

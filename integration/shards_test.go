@@ -109,7 +109,7 @@ func TestQueuesMoveBetweenShardsWhileInUse(t *testing.T) {
 		to := shardsOfQueues(t, gateway)["load.a"]%3 + 1
 		administer(t, gateway, "move", "load.a", fmt.Sprint(to))
 		administer(t, gateway, "move", "backlog", fmt.Sprint(to))
-		awaitOutput(t, []string{fmt.Sprintf("map[backlog:%d load.a:%[1]d load.b:%[1]d]", to)}, func() string { return fmt.Sprint(shardsOfQueues(t, gateway)) })
+		awaitOutput(t, []string{fmt.Sprintf("map[backlog:%d load.a:%[1]d load.b:%[1]d topic://load.c:", to)}, func() string { return fmt.Sprint(shardsOfQueues(t, gateway)) })
 		load.flow()
 	}
 	load.finish()
@@ -132,6 +132,48 @@ func TestTheQueuesOfALoneNodeMoveOutToTheShardsThatItGains(t *testing.T) {
 	for q := range 6 {
 		expectQueue(t, cluster.Nodes[2], fmt.Sprint("/queue/q", q), "early")
 	}
+}
+
+func TestTheTopicsOfALoneNodeMoveOutWithTheirSubscribersAndMoveAgain(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Found(t, 1)
+	node := cluster.Nodes[0]
+	durable := func() *stomptest.Client {
+		client := stomptest.Dial(t, node.STOMP, "client-id", "away")
+		client.Subscribe("/topic/news", "activemq.subscriptionName", "all")
+		return client
+	}
+	durable().Disconnect()
+	publisher, wide, group := stomptest.Dial(t, node.STOMP), stomptest.Dial(t, node.STOMP), stomptest.Dial(t, node.STOMP)
+	wide.Subscribe("/topic/*")
+	group.Subscribe("/queue/Consumer.a.VirtualTopic.orders")
+	publish := func(text string) {
+		publisher.Send("/topic/news", text)
+		publisher.Send("/topic/VirtualTopic.orders", text)
+		wide.ReceiveText(text)
+		group.ReceiveText(text)
+	}
+	publish("alone")
+	cluster.Join()
+	cluster.Join()
+	awaitBalance(t, node, "[n1 n2 n3]", leaders)
+	administer(t, node, "rebalance")
+	shards := shardsOfQueues(t, node)
+	if virtual := shards["topic://VirtualTopic.orders"]; virtual == 0 || shards["topic://news"] == 0 || shards["Consumer.a.VirtualTopic.orders"] != virtual {
+		t.Fatalf("they are on the shards %v", shards)
+	}
+	publish("spread")
+	expectText(t, harness.Run(t, "subscriptions", "--json", "--url", node.HTTP).Stdout(), `"messages":2`)
+	returning := durable()
+	returning.ReceiveText("alone")
+	returning.ReceiveText("spread")
+
+	for _, topic := range []string{"topic://news", "topic://VirtualTopic.orders"} {
+		to := fmt.Sprint(shards[topic]%3 + 1)
+		expectText(t, administer(t, node, "move", topic, to), topic+" is on shard "+to)
+	}
+	publish("moved")
+	returning.ReceiveText("moved")
 }
 
 func TestATransactionOverThreeShardsStaysWholeWhoeverIsKilledAtAnyStep(t *testing.T) {

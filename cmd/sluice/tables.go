@@ -42,15 +42,15 @@ func printStatus(out io.Writer, status admin.Status) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%s\t%s\n",
 			printable(m.Name), cmp.Or(printable(m.Address), "-"), m.ID, m.Role, m.Leads, m.Replicas, disk, printable(condition(m)))
 	}
-	fmt.Fprintln(table, "\nSHARD\tLEADER\tREPLICAS\tQUEUES\tMESSAGES\tBACKLOG")
+	fmt.Fprintln(table, "\nSHARD\tLEADER\tREPLICAS\tQUEUES\tTOPICS\tMESSAGES\tBACKLOG")
 	for _, s := range status.Shards {
 		var voters []string
 		for _, id := range s.Voters {
 			voters = append(voters, status.Name(id))
 		}
-		figures := fmt.Sprintf("%d\t%d\t%s", s.Queues, s.Messages, mebibytes(s.Bytes))
+		figures := fmt.Sprintf("%d\t%d\t%d\t%s", s.Queues, s.Topics, s.Messages, mebibytes(s.Bytes))
 		if s.Leader == "" {
-			figures = "-\t-\t-"
+			figures = "-\t-\t-\t-"
 		} else if s.Problem != "" {
 			figures += " (" + printable(s.Problem) + ")"
 		}

@@ -19,6 +19,7 @@ type Shard struct {
 	Voters   []string `json:"voters"`
 	Up       int      `json:"up"` // So many of the voters are up and can write.
 	Queues   int      `json:"queues"`
+	Topics   int      `json:"topics"`
 	Messages int64    `json:"messages"`
 	Bytes    int64    `json:"bytes"` // The messages in its queues take so much.
 	// Problem says why it has no leader, or why its replicas cannot move.

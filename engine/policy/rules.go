@@ -25,7 +25,7 @@ type Rules struct {
 	ForwardOnly bool
 	// Mirror copies each message of a queue to the topic VirtualTopic.Mirror.<queue>.
 	Mirror bool
-	// Together names a set of queues that are placed on one shard.
+	// Together names a set of queues and topics that are placed on one shard.
 	Together string
 	// RemoveIdleAfter removes a destination that has been empty and unused for so long. Zero is never.
 	RemoveIdleAfter time.Duration

@@ -36,7 +36,7 @@ var settings = []setting{
 	define(ForwardKey, either, forwarding, func(r *Rules) **Forwarding { return &r.Forward }),
 	define("forward-only", either, onOff, func(r *Rules) *bool { return &r.ForwardOnly }),
 	define("mirror", message.Queue, onOff, func(r *Rules) *bool { return &r.Mirror }),
-	define("together", message.Queue, label, func(r *Rules) *string { return &r.Together }),
+	define("together", either, label, func(r *Rules) *string { return &r.Together }),
 	define("remove-idle-after", either, duration, func(r *Rules) *time.Duration { return &r.RemoveIdleAfter }),
 	define("time-zone", either, zone, func(r *Rules) **time.Location { return &r.TimeZone }),
 	define("retain", message.Topic, upTo(maxRetain), func(r *Rules) *int { return &r.Retain }),

@@ -1,6 +1,7 @@
 package formats_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -125,6 +126,22 @@ func TestEverySampleOpensWithAllThatItHeld(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheTopicsOfTheFirstSampleMoveToOtherShards(t *testing.T) {
+	dir := t.TempDir()
+	tar(t, "-xzf", "testdata/format-1.tar.gz", "-C", dir)
+	node := harness.Node(t, "--data", dir, "--cluster", harness.FreeAddress(t), "--shards", "2")
+	harness.Eventually(t, func() error {
+		if p := harness.Run(t, "cluster", "move", "topic://news", "2", "--url", node.HTTP); p.Wait() != 0 {
+			return errors.New(p.Stderr())
+		}
+		return nil
+	})
+	stomptest.Dial(t, node.STOMP).Send("/topic/news", "new", "kept", "yes")
+	subscriber := subscribeDurably(t, node)
+	subscriber.ReceiveText("kept")
+	subscriber.ReceiveText("new")
 }
 
 func checkMessages(t *testing.T, s *harness.Server) {

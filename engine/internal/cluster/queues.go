@@ -42,7 +42,7 @@ type flow struct {
 
 // queueTotals is the part of a queueCount that is reported.
 type queueTotals struct {
-	Queues            int
+	Queues, Topics    int
 	Messages, Backlog int64
 	Weight            float64
 	Moving            []admin.Queue
@@ -83,7 +83,11 @@ func (s *slot) count(loads []dispatch.QueueLoad) *queueCount {
 			next.flows[load.Address] = f
 		}
 		q := s.describe(load, f.rate)
-		next.Queues++
+		if load.Address.IsTopic() {
+			next.Topics++
+		} else {
+			next.Queues++
+		}
 		next.Messages += q.Messages
 		next.Backlog += q.Bytes
 		next.Weight += rebalance.Weigh(q)

@@ -60,7 +60,7 @@ func (p view) shardStatus(shard link.ShardID) admin.Shard {
 	s := admin.Shard{ID: int(shard)}
 	if leader := p.leader(shard); leader != nil {
 		r := leader.Shards[shard]
-		s = admin.Shard{ID: int(shard), Leader: leader.Node, Queues: r.Queues, Messages: r.Messages, Bytes: r.Backlog, Problem: r.Obstacle}
+		s = admin.Shard{ID: int(shard), Leader: leader.Node, Queues: r.Queues, Topics: r.Topics, Messages: r.Messages, Bytes: r.Backlog, Problem: r.Obstacle}
 	} else {
 		s.Problem = p.whyLeaderless(shard).Error()
 	}

@@ -156,7 +156,8 @@ func companyOf(address message.Address, rules *policy.Rules) string {
 	return rules.Together
 }
 
-// pickShard picks the shard of a new destination.
+// pickShard picks the shard of a new destination. A consumer queue can hold back the producers of a topic only on that
+// topic's shard, so one that has a limit draws new topics to it.
 func (h *home) pickShard(address message.Address) link.ShardID {
 	if len(h.shards) == 0 || !isPlaced(address) || address.IsTopic() && h.awaitsQueues(address, true) {
 		return link.Home
@@ -170,12 +171,16 @@ func (h *home) pickShard(address message.Address) link.ShardID {
 	if d := h.directory.find(topic); virtual && d != nil && (rules.Together == "" || limitsProducers(rules)) {
 		return d.bound()
 	}
+	for _, q := range h.topics.subscribersOf(address) {
+		if q.virtual && limitsProducers(q.rules) && h.takesTopic(q.bound(), readers) {
+			return q.bound()
+		}
+	}
 	if g := h.together[companyOf(address, rules)]; g != nil && h.takesTopic(g.shard, readers) {
 		return g.shard
 	}
 	open := slices.DeleteFunc(slices.Clone(h.shards), func(s ShardLoad) bool { return !h.takesTopic(s.ID, readers) })
-	// A queue holds back the producers of a topic only on the topic's shard, and new topics stay with a queue at home.
-	if len(open) == 0 || virtual && topic.IsPattern() && limitsProducers(rules) {
+	if len(open) == 0 {
 		return link.Home
 	}
 	shunned := func(s ShardLoad) uint64 { return number(s.Shunned || !h.couriers.connected(s.ID)) }
