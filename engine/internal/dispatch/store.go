@@ -94,6 +94,11 @@ func (st *store) enqueue(q *queue, p *parcel) {
 			ref.Pos, ref.Len = at.Pos, at.Len
 		}
 		page = st.log.Put(q.Queue, k, ref, p.chunks)
+		// A feed has no lease, and its deliveries wait only for their bodies. If the body is from an earlier entry, as a
+		// transaction's is, the next leader could publish it again under a key that the edge has not seen.
+		if open, _ := st.log.Entry(); q.role == asFeed && ref.Pos < open {
+			q.gate = st.log.Written()
+		}
 		st.noteStored(q)
 		st.undo.noteAdded(q, k, ref)
 		if q.role == asCohort {
