@@ -121,6 +121,8 @@ func (c *Conn) Subscribe(how Consuming, reply Reply) *Consumer {
 		case err == nil && k.state == subscribing:
 			k.state = active
 			k.Wake()
+		case err != nil && len(k.credit.sources) > 1: // An earlier leader has sent it to other shards.
+			k.close(link.Release, false, Reply{})
 		case err != nil && k.state != closed:
 			k.state = closed
 			k.forget()
@@ -150,7 +152,7 @@ func (k *Consumer) hasOneSource() bool { return len(k.names) == 1 && !k.names[0]
 
 func (k *Consumer) hasOneQueue() bool { return k.hasOneSource() && !k.hasTopic() }
 
-// joinFeed gives the consumer the part in the feed that a leader's answer describes. Home's comes first.
+// joinFeed gives the consumer the part in the feed that a leader's answer describes.
 func (k *Consumer) joinFeed(shard link.ShardID, answer []byte) {
 	if k.state >= stopped {
 		return

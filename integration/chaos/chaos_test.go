@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/engine/admin"
 	"github.com/sluicemq/sluice/integration/harness"
+	"github.com/sluicemq/sluice/integration/stomptest"
 )
 
 var (
@@ -24,6 +25,11 @@ func TestNothingConfirmedIsLostUnderFaults(t *testing.T) {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
 	t.Logf("-seed %d", seed)
 	w, h := newWorld(t, seed), newHistory()
+	subscriber := stomptest.Dial(t, w.gateway.STOMP)
+	for _, source := range sources {
+		subscriber.Subscribe(source)
+	}
+	subscriber.Disconnect()
 	producers, consumers := &crowd{history: h}, &crowd{history: h}
 	producing, stopProducing := context.WithCancel(t.Context())
 	defer stopProducing()
@@ -95,7 +101,7 @@ func (w *world) awaitWork(h *history, clients []string) {
 func (w *world) requireSpread() {
 	harness.Eventually(w.t, func() error {
 		status, err := w.gateway.Status()
-		busy := slices.DeleteFunc(status.Shards, func(s admin.Shard) bool { return s.Queues == 0 })
+		busy := slices.DeleteFunc(status.Shards, func(s admin.Shard) bool { return s.Queues+s.Topics == 0 })
 		if err == nil && len(busy) < len(w.Nodes) {
 			err = fmt.Errorf("the queues are on only %d shards", len(busy))
 		}

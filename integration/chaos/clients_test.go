@@ -3,6 +3,7 @@
 package chaos_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -20,9 +21,13 @@ import (
 )
 
 // deadLetters gets a message whose consumers have died too often.
-const deadLetters = "ActiveMQ.DLQ"
+const deadLetters = "queue://ActiveMQ.DLQ"
 
-var queues = []string{"chaos.a", "chaos.b", "chaos.c", "chaos.d"}
+// queues is where the producers send. Two are topics, which are read through what sources names.
+var (
+	queues  = []string{"topic://VirtualTopic.chaos", "queue://chaos.b", "topic://chaos.c", "queue://chaos.d"}
+	sources = map[string]string{queues[0]: "queue://Consumer.a.VirtualTopic.chaos", queues[2]: "topic://chaos.*?consumer.sharedDurable=all"}
+)
 
 // pace leaves the processor to the nodes.
 const pace = 10 * time.Millisecond
@@ -85,7 +90,7 @@ func produceSTOMP(c connection) error {
 		var frames []*frame.Frame
 		numbers := c.attempt(c.id, false, queues...)
 		for i, n := range numbers {
-			frames = append(frames, stomptest.Message("/queue/"+queues[i], body(n), "receipt", strconv.Itoa(n)))
+			frames = append(frames, stomptest.Message(queues[i], body(n), "receipt", strconv.Itoa(n)))
 		}
 		err = conn.Write(frames...)
 		for i := 0; i < len(numbers) && err == nil; i++ {
@@ -106,7 +111,7 @@ func transact(c connection) error {
 		id, end := strconv.Itoa(numbers[0]), frame.Commit
 		frames := []*frame.Frame{frame.New(frame.Begin, "transaction", id)}
 		for i, n := range numbers {
-			frames = append(frames, stomptest.Message("/queue/"+queues[i], body(n), "transaction", id, "persistent", "true"))
+			frames = append(frames, stomptest.Message(queues[i], body(n), "transaction", id, "persistent", "true"))
 		}
 		if rand.N(5) == 0 {
 			end = frame.Abort
@@ -127,7 +132,7 @@ func consumeSTOMP(queue string) func(connection) error {
 	return func(c connection) error {
 		conn, err := c.speakSTOMP()
 		if err == nil {
-			err = conn.Write(frame.New(frame.Subscribe, "id", "s", "destination", "/queue/"+queue, "ack", "client-individual", "activemq.prefetchSize", "50"))
+			err = conn.Write(frame.New(frame.Subscribe, "id", "s", "destination", cmp.Or(sources[queue], queue), "ack", "client-individual", "activemq.prefetchSize", "50"))
 		}
 		for err == nil {
 			var f *frame.Frame

@@ -118,7 +118,14 @@ func (h *home) finishSubscribing(c *consumer) *link.Error {
 		return later
 	}
 	c.shardsAtStart = len(h.shards)
-	h.referToTopics(c)
+	if c.subscription != nil || slices.ContainsFunc(c.Sources, func(a message.Address) bool { return !spreads(a) }) {
+		h.referToTopics(c)
+		return nil
+	}
+	for _, shard := range h.shardsOf(c.Sources...) { // A plain subscriber's shards sync at the same time as home.
+		event, _ := h.emit(c.edge, h.lastingAt)
+		*event = link.Event{Kind: link.Elsewhere, ID: c.id, Count: uint64(shard)}
+	}
 	return nil
 }
 
