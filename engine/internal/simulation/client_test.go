@@ -31,6 +31,9 @@ type client struct {
 	producers map[uint64][]message.Address
 	replies   []*reply // in the order of their commands
 
+	subscription *subscription // if it consumes from topics
+	stays        bool          // It stays until the end of the run.
+
 	consumer uint64
 	terms    []byte
 	stopped  bool
@@ -42,6 +45,7 @@ type client struct {
 type source struct {
 	*route.Leg
 	received, granted uint64
+	fed               *link.Subscribed // its part in the shard's feed
 }
 
 type delivery struct {
@@ -73,16 +77,18 @@ func (e *edge) connect(script func(*client)) {
 	e.clients = append(e.clients, c)
 }
 
-func (c *client) subscribe(to message.Address) {
-	c.terms = link.Encode(link.Subscription{Connection: c.connection, Sources: []message.Address{to}})
+func (c *client) subscribe(to message.Address) { c.must(c.subscribing(to, link.Subscription{})) }
+
+func (c *client) subscribing(to message.Address, terms link.Subscription) link.Command {
+	terms.Connection, terms.Sources = c.connection, []message.Address{to}
+	c.terms = link.Encode(terms)
 	c.sources[link.Home] = &source{Leg: c.router.Home()}
-	c.must(link.Command{Op: link.Subscribe, ID: c.consumer, Data: c.terms})
+	return link.Command{Op: link.Subscribe, ID: c.consumer, Data: c.terms}
 }
 
 func (c *client) Revoked(reason *link.Error) { fail("%v", reason) }
 
 func (c *client) Hold()                              {}
-func (c *client) Fed(uint64, link.ShardID, []byte)   {}
 func (c *client) Unblocked(uint64)                   {}
 func (c *client) Resume()                            {}
 func (c *client) Waiting() bool                      { return len(c.replies) > 0 }
@@ -117,9 +123,9 @@ func (c *client) hear(event *link.Event) {
 		c.request.answered = true
 	case event.Kind == link.Deliver:
 		c.sources[route.ShardOf(event.Tag)].received++
-		c.held = append(c.held, &delivery{c.world.delivered(c, event), event.Tag})
-	case event.Kind == link.Elsewhere && c.sources[event.Count] == nil:
-		c.sources[event.Count] = &source{Leg: c.router.Follow(c.consumer, link.ShardID(event.Count), c.terms, false)}
+		c.held = append(c.held, &delivery{c.world.delivered(c, route.ShardOf(event.Tag), event), event.Tag})
+	case event.Kind == link.Elsewhere:
+		c.follow(link.ShardID(event.Count))
 	}
 }
 

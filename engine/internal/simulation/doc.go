@@ -3,4 +3,5 @@
 //
 // The Raft library and the packages state, dispatch and route are the real ones. What stands for a replica's files
 // and goroutines is a model of their contract, small enough to be deterministic, and the clients are scripts.
+// The feed of topic messages at an edge is a model too.
 package simulation

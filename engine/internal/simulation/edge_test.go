@@ -14,15 +14,17 @@ const leaderTimeout = 2 * time.Second
 
 var errLinkLost = errors.New("the link is lost")
 
-// edge is a gateway with one lasting client and a few visitors. It connects package route to the simulated network, as package session does to a real one.
+// edge is a gateway with one lasting client, a few visitors and the clients of topics. It connects package route to
+// the simulated network, as package session does to a real one.
 type edge struct {
-	world   *world
-	place   int
-	id      uint64
-	lastID  uint64
-	dead    bool
-	routes  *route.Edge
-	clients []*client
+	world    *world
+	place    int
+	id       uint64
+	lastID   uint64
+	dead     bool
+	routes   *route.Edge
+	clients  []*client
+	visiting int // how many of them are visitors
 }
 
 func (w *world) startEdge(place int) {
@@ -34,13 +36,18 @@ func (w *world) startEdge(place int) {
 		Attach: func(u *route.Uplink) { e.after(1, (&attachment{edge: e, uplink: u}).dial) },
 	})
 	e.connect((*client).stay)
+	e.startTopicClients()
 	e.every(25, e.runScripts)
 	e.every(1000, e.keepUp)
 }
 
 func (e *edge) runScripts() {
-	if len(e.clients) <= visitors && !e.world.calm {
-		e.connect((*client).visit)
+	if e.visiting < visitors && !e.world.calm {
+		e.visiting++
+		e.connect(func(c *client) {
+			c.visit()
+			e.visiting--
+		})
 	}
 	e.clients = slices.DeleteFunc(e.clients, func(c *client) bool {
 		_, more := c.resume()
@@ -106,8 +113,9 @@ func (e *edge) die() {
 // attachment keeps an uplink attached.
 type attachment struct {
 	*edge
-	uplink *route.Uplink
-	wire   *wire
+	uplink  *route.Uplink
+	wire    *wire
+	nextKey uint64 // Lower keys of the feed have been seen.
 }
 
 func (a *attachment) dial() {
@@ -142,6 +150,7 @@ func (a *attachment) handle(event *link.Event) {
 				visit(c.router)
 			}
 		})
+		a.uplink.Submit(link.Command{Op: link.Credit, ID: link.Feed, Count: 1 << 62, Bytes: 1 << 62})
 	case link.Acted:
 		a.world.early++
 		if !a.world.calm && a.world.oneIn(150) {
@@ -152,6 +161,10 @@ func (a *attachment) handle(event *link.Event) {
 	case link.Expired:
 		a.die()
 	default:
+		if event.Kind == link.Deliver && event.ID == link.Feed {
+			a.feed(event)
+			return
+		}
 		event.Tag = route.WithShard(event.Tag, a.uplink.Shard())
 		for _, c := range a.clients {
 			c.hear(event)

@@ -9,25 +9,29 @@ import (
 
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
-	"github.com/sluicemq/sluice/gateway/route"
 )
 
 // history is what the clients have seen, and the promises that it has to keep.
 type history struct {
 	records  []*record
 	messages map[string]*record
-	order    map[string]int // the last first delivery, by consumer, producer and queue
+	order    map[string]int // the last first delivery, by consumer, producer and destination
 	named    []*client      // those that believe they have a client id
 	requests []*request     // those whose clients are waiting
 	early    int            // how often a command was answered early
 	trace    hash.Hash64
+
+	subscriptions []*subscription // with the lasting ones first
+	sightings     map[message.Address]sighting
+	moves         [2]int // of topics: off home, and between other shards
 }
 
 // record follows one message. Its dead letter has a record of its own.
 type record struct {
 	text       string
+	number     int // its place among the records, or that of the message which it is a copy of
 	tx         *transaction
-	producer   uint64
+	producer   sender
 	dead       bool
 	confirmed  bool
 	deliveries int
@@ -35,6 +39,14 @@ type record struct {
 	outcome    link.Outcome // the last that a client gave it
 	nacked     bool
 	gone       bool // A client was told that it has left its queue.
+
+	subscription *subscription // for which it is a copy of a topic's message
+	skipped      bool          // That has had a later message of the producer, and not this one.
+}
+
+type sender struct {
+	connection message.ConnectionID
+	id         uint64
 }
 
 // holder is a client, and the shard from which it has a delivery.
@@ -78,28 +90,41 @@ func (t *transaction) commit() {
 }
 
 func (h *history) add(r *record) *record {
+	r.number = len(h.records)
 	h.records, h.messages[r.text] = append(h.records, r), r
 	return r
 }
 
 // sent returns the body of a new message, which has a record for each of its targets.
-func (h *history) sent(t *transaction, producer uint64, targets []message.Address) (body string) {
+func (h *history) sent(t *transaction, producer sender, targets []message.Address) (body string) {
 	body = strconv.Itoa(len(h.records))
 	for _, queue := range targets {
-		t.outputs = append(t.outputs, h.add(&record{text: fmt.Sprintf("%s to %s", body, queue), tx: t, producer: producer}))
+		r := h.add(&record{text: fmt.Sprintf("%s to %s", body, queue), tx: t, producer: producer})
+		t.outputs = append(t.outputs, r)
+		if queue.IsTopic() {
+			h.published(r, body, queue)
+		}
 	}
 	return body
 }
 
-func (h *history) delivered(to *client, event *link.Event) *record {
-	from := holder{to, route.ShardOf(event.Tag)}
-	var m message.Message
+func decode(event *link.Event) *message.Message {
+	m := &message.Message{}
 	check(m.Decode(event.Data))
+	return m
+}
+
+func (h *history) delivered(to *client, shard link.ShardID, event *link.Event) *record {
+	from := holder{to, shard}
+	m := decode(event)
 	queue := cmp.Or(event.From, m.To)
 	if m.Death != nil {
 		queue = m.Death.Origin
 	}
 	r := h.messages[fmt.Sprintf("%s to %s", m.Body, queue)]
+	if m.To.IsTopic() && m.Death == nil {
+		r = h.copyDelivered(from, queue, m)
+	}
 	if r != nil && m.Death != nil {
 		if !r.nacked && r.outcome != link.Nack {
 			fail("message %s was dead-lettered unasked", r.text)
@@ -113,7 +138,7 @@ func (h *history) delivered(to *client, event *link.Event) *record {
 	if r == nil {
 		fail("message %q was never sent to %s", m.Body, queue)
 	}
-	lane := fmt.Sprint(to.connection, m.ID.Origin, r.producer, queue)
+	lane := fmt.Sprint(to.connection, r.producer, queue)
 	switch first := !event.Redelivered && m.Death == nil; {
 	case r.tx != nil && !r.tx.mayCommit:
 		fail("message %s is from a transaction that was not committed", r.text)
@@ -123,7 +148,7 @@ func (h *history) delivered(to *client, event *link.Event) *record {
 		fail("message %s came again without the mark", r.text)
 	case r.holder == from: // On another shard it may, if the first has expired the edge and passed the queue on.
 		fail("message %s came to a consumer that holds it", r.text)
-	case first && int(m.ID.Number) < h.order[lane]:
+	case r.skipped, first && int(m.ID.Number) < h.order[lane]:
 		fail("message %s was overtaken by a later one of its producer", r.text)
 	case first:
 		h.order[lane] = int(m.ID.Number)
@@ -136,11 +161,15 @@ func (h *history) delivered(to *client, event *link.Event) *record {
 	return r
 }
 
+func (r *record) isOutstanding() bool {
+	return (r.confirmed || r.deliveries > 0) && r.outcome != link.Ack
+}
+
 // outstanding is a message that has been confirmed or seen, and not consumed.
 func (h *history) outstanding() *record {
 	for _, r := range h.records {
 		buried := (r.nacked || r.outcome == link.Nack) && h.messages[r.text+" (dead)"] != nil
-		if (r.confirmed || r.deliveries > 0) && r.outcome != link.Ack && !buried {
+		if r.isOutstanding() && !buried && (r.skipped || !r.subscription.lapsed()) {
 			return r
 		}
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/sluicemq/sluice/engine/internal/state"
 	"github.com/sluicemq/sluice/engine/internal/state/statetest"
 	"github.com/sluicemq/sluice/engine/link"
-	"github.com/sluicemq/sluice/engine/message"
 )
 
 const (
@@ -49,6 +48,7 @@ type replica struct {
 	elapsed  time.Duration
 	term     uint64
 	proposed uint64
+	againAt  int64 // when the leader goes on with unfinished work
 	cutAt    int64 // until when an entry that nobody waits for stays open, or zero
 }
 
@@ -175,7 +175,8 @@ func (r *replica) advance() {
 		if !r.syncing && !r.lingers() {
 			r.cut()
 		}
-		if r.leader.Unfinished() {
+		if r.leader.Unfinished() && r.againAt <= r.world.now {
+			r.againAt = r.world.now + 1
 			r.whileLeading(1, func() {})
 		}
 	}
@@ -252,7 +253,10 @@ func (r *replica) lead(term uint64) {
 		Stopwatch: r.stopwatch, Log: slog.New(slog.DiscardHandler)}, r.state, r.world.now, position(r.proposed+1))
 	check(err)
 	if r.shard == link.Home {
-		r.whileLeading(r.world.random.Int64N(1500), func() { r.leader.SetShards([]dispatch.ShardLoad{{ID: 1}, {ID: 2}}) })
+		r.whileLeading(r.world.random.Int64N(1500), func() {
+			r.world.stall(nodes + r.world.random.IntN(edges)) // Its subscribers are then late on the new shards.
+			r.leader.SetShards([]dispatch.ShardLoad{{ID: 1}, {ID: 2}})
+		})
 	}
 }
 
@@ -268,10 +272,6 @@ func (r *replica) asLeader(step func()) func() {
 			r.advance()
 		}
 	}
-}
-
-func (r *replica) moveQueue(queue message.Address, to link.ShardID) {
-	r.asLeader(func() { _ = r.leader.Move(queue, to) })() // It may be moving already, or not exist yet.
 }
 
 // changeMembers adds the node that is not a voter, or removes one if all are.

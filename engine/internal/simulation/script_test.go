@@ -15,6 +15,7 @@ func (c *client) stay() {
 	w := c.world
 	c.openAs("")
 	c.subscribe("queue://>")
+	c.stays = true
 	producers := []uint64{c.openProducer(queues[:1]), c.openProducer(queues[1:2]), c.openProducer(queues[2:3]), c.openProducer(queues[1:3])}
 	for ; ; c.pause() {
 		switch choice := w.random.IntN(8); {
@@ -50,7 +51,7 @@ func (c *client) send(producer uint64, t *transaction) {
 		command.Tx, command.Flags = t.id, 0
 	}
 	m := message.Message{ID: message.ID{Origin: c.connection, Number: c.newID()}, Format: message.Lines, Kind: message.Text,
-		Persistent: true, To: targets[0], Body: []byte(c.world.sent(whole, producer, targets))}
+		Persistent: true, To: targets[0], Body: []byte(c.world.sent(whole, sender{c.connection, producer}, targets))}
 	command.Data = m.Append(nil)
 	c.router.Send(&command)
 	if t == nil {
@@ -63,7 +64,8 @@ func (c *client) settle(outcome link.Outcome, tx uint64) *delivery {
 	i := c.world.random.IntN(min(len(c.held), 3))
 	d := c.held[i]
 	c.held = slices.Delete(c.held, i, i+1)
-	if d.dead && outcome == link.Nack {
+	// The history could not tell which durable subscription a dead letter is from.
+	if (d.dead || d.subscription.isDurable()) && outcome == link.Nack {
 		outcome = link.Ack
 	}
 	if d.holder == (holder{c, route.ShardOf(d.tag)}) { // Otherwise this edge has been expired, and has yet to hear.

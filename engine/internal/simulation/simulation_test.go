@@ -36,6 +36,7 @@ func simulate(seed uint64) (w *world, err error) {
 		}
 	}()
 	w.after(1000, w.strike)
+	w.after(1000, w.moveTopics)
 	w.run(stormLength)
 	w.calm = true
 	for round, last := 0, uint64(0); last != w.trace.Sum64() || w.outstanding() != nil; round++ {
@@ -60,23 +61,31 @@ func simulate(seed uint64) (w *world, err error) {
 }
 
 func TestClusterKeepsItsPromisesUnderFaults(t *testing.T) {
-	var confirmed, early, faults int
+	var confirmed, early, faults, copies, offHome, between int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		w, err := simulate(seed)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, r := range w.records {
-			if r.confirmed {
+			if r.subscription != nil {
+				copies += min(r.deliveries, 1)
+			} else if r.confirmed {
 				confirmed++
 			}
 		}
 		faults += w.faults
 		early += w.early
+		offHome += w.moves[0]
+		between += w.moves[1]
 	}
 	t.Logf("%d seeds, %d faults and changes, %d confirmed messages, %d early answers", *seeds, faults, confirmed, early)
-	if min(confirmed, early) < int(*seeds) {
-		t.Fatal("hardly anything was confirmed or answered early, so the run shows nothing")
+	t.Logf("%d copies of topics' messages, %d moves of topics off home and %d between other shards", copies, offHome, between)
+	if min(confirmed, early, copies) < int(*seeds) {
+		t.Fatal("hardly anything was confirmed, copied or answered early, so the run shows nothing")
+	}
+	if min(offHome, between) == 0 && *seeds >= 10 { // One seed that is replayed may well have none.
+		t.Fatal("no topic has moved off home, or none between other shards, so the run shows nothing about that")
 	}
 }
 

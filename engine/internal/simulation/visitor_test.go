@@ -155,8 +155,8 @@ func (w *world) checkVisitors() {
 		}
 	}
 	for _, e := range w.edges {
-		if len(e.clients) > 1 {
-			fail("connection %s still waits for an answer", e.clients[1].connection)
+		if i := slices.IndexFunc(e.clients, func(c *client) bool { return !c.stays }); i >= 0 {
+			fail("connection %s still waits for an answer", e.clients[i].connection)
 		}
 	}
 	for shard := range link.ShardID(shards) {
@@ -166,7 +166,7 @@ func (w *world) checkVisitors() {
 				connections++
 			}
 		}
-		if connections > edges {
+		if connections > edges*(1+len(consumerQueues))+len(durables) {
 			fail("shard %d has %d connections, some of which have closed", shard, connections)
 		}
 	}

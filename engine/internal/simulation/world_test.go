@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/sluicemq/sluice/engine/link"
+	"github.com/sluicemq/sluice/engine/message"
 )
 
 const (
@@ -69,7 +70,8 @@ func check(err error) {
 
 func newWorld(seed uint64) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), now: 1_800_000_000_000,
-		history: history{messages: map[string]*record{}, order: map[string]int{}, trace: fnv.New64a()}}
+		history: history{messages: map[string]*record{}, order: map[string]int{}, trace: fnv.New64a(),
+			subscriptions: lastingSubscriptions(), sightings: map[message.Address]sighting{}}}
 	for shard := range link.ShardID(shards) {
 		for node := range nodes {
 			w.replicas[shard][node] = newReplica(w, shard, node)
@@ -185,6 +187,15 @@ func (w *world) breakWires(which func(*wire) bool) {
 	}
 }
 
+// stall holds up what a host's links carry for a while, without breaking them.
+func (w *world) stall(host int) {
+	for _, l := range w.wires {
+		if l.from == host && !w.calm {
+			l.up, l.down = max(l.up, w.now+w.random.Int64N(600)), max(l.down, w.now+w.random.Int64N(600))
+		}
+	}
+}
+
 func (w *world) leaderOf(shard link.ShardID) *replica {
 	for _, r := range w.replicas[shard] {
 		if r.leader != nil {
@@ -220,9 +231,7 @@ func (w *world) strike() {
 		leader.raft.TransferLeader(uint64(host%nodes + 1))
 		leader.advance()
 	default:
-		if home := w.leaderOf(link.Home); home != nil {
-			home.moveQueue(queues[w.random.IntN(len(queues))], 1+shard%(shards-1))
-		}
+		w.move(pick(w, queues), 1+shard%(shards-1))
 	}
 }
 
