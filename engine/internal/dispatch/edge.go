@@ -130,13 +130,17 @@ func (es *edges) attach(hello link.Hello, sink link.Sink) *Port {
 	for _, a := range e.answers {
 		es.tell(e, a.event())
 	}
-	for _, c := range sortedValues(e.consumers) {
+	consumers := sortedValues(e.consumers)
+	for _, c := range consumers {
 		for _, r := range c.receivers {
 			es.site.refer(r)
 		}
 		es.site.referToTopics(c)
 	}
 	es.tellProgress(e, link.Welcome, es.settings.description())
+	for _, c := range consumers { // Only now can the edge answer with Joined.
+		es.site.referToTopics(c)
+	}
 	if !hello.Resume {
 		es.endClaims(e)
 	}

@@ -66,6 +66,20 @@ func TestTopicsAreSpreadAndEverySubscriberHasTheirMessagesThroughAStorm(t *testi
 	}
 }
 
+func TestNewTopicsLeaveHomeUnderAWildcardSubscriberAfterAFailover(t *testing.T) {
+	c := startCluster(t)
+	subscriber, publisher := c.consumer("/topic/*"), c.dial()
+	c.stop(link.Home)
+	c.start(link.Home)
+	n := 0
+	c.eventually("a new topic is placed on another shard", func() bool {
+		n++
+		publisher.Send(fmt.Sprint("/topic/", n), "news")
+		subscriber.ReceiveText("news")
+		return c.where(strconv.Itoa(n)) != link.Home
+	})
+}
+
 func TestASubscriberHasWhatIsSentAsSoonAsItHasItsReceipt(t *testing.T) {
 	c := startCluster(t)
 	publisher, other := c.dial(), c.startGateway(gateway.Limits{})
