@@ -4,6 +4,7 @@ package scale
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -25,6 +26,31 @@ func BenchmarkQueuesAcrossShards(b *testing.B) {
 		r.rate("Three nodes: make N queues by sending to each", r.size, func() { c.send(r.size, small, queues) })
 		c.postSubscriptions(r.size, queues)
 		r.rate("Three nodes: subscribe to each and drain it", r.size, func() { c.receive(r.size, 1, sortedBy(itself)) })
+	}, 1000, 10_000)
+}
+
+func BenchmarkTopicsAcrossShards(b *testing.B) {
+	onNodes(b, 3, func(r *rig) {
+		topics := to("/topic/t.#", itself)
+		plain, durable, wide := r.dial(), r.dial("client-id", "durable"), r.dial()
+		r.rate("Three nodes: make N topics by subscribing to each", r.size, func() { plain.subscribe(r.size, topics) })
+		r.rate("Three nodes: subscribe to each durably", r.size, func() {
+			durable.subscribe(r.size, lines("destination:/topic/t.#\nactivemq.subscriptionName:#", itself, itself))
+		})
+		wide.subscribe(1, to("/topic/t.*"))
+		r.rate("Three nodes: send to each, for those two and a wildcard", 3*r.size, func() {
+			r.dial().send(r.size, small, topics)
+			plain.receive(r.size, 1, sortedBy(itself))
+			durable.receive(r.size, 1, sortedBy(itself))
+			wide.receive(r.size, 1, func(d delivery) bool { return d.subscription == 0 })
+		})
+		for row, path := range map[string]string{"topics by name": "/topics", "deepest topics": "/topics?sort=messages", "deepest subscriptions": "/subscriptions?sort=messages"} {
+			r.once("Three nodes: list the first 100 "+row, func() {
+				if page := ask[admin.Page[struct{}]](r, http.MethodGet, path); page.Total != int64(r.size) {
+					r.Fatalf("%s lists %d, want %d", path, page.Total, r.size)
+				}
+			})
+		}
 	}, 1000, 10_000)
 }
 
