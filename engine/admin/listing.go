@@ -161,6 +161,11 @@ type place struct {
 
 // Pager picks one page from rows that come in any order. It holds at most two pages of them.
 type Pager[T any] struct {
+	// Admit, if it is set, sees each row that passes the filter, and says whether it counts.
+	Admit func(name string, rank int64) bool
+	// Rerank, if it is set, gives the rank of a row of which the offered one has only some figures.
+	Rerank func(name string, rank int64) int64
+
 	order       Order[T]
 	rank        func(*T) int64
 	match       func(string) bool
@@ -211,7 +216,13 @@ func matcher(filter string) func(string) bool {
 	return func(text string) bool { return filter == "" || strings.Contains(strings.ToLower(text), filter) }
 }
 
-func (p *Pager[T]) place(row *T) place { return place{p.rank(row), p.order.name(row)} }
+func (p *Pager[T]) place(row *T) place {
+	at := place{p.rank(row), p.order.name(row)}
+	if p.Rerank != nil {
+		at.rank = p.Rerank(at.name, at.rank)
+	}
+	return at
+}
 
 func (p *Pager[T]) compare(a, b place) int {
 	if p.reverse {
@@ -254,7 +265,7 @@ func (p *Pager[T]) outside(at place) bool {
 // Offer considers a row.
 func (p *Pager[T]) Offer(row T) {
 	p.row = row
-	if !p.order.texts(&p.row, p.match) {
+	if !p.order.texts(&p.row, p.match) || p.Admit != nil && !p.Admit(p.order.name(&p.row), p.rank(&p.row)) {
 		return
 	}
 	p.page.Total++

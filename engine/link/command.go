@@ -64,7 +64,8 @@ const (
 	Discard
 
 	// Subscribe registers consumer ID, described by the Subscription in Data, with no credit. It is answered
-	// by Subscribed, and done or Acted before the consumer's first delivery.
+	// by Subscribed, and done or Acted before the consumer's first delivery. Count is the Tag.Key of the Elsewhere
+	// that it follows, if any.
 	Subscribe
 	// Unsubscribe ends consumer ID, and with Delete its durable subscription. What the consumer still holds
 	// goes back as Unsent, so the edge first settles what the client has seen.

@@ -61,7 +61,7 @@ const (
 	// edge tells the client and unsubscribes.
 	Cancelled
 	// Elsewhere tells consumer ID to subscribe on shard Count too, or producer ID to locate its targets again.
-	// It may be repeated.
+	// It may be repeated. A Tag.Key says how much of home's courier that shard must have had before the Subscribe.
 	Elsewhere
 	// Figures brings a Courier a part of the figures that it asked for in statistics request ID.
 	Figures

@@ -6,7 +6,7 @@ import (
 	"github.com/sluicemq/sluice/engine/link"
 )
 
-// join is the Subscribe of a consumer of topics on a shard other than home. The consumer would miss what is published
+// join is the Subscribe of a consumer of topics, virtual or not, on a shard other than home. The consumer would miss what is published
 // there before it, so the connection's commands wait for it, and home hears when it is done.
 type join struct {
 	consumer uint64
@@ -16,13 +16,14 @@ type join struct {
 
 // Follow acts on link.Elsewhere for a consumer, by subscribing it on a shard unless that has been done. terms is its
 // encoded link.Subscription.
-func (r *Router) Follow(consumer uint64, shard link.ShardID, terms []byte, ofTopics bool) *Leg {
-	l, parts := r.leg(shard), r.consumers.open(consumer)
+func (r *Router) Follow(elsewhere *link.Event, terms []byte, ofTopics bool) *Leg {
+	consumer := elsewhere.ID
+	l, parts := r.leg(link.ShardID(elsewhere.Count)), r.consumers.open(consumer)
 	if !slices.Contains(*parts, l) {
 		parts.add(l)
-		r.inform(l, link.Command{Op: link.Subscribe, ID: consumer, Data: terms})
+		r.inform(l, link.Command{Op: link.Subscribe, ID: consumer, Count: elsewhere.Tag.Key, Data: terms})
 	}
-	if ofTopics {
+	if ofTopics || elsewhere.Tag.Key != 0 {
 		l.joins.Push(join{consumer: consumer, place: l.passed + uint64(l.awaited.Len()), done: r.done})
 		l.finishJoins()
 	}

@@ -178,7 +178,7 @@ func (k *Consumer) hear(event *link.Event) {
 	s := k.credit.source(route.ShardOf(event.Tag))
 	switch event.Kind {
 	case link.Elsewhere:
-		k.credit.follow(link.ShardID(event.Count))
+		k.credit.follow(event)
 	case link.Deliver:
 		s.received++
 		s.receivedBytes += uint64(len(event.Data))

@@ -288,12 +288,12 @@ func (c *credit) source(shard link.ShardID) *source {
 }
 
 // follow subscribes on a shard that home says has, or is getting, one of the consumer's destinations.
-func (c *credit) follow(shard link.ShardID) {
-	k := c.k
+func (c *credit) follow(elsewhere *link.Event) {
+	k, shard := c.k, link.ShardID(elsewhere.Count)
 	if k.state >= stopped {
 		return
 	}
-	leg := k.c.router.Follow(k.id, shard, k.terms, k.hasTopic())
+	leg := k.c.router.Follow(elsewhere, k.terms, k.hasTopic())
 	if c.source(shard) == nil {
 		c.sources = append(c.sources, source{Leg: leg})
 		if k.hasTopic() && leg.Down() { // It would miss what is published when the shard comes back.

@@ -80,9 +80,13 @@ func (au *auditor) write(r audit.Record) {
 	}
 	au.auditLog.put(r, class)
 	if r.Outcome != audit.Started && !ended {
-		r.Log(au.Log, slog.LevelInfo, "audit")
-		au.advisor.advise(notice{topic: advisory.AuditTopic, body: advisory.Null{}})
+		au.announce(&r)
 	}
+}
+
+func (au *auditor) announce(r *audit.Record) {
+	r.Log(au.Log, slog.LevelInfo, "audit")
+	au.advisor.advise(notice{topic: advisory.AuditTopic, body: advisory.Null{}})
 }
 
 func classOf(r *audit.Record) auditClass {
@@ -220,5 +224,6 @@ func (au *auditor) addCount(record uint64, messages int64) {
 	if r, found := au.auditLog.find(record); found {
 		r.Count += messages
 		au.write(r)
+		au.announce(&r)
 	}
 }

@@ -40,7 +40,7 @@ func (l *Leader) execute(e *edge, c *link.Command) *link.Error {
 	case link.Forward:
 		return l.couriers.execForward(e, c)
 	case link.Subscribe:
-		if l.edges.dismissing() {
+		if l.edges.dismissing() || !l.couriers.hasHeard(c.Count) {
 			return later
 		}
 		return l.consumers.subscribe(e, c)

@@ -91,10 +91,7 @@ func (c *consumer) key() string { return catalogKey(keyConsumer, c.edge.id, c.id
 // subscribe registers a consumer, and may then have to be called again until other shards have done their part.
 func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 	if consumer := e.consumers[c.ID]; consumer != nil {
-		for _, r := range consumer.receivers { // An early answer must not overtake the word.
-			cs.site.refer(r)
-		}
-		return cs.site.finishSubscribing(consumer)
+		return cs.subscribeAgain(consumer)
 	}
 	info, err := link.Decode[link.Subscription](c.Data)
 	if err != nil {
@@ -152,6 +149,16 @@ func (cs *consumers) subscribe(e *edge, c *link.Command) *link.Error {
 		e.consumers[link.Feed].gate = consumer.gate
 	}
 	return cs.site.finishSubscribing(consumer)
+}
+
+func (cs *consumers) subscribeAgain(c *consumer) *link.Error {
+	refusal := cs.site.finishSubscribing(c)
+	if refusal == nil {
+		for _, r := range c.receivers { // An early answer must not overtake the word.
+			cs.site.refer(r)
+		}
+	}
+	return refusal
 }
 
 func (cs *consumers) checkSources(conn *connection, info *link.Subscription) *link.Error {

@@ -13,9 +13,6 @@ import (
 // courierWindow bounds the bytes on their way to one shard.
 const courierWindow = 4 << 20
 
-// downAfter is in milliseconds. By then edges have given the shard up too.
-const downAfter = 10_000
-
 // Dialer keeps a leader attached to the leaders of other shards.
 type Dialer interface {
 	// Dial must not block. From then on, each attachment to the shard is reported to Leader.Reached, and its
@@ -30,7 +27,6 @@ type courier struct {
 	*queue
 	attachment link.Attachment // It is nil while the other shard's leader is out of reach.
 	welcomed   bool
-	lostAt     int64 // when it last had an attachment that was welcomed, or this leader began
 
 	subject     message.Address // the destination that the last opAddress named
 	committed   index.Key       // The items before this key are committed, and so may be sent.
@@ -77,7 +73,8 @@ const (
 	opForget           // Delete your part of this durable subscription.
 	opForgotten        // Add so many messages to the audit record of that deletion.
 	opSubscriptionKeys // Here are duplicate keys of this durable subscription.
-	opRelay            // Copy your virtual topics to the consumer queue that opAddress has named, which is on this shard.
+	opRelay            // Copy your virtual topics to the consumer queue that opAddress has named, which is on the shard given.
+	opAwaitHome        // Take no more from me until home's courier has brought you this item.
 	opUnrelay          // That queue has been removed.
 	opStayed           // The topic that opAddress has named stays here.
 )
@@ -127,12 +124,6 @@ func (crs *couriers) shards() []link.ShardID { return slices.Sorted(maps.Keys(cr
 // connected reports whether the leader of a shard has welcomed the courier to it.
 func (crs *couriers) connected(shard link.ShardID) bool { return crs.byShard[shard].welcomed }
 
-// isDown reports whether a shard has been out of reach for too long to wait for it.
-func (crs *couriers) isDown(shard link.ShardID) bool {
-	c := crs.byShard[shard]
-	return c != nil && !c.welcomed && crs.now-c.lostAt >= downAfter
-}
-
 // toHomeBytes is the size of what waits to go to the home shard.
 func (crs *couriers) toHomeBytes() int64 { return crs.to(link.Home).Bytes() }
 
@@ -145,7 +136,7 @@ func (e courierOp) bringsMessage() bool {
 // isReplayed reports whether a restore sends an item again to a copy that lacks it. The others are news of the moment.
 func (e courierOp) isReplayed() bool {
 	switch e.kind() {
-	case opAdvisory, opSettings, opQuery, opManageJobs, opDecision, opInquire, opPoll, opBranchDecision, opBrowsed:
+	case opAdvisory, opSettings, opQuery, opManageJobs, opDecision, opInquire, opPoll, opBranchDecision, opBrowsed, opAwaitHome:
 		return false
 	default:
 		return true
@@ -177,7 +168,7 @@ func (crs *couriers) to(shard link.ShardID) *courier {
 }
 
 func (crs *couriers) adopt(q *queue) {
-	put(&crs.byShard, q.host, &courier{queue: q, lostAt: crs.now, committed: q.Lane(0).Next})
+	put(&crs.byShard, q.host, &courier{queue: q, committed: q.Lane(0).Next})
 	crs.Dialer.Dial(q.host)
 }
 
@@ -218,9 +209,6 @@ func (crs *couriers) forward(to link.ShardID, about message.Address, e courierOp
 // reached says that there is a new attachment to a shard or, with nil, that there is none.
 func (crs *couriers) reached(shard link.ShardID, attachment link.Attachment) {
 	c := crs.byShard[shard]
-	if c.welcomed {
-		c.lostAt = crs.now
-	}
 	c.attachment = attachment
 	c.welcomed = false
 }

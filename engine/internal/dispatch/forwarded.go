@@ -18,6 +18,13 @@ func CourierHello(from, to link.ShardID) link.Hello {
 	return link.Hello{Shard: to, Edge: uint64(from) << 1, Courier: true, Name: fmt.Sprintf("shard %d", from)}
 }
 
+// hasHeard reports whether home's courier has brought the item with a key. On an exhausted disk it may be stuck, and
+// consumers must not wait for it, since they make room.
+func (crs *couriers) hasHeard(key uint64) bool {
+	e := crs.edges.find(CourierHello(link.Home, crs.Shard).Edge)
+	return key == 0 || e != nil && e.seq >= key || crs.disk.isExhausted()
+}
+
 // origin undoes CourierHello. Other edges have odd ids.
 func (e *edge) origin() link.ShardID { return link.ShardID(e.id >> 1) }
 
@@ -27,11 +34,13 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 	if crs.disk.isExhausted() && task.bringsMessage() {
 		return later
 	}
+	if task == opAddress || task == opSubscription || task == opRelay { // The next leader must know of these, though they may change nothing.
+		e.unlogged = true
+		defer crs.edges.logProgress(e)
+	}
 	switch task.kind() {
 	case opAddress:
 		e.subject = message.Address(c.Data)
-		e.unlogged = true
-		crs.edges.logProgress(e) // Otherwise the command could be done without being in the log.
 	case opChunk:
 		crs.producers.stage(e, &link.Command{Upload: courierUpload, Data: c.Data})
 	case opPublish, opMove, opJob, opReturn:
@@ -68,7 +77,15 @@ func (crs *couriers) execForward(e *edge, c *link.Command) *link.Error {
 			crs.duplicates.takeOver(q, in.Rest())
 		}
 	case opRelay:
-		crs.mover.relay(e.subject, link.ShardID(in.Uint()))
+		host, known := link.ShardID(in.Uint()), in.Uint()
+		crs.mover.relay(e.subject, host)
+		if known != 0 { // Copies that came before the queue would go round by home, and be overtaken.
+			crs.post(host, "", opAwaitHome, numbers(known))
+		}
+	case opAwaitHome:
+		if !crs.hasHeard(in.Uint()) {
+			return later
+		}
 	case opUnrelay:
 		if d := crs.directory.find(e.subject); d != nil && d.phase == away {
 			crs.directory.remove(d)

@@ -40,7 +40,7 @@ type home struct {
 	shards       []ShardLoad
 	hosted       map[link.ShardID]int   // the number of queues and topics on each shard
 	together     map[string]*colocation // by the name that companyOf gives
-	movingTopics map[*queue]struct{}
+	movingTopics map[*queue]int64       // with the time of their last step
 	shared       sharedSettings
 }
 
@@ -132,9 +132,7 @@ func (h *home) add(address message.Address, creator *connection) *queue {
 	if address.IsTemporary() {
 		put(&creator.temporaries, d.ID, d)
 	}
-	if !d.topic {
-		h.consumers.attachListeners(d)
-	}
+	h.consumers.attachListeners(d)
 	if !address.IsAdvisory() {
 		h.advisor.advise(h.advisor.destinationNotice(d, false))
 	}
@@ -219,7 +217,7 @@ func (h *home) countPlaced(d *queue, n int) {
 	tally(&h.hosted, d.bound(), n)
 	delete(h.movingTopics, d)
 	if n > 0 && d.topic && h.isMoving(d) {
-		put(&h.movingTopics, d, struct{}{})
+		put(&h.movingTopics, d, h.now)
 	}
 	if name := companyOf(d.address, d.rules); name != "" {
 		g := cmp.Or(h.together[name], &colocation{})
@@ -273,7 +271,11 @@ func (h *home) locate(p *producer, address message.Address) link.ShardID {
 
 func (h *home) refer(r *receiver) {
 	if q, c := r.queue, r.consumer; q.role == asDestination && q.bound() != link.Home && (!c.Browser || r.elsewhere) {
-		h.send(c, q.bound())
+		if q.virtual {
+			h.sendAfterLoan(c, q, q.bound())
+		} else {
+			h.send(c, q.bound())
+		}
 	}
 }
 

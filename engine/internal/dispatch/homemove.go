@@ -39,15 +39,12 @@ func (h *home) move(address message.Address, to link.ShardID) error {
 	for _, r := range d.receivers {
 		h.refer(r)
 	}
-	if d.topic {
-		for _, c := range h.consumers.reading(address) {
-			if c.Durable {
-				h.referToTopics(c)
-			}
+	for _, c := range h.consumers.reading(address) {
+		if c.Durable {
+			h.referToTopics(c)
 		}
-	} else {
-		h.consumers.attachListeners(d)
 	}
+	h.consumers.attachListeners(d)
 	h.Log.Info("moving a "+kindOf(address), kindOf(address), address.Name(), "shard", to)
 	return nil
 }

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/sluicemq/sluice/engine/internal/index"
 	"github.com/sluicemq/sluice/engine/link"
 	"github.com/sluicemq/sluice/engine/message"
 )
@@ -15,6 +16,15 @@ import (
 //   - A consumer queue of a virtual topic is there itself, or has a relay there.
 //
 // Home calls the last two lending. It remembers what it has lent for one term, and lends again in the next.
+
+// shardPatience is for how many milliseconds home holds a new consumer back for a shard, which may be down or full.
+const shardPatience = 10_000
+
+// loan is the item of a courier that lends something to its shard.
+type loan struct {
+	key index.Key
+	at  int64
+}
 
 // spreads reports whether a topic, or those that a pattern covers, may be on a shard other than home.
 func spreads(a message.Address) bool {
@@ -59,23 +69,27 @@ func (h *home) lend(q *queue, to link.ShardID) {
 		for _, member := range inOrder(q.cohort.members) {
 			h.lend(member, to)
 		}
-	case q.virtual && q.bound() == to:
 	case q.virtual:
-		h.couriers.post(to, q.address, opRelay, numbers(uint64(q.bound())))
+		if host := q.bound(); host != to && host != link.Home {
+			h.lend(q, host)
+		}
+		h.couriers.post(to, q.address, opRelay, numbers(uint64(q.bound()), uint64(q.lent[q.bound()].key)))
 	case q.isDurable():
 		h.couriers.post(to, "", opSubscription, q.encode())
 	default:
 		return
 	}
-	put(&q.lent, to, h.couriers.end(to))
+	put(&q.lent, to, loan{h.couriers.end(to) - 1, h.now})
 }
 
-// lendToFeeders reports whether the shards that feed a queue have all bound it, apart from those that are down.
+// lendToFeeders reports whether the shards that feed a queue have bound it. It leaves out the queue's own, where its
+// consumers wait for that.
 func (h *home) lendToFeeders(q *queue) (bound bool) {
 	bound = true
 	for _, shard := range h.shardsFeeding(q) {
 		h.lend(q, shard)
-		bound = bound && (h.couriers.hasDelivered(shard, q.lent[shard]) || h.couriers.isDown(shard))
+		l := q.lent[shard]
+		bound = bound && (shard == q.bound() || h.couriers.hasDelivered(shard, l.key+1) || h.now-l.at >= shardPatience)
 	}
 	return bound
 }
@@ -95,9 +109,9 @@ func (h *home) forgetElsewhere(q *queue, record uint64) {
 
 // awaitsMove reports whether a new consumer has to wait, because it could miss the last messages of a moving topic.
 func (h *home) awaitsMove(sources []message.Address) bool {
-	for d := range h.movingTopics {
+	for d, since := range h.movingTopics {
 		covered := slices.ContainsFunc(sources, func(source message.Address) bool { return source.Matches(d.address) })
-		if covered && !h.couriers.isDown(d.host) && !h.couriers.isDown(d.bound()) {
+		if covered && h.now-since < shardPatience {
 			return true
 		}
 	}
@@ -108,7 +122,7 @@ func (h *home) finishSubscribing(c *consumer) *link.Error {
 	if len(h.shards) == 0 {
 		return nil
 	}
-	bound := !c.Durable || h.lendToFeeders(c.subscription)
+	bound := !c.Durable || !c.hasLeftovers() || h.lendToFeeders(c.subscription)
 	for _, source := range c.Sources {
 		if d := h.directory.find(source); d != nil && d.virtual {
 			bound = h.lendToFeeders(d) && bound
@@ -129,25 +143,41 @@ func (h *home) finishSubscribing(c *consumer) *link.Error {
 	return nil
 }
 
+// hasLeftovers reports whether a durable consumer has yet to be sent what home had for it when it subscribed.
+func (c *consumer) hasLeftovers() bool {
+	p, _, since := c.subscription.oldest(true)
+	return c.subscription.span != nil || p != nil && since <= c.since
+}
+
 func (h *home) referToTopics(c *consumer) {
 	if len(h.shards) == 0 || c.closing {
 		return
 	}
-	shards := h.shardsOf(c.Sources...)
-	if q := c.subscription; c.Durable {
-		shards = h.shardsFeeding(q)
-		if p, _, since := q.oldest(true); len(shards) > 0 && (q.span != nil || p != nil && since <= c.since) {
-			q.withheld, c.withheld = true, true
-			return
+	if !c.Durable {
+		for _, shard := range h.shardsOf(c.Sources...) {
+			h.send(c, shard)
 		}
+		return
+	}
+	q := c.subscription
+	shards := h.shardsFeeding(q)
+	if len(shards) > 0 && c.hasLeftovers() {
+		q.withheld, c.withheld = true, true
+		return
 	}
 	for _, shard := range shards {
-		h.send(c, shard)
+		h.sendAfterLoan(c, q, shard)
 	}
 }
 
 func (h *home) send(c *consumer, to link.ShardID) {
 	h.tell(c.edge, link.Event{Kind: link.Elsewhere, ID: c.id, Count: uint64(to)})
+}
+
+// sendAfterLoan sends a consumer to a shard, which keeps it waiting until it has bound the consumer's queue.
+func (h *home) sendAfterLoan(c *consumer, q *queue, to link.ShardID) {
+	h.lend(q, to)
+	h.tell(c.edge, link.Event{Kind: link.Elsewhere, ID: c.id, Count: uint64(to), Tag: link.Tag{Key: uint64(q.lent[to].key)}})
 }
 
 // referWithheld follows deliveries from a subscription whose consumers have been kept at home for its leftovers.

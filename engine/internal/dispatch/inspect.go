@@ -129,12 +129,21 @@ func noSuch(address message.Address) *link.Error {
 // Destination describes one that is on this shard.
 func (o *Operator) Destination(address message.Address) (Destination, *link.Error) {
 	d := o.directory.find(address)
-	if d == nil || !d.here() && (!d.topic || !o.atHome()) {
+	if d == nil || !d.here() {
 		return Destination{}, o.site.notHere(address)
 	}
 	facts := o.facts(d)
 	o.measure(d, &facts)
 	return facts, nil
+}
+
+// TopicPart describes a topic with this shard's part of its figures. It is zero if the shard does not know the topic.
+func (o *Operator) TopicPart(address message.Address) (facts Destination) {
+	if d := o.directory.find(address); d != nil {
+		facts = o.facts(d)
+		o.measure(d, &facts)
+	}
+	return facts
 }
 
 // Consumers visits those that read a destination.

@@ -140,7 +140,7 @@ func (mv *mover) host(address message.Address, p phase) *queue {
 
 // relay has what a destination gets here go straight to its shard, unless it is still here.
 func (mv *mover) relay(address message.Address, to link.ShardID) {
-	if d, _ := mv.directory.provide(address, nil); d.phase == away && d.host != to {
+	if d, _ := mv.directory.provide(address, nil); d.phase == away && d.host != to && to != mv.Shard {
 		mv.setPhase(d, away, to, 0)
 	}
 }

@@ -19,7 +19,7 @@ type queue struct {
 	rules    *policy.Rules
 	gone     bool // It has been dropped.
 	lastUsed int64
-	lent     map[link.ShardID]index.Key // where the courier to a shard ended once home had lent it there
+	lent     map[link.ShardID]loan // what home has lent it to in this term
 	traced   trace.Tally
 
 	deliveries

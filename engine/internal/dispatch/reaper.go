@@ -59,7 +59,7 @@ func (rp *reaper) isIdle(d *queue) bool {
 	switch {
 	case d.phase == away: // It only passes messages on.
 		limit = upkeepEvery
-		busy = d.Length > 0
+		busy = d.Length > 0 || d.topic && rp.consumers.audienceOf(d.address) > 0
 	case d.transient:
 		limit = 0
 		busy = len(d.receivers)+d.standingBy() > 0

@@ -24,7 +24,15 @@ func (subs *subscriptions) provideShared(name subscriptionName, s spec, f *filte
 	if q := subs.named[name]; q != nil && q.filter.sameTerms(f) {
 		return q, false
 	}
-	return subs.store.create(s), true
+	return subs.createPart(s), true
+}
+
+// createPart also makes a relay for the subscription's first topic, if that is elsewhere, since its figures have the backlog.
+func (subs *subscriptions) createPart(s spec) *queue {
+	if spreads(s.address) && !s.address.IsPattern() {
+		_, _ = subs.directory.provide(s.address, nil)
+	}
+	return subs.store.create(s)
 }
 
 // borrow makes the part of a durable subscription that home has described, unless it is there.
@@ -40,7 +48,7 @@ func (subs *subscriptions) borrow(described []byte) *link.Error {
 	case old != nil: // A restore has left it.
 		subs.dropPart(old)
 	}
-	q := subs.store.create(lent.spec)
+	q := subs.createPart(lent.spec)
 	if q.filter.Retroactive {
 		subs.replayRetained(q)
 	}
@@ -67,7 +75,7 @@ func (subs *subscriptions) dropPart(q *queue) {
 	subs.drop(q)
 }
 
-// claim lists a durable consumer, and returns its part. That is nil if the edge has been quicker than home's courier.
+// claim lists a durable consumer, and returns its part. That is nil if home has deleted it, or its courier is stuck.
 func (subs *subscriptions) claim(c *consumer) *queue {
 	name, _ := nameOf(c.connection, &c.Subscription)
 	c.claimed = &name

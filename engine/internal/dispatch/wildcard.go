@@ -192,8 +192,11 @@ func (c *consumer) reads(d *queue) bool {
 	return slices.ContainsFunc(c.Sources, func(source message.Address) bool { return reads(source, d.address) })
 }
 
-// attachListeners connects a destination that is new here, or is moving, with every consumer that reads it.
+// attachListeners connects a queue that is new here, or is moving, with every consumer that reads it.
 func (cs *consumers) attachListeners(d *queue) {
+	if d.topic { // Its queue has only what it retains.
+		return
+	}
 	d.standing = nil
 	for _, c := range cs.reading(d.address) {
 		switch {

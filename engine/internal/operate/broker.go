@@ -86,12 +86,17 @@ func (b Broker) askAll(ctx context.Context, q Question) (answers []Answer, missi
 	if err != nil {
 		return nil, nil, err
 	}
+	answers, missing = b.askEach(ctx, home.Others, q)
+	return append([]Answer{home}, answers...), missing, nil
+}
+
+// askEach asks some shards all at once, and lists those that do not answer.
+func (b Broker) askEach(ctx context.Context, shards []link.ShardID, q Question) (answers []Answer, missing []link.ShardID) {
 	ctx, cancel := context.WithTimeout(ctx, shardPatience)
 	defer cancel()
 	var mu sync.Mutex
 	var asking sync.WaitGroup
-	answers = []Answer{home}
-	for _, shard := range home.Others {
+	for _, shard := range shards {
 		theirs := q
 		theirs.Shard = shard
 		asking.Go(func() {
@@ -107,7 +112,7 @@ func (b Broker) askAll(ctx context.Context, q Question) (answers []Answer, missi
 	}
 	asking.Wait()
 	slices.Sort(missing)
-	return answers, missing, nil
+	return answers, missing
 }
 
 // Overview implements admin.Broker.
@@ -169,10 +174,17 @@ func (b Broker) destinations(ctx context.Context, ofTopics bool, l admin.Listing
 // Destination implements admin.Broker.
 func (b Broker) Destination(ctx context.Context, address message.Address) (admin.Destination, error) {
 	a, err := b.askHost(ctx, Question{Topic: describing, Address: address})
-	if err == nil && address.IsTopic() && a.Host != link.Home {
-		home, err := b.ask(ctx, Question{Topic: describing, Address: address})
-		addToTopic(&home.Destination, &a.Destination)
-		return home.Destination, err
+	if err == nil && address.IsTopic() {
+		answers, _, err := b.askAll(ctx, Question{Topic: describingPart, Address: address})
+		if err != nil {
+			return admin.Destination{}, err
+		}
+		for _, part := range answers[1:] {
+			if part.Destination.Address != "" {
+				addToTopic(&answers[0].Destination, &part.Destination)
+			}
+		}
+		return answers[0].Destination, nil
 	}
 	if err == nil && !address.IsTopic() && a.Destination.Moving { // the list has what is still on the old shard too
 		page, err := b.Destinations(ctx, false, admin.Listing{Filter: address.Name(), Limit: admin.MaxPage})

@@ -47,12 +47,14 @@ const (
 	cancellingJobs topic = "cancel jobs"
 
 	finding             topic = "find"
+	listingShards       topic = "list the shards"
 	providing           topic = "provide"
 	declaring           topic = "declare"
 	checkingMove        topic = "check a move"
 	checkingUnsubscribe topic = "check an unsubscribe"
 	countingPart        topic = "count a part of a subscription"
 	describing          topic = "describe"
+	describingPart      topic = "describe a part of a topic"
 	sending             topic = "send"
 	pausing             topic = "pause"
 	deleting            topic = "delete"
@@ -69,6 +71,7 @@ type Question struct {
 	Address message.Address `json:",omitzero"`
 
 	Listing  admin.Listing  `json:",omitzero"`
+	Parts    parts          `json:",omitzero"`
 	Browsing admin.Browsing `json:",omitzero"`
 	Clearing admin.Clearing `json:",omitzero"`
 	Scan     dispatch.Scan  `json:",omitzero"`
@@ -99,6 +102,7 @@ type Answer struct {
 	Scan    dispatch.Scan        `json:",omitzero"`
 	Evicted message.ConnectionID `json:",omitzero"`
 	Durable message.Recipient    `json:",omitzero"`
+	Ranks   map[string]int64     `json:",omitzero"`
 	Data    []byte               `json:",omitzero"`
 
 	Overview      admin.Overview                 `json:",omitzero"`
@@ -129,15 +133,15 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 	case overview:
 		err = d.walk(ctx, &a, func(o *dispatch.Operator) dispatch.Walk { return addUp(o, &a.Overview) })
 	case queues, topics:
-		a.Destinations, err = list(ctx, d, &a, admin.DestinationOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Destination]) dispatch.Walk {
+		a.Destinations, err = list(ctx, d, &a, admin.DestinationOrder, &q, func(o *dispatch.Operator, pager *admin.Pager[admin.Destination]) dispatch.Walk {
 			return listDestinations(o, q, pager, &a)
 		})
 	case consumers:
-		a.Consumers, err = list(ctx, d, &a, admin.ConsumerOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Consumer]) dispatch.Walk {
+		a.Consumers, err = list(ctx, d, &a, admin.ConsumerOrder, &q, func(o *dispatch.Operator, pager *admin.Pager[admin.Consumer]) dispatch.Walk {
 			return o.Consumers(q.Address, func(c dispatch.Consumer) { pager.Offer(consumerOf(c)) })
 		})
 	case subscriptions:
-		a.Subscriptions, err = list(ctx, d, &a, admin.SubscriptionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Subscription]) dispatch.Walk {
+		a.Subscriptions, err = list(ctx, d, &a, admin.SubscriptionOrder, &q, func(o *dispatch.Operator, pager *admin.Pager[admin.Subscription]) dispatch.Walk {
 			covers := func(source message.Address) bool { return source.Matches(q.Address) }
 			return o.Subscriptions(func(s dispatch.Subscription) {
 				if q.Address == "" || slices.ContainsFunc(s.Sources, covers) {
@@ -146,11 +150,11 @@ func (d Desk) Answer(ctx context.Context, q Question) (Answer, error) {
 			})
 		})
 	case connections:
-		a.Connections, err = list(ctx, d, &a, admin.ConnectionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Connection]) dispatch.Walk {
+		a.Connections, err = list(ctx, d, &a, admin.ConnectionOrder, &q, func(o *dispatch.Operator, pager *admin.Pager[admin.Connection]) dispatch.Walk {
 			return o.Clients(func(c dispatch.Client) { pager.Offer(connectionOf(c)) })
 		})
 	case transactions:
-		a.Transactions, err = list(ctx, d, &a, admin.TransactionOrder, q.Listing, func(o *dispatch.Operator, pager *admin.Pager[admin.Transaction]) dispatch.Walk {
+		a.Transactions, err = list(ctx, d, &a, admin.TransactionOrder, &q, func(o *dispatch.Operator, pager *admin.Pager[admin.Transaction]) dispatch.Walk {
 			return o.InDoubt(func(t dispatch.InDoubt) { pager.Offer(transactionOf(t)) })
 		})
 	case browsing:
@@ -193,6 +197,8 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 	switch q.Topic {
 	case finding:
 		a.Host, refusal = o.Find(q.Address)
+	case listingShards:
+		a.Others = o.OtherShards()
 	case providing:
 		a.Host, refusal = o.Provide(q.Address)
 	case countingJobs:
@@ -205,6 +211,9 @@ func answerAtOnce(o *dispatch.Operator, q Question, a *Answer) (refusal *link.Er
 		var d dispatch.Destination
 		d, refusal = o.Destination(q.Address)
 		a.Destination = destinationOf(&d)
+	case describingPart:
+		d := o.TopicPart(q.Address)
+		a.Destination, a.Others = destinationOf(&d), o.OtherShards()
 	case sending:
 		var m message.Message
 		if err := m.Decode(q.Message); err != nil {
@@ -259,13 +268,14 @@ func (d Desk) walk(ctx context.Context, a *Answer, begin func(*dispatch.Operator
 }
 
 // list returns the page that a listing asks for, of what a walk offers.
-func list[T any](ctx context.Context, d Desk, a *Answer, order admin.Order[T], listing admin.Listing,
+func list[T any](ctx context.Context, d Desk, a *Answer, order admin.Order[T], q *Question,
 	begin func(*dispatch.Operator, *admin.Pager[T]) dispatch.Walk) (page admin.Page[T], err error) {
-	pager, refusal := order.Pager(listing)
+	pager, refusal := order.Pager(q.Listing)
 	if refusal != nil {
 		a.Refusal = refusal
 		return page, nil
 	}
+	instruct(pager, q, a)
 	err = d.walk(ctx, a, func(o *dispatch.Operator) dispatch.Walk { return begin(o, pager) })
 	if err == nil {
 		page = pager.Page()

@@ -205,7 +205,7 @@ func TestATopicStaysWhileASubscriptionOnItsShardIsBehind(t *testing.T) {
 
 func TestATopicTakesItsRetainedAndScheduledMessagesAndKeysAlong(t *testing.T) {
 	c := startCluster(t, "topic://t", "retain", "2")
-	publisher := c.dial()
+	publisher, early := c.dial(), c.consumer("/topic/*")
 	publisher.Send("/topic/t", "forgotten", "_AMQ_DUPL_ID", "key")
 	publisher.Send("/topic/t", "kept")
 	publisher.Send("/topic/t", "urgent", "priority", "9")
@@ -217,6 +217,10 @@ func TestATopicTakesItsRetainedAndScheduledMessagesAndKeysAlong(t *testing.T) {
 	subscriber.ReceiveText("urgent")
 	subscriber.ReceiveText("kept")
 	subscriber.ExpectNothing(quiet)
+	for _, text := range []string{"forgotten", "kept", "urgent"} {
+		early.ReceiveText(text)
+	}
+	early.ExpectNothing(quiet)
 	if jobs := must(c.broker()(t.Context(), operate.Question{Shard: to, Topic: "count jobs"})).Count; jobs != 1 {
 		t.Errorf("the new shard has %d jobs", jobs)
 	}
@@ -237,6 +241,40 @@ func TestDeletingADurableSubscriptionDeletesAllItsParts(t *testing.T) {
 	receiveInOrder(t, changed, 3)
 	if dropped := must(c.broker().Overview(t.Context())).Dropped; dropped != 60 {
 		t.Errorf("%d messages count as dropped", dropped)
+	}
+}
+
+func TestTopicsOnAllShardsAreListedInOneOrder(t *testing.T) {
+	c := startCluster(t)
+	c.durable("all", "/topic/*").Disconnect()
+	for n, name := range []string{"e", "a", "d", "b", "c"} {
+		c.durable(name, "/topic/"+name).Disconnect()
+		c.fill(5-n, "/topic/"+name)
+	}
+	for sort, want := range map[string]string{"name": "a4 b2 c1 d3 e5 ", "messages": "e5 a4 d3 b2 c1 ", "enqueued": "e5 a4 d3 b2 c1 "} {
+		got := ""
+		for listing := (admin.Listing{Sort: sort, Limit: 2}); got == "" || listing.After != ""; {
+			page := must(c.broker().Destinations(t.Context(), true, listing))
+			for _, topic := range page.Items {
+				got += fmt.Sprint(topic.Name, topic.Messages, " ")
+			}
+			listing.After = page.Next
+		}
+		if got != want {
+			t.Errorf("by %s they are %s", sort, got)
+		}
+	}
+}
+
+func TestASubscriptionToSeveralTopicsCountsUnderTheFirst(t *testing.T) {
+	c := startCluster(t)
+	c.durable("d", strings.Join(threeTopics, ",")).Disconnect()
+	c.fill(30, threeTopics...)
+	if topic := must(c.broker().Destination(t.Context(), "topic://t.a")); topic.Messages != 30 || topic.Enqueued != 10 {
+		t.Errorf("the API has %+v", topic)
+	}
+	if size := figure(c.dial(), "/topic/ActiveMQ.Statistics.Destination.t.a", "size"); size != 30 {
+		t.Errorf("the statistics have %d messages", size)
 	}
 }
 

@@ -125,7 +125,7 @@ func (c *client) hear(event *link.Event) {
 		c.sources[route.ShardOf(event.Tag)].received++
 		c.held = append(c.held, &delivery{c.world.delivered(c, route.ShardOf(event.Tag), event), event.Tag})
 	case event.Kind == link.Elsewhere:
-		c.follow(link.ShardID(event.Count))
+		c.follow(event)
 	}
 }
 

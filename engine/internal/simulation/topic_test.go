@@ -112,9 +112,10 @@ func (c *client) begin(s *subscription, terms link.Subscription) (begun bool) {
 }
 
 // follow does what package session does on link.Elsewhere.
-func (c *client) follow(shard link.ShardID) {
+func (c *client) follow(elsewhere *link.Event) {
 	s := c.subscription
-	leg := c.router.Follow(c.consumer, shard, c.terms, s != nil && s.source.IsTopic())
+	shard := elsewhere.Count
+	leg := c.router.Follow(elsewhere, c.terms, s != nil && s.source.IsTopic())
 	if c.sources[shard] == nil {
 		c.sources[shard] = &source{Leg: leg}
 		c.stopped = s != nil && s.plain != nil && leg.Down() // It is told that it would miss messages.
