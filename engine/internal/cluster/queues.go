@@ -151,7 +151,7 @@ func (c *Client) Move(ctx context.Context, queue string, to int) error {
 	case p.leader(move.To) == nil:
 		return fmt.Errorf("%w: shard %d: %w", admin.ErrUnavailable, to, p.whyLeaderless(move.To))
 	case at >= 0:
-		set, pinned := rebalance.SetOf(queues[at], queues)
+		set, pinned := rebalance.SetOf(queues[at], queues, to)
 		if pinned && queues[at].Shard != to {
 			return fmt.Errorf("%q cannot move: it, or one that is kept with it, is paused, is fed by a topic on another shard, or has message groups, "+
 				"a browser, an exclusive consumer, a limit that blocks or rejects, or a subscriber that is behind", queue)

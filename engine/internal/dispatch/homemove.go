@@ -9,8 +9,8 @@ import (
 	"github.com/sluicemq/sluice/engine/message"
 )
 
-// ErrJoining says that a topic's consumers have been sent to its new shard, and that it can move once they are there.
-var ErrJoining = errors.New("its consumers have yet to reach the new shard")
+// ErrJoining says that a topic's subscribers have been sent to its new shard, and that it can move once they are there.
+var ErrJoining = errors.New("its subscribers have yet to reach the new shard")
 
 // move starts to move a queue or a topic to another shard. It is for home's leader to call.
 func (h *home) move(address message.Address, to link.ShardID) error {
@@ -73,7 +73,9 @@ func (h *home) checkMove(d *queue) error {
 
 // sendAhead brings a topic's subscribers to the shard that it is to move to, and returns ErrJoining until they are there.
 func (h *home) sendAhead(d *queue, to link.ShardID) (err error) {
-	h.lendFor(d.address, to)
+	if last := h.lendFor(d.address, to); !h.couriers.hasDelivered(to, last+1) { // The topic comes by another courier.
+		err = ErrJoining
+	}
 	for _, c := range h.consumers.reading(d.address) {
 		if c.wouldMiss(to) || !d.here() && c.wouldMiss(d.host) {
 			h.send(c, to)

@@ -94,11 +94,13 @@ func (h *home) lendToFeeders(q *queue) (bound bool) {
 	return bound
 }
 
-// lendFor prepares a shard to publish a topic.
-func (h *home) lendFor(topic message.Address, to link.ShardID) {
+// lendFor prepares a shard to publish a topic, and returns the key of the last loan that this takes.
+func (h *home) lendFor(topic message.Address, to link.ShardID) (last index.Key) {
 	for _, q := range oldestFirst(h.topics.subscribersOf(topic)) {
 		h.lend(q, to)
+		last = max(last, q.lent[to].key)
 	}
+	return last
 }
 
 func (h *home) forgetElsewhere(q *queue, record uint64) {

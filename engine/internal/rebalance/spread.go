@@ -49,28 +49,26 @@ func (m *Move) add(q admin.Queue) {
 	m.pinned = m.pinned || q.Pinned
 }
 
-// SetOf lists a queue with those that a policy keeps together with it, and reports whether any of them is pinned.
-func SetOf(queue admin.Queue, queues []admin.Queue) (names []string, pinned bool) {
+// SetOf lists a queue with those that are kept together with it, as far as they are not yet on a shard, and reports
+// whether any of them is pinned.
+func SetOf(queue admin.Queue, queues []admin.Queue, to int) (names []string, pinned bool) {
 	var set Move
 	for _, q := range queues {
-		if q.Name == queue.Name || q.Together != "" && q.Together == queue.Together {
+		if q.Shard != to && (q.Name == queue.Name || q.Together != "" && q.Together == queue.Together) {
 			set.add(q)
 		}
 	}
 	return set.Queues, set.pinned
 }
 
-// Plan returns the moves that empty home and even out the other shards. Only the open shards take queues,
-// and only the queues that may move do. Each move makes the sum of the squared weights smaller, so they end.
+// Plan returns the moves that empty home, reunite what is kept together, and even out the other shards. Only the open shards take queues,
+// and only the queues that may move do. Each of the last kind makes the sum of the squared weights smaller, so they end.
 func Plan(queues []admin.Queue, open []link.ShardID, mayMove func(queue string) bool) (moves []Move) {
 	weights := map[link.ShardID]float64{}
-	company := map[string]link.ShardID{} // What leaves home joins those that it is kept with.
 	for _, q := range queues {
 		weights[link.ShardID(q.Shard)] += Weigh(q)
-		if q.Together != "" && slices.Contains(open, link.ShardID(q.Shard)) {
-			company[q.Together] = link.ShardID(q.Shard)
-		}
 	}
+	company := meetingPlaces(queues, open)
 	sets := slices.DeleteFunc(setsOf(queues), func(s Move) bool {
 		return s.pinned || slices.ContainsFunc(s.Queues, func(name string) bool { return !mayMove(name) })
 	})
@@ -80,7 +78,7 @@ func Plan(queues []admin.Queue, open []link.ShardID, mayMove func(queue string) 
 		for i, s := range sets {
 			gap := weights[s.From] - weights[to]
 			gain := s.weight * (gap - s.weight)
-			if s.From == link.Home {
+			if place, kept := company[s.together]; s.From == link.Home || kept && place != s.From {
 				gain = math.MaxFloat32 * s.weight
 			} else if !Uneven(weights[s.From], weights[to]) || s.weight > gap*(1-tolerance) {
 				continue
@@ -94,8 +92,8 @@ func Plan(queues []admin.Queue, open []link.ShardID, mayMove func(queue string) 
 		}
 		move := sets[best]
 		move.To = to
-		if move.From == link.Home {
-			move.To = cmp.Or(company[move.together], to)
+		if place, kept := company[move.together]; kept && place != move.From {
+			move.To = place
 		}
 		weights[move.From] -= move.weight
 		weights[move.To] += move.weight
@@ -103,6 +101,20 @@ func Plan(queues []admin.Queue, open []link.ShardID, mayMove func(queue string) 
 		sets = slices.Delete(sets, best, best+1)
 	}
 	return moves
+}
+
+// meetingPlaces picks a shard for each label, among the open ones that have it: the first on which something with that
+// label is pinned, or else the first.
+func meetingPlaces(queues []admin.Queue, open []link.ShardID) map[string]link.ShardID {
+	places, pinned := map[string]link.ShardID{}, map[string]bool{}
+	for _, q := range queues {
+		at := link.ShardID(q.Shard)
+		place, found := places[q.Together]
+		if q.Together != "" && slices.Contains(open, at) && (!found || q.Pinned && !pinned[q.Together] || q.Pinned == pinned[q.Together] && at < place) {
+			places[q.Together], pinned[q.Together] = at, q.Pinned
+		}
+	}
+	return places
 }
 
 // setsOf groups the queues of each shard that a policy keeps together.

@@ -36,6 +36,10 @@ func TestWhichQueuesMove(t *testing.T) {
 		"busy queues part": {
 			[]admin.Queue{{Name: "a", Shard: 2, Rate: 9000}, {Name: "b", Shard: 2, Rate: 9000}, {Name: "c", Shard: 3}}, []string{"[a] to 1"},
 		},
+		"a split set meets where a part of it is pinned": {
+			[]admin.Queue{{Name: "a", Together: "x"}, {Name: "b", Together: "x", Shard: 1}, {Name: "c", Together: "x", Shard: 2, Pinned: true}},
+			[]string{"[a] to 2", "[b] to 2"},
+		},
 		"home is emptied of all that is not pinned, and a set stays whole": {
 			[]admin.Queue{{Name: "a", Together: "x"}, {Name: "b"}, {Name: "c", Together: "x"}, {Name: "d", Together: "y"}, {Name: "e", Together: "y", Pinned: true}},
 			[]string{"[a c] to 1", "[b] to 2"},
