@@ -32,6 +32,18 @@ func TestTransactionTakesEffectAtCommit(t *testing.T) {
 	})
 }
 
+func TestAPlainSubscriberGetsNothingOfACommitThatIsLost(t *testing.T) {
+	r := newRig(t)
+	c := r.client()
+	c.subscribe(prices)
+	c.begin()
+	c.send(prices, "news")
+	c.push(link.Command{Op: link.Commit, ID: uint64(c.connection), Tx: c.tx})
+	r.work()
+	r.failover()
+	c.feed.expect("news")
+}
+
 func TestAbortDropsSendsAndKeepsOrFailsDeliveries(t *testing.T) {
 	inAnyWeather(t, func(r *rig) {
 		c := r.client()
