@@ -68,7 +68,7 @@ func listCommand[T any](command *cobra.Command, path func([]string) string, orde
 			fmt.Fprintf(os.Stderr, "These are %d of %d: add a filter, or --limit 0 for all.\n", len(page.Items), page.Total)
 		}
 		if len(page.Missing) > 0 {
-			fmt.Fprintf(os.Stderr, "The queues of shards %v are missing: see sluice cluster status.\n", page.Missing)
+			fmt.Fprintf(os.Stderr, "The figures of shards %v are missing: see sluice cluster status.\n", page.Missing)
 		}
 	})
 }

@@ -119,6 +119,10 @@ func condition(m admin.Member) string {
 }
 
 func describeMove(status admin.Status, m admin.Relocation) string {
+	what := m.Queue
+	if !admin.PlacedAddress(what).IsTopic() {
+		what = "queue " + what
+	}
 	switch node := status.Name(m.Node); {
 	case m.Kind == admin.AddReplica && m.Bytes > 0:
 		return fmt.Sprintf("shard %d: copying to %s, %d%% of %s", m.Shard, node, 100*m.Copied/m.Bytes, mebibytes(m.Bytes))
@@ -129,11 +133,11 @@ func describeMove(status admin.Status, m admin.Relocation) string {
 	case m.Kind == admin.MoveLeader:
 		return fmt.Sprintf("shard %d: %s is to lead", m.Shard, node)
 	case !m.Planned:
-		return fmt.Sprintf("queue %s: moving from shard %d to %d, %s left", m.Queue, m.From, m.Shard, mebibytes(m.Bytes))
+		return fmt.Sprintf("%s: moving from shard %d to %d, %s left", what, m.From, m.Shard, mebibytes(m.Bytes))
 	case m.With > 0:
-		m.Queue += fmt.Sprintf(" and %d more", m.With)
+		what += fmt.Sprintf(" and %d more", m.With)
 	}
-	return fmt.Sprintf("queue %s: planned from shard %d to %d, %s", m.Queue, m.From, m.Shard, mebibytes(m.Bytes))
+	return fmt.Sprintf("%s: planned from shard %d to %d, %s", what, m.From, m.Shard, mebibytes(m.Bytes))
 }
 
 func printQueues(out io.Writer, queues []admin.Queue) error {

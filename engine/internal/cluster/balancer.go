@@ -162,7 +162,7 @@ func (n *Node) startMove(ctx context.Context, home *shard.Shard, move rebalance.
 		n.balancer.moved[name] = time.Now()
 		if follows {
 			n.balancer.putOff = time.Now()
-			n.balancer.following = append(n.balancer.following, rebalance.Move{Queues: []string{name}, To: move.To})
+			n.balancer.following = append(n.balancer.following, rebalance.Move{Queues: []string{name}, From: move.From, To: move.To})
 		}
 		n.balancer.mu.Unlock()
 	}

@@ -156,7 +156,7 @@ func (c *Client) Move(ctx context.Context, queue string, to int) error {
 			return fmt.Errorf("%q cannot move: it, or one that is kept with it, is paused, is fed by a topic on another shard, or has message groups, "+
 				"a browser, an exclusive consumer, a limit that blocks or rejects, or a subscriber that is behind", queue)
 		}
-		move.Queues = set
+		move.Queues, move.From = set, link.ShardID(queues[at].Shard)
 	}
 	return c.ask(ctx, request{Move: &move})
 }

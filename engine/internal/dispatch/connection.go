@@ -135,12 +135,12 @@ func (cns *connections) close(conn *connection, reason string) {
 	delete(cns.byID, conn.id)
 	delete(conn.edge.connections, conn)
 	cns.log.Unset(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)))
+	cns.early.noteFreed(clientClaim{conn.ClientID, conn.Sole})
 	cns.advisor.advise(conn.closeNotice(reason))
 }
 
 // releaseNames frees what its client needs in order to connect again.
 func (cns *connections) releaseNames(conn *connection) {
-	cns.early.noteFreed(conn)
 	cns.branches.interrupt(conn)
 	for _, q := range sortedValues(conn.temporaries) {
 		cns.directory.remove(q)
@@ -151,10 +151,12 @@ func (cns *connections) releaseNames(conn *connection) {
 // vacate lets a client come back while its last connection's sends still wait for room.
 func (cns *connections) vacate(conn *connection) {
 	cns.releaseNames(conn)
+	freed := clientClaim{conn.ClientID, conn.Sole}
 	conn.ClientID = ""
 	conn.Sole = false
 	conn.payload = link.Encode(conn.Connection)
 	cns.log.Set(catalogKey(keyConnection, conn.edge.id, uint64(conn.id)), conn.encode(0))
+	cns.early.noteFreed(freed)
 }
 
 func (cns *connections) createTemporary(conn *connection, c *link.Command) *link.Error {

@@ -215,10 +215,10 @@ func (ea *early) openEarly(c *consumer, told []link.Event) {
 	}
 }
 
-// noteFreed follows the end of a connection's hold on its client id.
-func (ea *early) noteFreed(conn *connection) {
-	if conn.ClientID != "" {
-		put(&ea.freed, clientClaim{conn.ClientID, conn.Sole}, ea.log.Written())
+// noteFreed follows the record that ends a connection's hold on its client id.
+func (ea *early) noteFreed(claim clientClaim) {
+	if claim.id != "" {
+		put(&ea.freed, claim, ea.log.Written())
 	}
 }
 

@@ -121,6 +121,15 @@ func TestANewLeaderKeepsAClientIDForAnEdgeThatIsNotBack(t *testing.T) {
 	r.equal("the answer once it is back", rival.ask(open).Code, link.ClientIDInUse)
 }
 
+func TestAClientIDIsNotGivenEarlyUntilItsLastHoldersCloseIsCommitted(t *testing.T) {
+	r := newRig(t)
+	holder := r.edge().connect("shop")
+	next, open := r.edge().connecting("")
+	holder.mustAnswerEarly(holder.about(link.CloseConnection, ""))
+	open.Data = link.Encode(link.Connection{ClientID: "shop"})
+	r.equal("answered early", next.answersEarly(open), false)
+}
+
 // confirmWithoutSync leaves a transaction whose Commit has been answered, but was lost with its leader and its edge.
 func confirmWithoutSync(r *rig) (other *client) {
 	doomed, other := r.client(), r.client()
