@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -192,15 +193,29 @@ func (o Order[T]) Pager(l Listing) (*Pager[T], *link.Error) {
 		return nil, link.Errorf(link.Invalid, "cannot sort by %.40q: pick one of %s", l.Sort, strings.Join(o.Sorts(), ", "))
 	}
 	if l.After != "" {
-		text, _ := base64.RawURLEncoding.DecodeString(l.After) // Even a part of a cursor names a place.
-		number, name, found := strings.Cut(string(text), " ")
-		rank, err := strconv.ParseInt(number, 10, 64)
-		if !found || err != nil {
+		p.after = readCursor(l.After)
+		if p.after == nil {
 			return nil, BadCursor(l.After)
 		}
-		p.after = &place{rank, name}
 	}
 	return p, nil
+}
+
+// readCursor returns nil for a text that is none.
+func readCursor(cursor string) *place {
+	text, _ := base64.RawURLEncoding.DecodeString(cursor) // Even a part of a cursor names a place.
+	number, name, found := strings.Cut(string(text), " ")
+	rank, err := strconv.ParseInt(number, 10, 64)
+	if !found || err != nil {
+		return nil
+	}
+	return &place{rank, name}
+}
+
+// IsPast reports whether the page begins further on than one that had another cursor.
+func (p *Pager[T]) IsPast(cursor string) bool {
+	other := readCursor(cursor)
+	return other != nil && p.after != nil && p.compare(*p.after, *other) > 0
 }
 
 // BadCursor refuses a value of "after".
@@ -273,9 +288,15 @@ func (p *Pager[T]) Offer(row T) {
 		return
 	}
 	p.page.Items = append(p.page.Items, row)
-	if len(p.page.Items) > 2*p.limit {
+	if len(p.page.Items)/2 > p.limit {
 		p.trim()
 	}
+}
+
+// Following returns as many of a whole list's rows, which are in order, as settle the page.
+func (p *Pager[T]) Following(rows []T) []T {
+	first := sort.Search(len(rows), func(i int) bool { return !p.outside(p.place(&rows[i])) })
+	return rows[first:min(first+p.limit+1, len(rows))]
 }
 
 // Merge considers the page that another Pager has made for the same Listing.

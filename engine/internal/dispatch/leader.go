@@ -200,5 +200,6 @@ func (l *Leader) tick() {
 		l.cache.age()
 		l.consumers.tick()
 		l.auditor.tick()
+		l.operator.tick()
 	}
 }

@@ -43,6 +43,32 @@ type Operator struct {
 	transactions  *transactions
 
 	decoded message.Message // the message that a scan is looking at
+	kept    keepsake
+}
+
+// keepsake is what a request has left for the next one, which must come within a second or two.
+type keepsake struct {
+	name  string
+	value any
+	stale bool
+}
+
+// Keep replaces the one value that is kept between requests.
+func (o *Operator) Keep(name string, value any) { o.kept = keepsake{name: name, value: value} }
+
+// Kept returns that value, if it has the name and is still there.
+func (o *Operator) Kept(name string) any {
+	if o.kept.name != name {
+		return nil
+	}
+	return o.kept.value
+}
+
+func (o *Operator) tick() {
+	if o.kept.stale {
+		o.kept = keepsake{}
+	}
+	o.kept.stale = true
 }
 
 func requestKey(request uint64) string {

@@ -267,22 +267,6 @@ func (d Desk) walk(ctx context.Context, a *Answer, begin func(*dispatch.Operator
 	return nil
 }
 
-// list returns the page that a listing asks for, of what a walk offers.
-func list[T any](ctx context.Context, d Desk, a *Answer, order admin.Order[T], q *Question,
-	begin func(*dispatch.Operator, *admin.Pager[T]) dispatch.Walk) (page admin.Page[T], err error) {
-	pager, refusal := order.Pager(q.Listing)
-	if refusal != nil {
-		a.Refusal = refusal
-		return page, nil
-	}
-	instruct(pager, q, a)
-	err = d.walk(ctx, a, func(o *dispatch.Operator) dispatch.Walk { return begin(o, pager) })
-	if err == nil {
-		page = pager.Page()
-	}
-	return page, err
-}
-
 // scan takes steps until the scan is done, step wants no more, or the time is up.
 func (d Desk) scan(ctx context.Context, a *Answer, patience time.Duration, step func(*dispatch.Operator) (more bool)) error {
 	for deadline, more := time.Now().Add(patience), true; more && !a.Scan.Done && a.Refusal == nil && time.Now().Before(deadline); {

@@ -266,6 +266,33 @@ func TestTopicsOnAllShardsAreListedInOneOrder(t *testing.T) {
 	}
 }
 
+func TestALongListIsReadWholeAndOnceInTheLongestPages(t *testing.T) {
+	c := startCluster(t)
+	const count = 3*admin.MaxPage + 1
+	client := stomptest.Dial(t, c.stomp, "client-id", "many")
+	for n := range count {
+		client.Post(frame.New(frame.Subscribe, "destination", threeTopics[n%3], "id", strconv.Itoa(n), "activemq.subscriptionName", strconv.Itoa(n)))
+	}
+	client.Disconnect()
+	for round := range int64(2) { // The second reading must not get the figures of the first.
+		c.fill(3, threeTopics...)
+		var names []string
+		for listing := (admin.Listing{Limit: admin.MaxPage}); names == nil || listing.After != ""; {
+			page := must(c.broker().Subscriptions(t.Context(), "", listing))
+			for _, s := range page.Items {
+				names = append(names, s.Name)
+				if s.Messages != round+1 || page.Total != count {
+					t.Fatalf("round %d has %+v among %d", round, s, page.Total)
+				}
+			}
+			listing.After = page.Next
+		}
+		if !slices.IsSorted(names) || len(slices.Compact(names)) != count || len(names) != count {
+			t.Errorf("round %d has %d names, or has them out of order", round, len(names))
+		}
+	}
+}
+
 func TestASubscriptionToSeveralTopicsCountsUnderTheFirst(t *testing.T) {
 	c := startCluster(t)
 	c.durable("d", strings.Join(threeTopics, ",")).Disconnect()
