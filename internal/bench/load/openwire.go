@@ -19,6 +19,9 @@ var openWireFormat = frame.WireFormatInfo{Format: frame.Format{Version: frame.Ma
 // there that has fallen behind may wait for an acknowledgement before it sends the next page.
 const ackEvery = 100
 
+// mostUnacked is for all of a connection's consumers together, since a broker must keep what they hold.
+const mostUnacked = 10_000
+
 // openWire speaks OpenWire, with one session. It asks for no heart-beats.
 type openWire struct {
 	*Conn
@@ -111,7 +114,7 @@ func (o *openWire) subscribe(to Subscription) {
 	o.consumers = append(o.consumers, c)
 	o.ackAfter = 1
 	if !o.Ack { // OpenWire cannot do without acknowledgements, so the nearest thing is to send few.
-		o.ackAfter = max(min(o.Prefetch/2, ackEvery), 1)
+		o.ackAfter = max(min(o.Prefetch/2, ackEvery, mostUnacked/len(o.consumers)), 1)
 	}
 	o.request(info)
 }
