@@ -316,14 +316,14 @@ paths:
       responses: *recorded
   /api/v1/cluster/queues:
     get:
-      summary: List the queues with their shards; of each shard the 20,000 heaviest.
+      summary: List the queues and, as `topic://NAME`, the topics with their shards; of each shard the 20,000 heaviest.
       responses:
         "200": {description: The queues., content: {application/json: {schema: {$ref: "#/components/schemas/ShardQueues"}}}}
         default: *failure
   /api/v1/cluster/queues/{queue}/shard:
     parameters: [{name: queue, in: path, required: true, schema: {type: string}}]
     put:
-      summary: Move a queue, and those that are kept with it, to another shard.
+      summary: Move a queue or `topic://NAME`, and those that are kept with it, to another shard.
       requestBody: {required: true, content: {application/json: {schema: {type: integer, description: The shard's number.}}}}
       responses: *recorded
   /api/v1/cluster/rebalance:
@@ -422,7 +422,7 @@ components:
             disk_bytes: {type: integer, description: Of one replica of each shard.}
             disk_full: {type: string, description: "Why producers are held back, if they are."}
             shards: *number
-            missing_shards: &missing {type: array, items: *number, description: "Those that did not answer, and whose queues are left out."}
+            missing_shards: &missing {type: array, items: *number, description: "Those that did not answer, and whose queues and figures are left out."}
     Destination:
       allOf:
         - *counts
@@ -687,6 +687,7 @@ components:
         voters: *texts
         up: {type: integer, description: How many of them are up and can write.}
         queues: *number
+        topics: *number
         messages: *number
         bytes: *number
         problem: {type: string, description: "Why it has no leader, or why its replicas cannot move."}

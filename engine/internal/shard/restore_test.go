@@ -337,7 +337,7 @@ func TestARestoreNamesACopyThatIsFurtherBehindThanTheOthersRemember(t *testing.T
 func TestAMessageWhoseDestinationIsForgottenIsRestoredAsADeadLetter(t *testing.T) {
 	const topic, queue = "/topic/VirtualTopic.t", "Consumer.a.VirtualTopic.t"
 	c := startCluster(t, "queue://"+queue, "together", "apart from its topic")
-	c.spread(queue)
+	c.spread(queue, "ActiveMQ.DLQ")
 	c.consumer(topic).Disconnect()
 	host, before := c.where(queue), c.moment()
 	client := c.dial()
