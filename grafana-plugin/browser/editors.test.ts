@@ -11,10 +11,17 @@ beforeEach(() => page.goto('/'));
 // Older versions of Grafana do not tie a picker of several values to its label.
 const picker = (label: string) => page.locator(`label:text-is("${label}") + div`).getByRole('combobox');
 
+// A picker that is opened as the page loads may show no menu. It is then opened once more.
 async function pick(label: string, option: string) {
-  await picker(label).click();
-  await picker(label).fill(option);
-  await page.getByRole('option', { name: option }).first().click();
+  const choose = async (timeout?: number) => {
+    await picker(label).click();
+    await picker(label).fill(option);
+    await page.getByRole('option', { name: option }).first().click({ timeout });
+  };
+  await choose(15_000).catch(async () => {
+    await page.keyboard.press('Escape');
+    await choose();
+  });
   await page.keyboard.press('Escape');
 }
 
